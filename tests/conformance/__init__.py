@@ -1,0 +1,4 @@
+"""Programs that must behave the same with and without a JIT.
+
+Each ``case_*(jit)`` function returns all it observed, expected exceptions included.
+"""
