@@ -1,0 +1,196 @@
+"""The logic of the benchmark harness. Nothing here depends on how long anything takes."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks import cli, memory, timing
+from benchmarks.check import Outcome, first_difference
+from benchmarks.kernel import Kernel, kernel
+from benchmarks.kernels import all_kernels
+from benchmarks.launch import launch
+from benchmarks.measurement import Measurement
+from benchmarks.runners import RUNNERS, Runner
+from benchmarks.summary import summarise_groups, summarise_kernel
+from benchmarks.worker import measure
+
+BRIEFLY = 0.001
+
+
+@kernel(lambda rng: (rng.random(100),))
+def double_in_place(x):
+    x *= 2
+    return x + 1
+
+
+class Substitute(Runner):
+    """Runs the given function in place of the kernel's."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def compile(self, kernel):
+        return self.function
+
+
+def ok(steady, first_call=1.0, **fields):
+    return Measurement("ok", first_call_seconds=first_call, steady_seconds=steady, **fields)
+
+
+def test_kernels_have_distinct_names_and_repeatable_inputs():
+    kernels = all_kernels()
+    assert len({k.name for k in kernels}) == len(kernels)
+    assert {k.group for k in kernels} >= {"fused", "scalar", "statements"}
+    np.testing.assert_equal(kernels[-1].inputs(), kernels[-1].inputs())
+
+
+@pytest.mark.parametrize(
+    "got",
+    [
+        np.array([1.0, 2.000001]),
+        np.array([1.0, np.nan]),
+        np.array([1.0, 2.0], np.float32),
+        np.array([[1.0, 2.0]]),
+        None,
+    ],
+)
+def test_wrong_values_dtypes_and_shapes_differ(got):
+    assert first_difference(Outcome(np.array([1.0, 2.0]), ()), Outcome(got, ()))
+
+
+def test_floats_may_round_differently_but_integers_may_not():
+    floats = np.array([1.0, 0.0, np.nan, np.inf])
+    assert first_difference(Outcome(floats, ()), Outcome(floats + 1e-15, ())) is None
+    assert first_difference(Outcome(2**60, ()), Outcome(2**60 + 1, ()))
+
+
+@pytest.mark.parametrize(
+    ("function", "blamed"),
+    [
+        (lambda x: np.multiply(x, 2, out=x) + 2, "first call: result"),
+        (lambda x: x * 2 + 1, "first call: arguments[0]"),
+    ],
+)
+def test_a_wrong_result_or_argument_is_caught(function, blamed):
+    measurement = measure(double_in_place, Substitute(function), BRIEFLY)
+    assert measurement.status == "wrong"
+    assert measurement.detail.startswith(blamed)
+    assert measurement.steady_seconds is None
+
+
+def test_a_result_that_goes_wrong_after_the_first_call_is_caught():
+    errors = iter([0.0])
+    runner = Substitute(lambda x: double_in_place.function(x) + next(errors, 1.0))
+    assert measure(double_in_place, runner, BRIEFLY).detail.startswith("steady call: result")
+
+
+def test_every_call_sees_the_original_inputs():
+    seen = set()
+
+    def spy(x):
+        seen.add(x.tobytes())
+        return double_in_place.function(x)
+
+    assert measure(double_in_place, Substitute(spy), BRIEFLY).status == "ok"
+    assert len(seen) == 1
+
+
+def test_the_steady_figure_ignores_outliers_on_both_sides():
+    assert timing.lower_quartile([9.0, 0.1, 1.0, 1.0, 50.0]) == 1.0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_extra_memory_counts_temporaries_whether_freed_or_pooled():
+    x = np.ones(5_000_000)
+    pool = np.ones_like(x)
+
+    def extra_arrays(function):
+        function(x)
+        _, extra = memory.call_with_extra_bytes(function, (x,))
+        if extra is None:
+            pytest.skip("this kernel has no clear_refs")
+        return round(extra / x.nbytes)
+
+    assert extra_arrays(lambda x: x + 1) == 0
+    assert extra_arrays(lambda x: np.sqrt(x + 1)) == 1
+    assert extra_arrays(lambda x: np.sqrt(np.add(x, 1, out=pool))) == 1
+
+
+def test_ratios_and_group_figures():
+    first = {"numpy": ok(8.0), "pijit": ok(1.0, 0.1), "numba": ok(2.0), "jax": ok(0.5)}
+    second = {"numpy": ok(2.0), "pijit": ok(1.0, 0.3, native_calls=1), "numba": ok(8.0)}
+    third = {"numpy": ok(1.0), "pijit": Measurement("wrong"), "numba": ok(1.0)}
+    kernels = [summarise_kernel("k", "g", runners) for runners in (first, second, third)]
+    assert (kernels[0].best_peer, kernels[0].over_best_peer) == ("jax", 0.5)
+    assert kernels[2].over_numpy is None
+    (group,) = summarise_groups(kernels)
+    assert (group.kernels, group.measured, group.native) == (3, 2, 1)
+    assert group.geomean_over_numpy == pytest.approx(4.0)
+    assert group.worst_over_numba == 2.0
+    assert group.median_first_call_share_of_numba == pytest.approx(0.2)
+
+
+def test_a_worker_that_fails_is_reported_with_its_error():
+    measurement = launch(Kernel(ok, lambda rng: ()), RUNNERS["numpy"], BRIEFLY, timeout=60)
+    assert measurement.status == "failed"
+    assert "AttributeError" in measurement.detail
+
+
+def test_a_worker_that_overruns_is_stopped():
+    measurement = launch(double_in_place, RUNNERS["numpy"], seconds=600, timeout=0.05)
+    assert measurement.status == "timeout"
+
+
+@pytest.mark.parametrize("runner", ["numpy", "pijit"])
+def test_a_real_run_writes_json(runner, tmp_path, capsys):
+    path = tmp_path / "results.json"
+    options = ["-k", "six_operations", "--runners", runner, "--seconds", str(BRIEFLY)]
+    assert cli.main([*options, "--json", str(path)]) == 0
+    assert "six_operations_tiny" in capsys.readouterr().out
+    document = json.loads(path.read_text())
+    assert set(document) == {"machine", "kernels", "groups"}
+    (result,) = document["kernels"]
+    assert (result["name"], result["group"]) == ("six_operations_tiny", "fused")
+    measurement = Measurement(**result["runners"][runner])
+    assert measurement.status == "ok"
+    assert measurement.samples >= timing.FEWEST_SAMPLES
+    assert measurement.graph_breaks == (0 if runner == "pijit" else None)
+
+
+@pytest.mark.parametrize("status", ["wrong", "failed", "timeout"])
+@pytest.mark.parametrize(("culprit", "exit_status"), [("pijit", 1), ("numpy", 0)])
+def test_only_pijit_decides_the_exit_status(status, culprit, exit_status, monkeypatch, capsys):
+    def pretend(kernel, runner, seconds, timeout):
+        return Measurement(status, "the reason") if runner.name == culprit else ok(1.0)
+
+    monkeypatch.setattr(cli, "launch", pretend)
+    monkeypatch.setattr(cli, "byte_compile_pijit", lambda: None)
+    assert cli.main(["-k", "softmax", "--runners", "numpy,pijit"]) == exit_status
+    shown = capsys.readouterr().out
+    assert status.upper() in shown
+    assert "the reason" in shown
+
+
+def test_words_and_groups_select_kernels(capsys):
+    assert cli.main(["--list", "--group", "scalar", "-k", "nbody", "-k", "crc"]) == 0
+    assert capsys.readouterr().out.split() == ["scalar", "crc32", "scalar", "nbody_pairs"]
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--runners", "numpy,fortran"], "not one of numpy, pijit, numba"),
+        (["--group", "nothing"], "fused"),
+        (["-k", "nothing"], "no kernel"),
+        (["--timeout", "0"], "positive"),
+        (["--seconds", "soon"], "positive"),
+        (["--json", "no/such/folder/results.json"], "cannot write"),
+    ],
+)
+def test_bad_options_are_refused(options, complaint, capsys):
+    with pytest.raises(SystemExit) as refusal:
+        cli.main(options)
+    assert refusal.value.code == 2
+    assert complaint in capsys.readouterr().err
