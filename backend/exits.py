@@ -1,0 +1,41 @@
+"""How a program says where and why it stopped.
+
+A program returns `(outcome, work, *values)`. The outcome is `number * CAUSES + cause`, the values
+are those of that exit or checkpoint, and `work` estimates in nanoseconds how long the interpreter
+would have taken to get there.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+Program = Callable[..., tuple[Any, ...]]
+CAUSES = 8
+SCALAR_WORK, ARRAY_WORK = 40, 600  # of one operation, however small
+
+
+class Cause(enum.IntEnum):
+    """`program.c` knows the first three."""
+
+    REACHED = 0
+    FAILED = 1
+    RAISED = 2  # the exception follows the values
+    # The rest are speculations. When one is refuted, the graph is compiled again without it.
+    FINITE = 3  # infinity and NaN are rare, so that any of them may be taken for an error
+    DISJOINT = 4  # an assignment's destination does not overlap what its source is computed from
+    HOISTED = 5  # a check that was moved before its loop holds
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """What a graph is compiled for."""
+
+    exact: bool = False
+    errors_raise: bool = False  # a floating-point error may raise, so nothing is written before
+    refuted: frozenset[Cause] = frozenset()
+    verify: bool = False
+    poll: Callable[[Any], bool] = lambda activation: True  # false to leave the loop
+    refute: Callable[[Cause], None] = lambda cause: None

@@ -1,0 +1,1 @@
+"""The graph IR: typed values, nodes and regions, with their text form."""

@@ -1,0 +1,137 @@
+"""Which arrays may share memory, and which nodes read and write them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..ops import Kind
+from .builder import Builder
+from .graph import ABSENT, FALSE, ONE, Graph, Node, Region, Value
+
+Roots = frozenset[Value]
+
+
+def base_of(array: Value) -> Value:
+    while array.node and array.node.op.kind is Kind.VIEW:
+        array = array.node.args[0]
+    return array
+
+
+def is_fresh(array: Value) -> bool:
+    """Whether its node allocates it."""
+    node = array.node
+    if node is None or node.op.kind in (Kind.VIEW, Kind.REGION):
+        return False
+    return not node.attrs.get("aliases")
+
+
+def writes(node: Node) -> list[Value]:
+    if node.name in ("store", "assign"):
+        return node.args[:1]
+    if node.name == "host" and node.attrs.get("effect") == "write":
+        return [arg for arg in node.args if arg.is_array]
+    return []
+
+
+def reads(node: Node) -> list[Value]:
+    """The arrays whose elements it reads."""
+    if node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) or node.name in ("load", "host"):
+        return [arg for arg in node.args if arg.is_array]
+    return node.args[1:] if node.name == "assign" and node.args[1].is_array else []
+
+
+def flows(graph: Graph) -> Iterator[tuple[Value, Value]]:
+    """Each (value, receiver) for a value that is passed to a region's parameter or result."""
+    receivers: dict[Region, list[Value]] = {}
+    for node in graph.walk():
+        if node.target:
+            yield from zip(node.args, receivers[node.target], strict=True)
+        elif node.body and node.name == "block":
+            receivers[node.body] = node.results
+        elif node.body and node.name in ("for", "while"):
+            first = int(node.name == "for")
+            carried = receivers[node.body] = node.body.params[first:]
+            yield from zip(node.args[first:], carried, strict=True)
+            yield from zip(carried, node.results, strict=False)
+
+
+class Aliases:
+    """Traces every array back to the inputs and allocations that it may be part of."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._position: dict[Value, int] = {}
+        self._number(graph.body)
+        self._roots: dict[Value, Roots] = {v: frozenset({v}) for v in graph.inputs}
+        for group in graph.shared:
+            members = frozenset(graph.inputs[index] for index in group)
+            self._roots.update(dict.fromkeys(members, members))
+        edges = [(a, b) for a, b in flows(graph) if a.is_array]
+        for node in graph.walk():
+            if node.attrs.get("aliases"):
+                results = [result for result in node.results if result.is_array]
+                self._roots.update({result: frozenset({node.results[0]}) for result in results})
+                edges += [(arg, result) for arg in reads(node) for result in results]
+        changed = True
+        while changed:
+            changed = False
+            for source, receiver in edges:
+                if not self.roots(source) <= self.roots(receiver):
+                    self._roots[receiver] = self.roots(receiver) | self.roots(source)
+                    changed = True
+
+    def _number(self, region: Region) -> None:
+        self._position.update(dict.fromkeys(region.params, len(self._position)))
+        for node in region.nodes:
+            if node.body:
+                self._number(node.body)
+            self._position.update(dict.fromkeys(node.results, len(self._position)))
+
+    def roots(self, array: Value) -> Roots:
+        base = base_of(array)
+        return frozenset({base}) if is_fresh(base) else self._roots.get(base, frozenset())
+
+    def may_alias(self, first: Value, second: Value) -> bool:
+        first, second = base_of(first), base_of(second)
+        if first is second:
+            return True
+        # An allocation is distinct from all that existed before it, even its own last instance.
+        newest = len(self._position)
+        if is_fresh(max(first, second, key=lambda base: self._position.get(base, newest))):
+            return False
+        return not self.roots(first).isdisjoint(self.roots(second))
+
+    def written(self, graph: Graph) -> Roots:
+        """The roots of everything that the graph writes to."""
+        return frozenset().union(*(self.roots(a) for node in graph.walk() for a in writes(node)))
+
+
+def disjointness(builder: Builder, first: Value, second: Value) -> Value:
+    """A condition under which two arrays that may alias share no element."""
+    assert ABSENT not in (first, second)
+    views = [array.made_by("view") for array in (first, second)]
+    bases = [view.args[0] if view else a for view, a in zip(views, (first, second), strict=True)]
+    if bases[0] is not bases[1] or not _has_distinct_elements(bases[0]):
+        return builder.emit("disjoint", [first, second], FALSE.type)
+    one, other = views
+    if not (one and other):
+        return FALSE
+    apart = []
+    for axis in range(len(bases[0].shape)):
+        (low, high), (other_low, other_high) = (_extent(builder, v, axis) for v in (one, other))
+        apart += [builder.test("less", high, other_low), builder.test("less", other_high, low)]
+    return builder.any(*apart)
+
+
+def _has_distinct_elements(array: Value) -> bool:
+    return len(array.array.layout.order) == sum(size.known != 1 for size in array.shape)
+
+
+def _extent(builder: Builder, view: Node, axis: int) -> tuple[Value, Value]:
+    """The first and last index that a view touches on an axis of its base."""
+    start = view.args[1 + axis]
+    view_axis, step = view.attrs["axes"][axis]
+    if view_axis is None:
+        return start, start
+    steps = builder.subtract(view.result.shape[view_axis], ONE)
+    end = builder.add(start, builder.multiply(steps, step))
+    return (start, end) if step > 0 else (end, start)

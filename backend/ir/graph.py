@@ -1,0 +1,258 @@
+"""Values, nodes, regions and graphs.
+
+Control flow is structured. `block`, `for` and `while` own a region that `jump` can name: a jump
+to a block leaves it with results, and a jump to a loop starts its next pass. `if` runs its region,
+which never falls out, or goes on. A node that fails leaves by the last `checkpoint` in scope.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..ops import OPS, Kind, Op
+from .types import INT64, OBJECT, ArrayType, DType, ObjectType, ScalarType, Type
+
+MAX_SIZE = 2**48  # no axis is longer; it lets index arithmetic go unchecked
+_serials = itertools.count()
+
+
+def next_serial() -> int:
+    """A number above that of every value made so far."""
+    return next(_serials)
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
+    return (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if dtype.kind == "i" else (0, 2**bits - 1)
+
+
+class Value:
+    """A value, assigned once. An integer or boolean scalar lies within `low` and `high`."""
+
+    __slots__ = ("binder", "form", "high", "low", "node", "serial", "type")
+    known: Any = None  # the number, for a constant
+
+    def __init__(self, type: Type) -> None:
+        self.type = type
+        self.node: Node | None = None
+        self.binder: Value | None = None  # the array that this size is read from
+        self.form: Any = None  # cached by `sizes.linear_form`
+        self.serial = next(_serials)
+        self.low, self.high = integer_range(type.dtype) if isinstance(type, ScalarType) else (0, 0)
+
+    @property
+    def dtype(self) -> DType:
+        assert not isinstance(self.type, ObjectType)
+        return self.type.dtype
+
+    @property
+    def is_array(self) -> bool:
+        return isinstance(self.type, ArrayType)
+
+    @property
+    def array(self) -> ArrayType:
+        assert isinstance(self.type, ArrayType)
+        return self.type
+
+    @property
+    def shape(self) -> tuple[Value, ...]:
+        return self.type.shape if isinstance(self.type, ArrayType) else ()
+
+    def bound_sizes(self) -> list[Value]:
+        """The sizes that come into being with this array."""
+        return [size for size in dict.fromkeys(self.shape) if size.binder is self]
+
+    def made_by(self, *names: str) -> Node | None:
+        return self.node if self.node and self.node.op.name in names else None
+
+
+class Constant(Value):
+    """A scalar known at compile time. Two are equal when their types and bits are."""
+
+    __slots__ = ("key", "known")
+
+    def __init__(self, number: Any, dtype: DType = INT64, python: bool = False) -> None:
+        self.type = ScalarType(dtype, python)
+        self.node = self.binder = self.form = None
+        self.serial = -1
+        if dtype.kind in "iu":
+            self.known = self.low = self.high = int(number)
+            self.key: Any = (dtype.num, python, self.known)
+        else:
+            scalar = dtype.type(number)
+            self.known = scalar.item()
+            self.low = self.high = int(self.known) if dtype.kind == "b" else 0
+            self.key = (dtype.num, python, scalar.tobytes())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def boxed(self) -> Any:
+        assert isinstance(self.type, ScalarType)
+        return self.known if self.type.python else self.dtype.type(self.known)
+
+
+ABSENT = Value(OBJECT)  # stands where a value is never read; it is boxed as None
+ABSENT.serial = -1
+ZERO, ONE = Constant(0), Constant(1)
+TRUE, FALSE = Constant(True, np.dtype(bool)), Constant(False, np.dtype(bool))
+
+
+def new_size(least: int = 0) -> Value:
+    size = Value(ScalarType(INT64))
+    size.low, size.high = least, MAX_SIZE
+    return size
+
+
+def new_array(type: ArrayType, sizes: Iterable[Value]) -> Value:
+    """An array that brings these sizes of its shape into being."""
+    array = Value(type)
+    for size in sizes:
+        size.binder = array
+    return array
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where in the user's program a node comes from: warnings are issued from there."""
+
+    filename: str
+    line: int
+    function: str
+    globals: dict[str, Any] = field(compare=False, repr=False)
+    sequence: int = 0  # the order in which plain execution would get there
+
+
+@dataclass(eq=False, slots=True)
+class Region:
+    params: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, at any depth, in program order."""
+        for node in self.nodes:
+            yield node
+            if node.body:
+                yield from node.body.walk()
+
+    def regions(self) -> Iterator[Region]:
+        yield self
+        for node in self.nodes:
+            if node.body:
+                yield from node.body.regions()
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One operation.
+
+    The attribute `errors` says what a floating-point error in it leads to: "warn" has NumPy
+    report it, and "check" fails. Without the attribute it is ignored.
+    """
+
+    op: Op
+    args: list[Value]
+    results: list[Value] = field(default_factory=list)
+    attrs: dict[str, Any] = field(default_factory=dict)
+    body: Region | None = None
+    target: Region | None = None  # of a jump
+    origins: tuple[Origin, ...] = ()  # several, once common subexpressions are merged
+
+    def __post_init__(self) -> None:
+        for result in self.results:
+            result.node = self
+
+    @property
+    def name(self) -> str:
+        return self.op.name
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    @property
+    def is_array_operation(self) -> bool:
+        """Whether it loops over elements, and so belongs in a kernel."""
+        if self.op.kind is Kind.ELEMENTWISE:
+            return self.result.is_array
+        return self.op.kind is Kind.REDUCTION or self.op.name == "assign"
+
+    @property
+    def rejects_operands(self) -> bool:
+        """Whether some operands make it fail, such as a zero divisor."""
+        op = self.op
+        return bool(op.fails and self.args[0].dtype.kind in op.fails_on and not op.safe(self))
+
+    @property
+    def can_fail(self) -> bool:
+        if self.op.name == "kernel":
+            assert self.body
+            return any(member.can_fail for member in self.body.nodes)
+        if self.op.kind is Kind.ELEMENTWISE or self.op.kind is Kind.REDUCTION:
+            return self.attrs.get("errors") == "check" or self.rejects_operands
+        return self.op.name in ("check", "poll", "host")
+
+    def sizes(self) -> list[Value]:
+        """The sizes that its results' types take from elsewhere."""
+        defined = self.results + self.body.params if self.body else self.results
+        return [s for v in defined for s in v.shape if s.known is None and s.binder is not v]
+
+    def required_args(self) -> list[Value]:
+        """Its operands, without those that a checkpoint wants only if they exist anyway."""
+        return self.args[: len(self.args) - self.attrs.get("optional", 0)]
+
+    def substitute(self, mapping: Mapping[Value, Value]) -> None:
+        self.args = [mapping.get(arg, arg) for arg in self.args]
+        for value in self.results + self.body.params if self.body else self.results:
+            if any(size in mapping for size in value.shape):
+                shape = tuple(mapping.get(size, size) for size in value.shape)
+                value.type = replace(value.array, shape=shape)
+
+
+def make(name: str, args: Iterable[Value] = (), type: Type | None = None, **attrs: Any) -> Node:
+    return Node(OPS[name], list(args), [Value(type)] if type else [], attrs)
+
+
+@dataclass(eq=False, slots=True)
+class Graph:
+    """A function of its inputs that ends at a numbered exit.
+
+    `shared` lists the groups of inputs that may overlap in memory. An input that the graph writes
+    to overlaps no input outside its group.
+    """
+
+    body: Region
+    shared: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def inputs(self) -> list[Value]:
+        return self.body.params
+
+    def walk(self) -> Iterator[Node]:
+        return self.body.walk()
+
+    def substitute(self, mapping: Mapping[Value, Value]) -> None:
+        if mapping:
+            for node in self.walk():
+                node.substitute(mapping)
+
+    def users(self) -> dict[Value, list[Node]]:
+        users: dict[Value, list[Node]] = {}
+        for node in self.walk():
+            for arg in node.args:
+                users.setdefault(arg, []).append(node)
+        return users
+
+    def __str__(self) -> str:
+        from .printer import print_graph
+
+        return print_graph(self)

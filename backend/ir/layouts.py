@@ -1,0 +1,89 @@
+"""Memory layouts: of real arrays, of new ones, and of views."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .graph import Value
+from .types import ArrayType, DType, Layout
+
+AxisMap = tuple[tuple[int | None, int], ...]  # for each axis of the base: (view's axis, step)
+
+
+def moving_axes(shape: Sequence[Value]) -> tuple[int, ...]:
+    return tuple(axis for axis, size in enumerate(shape) if size.known != 1)
+
+
+def dense_type(dtype: DType, shape: Sequence[Value], order: Sequence[int] = ()) -> ArrayType:
+    """The type of a new array, in C order unless `order` says otherwise."""
+    moving = moving_axes(shape)
+    layout = Layout(tuple(axis for axis in order or moving if axis in moving))
+    return ArrayType(dtype, tuple(shape), layout)
+
+
+def layout_of(array: np.ndarray[Any, Any]) -> Layout:
+    moving = [axis for axis, size in enumerate(array.shape) if size != 1]
+    order = sorted((a for a in moving if array.strides[a]), key=lambda a: -abs(array.strides[a]))
+    dense, stride = len(order) == len(moving), array.itemsize
+    for axis in reversed(order):
+        dense = dense and array.strides[axis] == stride
+        stride *= array.shape[axis]
+    return Layout(tuple(order), dense, not order or array.strides[order[-1]] == array.itemsize)
+
+
+def allocation_order(type: ArrayType) -> list[int]:
+    """Every axis of a dense array, the slowest first. Axes of size one go where NumPy puts them."""
+    order, axes = list(type.layout.order), range(len(type.shape))
+    if type.layout.is_c_ordered:
+        return list(axes)
+    if order == sorted(order, reverse=True):
+        return list(reversed(axes))
+    return [axis for axis in axes if axis not in order] + order
+
+
+def result_order(shape: Sequence[Value], operands: Sequence[Value]) -> tuple[int, ...]:
+    """The order of a ufunc's result."""
+    arrays = [operand.array for operand in operands if operand.is_array]
+    if all(array.layout.is_c_ordered for array in arrays):
+        return moving_axes(shape)
+    return _iterator_order(
+        tuple(1 if size.known == 1 else 2 for size in shape),
+        tuple(
+            tuple(axis + len(shape) - len(array.shape) for axis in array.layout.order)
+            for array in arrays
+        ),
+    )
+
+
+@functools.cache
+def _iterator_order(shape: tuple[int, ...], orders: tuple[tuple[int, ...], ...]) -> tuple[int, ...]:
+    """Ask NumPy's iterator how it lays out a result for operands in these orders."""
+    operands: list[Any] = []
+    for order in orders:
+        strides = [0] * len(shape)
+        for rank, axis in enumerate(reversed(order)):
+            strides[axis] = 2**rank
+        operands.append(np.ndarray(shape, np.uint8, bytes(2 ** len(order)), strides=strides))
+    return layout_of(np.nditer([*operands, None]).operands[-1]).order
+
+
+def view_layout(base: ArrayType, axes: AxisMap, shape: Sequence[Value]) -> Layout:
+    moving = moving_axes(shape)
+    kept = [(axis, *axes[axis]) for axis in base.layout.order if axes[axis][0] in moving]
+    order = tuple(view_axis for _, view_axis, _ in kept if view_axis is not None)
+    unit = not kept or (base.layout.unit and kept[-1][::2] == (base.layout.order[-1], 1))
+    # Dense means the fastest axes of the base, all but the slowest of them whole.
+    dense = len(kept) == len(moving) and (
+        not kept
+        or (
+            base.layout.dense
+            and tuple(axis for axis, _, _ in kept) == base.layout.order[-len(kept) :]
+            and all(step == 1 for _, _, step in kept)
+            and all(base.shape[a] == shape[v] for a, v, _ in kept[1:] if v is not None)
+        )
+    )
+    return Layout(order, dense, unit)

@@ -1,0 +1,1 @@
+"""The loop IR: a fused kernel as a nest of loops over terms."""

@@ -1,0 +1,140 @@
+"""The iteration space that the operations of one kernel share.
+
+Every member is defined on the whole domain, or on its *rows*: the axes that are not reduced. When
+the reduced axes are the innermost, a row's result is ready at the end of that row, and later
+members may use it. Otherwise it accumulates in memory, and is ready only after the kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from ..ir.graph import Node, Value
+from ..ir.layouts import moving_axes
+from ..ops import Kind
+
+Axes = tuple[int, ...]  # for each axis of a value, the domain's axis
+
+
+def _iterated(node: Node) -> Value:
+    return node.result if node.op.kind is Kind.ELEMENTWISE else node.args[0]
+
+
+def iterated_shape(node: Node) -> tuple[Value, ...]:
+    return _iterated(node).shape
+
+
+def loop_order(array: Value) -> tuple[int, ...]:
+    """The axes that need a loop, the outermost first, for walking an array through memory."""
+    order = array.array.layout.order
+    return (*(axis for axis in moving_axes(array.shape) if axis not in order), *order)
+
+
+@dataclass
+class Domain:
+    shape: tuple[Value, ...]
+    order: tuple[int, ...]
+    reduced: tuple[int, ...] = ()
+    nodes: list[Node] = field(default_factory=list)
+    axes: dict[Value, Axes] = field(default_factory=dict)  # of the members' results
+    placed: dict[Node, Axes] = field(default_factory=dict)  # of what each member iterates over
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node]) -> Domain | None:
+        """The domain of these operations, or None if they cannot share one."""
+        first = _iterated(nodes[0])
+        return cls(first.shape, loop_order(first)).extended(nodes)
+
+    def extended(self, nodes: Sequence[Node]) -> Domain | None:
+        new = replace(self, nodes=self.nodes[:], axes=dict(self.axes), placed=dict(self.placed))
+        if not all(map(new._admit, nodes)):
+            return None
+        if new.reduced and new.order[-1] in new.reduced:
+            # A row must be one loop.
+            whole_row = new.by_rows and (
+                len(new.reduced) == 1 or len(new.runs()[-1]) == len(new.reduced)
+            )
+            return new if whole_row else None
+        return new
+
+    @property
+    def by_rows(self) -> bool:
+        return bool(self.reduced) and set(self.order[-len(self.reduced) :]) == set(self.reduced)
+
+    def is_whole(self, value: Value) -> bool:
+        return value.shape == self.shape and self.axes[value] == tuple(range(len(self.shape)))
+
+    def accumulates(self, value: Value) -> bool:
+        return bool(value.node and value.node.op.kind is Kind.REDUCTION and not self.by_rows)
+
+    def _admit(self, node: Node) -> bool:
+        placed = self._place(node)
+        if placed is None:
+            return False
+        self.nodes.append(node)
+        self.placed[node] = placed
+        is_whole = iterated_shape(node) == self.shape
+        if node.op.kind is Kind.REDUCTION:
+            self.reduced, self.order = node.attrs["axes"], loop_order(node.args[0])
+            keeps = len(node.result.shape) == len(self.shape)
+            self.axes[node.result] = tuple(a for a in placed if keeps or a not in self.reduced)
+            return True
+        if is_whole and not self.reduced:
+            self.order = loop_order(_iterated(node))
+        self.axes.update(dict.fromkeys(node.results, placed))
+        return True
+
+    def _place(self, node: Node) -> Axes | None:
+        shape, whole = iterated_shape(node), tuple(range(len(self.shape)))
+        members = [arg for arg in node.args if arg in self.axes]
+        rows = [value for value in members if not self.is_whole(value)]
+        if node.op.kind is Kind.REDUCTION:
+            wanted = node.attrs["axes"], loop_order(node.args[0])
+            agrees = not self.reduced or wanted == (self.reduced, self.order)
+            return whole if agrees and shape == self.shape and not rows else None
+        if node.name == "assign" and "output" in node.attrs:
+            return self.axes[node.args[1]]
+        if rows and not (self.by_rows and len(self.order) > len(self.reduced)):
+            return None
+        if shape == self.shape:
+            aligned = all(self.axes[v] == whole[len(whole) - len(v.shape) :] for v in rows)
+            return whole if aligned else None
+        if node.name == "assign" or not rows or rows != members:
+            return None
+        same = all(v.shape == shape and self.axes[v] == self.axes[rows[0]] for v in rows)
+        return self.axes[rows[0]] if same else None
+
+    def array_axes(self, node: Node, array: Value) -> dict[int, int]:
+        """For each axis of the domain along which a member's operand moves, the operand's axis."""
+        placed = self.axes[array] if array in self.axes else self.placed[node]
+        aligned = placed[len(placed) - len(array.shape) :]
+        return {aligned[axis]: axis for axis in moving_axes(array.shape)}
+
+    def _accesses(self) -> Iterator[tuple[Value, dict[int, int]]]:
+        """Every array that is in memory, or that might be chosen as an output."""
+        for node in self.nodes:
+            for array in node.args + node.results:
+                if array.is_array:
+                    yield array, self.array_axes(node, array)
+
+    def runs(self) -> list[list[int]]:
+        """The loops, the outermost first. Axes that every array crosses in one stride are one."""
+        runs: list[list[int]] = []
+        for axis in self.order:
+            if runs and self._continues(runs[-1][-1], axis):
+                runs[-1].append(axis)
+            else:
+                runs.append([axis])
+        return runs or [[]]
+
+    def _continues(self, outer: int, inner: int) -> bool:
+        if (outer in self.reduced) != (inner in self.reduced):
+            return False
+        for array, axes in self._accesses():
+            if outer in axes or inner in axes:
+                order = array.array.layout.order
+                pairs = zip(order, order[1:], strict=False)
+                if not array.array.layout.dense or (axes.get(outer), axes.get(inner)) not in pairs:
+                    return False
+        return True

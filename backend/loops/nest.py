@@ -1,0 +1,91 @@
+"""The loop IR.
+
+A nest is outer loops over rows. For each row it runs its phases, each an inner loop, and then
+stores what it found for the row. Every load sees memory as it was before the nest: all stores are
+in the last phase, after that iteration's loads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ..ir.graph import Node, Value
+from ..ir.types import DType
+from ..ops import Kind
+
+
+@dataclass(frozen=True)
+class Access:
+    array: Value
+    axes: tuple[int | None, ...]  # for each loop, the array's axis whose stride it follows
+
+    @property
+    def is_contiguous(self) -> bool:
+        layout = self.array.array.layout
+        return layout.unit and layout.order[-1:] == self.axes[-1:]
+
+
+@dataclass(eq=False)
+class Term:
+    """An expression: a load, a scalar from outside the nest, or a node applied to terms."""
+
+    dtype: DType
+    source: Access | Value | Node
+    operands: tuple[Term, ...] = ()
+    per_row: bool = False  # it does not change along the inner loop
+    phase: int = 0  # the first that can use it
+
+    @property
+    def node(self) -> Node | None:
+        return self.source if isinstance(self.source, Node) else None
+
+    @property
+    def is_reduction(self) -> bool:
+        return self.per_row and self.node is not None and self.node.op.kind is Kind.REDUCTION
+
+
+@dataclass(frozen=True)
+class Store:
+    access: Access
+    term: Term
+
+
+@dataclass
+class Phase:
+    terms: list[Term] = field(default_factory=list)  # for each element, operands first
+    reductions: list[Term] = field(default_factory=list)
+    saves: list[Term] = field(default_factory=list)  # kept in a row buffer for a later phase
+    restores: list[Term] = field(default_factory=list)  # read from those buffers
+    stores: list[Store] = field(default_factory=list)
+
+
+@dataclass
+class Nest:
+    loops: list[tuple[Value, ...]]  # each runs to the product of these sizes; the last is inner
+    reduced: list[bool]  # for each loop: its passes combine into one result
+    terms: list[Term]  # operands first
+    stores: list[Store]
+    phases: list[Phase] = field(default_factory=list)
+    split: int | None = None  # the loop that threads share
+    cost: int = 0  # of one element, in additions
+
+
+def needed_by(
+    roots: Iterable[Term], stop: Iterable[Term] = (), rows_too: bool = False
+) -> Iterator[Term]:
+    """The terms that the roots are computed from, operands first. It does not look inside
+    `stop`, nor by default inside what is computed once a row."""
+    seen, leaves = set(), set(stop)
+
+    def visit(term: Term) -> Iterator[Term]:
+        if term not in seen:
+            seen.add(term)
+            for operand in (
+                () if (term.per_row and not rows_too) or term in leaves else term.operands
+            ):
+                yield from visit(operand)
+            yield term
+
+    for root in roots:
+        yield from visit(root)

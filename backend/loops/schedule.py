@@ -1,0 +1,68 @@
+"""Scheduling: what each phase computes, what is kept between phases, and what threads share."""
+
+from __future__ import annotations
+
+import math
+
+from .nest import Access, Nest, Phase, Store, Term, needed_by
+
+_WORTH_SAVING = 8  # cheaper terms are computed again by each phase that needs them
+_ACCESS_COST = 3
+_ENOUGH_TO_SHARE = 16  # passes of a loop
+
+
+def is_row_store(nest: Nest, store: Store) -> bool:
+    return nest.reduced[-1] and store.access.axes[-1] is None
+
+
+def schedule(nest: Nest) -> None:
+    reductions = [term for term in nest.terms if term.is_reduction]
+    stores = [store for store in nest.stores if not is_row_store(nest, store)]
+    # An unused term is computed all the same if it may warn or fail.
+    used = {operand for term in nest.terms for operand in term.operands}
+    roots = [store.term for store in stores]
+    roots += [term for term in nest.terms if term not in used and term.node and not term.per_row]
+    count = max([term.phase for term in reductions] + [term.phase + 1 for term in roots])
+    computed_in: dict[Term, Phase] = {}
+    for number in range(count):
+        phase = Phase(reductions=[term for term in reductions if term.phase == number + 1])
+        wanted = [term.operands[0] for term in phase.reductions]
+        if number == count - 1:
+            phase.stores, wanted = stores, wanted + roots
+        costly = [term for term in computed_in if _cost_of(term) >= _WORTH_SAVING]
+        for term in needed_by(wanted, stop=costly):
+            if term in costly:
+                phase.restores.append(term)
+                computed_in[term].saves += [term] * (term not in computed_in[term].saves)
+            elif not term.per_row:
+                phase.terms.append(term)
+                computed_in.setdefault(term, phase)
+        nest.phases.append(phase)
+    terms = [term for phase in nest.phases for term in phase.terms + phase.reductions]
+    nest.cost = sum(map(_own_cost, terms)) + _ACCESS_COST * len(stores)
+    nest.split = _shared_loop(nest)
+
+
+def _own_cost(term: Term) -> int:
+    if term.node:
+        return term.node.op.cost
+    return _ACCESS_COST * isinstance(term.source, Access)
+
+
+def _cost_of(term: Term) -> int:
+    return sum(t.node.op.cost for t in needed_by([term]) if t.node and not t.per_row)
+
+
+def _shared_loop(nest: Nest) -> int | None:
+    """The outermost loop that is long enough and whose passes are independent. A reduction of
+    everything is split along its own tree, so the thread count never changes the order."""
+    if nest.reduced == [True]:
+        return 0
+
+    def length(loop: int) -> int:
+        return min(math.prod(size.high for size in nest.loops[loop]), _ENOUGH_TO_SHARE)
+
+    free = [loop for loop, reduced in enumerate(nest.reduced) if not reduced]
+    if len(free) > 1 and math.prod(size.high for size in nest.loops[-1]) < 16 * _ENOUGH_TO_SHARE:
+        free = [loop for loop in free if loop != len(nest.loops) - 1]
+    return max(free, key=length, default=None)

@@ -1,0 +1,135 @@
+"""The arithmetic that ops are written in, so that each has one formula for every target.
+
+A lane is one element, or one SIMD vector of them. Its operators have C's meaning: integers wrap,
+`/` and `%` truncate, and a comparison with NaN is false except for `!=`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from ..ir.types import DType
+
+if TYPE_CHECKING:
+    from .table import Op
+
+
+class Machine(Protocol):
+    """What a target provides. Operands have one dtype and width."""
+
+    def constant(self, number: Any, dtype: DType, width: int) -> Lane: ...
+    def arithmetic(self, operator: str, left: Lane, right: Lane) -> Lane: ...
+    def compare(self, operator: str, left: Lane, right: Lane) -> Lane: ...
+    def overflows(self, operator: str, left: Lane, right: Lane) -> Lane: ...
+    def select(self, condition: Lane, chosen: Lane, other: Lane) -> Lane: ...
+    def convert(self, lane: Lane, dtype: DType) -> Lane: ...
+    def reinterpret(self, lane: Lane, dtype: DType) -> Lane: ...
+    def part(self, lane: Lane, index: int) -> Lane: ...
+    def complex(self, real: Lane, imag: Lane) -> Lane: ...
+
+    def exact(self, function: str, *operands: Lane) -> Lane:
+        """A correctly rounded function, such as sqrt or floor; or negate, or fmuladd."""
+
+    def library(self, function: str, *operands: Lane) -> Lane:
+        """The C library's scalar function, which is also Python's."""
+
+    def transcendental(self, op: Op, *operands: Lane) -> Lane: ...
+
+
+def _operator(method: str, symbol: str, reflected: bool = False) -> Callable[[Lane, Any], Lane]:
+    def apply(self: Lane, other: Any) -> Lane:
+        operands = (self.like(other), self) if reflected else (self, self.like(other))
+        result: Lane = getattr(self.machine, method)(symbol, *operands)
+        return result
+
+    return apply
+
+
+class Lane:
+    __slots__ = ("dtype", "known", "machine", "text", "width")
+
+    def __init__(
+        self, machine: Machine, dtype: DType, width: int, text: str, known: Any = None
+    ) -> None:
+        self.machine, self.dtype, self.width, self.text = machine, dtype, width, text
+        self.known = known  # the number in every element, for a constant
+
+    __add__, __radd__ = _operator("arithmetic", "+"), _operator("arithmetic", "+", True)
+    __sub__, __rsub__ = _operator("arithmetic", "-"), _operator("arithmetic", "-", True)
+    __mul__, __rmul__ = _operator("arithmetic", "*"), _operator("arithmetic", "*", True)
+    __truediv__, __rtruediv__ = _operator("arithmetic", "/"), _operator("arithmetic", "/", True)
+    __mod__ = _operator("arithmetic", "%")
+    __and__ = _operator("arithmetic", "&")
+    __or__ = _operator("arithmetic", "|")
+    __xor__ = _operator("arithmetic", "^")
+    __lshift__ = _operator("arithmetic", "<<")
+    __rshift__ = _operator("arithmetic", ">>")
+    __lt__, __le__ = _operator("compare", "<"), _operator("compare", "<=")
+    __gt__, __ge__ = _operator("compare", ">"), _operator("compare", ">=")
+    eq, ne = _operator("compare", "=="), _operator("compare", "!=")
+
+    def __bool__(self) -> bool:
+        raise TypeError("a lane has no truth value until it runs")
+
+    def __neg__(self) -> Lane:
+        return self.machine.exact("negate", self) if self.kind == "f" else 0 - self
+
+    def __invert__(self) -> Lane:
+        return self ^ (True if self.kind == "b" else -1)
+
+    def __abs__(self) -> Lane:
+        if self.kind == "f":
+            return self.machine.exact("fabs", self)
+        return (self < 0).select(-self, self) if self.kind == "i" else self
+
+    @property
+    def kind(self) -> str:
+        return self.dtype.kind
+
+    @property
+    def real(self) -> Lane:
+        return self.machine.part(self, 0) if self.kind == "c" else self
+
+    @property
+    def imag(self) -> Lane:
+        return self.machine.part(self, 1) if self.kind == "c" else self.like(0)
+
+    @property
+    def parts(self) -> tuple[Lane, ...]:
+        return (self.real, self.imag) if self.kind == "c" else (self,)
+
+    def like(self, other: Any) -> Lane:
+        if isinstance(other, Lane):
+            return other
+        return self.machine.constant(other, self.dtype, self.width)
+
+    def select(self, chosen: Any, other: Any) -> Lane:
+        model: Lane = chosen if isinstance(chosen, Lane) else other
+        return self.machine.select(self, model.like(chosen), model.like(other))
+
+    def astype(self, dtype: Any) -> Lane:
+        return self if self.dtype == dtype else self.machine.convert(self, np.dtype(dtype))
+
+    def view(self, dtype: Any) -> Lane:
+        return self.machine.reinterpret(self, np.dtype(dtype))
+
+    def with_imag(self, imag: Lane) -> Lane:
+        return self.machine.complex(self, imag)
+
+    def is_nan(self) -> Lane:
+        return self.in_any_part(lambda part: part.ne(part))
+
+    def is_infinite(self) -> Lane:
+        return self.in_any_part(lambda part: abs(part).eq(np.inf))
+
+    def is_finite(self) -> Lane:
+        return ~self.in_any_part(lambda part: ~(abs(part) < np.inf))
+
+    def in_any_part(self, test: Callable[[Lane], Lane]) -> Lane:
+        """Apply a test that no integer passes."""
+        if self.kind not in "fc":
+            return self.machine.constant(False, np.dtype(bool), self.width)
+        return test(self.real) | test(self.imag) if self.kind == "c" else test(self)

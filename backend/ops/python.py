@@ -1,0 +1,105 @@
+"""Operations on scalars with Python's meaning. Where Python would grow or raise, they fail."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .arithmetic import corners, same, smith_quotient
+from .lanes import Lane
+from .table import Formula, elementwise
+
+
+def _unbounded(combine: Callable[[int, int], int]) -> Callable[[Any, Any], Any]:
+    """Making a NumPy integer raises OverflowError if the value does not fit."""
+    return lambda a, b: type(a)(combine(int(a), int(b)))
+
+
+def _checked(name: str, symbol: str, combine: Callable[[Any, Any], Any]) -> None:
+    elementwise(
+        f"checked_{name}",
+        2,
+        _unbounded(combine),
+        combine,
+        kinds="iu",
+        fails=lambda a, b: a.machine.overflows(symbol, a, b),
+        interval=corners(combine),
+    )
+
+
+_checked("add", "+", operator.add)
+_checked("subtract", "-", operator.sub)
+_checked("multiply", "*", operator.mul)
+
+
+def _small_exponent(base: Lane, exponent: Lane) -> Lane:
+    """Powers of -1, 0 and 1 repeat."""
+    return ((base >= -1) & (base <= 1) & (exponent > 2)).select(2 - (exponent & 1), exponent)
+
+
+def _by_squaring(base: Lane, exponent: Lane) -> Lane:
+    result = base.like(1)
+    for bit in range(6):
+        result = (exponent & 1 << bit).ne(0).select(result * base, result)
+        base = base * base
+    return result
+
+
+def _power_is_large(base: Lane, exponent: Lane) -> Lane:
+    exponent = _small_exponent(base, exponent)
+    estimate = _by_squaring(base.astype(np.float64), exponent)
+    return (exponent < 0) | (exponent > 63) | (abs(estimate) > 2.0**62.9)
+
+
+def _power(base: int, exponent: int) -> int:
+    if exponent < 0 or (exponent > 63 and abs(base) > 1):
+        raise OverflowError
+    return int(base**exponent)
+
+
+elementwise(
+    "checked_power",
+    2,
+    _unbounded(_power),
+    lambda base, exponent: _by_squaring(base, _small_exponent(base, exponent)),
+    kinds="i",
+    fails=_power_is_large,
+)
+elementwise("item", 1, lambda x: x.item(), same, cost=0)
+elementwise("complex", 2, lambda a, b: np.complex128(complex(a, b)), Lane.with_imag, kinds="f")
+elementwise(
+    "complex_quotient",
+    2,
+    lambda a, b: np.complex128(complex(a) / complex(b)),
+    lambda a, b: smith_quotient(a, b, operator.truediv),
+    kinds="c",
+    fails=lambda a, b: ~(b.astype(bool) & a.is_finite() & b.is_finite()),
+    fails_on="c",
+)
+
+
+def _library(name: str) -> Formula:
+    return lambda *operands: operands[0].machine.library(name, *operands)
+
+
+# These call the library that `math` calls. It raises just where they give a new infinity or NaN.
+MATH_FUNCTIONS = {
+    **dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"], 1),
+    **dict.fromkeys(["sin", "cos", "tan", "asin", "acos", "atan", "erf", "erfc"], 1),
+    **dict.fromkeys(["sinh", "cosh", "tanh", "asinh", "acosh", "atanh"], 1),
+    **dict.fromkeys(["atan2", "pow"], 2),
+}
+for _name, _arity in MATH_FUNCTIONS.items():
+    elementwise(
+        f"math.{_name}",
+        _arity,
+        lambda *operands, function=getattr(math, _name): np.float64(function(*operands)),
+        _library(_name),
+        kinds="f",
+        cost=100,
+        warns=True,
+    )

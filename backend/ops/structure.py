@@ -1,0 +1,30 @@
+"""Views, memory and control flow. Every target handles each of these by name."""
+
+from .table import Kind, define
+
+# base, *starts {axes}: for each axis of the base, the view's axis (None to drop it) and its step
+define("view", Kind.VIEW)
+define("reshape", Kind.VIEW, 1)  # of a dense array in C order
+
+define("empty", Kind.OTHER, 0)  # {zeroed, stack}
+define("load", Kind.OTHER)  # array, *indices, which are in range
+define("store", Kind.OTHER)  # array, value, *indices
+define("assign", Kind.OTHER, 2)  # destination, source {output}: as if the source were copied first
+define("disjoint", Kind.OTHER, 2)  # whether two arrays' ranges of addresses are apart
+define("release", Kind.OTHER, 1)  # the array is not used again
+
+# *operands {call, effect, aliases}: `call` is Python source over `np` and the operands _0, _1, ...
+# With an effect ("write" or "random") it is never replayed. `aliases`: a result may be a view.
+define("host", Kind.OTHER)
+
+define("checkpoint", Kind.OTHER)  # *values {number, optional}: where failures from here on leave
+define("check", Kind.OTHER, 1)  # condition {speculation}
+define("poll", Kind.OTHER, 1)  # activation: now and then, lets signals and threads have a turn
+define("exit", Kind.OTHER, ends_region=True)  # *values {number}
+define("jump", Kind.OTHER, ends_region=True)  # *values
+
+define("if", Kind.REGION, 1)
+define("block", Kind.REGION, 0)
+define("for", Kind.REGION)  # count, *initial (pass, *carried): gives the carried values at its end
+define("while", Kind.REGION, ends_region=True)  # *initial (*carried): left only by a jump or exit
+define("kernel", Kind.REGION, 0)  # array operations that run as one nest of loops

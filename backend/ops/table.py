@@ -1,0 +1,93 @@
+"""What the compiler knows of an operation: one `Op`, and nothing anywhere else."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..ir.types import DType
+from .lanes import Lane
+
+if TYPE_CHECKING:
+    from ..ir.graph import Node
+
+Formula = Callable[..., Lane]
+
+
+class Kind(enum.Enum):
+    ELEMENTWISE = enum.auto()  # on scalars, or on arrays with broadcasting
+    REDUCTION = enum.auto()
+    VIEW = enum.auto()
+    REGION = enum.auto()  # owns a region
+    OTHER = enum.auto()
+
+
+def _unbounded(*operands: Any) -> tuple[Any, Any]:
+    return -math.inf, math.inf
+
+
+def _no_formula(*operands: Any) -> Any:
+    raise NotImplementedError("this operation is not elementwise")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Op:
+    name: str
+    kind: Kind
+    arity: int | None = None
+    reference: Callable[..., Any] = _no_formula  # in NumPy; raises where the operation fails
+    formula: Formula = _no_formula  # in lanes
+    kinds: str = "biufc"  # the kinds of dtype that the formula takes
+    converts: bool = False  # the reference and the formula also take the result's dtype
+    cost: int = 1  # for an element, in additions
+    warns: bool = False  # finite operands can give infinity or NaN, which NumPy reports
+    propagates: tuple[
+        int, ...
+    ] = ()  # the operands whose infinity or NaN always shows in the result
+    fails: Formula | None = None  # true for operands that are left to CPython
+    fails_on: str = "iu"
+    safe: Callable[[Node], bool] = lambda node: False  # its operands cannot make it fail
+    interval: Callable[..., tuple[Any, Any]] = _unbounded  # of the true result, for integers
+    c_name: str = ""  # of a transcendental function
+    approximation: Formula | None = None  # of a transcendental function, faster than a library's
+    combine: Op | None = None  # of a reduction
+    identity: Callable[[DType], Any] = _no_formula  # of a reduction
+    ends_region: bool = False
+
+    def compute(self, operands: Sequence[Any], dtype: DType) -> Any:
+        return self.reference(*operands, dtype) if self.converts else self.reference(*operands)
+
+    def lower(self, operands: Sequence[Lane], dtype: DType) -> Lane:
+        return self.formula(*operands, dtype) if self.converts else self.formula(*operands)
+
+
+OPS: dict[str, Op] = {}
+UFUNCS: dict[Any, Op] = {}
+
+
+def define(name: str, kind: Kind, arity: int | None = None, **facts: Any) -> Op:
+    assert name not in OPS, name
+    op = OPS[name] = Op(name, kind, arity, **facts)
+    return op
+
+
+def elementwise(name: str, arity: int, reference: Any, formula: Formula, **facts: Any) -> Op:
+    return define(name, Kind.ELEMENTWISE, arity, reference=reference, formula=formula, **facts)
+
+
+def ufunc(function: np.ufunc, formula: Formula, kinds: str = "biufc", **facts: Any) -> Op:
+    """Enter a ufunc. NumPy decides its dtypes, and loops of other kinds are host operations."""
+    op = elementwise(function.__name__, function.nin, function, formula, kinds=kinds, **facts)
+    UFUNCS[function] = op
+    return op
+
+
+def by_kind(**formulas: Formula) -> Formula:
+    """Choose a formula by the kind of the first operand: `by_kind(iu=..., f=...)`."""
+    table = {kind: formula for kinds, formula in formulas.items() for kind in kinds}
+    return lambda *operands: table[operands[0].kind](*operands)

@@ -1,0 +1,173 @@
+"""Fusion: gathers array operations into kernels.
+
+A region is read in order. Array operations collect in pending clusters, which are independent of
+each other, and a cluster is emitted when something needs its results or its memory. Checkpoints
+wait too, until something can fail, so that statements fuse across those that nothing uses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..exits import Cause, Settings
+from ..ir.aliases import Aliases, base_of, disjointness, reads, writes
+from ..ir.builder import Builder
+from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, make
+from ..ir.layouts import dense_type
+from ..loops.domain import Domain, loop_order
+from ..ops import Kind
+
+MAX_NODES = 96  # larger kernels spill registers, and take long to compile
+
+
+@dataclass(eq=False)
+class _Cluster:
+    domain: Domain
+    precedes_checkpoint: bool = False
+
+    @property
+    def nodes(self) -> list[Node]:
+        return self.domain.nodes
+
+    @property
+    def can_fail(self) -> bool:
+        return any(node.can_fail for node in self.nodes)
+
+    def reads(self) -> list[Value]:
+        return [a for node in self.nodes for a in reads(node) if a not in self.domain.axes]
+
+    def writes(self) -> list[Value]:
+        return [array for node in self.nodes for array in writes(node)]
+
+    def defines(self, values: Sequence[Value]) -> bool:
+        return any(value in self.domain.axes for value in values)
+
+
+def fuse(graph: Graph, settings: Settings) -> None:
+    aliases, users = Aliases(graph), graph.users()
+    for region in list(graph.body.regions()):
+        _Fuser(region, aliases, users, Cause.DISJOINT not in settings.refuted).run()
+
+
+class _Fuser:
+    def __init__(
+        self, region: Region, aliases: Aliases, users: dict[Value, list[Node]], speculate: bool
+    ) -> None:
+        self.nodes, region.nodes = region.nodes, []
+        self.out = Builder(region)
+        self.aliases, self.users, self.speculate = aliases, users, speculate
+        self.unvisited = set(self.nodes)
+        self.pending: list[_Cluster] = []
+        self.checkpoint: Node | None = None
+
+    def run(self) -> None:
+        for node in self.nodes:
+            self.unvisited.remove(node)
+            if node.name == "checkpoint" or writes(node):
+                # What can fail must do so before the next effect, and under its own checkpoint.
+                self.emit([cluster for cluster in self.pending if cluster.can_fail])
+            if node.can_fail or node.body:
+                self.place_checkpoint()
+            if node.name == "checkpoint":
+                self.checkpoint = node
+                for cluster in self.pending:
+                    cluster.precedes_checkpoint = True
+            elif node.is_array_operation:
+                self.add(node)
+            else:
+                is_barrier = node.body or node.op.ends_region or "effect" in node.attrs
+                self.emit([c for c in self.pending if is_barrier or self.depends(node, c)])
+                self.out.region.nodes.append(node)
+
+    def place_checkpoint(self) -> None:
+        if self.checkpoint:
+            self.emit([cluster for cluster in self.pending if cluster.precedes_checkpoint])
+            self.out.region.nodes.append(self.checkpoint)
+            self.checkpoint = None
+
+    def conflicts(self, node: Node, cluster: _Cluster) -> list[tuple[Value, Value]]:
+        """The pairs of arrays, the node's first, whose order of access may matter."""
+        pairs = [(a, b) for a in reads(node) + writes(node) for b in cluster.writes()]
+        pairs += [(a, b) for a in writes(node) for b in cluster.reads()]
+        return [(a, b) for a, b in dict.fromkeys(pairs) if self.aliases.may_alias(a, b)]
+
+    def depends(self, node: Node, cluster: _Cluster) -> bool:
+        return cluster.defines(node.args) or bool(self.conflicts(node, cluster))
+
+    def add(self, node: Node) -> None:
+        related = [cluster for cluster in self.pending if self.depends(node, cluster)]
+        joinable = [cluster for cluster in related if self.can_share_memory(node, cluster)]
+        joinable = [cluster for cluster in joinable if cluster in self.pending]
+        if node.op.kind is Kind.REDUCTION and not _joined(joinable, node) and self.split(node):
+            return
+        choices = [joinable, *([cluster] for cluster in reversed(joinable) if joinable[1:]), []]
+        chosen, domain = next((choice, d) for choice in choices if (d := _joined(choice, node)))
+        self.emit([cluster for cluster in related if cluster not in chosen], sparing=chosen)
+        self.pending = [cluster for cluster in self.pending if cluster not in chosen]
+        self.pending.append(_Cluster(domain, any(c.precedes_checkpoint for c in chosen)))
+
+    def can_share_memory(self, node: Node, cluster: _Cluster) -> bool:
+        """Whether every element that both touch is touched in one and the same iteration."""
+        pairs = [(a, b) for a, b in self.conflicts(node, cluster) if a is not b]
+        apart = self.out.all(*(disjointness(self.out, a, b) for a, b in pairs))
+        if apart.known is not None:
+            return apart == TRUE
+        if not (self.speculate and writes(node) and cluster.defines(node.args)):
+            return False
+        self.place_checkpoint()
+        self.out.check(apart, speculation=Cause.DISJOINT.name)
+        return True
+
+    def split(self, node: Node) -> bool:
+        """Reduce along the innermost axis first, where the axes do not make one run in memory."""
+        (operand,), axes = node.args, node.attrs["axes"]
+        order = loop_order(operand)
+        if len(axes) < 2 or order[-1] not in axes:
+            return False
+        shape = [ONE if axis == order[-1] else size for axis, size in enumerate(operand.shape)]
+        type = dense_type(operand.dtype, shape, order)
+        inner = make(node.name, [operand], type, **node.attrs | {"axes": order[-1:]})
+        inner.origins = node.origins
+        node.args, node.attrs["axes"] = inner.results[:], tuple(a for a in axes if a != order[-1])
+        self.add(inner)
+        self.add(node)
+        return True
+
+    def emit(self, clusters: Sequence[_Cluster], sparing: Sequence[_Cluster] = ()) -> None:
+        for cluster in clusters:
+            if cluster not in self.pending:
+                continue  # it went with a sibling
+            self.pending.remove(cluster)
+            for other in list(self.pending):
+                wanted = other not in sparing and (other in clusters or self.is_complete(other))
+                if (
+                    wanted
+                    and _are_siblings(cluster, other)
+                    and (domain := _joined([cluster, other]))
+                ):
+                    cluster = _Cluster(domain)
+                    self.pending.remove(other)
+            kernel = make("kernel")
+            kernel.body = Region(nodes=cluster.nodes)
+            self.out.region.nodes.append(kernel)
+
+    def is_complete(self, cluster: _Cluster) -> bool:
+        """Whether nothing still to come could join it."""
+        users = (user for value in cluster.domain.axes for user in self.users.get(value, ()))
+        return not any(user.is_array_operation and user in self.unvisited for user in users)
+
+
+def _are_siblings(one: _Cluster, other: _Cluster) -> bool:
+    """Whether one pass for both would save reading an array twice."""
+    if (one.can_fail or other.can_fail) and (one.writes() or other.writes()):
+        return False
+    return not set(map(base_of, one.reads())).isdisjoint(map(base_of, other.reads()))
+
+
+def _joined(clusters: Sequence[_Cluster], *extra: Node) -> Domain | None:
+    nodes = [node for cluster in clusters[1:] for node in cluster.nodes] + list(extra)
+    if not clusters:
+        return Domain.of(nodes)
+    first = clusters[0].domain
+    return first.extended(nodes) if len(first.nodes) + len(nodes) <= MAX_NODES else None

@@ -1,0 +1,53 @@
+"""Every pass, in order."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+
+from ..exits import Settings
+from ..ir.graph import Graph
+from ..ir.verifier import verify
+from .common import share_common_subexpressions
+from .dead_code import remove_dead_code, remove_unused_checkpoints
+from .effects import order_effects
+from .fuse import fuse
+from .hoist import hoist, remove_needless_polls
+from .memory import plan_memory
+from .partition import partition
+from .simplify import fold_constants, rewrite_algebra
+
+Pass = Callable[[Graph, Settings], None]
+Observer = Callable[[str, object, float], None]  # a stage's name, its output, and its seconds
+
+
+def _plain(run: Callable[[Graph], None]) -> Pass:
+    return lambda graph, settings: run(graph)
+
+
+PASSES: dict[str, Pass] = {
+    "fold": _plain(fold_constants),
+    "dead-code": _plain(remove_dead_code),
+    "algebra": _plain(rewrite_algebra),
+    "common": _plain(share_common_subexpressions),
+    "hoist": hoist,
+    "polls": _plain(remove_needless_polls),
+    "effects": _plain(order_effects),
+    "partition": partition,
+    "fuse": fuse,
+    "checkpoints": _plain(remove_unused_checkpoints),
+    "memory": _plain(plan_memory),
+}
+
+# What every target gets, and then what only machine code needs.
+SIMPLIFY = ("fold", "dead-code", "algebra", "common", "hoist", "polls")
+LOWER = ("effects", "partition", "fuse", "checkpoints", "dead-code", "memory")
+
+
+def run_passes(graph: Graph, names: Sequence[str], settings: Settings, observe: Observer) -> None:
+    for name in names:
+        start = time.perf_counter()
+        PASSES[name](graph, settings)
+        observe(name, graph, time.perf_counter() - start)
+        if settings.verify:
+            verify(graph)

@@ -1,0 +1,130 @@
+"""Constant folding, and algebraic rewrites that change no bit and no warning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..ir.aliases import reads
+from ..ir.folding import fold
+from ..ir.graph import ONE, TRUE, ZERO, Graph, Node, Region, Value
+from ..ir.layouts import dense_type
+from ..ops import OPS, Kind
+
+Users = dict[Value, list[Node]]
+Rewrite = Callable[[Node, Users], Value | None]
+_REWRITES: dict[str, list[Rewrite]] = {}
+
+
+def fold_constants(graph: Graph) -> None:
+    mapping: dict[Value, Value] = {}
+
+    def visit(region: Region) -> None:
+        kept = []
+        for node in region.nodes:
+            node.substitute(mapping)
+            is_scalar = node.op.kind is Kind.ELEMENTWISE and not node.result.is_array
+            if is_scalar and (value := fold(node)) is not None:
+                mapping[node.result] = value
+            elif node.name != "check" or node.args[0] != TRUE:
+                kept.append(node)
+            if node.body:
+                visit(node.body)
+        region.nodes = kept
+
+    visit(graph.body)
+
+
+def rewrite_algebra(graph: Graph) -> None:
+    """A rewrite gives a value with the same elements. An array becomes a copy of it, which is
+    free once fused, so no two arrays are ever merged."""
+    users = graph.users()
+    for node in graph.walk():
+        for rewrite in _REWRITES.get(node.name, ()):
+            if (value := rewrite(node, users)) is not None:
+                node.op, node.args, node.attrs = OPS["copy"], [value], {}
+                break
+
+
+def rewrites(*names: str) -> Callable[[Rewrite], Rewrite]:
+    def register(rewrite: Rewrite) -> Rewrite:
+        for name in names:
+            _REWRITES.setdefault(name, []).append(rewrite)
+        return rewrite
+
+    return register
+
+
+def is_only_read(value: Value, users: Users) -> bool:
+    """Whether nothing can write it, or tell it from a copy."""
+    return all(
+        (user.is_array_operation and value in reads(user) and user.args[0] is not value)
+        or user.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)
+        or value not in user.required_args()
+        for user in users.get(value, ())
+    )
+
+
+def _is_unchanging(value: Value, users: Users) -> bool:
+    made_here = value.node and value.node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)
+    return not value.is_array or bool(made_here and is_only_read(value, users))
+
+
+@rewrites("multiply", "divide")
+def by_one(node: Node, users: Users) -> Value | None:
+    """x * 1, 1 * x and x / 1 are x, for every real x."""
+    left, right = node.args
+    if node.result.dtype.kind == "c":
+        return None
+    if right.known == 1:
+        return left
+    return right if left.known == 1 and node.name == "multiply" else None
+
+
+@rewrites("add", "subtract")
+def integer_zero(node: Node, users: Users) -> Value | None:
+    """x + 0 is x for integers. For floats it is not: -0.0 + 0.0 is 0.0."""
+    return node.args[0] if node.result.dtype.kind in "iu" and node.args[1].known == 0 else None
+
+
+@rewrites("negative", "invert")
+def involution(node: Node, users: Users) -> Value | None:
+    """-(-x) and ~(~x) are x, even for signed zero and the most negative integer."""
+    inner = node.args[0].made_by(node.name)
+    if inner and _is_unchanging(inner.result, users) and _is_unchanging(inner.args[0], users):
+        return inner.args[0]
+    return None
+
+
+@rewrites("view")
+def restored_axes(node: Node, users: Users) -> Value | None:
+    """x.sum(axis=1)[:, None] is x.sum(axis=1, keepdims=True), which fuses with its readers."""
+    base, *starts = node.args
+    reduction = base.node
+    if not reduction or reduction.op.kind is not Kind.REDUCTION or users[base] != [node]:
+        return None
+    reduced, whole = reduction.attrs["axes"], reduction.args[0].shape
+    shape = tuple(ONE if axis in reduced else size for axis, size in enumerate(whole))
+    axes = tuple((axis, 1) for axis in range(len(whole)) if axis not in reduced)
+    restores = (node.result.shape, node.attrs["axes"]) == (shape, axes) and set(starts) <= {ZERO}
+    if not restores or not is_only_read(node.result, users):
+        return None
+    base.type = node.result.type = dense_type(base.dtype, shape, node.result.array.layout.order)
+    return base
+
+
+@rewrites("bitwise_and", "remainder")
+def modular_arithmetic(node: Node, users: Users) -> None:
+    """The low bits of a sum or product of Python ints do not depend on the high ones, so under a
+    mask or a power-of-two modulus they may wrap instead of outgrowing 64 bits."""
+    value, operand = node.args
+    if node.result.is_array or operand.known is None or node.result.dtype.kind != "i":
+        return
+    if operand.known < 0 or (node.name == "remainder" and operand.known.bit_count() != 1):
+        return
+    pending = [value]
+    while pending:
+        source = pending.pop().made_by("checked_add", "checked_subtract", "checked_multiply")
+        if source and source.attrs.get("unbounded") and len(users[source.result]) == 1:
+            source.op, source.attrs = OPS[source.name.removeprefix("checked_")], {}
+            source.result.low, source.result.high, source.result.form = -(2**63), 2**63 - 1, None
+            pending += source.args

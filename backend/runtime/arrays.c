@@ -1,0 +1,238 @@
+/* The buffer pool, and values on their way between Python objects and words. Needs the GIL. */
+#include "runtime.h"
+#include <numpy/arrayscalars.h>
+#include <sys/mman.h>
+
+enum {
+    ALIGNMENT = 64,
+    SMALL_BYTES = 1024,         /* below this, NumPy's own cache of blocks is the fastest */
+    LARGE_BYTES = 1 << 16,      /* from here on malloc returns pages to the system, so we pool */
+    HUGE_PAGE_BYTES = 1 << 22,
+    POOL_BYTES = 1 << 28,
+    POOL_BUFFERS = 16,
+    NUMPY_TRACE_DOMAIN = 389047,
+};
+
+typedef struct { void *block; size_t capacity; } Header;
+#define HEADER(data) ((Header *)(data) - 1)
+
+static void *pooled[POOL_BUFFERS]; /* oldest first */
+static int pooled_count;
+static size_t pooled_bytes;
+static PyObject *handler_capsule;
+static PyArray_Descr *dtypes[NPY_CDOUBLE + 1];
+
+static void *unpool(int index) {
+    void *data = pooled[index];
+    memmove(pooled + index, pooled + index + 1, (--pooled_count - index) * sizeof *pooled);
+    pooled_bytes -= HEADER(data)->capacity;
+    return data;
+}
+
+static size_t evict_oldest(void) {
+    Header header = *HEADER(unpool(0));
+    free(header.block);
+    return header.capacity;
+}
+
+static int fits(void *data, size_t size) {
+    return HEADER(data)->capacity >= size && HEADER(data)->capacity <= size + size / 2;
+}
+
+static void *obtain(size_t size, int zeroed) {
+    if (size >= LARGE_BYTES) {
+        /* Fresh pages come zeroed and cost nothing until touched, so huge zeros skip the pool. */
+        for (int i = zeroed && size >= 8 * HUGE_PAGE_BYTES ? 0 : pooled_count; i--;)
+            if (fits(pooled[i], size)) return zeroed ? memset(unpool(i), 0, size) : unpool(i);
+        /* Giving back as much as is taken keeps the pool from raising the peak. */
+        for (size_t freed = 0; pooled_count && freed < size;) freed += evict_oldest();
+    }
+    size_t total = size + sizeof(Header) + ALIGNMENT;
+    char *block = zeroed ? calloc(1, total) : malloc(total);
+    if (!block) return NULL;
+    void *data = (void *)(((uintptr_t)block + sizeof(Header) + ALIGNMENT - 1) & -ALIGNMENT);
+    *HEADER(data) = (Header){block, size};
+#ifdef MADV_HUGEPAGE
+    if (size >= HUGE_PAGE_BYTES) madvise((void *)((uintptr_t)block & -4096), total, MADV_HUGEPAGE);
+#endif
+    return data;
+}
+
+static void pool_free(void *context, void *data, size_t size) {
+    if (!data) return;
+    size_t capacity = HEADER(data)->capacity;
+    if (capacity < LARGE_BYTES || capacity > POOL_BYTES) return free(HEADER(data)->block);
+    while (pooled_count == POOL_BUFFERS || pooled_bytes + capacity > POOL_BYTES) evict_oldest();
+    pooled[pooled_count++] = data;
+    pooled_bytes += capacity;
+}
+
+static void *pool_malloc(void *context, size_t size) { return obtain(size, 0); }
+static void *pool_calloc(void *context, size_t count, size_t size) { return obtain(count * size, 1); }
+
+static void *pool_realloc(void *context, void *old, size_t size) {
+    void *data = obtain(size, 0);
+    if (data && old) {
+        memcpy(data, old, Py_MIN(size, HEADER(old)->capacity));
+        pool_free(context, old, 0);
+    }
+    return data;
+}
+
+static PyDataMem_Handler handler = {
+    "pijit", 1, {NULL, pool_malloc, pool_calloc, pool_realloc, pool_free}};
+
+static PyArrayObject *new_array(int dtype, int ndim, Word *sizes, Word *strides, void *data, int flags) {
+    return (PyArrayObject *)PyArray_NewFromDescr(
+        &PyArray_Type, (PyArray_Descr *)Py_NewRef(dtypes[dtype]), ndim, (npy_intp *)sizes,
+        (npy_intp *)strides, data, flags, NULL);
+}
+
+static PyArrayObject *new_pooled_array(int dtype, int ndim, Word *layout, size_t size, int zeroed) {
+    void *data = obtain(size, zeroed);
+    if (!data) return NULL;
+    PyArrayObject *array = new_array(dtype, ndim, layout, layout + ndim, data, NPY_ARRAY_WRITEABLE);
+    if (!array) return pool_free(NULL, data, 0), NULL;
+    ((PyArrayObject_fields *)array)->mem_handler = Py_NewRef(handler_capsule);
+    PyArray_ENABLEFLAGS(array, NPY_ARRAY_OWNDATA);
+    PyTraceMalloc_Track(NUMPY_TRACE_DOMAIN, (uintptr_t)data, size);
+    return array;
+}
+
+/* A dead temporary that can take this layout, reshaped to it. */
+static PyArrayObject *take_spare(Run *run, int dtype, int ndim, Word *layout, size_t size) {
+    for (int i = run->spare_count; i--;) {
+        PyArrayObject *array = run->spare[i];
+        if (PyArray_DESCR(array) != dtypes[dtype] || PyArray_NDIM(array) != ndim) continue;
+        int same = 1; /* an array's strides follow its sizes in memory */
+        for (int k = 0; k < 2 * ndim; k++) same &= PyArray_DIMS(array)[k] == layout[k];
+        if (!same) {
+            if (PyArray_HANDLER(array) != handler_capsule || !fits(PyArray_DATA(array), size)) continue;
+            memcpy(PyArray_DIMS(array), layout, 2 * ndim * sizeof *layout);
+            PyArray_UpdateFlags(array, NPY_ARRAY_UPDATE_ALL);
+        }
+        run->spare[i] = run->spare[--run->spare_count];
+        return array;
+    }
+    return NULL;
+}
+
+/* Put a new array in a slot and return its data, or NULL. The layout is sizes, then strides. */
+void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, Word zeroed) {
+    pijit_release(run, slot);
+    Word size = PyDataType_ELSIZE(dtypes[dtype]);
+    for (int k = 0; k < ndim; k++)
+        if (__builtin_mul_overflow(size, layout[k], &size)) return NULL;
+    PyArrayObject *array = take_spare(run, dtype, ndim, layout, size);
+    if (!array && size >= SMALL_BYTES) {
+        array = new_pooled_array(dtype, ndim, layout, size, zeroed);
+        zeroed = 0;
+    } else if (!array) {
+        array = new_array(dtype, ndim, layout, size ? layout + ndim : NULL, NULL, 0);
+    }
+    if (!array) return PyErr_Clear(), NULL;
+    if (zeroed) memset(PyArray_DATA(array), 0, size);
+    run->slots[slot] = (PyObject *)array;
+    return PyArray_DATA(array);
+}
+
+static void drop(Run *run, PyObject *owner) {
+    if (!owner) return;
+    PyArrayObject *array = (PyArrayObject *)owner;
+    int unseen = Py_REFCNT(owner) == 1 && PyArray_CheckExact(owner)
+        && !((PyArrayObject_fields *)array)->weakreflist;
+    if (!unseen || !PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_BEHAVED)
+        || PyArray_BASE(array) || (PyArray_NDIM(array) == 1 ? PyArray_DIM(array, 0) * PyArray_ITEMSIZE(array)
+                                                            : PyArray_NBYTES(array)) >= LARGE_BYTES) {
+        Py_DECREF(owner);
+    } else if (run->spare_count < SPARE_ARRAYS) {
+        run->spare[run->spare_count++] = array;
+    } else {
+        Py_SETREF(run->spare[(uintptr_t)owner / 16 % SPARE_ARRAYS], array);
+    }
+}
+
+void pijit_release(Run *run, Word slot) {
+    PyObject *owner = run->slots[slot];
+    run->slots[slot] = NULL;
+    drop(run, owner);
+}
+
+/* Move owners into consecutive slots. Two of them may be changing places. */
+void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners) {
+    for (Word i = 0; i < count; i++) Py_XINCREF(owners[i]);
+    for (Word i = 0; i < count; i++) {
+        pijit_release(run, first_slot + i);
+        run->slots[first_slot + i] = owners[i];
+    }
+}
+
+static PyObject *box_array(Format format, Word *words) {
+    PyArrayObject *owner = (PyArrayObject *)words[OWNER];
+    if (owner && words[WHOLE]) return Py_NewRef(owner);
+    if (!words[DATA]) Py_RETURN_NONE; /* the placeholder for a value that does not exist */
+    int flags = owner ? PyArray_FLAGS(owner) & NPY_ARRAY_WRITEABLE : 0;
+    PyArrayObject *view = new_array(format.dtype, format.ndim, words + SIZES,
+                                    words + SIZES + format.ndim, (void *)words[DATA], flags);
+    if (view && !owner) Py_SETREF(view, (PyArrayObject *)PyArray_NewCopy(view, NPY_KEEPORDER));
+    else if (view && PyArray_SetBaseObject(view, Py_NewRef(owner)) < 0) Py_CLEAR(view);
+    return (PyObject *)view;
+}
+
+static int word_count(Format format) {
+    if (format.kind == ARRAY) return SIZES + 2 * format.ndim;
+    return format.kind != OBJECT && format.dtype == NPY_CDOUBLE ? 2 : 1;
+}
+
+PyObject *box(Format format, Word **cursor) {
+    Word *words = *cursor;
+    *cursor += word_count(format);
+    double parts[2];
+    switch (format.kind) {
+    case ARRAY: return box_array(format, words);
+    case NUMPY_SCALAR: return PyArray_Scalar(words, dtypes[format.dtype], NULL);
+    case OBJECT: return Py_NewRef(*words ? (PyObject *)*words : Py_None);
+    }
+    memcpy(parts, words, word_count(format) * sizeof *words);
+    switch (format.dtype) {
+    case NPY_BOOL: return PyBool_FromLong(*(char *)words);
+    case NPY_DOUBLE: return PyFloat_FromDouble(parts[0]);
+    case NPY_CDOUBLE: return PyComplex_FromDoubles(parts[0], parts[1]);
+    default: return PyLong_FromLongLong(*words);
+    }
+}
+
+/* Lay a value out in words, borrowing it. Returns 0 if it is not of this format. */
+int unbox(Format format, PyObject *value, Word **cursor) {
+    Word *words = *cursor;
+    *cursor += word_count(format);
+    if (format.kind == OBJECT) return *words = (Word)value, 1;
+    if (format.kind == ARRAY) {
+        PyArrayObject *array = (PyArrayObject *)value;
+        if (!PyArray_CheckExact(value) || PyArray_TYPE(array) != format.dtype
+            || PyArray_NDIM(array) != format.ndim || !PyArray_ISBEHAVED_RO(array)) return 0;
+        words[OWNER] = (Word)value, words[WHOLE] = 1, words[DATA] = (Word)PyArray_DATA(array);
+        for (int k = 0; k < 2 * format.ndim; k++) words[SIZES + k] = PyArray_DIMS(array)[k];
+        return 1;
+    }
+    if (format.kind == NUMPY_SCALAR) {
+        if (Py_TYPE(value) != dtypes[format.dtype]->typeobj) return 0;
+        return PyArray_ScalarAsCtype(value, words), 1;
+    }
+    int overflow = 0;
+    if (format.dtype == NPY_BOOL && PyBool_Check(value)) *words = value == Py_True;
+    else if (format.dtype == NPY_INT64 && PyLong_CheckExact(value))
+        *words = PyLong_AsLongLongAndOverflow(value, &overflow);
+    else if (format.dtype == NPY_DOUBLE && PyFloat_CheckExact(value))
+        memcpy(words, &((PyFloatObject *)value)->ob_fval, sizeof(double));
+    else if (format.dtype == NPY_CDOUBLE && PyComplex_CheckExact(value))
+        memcpy(words, &((PyComplexObject *)value)->cval, 2 * sizeof(double));
+    else return 0;
+    return !overflow;
+}
+
+int arrays_init(void) {
+    for (int dtype = 0; dtype <= NPY_CDOUBLE; dtype++) dtypes[dtype] = PyArray_DescrFromType(dtype);
+    handler_capsule = PyCapsule_New(&handler, "mem_handler", NULL);
+    return handler_capsule ? 0 : -1;
+}

@@ -1,0 +1,218 @@
+/* The call shim: enters machine code, and serves its calls back into Python. */
+#define IMPORTS_NUMPY
+#include "runtime.h"
+#define NO_IMPORT_UFUNC
+#include <alloca.h>
+#include <numpy/ufuncobject.h>
+
+enum { CAUSES = 8, RAISED = 2, OUT_OF_MEMORY = -1 }; /* an outcome is exit * CAUSES + cause; see exits.py */
+
+typedef struct Program {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    Word (*entry)(Run *run, Word *words, PyObject **slots);
+    PyObject *inputs; /* bytes: a Format for each input */
+    PyObject *exits;  /* tuple of bytes: the formats of each checkpoint's and exit's values */
+    PyObject *hosts;  /* tuple of (callable, operand formats, result formats) */
+    PyObject *replay; /* called with the notes, to give NumPy's warnings */
+    PyObject *code;   /* keeps the machine code loaded */
+    Py_ssize_t word_count, slot_count;
+} Program;
+
+#define FORMATS(bytes) ((Format *)PyBytes_AS_STRING(bytes))
+#define FORMAT_COUNT(bytes) (PyBytes_GET_SIZE(bytes) / (Py_ssize_t)sizeof(Format))
+
+static unsigned long long native_calls;
+static pthread_mutex_t notes_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void hold_exception(Run *run) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    /* The outermost frame is pijit's. The user's own takes its place when this is raised again. */
+    PyObject *rest = traceback ? (PyObject *)((PyTracebackObject *)traceback)->tb_next : NULL;
+    PyException_SetTraceback(value, rest ? rest : Py_None);
+    Py_XSETREF(run->raised, value);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+}
+
+static int unbox_results(Run *run, PyObject *formats, PyObject *result, Word first_slot, int fresh) {
+    Py_ssize_t count = FORMAT_COUNT(formats);
+    if (count > 1 && !(PyTuple_Check(result) && PyTuple_GET_SIZE(result) == count)) return 0;
+    Word *cursor = run->words;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *value = count > 1 ? PyTuple_GET_ITEM(result, i) : result;
+        if (!unbox(FORMATS(formats)[i], value, &cursor)) return 0;
+        if (FORMATS(formats)[i].kind != ARRAY) continue;
+        if (fresh && (Py_REFCNT(value) > 1 || PyArray_BASE((PyArrayObject *)value))) return 0;
+        pijit_keep(run, first_slot++, 1, &value);
+    }
+    return 1;
+}
+
+/* Call a host function on the values in `words`, and leave its results there. Returns 0, 1 for
+ * results of another type, or RAISED. An exception from a call that CPython can replay is dropped.
+ * `fresh`: the arrays must be new ones, since the compiler has assumed that they alias nothing. */
+static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, Word fresh) {
+    if (run->raised) return RAISED;
+    PyObject *host = PyTuple_GET_ITEM(run->program->hosts, index);
+    PyObject *formats = PyTuple_GET_ITEM(host, 1), *result = NULL;
+    Py_ssize_t count = FORMAT_COUNT(formats), boxed = 0;
+    PyObject **operands = memset(alloca(count * sizeof *operands), 0, count * sizeof *operands);
+    Word *cursor = run->words;
+    while (boxed < count && (operands[boxed] = box(FORMATS(formats)[boxed], &cursor))) boxed++;
+    if (boxed == count) result = PyObject_Vectorcall(PyTuple_GET_ITEM(host, 0), operands, count, NULL);
+    while (boxed--) Py_DECREF(operands[boxed]);
+    if (!result) {
+        if (replayable && PyErr_ExceptionMatches(PyExc_Exception)) return PyErr_Clear(), 1;
+        return hold_exception(run), RAISED;
+    }
+    int expected = unbox_results(run, PyTuple_GET_ITEM(host, 2), result, first_slot, fresh);
+    Py_DECREF(result);
+    return !expected;
+}
+
+/* Record bytes for the next pijit_warn. Any thread may call this, without the GIL. */
+static void pijit_note(Run *run, const char *record, Word size) {
+    pthread_mutex_lock(&notes_mutex);
+    size_t needed = run->notes_size + size;
+    char *grown = needed > run->notes_capacity ? realloc(run->notes, 2 * needed) : NULL;
+    if (grown) run->notes = grown, run->notes_capacity = 2 * needed;
+    if (needed <= run->notes_capacity) {
+        memcpy(run->notes + run->notes_size, record, size);
+        run->notes_size = needed;
+    }
+    pthread_mutex_unlock(&notes_mutex);
+}
+
+static void pijit_warn(Run *run) {
+    if (!run->notes_size) return;
+    PyObject *result = PyObject_CallFunction(run->program->replay, "y#", run->notes, run->notes_size);
+    run->notes_size = 0;
+    if (!result) hold_exception(run);
+    Py_XDECREF(result);
+}
+
+/* Build (outcome, work, *values). After an exception, that is the last value. */
+static PyObject *report(Run *run, Word outcome) {
+    if (outcome == OUT_OF_MEMORY) return PyErr_NoMemory();
+    if (outcome < 0) return PyErr_Format(PyExc_SystemError, "pijit mistyped a call that has effects");
+    PyObject *formats = PyTuple_GET_ITEM(run->program->exits, outcome / CAUSES);
+    Py_ssize_t count = FORMAT_COUNT(formats);
+    PyObject *result = PyTuple_New(2 + count + (run->raised != NULL));
+    if (!result) return NULL;
+    if (run->raised) {
+        outcome += RAISED - outcome % CAUSES;
+        PyTuple_SET_ITEM(result, 2 + count, Py_NewRef(run->raised));
+    }
+    Word *cursor = run->words + 1;
+    for (Py_ssize_t i = 0; i < 2 + count; i++) {
+        PyObject *item = i < 2 ? PyLong_FromLongLong(i ? run->words[0] : outcome)
+                               : box(FORMATS(formats)[i - 2], &cursor);
+        if (!item) return Py_DECREF(result), NULL;
+        PyTuple_SET_ITEM(result, i, item);
+    }
+    return result;
+}
+
+static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nargsf, PyObject *keywords) {
+    Py_ssize_t count = PyVectorcall_NARGS(nargsf);
+    Run run;
+    run.program = self, run.raised = NULL, run.notes = NULL;
+    run.notes_size = run.notes_capacity = run.spare_count = 0;
+    Word *cursor = run.words = alloca(self->word_count * sizeof(Word));
+    int valid = count == FORMAT_COUNT(self->inputs) && !keywords;
+    for (Py_ssize_t i = 0; valid && i < count; i++)
+        valid = unbox(FORMATS(self->inputs)[i], inputs[i], &cursor);
+    if (!valid) return PyErr_Format(PyExc_TypeError, "the inputs are not those of this graph");
+    run.slots = alloca(self->slot_count * sizeof(PyObject *));
+    for (Py_ssize_t i = 0; i < self->slot_count; i++) run.slots[i] = NULL;
+    native_calls++;
+    PyObject *result = report(&run, self->entry(&run, run.words, run.slots));
+    for (Py_ssize_t i = 0; i < self->slot_count; i++) Py_XDECREF(run.slots[i]);
+    while (run.spare_count--) Py_DECREF(run.spare[run.spare_count]);
+    Py_XDECREF(run.raised);
+    if (run.notes) free(run.notes);
+    return result;
+}
+
+static PyObject *program_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    Program p;
+    unsigned long long address;
+    if (!PyArg_ParseTuple(arguments, "KOSO!O!Onn", &address, &p.code, &p.inputs, &PyTuple_Type,
+                          &p.exits, &PyTuple_Type, &p.hosts, &p.replay, &p.word_count, &p.slot_count))
+        return NULL;
+    Program *self = (Program *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->vectorcall = (vectorcallfunc)program_call, self->entry = (void *)(uintptr_t)address;
+    self->code = Py_NewRef(p.code), self->inputs = Py_NewRef(p.inputs), self->exits = Py_NewRef(p.exits);
+    self->hosts = Py_NewRef(p.hosts), self->replay = Py_NewRef(p.replay);
+    self->word_count = p.word_count, self->slot_count = p.slot_count;
+    return (PyObject *)self;
+}
+
+static int program_traverse(Program *self, visitproc visit, void *arg) {
+    Py_VISIT(self->hosts);
+    Py_VISIT(self->replay);
+    return 0;
+}
+
+static void program_dealloc(Program *self) {
+    PyObject_GC_UnTrack(self);
+    PyObject *held[] = {self->code, self->inputs, self->exits, self->hosts, self->replay};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++) Py_XDECREF(held[i]);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyTypeObject ProgramType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "pijit.backend.runtime._runtime.Program",
+    .tp_basicsize = sizeof(Program),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(Program, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_new = program_new,
+    .tp_traverse = (traverseproc)program_traverse,
+    .tp_dealloc = (destructor)program_dealloc,
+};
+
+static PyObject *count_native_calls(PyObject *module, PyObject *unused) {
+    return PyLong_FromUnsignedLongLong(native_calls);
+}
+
+static PyObject *symbols(PyObject *module, PyObject *unused) {
+#define SYMBOL(name) #name, (unsigned long long)(uintptr_t)name
+    return Py_BuildValue("{sKsKsKsKsKsKsK}", SYMBOL(pijit_allocate), SYMBOL(pijit_release),
+                         SYMBOL(pijit_keep), SYMBOL(pijit_launch), SYMBOL(pijit_host),
+                         SYMBOL(pijit_note), SYMBOL(pijit_warn));
+}
+
+/* The addresses of a ufunc's inner loop, by its index in `ufunc.types`, and of the loop's data. */
+static PyObject *inner_loop(PyObject *module, PyObject *arguments) {
+    PyUFuncObject *ufunc;
+    int index;
+    if (!PyArg_ParseTuple(arguments, "Oi", &ufunc, &index)) return NULL;
+    return Py_BuildValue("KK", (unsigned long long)(uintptr_t)ufunc->functions[index],
+                         (unsigned long long)(uintptr_t)(ufunc->data ? ufunc->data[index] : NULL));
+}
+
+static PyMethodDef functions[] = {
+    {"native_calls", count_native_calls, METH_NOARGS, NULL},
+    {"symbols", symbols, METH_NOARGS, NULL},
+    {"inner_loop", inner_loop, METH_VARARGS, NULL},
+    {"set_thread_count", set_thread_count, METH_O, NULL},
+    {NULL},
+};
+
+static void unlock_notes(void) { pthread_mutex_init(&notes_mutex, NULL); }
+
+PyMODINIT_FUNC PyInit__runtime(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_runtime", NULL, -1, functions};
+    import_array();
+    threads_init();
+    pthread_atfork(NULL, NULL, unlock_notes);
+    PyObject *module = arrays_init() < 0 ? NULL : PyModule_Create(&definition);
+    if (module && PyModule_AddType(module, &ProgramType) < 0) Py_CLEAR(module);
+    return module;
+}

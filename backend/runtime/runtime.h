@@ -1,0 +1,50 @@
+/* What the runtime's three files share. Compiled code sees only arrays of 64-bit words. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL pijit_runtime_numpy
+#ifndef IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+#include <stddef.h>
+#include <pthread.h>
+#include <stdint.h>
+
+typedef int64_t Word;
+
+/* An array is these words, then its sizes, then its strides. WHOLE says that it is the owner
+ * itself and not a view of it. An array on the stack has no owner. */
+enum { OWNER, WHOLE, DATA, SIZES };
+
+/* How one value is laid out in words; abi.py writes these. */
+typedef struct { unsigned char kind, dtype, ndim; } Format;
+enum { ARRAY, NUMPY_SCALAR, PYTHON_SCALAR, OBJECT };
+
+enum { SPARE_ARRAYS = 8 };
+
+/* One run of a compiled program. */
+typedef struct {
+    struct Program *program;
+    Word *words;                        /* operands and results on their way in and out */
+    PyObject **slots;                   /* every reference that the run owns */
+    PyObject *raised;                   /* an exception on its way to the caller */
+    char *notes;                        /* operands that may have to be warned about */
+    size_t notes_size, notes_capacity;
+    PyArrayObject *spare[SPARE_ARRAYS]; /* dead temporaries, to be used again */
+    int spare_count;
+} Run;
+
+typedef Word (*Kernel)(Word *arguments, Word task, Word tasks);
+
+int arrays_init(void);
+PyObject *box(Format format, Word **cursor);
+int unbox(Format format, PyObject *value, Word **cursor);
+void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, Word zeroed);
+void pijit_release(Run *run, Word slot);
+void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners);
+
+void threads_init(void);
+PyObject *set_thread_count(PyObject *module, PyObject *count);
+Word pijit_launch(Kernel kernel, Word *arguments, Word tasks, Word nanoseconds);

@@ -1,0 +1,147 @@
+/* The thread pool. A caller always works on its own kernel, and never waits for a sleeper. */
+#include "runtime.h"
+#include <signal.h>
+#include <stdatomic.h>
+#include <time.h>
+
+enum {
+    MAX_THREADS = 64,
+    SPIN_NANOSECONDS = 200000,  /* how long an idle worker stays awake */
+    LONG_NANOSECONDS = 100000,  /* work that pays for a wake-up, and for releasing the GIL */
+};
+
+/* Each thread starts on its own share of the tasks, so that data stays in its core's cache from
+ * one kernel to the next. It then helps with the other shares. */
+typedef struct { _Alignas(64) atomic_long next; long end; } Share;
+
+static struct {
+    Share shares[MAX_THREADS];
+    Kernel kernel;
+    Word *arguments, tasks;
+    atomic_long failure;
+    _Alignas(64) atomic_ulong epoch; /* odd while a job is open */
+    atomic_int visitors;             /* workers that may be reading the job */
+    atomic_int sleepers, busy;
+    int started;
+    Word last_finished;
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+} pool;
+
+static int thread_count = 1;
+
+static Word now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * (Word)1000000000 + time.tv_nsec;
+}
+
+static inline void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+}
+
+static void take_tasks(int thread) {
+    for (int i = 0; i <= pool.started; i++) {
+        Share *share = &pool.shares[(thread + i) % (pool.started + 1)];
+        for (long task; (task = atomic_fetch_add(&share->next, 1)) < share->end;) {
+            Word failure = pool.kernel(pool.arguments, task, pool.tasks);
+            if (failure) atomic_store(&pool.failure, failure);
+        }
+    }
+}
+
+static unsigned long await_change(unsigned long seen) {
+    for (Word deadline = now() + SPIN_NANOSECONDS; now() < deadline;)
+        for (int i = 0; i < 32; i++, relax())
+            if (pool.epoch != seen) return pool.epoch;
+    pthread_mutex_lock(&pool.mutex);
+    pool.sleepers++;
+    while (pool.epoch == seen) pthread_cond_wait(&pool.wake, &pool.mutex);
+    pool.sleepers--;
+    pthread_mutex_unlock(&pool.mutex);
+    return pool.epoch;
+}
+
+static void *work(void *thread) {
+    for (unsigned long seen = 0;;) {
+        seen = await_change(seen);
+        if (seen % 2 == 0) continue;
+        pool.visitors++;
+        if (pool.epoch == seen) take_tasks((int)(intptr_t)thread);
+        pool.visitors--;
+    }
+    return NULL;
+}
+
+static void start_workers(void) {
+    sigset_t all, saved; /* signals are for Python's threads */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    for (pthread_t thread; pool.started + 1 < thread_count; pool.started++) {
+        if (pthread_create(&thread, NULL, work, (void *)(intptr_t)(pool.started + 1))) {
+            thread_count = pool.started + 1;
+            break;
+        }
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+static Word run_together(Kernel kernel, Word *arguments, Word tasks, int is_long) {
+    if (pool.started + 1 < thread_count) start_workers();
+    pool.kernel = kernel, pool.arguments = arguments, pool.tasks = tasks, pool.failure = 0;
+    for (int i = 0, threads = pool.started + 1; i < threads; i++) {
+        atomic_store_explicit(&pool.shares[i].next, tasks * i / threads, memory_order_relaxed);
+        pool.shares[i].end = tasks * (i + 1) / threads;
+    }
+    pool.epoch++;
+    /* Short kernels pay for a wake-up only when they come in a stream. */
+    if (pool.sleepers && (is_long || now() - pool.last_finished < SPIN_NANOSECONDS / 2)) {
+        pthread_mutex_lock(&pool.mutex);
+        pthread_cond_broadcast(&pool.wake);
+        pthread_mutex_unlock(&pool.mutex);
+    }
+    take_tasks(0);
+    pool.epoch++;
+    for (int spins = 0; pool.visitors; spins++) spins < 4096 ? relax() : (void)sched_yield();
+    pool.last_finished = now();
+    return pool.failure;
+}
+
+/* Run every task of a kernel, and return a task's non-zero result if there is one. */
+Word pijit_launch(Kernel kernel, Word *arguments, Word tasks, Word nanoseconds) {
+    if (tasks == 1) return kernel(arguments, 0, 1);
+    int is_long = nanoseconds >= LONG_NANOSECONDS;
+    PyThreadState *saved = is_long ? PyEval_SaveThread() : NULL;
+    Word failure = 0;
+    if (thread_count > 1 && !atomic_exchange(&pool.busy, 1)) {
+        failure = run_together(kernel, arguments, tasks, is_long);
+        pool.busy = 0;
+    } else {
+        for (Word task = 0; task < tasks && !failure; task++)
+            failure = kernel(arguments, task, tasks);
+    }
+    if (saved) PyEval_RestoreThread(saved);
+    return failure;
+}
+
+PyObject *set_thread_count(PyObject *module, PyObject *count) {
+    long wanted = PyLong_AsLong(count);
+    if (wanted == -1 && PyErr_Occurred()) return NULL;
+    thread_count = wanted < MAX_THREADS ? (int)wanted : MAX_THREADS;
+    Py_RETURN_NONE;
+}
+
+/* A forked child has none of the workers, and starts its own. */
+static void empty_pool(void) {
+    memset(&pool, 0, sizeof pool);
+    pthread_mutex_init(&pool.mutex, NULL);
+    pthread_cond_init(&pool.wake, NULL);
+}
+
+void threads_init(void) {
+    empty_pool();
+    pthread_atfork(NULL, NULL, empty_pool);
+}

@@ -1,0 +1,65 @@
+"""How values cross between machine code and the C runtime. `runtime.h` is the other side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...ir.graph import Value
+from ...ir.types import ArrayType, ScalarType
+from ...ops.lanes import Lane
+from .code import Code
+
+OUT_OF_MEMORY, MISTYPED_EFFECT = -1, -2  # outcomes that are no exit
+_ARRAY, _NUMPY_SCALAR, _PYTHON_SCALAR, _OBJECT = range(4)
+
+
+def formats(values: Sequence[Value]) -> bytes:
+    def format_of(value: Value) -> tuple[int, int, int]:
+        if isinstance(value.type, ArrayType):
+            return _ARRAY, value.dtype.num, len(value.shape)
+        if isinstance(value.type, ScalarType):
+            return _PYTHON_SCALAR if value.type.python else _NUMPY_SCALAR, value.dtype.num, 0
+        return _OBJECT, 0, 0
+
+    return bytes(byte for value in values for byte in format_of(value))
+
+
+def word_count(dtype: Any) -> int:
+    return int(-(-dtype.itemsize // 8))
+
+
+class Calls:
+    """The tables that the runtime needs beside the code, and the words that both sides use."""
+
+    def __init__(self, code: Code, words: Lane, inputs: Sequence[Value]) -> None:
+        self.code, self.words = code, words
+        self.input_formats = formats(inputs)
+        self.exits: dict[int, bytes] = {}
+        self.hosts: list[tuple[Callable[..., Any], bytes, bytes]] = []
+        self.word_count, self.slot_count = 1, 0
+        self._cursor = 0
+
+    def exit_formats(self) -> tuple[bytes, ...]:
+        return tuple(self.exits.get(n, b"") for n in range(max(self.exits, default=0) + 1))
+
+    def new_slots(self, count: int = 1) -> int:
+        self.slot_count += count
+        return self.slot_count - count
+
+    def write(self, lanes: Sequence[Lane]) -> None:
+        self.rewind()
+        for lane in lanes:
+            self.code.store(self._next(lane.dtype), lane)
+
+    def rewind(self) -> None:
+        self._cursor = 0
+
+    def read(self, dtype: Any) -> Lane:
+        return self.code.load(self._next(dtype), dtype)
+
+    def _next(self, dtype: Any) -> Lane:
+        pointer = self.code.offset(self.words, self._cursor, 8)
+        self._cursor += word_count(dtype)
+        self.word_count = max(self.word_count, self._cursor)
+        return pointer

@@ -1,0 +1,66 @@
+"""Arrays at run time: a descriptor of lanes, and the views made from one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...ir.layouts import AxisMap, allocation_order
+from ...ir.types import ArrayType
+from ...ops.lanes import Lane
+from .code import Code
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    owner: Lane  # the NumPy array that keeps the data alive; null on the stack
+    whole: Lane  # 1 if this is the owner itself, and 0 if it is a view of it
+    data: Lane
+    shape: Sequence[Lane]
+    strides: Sequence[Lane]  # in bytes
+
+    def words(self) -> list[Lane]:
+        return [self.owner, self.whole, self.data, *self.shape, *self.strides]
+
+    def address(self, code: Code, indices: Sequence[Lane]) -> Lane:
+        pointer = self.data
+        for index, stride in zip(indices, self.strides, strict=True):
+            if stride.known is not None and stride.known > 0:
+                pointer = code.offset(pointer, index, stride.known)
+            else:
+                pointer = code.offset(pointer, index * stride)
+        return pointer
+
+    def view(
+        self, code: Code, starts: Sequence[Lane], axes: AxisMap, shape: Sequence[Lane]
+    ) -> Descriptor:
+        strides = [code.constant(0)] * len(shape)
+        for stride, (axis, step) in zip(self.strides, axes, strict=True):
+            if axis is not None:
+                strides[axis] = stride * step
+        return Descriptor(self.owner, code.constant(0), self.address(code, starts), shape, strides)
+
+    def extent(self, code: Code, itemsize: int) -> tuple[Lane, Lane]:
+        """The lowest address that it touches, and the one past the highest."""
+        low, high = self.data, code.offset(self.data, itemsize)
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            span = (size - 1) * stride
+            low = code.offset(low, (stride < 0).select(span, 0))
+            high = code.offset(high, (stride < 0).select(0, span))
+        return low, high
+
+
+def dense_strides(code: Code, type: ArrayType, shape: Sequence[Lane]) -> list[Lane]:
+    strides, stride = list(shape), code.constant(type.dtype.itemsize)
+    for axis in reversed(allocation_order(type)):
+        strides[axis], stride = stride, stride * shape[axis]
+    return strides
+
+
+def implied_strides(code: Code, type: ArrayType, shape: Sequence[Lane]) -> dict[int, Lane]:
+    """The strides of moving axes that follow from an array's type."""
+    layout = type.layout
+    if layout.dense:
+        strides = dense_strides(code, type, shape)
+        return {axis: strides[axis] for axis in layout.order}
+    return {axis: code.constant(type.dtype.itemsize) for axis in layout.order[-1:] if layout.unit}

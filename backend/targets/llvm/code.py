@@ -1,0 +1,291 @@
+"""Writes LLVM's text form: modules, functions, blocks and memory."""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+
+from ...ir.types import BOOL, INT64, DType, real_dtype
+from ...ops.lanes import Lane, Machine
+
+POINTER: DType = np.dtype(object)
+_BYTE: DType = np.dtype(np.uint8)
+_FLOAT_TYPES = {4: "float", 8: "double"}
+_RARELY, _USUALLY = ", !prof !0", ", !prof !1"
+_METADATA = """!0 = !{!"branch_weights", i32 1, i32 100000}
+!1 = !{!"branch_weights", i32 100000, i32 1}"""
+
+
+def llvm_type(dtype: DType, width: int = 1) -> str:
+    if dtype.kind == "c":
+        part = llvm_type(real_dtype(dtype), width)
+        return f"{{{part}, {part}}}"
+    if dtype.kind == "f":
+        element = _FLOAT_TYPES[dtype.itemsize]
+    else:
+        element = {"b": "i1", "O": "ptr"}.get(dtype.kind) or f"i{8 * dtype.itemsize}"
+    return element if width == 1 else f"<{width} x {element}>"
+
+
+def type_of(lane: Lane) -> str:
+    return llvm_type(lane.dtype, lane.width)
+
+
+def typed(lane: Lane) -> str:
+    return f"{type_of(lane)} {lane.text}"
+
+
+def literal(number: Any, dtype: DType, width: int) -> str:
+    if dtype.kind == "c":
+        part, parts = real_dtype(dtype), (complex(number).real, complex(number).imag)
+        return (
+            "{"
+            + ", ".join(f"{llvm_type(part, width)} {literal(p, part, width)}" for p in parts)
+            + "}"
+        )
+    if dtype.kind == "f":
+        text = "0x" + struct.pack(">d", dtype.type(number)).hex()
+    else:
+        text = "null" if dtype.kind == "O" else str(int(number))
+    return text if width == 1 else f"splat ({llvm_type(dtype)} {text})"
+
+
+@dataclass
+class Module:
+    declarations: dict[str, str] = field(default_factory=dict)
+    functions: dict[str, str] = field(default_factory=dict)  # by their text, so equal ones are one
+
+    def define(self, function: Code, name: str | None = None) -> str:
+        return self.functions.setdefault(function.text(), name or f"kernel{len(self.functions)}")
+
+    def text(self) -> str:
+        functions = [f"define i64 @{name}{text}" for text, name in self.functions.items()]
+        return "\n".join([*functions, *self.declarations.values(), _METADATA, ""])
+
+
+class Variable:
+    """A stack slot that LLVM turns into registers."""
+
+    def __init__(self, code: Code, dtype: DType, width: int = 1) -> None:
+        self.code, self.dtype, self.width = code, dtype, width
+        self.slot = code.reserve(llvm_type(dtype, width))
+
+    def get(self) -> Lane:
+        type = llvm_type(self.dtype, self.width)
+        return self.code.emit(self.dtype, self.width, f"load {type}, ptr {self.slot.text}")
+
+    def set(self, lane: Lane) -> None:
+        self.code.do(f"store {typed(lane)}, ptr {self.slot.text}")
+
+
+class Code:
+    """The body of a function that returns a word."""
+
+    def __init__(self, module: Module, **parameters: DType) -> None:
+        self.module = module
+        self.parameters = [self.lane(dtype, 1, f"%{name}") for name, dtype in parameters.items()]
+        self._prologue: list[str] = []
+        self._lines: list[str] = []
+        self._count = 0
+
+    def text(self) -> str:
+        header = f"({', '.join(map(typed, self.parameters))}) nounwind {{"
+        return "\n".join([header, *self._prologue, *self._lines, "}"])
+
+    def lane(self, dtype: DType, width: int, text: str, known: Any = None) -> Lane:
+        return Lane(cast(Machine, self), dtype, width, text, known)
+
+    def constant(self, number: Any, dtype: DType = INT64, width: int = 1) -> Lane:
+        return self.lane(dtype, width, literal(number, dtype, width), number)
+
+    def emit(self, dtype: DType, width: int, instruction: str) -> Lane:
+        self._count += 1
+        self._lines.append(f"  %v{self._count} = {instruction}")
+        return self.lane(dtype, width, f"%v{self._count}")
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(f"  {instruction}")
+
+    def call(
+        self,
+        name: str,
+        *operands: Lane,
+        result: DType | None = None,
+        width: int = 1,
+        traits: str = "",
+    ) -> Lane:
+        returned = "void" if result is None else llvm_type(result, width)
+        self.declare(name, returned, *operands, traits=traits)
+        instruction = f'call {returned} @"{name}"({", ".join(map(typed, operands))})'
+        if result is None:
+            self.do(instruction)
+            return self.constant(0)
+        return self.emit(result, width, instruction)
+
+    def declare(self, name: str, returned: str, *operands: Lane, traits: str = "") -> None:
+        if name not in self.module.declarations:
+            signature = f'@"{name}"({", ".join(map(type_of, operands))})'
+            self.module.declarations[name] = f"declare {returned} {signature} nounwind {traits}"
+
+    @contextlib.contextmanager
+    def at_entry(self) -> Iterator[None]:
+        lines, self._lines = self._lines, self._prologue
+        yield
+        self._lines = lines
+
+    # Control flow
+
+    def label(self) -> str:
+        self._count += 1
+        return f"b{self._count}"
+
+    def start(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+
+    def jump(self, label: str) -> None:
+        self.do(f"br label %{label}")
+
+    def go_on_at(self, label: str) -> None:
+        self.jump(label)
+        self.start(label)
+
+    def jump_if(self, condition: Lane, label: str, rarely: bool = False) -> None:
+        otherwise = self.label()
+        self.do(f"br i1 {condition.text}, label %{label}, label %{otherwise}{_RARELY * rarely}")
+        self.start(otherwise)
+
+    def jump_unless(self, condition: Lane, label: str, rarely: bool = False) -> None:
+        then = self.label()
+        self.do(f"br i1 {condition.text}, label %{then}, label %{label}{_USUALLY * rarely}")
+        self.start(then)
+
+    @contextlib.contextmanager
+    def when(self, condition: Lane, rarely: bool = False) -> Iterator[None]:
+        then, after = self.label(), self.label()
+        self.do(f"br i1 {condition.text}, label %{then}, label %{after}{_RARELY * rarely}")
+        self.start(then)
+        yield
+        self.go_on_at(after)
+
+    @contextlib.contextmanager
+    def loop(self, start: Lane, stop: Lane, step: int = 1) -> Iterator[Lane]:
+        """Run the body for each index. The step divides the distance."""
+        if start.known is not None and stop.known == start.known + step:
+            yield start
+            return
+        index, body, after = Variable(self, INT64), self.label(), self.label()
+        index.set(start)
+        self.jump_unless(start < stop, after)
+        self.go_on_at(body)
+        current = index.get()
+        yield current
+        following = self.emit(INT64, 1, f"add nsw i64 {current.text}, {step}")
+        index.set(following)
+        self.jump_if(following < stop, body)
+        self.go_on_at(after)
+
+    # Memory
+
+    def reserve(self, type: str) -> Lane:
+        with self.at_entry():
+            return self.emit(POINTER, 1, f"alloca {type}")
+
+    def reserve_bytes(self, count: int) -> Lane:
+        return self.reserve(f"[{-(-count // 8)} x i64]")
+
+    def variable(self, initial: Lane) -> Variable:
+        variable = Variable(self, initial.dtype, initial.width)
+        variable.set(initial)
+        return variable
+
+    def offset(self, pointer: Lane, distance: Lane | int, size: int = 1) -> Lane:
+        """The address `distance` items of `size` bytes further on."""
+        distance = self.constant(distance) if isinstance(distance, int) else distance
+        if distance.known == 0:
+            return pointer
+        return self.emit(
+            POINTER, 1, f"getelementptr [{size} x i8], {typed(pointer)}, {typed(distance)}"
+        )
+
+    def load(self, pointer: Lane, dtype: DType, width: int = 1) -> Lane:
+        """Read consecutive elements, as NumPy lays them out."""
+        if dtype == BOOL:
+            return self.load(pointer, _BYTE, width).ne(0)
+        if dtype.kind != "c":
+            type = llvm_type(dtype, width)
+            return self.emit(
+                dtype, width, f"load {type}, {typed(pointer)}, align {dtype.alignment}"
+            )
+        part = real_dtype(dtype)
+        if width == 1:
+            return self.load(pointer, part).with_imag(
+                self.load(self.offset(pointer, part.itemsize), part)
+            )
+        both = self.load(pointer, part, 2 * width)
+        real, imag = (self.shuffle(both, both, range(first, 2 * width, 2)) for first in (0, 1))
+        return real.with_imag(imag)
+
+    def store(self, pointer: Lane, lane: Lane) -> None:
+        if lane.kind == "b":
+            self.store(pointer, lane.astype(_BYTE))
+        elif lane.kind != "c":
+            self.do(f"store {typed(lane)}, {typed(pointer)}, align {lane.dtype.alignment}")
+        elif lane.width == 1:
+            self.store(pointer, lane.real)
+            self.store(self.offset(pointer, lane.dtype.itemsize // 2), lane.imag)
+        else:
+            order = [i // 2 + i % 2 * lane.width for i in range(2 * lane.width)]
+            self.store(pointer, self.shuffle(lane.real, lane.imag, order))
+
+    # Vectors
+
+    def shuffle(self, first: Lane, second: Lane, indices: range | list[int]) -> Lane:
+        """Choose elements from two vectors laid end to end."""
+        if len(indices) == 1:
+            return self.extract(
+                (first, second)[indices[0] // first.width], indices[0] % first.width
+            )
+        mask = f"<{len(indices)} x i32> <{', '.join(f'i32 {i}' for i in indices)}>"
+        instruction = f"shufflevector {typed(first)}, {typed(second)}, {mask}"
+        return self.emit(first.dtype, len(indices), instruction)
+
+    def extract(self, lane: Lane, index: int) -> Lane:
+        if lane.width == 1:
+            return lane
+        if lane.kind == "c":
+            return self.extract(lane.real, index).with_imag(self.extract(lane.imag, index))
+        return self.emit(lane.dtype, 1, f"extractelement {typed(lane)}, i32 {index}")
+
+    def gather(self, elements: list[Lane]) -> Lane:
+        first, width = elements[0], len(elements)
+        if width == 1:
+            return first
+        if first.kind == "c":
+            return self.gather([e.real for e in elements]).with_imag(
+                self.gather([e.imag for e in elements])
+            )
+        vector = self.lane(first.dtype, width, "poison")
+        for index, element in enumerate(elements):
+            instruction = f"insertelement {typed(vector)}, {typed(element)}, i32 {index}"
+            vector = self.emit(first.dtype, width, instruction)
+        return vector
+
+    def splat(self, lane: Lane, width: int) -> Lane:
+        if lane.width == width:
+            return lane
+        if lane.known is not None:
+            return self.constant(lane.known, lane.dtype, width)
+        if lane.kind == "c":
+            return self.splat(lane.real, width).with_imag(self.splat(lane.imag, width))
+        pair = self.gather([lane, lane])
+        return self.shuffle(pair, pair, [0] * width)
+
+    def any(self, mask: Lane) -> Lane:
+        if mask.width == 1:
+            return mask
+        return self.call(f"llvm.vector.reduce.or.v{mask.width}i1", mask, result=BOOL)

@@ -1,0 +1,407 @@
+"""Writes a graph as one function: its scalars, control flow, host calls and exits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ...exits import CAUSES, Cause, Settings
+from ...ir.aliases import is_fresh
+from ...ir.graph import ABSENT, Graph, Node, Region, Value
+from ...ir.types import BOOL, INT64, ScalarType
+from ...loops.errors import Watch, any_of
+from ...loops.replay import Replay
+from ...ops import Kind
+from ...ops.lanes import Lane
+from ...origins import host_function
+from ...passes.memory import most_bytes
+from .abi import MISTYPED_EFFECT, OUT_OF_MEMORY, Calls, formats
+from .arrays import Descriptor, dense_strides, implied_strides
+from .carried import Carried
+from .code import POINTER, Module, Variable
+from .engine import ENTRY
+from .fuel import Fuel
+from .kernels import write_kernel
+from .machine import Function
+from .probes import NOTE_SIZE, fail_on_error
+
+Writer = Callable[["Driver", Node], None]
+_WRITERS: dict[str, Writer] = {}
+# Errors in scalars are tested for together, before whatever could reveal or hide one.
+_LEAVES_ERRORS_PENDING = ("view", "reshape", "load", "check", "disjoint", "empty", "release")
+
+
+def writes(name: str) -> Callable[[Writer], Writer]:
+    return lambda writer: _WRITERS.setdefault(name, writer)
+
+
+class Driver:
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self.graph, self.settings = graph, settings
+        self.careful = Cause.FINITE in settings.refuted
+        self.has_loops = any(node.name in ("for", "while") for node in graph.walk())
+        self.module, self.replay = Module(), Replay(settings.refute)
+        self.function = Function(
+            self.module, settings.exact, run=POINTER, words=POINTER, slots=POINTER
+        )
+        self.run, words, self.slot_memory = self.function.parameters
+        self.calls = Calls(self.function, words, graph.inputs)
+        self.fuel = Fuel(self.function)
+        self.values: dict[Value, Lane | Descriptor] = {
+            ABSENT: self.function.constant(None, POINTER)
+        }
+        self.slots: dict[Value, int] = {}
+        self.targets: dict[Region, tuple[str, Carried]] = {}
+        self.watch, self.has_notes = Watch(), False
+        self.checkpoint: Node | None = None
+        self._failures: dict[Node, dict[Cause, str]] = {}
+        self._abandonments: dict[int, str] = {}
+
+    def write(self) -> str:
+        function = self.function
+        self.calls.rewind()
+        for value in self.graph.inputs:
+            self.receive(value)
+        self.region(self.graph.body)
+        for checkpoint, labels in self._failures.items():
+            shared, cause = function.label(), Variable(function, INT64)
+            for which, label in labels.items():
+                function.start(label)
+                cause.set(function.constant(int(which)))
+                function.jump(shared)
+            function.start(shared)
+            self.leave(checkpoint, cause.get())
+        for outcome, label in self._abandonments.items():
+            function.start(label)
+            function.do(f"ret i64 {outcome}")
+        self.module.define(function, ENTRY)
+        return self.module.text().replace(NOTE_SIZE, str(self.replay.note_size))
+
+    def region(self, region: Region) -> None:
+        outer = self.checkpoint, self.has_notes, self.fuel.owed
+        for node in region.nodes:
+            if node.op.kind is Kind.ELEMENTWISE:
+                self.compute(node)
+            else:
+                if node.name not in _LEAVES_ERRORS_PENDING:
+                    fail_on_error(self.function, self.watch, self.careful, self.failure)
+                    self.watch = Watch()
+                _WRITERS[node.name](self, node)
+            self.fuel.count(node)
+        self.checkpoint, self.has_notes, self.fuel.owed = outer
+
+    # Values
+
+    def scalar(self, value: Value) -> Lane:
+        if value.known is not None:
+            return self.function.constant(value.known, value.dtype)
+        lane = self.values[value]
+        assert isinstance(lane, Lane)
+        return lane
+
+    def array(self, value: Value) -> Descriptor:
+        descriptor = self.values[value]
+        assert isinstance(descriptor, Descriptor)
+        return descriptor
+
+    def shape(self, value: Value) -> list[Lane]:
+        return [self.scalar(size) for size in value.shape]
+
+    def words(self, values: Sequence[Value]) -> list[Lane]:
+        return [
+            w for v in values for w in (self.array(v).words() if v.is_array else [self.scalar(v)])
+        ]
+
+    def receive(self, value: Value) -> list[Lane]:
+        """Read a value from the words. Gives the conditions for an array to be of its type."""
+        function, read = self.function, self.calls.read
+        if not value.is_array:
+            self.values[value] = read(
+                value.dtype if isinstance(value.type, ScalarType) else POINTER
+            )
+            return []
+        owner, _, data = read(POINTER), read(INT64), read(POINTER)
+        sizes, strides = ([read(INT64) for _ in value.shape] for _ in range(2))
+        self.values.update(
+            (s, n) for s, n in zip(value.shape, sizes, strict=True) if s.binder is value
+        )
+        shape = self.shape(value)
+        implied = implied_strides(function, value.array, shape)
+        conditions = [found.eq(size) for found, size in zip(sizes, shape, strict=True)]
+        conditions += [strides[axis].eq(s) | (shape[axis] < 2) for axis, s in implied.items()]
+        strides = [implied.get(axis, stride) for axis, stride in enumerate(strides)]
+        self.values[value] = Descriptor(owner, function.constant(1), data, shape, strides)
+        return conditions
+
+    def compute(self, node: Node) -> None:
+        op, dtype = node.op, node.result.dtype
+        operands = [self.scalar(arg) for arg in node.args]
+        if node.rejects_operands:
+            assert op.fails
+            rejected = op.fails(*operands, dtype) if op.converts else op.fails(*operands)
+            self.function.jump_if(rejected, self.failure(Cause.FAILED), rarely=True)
+        if (
+            op.name in ("floor_divide", "remainder")
+            and dtype == INT64
+            and all(a.low >= 0 for a in node.args)
+        ):
+            operands = [
+                self.function.lane(np.dtype(np.uint64), 1, x.text, x.known) for x in operands
+            ]
+        result = self.values[node.result] = op.lower(operands, dtype).astype(dtype)
+        self.watch.record(node, operands, result)
+
+    # Leaving
+
+    def failure(self, cause: Cause) -> str:
+        """The label that leaves by the current checkpoint."""
+        assert self.checkpoint
+        labels = self._failures.setdefault(self.checkpoint, {})
+        return labels.get(cause) or labels.setdefault(cause, self.function.label())
+
+    def abandon(self, outcome: int) -> str:
+        return self._abandonments.setdefault(outcome, f"abandon{-outcome}")
+
+    def leave(self, node: Node, cause: Lane) -> None:
+        number = node.attrs["number"]
+        self.calls.exits[number] = formats(node.args)
+        self.calls.write([self.fuel.used(), *self.words(node.args)])
+        self.function.do(f"ret i64 {(cause + number * CAUSES).text}")
+
+    def settle(self) -> None:
+        """Give the warnings and count the work so far: no failure will undo them now."""
+        self.warn()
+        self.fuel.pay()
+
+    def warn(self) -> None:
+        if self.has_notes:
+            self.function.call("pijit_warn", self.run)
+            self.has_notes = False
+
+    def call_host(
+        self,
+        function: Callable[..., object],
+        args: Sequence[Value],
+        results: Sequence[Value],
+        replayable: bool,
+    ) -> str:
+        """Call a Python function. Gives the label to go to if its results are not as typed."""
+        code, calls = self.function, self.calls
+        arrays = [value for value in results if value.is_array]
+        first = calls.new_slots(len(arrays))
+        self.slots.update((value, first + i) for i, value in enumerate(arrays))
+        calls.write(self.words(args))
+        numbers = map(
+            code.constant,
+            (
+                len(calls.hosts),
+                first,
+                int(replayable),
+                int(replayable and all(map(is_fresh, arrays))),
+            ),
+        )
+        calls.hosts.append((function, formats(args), formats(results)))
+        status = code.call("pijit_host", self.run, *numbers, result=INT64)
+        mistyped = self.failure(Cause.FAILED) if replayable else self.abandon(MISTYPED_EFFECT)
+        code.jump_if(status.eq(int(Cause.RAISED)), self.failure(Cause.RAISED), rarely=True)
+        code.jump_if(status.ne(0), mistyped, rarely=True)
+        calls.rewind()
+        return mistyped
+
+
+@writes("view")
+def _view(driver: Driver, node: Node) -> None:
+    base, *starts = node.args
+    driver.values[node.result] = driver.array(base).view(
+        driver.function,
+        [driver.scalar(s) for s in starts],
+        node.attrs["axes"],
+        driver.shape(node.result),
+    )
+
+
+@writes("reshape")
+def _reshape(driver: Driver, node: Node) -> None:
+    base, shape = driver.array(node.args[0]), driver.shape(node.result)
+    strides = dense_strides(driver.function, node.result.array, shape)
+    driver.values[node.result] = Descriptor(
+        base.owner, base.whole.like(0), base.data, shape, strides
+    )
+
+
+@writes("empty")
+def _empty(driver: Driver, node: Node) -> None:
+    function, value, shape = driver.function, node.result, driver.shape(node.result)
+    strides = dense_strides(function, value.array, shape)
+    zeroed = int(node.attrs.get("zeroed", False))
+    if node.attrs.get("stack"):
+        size = most_bytes(value)
+        owner, data = function.constant(None, POINTER), function.reserve_bytes(size + (not size))
+        if zeroed:
+            fill = (
+                function.constant(0, np.dtype(np.uint8)),
+                function.constant(size),
+                function.constant(0, BOOL),
+            )
+            function.call("llvm.memset.p0.i64", data, *fill)
+    else:
+        slot = driver.slots[value] = driver.calls.new_slots()
+        driver.calls.write([*shape, *strides])
+        numbers = map(function.constant, (slot, value.dtype.num, len(shape)))
+        operands = driver.run, *numbers, driver.calls.words, function.constant(zeroed)
+        data = function.call("pijit_allocate", *operands, result=POINTER)
+        function.jump_if(data.eq(None), driver.abandon(OUT_OF_MEMORY), rarely=True)
+        owner = function.load(function.offset(driver.slot_memory, slot, 8), POINTER)
+    driver.values[value] = Descriptor(owner, function.constant(1), data, shape, strides)
+
+
+@writes("release")
+def _release(driver: Driver, node: Node) -> None:
+    driver.function.call(
+        "pijit_release", driver.run, driver.function.constant(driver.slots[node.args[0]])
+    )
+
+
+@writes("load")
+def _load(driver: Driver, node: Node) -> None:
+    array, *indices = node.args
+    address = driver.array(array).address(driver.function, [driver.scalar(i) for i in indices])
+    driver.values[node.result] = driver.function.load(address, array.dtype)
+
+
+@writes("store")
+def _store(driver: Driver, node: Node) -> None:
+    array, value, *indices = node.args
+    address = driver.array(array).address(driver.function, [driver.scalar(i) for i in indices])
+    driver.function.store(address, driver.scalar(value))
+
+
+@writes("disjoint")
+def _disjoint(driver: Driver, node: Node) -> None:
+    (low, high), (other_low, other_high) = (
+        driver.array(array).extent(driver.function, array.dtype.itemsize) for array in node.args
+    )
+    driver.values[node.result] = (high <= other_low) | (other_high <= low)
+
+
+@writes("kernel")
+def _kernel(driver: Driver, node: Node) -> None:
+    probes = len(driver.replay.probes)
+    driver.fuel.count_kernel(node, write_kernel(driver, node))
+    driver.has_notes |= len(driver.replay.probes) > probes
+
+
+@writes("host")
+def _host(driver: Driver, node: Node) -> None:
+    driver.warn()
+    mistyped = driver.call_host(
+        host_function(node), node.args, node.results, "effect" not in node.attrs
+    )
+    for result in node.results:
+        conditions = driver.receive(result)
+        # The strides of an array with no elements mean nothing.
+        is_empty = [size.eq(0) for size in driver.shape(result)]
+        for number, condition in enumerate(conditions):
+            excused = is_empty if number >= len(is_empty) else []
+            driver.function.jump_unless(any_of([condition, *excused]), mistyped, rarely=True)
+
+
+@writes("checkpoint")
+def _checkpoint(driver: Driver, node: Node) -> None:
+    driver.settle()
+    driver.checkpoint = node
+
+
+@writes("check")
+def _check(driver: Driver, node: Node) -> None:
+    target = driver.failure(Cause[node.attrs.get("speculation", "FAILED")])
+    driver.function.jump_unless(driver.scalar(node.args[0]), target, rarely=True)
+
+
+@writes("poll")
+def _poll(driver: Driver, node: Node) -> None:
+    with driver.fuel.when_spent():
+        driver.call_host(
+            driver.settings.poll, node.args, [Value(ScalarType(BOOL, python=True))], False
+        )
+        driver.function.jump_unless(driver.calls.read(BOOL), driver.failure(Cause.FAILED))
+
+
+@writes("exit")
+def _exit(driver: Driver, node: Node) -> None:
+    driver.settle()
+    driver.leave(node, driver.function.constant(int(Cause.REACHED)))
+
+
+@writes("jump")
+def _jump(driver: Driver, node: Node) -> None:
+    assert node.target
+    label, carried = driver.targets[node.target]
+    driver.settle()
+    carried.give(node.args)
+    driver.function.jump(label)
+
+
+@writes("if")
+def _if(driver: Driver, node: Node) -> None:
+    assert node.body
+    after = driver.function.label()
+    leaves_loop = node.body.nodes[-1].name == "exit" and bool(driver.targets)
+    then = driver.function.label()
+    driver.function.jump_if(driver.scalar(node.args[0]), then, rarely=leaves_loop)
+    driver.function.jump(after)
+    driver.function.start(then)
+    driver.region(node.body)
+    driver.function.start(after)
+
+
+@writes("block")
+def _block(driver: Driver, node: Node) -> None:
+    assert node.body
+    driver.settle()
+    after, results = driver.targets[node.body] = (
+        driver.function.label(),
+        Carried(driver, node.results),
+    )
+    driver.region(node.body)
+    del driver.targets[node.body]
+    driver.function.start(after)
+    results.take(node.results)
+
+
+@writes("for")
+def _for(driver: Driver, node: Node) -> None:
+    assert node.body
+    function, (index, *params) = driver.function, node.body.params
+    header, latch, done = function.label(), function.label(), function.label()
+    counter, carried = function.variable(function.constant(0)), Carried(driver, params)
+    driver.targets[node.body] = latch, carried
+    driver.settle()
+    carried.give(node.args[1:])
+    function.go_on_at(header)
+    current = driver.values[index] = counter.get()
+    function.jump_unless(current < driver.scalar(node.args[0]), done)
+    carried.take(params)
+    driver.region(node.body)
+    del driver.targets[node.body]
+    function.start(latch)
+    counter.set(function.emit(INT64, 1, f"add nuw nsw i64 {current.text}, 1"))
+    function.jump(header)
+    function.start(done)
+    carried.take(node.results)
+
+
+@writes("while")
+def _while(driver: Driver, node: Node) -> None:
+    assert node.body
+    header, carried = driver.targets[node.body] = (
+        driver.function.label(),
+        Carried(driver, node.body.params),
+    )
+    driver.settle()
+    carried.give(node.args)
+    driver.function.go_on_at(header)
+    carried.take(node.body.params)
+    driver.region(node.body)
+    del driver.targets[node.body]

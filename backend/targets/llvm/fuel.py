@@ -1,0 +1,54 @@
+"""Counts work in nanoseconds of the interpreter's time.
+
+The count paces polling, since compiled code is no slower than the interpreter. It also tells the
+front end whether entering compiled code paid for leaving it again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from ...exits import ARRAY_WORK, SCALAR_WORK
+from ...ir.graph import Node
+from ...ops.lanes import Lane
+from .code import Code
+
+_TANK = 2**23  # between polls
+_HOST_TOLL = _TANK // 64  # a host operation may take any time, and saves none
+
+
+class Fuel:
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self.left, self.given = (code.variable(code.constant(_TANK)) for _ in range(2))
+        self.owed = code.constant(0)  # since the last payment; a failure undoes it
+
+    def count(self, node: Node) -> None:
+        if node.name == "host":
+            for variable in (self.left, self.given):
+                variable.set(variable.get() - _HOST_TOLL)
+        elif node.name not in ("checkpoint", "check", "poll", "release", "exit", "jump"):
+            self.owed += SCALAR_WORK
+
+    def count_kernel(self, kernel: Node, elements: Lane) -> None:
+        assert kernel.body
+        members = [member for member in kernel.body.nodes if "output" not in member.attrs]
+        per_element = -(-sum(member.op.cost + 2 for member in members) // 8)
+        self.owed += elements * per_element + ARRAY_WORK * len(members)
+
+    def pay(self) -> None:
+        if self.owed.known != 0:
+            self.left.set(self.left.get() - self.owed)
+            self.owed = self.code.constant(0)
+
+    def used(self) -> Lane:
+        return self.given.get() - self.left.get()
+
+    @contextlib.contextmanager
+    def when_spent(self) -> Iterator[None]:
+        self.owed += SCALAR_WORK
+        with self.code.when(self.left.get() < 0, rarely=True):
+            self.given.set(self.used() + _TANK)
+            self.left.set(self.code.constant(_TANK))
+            yield

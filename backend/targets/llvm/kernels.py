@@ -1,0 +1,194 @@
+"""Places a kernel: inline if it is tiny, else in a function of its own that threads may share."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import TYPE_CHECKING
+
+from ...exits import Cause
+from ...ir.graph import Node, Value
+from ...ir.types import INT64
+from ...loops.lower import lower
+from ...loops.nest import Nest
+from ...ops.lanes import Lane
+from ...passes.partition import TINY
+from ...runtime import thread_count
+from .abi import OUT_OF_MEMORY, word_count
+from .code import POINTER, Variable
+from .machine import Function
+from .nests import NestWriter
+from .probes import Prober
+
+if TYPE_CHECKING:
+    from .driver import Driver
+
+_COST_PER_NANOSECOND = 32  # a cost is in additions of one float64 element, in vectors
+_WORTH_SHARING = 6_000  # nanoseconds
+_WORTH_BALANCING = 200_000  # longer kernels are cut finer, in case one core is slow
+_LEAST_TASK = 256  # elements; no subtree of a sum is smaller than a leaf
+_STACK_SCRATCH = 32 * 1024
+
+
+class _Inline:
+    """The surroundings of a nest that is written into the driver itself."""
+
+    def __init__(self, driver: Driver, kernel: Node) -> None:
+        self.driver, self.function = driver, driver.function
+        self.prober = Prober(
+            self.function,
+            driver.replay,
+            driver.careful,
+            kernel.can_fail,
+            self.failure,
+            lambda: self.take(driver.run),
+            self.probe_number,
+        )
+
+    def take(self, lane: Lane) -> Lane:
+        return lane
+
+    def failure(self, cause: Cause) -> str:
+        return self.driver.failure(cause)
+
+    def probe_number(self, number: int) -> Lane:
+        return self.function.constant(number)
+
+    def scalar(self, value: Value) -> Lane:
+        return self.take(self.driver.scalar(value))
+
+    def data(self, array: Value) -> Lane:
+        return self.take(self.driver.array(array).data)
+
+    def stride(self, array: Value, axis: int) -> Lane:
+        return self.take(self.driver.array(array).strides[axis])
+
+    def scratch(self, size: Lane) -> Lane:
+        return self.function.reserve_bytes(16 * TINY if size.known is None else size.known)
+
+
+class _Outlined(_Inline):
+    """The surroundings of a nest in its own function. What it takes arrives as words."""
+
+    def __init__(self, driver: Driver, kernel: Node) -> None:
+        super().__init__(driver, kernel)
+        parameters = {"arguments": POINTER, "task": INT64, "tasks": INT64}
+        self.function = self.prober.function = Function(
+            driver.module, driver.settings.exact, **parameters
+        )
+        self.arguments: list[Lane] = []
+        self._taken: dict[str, Lane] = {}
+        self._first_probe = len(driver.replay.probes)
+        self._failures: dict[int, str] = {}
+        self._allocated: list[Variable] = []
+
+    def take(self, lane: Lane) -> Lane:
+        if lane.known is not None:
+            return self.function.constant(lane.known, lane.dtype)
+        return self._argument(lane, f"{lane.dtype} {lane.text}")
+
+    def _argument(self, lane: Lane, key: str) -> Lane:
+        function = self.function
+        if key not in self._taken:
+            position = sum(word_count(argument.dtype) for argument in self.arguments)
+            self.arguments.append(lane)
+            with function.at_entry():
+                address = function.offset(function.parameters[0], position, 8)
+                self._taken[key] = function.load(address, lane.dtype)
+        return self._taken[key]
+
+    def failure(self, cause: int) -> str:
+        return self._failures.setdefault(cause, f"failure{len(self._failures)}")
+
+    def probe_number(self, number: int) -> Lane:
+        first = self._argument(self.driver.function.constant(self._first_probe), "first probe")
+        return first + (number - self._first_probe)
+
+    def scratch(self, size: Lane) -> Lane:
+        function = self.function
+        if size.known is not None and size.known <= _STACK_SCRATCH:
+            return function.reserve_bytes(size.known)
+        with function.at_entry():
+            kept = function.variable(function.constant(None, POINTER))
+        kept.set(memory := function.call("malloc", size + 1, result=POINTER))
+        self._allocated.append(kept)
+        function.jump_if(memory.eq(None), self.failure(OUT_OF_MEMORY), rarely=True)
+        return memory
+
+    def finish(self) -> list[int]:
+        """End the function, and give the non-zero results that it may return."""
+        function = self.function
+        for result, label in [(0, ""), *self._failures.items()]:
+            if label:
+                function.start(label)
+            for memory in self._allocated:
+                function.call("free", memory.get())
+            function.do(f"ret i64 {int(result)}")
+        return list(self._failures)
+
+
+def write_kernel(driver: Driver, kernel: Node) -> Lane:
+    """Write a kernel and its launch. Gives the number of elements that it visits."""
+    nest, function = lower(kernel), driver.function
+    sizes = [size for loop in nest.loops for size in loop]
+    elements = functools.reduce(operator.mul, map(driver.scalar, sizes), function.constant(1))
+    most = math.prod(size.high for size in sizes)
+    inline = _Inline(driver, kernel)
+    if most <= TINY:
+        NestWriter(nest, function, inline, inline.prober).write()
+        return elements
+
+    outlined = _Outlined(driver, kernel)
+    writer = NestWriter(nest, outlined.function, outlined, outlined.prober)
+    _, task, tasks_inside = outlined.function.parameters
+    weight = _weight(nest)
+    is_shared = nest.split is not None and most * weight >= _WORTH_SHARING * 256
+    time = (
+        elements * weight >> 8 if elements.known is None else function.constant(most * weight >> 8)
+    )
+    tasks = _task_count(elements, time) if is_shared else function.constant(1)
+    partials = None
+    if is_shared and nest.reduced == [True]:
+        partials = function.reserve_bytes(16 * len(nest.phases[0].reductions) * _most_tasks())
+        writer.write_subtree(task, tasks_inside, outlined.take(partials))
+    else:
+        writer.write(*((task, tasks_inside) if is_shared else ()))
+    results = outlined.finish()
+
+    name = function.lane(POINTER, 1, f"@{driver.module.define(outlined.function)}")
+    driver.calls.write(outlined.arguments)
+    if is_shared:
+        result = function.call("pijit_launch", name, driver.calls.words, tasks, time, result=INT64)
+    else:
+        result = function.emit(
+            INT64, 1, f"call i64 {name.text}(ptr {driver.calls.words.text}, i64 0, i64 1)"
+        )
+    for cause in results:
+        target = driver.abandon(cause) if cause < 0 else driver.failure(Cause(cause))
+        function.jump_if(result.eq(cause), target, rarely=True)
+    if partials is not None:
+        NestWriter(nest, function, inline, inline.prober).write_root(tasks, partials)
+    return elements
+
+
+def _weight(nest: Nest) -> int:
+    """An element's time, in 256ths of a nanosecond."""
+    itemsize = max(term.dtype.itemsize for term in nest.terms)
+    return max(256 * nest.cost * itemsize // (8 * _COST_PER_NANOSECOND), 1)
+
+
+def _fewest_tasks() -> int:
+    return min(1 << (max(thread_count(), 2) - 1).bit_length(), 32)
+
+
+def _most_tasks() -> int:
+    return 8 * _fewest_tasks()
+
+
+def _task_count(elements: Lane, time: Lane) -> Lane:
+    """A power of two. Even one thread takes several tasks, so that it releases the GIL."""
+    tasks = time.like(1)
+    for least_time, count in ((_WORTH_SHARING, _fewest_tasks()), (_WORTH_BALANCING, _most_tasks())):
+        tasks = ((time >= least_time) & (elements >= _LEAST_TASK * count)).select(count, tasks)
+    return tasks

@@ -1,0 +1,335 @@
+"""Writes a nest as explicit vector loops."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from ...exits import Cause
+from ...ir.graph import Value
+from ...ir.types import real_dtype
+from ...loops.errors import Watch
+from ...loops.nest import Access, Nest, Phase, Term
+from ...loops.schedule import is_row_store
+from ...ops.lanes import Lane
+from . import engine, sums
+from .code import Variable
+from .machine import Function
+from .probes import Prober
+
+_UNROLLED = 4  # a shorter row is written out element by element
+_LIGHT_COST = 48  # a phase this cheap takes two registers' worth of elements at a time
+_TASK_ALIGNMENT = 64  # elements; tasks then share no cache line
+
+
+class Surroundings(Protocol):
+    """The values around a nest, as lanes of the function that it is written into."""
+
+    def scalar(self, value: Value) -> Lane: ...
+    def data(self, array: Value) -> Lane: ...
+    def stride(self, array: Value, axis: int) -> Lane: ...
+    def scratch(self, size: Lane) -> Lane: ...
+
+
+def _is_float_sum(term: Term) -> bool:
+    return bool(term.node and term.node.name == "sum" and term.dtype.kind == "f")
+
+
+def _is_watched(term: Term) -> bool:
+    return bool(term.node and "errors" in term.node.attrs)
+
+
+class NestWriter:
+    def __init__(
+        self, nest: Nest, function: Function, around: Surroundings, prober: Prober
+    ) -> None:
+        self.nest, self.function, self.around, self.prober = nest, function, around, prober
+        self.counts = [
+            functools.reduce(operator.mul, map(around.scalar, sizes), function.constant(1))
+            for sizes in nest.loops
+        ]
+        self.indices: list[Lane] = []
+        self.row: dict[Term, Lane] = {}
+        self.row_starts: dict[Access, Lane] = {}
+        self.buffers: dict[Term, Lane | Access] = {}
+        self.watched: set[Term] = set()
+
+    # The nest
+
+    def write(self, task: Lane | None = None, tasks: Lane | None = None) -> None:
+        """Write one task's share of the rows, or all of them."""
+        function, nest = self.function, self.nest
+        ranges = [(function.constant(0), count) for count in self.counts]
+        if task is not None and tasks is not None and nest.split is not None:
+            ranges[nest.split] = self.share(nest.split, task, tasks)
+        self.choose_buffers()
+        with contextlib.ExitStack() as loops:
+            self.indices = [loops.enter_context(function.loop(*bounds)) for bounds in ranges[:-1]]
+            start, stop = ranges[-1]
+            for number, phase in enumerate(nest.phases):
+                self.compute_row_terms(number)
+                self.accept_totals(phase, self.write_phase(phase, start, stop - start))
+            self.finish_row()
+
+    def write_subtree(self, task: Lane, tasks: Lane, partials: Lane) -> None:
+        """Write one task's part of a reduction of everything."""
+        (phase,) = self.nest.phases
+        self.compute_row_terms(0)
+        start, count = sums.subtree(self.function, self.counts[0], task, tasks)
+        self.write_partials(partials, task, self.write_phase(phase, start, count))
+
+    def write_root(self, tasks: Lane, partials: Lane) -> None:
+        """Write what follows the last subtree."""
+        function, (phase,) = self.function, self.nest.phases
+        dtypes = [term.dtype for term in phase.reductions + self.sums_with_specials(phase)]
+
+        def read(task: Lane) -> list[Lane]:
+            first = task * len(dtypes)
+            return [
+                function.load(function.offset(partials, first + i, 8), d)
+                for i, d in enumerate(dtypes)
+            ]
+
+        write = functools.partial(self.write_partials, partials)
+        combine = functools.partial(self.combine, phase)
+        self.accept_totals(phase, sums.join_subtrees(function, tasks, read, write, combine))
+        self.finish_row()
+
+    def write_partials(self, partials: Lane, task: Lane, totals: Sequence[Lane]) -> None:
+        for i, total in enumerate(totals):
+            self.function.store(self.function.offset(partials, task * len(totals) + i, 8), total)
+
+    def share(self, loop: int, task: Lane, tasks: Lane) -> tuple[Lane, Lane]:
+        count = self.counts[loop]
+        mask = -_TASK_ALIGNMENT if loop == len(self.counts) - 1 else -1
+        last = (task + 1).eq(tasks)
+        return count * task / tasks & mask, last.select(count, count * (task + 1) / tasks & mask)
+
+    def choose_buffers(self) -> None:
+        """A saved term waits in the row of an output that nothing reads, if there is one."""
+        loaded = {term.source for term in self.nest.terms}
+        stored = [store.access for store in self.nest.phases[-1].stores]
+        free = [access for access in stored if access.is_contiguous and access not in loaded]
+        for term in [term for phase in self.nest.phases for term in phase.saves]:
+            output = next((access for access in free if access.array.dtype == term.dtype), None)
+            free = [access for access in free if access is not output]
+            self.buffers[term] = output or self.around.scratch(
+                self.counts[-1] * term.dtype.itemsize
+            )
+
+    # Rows
+
+    def row_start(self, access: Access) -> Lane:
+        pointer = self.around.data(access.array)
+        for index, axis in zip(self.indices, access.axes, strict=False):
+            if axis is not None:
+                pointer = self.function.offset(
+                    pointer, index * self.around.stride(access.array, axis)
+                )
+        return pointer
+
+    def compute_row_terms(self, phase: int) -> None:
+        """Compute what is the same along the row and is known by this phase."""
+        watch, given, computed = Watch(), list(self.row), []
+        if not self.row_starts:
+            accesses = [term.source for term in self.nest.terms if isinstance(term.source, Access)]
+            for access in dict.fromkeys(accesses + [store.access for store in self.nest.stores]):
+                self.row_starts[access] = self.row_start(access)
+        for term in self.nest.terms:
+            if term.per_row and term.phase <= phase and term not in self.row:
+                if isinstance(term.source, Access):
+                    self.row[term] = self.function.load(self.row_starts[term.source], term.dtype)
+                elif isinstance(term.source, Value):
+                    self.row[term] = self.around.scalar(term.source)
+                else:
+                    self.row[term] = self.apply(term, self.row, watch)
+                    computed.append(term)
+        self.prober.test(watch, computed, self.row, given)
+
+    def sums_with_specials(self, phase: Phase) -> list[Term]:
+        return [term for term in phase.reductions if _is_watched(term)]
+
+    def accept_totals(self, phase: Phase, totals: Sequence[Lane]) -> None:
+        self.row.update(zip(phase.reductions, totals, strict=False))
+        specials = totals[len(phase.reductions) :]
+        for term, special in zip(self.sums_with_specials(phase), specials, strict=True):
+            self.prober.test_sum(term, self.row[term], special)
+
+    def finish_row(self) -> None:
+        self.compute_row_terms(len(self.nest.phases))
+        for store in self.nest.stores:
+            if is_row_store(self.nest, store):
+                self.function.store(self.row_starts[store.access], self.row[store.term])
+
+    # Phases
+
+    def width(self, phase: Phase) -> int:
+        if any(map(_is_float_sum, phase.reductions)):
+            return sums.LANES
+        terms = (
+            phase.terms + phase.restores + phase.reductions + [store.term for store in phase.stores]
+        )
+        accesses = [t.source for t in phase.terms if isinstance(t.source, Access)]
+        accesses += [store.access for store in phase.stores]
+        cost = sum(term.node.op.cost if term.node else 3 for term in phase.terms)
+        if cost <= _LIGHT_COST and not any(access.is_contiguous for access in accesses):
+            return 1
+        itemsize = max(real_dtype(term.dtype).itemsize for term in terms)
+        registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
+        if self.function.is_exact and any(t.node and t.node.op.c_name for t in phase.terms):
+            registers = 4  # spreads the cost of calling NumPy's loop
+        width = min(registers * engine.vector_bytes() // itemsize, 32)
+        known = self.counts[-1].known
+        return min(width, 1 << known.bit_length() - 1) if known and phase.reductions else width
+
+    def combine(self, phase: Phase, left: Sequence[Lane], right: Sequence[Lane]) -> list[Lane]:
+        formulas = [_combiner(term) for term in phase.reductions]
+        formulas += [operator.add] * len(self.sums_with_specials(phase))
+        return [formula(a, b) for formula, a, b in zip(formulas, left, right, strict=True)]
+
+    def write_phase(self, phase: Phase, start: Lane, count: Lane) -> list[Lane]:
+        """Gives the totals of the phase's reductions, then the specials of its watched sums."""
+        function, width = self.function, self.width(phase)
+        watched = self.sums_with_specials(phase)
+        specials = [function.variable(function.constant(0, t.dtype, width)) for t in watched]
+        elements = _Elements(self, phase, dict(zip(watched, specials, strict=True)))
+        leaf = functools.partial(self.write_range, elements, width)
+        if any(map(_is_float_sum, phase.reductions)) and (
+            count.known is None or count.known > sums.LEAF
+        ):
+            formulas = [_combiner(term) for term in phase.reductions]
+            totals = sums.pairwise(
+                function,
+                start,
+                count,
+                leaf,
+                lambda a, b: [f(x, y) for f, x, y in zip(formulas, a, b, strict=True)],
+            )
+        else:
+            totals = leaf(start, count)
+        self.watched.update(phase.terms)
+        return totals + [
+            sums.across_lanes(function, s.get(), operator.add, False) for s in specials
+        ]
+
+    def write_range(self, elements: _Elements, width: int, start: Lane, count: Lane) -> list[Lane]:
+        """Whole vectors, then the rest. A range starts at a multiple of the width."""
+        function, reductions = self.function, elements.phase.reductions
+        row_length = self.counts[-1].known
+        identities = [
+            function.constant(t.node.op.identity(t.dtype), t.dtype) for t in reductions if t.node
+        ]
+        if row_length is not None and row_length <= _UNROLLED and count.known is not None:
+            width = _UNROLLED + 1
+            middle = start
+        else:
+            middle = start + (count & -width)
+        totals = identities
+        if middle is not start and (count.known is None or count.known >= width):
+            vectors = [function.variable(function.splat(lane, width)) for lane in identities]
+            with function.loop(start, middle, width) as index:
+                elements.write(index, width, vectors)
+            totals = [
+                sums.across_lanes(function, vector.get(), _combiner(term), _is_float_sum(term))
+                for term, vector in zip(reductions, vectors, strict=True)
+            ]
+        scalars = [function.variable(total) for total in totals]
+        rest = None if row_length is None else row_length % width
+        if rest is not None and count.known is not None and row_length == rest <= _UNROLLED:
+            for offset in range(rest):
+                elements.write(start + offset, 1, scalars)
+        elif rest and not reductions:
+            with function.when(middle < start + count):
+                elements.write(middle, rest, scalars)
+        elif rest != 0 and width > 1:
+            with function.loop(middle, start + count) as index:
+                elements.write(index, 1, scalars)
+        return [scalar.get() for scalar in scalars]
+
+    def apply(self, term: Term, lanes: dict[Term, Lane], watch: Watch) -> Lane:
+        node, function = term.node, self.function
+        assert node
+        op, operands = node.op.combine or node.op, [lanes[operand] for operand in term.operands]
+        if node.rejects_operands:
+            assert op.fails
+            rejected = op.fails(*operands, term.dtype) if op.converts else op.fails(*operands)
+            function.jump_if(function.any(rejected), self.prober.failure(Cause.FAILED), rarely=True)
+        function.in_array = True
+        result = op.lower(operands, term.dtype)
+        function.in_array = False
+        if term not in self.watched:
+            watch.record(node, operands, result)
+        return result
+
+
+def _combiner(reduction: Term) -> Callable[[Lane, Lane], Lane]:
+    assert reduction.node and reduction.node.op.combine
+    return reduction.node.op.combine.formula
+
+
+class _Elements:
+    """Writes the body of a phase for some consecutive elements."""
+
+    def __init__(self, writer: NestWriter, phase: Phase, specials: dict[Term, Variable]) -> None:
+        self.writer, self.function, self.phase, self.specials = (
+            writer,
+            writer.function,
+            phase,
+            specials,
+        )
+
+    def write(self, index: Lane, width: int, totals: Sequence[Variable]) -> None:
+        writer, function, phase = self.writer, self.function, self.phase
+        users = phase.terms + phase.reductions
+        needed = [x for term in users for x in term.operands] + [
+            store.term for store in phase.stores
+        ]
+        lanes = {
+            t: function.splat(writer.row[t], width) for t in dict.fromkeys(needed) if t.per_row
+        }
+        for term in phase.restores:
+            lanes[term] = function.load(self.buffer(term, index), term.dtype, width)
+        given, watch = list(lanes), Watch()
+        for term in phase.terms:
+            if isinstance(term.source, Access):
+                lanes[term] = self.load(term.source, index, width)
+            else:
+                lanes[term] = writer.apply(term, lanes, watch)
+        fresh = [term for term in phase.terms if term not in writer.watched]
+        summands = [(special, lanes[term.operands[0]]) for term, special in self.specials.items()]
+        writer.prober.test(watch, fresh, lanes, given, summands)
+        for term, total in zip(phase.reductions, totals, strict=True):
+            total.set(_combiner(term)(total.get(), lanes[term.operands[0]]))
+        for term in phase.saves:
+            function.store(self.buffer(term, index), lanes[term])
+        for store in phase.stores:
+            self.store(store.access, index, lanes[store.term])
+
+    def buffer(self, term: Term, index: Lane) -> Lane:
+        buffer = self.writer.buffers[term]
+        start = self.writer.row_starts[buffer] if isinstance(buffer, Access) else buffer
+        return self.function.offset(start, index, term.dtype.itemsize)
+
+    def addresses(self, access: Access, index: Lane, width: int) -> list[Lane]:
+        """One address if the elements are consecutive, and otherwise one for each."""
+        function, start, axis = self.function, self.writer.row_starts[access], access.axes[-1]
+        if access.is_contiguous or axis is None:
+            return [function.offset(start, index, access.array.dtype.itemsize)]
+        stride = self.writer.around.stride(access.array, axis)
+        first = function.offset(start, index * stride)
+        return [function.offset(first, stride * lane) for lane in range(width)]
+
+    def load(self, access: Access, index: Lane, width: int) -> Lane:
+        addresses = self.addresses(access, index, width)
+        each = width // len(addresses)
+        return self.function.gather(
+            [self.function.load(a, access.array.dtype, each) for a in addresses]
+        )
+
+    def store(self, access: Access, index: Lane, lane: Lane) -> None:
+        addresses = self.addresses(access, index, lane.width)
+        for i, address in enumerate(addresses):
+            self.function.store(address, self.function.extract(lane, i) if addresses[1:] else lane)

@@ -1,0 +1,137 @@
+"""What a kernel does when it meets infinity or NaN: fail, or note the operands and carry on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...exits import Cause
+from ...ir.graph import Value
+from ...loops.errors import Watch
+from ...loops.nest import Term, needed_by
+from ...loops.replay import Probe, Replay
+from ...ops.lanes import Lane
+from .code import Variable
+from .machine import Function
+
+NOTE_SIZE = "$note_size"  # replaced once every probe is known
+_SYMPTOMS_PER_WORD = 63
+
+
+def fail_on_error(
+    function: Function, watch: Watch, careful: bool, target: Callable[[Cause], str]
+) -> None:
+    suspicion = watch.suspicion()
+    if suspicion is None:
+        return
+    if not careful:
+        function.jump_if(function.any(suspicion), target(Cause.FINITE), rarely=True)
+    elif watch:
+        with function.when(function.any(suspicion), rarely=True):
+            function.jump_if(function.any(watch.error()), target(Cause.FAILED), rarely=True)
+
+
+@dataclass
+class Prober:
+    function: Function
+    replay: Replay
+    careful: bool  # infinity and NaN are common, so tell errors from them before acting
+    fails: bool
+    failure: Callable[[Cause], str]
+    run: Callable[[], Lane]
+    number: Callable[
+        [int], Lane
+    ]  # a probe's number as a lane, so that equal kernels have equal text
+
+    def __post_init__(self) -> None:
+        self._note: Lane | None = None
+
+    def test(
+        self,
+        watch: Watch,
+        terms: Sequence[Term],
+        lanes: Mapping[Term, Lane],
+        given: Sequence[Term],
+        specials: Sequence[tuple[Variable, Lane]] = (),
+    ) -> None:
+        """Test the watched terms, which were computed from `given` and from memory. `specials`
+        pairs each sum's terms with the variable that adds up those that are not finite."""
+        function = self.function
+        if self.fails and not self.careful:
+            fail_on_error(function, watch, False, self.failure)
+            return
+        for _, summand in specials:
+            watch.include(summand)
+        suspicion = watch.suspicion()
+        if suspicion is None:
+            return
+        with function.when(function.any(suspicion), rarely=not self.careful):
+            for special, summand in specials:
+                magnitude = summand.is_finite().select(0, abs(summand))
+                special.set(special.get() + function.splat(magnitude, special.width))
+            if watch and self.fails:
+                function.jump_if(
+                    function.any(watch.error()), self.failure(Cause.FAILED), rarely=True
+                )
+            elif watch and self.careful:
+                with (
+                    function.when(function.any(watch.error()), rarely=True),
+                    function.when(self._is_new(watch)),
+                ):
+                    self._note_terms(terms, lanes, given)
+            elif watch:
+                self._note_terms(terms, lanes, given)
+
+    def test_sum(self, term: Term, total: Lane, special: Lane) -> None:
+        function = self.function
+        if self.fails and not self.careful:
+            function.jump_if(~total.is_finite(), self.failure(Cause.FINITE), rarely=True)
+            return
+        erred = ~total.is_finite() & (special.eq(0) | total.is_nan() & ~special.is_nan())
+        if self.fails:
+            function.jump_if(erred, self.failure(Cause.FAILED), rarely=True)
+        else:
+            with function.when(erred, rarely=True):
+                self._write(Probe([term, term], [term], 1), [total, special])
+
+    def _is_new(self, watch: Watch) -> Lane:
+        """Whether these lanes show an error that this place has not noted yet in this task."""
+        function, symptoms = self.function, list(watch.symptoms())
+        fresh = function.constant(0)
+        for first in range(0, len(symptoms), _SYMPTOMS_PER_WORD):
+            with function.at_entry():
+                seen = function.variable(function.constant(0))
+            bits = function.constant(0)
+            for bit, symptom in enumerate(symptoms[first : first + _SYMPTOMS_PER_WORD]):
+                bits |= function.any(symptom).astype(np.int64) << bit
+            fresh |= bits & ~seen.get()
+            seen.set(seen.get() | bits)
+        return fresh.ne(0)
+
+    def _note_terms(
+        self, terms: Sequence[Term], lanes: Mapping[Term, Lane], given: Sequence[Term]
+    ) -> None:
+        watched = [term for term in terms if term.node and "errors" in term.node.attrs]
+        stops = set(given)
+        leaves = [
+            term
+            for term in needed_by(watched, stop=stops, rows_too=True)
+            if (term in stops or not term.node)
+            and not (isinstance(term.source, Value) and term.source.known is not None)
+        ]
+        self._write(
+            Probe(leaves, watched, lanes[watched[0]].width), [lanes[leaf] for leaf in leaves]
+        )
+
+    def _write(self, probe: Probe, lanes: Sequence[Lane]) -> None:
+        function = self.function
+        if self._note is None:
+            self._note = function.reserve(f"[{NOTE_SIZE} x i8], align 8")
+        function.store(self._note, self.number(len(self.replay.probes)))
+        self.replay.probes.append(probe)
+        for lane, offset in zip(lanes, probe.offsets(), strict=False):
+            function.store(function.offset(self._note, offset), lane)
+        size = function.lane(np.dtype(np.int64), 1, NOTE_SIZE)
+        function.call("pijit_note", self.run(), self._note, size, traits="cold")

@@ -1,0 +1,120 @@
+"""NumPy's pairwise summation, with its tree, so that contiguous sums have NumPy's very bits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ...ir.types import INT64
+from ...ops.lanes import Lane
+from .code import Code, Variable
+
+LANES = 8  # a leaf is added up in this many interleaved sums
+LEAF = 128  # the most elements in a leaf
+_DEPTH = 48
+
+Combine = Callable[[Sequence[Lane], Sequence[Lane]], list[Lane]]
+
+
+def _left_half(count: Lane) -> Lane:
+    return count >> 1 & -LANES
+
+
+def pairwise(
+    code: Code, start: Lane, count: Lane, leaf: Callable[[Lane, Lane], list[Lane]], combine: Combine
+) -> list[Lane]:
+    """Reduce a range by halves, without recursion. Each level of the stack holds the length of a
+    right half still to do, or zero and the totals of the finished left half."""
+    position, length, depth = map(code.variable, (start, count, code.constant(0)))
+    lengths = code.reserve_bytes(8 * _DEPTH)
+    descend, at_leaf, ascend, turn, done = (code.label() for _ in range(5))
+
+    code.go_on_at(descend)
+    whole, level = length.get(), depth.get()
+    code.jump_if(whole <= LEAF, at_leaf)
+    length.set(half := _left_half(whole))
+    code.store(code.offset(lengths, level, 8), whole - half)
+    depth.set(level + 1)
+    code.jump(descend)
+
+    code.start(at_leaf)
+    totals = [code.variable(total) for total in leaf(position.get(), length.get())]
+    lefts = [code.reserve_bytes(total.dtype.itemsize * _DEPTH) for total in totals]
+    position.set(position.get() + length.get())
+
+    code.go_on_at(ascend)
+    level = depth.get() - 1
+    code.jump_if(level < 0, done)
+    pending = code.offset(lengths, level, 8)
+    saved = [
+        code.offset(left, level, t.dtype.itemsize) for left, t in zip(lefts, totals, strict=True)
+    ]
+    right = code.load(pending, INT64)
+    code.jump_if(right.ne(0), turn)
+    earlier = [code.load(place, total.dtype) for place, total in zip(saved, totals, strict=True)]
+    _set_all(totals, combine(earlier, [total.get() for total in totals]))
+    depth.set(level)
+    code.jump(ascend)
+
+    code.start(turn)
+    for place, total in zip(saved, totals, strict=True):
+        code.store(place, total.get())
+    code.store(pending, code.constant(0))
+    length.set(right)
+    code.jump(descend)
+
+    code.start(done)
+    return [total.get() for total in totals]
+
+
+def _set_all(variables: Sequence[Variable], lanes: Sequence[Lane]) -> None:
+    for variable, lane in zip(variables, lanes, strict=True):
+        variable.set(lane)
+
+
+def subtree(code: Code, count: Lane, task: Lane, tasks: Lane) -> tuple[Lane, Lane]:
+    """The start and length of one task's part of the tree. The task count is a power of two."""
+    start, length, bit = map(code.variable, (code.constant(0), count, tasks >> 1))
+    again, done = code.label(), code.label()
+    code.go_on_at(again)
+    code.jump_if(bit.get().eq(0), done)
+    half, goes_right = _left_half(length.get()), (task & bit.get()).ne(0)
+    start.set(start.get() + goes_right.select(half, 0))
+    length.set(goes_right.select(length.get() - half, half))
+    bit.set(bit.get() >> 1)
+    code.jump(again)
+    code.start(done)
+    return start.get(), length.get()
+
+
+def join_subtrees(
+    code: Code,
+    tasks: Lane,
+    read: Callable[[Lane], list[Lane]],
+    write: Callable[[Lane, Sequence[Lane]], None],
+    combine: Combine,
+) -> list[Lane]:
+    """Combine the tasks' totals up the same tree, in place."""
+    remaining = code.variable(tasks >> 1)
+    again, done = code.label(), code.label()
+    code.go_on_at(again)
+    code.jump_if(remaining.get().eq(0), done)
+    with code.loop(code.constant(0), remaining.get()) as pair:
+        write(pair, combine(read(pair * 2), read(pair * 2 + 1)))
+    remaining.set(remaining.get() >> 1)
+    code.jump(again)
+    code.start(done)
+    return read(code.constant(0))
+
+
+def across_lanes(
+    code: Code, vector: Lane, combine: Callable[[Lane, Lane], Lane], ordered: bool
+) -> Lane:
+    """Reduce a vector. `ordered` pairs neighbours, as NumPy does; halves are faster."""
+    while (width := vector.width) > 1:
+        halves = (
+            (range(0, width, 2), range(1, width, 2))
+            if ordered
+            else (range(width // 2), range(width // 2, width))
+        )
+        vector = combine(*(code.shuffle(vector, vector, half) for half in halves))
+    return vector

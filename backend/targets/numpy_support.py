@@ -1,0 +1,156 @@
+"""What the source that the `numpy` target prints can call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from ..exits import Cause
+from ..ir.layouts import AxisMap
+
+Array = np.ndarray[Any, Any]
+Way = tuple[Any, ...]  # a region's name and what a jump gives it, or the program's result
+_PASSES_PER_POLL = 64
+
+
+class _Stop(Exception):
+    def __init__(self, cause: Cause, *raised: BaseException) -> None:
+        self.cause, self.raised = cause, raised
+
+
+def check(condition: Any, cause: Cause = Cause.FAILED) -> None:
+    if not condition:
+        raise _Stop(cause)
+
+
+class Run:
+    """One run of a program. It ignores floating-point errors outside `watch` and `host`."""
+
+    def __init__(self) -> None:
+        self.work = self.passes = 0
+        self.checkpoint: tuple[Way, int] = (), 0
+        self.users_errors = np.geterr()
+        self.quiet = np.errstate(all="ignore")
+
+    def __enter__(self) -> Run:
+        self.quiet.__enter__()
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: TracebackType | None) -> bool:
+        self.quiet.__exit__(None, None, None)
+        if not isinstance(error, _Stop):
+            return False
+        values, outcome = self.checkpoint
+        self.failure = outcome + error.cause, self.work, *values, *error.raised
+        return True
+
+    def watch(self, compute: Callable[[], Any], always: bool) -> Any:
+        reported = {
+            k: "ignore" if v == "ignore" and not always else "raise"
+            for k, v in self.users_errors.items()
+        }
+        try:
+            with np.errstate(**reported | {"under": "ignore"}):  # type: ignore[arg-type]
+                return compute()
+        except (ArithmeticError, ValueError):
+            raise _Stop(Cause.FAILED) from None
+
+    def arrange(
+        self, result: Any, shape: Sequence[int], order: Sequence[int], fresh: bool
+    ) -> Array:
+        """The result as an array of its own, with this shape and order."""
+        self.work += np.size(result)
+        if fresh and type(result) is np.ndarray and _is_laid_out(result, shape, order):
+            return result
+        array = empty(result.dtype, shape, order)
+        array[...] = result
+        return array
+
+    def call(self, function: Callable[..., Any], operands: Way, replayable: bool) -> Any:
+        try:
+            with np.errstate(**self.users_errors):
+                return function(*operands)
+        except BaseException as error:
+            if replayable and isinstance(error, Exception):
+                raise _Stop(Cause.FAILED) from None
+            trace = error.__traceback__  # this frame and the function's give way to the user's
+            below = trace and trace.tb_next and trace.tb_next.tb_next
+            raise _Stop(Cause.RAISED, error.with_traceback(below)) from None
+
+    def host(
+        self, function: Callable[..., Any], operands: Way, replayable: bool, types: list[Any]
+    ) -> Any:
+        result = self.call(function, operands, replayable)
+        results = result if len(types) > 1 else [result][: len(types)]
+        check(
+            not replayable or (len(results) == len(types) and all(map(_has_type, results, types)))
+        )
+        return results
+
+    def poll(self, is_valid: Callable[[Any], bool], activation: Any) -> None:
+        self.passes += 1
+        if self.passes % _PASSES_PER_POLL == 0:
+            check(self.call(is_valid, (activation,), replayable=False))
+
+
+def _is_laid_out(array: Array, shape: Sequence[int | None], order: Sequence[int] | None) -> bool:
+    if array.ndim != len(shape) or any(
+        n not in (None, m) for n, m in zip(shape, array.shape, strict=True)
+    ):
+        return False
+    return order is None or array.transpose(order).flags.c_contiguous
+
+
+def _has_type(value: Any, type_: Any) -> bool:
+    if not isinstance(type_, tuple):
+        return type(value) is type_
+    return (
+        type(value) is np.ndarray
+        and value.dtype.type is type_[0]
+        and _is_laid_out(value, *type_[1:])
+    )
+
+
+def size_of(array: Array | None, axis: int) -> np.int64:
+    return np.int64(0 if array is None else array.shape[axis])
+
+
+def empty(dtype: Any, shape: Sequence[int], order: Sequence[int]) -> Array:
+    strides, stride = [0] * len(shape), np.dtype(dtype).itemsize
+    for axis in reversed(order):
+        strides[axis], stride = stride, stride * int(shape[axis])
+    return np.ndarray(shape, dtype, strides=strides if stride else None)
+
+
+def view(base: Array, starts: Sequence[int], axes: AxisMap, shape: Sequence[int]) -> Array:
+    index: list[Any] = []
+    for start, (axis, step) in zip(starts, axes, strict=True):
+        if axis is None:
+            index.append(start)
+        else:
+            stop = start + shape[axis] * step
+            index.append(
+                slice(start, stop if stop >= 0 else None, step) if shape[axis] else slice(0)
+            )
+    kept = [axis for axis, _ in axes if axis is not None]
+    ordered = base[(*index, ...)].transpose(sorted(range(len(kept)), key=kept.__getitem__))
+    return ordered[(*(slice(None) if axis in kept else None for axis in range(len(shape))), ...)]
+
+
+def run_for(body: Callable[..., Way], count: int, *carried: Any) -> Way:
+    way: Way = body.__name__, *carried
+    for index in range(count):
+        way = body(np.int64(index), *way[1:])
+        if way[0] != body.__name__:
+            break
+    return way
+
+
+def run_while(body: Callable[..., Way], *carried: Any) -> Way:
+    way: Way = body.__name__, *carried
+    while way[0] == body.__name__:
+        way = body(*way[1:])
+    return way

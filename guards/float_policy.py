@@ -1,0 +1,46 @@
+"""What NumPy's `errstate` and the warning filters make of a floating-point error."""
+
+from __future__ import annotations
+
+import enum
+import importlib
+import warnings
+
+import numpy as np
+
+from . import _table
+
+
+class FloatPolicy(enum.Enum):
+    IGNORE = 0
+    WARN = 1
+    RAISE = 2
+    UNDERFLOW = 3
+
+    @property
+    def description(self) -> str:
+        return (
+            "floating-point errors are ignored",
+            "floating-point errors at most warn",
+            "floating-point errors may raise",
+            "underflow is reported",
+        )[self.value]
+
+
+def current_policy() -> FloatPolicy:
+    actions = np.geterr()
+    if actions["under"] != "ignore":
+        return FloatPolicy.UNDERFLOW
+    if set(actions.values()) == {"ignore"}:
+        return FloatPolicy.IGNORE
+    filters = [f for f in warnings.filters if issubclass(RuntimeWarning, f[2])]
+    may_raise = any(action == "error" for action, *_ in filters)
+    quiet = set(actions.values()) <= {"ignore", "warn"}
+    return FloatPolicy.WARN if quiet and not may_raise else FloatPolicy.RAISE
+
+
+_table.watch_float_policy(
+    importlib.import_module("numpy._core.umath")._extobj_contextvar,
+    vars(warnings),
+    lambda: current_policy().value,
+)

@@ -1,0 +1,49 @@
+"""Assembles guards into the C table, and says why one failed."""
+
+from __future__ import annotations
+
+import array
+from collections.abc import Sequence
+
+from . import _table
+from .checks import Guard
+from .sources import Source, Step
+
+
+class GuardTable:
+    """Tests the guards in order, loading each source when it is first needed. So a guard on a
+    parent always comes before the load that relies on it."""
+
+    def __init__(self, guards: Sequence[Guard], outputs: Sequence[Source]) -> None:
+        self.guards = tuple(guards)
+        self._rows: list[Guard | Source] = []
+        self._objects: list[object] = []
+        self._program = array.array("q")
+        self._registers: dict[Source, int] = {}
+        for guard in guards:
+            details = guard.step.details + tuple(map(self._load, guard.others))
+            self._append(guard, guard.step._replace(details=details), self._load(guard.source))
+        registers = [self._load(source) for source in outputs]
+        self._program.extend(registers)
+        size_count = max((-d for guard in guards for d in guard.step.details), default=0)
+        self.run = _table.Table(self._program.tobytes(), tuple(self._objects), max(size_count, 0))
+
+    def _load(self, source: Source) -> int:
+        if source not in self._registers:
+            parent = 0 if source.parent is None else self._load(source.parent)
+            self._registers[source] = len(self._rows)
+            self._append(source, source.step(), parent)
+        return self._registers[source]
+
+    def _append(self, row: Guard | Source, step: Step, subject: int) -> None:
+        self._rows.append(row)
+        self._objects.append(step.object)
+        self._program.extend((step.code, subject, step.number, len(step.details), *step.details))
+
+    def failure(self, activation: Sequence[object]) -> str | None:
+        """The first assumption that does not hold, in the user's names."""
+        index = self.run.first_failure(*activation)
+        if index is None:
+            return None
+        row = self._rows[index]
+        return str(row) if isinstance(row, Guard) else f"{row} exists"

@@ -1,0 +1,26 @@
+"""pijit: a JIT compiler for unmodified NumPy programs."""
+
+import os
+import sys
+import types
+from typing import Any
+
+from .api import disable, explain, graph_break, pijit, reset
+from .counters import stats
+from .directives import GraphBreakError
+
+__all__ = ["GraphBreakError", "disable", "explain", "graph_break", "pijit", "reset", "stats"]
+
+# OpenBLAS's threads spin for 0.1 s after each product, on the cores that the next kernel needs.
+if "numpy" not in sys.modules and os.environ.get("PIJIT") != "0":
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+
+
+class _CallableModule(types.ModuleType):
+    """Lets `import pijit` be followed by `@pijit`."""
+
+    def __call__(self, *function: Any, **options: Any) -> Any:
+        return pijit(*function, **options)
+
+
+sys.modules[__name__].__class__ = _CallableModule

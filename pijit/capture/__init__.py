@@ -1,0 +1,1 @@
+"""Symbolic execution of bytecode into a graph, guards and snapshots."""

@@ -1,0 +1,63 @@
+"""Every reason for a graph break, with what the user can do about it."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+MAX_NODES = 4000
+MAX_INLINE_DEPTH = 12
+MAX_NESTING = 60
+MAX_UNROLLED = 64
+MAX_ALTERNATIVES = 4
+MAX_VERSIONS = 8
+
+_OUTSIDE = "move it out of the hot code"
+
+
+class Reason(enum.Enum):
+    INSTRUCTION = "{} is not compiled", _OUTSIDE
+    FORMATTING = "text is formatted by Python", "format only when there is something to show"
+    CALL = "the call to {} runs in Python", _OUTSIDE
+    ARGUMENTS = "{} is not compiled with these arguments", "use its plainest form"
+    ATTRIBUTE = "the attribute {} cannot be read without Python", "read it once, into a local"
+    STORE = "the assignment to {} runs in Python", "work on a local, and assign it at the end"
+    OPERANDS = "{} is not compiled for {}", "use NumPy arrays of booleans or numbers"
+    ITERATION = "a loop over {} runs in Python", "loop over a range or an array"
+    NOT_CONSTANT = "{} must be known when the code is compiled", "keep it fixed, or use an array"
+    UNSTABLE = "a variable takes too many forms", "give each variable one type and rank"
+    RAISES = "this line is left to Python because it may raise: {}", "check its operands"
+    UNDERFLOW = "errstate asks for underflow, which only NumPy detects", "set under='ignore'"
+    RECURSION = "the call to {} is recursive or too deep to inline", "it is compiled by itself"
+    TOO_LARGE = "the graph has reached its limit of {}", "it is compiled in several parts"
+    REQUESTED = "{} asks for Python", "remove it to compile through"
+    RECOMPILES = (
+        f"compiled {MAX_VERSIONS} times, and last because it no longer held that {{}}",
+        "call it with fewer kinds of argument",
+    )
+    STORM = "compiled code was left too often to pay", "remove the breaks or errors in this code"
+
+
+class Unsupported(Exception):
+    """The current instruction is left to CPython."""
+
+    def __init__(self, reason: Reason, *details: object) -> None:
+        super().__init__(reason.value[0].format(*details))
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Break:
+    """A place where compiled code hands over to Python."""
+
+    filename: str
+    lineno: int
+    reason: str
+    hint: str
+
+    @classmethod
+    def of(cls, problem: Unsupported, filename: str, lineno: int) -> Break:
+        return cls(filename, lineno, str(problem), problem.reason.value[1])
+
+    def __str__(self) -> str:
+        return f"{self.filename}:{self.lineno}: {self.reason} ({self.hint})"

@@ -1,0 +1,185 @@
+"""Control flow in bytecode: stack depths, liveness, loops, and the nesting of regions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterable
+from types import CodeType
+from typing import Generic, NamedTuple, TypeVar
+
+from .decode import Decoded
+
+T = TypeVar("T", bound=Hashable)
+_INTROSPECTION = {
+    "locals",
+    "vars",
+    "dir",
+    "eval",
+    "exec",
+    "breakpoint",
+    "_getframe",
+    "currentframe",
+}
+
+
+class Analysis(Generic[T]):
+    """The dominators and natural loops of a reducible graph."""
+
+    def __init__(self, entry: T, successors: Callable[[T], Iterable[T]]) -> None:
+        self.order = _reverse_postorder(entry, successors)
+        self.rank = {node: rank for rank, node in enumerate(self.order)}
+        self.forward: dict[T, list[T]] = {node: [] for node in self.order}  # predecessors
+        backward: dict[T, list[T]] = {node: [] for node in self.order}
+        for node in self.order:
+            for following in successors(node):
+                is_forward = self.rank[following] > self.rank[node]
+                (self.forward if is_forward else backward)[following].append(node)
+        self.dominator: dict[T, T] = {}
+        for node in self.order[1:]:
+            self.dominator[node] = functools.reduce(self._common_dominator, self.forward[node])
+        self.loops: dict[T, set[T]] = {}  # by header, outer loops first
+        for header in (node for node in self.order if backward[node]):
+            body, pending = {header}, list(backward[header])
+            while pending:
+                if (node := pending.pop()) not in body:
+                    body.add(node)
+                    pending += self.forward[node] + backward[node]
+            self.loops[header] = body
+        self.is_reducible = all(h == entry or entry not in body for h, body in self.loops.items())
+
+    def _common_dominator(self, one: T, other: T) -> T:
+        while one != other:
+            if self.rank[one] > self.rank[other]:
+                one = self.dominator[one]
+            else:
+                other = self.dominator[other]
+        return one
+
+
+def _reverse_postorder(entry: T, successors: Callable[[T], Iterable[T]]) -> list[T]:
+    finished, seen, stack = [], {entry}, [(entry, list(successors(entry)))]
+    while stack:
+        node, remaining = stack[-1]
+        if not remaining:
+            finished.append(stack.pop()[0])
+        elif (following := remaining.pop()) not in seen:
+            seen.add(following)
+            stack.append((following, list(successors(following))))
+    return finished[::-1]
+
+
+class Flow(Decoded):
+    """Exception handlers are never compiled, so only liveness looks at them."""
+
+    def __init__(self, code: CodeType) -> None:
+        super().__init__(code)
+        analysis = Analysis(0, self.successors)
+        self.loops, self.is_reducible = analysis.loops, analysis.is_reducible
+        self.depths = {0: 0}
+        for index in analysis.order:
+            instruction = self.instructions[index]
+            for following in self.successors(index):
+                jumps = following == instruction.target
+                self.depths.setdefault(
+                    following, self.depths[index] + instruction.stack_effect(jumps)
+                )
+        self._structures: dict[int, Structure] = {}
+
+    def successors(self, index: int) -> list[int]:
+        instruction = self.instructions[index]
+        targets = [] if instruction.target is None else [instruction.target]
+        return [index + 1] * instruction.falls_through + targets
+
+    def loops_around(self, index: int) -> list[int]:
+        """The headers of the loops that an instruction is in, the outermost first."""
+        return [header for header, body in self.loops.items() if index in body]
+
+    def assigned_in(self, header: int) -> set[int]:
+        steps = (step for index in self.loops[header] for step in self.instructions[index].steps)
+        return {slot for name, slot in steps if name == "STORE_FAST"}
+
+    def leads_to_raise(self, index: int) -> bool:
+        while len(following := self.successors(index)) == 1 and following[0] > index:
+            index = following[0]
+        return self.instructions[index].raises
+
+    def end_of_statement(self, index: int) -> int:
+        """The next instruction that has only loops' and `with` blocks' items on its stack."""
+        start = index
+        while len(following := self.successors(index)) == 1 and following[0] > index:
+            index = following[0]
+            if self.instructions[index - 1].steps[-1:] and self.instructions[index - 1].steps[-1][
+                0
+            ] in ("POP_TOP", "STORE_FAST"):
+                break
+        return max(index, start + 1)
+
+    def is_live(self, slot: int, index: int) -> bool:
+        """Whether the code from an instruction on may read a local's present value."""
+        return bool(self._liveness[index] >> slot & 1)
+
+    @functools.cached_property
+    def _liveness(self) -> list[int]:
+        if not _INTROSPECTION.isdisjoint(self.code.co_names):
+            return [-1] * len(self.instructions)
+        always = sum(1 << slot for slot in self.initial_cells) | -1 << len(self.local_names)
+        always |= "__class__" in self.code.co_freevars  # super() reads the first argument
+        live, changed = [always] * len(self.instructions), True
+        while changed:
+            changed = False
+            for index, instruction in reversed(list(enumerate(self.instructions))):
+                mask = 0
+                for following in self.successors(index):
+                    mask |= live[following]
+                for name, slot in reversed(instruction.steps):
+                    if "FAST" in name or "DEREF" in name or name == "MAKE_CELL":
+                        mask = mask & ~(1 << slot) if name == "STORE_FAST" else mask | 1 << slot
+                mask |= always | (live[instruction.handler.target] if instruction.handler else 0)
+                changed, live[index] = changed or mask != live[index], mask
+        return live
+
+    def structure(self, entry: int) -> Structure:
+        if entry not in self._structures:
+            self._structures[entry] = Structure(self, entry)
+        return self._structures[entry]
+
+
+class Point(NamedTuple):
+    """An instruction, and how many of the loops around the entry are still in their first pass.
+
+    Entering in the middle of a loop copies the rest of that pass, which keeps the graph reducible.
+    """
+
+    at: int
+    unfinished: int
+
+
+class Structure:
+    """Where each point's code goes when the flow from one entry is written as nested regions.
+
+    A point with one way in follows its predecessor directly. Any other, and any that leaves a
+    loop, is reached by jumping out of a block that opens at its dominator or around that loop.
+    """
+
+    def __init__(self, flow: Flow, entry: int) -> None:
+        self.flow = flow
+        self._entered = [header for header in flow.loops_around(entry) if header != entry]
+        self.entry = Point(entry, len(self._entered))
+        analysis = Analysis(self.entry, lambda p: [self.step(p, i) for i in flow.successors(p.at)])
+        self.headers = set(analysis.loops)
+        self.after_branch: dict[Point, list[Point]] = {}
+        self.after_loop: dict[Point, list[Point]] = {}
+        for point in analysis.order[1:]:
+            dominator = analysis.dominator[point]
+            left = [
+                h for h, body in analysis.loops.items() if dominator in body and point not in body
+            ]
+            if left:
+                self.after_loop.setdefault(left[0], []).append(point)
+            elif len(analysis.forward[point]) > 1:
+                self.after_branch.setdefault(dominator, []).append(point)
+
+    def step(self, point: Point, index: int) -> Point:
+        """The point reached by going from one point to an instruction."""
+        entered = self._entered[: point.unfinished]
+        return Point(index, sum(index != h and index in self.flow.loops[h] for h in entered))

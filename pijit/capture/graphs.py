@@ -1,0 +1,120 @@
+"""Captures a frame's state into a graph, with the guards that make the graph valid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..backend.exits import Cause
+from ..backend.ir.aliases import Aliases
+from ..backend.ir.graph import Graph
+from ..guards import checks
+from ..guards.checks import Guard
+from ..guards.float_policy import FloatPolicy
+from ..guards.sources import Argument, Source
+from ..hook import _hook
+from .breaks import Break
+from .calls import free_cells, new_frame
+from .context import FUNCTION
+from .flow import Flow
+from .inputs import History, Inputs
+from .snapshots import Snapshot
+from .state import Frame, State
+from .symbols import MISSING, Object, Symbol, Unread
+from .tracer import Tracer
+
+
+@dataclass
+class Capture:
+    """It holds none of the objects that were traced. Snapshot 0 is of the entry."""
+
+    graph: Graph
+    guards: list[Guard]
+    inputs: list[Source]  # of the graph's inputs, after the one for polling if it has loops
+    polls: bool
+    snapshots: list[Snapshot]
+    errors_raise: bool
+    has_special_values: bool
+
+    def exits(self) -> list[Snapshot]:
+        return [self.snapshots[n.attrs["number"]] for n in self.graph.walk() if n.name == "exit"]
+
+    def breaks(self) -> list[Break]:
+        return list(dict.fromkeys(exit.reported for exit in self.exits() if exit.reported))
+
+
+def state_sources(flow: Flow, count: int) -> list[Argument]:
+    """The sources of a frame's locals and stack, as they follow the function in an activation."""
+    names = flow.local_names
+    return [
+        Argument(1 + i, names[i] if i < len(names) else "an unnamed value") for i in range(count)
+    ]
+
+
+def capture(
+    flow: Flow,
+    index: int | None,
+    activation: Sequence[Any],
+    history: History,
+    exact: bool,
+    refuted: frozenset[Cause],
+) -> Capture:
+    """Trace from an instruction, or from the call itself if the index is None."""
+    inputs, function = Inputs(history), Object(activation[0], source=FUNCTION)
+    sources = state_sources(flow, len(activation) - 1)
+    symbols: list[Symbol] = [
+        Unread(v, source=s) for v, s in zip(activation[1:], sources, strict=True)
+    ]
+    state = State((), Frame(flow, function, [], [], index or 0), {})
+    tracer = Tracer(state, inputs, exact, refuted)
+    tracer.flows[id(flow.code)] = flow
+    if index is None:
+        state.frame = new_frame(state, flow, function, symbols)
+    else:
+        tracer.iterators_are_shared, count = symbols.pop(), len(flow.local_names)
+        for position in range(len(symbols)):
+            _guard_presence(
+                inputs, symbols, position, position >= count or flow.is_live(position, index)
+            )
+        state.frame.slots = symbols[:count] + free_cells(function, flow.code)
+        state.frame.stack = symbols[count:]
+    body = tracer.trace()
+    body.nodes[:0] = inputs.prologue
+    polls = any(node.name == "poll" for node in body.walk())
+    body.params = [tracer.poll_input] * polls + list(inputs.values)
+    groups = inputs.overlapping_groups()
+    graph = Graph(body, tuple(tuple(map(body.params.index, g)) for g in groups if len(g) > 1))
+    _guard_overlaps(inputs, graph)
+    errors_raise = tracer.policy is FloatPolicy.RAISE
+    loaded = list(inputs.values.values())
+    return Capture(
+        graph,
+        list(inputs.guards.values()),
+        loaded,
+        polls,
+        tracer.snapshots,
+        errors_raise,
+        inputs.has_special_values,
+    )
+
+
+def _guard_presence(inputs: Inputs, symbols: list[Symbol], position: int, is_used: bool) -> None:
+    """An unbound local or a NULL is known to the tracer. One that nothing reads passes through."""
+    symbol = symbols[position]
+    assert isinstance(symbol, Unread) and symbol.source
+    if is_used and symbol.example is _hook.MISSING:
+        inputs.guard(checks.is_same(symbol.source, _hook.MISSING, "unbound"))
+        symbols[position] = MISSING
+    elif is_used:
+        inputs.guard(checks.is_other(symbol.source, _hook.MISSING, "unbound"))
+
+
+def _guard_overlaps(inputs: Inputs, graph: Graph) -> None:
+    aliases = Aliases(graph)
+    written = aliases.written(graph)
+    unchecked = list(inputs.examples)
+    for array in [array for array in unchecked if array in written]:
+        unchecked.remove(array)
+        if others := [inputs.values[a] for a in unchecked if a not in aliases.roots(array)]:
+            inputs.guard(checks.is_disjoint(inputs.values[array], others))

@@ -1,0 +1,227 @@
+"""Turns objects from outside into symbols, graph inputs and guards."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from ..backend.ir import graph
+from ..backend.ir.graph import Value, new_array, new_size
+from ..backend.ir.layouts import layout_of
+from ..backend.ir.types import OBJECT, ArrayType, ScalarType, is_native
+from ..guards import checks
+from ..guards.checks import Guard
+from ..guards.sources import Attribute, Derived, Item, Source
+from .breaks import MAX_UNROLLED, Reason, Unsupported
+from .numpy.names import numpy_name
+from .symbols import (
+    PYTHON_DTYPES,
+    Array,
+    BoundMethod,
+    Constant,
+    Object,
+    Range,
+    Scalar,
+    Slice,
+    Symbol,
+    Tuple,
+    Unread,
+    literal,
+)
+
+_SAMPLE = 256  # elements of an input that are searched for infinity and NaN
+_SINGLETONS = (type(None), type(...), bool, np.bool_, types.CodeType, np.ufunc)
+
+
+class History:
+    """What one site has seen. A number or a size is a constant until it is seen to vary."""
+
+    def __init__(self, dynamic: bool | None, varying: Collection[Source] = ()) -> None:
+        self._dynamic = dynamic
+        self._first: dict[object, object] = {}
+        self._varying: set[object] = set(varying)
+
+    def varies(self, key: Any, value: object) -> bool:
+        if self._first.setdefault(key, value) != value:
+            self._varying.add(key)
+        return self._descends_from_varying(key)
+
+    def size_varies(self, source: Source, shape: tuple[int, ...], axis: int) -> bool:
+        if shape[axis] < 2 or self._dynamic is not None:
+            return shape[axis] >= 2 and bool(self._dynamic)
+        return self.varies((source, len(shape), axis), shape[axis])
+
+    def _descends_from_varying(self, key: Any) -> bool:
+        while key is not None and key not in self._varying:
+            key = getattr(key, "parent", None)
+        return key is not None
+
+
+class Inputs:
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.guards: dict[tuple[Source, str], Guard] = {}
+        self.values: dict[Value, Source] = {}  # the graph's inputs
+        self.prologue: list[graph.Node] = []  # takes Python's numbers out of their boxes
+        self.examples: dict[Value, np.ndarray[Any, Any]] = {}
+        self.has_special_values = False  # infinity or NaN
+        self._symbols: dict[Source, Symbol] = {}
+        self._objects: dict[Source, Value] = {}
+        self._sizes: dict[int, Value] = {}  # varying sizes that are equal now are taken to stay so
+
+    def guard(self, guard: Guard) -> None:
+        self.guards.setdefault((guard.source, guard.claim), guard)
+
+    def is_input(self, value: Value) -> bool:
+        """Whether it exists from the graph's start, however late it was first read."""
+        return (value.binder or value) in self.values or value.node in self.prologue
+
+    def resolve(self, symbol: Symbol) -> Symbol:
+        if not isinstance(symbol, Unread):
+            return symbol
+        assert symbol.source
+        return self.read(symbol.source, symbol.example)
+
+    def read(self, source: Source, value: Any) -> Symbol:
+        if source not in self._symbols:
+            symbol = self._symbols[source] = self._classify(source, value)
+            symbol.source = source
+        return self._symbols[source]
+
+    def attribute(self, owner: Symbol, name: str) -> Symbol:
+        """Read an attribute that the caller knows to be plain data."""
+        assert isinstance(owner, Object) and owner.source
+        return self.read(Attribute(owner.source, name), getattr(owner.example, name))
+
+    def derive(self, owner: Object, function: Callable[[Any], Any]) -> Symbol:
+        assert owner.source
+        return self.read(Derived(owner.source, function), function(owner.example))
+
+    def is_short_list(self, symbol: Object) -> bool:
+        return type(symbol.example) is list and len(symbol.example) <= MAX_UNROLLED
+
+    def items(self, sequence: Object) -> tuple[Symbol, ...]:
+        """The items of a short list or tuple."""
+        source, example = sequence.source, sequence.example
+        assert source
+        self.guard(checks.has_length(source, len(example)))
+        return tuple(Unread(item, source=Item(source, i)) for i, item in enumerate(example))
+
+    def as_object(self, symbol: Symbol) -> Value:
+        """An outside object as an operand of a host operation."""
+        assert symbol.source
+        if symbol.source not in self._objects:
+            self._objects[symbol.source] = self._input(Value(OBJECT), symbol.source)
+        return self._objects[symbol.source]
+
+    def constant(self, scalar: Scalar, what: str) -> Any:
+        """The value of a number that has to be known. An input is fixed by a guard."""
+        if scalar.value.known is not None:
+            return scalar.value.known
+        if scalar.source is None:
+            raise Unsupported(Reason.NOT_CONSTANT, what)
+        self.guard(checks.equals(scalar.source, scalar.example))
+        return graph.Constant(scalar.example, scalar.dtype).known
+
+    def _input(self, value: Value, source: Source) -> Value:
+        self.values[value] = source
+        return value
+
+    def _classify(self, source: Source, value: Any) -> Symbol:
+        cls = type(value)
+        if (
+            cls is np.ndarray
+            and is_native(value.dtype)
+            and value.flags.aligned
+            and value.flags.num >= 0
+        ):
+            return self._array(source, value)
+        if cls in _SINGLETONS or _is_fixed_callable(value):
+            self.guard(
+                checks.is_same(source, value, getattr(value, "__name__", None) or repr(value))
+            )
+            known = literal(value)
+            return known if isinstance(known, Scalar) else Constant(value)
+        is_number = cls in PYTHON_DTYPES or issubclass(cls, np.number)
+        if is_number and isinstance(known := literal(value), Scalar):
+            return self._number(source, value, known)
+        if (cls is str or issubclass(cls, np.dtype)) and not self.history.varies(source, value):
+            self.guard(checks.equals(source, value))
+            return Constant(value)
+        if checks.has_version(cls):
+            self.guard(checks.has_type(source, cls))
+        outside = Object(value, source=source)
+        if cls is tuple and len(value) <= MAX_UNROLLED:
+            return Tuple.of(*self.items(outside))
+        if cls is range or cls is slice:
+            parts = tuple(self.attribute(outside, name) for name in ("start", "stop", "step"))
+            if cls is slice or all(isinstance(part, Scalar) for part in parts):
+                return (Slice if cls is slice else Range)(cls, parts)
+        if cls is types.MethodType:
+            parts = self.attribute(outside, "__func__"), self.attribute(outside, "__self__")
+            return BoundMethod(cls, parts)
+        return outside
+
+    def _number(self, source: Source, value: Any, known: Scalar) -> Symbol:
+        if known.dtype.kind in "iu" and not self.history.varies(source, value):
+            self.guard(checks.equals(source, value))
+            return known
+        cls = type(value)
+        self.guard(checks.is_int64(source) if cls is int else checks.has_type(source, cls))
+        number = self._input(Value(ScalarType(known.dtype, python=cls in PYTHON_DTYPES)), source)
+        if cls in PYTHON_DTYPES:
+            self.prologue.append(graph.make("copy", [number], ScalarType(known.dtype)))
+            number = self.prologue[-1].result
+        return Scalar(number, known.numpy, value)
+
+    def _array(self, source: Source, array: np.ndarray[Any, Any]) -> Symbol:
+        shape: list[Value] = []
+        codes, bound = [], []
+        for axis, size in enumerate(array.shape):
+            if self.history.size_varies(source, array.shape, axis):
+                if size not in self._sizes:
+                    bound.append(self._sizes.setdefault(size, new_size(least=2)))
+                shape.append(self._sizes[size])
+                codes.append(-1 - list(self._sizes).index(size))
+            else:
+                shape.append(graph.Constant(size))
+                codes.append(size)
+        layout, writeable = layout_of(array), array.flags.writeable
+        spacing = {"dense": layout.dense, "unit": layout.unit}
+        self.guard(
+            checks.is_array(
+                source, array.dtype, codes, layout.order, writeable=writeable, **spacing
+            )
+        )
+        value = self._input(new_array(ArrayType(array.dtype, tuple(shape), layout), bound), source)
+        self.examples[value] = array
+        if array.dtype.kind in "fc":
+            sample = array.flat[:: max(array.size // _SAMPLE, 1) | 1]
+            self.has_special_values |= not np.isfinite(sample).all()
+        return Array(value, writeable and _has_distinct_elements(array, layout.order))
+
+    def overlapping_groups(self) -> list[list[Value]]:
+        """The input arrays, in groups that overlap no other group now."""
+        bounds = {value: np.lib.array_utils.byte_bounds(a) for value, a in self.examples.items()}
+        groups: list[list[Value]] = []
+        end = 0
+        for value in sorted(bounds, key=bounds.__getitem__):
+            if bounds[value][0] >= end:
+                groups.append([])
+            groups[-1].append(value)
+            end = max(end, bounds[value][1])
+        return groups
+
+
+def _has_distinct_elements(array: np.ndarray[Any, Any], order: tuple[int, ...]) -> bool:
+    return not array.size or len(order) == sum(size != 1 for size in array.shape)
+
+
+def _is_fixed_callable(value: Any) -> bool:
+    """Whether it is a class, or a function of NumPy's or of an extension module's."""
+    if type(value) is types.BuiltinFunctionType and isinstance(value.__self__, types.ModuleType):
+        return True
+    return (issubclass(type(value), type) and checks.has_version(value)) or bool(numpy_name(value))

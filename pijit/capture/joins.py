@@ -1,0 +1,290 @@
+"""Where paths meet: one state that stands for several, with graph values for what differs.
+
+A *pattern* describes a family of symbols. It starts as one symbol and widens to cover each other
+that arrives. It then gives the values that a jump passes, and a symbol of the values received.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..backend.ir import graph
+from ..backend.ir.builder import Builder
+from ..backend.ir.graph import ABSENT, Value, new_array, new_size
+from ..backend.ir.types import BOOL, INDEX, ArrayType, DType, Layout, ScalarType
+from .breaks import MAX_ALTERNATIVES, Reason, Unsupported
+from .inputs import Inputs
+from .state import Frame, State
+from .symbols import (
+    MISSING,
+    Array,
+    Compound,
+    Constant,
+    Mutable,
+    Scalar,
+    Symbol,
+    Variant,
+    own_values,
+    within,
+)
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    symbol: Symbol
+
+
+@dataclass(frozen=True)
+class _Number:
+    dtype: DType
+    numpy: bool | None  # None: either
+
+
+@dataclass(frozen=True)
+class _Array:
+    dtype: DType
+    shape: tuple[Value | None, ...]  # None: any size
+    layout: Layout
+    writeable: bool
+
+
+@dataclass(frozen=True)
+class _Compound:
+    model: Compound
+    parts: tuple[Pattern, ...]
+
+
+@dataclass(frozen=True)
+class _Choice:
+    forms: tuple[tuple[Hashable, Pattern], ...]
+
+
+_DROPPED = _Fixed(Symbol())  # a dead local whose values have no common pattern
+Pattern = _Fixed | _Number | _Array | _Compound | _Choice
+
+
+def _form(symbol: Symbol) -> Hashable:
+    """Symbols of one form share a pattern. Others are the alternatives of a choice."""
+    if isinstance(symbol, Scalar):
+        return symbol.dtype
+    if isinstance(symbol, Array):
+        return symbol.dtype, len(symbol.shape), symbol.value.array.layout.order
+    if isinstance(symbol, Compound):
+        return type(symbol), symbol.build, len(symbol.parts)
+    if isinstance(symbol, Constant):
+        return (symbol.value,) if type(symbol.value) is str else id(symbol.value)
+    return symbol
+
+
+def _is_same(one: Symbol, other: Symbol) -> bool:
+    if isinstance(one, Scalar) and isinstance(other, Scalar):
+        return (one.value, one.numpy) == (other.value, other.numpy)
+    return one is other or (isinstance(one, Constant) and _form(one) == _form(other))
+
+
+class Join:
+    """The pattern of a whole state. Values made after `mark` are out of scope at the join."""
+
+    def __init__(self, inputs: Inputs, state: State, mark: int, is_loop: bool) -> None:
+        self.inputs, self.model, self.mark, self.is_loop = inputs, state, mark, is_loop
+        self.patterns = [self._start(symbol) for symbol in state.frame.slots + state.frame.stack]
+        self.heap = {mutable: self._start(symbol) for mutable, symbol in state.heap.items()}
+
+    def loosen(self, slots: set[int]) -> None:
+        """Expect the numbers in these slots to change, which saves a trace of the loop."""
+        frame = self.model.frame
+        for slot in slots:
+            symbol = frame.slots[slot]
+            if frame.flow.is_live(slot, frame.index):
+                symbol = self.inputs.resolve(symbol)
+                self.patterns[slot] = self._start(symbol)
+            if isinstance(symbol, Scalar):
+                self.patterns[slot] = self._general(symbol)
+
+    def widen(self, state: State) -> bool:
+        """Cover one more state. Gives whether anything changed."""
+        before, frame = (self.patterns[:], dict(self.heap)), self.model.frame
+        for position, symbol in enumerate(state.frame.slots + state.frame.stack):
+            try:
+                self.patterns[position] = self._widen(self.patterns[position], symbol)
+            except Unsupported:
+                if position >= len(frame.slots) or frame.flow.is_live(position, frame.index):
+                    raise
+                self.patterns[position] = _DROPPED
+        for mutable, symbol in state.heap.items():
+            if mutable in self.heap:
+                self.heap[mutable] = self._widen(self.heap[mutable], symbol)
+            elif not self.is_loop:
+                self.heap[mutable] = self._start(symbol)
+        return before != (self.patterns, self.heap)
+
+    def _is_visible(self, value: Value) -> bool:
+        return value.serial < self.mark or self.inputs.is_input(value)
+
+    def _start(self, symbol: Symbol) -> Pattern:
+        if symbol.source:
+            return _Fixed(symbol)
+        parts = list(within(symbol))
+        if self.is_loop and any(isinstance(p, Mutable) and p.serial > self.mark for p in parts):
+            raise Unsupported(Reason.UNSTABLE)
+        is_visible = all(self._is_visible(value) for part in parts for value in own_values(part))
+        return _Fixed(symbol) if is_visible else self._general(symbol)
+
+    def _general(self, symbol: Symbol) -> Pattern:
+        if isinstance(symbol, Scalar):
+            return _Number(symbol.dtype, symbol.numpy if isinstance(symbol.numpy, bool) else None)
+        if isinstance(symbol, Array):
+            shape = tuple(size if self._is_visible(size) else None for size in symbol.shape)
+            return _Array(symbol.dtype, shape, symbol.value.array.layout, symbol.writeable)
+        if isinstance(symbol, Compound):
+            return _Compound(symbol, tuple(map(self._start, symbol.parts)))
+        if isinstance(symbol, Variant):
+            return _Choice(
+                tuple((_form(a), self._start(a)) for a in self._alternatives(symbol).values())
+            )
+        return _Fixed(symbol)
+
+    def _alternatives(self, symbol: Symbol) -> dict[int, Symbol]:
+        alternatives = symbol.alternatives if isinstance(symbol, Variant) else {0: symbol}
+        return {tag: self.inputs.resolve(alternative) for tag, alternative in alternatives.items()}
+
+    def _widen(self, pattern: Pattern, symbol: Symbol) -> Pattern:
+        if pattern is _DROPPED or (isinstance(pattern, _Fixed) and pattern.symbol is symbol):
+            return pattern
+        forms = dict(self._forms(pattern))
+        for alternative in self._alternatives(symbol).values():
+            form = _form(alternative)
+            forms[form] = (
+                self._absorb(forms[form], alternative)
+                if form in forms
+                else self._start(alternative)
+            )
+        if len(forms) > MAX_ALTERNATIVES:
+            raise Unsupported(Reason.UNSTABLE)
+        return _Choice(tuple(forms.items())) if len(forms) > 1 else forms.popitem()[1]
+
+    def _forms(self, pattern: Pattern) -> Sequence[tuple[Hashable, Pattern]]:
+        match pattern:
+            case _Choice():
+                return pattern.forms
+            case _Fixed():
+                return [(_form(a), _Fixed(a)) for a in self._alternatives(pattern.symbol).values()]
+            case _Number():
+                return [(pattern.dtype, pattern)]
+            case _Array():
+                return [((pattern.dtype, len(pattern.shape), pattern.layout.order), pattern)]
+            case _Compound():
+                return [(_form(pattern.model), pattern)]
+
+    def _absorb(self, pattern: Pattern, symbol: Symbol) -> Pattern:
+        """Widen a pattern by a symbol of its own form."""
+        if isinstance(pattern, _Fixed):
+            if _is_same(pattern.symbol, symbol):
+                return pattern
+            pattern = self._general(pattern.symbol)
+        if isinstance(pattern, _Number) and isinstance(symbol, Scalar):
+            return pattern if pattern.numpy is symbol.numpy else replace(pattern, numpy=None)
+        if isinstance(pattern, _Array) and isinstance(symbol, Array):
+            one, other = pattern.layout, symbol.value.array.layout
+            shape = tuple(
+                a if a == b else None for a, b in zip(pattern.shape, symbol.shape, strict=True)
+            )
+            layout = Layout(one.order, one.dense and other.dense, one.unit and other.unit)
+            return _Array(pattern.dtype, shape, layout, pattern.writeable and symbol.writeable)
+        assert isinstance(pattern, _Compound) and isinstance(symbol, Compound)
+        return _Compound(pattern.model, tuple(map(self._widen, pattern.parts, symbol.parts)))
+
+    def operands(self, builder: Builder, state: State) -> list[Value]:
+        """What a jump passes to arrive from this state."""
+        symbols = [*state.frame.slots, *state.frame.stack, *map(state.heap.get, self.heap)]
+        pairs = zip([*self.patterns, *self.heap.values()], symbols, strict=True)
+        return [
+            value for pattern, symbol in pairs for value in self._flatten(builder, pattern, symbol)
+        ]
+
+    def _flatten(
+        self, builder: Builder, pattern: Pattern, symbol: Symbol | None
+    ) -> Iterator[Value]:
+        if isinstance(pattern, _Fixed):
+            return
+        if symbol is None:
+            receivers: list[Value] = []
+            _instantiate(pattern, receivers)
+            yield from (ABSENT if r.is_array else graph.Constant(0, r.dtype) for r in receivers)
+            return
+        symbol = self.inputs.resolve(symbol)
+        if isinstance(pattern, _Choice):
+            yield from self._flatten_choice(builder, pattern, symbol)
+        elif isinstance(pattern, _Compound) and isinstance(symbol, Compound):
+            for part_pattern, part in zip(pattern.parts, symbol.parts, strict=True):
+                yield from self._flatten(builder, part_pattern, part)
+        else:
+            assert isinstance(symbol, Scalar | Array)
+            yield symbol.value
+            if (
+                isinstance(pattern, _Number)
+                and isinstance(symbol, Scalar)
+                and pattern.numpy is None
+            ):
+                yield (
+                    symbol.numpy
+                    if isinstance(symbol.numpy, Value)
+                    else graph.Constant(symbol.numpy, BOOL)
+                )
+
+    def _flatten_choice(
+        self, builder: Builder, pattern: _Choice, symbol: Symbol
+    ) -> Iterator[Value]:
+        positions = {form: position for position, (form, _) in enumerate(pattern.forms)}
+        alternatives = self._alternatives(symbol)
+        moves = {tag: positions[_form(alternative)] for tag, alternative in alternatives.items()}
+        tag: Value = graph.Constant(next(iter(moves.values())))
+        if isinstance(symbol, Variant) and all(old == new for old, new in moves.items()):
+            tag = symbol.tag
+        elif isinstance(symbol, Variant):
+            for old, new in list(moves.items())[1:]:
+                tag = builder.scalar("where", builder.test("equal", symbol.tag, old), new, tag)
+        yield tag
+        present = {moves[old]: alternative for old, alternative in alternatives.items()}
+        for position, (_, alternative_pattern) in enumerate(pattern.forms):
+            yield from self._flatten(builder, alternative_pattern, present.get(position))
+
+    def instantiate(self) -> tuple[State, list[Value]]:
+        """The state after the join, and the values that it receives."""
+        receivers: list[Value] = []
+        symbols = [_instantiate(pattern, receivers) for pattern in self.patterns]
+        heap = {mutable: _instantiate(pattern, receivers) for mutable, pattern in self.heap.items()}
+        model, count = self.model.frame, len(self.model.frame.slots)
+        frame = Frame(model.flow, model.function, symbols[:count], symbols[count:], model.index)
+        return State(self.model.callers, frame, heap), receivers
+
+
+def _instantiate(pattern: Pattern, receivers: list[Value]) -> Symbol:
+    def receive(value: Value) -> Value:
+        receivers.append(value)
+        return value
+
+    match pattern:
+        case _Fixed():
+            return MISSING if pattern is _DROPPED else pattern.symbol
+        case _Number():
+            value = receive(Value(ScalarType(pattern.dtype)))
+            return Scalar(
+                value, receive(Value(ScalarType(BOOL))) if pattern.numpy is None else pattern.numpy
+            )
+        case _Array():
+            shape = tuple(size or new_size() for size in pattern.shape)
+            bound = [size for size, known in zip(shape, pattern.shape, strict=True) if not known]
+            array = new_array(ArrayType(pattern.dtype, shape, pattern.layout), bound)
+            return Array(receive(array), pattern.writeable)
+        case _Compound():
+            return pattern.model.with_parts(
+                tuple(_instantiate(p, receivers) for p in pattern.parts)
+            )
+        case _Choice():
+            tag = receive(Value(INDEX))
+            tag.low, tag.high = 0, len(pattern.forms) - 1
+            return Variant(
+                tag, {i: _instantiate(p, receivers) for i, (_, p) in enumerate(pattern.forms)}
+            )

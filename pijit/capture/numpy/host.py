@@ -1,0 +1,271 @@
+"""Host operations: calls that stay in the graph and run in NumPy.
+
+The types of the results are found by making the call on small stand-ins, and every run checks them.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ...backend.ir import graph
+from ...backend.ir.graph import Node, Value, new_array, new_size
+from ...backend.ir.layouts import allocation_order, dense_type, layout_of
+from ...backend.ir.types import ArrayType, Layout, ScalarType, is_native
+from ...backend.ops import OPS
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..snapshots import boxable
+from ..symbols import (
+    NONE,
+    PYTHON_DTYPES,
+    Array,
+    Constant,
+    Object,
+    Scalar,
+    Slice,
+    Symbol,
+    Tuple,
+    literal,
+)
+from .names import is_generator, numpy_name
+
+_LARGE = 4096  # elements; a stand-in for more is cut down
+_CUT = 6  # the size of an axis that is cut down, or unknown
+
+
+@dataclass
+class _Call:
+    """Source text for a call, and the graph values that it refers to."""
+
+    context: Context
+    operands: list[Value] = field(default_factory=list)
+    symbols: list[Symbol] = field(default_factory=list)
+
+    def operand(self, symbol: Symbol, value: Value) -> str:
+        self.operands.append(value)
+        self.symbols.append(symbol)
+        return f"_{len(self.operands) - 1}"
+
+    def text(self, symbol: Symbol) -> str:
+        context = self.context
+        symbol = context.inputs.resolve(symbol)
+        if isinstance(symbol, Array):
+            return self.operand(symbol, symbol.value)
+        if isinstance(symbol, Scalar) and isinstance(symbol.numpy, bool):
+            return self.operand(symbol, boxable(context.builder, symbol))
+        if isinstance(symbol, Slice):
+            return f"slice({', '.join(map(self.text, symbol.parts))})"
+        if (items := context.items(symbol)) is not None:
+            inside = "".join(f"{self.text(item)}, " for item in items)
+            return f"({inside})" if isinstance(symbol, Tuple) else f"[{inside}]"
+        if isinstance(symbol, Constant) and (spelling := _spelling(symbol.value)):
+            return spelling
+        is_function = isinstance(symbol, Constant) and _is_pure_function(symbol.value)
+        if symbol.source and (
+            is_function or (isinstance(symbol, Object) and is_generator(symbol.example))
+        ):
+            return self.operand(symbol, context.inputs.as_object(symbol))
+        raise refuse("a NumPy call", symbol)
+
+
+def _is_pure_function(value: Any) -> bool:
+    if type(value) is np.ufunc:
+        return not all("O" in signature for signature in value.types)  # not `frompyfunc`'s
+    return getattr(value, "__self__", None) is math
+
+
+def _spelling(value: Any) -> str | None:
+    if value is None or type(value) is str:
+        return repr(value)
+    if value is ...:
+        return "..."
+    if type(value) is type and value in PYTHON_DTYPES:
+        return f"np.dtype({np.dtype(value).name!r})"
+    if isinstance(value, np.dtype) or (
+        type(value) is type and issubclass(value, np.number | np.bool_)
+    ):
+        return f"np.dtype({np.dtype(value).name!r})" if is_native(np.dtype(value)) else None
+    return numpy_name(value) if type(value) is np.ufunc else None
+
+
+def call(
+    context: Context,
+    callee: Symbol | str,
+    positional: Sequence[Symbol],
+    keywords: dict[str, Symbol],
+    *,
+    method: str = "",
+    effect: str = "",
+    by_data: bool = False,
+) -> Symbol:
+    """Call a function, given as a symbol or by its name, or else a method of the callee."""
+    if not all(name.isidentifier() and name != "out" for name in keywords):
+        raise Unsupported(Reason.ARGUMENTS, method or str(callee))
+    holes = ["{}"] * len(positional) + [f"{name}={{}}" for name in keywords]
+    head, receiver = (callee, []) if isinstance(callee, str) else ("{}", [callee])
+    template = f"{head}{f'.{method}' if method else ''}({', '.join(holes)})"
+    return run(
+        context,
+        template,
+        *receiver,
+        *positional,
+        *keywords.values(),
+        effect=effect,
+        by_data=by_data,
+    )
+
+
+def run(
+    context: Context, template: str, *symbols: Symbol, effect: str = "", by_data: bool = False
+) -> Symbol:
+    """Evaluate an expression that has a `{}` for each symbol."""
+    site = _Call(context)
+    text = template.format(*map(site.text, symbols))
+    example, stand_ins, is_full_size = _rehearse(site, text, writes=effect == "write")
+    is_tuple = isinstance(example, tuple)
+    examples = list(example) if is_tuple else [] if example is None and effect else [example]
+    arrays = [x for x in examples if type(x) is np.ndarray]
+    aliases = any(x.base is not None or any(x is given for given in stand_ins) for x in arrays)
+    sized = is_full_size and not by_data
+    results = [_result(x, sized, by_data, text) for x in examples]
+    if is_tuple and len(results) < 2:
+        text += "[0]"
+    emit(context, text, site.operands, results, effect=effect, aliases=aliases)
+    made = [_symbol(context, value, x) for value, x in zip(results, examples, strict=True)]
+    if not is_tuple:
+        return made[0] if made else NONE
+    return Tuple.of(*made) if type(example) is tuple else Tuple(type(example), tuple(made))
+
+
+def emit(
+    context: Context,
+    text: str,
+    operands: list[Value],
+    results: list[Value],
+    effect: str = "",
+    aliases: bool = False,
+) -> None:
+    attributes = {"call": text} | {k: v for k, v in (("effect", effect), ("aliases", aliases)) if v}
+    if effect:
+        # It is never replayed, so what it raises is raised from this very instruction.
+        context.checkpoint(context.before)
+        context.had_effect = True
+    context.builder.append(Node(OPS["host"], operands, results, attributes))
+
+
+def _result(example: Any, sized: bool, by_data: bool, text: str) -> Value:
+    if type(example) in PYTHON_DTYPES:
+        return Value(ScalarType(PYTHON_DTYPES[type(example)], python=True))
+    if isinstance(example, np.generic) and isinstance(literal(example), Scalar):
+        return Value(ScalarType(example.dtype))
+    if type(example) is not np.ndarray or not is_native(example.dtype):
+        raise Unsupported(
+            Reason.OPERANDS, text.partition("(")[0], f"a result of type {type(example).__name__}"
+        )
+    shape = tuple(
+        graph.Constant(n) if sized or (n == 1 and not by_data) else new_size()
+        for n in example.shape
+    )
+    layout = layout_of(example)
+    if example.flags.c_contiguous:
+        layout = dense_type(example.dtype, shape).layout
+    elif not layout.dense or by_data:
+        order = [a for a, size in enumerate(shape) if size.known is None and example.shape[a] == 1]
+        layout = Layout((*order, *layout.order), dense=False, unit=False)
+    return new_array(ArrayType(example.dtype, shape, layout), [s for s in shape if s.known is None])
+
+
+def _symbol(context: Context, result: Value, example: Any) -> Symbol:
+    if result.is_array:
+        return Array(result, example.flags.writeable)
+    if isinstance(example, np.generic):
+        return Scalar(result, numpy=True)
+    return Scalar(
+        context.builder.append(graph.make("copy", [result], ScalarType(result.dtype))).result
+    )
+
+
+def _rehearse(site: _Call, text: str, writes: bool) -> tuple[Any, list[Any], bool]:
+    """Gives the result for stand-ins, those stand-ins, and whether their sizes were the real ones."""
+    code, problem = compile(text, "<pijit>", "eval"), ""
+    module = (
+        SimpleNamespace(**vars(np) | {"random": np.random.RandomState(0)})
+        if "np.random." in text
+        else np
+    )
+    for cuts, number in ((True, 2), (True, 1), (True, 1000), (False, 0)):
+        maker = _StandIns(cuts, number, writes)
+        stand_ins = [maker.make(symbol) for symbol in site.symbols]
+        names = {f"_{index}": value for index, value in enumerate(stand_ins)}
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                return eval(code, names | {"np": module}), stand_ins, maker.is_full_size
+        except Exception as error:
+            problem = f"{type(error).__name__}: {error}"[:120]
+    raise Unsupported(Reason.RAISES, problem)
+
+
+class _StandIns:
+    """Makes values of the operands' types. Unknown integers count up from `number`."""
+
+    def __init__(self, cuts: bool, number: int, writes: bool) -> None:
+        self.cuts, self.writes, self.first = cuts, writes, number
+        self.numbers = itertools.count(number)
+        self.is_full_size = True
+
+    def make(self, symbol: Symbol) -> Any:
+        match symbol:
+            case Array():
+                return self.array(symbol)
+            case Scalar():
+                number = self.number(symbol)
+                return symbol.dtype.type(number) if symbol.numpy else number
+            case Object():
+                is_legacy = type(symbol.example) is np.random.RandomState
+                return np.random.RandomState(0) if is_legacy else np.random.default_rng(0)
+        assert isinstance(symbol, Constant)
+        return symbol.value
+
+    def number(self, scalar: Scalar) -> Any:
+        known, kind = scalar.value.known, scalar.dtype.kind
+        if known is not None and not (self.cuts and kind in "iu" and known > _LARGE):
+            return known
+        self.is_full_size = False
+        if kind in "iu":
+            return (
+                _CUT if known else min(max(next(self.numbers), scalar.value.low), scalar.value.high)
+            )
+        return {"b": True, "c": 1j}.get(kind) or 1 - 1 / (2 + next(self.numbers))
+
+    def array(self, array: Array) -> Any:
+        shape = [size.known for size in array.shape]
+        if None in shape or (self.cuts and math.prod(shape) > _LARGE):
+            shape = [
+                _CUT if size is None or (self.cuts and size > _CUT) else size for size in shape
+            ]
+            self.is_full_size = False
+        count, layout = math.prod(shape), array.value.array.layout
+        values = np.arange(count).reshape(shape)
+        if array.dtype.kind in "fc":
+            values = values / (count + 1)
+            if len(shape) > 1 and shape[-1] == shape[-2]:  # symmetric and positive definite
+                values = values + values.swapaxes(-1, -2) + 2 * shape[-1] * np.eye(shape[-1])
+        else:
+            values = values % 2 if self.first == 2 else values * 0 + (array.dtype.kind == "b")
+        order = [a for a in range(len(shape)) if a not in layout.order] + list(layout.order)
+        if layout.dense:
+            order = allocation_order(array.value.array)
+        gap = 1 if layout.dense else 2
+        memory = np.empty([*(shape[axis] for axis in order), gap], array.dtype)
+        stand_in = memory[..., 0].transpose(np.argsort(order).tolist())
+        stand_in[...] = values
+        stand_in.flags.writeable = self.writes and array.writeable
+        return stand_in

@@ -1,0 +1,126 @@
+"""Makes operands agree: broadcasting, and conversion between dtypes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...backend.ir import graph
+from ...backend.ir.graph import ONE, Value, integer_range
+from ...backend.ir.layouts import dense_type, result_order
+from ...backend.ir.types import FLOAT64, DType, ScalarType, Type, is_native, real_dtype
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..symbols import Array, Constant, Scalar, Symbol
+
+Operand = Array | Scalar
+
+
+def as_operand(context: Context, symbol: Symbol, operation: str) -> Operand:
+    """An array with no axes acts as a NumPy scalar."""
+    if isinstance(symbol, Array) and not symbol.shape:
+        return Scalar(
+            context.builder.emit("load", [symbol.value], ScalarType(symbol.dtype)), numpy=True
+        )
+    if not isinstance(symbol, Array | Scalar):
+        raise refuse(operation, symbol)
+    return symbol
+
+
+def as_array(symbol: Symbol, operation: str) -> Array:
+    if not isinstance(symbol, Array):
+        raise refuse(operation, symbol)
+    return symbol
+
+
+def as_dtype(symbol: Symbol) -> DType:
+    value: Any = symbol.value if isinstance(symbol, Constant) else ...
+    if type(value) in (str, type) or isinstance(value, np.dtype):
+        try:
+            if is_native(dtype := np.dtype(value)):
+                return dtype
+        except TypeError:
+            pass
+    raise refuse("a dtype", symbol)
+
+
+def wrap(value: Value) -> Operand:
+    return Array(value) if value.is_array else Scalar(value, numpy=True)
+
+
+def require_equal(context: Context, size: Value, other: Value) -> Value:
+    """Check that two sizes are equal, and give the one that says more."""
+    context.builder.check(context.builder.test("equal", size, other))
+    return other if other.known is not None else size
+
+
+def broadcast(context: Context, values: Sequence[Value]) -> tuple[Value, ...]:
+    """Only a size that is known to be one stretches; any other must match."""
+    shape: list[Value] = [ONE] * max(len(value.shape) for value in values)
+    for value in values:
+        for axis, size in enumerate(value.shape, len(shape) - len(value.shape)):
+            if size != ONE:
+                shape[axis] = (
+                    size if shape[axis] == ONE else require_equal(context, shape[axis], size)
+                )
+    return tuple(shape)
+
+
+def require_fit(context: Context, source: Value, shape: Sequence[Value]) -> None:
+    """Check that a value broadcasts to exactly this shape."""
+    if len(source.shape) > len(shape):
+        raise Unsupported(Reason.RAISES, "the shapes do not broadcast")
+    for size, wanted in zip(source.shape[::-1], shape[::-1], strict=False):
+        if size != ONE:
+            require_equal(context, size, wanted)
+
+
+def result_type(context: Context, dtype: DType, values: Sequence[Value]) -> Type:
+    if not any(value.is_array for value in values):
+        return ScalarType(dtype)
+    shape = broadcast(context, values)
+    return dense_type(dtype, shape, result_order(shape, values))
+
+
+def like(value: Value, dtype: DType) -> Type:
+    """The type of a copy in another dtype, in the same order in memory."""
+    if not value.is_array:
+        return ScalarType(dtype)
+    layout = value.array.layout
+    still = [axis for axis in range(len(value.shape)) if axis not in layout.order]
+    return dense_type(dtype, value.shape, [*layout.order, *still])
+
+
+def cast(
+    context: Context, value: Value, dtype: DType, errors: dict[str, str] | None = None
+) -> Value:
+    """Convert as `astype` does. A value that is already of the dtype is itself."""
+    source = value.dtype
+    if source == dtype:
+        return value
+    if source.kind == "c" and dtype.kind not in "cb":
+        raise Unsupported(Reason.RAISES, "a cast discards an imaginary part")
+    if source.kind == "f" and dtype.kind in "iu":
+        return context.builder.emit("truncate", [value], like(value, dtype))
+    narrows = source.kind in "fc" and dtype.kind in "fc" and real_dtype(dtype) < real_dtype(source)
+    attributes = (context.errors() if errors is None else errors) if narrows else {}
+    type = like(value, dtype)
+    if value.is_array:  # a ufunc's hidden casts leave no mark on the order of its result
+        type = dense_type(dtype, value.shape, result_order(value.shape, [value]))
+    return context.builder.emit("cast", [value], type, **attributes)
+
+
+def convert_number(context: Context, number: Scalar, dtype: DType) -> Value:
+    """Convert as a store does. What NumPy would reject, or might wrap, fails a check."""
+    value = number.value
+    if value.dtype.kind in "iu" and dtype.kind in "iu":
+        (low, high), builder = integer_range(dtype), context.builder
+        if value.low < low:
+            builder.check(builder.test("greater_equal", value, graph.Constant(low, value.dtype)))
+        if value.high > high:
+            builder.check(builder.test("less_equal", value, graph.Constant(high, value.dtype)))
+    elif value.dtype.kind in "iu" and dtype.kind in "fc" and number.numpy is not True:
+        value = cast(context, value, FLOAT64)
+    return cast(context, value, dtype)

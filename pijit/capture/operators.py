@@ -1,0 +1,217 @@
+"""Python's operators, truth, identity and subscripts, on each kind of symbol."""
+
+from __future__ import annotations
+
+import types
+
+import numpy as np
+
+from ..backend.ir import graph
+from ..backend.ir.graph import FALSE, TRUE, ZERO, Value
+from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64
+from ..guards.sources import Item
+from . import scalars
+from .breaks import MAX_UNROLLED, Reason, Unsupported
+from .context import Context, refuse
+from .iteration import range_length
+from .numpy import indexing, products, ufuncs
+from .symbols import (
+    Array,
+    Constant,
+    List,
+    Mutable,
+    Object,
+    Range,
+    Scalar,
+    Slice,
+    Symbol,
+    Tuple,
+    Variant,
+    boolean,
+    is_none,
+)
+
+_PLAIN_CONSTANTS = (str, type(None), type, np.dtype)  # they compare without running any code
+
+
+def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol:
+    is_in_place = symbol.endswith("=") and symbol not in scalars.COMPARISONS
+    symbol = symbol[:-1] if is_in_place else symbol
+    if symbol == "@" and not is_in_place and isinstance(left, Array) and isinstance(right, Array):
+        return products.matmul(context, left, right)
+    if symbol == "@":
+        raise refuse(symbol, left, right)
+    if isinstance(left, Scalar) and isinstance(right, Scalar):
+        if left.dtype == COMPLEX128 and left.numpy is not True and right.dtype == FLOAT64:
+            # Python's complex takes a float64 for a float, before NumPy is asked.
+            if left.numpy is not False:
+                raise refuse(symbol, left, right)
+            right = Scalar(right.value)
+        if left.numpy is not True and right.numpy is not True:
+            return scalars.binary(context, symbol, left, right)
+        return ufuncs.scalar_operator(context, symbol, left, right)
+    if isinstance(left, Array) or isinstance(right, Array):
+        out = left if is_in_place and isinstance(left, Array) else None
+        return ufuncs.array_operator(context, symbol, left, right, out)
+    if symbol in ("==", "!="):
+        same = _equal(context, left, right)
+        return boolean(same if symbol == "==" else context.builder.test("logical_not", same))
+    if symbol == "+" and isinstance(left, Tuple) and isinstance(right, Tuple):
+        return Tuple.of(*left.parts, *right.parts)
+    if symbol == "*" and isinstance(left, Tuple) and isinstance(right, Scalar):
+        count = context.known(right, "a repetition")
+        if count * len(left.parts) <= MAX_UNROLLED:
+            return Tuple.of(*left.parts * count)
+    raise refuse(symbol, left, right)
+
+
+def _equal(context: Context, left: Symbol, right: Symbol) -> Value:
+    if isinstance(left, Scalar) and isinstance(right, Scalar):
+        return truth(context, binary(context, "==", left, right))
+    if isinstance(left, Tuple) and isinstance(right, Tuple):
+        lefts, rights = context.items(left) or [], context.items(right) or []
+        # A NaN equals itself in a tuple if it is the same object, so floats are left alone.
+        if not any(isinstance(x, Scalar) and x.dtype.kind in "fc" for x in lefts):
+            pairs = zip(lefts, rights, strict=False)
+            return context.builder.all(
+                boolean(len(lefts) == len(rights)).value, *(_equal(context, *p) for p in pairs)
+            )
+    constants = [x.value for x in (left, right) if isinstance(x, Constant)]
+    if all(type(value) in _PLAIN_CONSTANTS or isinstance(value, np.dtype) for value in constants):
+        if len(constants) == 2:
+            return boolean(bool(constants[0] == constants[1])).value
+        if any(isinstance(x, Scalar) and x.numpy is False for x in (left, right)) and constants:
+            return FALSE
+    raise refuse("==", left, right)
+
+
+def unary(context: Context, symbol: str, operand: Symbol) -> Symbol:
+    if isinstance(operand, Scalar) and operand.numpy is not True:
+        return scalars.unary(context, symbol, operand)
+    if isinstance(operand, Scalar | Array):
+        return ufuncs.unary_operator(context, scalars.UNARY[symbol][0], operand)
+    raise refuse(symbol, operand)
+
+
+def length(context: Context, symbol: Symbol) -> Value:
+    if isinstance(symbol, Array) and symbol.shape:
+        return symbol.shape[0]
+    if isinstance(symbol, Range):
+        return range_length(context, symbol)
+    if isinstance(symbol, Constant) and type(symbol.value) is str:
+        return graph.Constant(len(symbol.value))
+    if (items := context.items(symbol)) is None:
+        raise refuse("len", symbol)
+    return graph.Constant(len(items))
+
+
+def truth(context: Context, symbol: Symbol) -> Value:
+    if isinstance(symbol, Scalar):
+        return scalars.cast(context, symbol.value, BOOL)
+    if isinstance(symbol, Array):
+        context.builder.check(
+            context.builder.test("equal", context.builder.product(symbol.shape), 1)
+        )
+        return truth(context, indexing.element(context, symbol, [ZERO] * len(symbol.shape)))
+    if is_none(symbol):
+        return FALSE
+    if isinstance(symbol, Object) and type(symbol.example) is types.FunctionType:
+        return TRUE
+    return context.builder.test("not_equal", length(context, symbol), 0)
+
+
+def identical(context: Context, left: Symbol, right: Symbol) -> Value:
+    if isinstance(left, Variant) or isinstance(right, Variant):
+        raise refuse("is", left, right)
+    if (
+        isinstance(left, Constant)
+        and isinstance(right, Constant)
+        and type(left.value) not in (str, int, bytes)
+    ):
+        if not isinstance(left.value, np.dtype):
+            return boolean(left.value is right.value).value
+    elif is_none(left) or is_none(right):
+        return FALSE
+    elif left is right and not isinstance(left, Scalar):
+        return TRUE
+    elif isinstance(left, Mutable) or isinstance(right, Mutable):
+        return FALSE
+    elif (
+        isinstance(left, Scalar)
+        and isinstance(right, Scalar)
+        and right.dtype == BOOL
+        and right.numpy is False
+    ):
+        if left.dtype != BOOL or left.numpy is True:
+            return FALSE
+        if left.numpy is False:
+            return context.builder.test("equal", left.value, right.value)
+    raise refuse("is", left, right)
+
+
+def contains(context: Context, item: Symbol, container: Symbol) -> Value:
+    members = context.items(container)
+    if (
+        members is None
+        or (isinstance(item, Scalar) and item.dtype.kind in "fc")
+        or isinstance(item, Array)
+    ):
+        raise refuse("in", item, container)
+    return context.builder.any(*(_equal(context, item, member) for member in members))
+
+
+def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
+    if isinstance(container, Array):
+        return indexing.get_item(context, container, key)
+    if isinstance(container, Object) and type(container.example) is dict and container.source:
+        name = key.value if isinstance(key, Constant) else context.known(key, "a dict's key")
+        if type(name) in (str, int) and name in container.example:
+            return context.inputs.read(Item(container.source, name), container.example[name])
+    if isinstance(container, Tuple):
+        items: list[Symbol] | None = list(container.parts)
+    else:
+        items = context.items(container)
+    if items is None:
+        raise refuse("a subscript", container, key)
+    if isinstance(key, Slice):
+        bounds = [context.inputs.resolve(part) for part in key.parts]
+        span = slice(
+            *(
+                None if is_none(x) else context.known(x, "a slice of a tuple or list")
+                for x in bounds
+            )
+        )
+        if span.step == 0:
+            raise Unsupported(Reason.RAISES, "a slice's step is zero")
+        return (
+            Tuple.of(*items[span])
+            if isinstance(container, Tuple)
+            else context.new_list(items[span])
+        )
+    return items[_position(context, key, len(items))]
+
+
+def _position(context: Context, key: Symbol, count: int) -> int:
+    index: int = context.known(key, "an index into a tuple or list")
+    if not -count <= index < count:
+        raise Unsupported(Reason.RAISES, "an index is out of range")
+    return index
+
+
+def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> None:
+    if isinstance(container, Array):
+        return indexing.set_item(context, container, key, value)
+    if not isinstance(container, List):
+        raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
+    items = context.items(container) or []
+    items[_position(context, key, len(items))] = value
+    return context.state.hold(container, Tuple.of(*items))
+
+
+def extend(context: Context, container: Symbol, more: list[Symbol]) -> None:
+    if not isinstance(container, List):
+        raise Unsupported(Reason.STORE, f"the end of {container.describe()}")
+    held = context.state.heap[container]
+    if not isinstance(held, Tuple) or len(held.parts) + len(more) > MAX_UNROLLED:
+        raise Unsupported(Reason.STORE, "the end of a long list")
+    context.state.hold(container, Tuple.of(*held.parts, *more))

@@ -1,0 +1,29 @@
+"""The places that traced code can jump to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..backend.ir.graph import Node, Region
+from .flow import Point, Structure
+from .state import State
+
+
+@dataclass(eq=False)
+class Label:
+    """A region that jumps may name, and the state at each of those jumps."""
+
+    region: Region = field(default_factory=Region)
+    arrivals: list[tuple[Node, State]] = field(default_factory=list)
+
+    def region_ending_in(self, jump: Node) -> Region:
+        return next(region for region in self.region.regions() if region.nodes[-1] is jump)
+
+
+@dataclass
+class Activation:
+    """One frame's place in its control flow."""
+
+    structure: Structure
+    returns: Label | None = None  # None in the outermost frame, where a return is an exit
+    labels: dict[Point, Label] = field(default_factory=dict)

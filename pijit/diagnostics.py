@@ -1,0 +1,124 @@
+"""Logs, dumps and counts of each compilation, and what becomes of a bug in pijit."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+import time
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from .backend import runtime
+from .backend.ir.graph import Graph
+from .capture.breaks import Break
+from .counters import COUNTS
+from .directives import GraphBreakError
+from .options import Environment
+from .report import HostOp, Kernel, host_ops_of, kernels_of
+
+if TYPE_CHECKING:
+    import logging
+
+    from .capture.graphs import Capture
+
+_SUFFIXES = {"llvm": "ll", "machine-code": "s", "python": "py"}
+
+
+@functools.cache
+def _logger() -> logging.Logger:
+    import logging
+
+    logger, handler = logging.getLogger("pijit"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(name)s: %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    return logger
+
+
+def log(topic: str, message: str, *arguments: object) -> None:
+    if topic in Environment.read().topics:
+        _logger().getChild(topic).info(message, *arguments)
+
+
+@contextlib.contextmanager
+def containing_faults() -> Iterator[None]:
+    """A bug in pijit costs the user speed and one warning, unless PIJIT_STRICT is set."""
+    is_strict = Environment.read().strict
+    try:
+        yield
+    except (GraphBreakError, RecursionError):
+        raise
+    except Exception as error:
+        COUNTS["internal_errors"] += 1
+        if is_strict:
+            raise
+        if COUNTS["internal_errors"] == 1:
+            message = f"pijit failed to compile some code, which runs plainly instead: {error!r}"
+            with contextlib.suppress(RuntimeWarning):  # even where warnings are errors
+                warnings.warn(
+                    f"{message}. Set PIJIT_STRICT=1 for a traceback.", RuntimeWarning, stacklevel=5
+                )
+
+
+class Entry:
+    """The story of one compilation."""
+
+    def __init__(self, name: str, filename: str, line: int, failed_guard: str | None) -> None:
+        self.name, self.title = name, f"{name} at {filename}:{line}"
+        self.environment = Environment.read()
+        self.verifies = self.environment.strict
+        self.graph: Graph | None = None
+        self.breaks: list[Break] = []
+        self.guards: list[str] = []
+        self.kernels: list[Kernel] = []
+        self.host_ops: list[HostOp] = []
+        self._times: list[tuple[str, float]] = []
+        self._start = time.perf_counter()
+        runtime.set_thread_count(self.environment.thread_count)
+        if failed_guard:
+            self._log("recompiles", f"compiled again, as it no longer holds that {failed_guard}")
+
+    def _log(self, topic: str, *lines: object) -> None:
+        if topic in self.environment.topics and lines:
+            log(topic, "%s:\n%s", self.title, "\n".join(f"  {line}" for line in lines))
+
+    def captured(self, capture: Capture) -> None:
+        COUNTS["captures"] += 1
+        self.graph, self.breaks = capture.graph, capture.breaks()
+        self.guards = [str(guard) for guard in capture.guards]
+        self._log("breaks", *self.breaks)
+        self._log("guards", *self.guards)
+        self.observe("capture", capture.graph, time.perf_counter() - self._start)
+
+    def observe(self, stage: str, output: Any, seconds: float) -> None:
+        self._times.append((stage, seconds))
+        if stage == "machine-code":
+            assert self.graph
+            self.kernels = kernels_of(self.graph)
+            COUNTS["cache_hits" if output.was_cached else "kernels_compiled"] += len(self.kernels)
+        elif stage in _SUFFIXES:
+            self._log("code", output)
+        if folder := self.environment.dump_folder:
+            name = re.sub(r"\W+", "_", self.name, flags=re.ASCII)[:60]
+            stem = f"{COUNTS['captures']:03}-{name}-{len(self._times):02}-{stage}"
+            try:
+                os.makedirs(folder, exist_ok=True)
+                with open(
+                    os.path.join(folder, f"{stem}.{_SUFFIXES.get(stage, 'ir')}"),
+                    "w",
+                    encoding="utf-8",
+                ) as file:
+                    file.write(str(output))
+            except OSError as error:
+                warnings.warn(f"PIJIT_DUMP cannot be written to: {error}", stacklevel=1)
+
+    def finished(self) -> None:
+        assert self.graph
+        self.host_ops = host_ops_of(self.graph)
+        self._log("partition", *self.kernels, *self.host_ops)
+        self._log(
+            "timing", *(f"{stage:14}{1000 * seconds:8.2f} ms" for stage, seconds in self._times)
+        )

@@ -1,0 +1,133 @@
+"""Compiles a capture into a version: guards, a program, and the way on from each of its exits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .. import diagnostics
+from ..backend.compiler import compile_graph
+from ..backend.exits import CAUSES, Cause, Program, Settings
+from ..backend.passes.partition import pays_to_compile
+from ..capture.graphs import Capture
+from ..capture.snapshots import Snapshot
+from ..guards.sources import Source
+from ..guards.table import GuardTable
+from . import _hook
+
+if TYPE_CHECKING:
+    from .sites import Site
+
+
+class Version(NamedTuple):
+    """`dispatch.c` reads the fields by position."""
+
+    table: Callable[..., Any]
+    program: Program | None  # None: run plainly
+    input_count: int
+    polls: bool
+    direct_return: int  # the outcome whose value is the function's result
+    leave: Callable[..., Any] | None
+    guards: GuardTable
+
+
+def plain_version(guards: GuardTable) -> Version:
+    return Version(guards.run, None, 0, False, -1, None, guards)
+
+
+def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> Version:
+    exits = _Exits(site)
+    if pays_to_compile(captured.graph):
+        options, refuted = site.record.session.options, frozenset(site.record.refuted)
+        refuted |= {Cause.FINITE} if captured.has_special_values else set()
+        settings = Settings(
+            options.exact,
+            captured.errors_raise,
+            refuted,
+            journal.verifies,
+            exits.is_current,
+            exits.refute,
+        )
+        program = compile_graph(captured.graph, options.backend, settings, journal.observe)
+        numbers = {n.attrs["number"] for n in captured.graph.walk() if "number" in n.attrs}
+        inputs, polls = captured.inputs, captured.polls
+    elif captured.breaks():
+        program, numbers, inputs, polls = _stay, {0}, [], False
+        _stop_at_breaks(captured)
+    else:
+        return plain_version(GuardTable(captured.guards, []))
+    exits.snapshots = {number: captured.snapshots[number] for number in numbers}
+    exits.loaded = [
+        *inputs,
+        *dict.fromkeys(s for x in exits.snapshots.values() for s in x.sources if s not in inputs),
+    ]
+    table = exits.table = GuardTable(captured.guards, exits.loaded)
+    direct = next((n * CAUSES for n, x in exits.snapshots.items() if x.is_direct_return), -1)
+    return Version(table.run, program, len(inputs), polls, direct, exits.leave, table)
+
+
+def _stay() -> tuple[int, int]:
+    """The program of a graph that does not pay: it leaves at once, by its entry."""
+    return 0, 0
+
+
+def _stop_at_breaks(captured: Capture) -> None:
+    """Let CPython run from the entry to just past the breaks. The hook catches an inlined callee."""
+    entry = captured.snapshots[0]
+    for exit in (exit for exit in captured.exits() if exit.reported):
+        entry.stops += exit.stops if len(exit.frames) == 1 else (exit.frames[0][1] + 1,)
+        entry.watches_callees |= exit.watches_callees or len(exit.frames) > 1
+
+
+class _Exits:
+    """Carries on from a program's outcome."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.snapshots: dict[int, Snapshot] = {}
+        self.loaded: Sequence[Source] = ()
+        self.table: GuardTable | None = None
+        self.is_refuted = False
+        self._rebuilders: dict[int, Callable[..., Any]] = {}
+
+    def refute(self, speculation: Cause) -> None:
+        self.is_refuted = True
+        self.site.refute(self.table, speculation)
+
+    def is_current(self, entry: tuple[tuple[Any, ...], tuple[Any, ...]]) -> bool:
+        """Whether a running loop may go on. Being Python code, it also lets signal handlers and
+        other threads run, and they may have changed anything that the graph has read."""
+        activation, before = entry
+        now = self.table and self.table.run(*activation)
+        return not self.is_refuted and now is not None and all(map(_is_unchanged, before, now))
+
+    def leave(
+        self, function: FunctionType, loaded: tuple[Any, ...], outcome: tuple[Any, ...]
+    ) -> Any:
+        number, cause = divmod(outcome[0], CAUSES)
+        snapshot = self.snapshots[number]
+        if number not in self._rebuilders:
+            self._rebuilders[number] = snapshot.compile(self.loaded)
+        rebuilt = self._rebuilders[number](loaded, outcome)
+        pending = outcome[-1] if cause == Cause.RAISED else None
+        if not snapshot.frames:
+            return _hook.Resumption(function, None, [], pending, None, None) if pending else rebuilt
+        if cause > Cause.RAISED:
+            self.refute(Cause(cause))
+        self.site.charge()
+        session = self.site.record.session
+        stops, watches = snapshot.stops, snapshot.watches_callees
+        for (flow, index), (owner, state) in zip(snapshot.frames[::-1], rebuilt[::-1], strict=True):
+            if type(pending) is _hook.Resumption:
+                stops, watches = (index + 1,), False
+            pending = session.record_of(flow).resume(owner, index, state, stops, pending, watches)
+        return pending
+
+
+def _is_unchanged(before: Any, now: Any) -> bool:
+    """A number or a method that the guards derive is a new object each time."""
+    return before is now or (type(before) is type(now) and type(now) in _DERIVED and before == now)
+
+
+_DERIVED = (int, range, type(_stay.__get__(0)))

@@ -1,0 +1,111 @@
+"""The decorator's options, and the environment variables that give their defaults."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+BACKENDS = ("llvm", "numpy")
+LOG_TOPICS = ("breaks", "guards", "recompiles", "partition", "code", "timing")
+_VARIABLES = (
+    "PIJIT",
+    "PIJIT_BACKEND",
+    "PIJIT_DUMP",
+    "PIJIT_EXACT",
+    "PIJIT_LOG",
+    "PIJIT_NUM_THREADS",
+    "PIJIT_STRICT",
+)
+_WITHOUT_EFFECT = ("PIJIT_CACHE_DIR",)  # nothing is written to disk
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "backend": BACKENDS,
+    "fullgraph": (False, True),
+    "dynamic": (None, False, True),
+    "exact": (False, True),
+}
+
+
+def _choose(name: str, value: Any, valid: Collection[Any]) -> Any:
+    if not any(type(value) is type(choice) and value == choice for choice in valid):
+        raise ValueError(
+            f"{name} cannot be {value!r}: it must be one of {', '.join(map(repr, valid))}"
+        )
+    return value
+
+
+def _variable(name: str, default: str, valid: Collection[str]) -> str:
+    return str(_choose(name, os.environ.get(name) or default, valid))
+
+
+def _switch(name: str, default: str = "0") -> bool:
+    return _variable(name, default, ("0", "1")) == "1"
+
+
+@dataclass(frozen=True)
+class Environment:
+    enabled: bool
+    strict: bool
+    backend: str
+    exact: bool
+    topics: frozenset[str]
+    dump_folder: str | None
+    thread_count: int
+
+    @classmethod
+    def read(cls) -> Environment:
+        topics = [
+            topic.strip() for topic in os.environ.get("PIJIT_LOG", "").split(",") if topic.strip()
+        ]
+        threads = os.environ.get("PIJIT_NUM_THREADS") or str(_processor_count())
+        if not (threads.isdecimal() and int(threads)):
+            raise ValueError(
+                f"PIJIT_NUM_THREADS cannot be {threads!r}: it must be a positive integer"
+            )
+        return cls(
+            _switch("PIJIT", "1"),
+            _switch("PIJIT_STRICT"),
+            _variable("PIJIT_BACKEND", BACKENDS[0], BACKENDS),
+            _switch("PIJIT_EXACT"),
+            frozenset(_choose("a topic of PIJIT_LOG", topic, LOG_TOPICS) for topic in topics),
+            os.environ.get("PIJIT_DUMP") or None,
+            int(threads),
+        )
+
+
+def _processor_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_variable_names() -> None:
+    """A misspelt variable is an error. Any other may be the user's own, and gets a warning."""
+    for name in os.environ:
+        if name.startswith("PIJIT_") and name not in _VARIABLES + _WITHOUT_EFFECT:
+            import difflib
+
+            message = f"{name} is not a variable of pijit's: they are {', '.join(_VARIABLES)}"
+            if difflib.get_close_matches(
+                name[6:], [known[6:] for known in _VARIABLES], cutoff=0.65
+            ):
+                raise ValueError(message)
+            warnings.warn(message, stacklevel=4)
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str
+    exact: bool
+    fullgraph: bool = False
+    dynamic: bool | None = None
+
+    @classmethod
+    def of(cls, given: dict[str, Any], environment: Environment) -> Options:
+        for name, value in given.items():
+            if name not in _CHOICES:
+                raise TypeError(
+                    f"pijit has no option {name!r}: its options are {', '.join(_CHOICES)}"
+                )
+            _choose(name, value, _CHOICES[name])
+        return cls(**{"backend": environment.backend, "exact": environment.exact} | given)

@@ -1,0 +1,44 @@
+"""Build the three C extensions. Everything else is declared in pyproject.toml."""
+
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy
+from setuptools import Extension, setup
+
+for package in (Path("pijit/guards"), Path("pijit/backend")):
+    if not package.is_dir():
+        sys.exit(f"{package} must be a symbolic link: clone with `git -c core.symlinks=true clone`")
+
+SOURCES = {
+    "pijit.hook._hook": ["pijit/hook/frames.c", "pijit/hook/dispatch.c"],
+    "pijit.guards._table": ["pijit/guards/table.c"],
+    "pijit.backend.runtime._runtime": [
+        "pijit/backend/runtime/program.c",
+        "pijit/backend/runtime/arrays.c",
+        "pijit/backend/runtime/threads.c",
+    ],
+}
+
+# Elsewhere the package installs without its core, and runs every function plainly.
+supported = (
+    sys.implementation.name == "cpython"
+    and sys.version_info < (3, 15)
+    and sys.platform != "win32"
+    and not sysconfig.get_config_var("Py_GIL_DISABLED")
+)
+
+setup(
+    ext_modules=[
+        Extension(
+            name,
+            sources,
+            depends=[str(header) for header in Path(sources[0]).parent.glob("*.h")],
+            include_dirs=[numpy.get_include()],
+            extra_compile_args=["-O2", "-fvisibility=hidden"],
+        )
+        for name, sources in SOURCES.items()
+        if supported
+    ]
+)
