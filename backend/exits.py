@@ -26,7 +26,8 @@ class Cause(enum.IntEnum):
     # The rest are speculations. When one is refuted, the graph is compiled again without it.
     FINITE = 3  # infinity and NaN are rare, so that any of them may be taken for an error
     DISJOINT = 4  # an assignment's destination does not overlap what its source is computed from
-    HOISTED = 5  # a check that was moved before its loop holds
+    NON_NEGATIVE = 5  # an index that could be anything does not count from the end
+    HOISTED = 6  # a check that was moved before its loop holds
 
 
 @dataclass(frozen=True, slots=True)

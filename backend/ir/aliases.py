@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from ..ops import Kind
@@ -80,7 +81,7 @@ class Aliases:
                     changed = True
 
     def _number(self, region: Region) -> None:
-        self._position.update(dict.fromkeys(region.params, len(self._position)))
+        self._position.update(zip(region.params, itertools.count(len(self._position))))
         for node in region.nodes:
             if node.body:
                 self._number(node.body)
@@ -99,6 +100,14 @@ class Aliases:
         if is_fresh(max(first, second, key=lambda base: self._position.get(base, newest))):
             return False
         return not self.roots(first).isdisjoint(self.roots(second))
+
+    def storage(self, array: Value) -> int:
+        """A number that is the same for any two arrays that may share memory."""
+        return min((self._position[root] for root in self._closure(self.roots(array))), default=0)
+
+    def _closure(self, roots: Roots) -> Roots:
+        linked = roots.union(*(other for other in self._roots.values() if other & roots))
+        return roots if linked == roots else self._closure(linked)
 
     def written(self, graph: Graph) -> Roots:
         """The roots of everything that the graph writes to."""

@@ -42,8 +42,8 @@ class Watch:
         by_dtype: dict[object, list[Lane]] = {}
         for sink in self._sinks.values():
             by_dtype.setdefault(sink.real.dtype, []).extend(sink.parts)
-        totals = [functools.reduce(operator.add, sinks) for sinks in by_dtype.values()]
-        return any_of([(total - total).is_nan() for total in totals]) if totals else None
+        totals = [_total(sinks) for sinks in by_dtype.values()]
+        return any_of([_is_special(total) for total in totals]) if totals else None
 
     def symptoms(self) -> Iterator[Lane]:
         """For each operation, one mask for each kind of error that NumPy tells apart."""
@@ -63,6 +63,20 @@ class Watch:
                 for operands, result in self.watched
             ]
         )
+
+
+def _total(lanes: Sequence[Lane]) -> Lane:
+    """Added by halves, which keeps the chain of dependent additions short."""
+    half = len(lanes) // 2
+    return _total(lanes[:half]) + _total(lanes[half:]) if half else lanes[0]
+
+
+def _is_special(lane: Lane) -> Lane:
+    """Infinity or NaN. A scalar is tested by its exponent, since its loop is short of FP units."""
+    if lane.width > 1:
+        return (lane - lane).is_nan()
+    unsigned = f"u{lane.dtype.itemsize}"
+    return lane.view(unsigned) << 1 >= int(lane.dtype.type("inf").view(unsigned)) << 1
 
 
 def any_of(masks: Sequence[Lane]) -> Lane:

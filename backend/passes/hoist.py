@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 
+import numpy as np
+
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, reads, writes
 from ..ir.builder import AlwaysFails, Builder, is_shareable
-from ..ir.graph import ZERO, Graph, Node, Region, Value
-from ..ir.sizes import linear_form, node_form
+from ..ir.graph import MAX_SIZE, ZERO, Graph, Node, Region, Value
+from ..ir.sizes import linear_form
+from ..ir.types import INT64
 from ..ops import Kind
 from .partition import static_size
 from .simplify import Users, is_only_read
@@ -72,21 +75,26 @@ class _Hoister:
         self.varying.difference_update(node.results)
 
     def hoist_check(self, check: Node) -> bool:
-        """An ordering of linear forms holds in every pass if it does in the first and the last."""
+        """An ordering of linear forms holds in every pass if it does in the first and the last.
+        So does an unsigned one against a size, which says that the index is in range."""
         (condition,) = check.args
-        before = self.before
+        before, ordering = self.before, condition.made_by(*_ORDERINGS)
         if condition not in self.varying:
             holds = condition
-        elif (ordering := condition.made_by(*_ORDERINGS)) and all(
-            map(self.is_linear, ordering.args)
-        ):
-            ends = ZERO, before.subtract(self.count, 1)
-            holds = before.all(
-                *(
-                    before.test(ordering.name, *(self.at(a, end) for a in ordering.args))
-                    for end in ends
+        elif ordering and all(self.is_linear(_signed(arg)) for arg in ordering.args):
+            dtype = ordering.args[0].dtype
+            if dtype != self.index.dtype and (
+                ordering.name != "less" or not self.is_size(ordering.args[1])
+            ):
+                return False
+            tests = []
+            for end in (ZERO, before.subtract(self.count, 1)):
+                sides = (
+                    before.scalar("cast", self.at(_signed(a), end), dtype=dtype)
+                    for a in ordering.args
                 )
-            )
+                tests.append(before.test(ordering.name, *sides))
+            holds = before.all(*tests)
         else:
             return False
         with contextlib.suppress(AlwaysFails):
@@ -96,13 +104,18 @@ class _Hoister:
             return True
         return False
 
+    def is_size(self, value: Value) -> bool:
+        return value not in self.varying and value.high <= MAX_SIZE
+
     def is_linear(self, value: Value) -> bool:
-        if value not in self.varying or value is self.index:
-            return value.dtype == self.index.dtype
-        node = value.node
-        if not node or node.op.kind is not Kind.ELEMENTWISE or node.op.fails or not node_form(node):
-            return False
-        return all(v is self.index or v not in self.varying for v, _ in linear_form(value).terms)
+        if value not in self.varying:
+            return value.dtype.kind in "iu"
+        terms = linear_form(value).terms
+        return value.dtype == self.index.dtype and all(
+            # Only unit steps: a longer one might wrap all the way round between the two ends.
+            abs(factor) == 1 if term is self.index else term not in self.varying
+            for term, factor in terms
+        )
 
     def at(self, value: Value, index: Value) -> Value:
         """A linear value in the pass with this index."""
@@ -142,6 +155,13 @@ class _Hoister:
                 self.body.nodes.remove(node)
                 node.attrs.update({"errors": "check"} if "errors" in node.attrs else {})
                 self.move(node)
+
+
+def _signed(value: Value) -> Value:
+    """The int64 that a uint64 was cast from, or else the value itself."""
+    cast = value.made_by("cast")
+    is_recast = cast and (cast.args[0].dtype, value.dtype) == (INT64, np.uint64)
+    return cast.args[0] if cast and is_recast else value
 
 
 def _cannot_trap(node: Node) -> bool:

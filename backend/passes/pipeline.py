@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 from ..exits import Settings
 from ..ir.graph import Graph
 from ..ir.verifier import verify
+from .carried import merge_carried_values
 from .common import share_common_subexpressions
 from .dead_code import remove_dead_code, remove_unused_checkpoints
+from .delay_stores import delay_stores
 from .effects import order_effects
 from .fuse import fuse
 from .hoist import hoist, remove_needless_polls
@@ -30,9 +32,11 @@ PASSES: dict[str, Pass] = {
     "dead-code": _plain(remove_dead_code),
     "algebra": _plain(rewrite_algebra),
     "common": _plain(share_common_subexpressions),
+    "carried": _plain(merge_carried_values),
     "hoist": hoist,
     "polls": _plain(remove_needless_polls),
     "effects": _plain(order_effects),
+    "delay-stores": _plain(delay_stores),
     "partition": partition,
     "fuse": fuse,
     "checkpoints": _plain(remove_unused_checkpoints),
@@ -40,8 +44,8 @@ PASSES: dict[str, Pass] = {
 }
 
 # What every target gets, and then what only machine code needs.
-SIMPLIFY = ("fold", "dead-code", "algebra", "common", "hoist", "polls")
-LOWER = ("effects", "partition", "fuse", "checkpoints", "dead-code", "memory")
+SIMPLIFY = ("fold", "carried", "dead-code", "algebra", "common", "hoist", "polls")
+LOWER = ("effects", "delay-stores", "partition", "fuse", "checkpoints", "dead-code", "memory")
 
 
 def run_passes(graph: Graph, names: Sequence[str], settings: Settings, observe: Observer) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..backend.ir.builder import Operand, as_value
 from ..backend.ir.graph import MAX_SIZE, Value
+from ..backend.ir.sizes import linear_form
 from ..guards.sources import Argument
 from .breaks import Reason, Unsupported
 from .context import Context
@@ -69,6 +70,8 @@ class _Counter(Iterator):
         if value is not start and value.known is None and position.known is None:
             # It depends on the loop's index, so it exists only where there is an item.
             value.low, value.high = max(value.low, low.known), min(value.high, high.known)
+            if step.known is not None:  # an item of a range cannot have wrapped
+                value.form = linear_form(start).plus(linear_form(position).scaled(step.known))
         return integer(value)
 
 

@@ -18,7 +18,8 @@ _BYTE: DType = np.dtype(np.uint8)
 _FLOAT_TYPES = {4: "float", 8: "double"}
 _RARELY, _USUALLY = ", !prof !0", ", !prof !1"
 _METADATA = """!0 = !{!"branch_weights", i32 1, i32 100000}
-!1 = !{!"branch_weights", i32 100000, i32 1}"""
+!1 = !{!"branch_weights", i32 100000, i32 1}
+!2 = !{!"arrays"}"""
 
 
 def llvm_type(dtype: DType, width: int = 1) -> str:
@@ -60,6 +61,13 @@ class Module:
     declarations: dict[str, str] = field(default_factory=dict)
     functions: dict[str, str] = field(default_factory=dict)  # by their text, so equal ones are one
 
+    def storage_tag(self, storage: int) -> str:
+        """Metadata by which LLVM knows that accesses with different tags never alias."""
+        kind, tag = f"!{3 + 2 * storage}", f"!{4 + 2 * storage}"
+        lines = f'{kind} = !{{!"storage{storage}", !2}}', f"{tag} = !{{{kind}, {kind}, i64 0}}"
+        self.declarations[tag] = "\n".join(lines)
+        return f", !tbaa {tag}"
+
     def define(self, function: Code, name: str | None = None) -> str:
         return self.functions.setdefault(function.text(), name or f"kernel{len(self.functions)}")
 
@@ -92,6 +100,7 @@ class Code:
         self._prologue: list[str] = []
         self._lines: list[str] = []
         self._count = 0
+        self._access_tag = ""
 
     def text(self) -> str:
         header = f"({', '.join(map(typed, self.parameters))}) nounwind {{"
@@ -212,6 +221,12 @@ class Code:
             POINTER, 1, f"getelementptr [{size} x i8], {typed(pointer)}, {typed(distance)}"
         )
 
+    @contextlib.contextmanager
+    def accessing(self, storage: int) -> Iterator[None]:
+        self._access_tag = self.module.storage_tag(storage)
+        yield
+        self._access_tag = ""
+
     def load(self, pointer: Lane, dtype: DType, width: int = 1) -> Lane:
         """Read consecutive elements, as NumPy lays them out."""
         if dtype == BOOL:
@@ -219,7 +234,9 @@ class Code:
         if dtype.kind != "c":
             type = llvm_type(dtype, width)
             return self.emit(
-                dtype, width, f"load {type}, {typed(pointer)}, align {dtype.alignment}"
+                dtype,
+                width,
+                f"load {type}, {typed(pointer)}, align {dtype.alignment}{self._access_tag}",
             )
         part = real_dtype(dtype)
         if width == 1:
@@ -234,7 +251,9 @@ class Code:
         if lane.kind == "b":
             self.store(pointer, lane.astype(_BYTE))
         elif lane.kind != "c":
-            self.do(f"store {typed(lane)}, {typed(pointer)}, align {lane.dtype.alignment}")
+            self.do(
+                f"store {typed(lane)}, {typed(pointer)}, align {lane.dtype.alignment}{self._access_tag}"
+            )
         elif lane.width == 1:
             self.store(pointer, lane.real)
             self.store(self.offset(pointer, lane.dtype.itemsize // 2), lane.imag)

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...exits import CAUSES, Cause, Settings
-from ...ir.aliases import is_fresh
+from ...ir.aliases import Aliases, is_fresh
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
 from ...ir.types import BOOL, INT64, ScalarType
 from ...loops.errors import Watch, any_of
+from ...loops.independence import independent_passes
 from ...loops.replay import Replay
 from ...ops import Kind
 from ...ops.lanes import Lane
@@ -25,8 +26,10 @@ from .fuel import Fuel
 from .kernels import write_kernel
 from .machine import Function
 from .probes import NOTE_SIZE, fail_on_error
+from .vector_passes import VectorPasses
 
 Writer = Callable[["Driver", Node], None]
+_UNSIGNED = np.dtype(np.uint64)
 _WRITERS: dict[str, Writer] = {}
 # Errors in scalars are tested for together, before whatever could reveal or hide one.
 _LEAVES_ERRORS_PENDING = ("view", "reshape", "load", "check", "disjoint", "empty", "release")
@@ -39,6 +42,7 @@ def writes(name: str) -> Callable[[Writer], Writer]:
 class Driver:
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.graph, self.settings = graph, settings
+        self.aliases = Aliases(graph)
         self.careful = Cause.FINITE in settings.refuted
         self.has_loops = any(node.name in ("for", "while") for node in graph.walk())
         self.module, self.replay = Module(), Replay(settings.refute)
@@ -135,21 +139,12 @@ class Driver:
         return conditions
 
     def compute(self, node: Node) -> None:
-        op, dtype = node.op, node.result.dtype
         operands = [self.scalar(arg) for arg in node.args]
-        if node.rejects_operands:
-            assert op.fails
-            rejected = op.fails(*operands, dtype) if op.converts else op.fails(*operands)
-            self.function.jump_if(rejected, self.failure(Cause.FAILED), rarely=True)
-        if (
-            op.name in ("floor_divide", "remainder")
-            and dtype == INT64
-            and all(a.low >= 0 for a in node.args)
-        ):
-            operands = [
-                self.function.lane(np.dtype(np.uint64), 1, x.text, x.known) for x in operands
-            ]
-        result = self.values[node.result] = op.lower(operands, dtype).astype(dtype)
+        is_division = node.name in ("floor_divide", "remainder") and node.result.dtype == INT64
+        if is_division and all(arg.low >= 0 for arg in node.args):  # no rounding to correct
+            operands = [self.function.lane(_UNSIGNED, 1, x.text, x.known) for x in operands]
+        result = self.function.apply(node, operands, lambda: self.failure(Cause.FAILED))
+        self.values[node.result] = result
         self.watch.record(node, operands, result)
 
     # Leaving
@@ -267,14 +262,16 @@ def _release(driver: Driver, node: Node) -> None:
 def _load(driver: Driver, node: Node) -> None:
     array, *indices = node.args
     address = driver.array(array).address(driver.function, [driver.scalar(i) for i in indices])
-    driver.values[node.result] = driver.function.load(address, array.dtype)
+    with driver.function.accessing(driver.aliases.storage(array)):
+        driver.values[node.result] = driver.function.load(address, array.dtype)
 
 
 @writes("store")
 def _store(driver: Driver, node: Node) -> None:
     array, value, *indices = node.args
     address = driver.array(array).address(driver.function, [driver.scalar(i) for i in indices])
-    driver.function.store(address, driver.scalar(value))
+    with driver.function.accessing(driver.aliases.storage(array)):
+        driver.function.store(address, driver.scalar(value))
 
 
 @writes("disjoint")
@@ -379,7 +376,11 @@ def _for(driver: Driver, node: Node) -> None:
     driver.targets[node.body] = latch, carried
     driver.settle()
     carried.give(node.args[1:])
+    independent = independent_passes(node, driver.aliases)
+    short_cut = independent and VectorPasses(driver, node, independent)
     function.go_on_at(header)
+    if short_cut:
+        short_cut.write(counter, [variable for (variable,) in carried.variables])
     current = driver.values[index] = counter.get()
     function.jump_unless(current < driver.scalar(node.args[0]), done)
     carried.take(params)

@@ -39,8 +39,11 @@ class Fuel:
 
     def pay(self) -> None:
         if self.owed.known != 0:
-            self.left.set(self.left.get() - self.owed)
+            self.spend(self.owed)
             self.owed = self.code.constant(0)
+
+    def spend(self, work: Lane) -> None:
+        self.left.set(self.left.get() - work)
 
     def used(self) -> Lane:
         return self.given.get() - self.left.get()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ...ir.graph import Node
 from ...ir.types import BOOL, INT64, DType, real_dtype
 from ...ops import Op
 from ...ops.lanes import Lane
@@ -57,6 +58,16 @@ class Function(Code):
         self.in_array = False  # the lanes are elements of an array, however many
         self._parts: dict[str, tuple[Lane, Lane]] = {}
 
+    def apply(self, node: Node, operands: Sequence[Lane], failure: Callable[[], str]) -> Lane:
+        """An elementwise node, or one step of a reduction, after the test of its operands."""
+        op, dtype = node.op.combine or node.op, node.result.dtype
+        if node.rejects_operands:
+            assert op.fails
+            rejected = op.fails(*operands, dtype) if op.converts else op.fails(*operands)
+            self.jump_if(self.any(rejected), failure(), rarely=True)
+        self.in_array = node.is_array_operation
+        return op.lower(operands, dtype).astype(dtype)
+
     def arithmetic(self, operator: str, left: Lane, right: Lane) -> Lane:
         if left.dtype == INT64 and left.width == 1 and operator in _FOLDED:
             if left.known is not None and right.known is not None:
@@ -75,10 +86,10 @@ class Function(Code):
     def overflows(self, operator: str, left: Lane, right: Lane) -> Lane:
         sign = "s" if left.kind == "i" else "u"
         name = f"llvm.{sign}{_INSTRUCTIONS[operator][1]}.with.overflow.{_suffix(left)}"
-        pair = f"{{{type_of(left)}, i1}}"
+        pair = f"{{{type_of(left)}, {llvm_type(BOOL, left.width)}}}"
         self.declare(name, pair, left, right)
         both = self.emit(left.dtype, 1, f"call {pair} @{name}({typed(left)}, {typed(right)})")
-        return self.emit(BOOL, 1, f"extractvalue {pair} {both.text}, 1")
+        return self.emit(BOOL, left.width, f"extractvalue {pair} {both.text}, 1")
 
     def select(self, condition: Lane, chosen: Lane, other: Lane) -> Lane:
         if chosen.kind == "c":

@@ -252,14 +252,8 @@ class NestWriter:
     def apply(self, term: Term, lanes: dict[Term, Lane], watch: Watch) -> Lane:
         node, function = term.node, self.function
         assert node
-        op, operands = node.op.combine or node.op, [lanes[operand] for operand in term.operands]
-        if node.rejects_operands:
-            assert op.fails
-            rejected = op.fails(*operands, term.dtype) if op.converts else op.fails(*operands)
-            function.jump_if(function.any(rejected), self.prober.failure(Cause.FAILED), rarely=True)
-        function.in_array = True
-        result = op.lower(operands, term.dtype)
-        function.in_array = False
+        operands = [lanes[operand] for operand in term.operands]
+        result = function.apply(node, operands, lambda: self.prober.failure(Cause.FAILED))
         if term not in self.watched:
             watch.record(node, operands, result)
         return result

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...backend.exits import Cause
 from ...backend.ir import graph
 from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Value
 from ...backend.ir.types import ScalarType
@@ -70,15 +71,16 @@ def _from_end(context: Context, index: Value, size: Value) -> Value:
 
 
 def checked_index(context: Context, symbol: Symbol, size: Value) -> Value:
-    builder, index = context.builder, _from_end(context, _index_value(context, symbol), size)
+    builder, index = context.builder, _index_value(context, symbol)
+    is_unbounded = index.low < -MAX_SIZE and index.high > 0
+    speculates = is_unbounded and Cause.NON_NEGATIVE not in context.refuted
+    attributes = {"speculation": Cause.NON_NEGATIVE.name} if speculates else {}
+    index = index if speculates else _from_end(context, index, size)
     if index.low >= 0:
         builder.check(builder.test("less", index, size))
     else:  # one unsigned comparison tests both ends
-        builder.check(
-            builder.test(
-                "less", *(scalars.cast(context, v, np.dtype(np.uint64)) for v in (index, size))
-            )
-        )
+        unsigned = (scalars.cast(context, value, np.dtype(np.uint64)) for value in (index, size))
+        builder.check(builder.test("less", *unsigned), **attributes)
     return index
 
 
