@@ -106,7 +106,7 @@ def _is_laid_out(array: Array, shape: Sequence[int | None], order: Sequence[int]
 
 def _has_type(value: Any, type_: Any) -> bool:
     if not isinstance(type_, tuple):
-        return type(value) is type_
+        return type(value) is type_ and (type_ is not int or -(2**63) <= value < 2**63)
     return (
         type(value) is np.ndarray
         and value.dtype.type is type_[0]

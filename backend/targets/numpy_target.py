@@ -78,6 +78,10 @@ class _Source:
     def index(self, value: Value) -> str:
         return self.name(value) if value.known is None else str(value.known)
 
+    def object(self, value: Value) -> str:
+        """Equal views are one value in the graph, but each leaves as an object of its own."""
+        return self.name(value) + "[...]" * bool(value.made_by("view", "reshape"))
+
     def list(self, values: Sequence[Value]) -> str:
         return ", ".join(map(self.name, values))
 
@@ -114,6 +118,7 @@ def _operation(source: _Source, node: Node) -> Lines:
     op, result, operands = node.op, node.result, source.list(node.args)
     if op.kind is Kind.REDUCTION:
         keeps = len(result.shape) == len(node.args[0].shape)
+        operands += f", dtype={DTYPE_NAMES[result.dtype]}" * (node.name == "sum")
         call = f"np.{node.name}({operands}, axis={node.attrs['axes']}, keepdims={keeps})"
     elif op.reference in UFUNCS:
         call = f"np.{node.name}({operands})"
@@ -193,7 +198,7 @@ def _expectation(source: _Source, value: Value) -> str:
 @prints("checkpoint")
 def _checkpoint(source: _Source, node: Node) -> Lines:
     source.checkpoint = node
-    yield f"run.checkpoint = {source.tuple(node.args)}, {node.attrs['number'] * CAUSES}"
+    yield f"run.checkpoint = {source.tuple(node.args, source.object)}, {node.attrs['number'] * CAUSES}"
 
 
 @prints("check")
@@ -209,7 +214,7 @@ def _poll(source: _Source, node: Node) -> Lines:
 
 @prints("exit")
 def _exit(source: _Source, node: Node) -> Lines:
-    yield f"return {node.attrs['number'] * CAUSES}, run.work, {source.list(node.args)}"
+    yield f"return {node.attrs['number'] * CAUSES}, run.work, *{source.tuple(node.args, source.object)}"
 
 
 @prints("jump")

@@ -58,13 +58,15 @@ def call(
         receiver, name = callee.parts[0], method_name(callee)
         model = _METHODS.get((type(receiver), name))
         return model and apply_model(model, context, name, [receiver, *positional], keywords)
+    is_math = getattr(callee.value, "__self__", None) is math
+    suits_host = is_math and all(isinstance(x, Scalar) for x in positional)
     if model := _MODELS.get(id(callee.value)):
-        return apply_model(model, context, callee.describe(), positional, keywords)
-    if getattr(callee.value, "__self__", None) is math and all(
-        isinstance(x, Scalar) for x in positional
-    ):
-        return host.call(context, callee, positional, keywords)
-    return None
+        try:
+            return apply_model(model, context, callee.describe(), positional, keywords)
+        except Unsupported as problem:
+            if not suits_host or problem.reason is not Reason.ARGUMENTS:
+                raise
+    return host.call(context, callee, positional, keywords) if suits_host else None
 
 
 def _number(symbol: Symbol, operation: str, kinds: str = "biuf") -> Scalar:
@@ -207,28 +209,26 @@ def _extreme(beats: str, context: Context, first: Symbol, /, *others: Symbol) ->
     items = [first, *others] if others else iteration.all_items(context, first, MAX_UNROLLED)
     if not items:
         raise Unsupported(Reason.RAISES, "the sequence is empty")
-    best, builder = items[0], context.builder
-    for item in items[1:]:
-        old, new = _number(best, "min or max"), _number(item, "min or max")
-        wins = operators.truth(context, operators.binary(context, beats, new, old))
+    builder, (head, *rest) = context.builder, (_number(item, "min or max") for item in items)
+    leaders = {head.dtype.num: head}  # of each dtype; the tag says which leads them all
+    tag: Value = graph.Constant(head.dtype.num)
+    for new in rest:
+        wins: Value = graph.FALSE
+        for key, old in leaders.items():
+            is_better = operators.truth(context, operators.binary(context, beats, new, old))
+            wins = builder.any(wins, builder.all(builder.test("equal", tag, key), is_better))
+        key = new.dtype.num
         if wins.known is not None:
-            best = new if wins.known else old
-        elif old.dtype != new.dtype:
-            best = Variant(scalars.cast(context, wins, INT64), {0: old, 1: new})
-        else:
-            flags = [
-                x.numpy if isinstance(x.numpy, Value) else boolean(x.numpy).value
-                for x in (new, old)
-            ]
-            numpy = builder.scalar("where", wins, *flags)
-            if old.dtype.kind in "iu":
-                value = builder.scalar(
-                    "minimum" if beats == "<" else "maximum", new.value, old.value
-                )
-            else:
-                value = builder.scalar("where", wins, new.value, old.value)
-            best = Scalar(value, numpy if numpy.known is None else numpy.known)
-    return best
+            leaders, tag = ({key: new}, graph.Constant(key)) if wins.known else (leaders, tag)
+            continue
+        best = scalars.select(context, wins, new, leaders.get(key, new))
+        if list(leaders) == [key] and new.dtype.kind in "iu":
+            # Unlike a selection, these tell the compiler the result's bounds.
+            name = "minimum" if beats == "<" else "maximum"
+            best = Scalar(builder.scalar(name, new.value, leaders[key].value), best.numpy)
+        leaders[key] = best
+        tag = builder.scalar("where", wins, key, tag) if len(leaders) > 1 else tag
+    return Variant(tag, dict(leaders)) if len(leaders) > 1 else leaders.popitem()[1]
 
 
 models(min)(functools.partial(_extreme, "<"))

@@ -126,6 +126,13 @@ class Inputs:
         self.guard(checks.equals(scalar.source, scalar.example))
         return graph.Constant(scalar.example, scalar.dtype).known
 
+    def fixed(self, symbol: Symbol) -> Symbol:
+        """A string that has varied, as a constant after all. Anything else is left as it is."""
+        if isinstance(symbol, Object) and type(symbol.example) is str and symbol.source:
+            self.guard(checks.equals(symbol.source, symbol.example))
+            return Constant(symbol.example, source=symbol.source)
+        return symbol
+
     def _input(self, value: Value, source: Source) -> Value:
         self.values[value] = source
         return value
@@ -148,7 +155,7 @@ class Inputs:
         is_number = cls in PYTHON_DTYPES or issubclass(cls, np.number)
         if is_number and isinstance(known := literal(value), Scalar):
             return self._number(source, value, known)
-        if (cls is str or issubclass(cls, np.dtype)) and not self.history.varies(source, value):
+        if issubclass(cls, np.dtype) or (cls is str and not self.history.varies(source, value)):
             self.guard(checks.equals(source, value))
             return Constant(value)
         if checks.has_version(cls):

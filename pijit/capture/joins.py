@@ -99,8 +99,20 @@ class Join:
             if frame.flow.is_live(slot, frame.index):
                 symbol = self.inputs.resolve(symbol)
                 self.patterns[slot] = self._start(symbol)
-            if isinstance(symbol, Scalar):
-                self.patterns[slot] = self._general(symbol)
+            if isinstance(symbol, Scalar | Variant):
+                self.patterns[slot] = self._loose(symbol)
+
+    def _loose(self, symbol: Symbol) -> Pattern:
+        """A variant is what an enclosing loop carries. If it were not expected to change here too,
+        each level of a nest would double the number of traces."""
+        if not isinstance(symbol, Variant):
+            return self._general(symbol)
+        return _Choice(
+            tuple(
+                (_form(a), self._start(a) if a.source else self._general(a))
+                for a in self._alternatives(symbol).values()
+            )
+        )
 
     def widen(self, state: State) -> bool:
         """Cover one more state. Gives whether anything changed."""
@@ -219,19 +231,11 @@ class Join:
         elif isinstance(pattern, _Compound) and isinstance(symbol, Compound):
             for part_pattern, part in zip(pattern.parts, symbol.parts, strict=True):
                 yield from self._flatten(builder, part_pattern, part)
+        elif isinstance(pattern, _Number) and isinstance(symbol, Scalar):
+            yield from (symbol.value, symbol.flag) if pattern.numpy is None else (symbol.value,)
         else:
-            assert isinstance(symbol, Scalar | Array)
+            assert isinstance(symbol, Array)
             yield symbol.value
-            if (
-                isinstance(pattern, _Number)
-                and isinstance(symbol, Scalar)
-                and pattern.numpy is None
-            ):
-                yield (
-                    symbol.numpy
-                    if isinstance(symbol.numpy, Value)
-                    else graph.Constant(symbol.numpy, BOOL)
-                )
 
     def _flatten_choice(
         self, builder: Builder, pattern: _Choice, symbol: Symbol

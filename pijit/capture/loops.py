@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import TYPE_CHECKING
 
 from ..backend.ir.graph import Node, Value, next_serial
@@ -19,18 +20,26 @@ if TYPE_CHECKING:
     from .tracer import Tracer
 
 
+# For each problem that unrolling may cure, the most passes that it is tried on.
+_UNROLLED_FOR = {Reason.NOT_CONSTANT: MAX_UNROLLED, Reason.UNSTABLE: 16}
+
+
 class _Unroll(Exception):
-    """A short loop's body needs its index to be a constant."""
+    """The innermost open loop that has no more passes than this is to be unrolled."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
 
 
 class LoopTracer:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
-        self.short_loops = 0  # open native loops that could be unrolled instead
+        self.counts: list[float] = []  # the passes of the open `for` loops; infinite if unknown
 
     def consider_unrolling(self, problem: Unsupported) -> None:
-        if self.short_loops and problem.reason in (Reason.NOT_CONSTANT, Reason.UNSTABLE):
-            raise _Unroll
+        limit = _UNROLLED_FOR.get(problem.reason, 0)
+        if any(count <= limit for count in self.counts):
+            raise _Unroll(limit)
 
     def trace(self, header: Point, state: State) -> None:
         tracer = self.tracer
@@ -51,16 +60,16 @@ class LoopTracer:
         count = iterator.remaining(tracer).known
         if count == 0 or iterator.is_static:
             return self.unrolled(header, state)
-        is_short, undo = count is not None and count <= MAX_UNROLLED, tracer.attempt()
-        self.short_loops += is_short
+        undo = tracer.attempt()
+        self.counts.append(math.inf if count is None else count)
         try:
             return self.native(header, state, iterator)
-        except (_Unroll, Unsupported):
-            if not is_short:
+        except (_Unroll, Unsupported) as problem:
+            if self.counts[-1] > (problem.limit if isinstance(problem, _Unroll) else MAX_UNROLLED):
                 raise
             undo()
         finally:
-            self.short_loops -= is_short
+            self.counts.pop()
         return self.unrolled(header, state)
 
     def unrolled(self, header: Point, state: State) -> None:

@@ -294,11 +294,10 @@ def make_function(context: Context, _: None) -> None:
 @handles("SET_FUNCTION_PART")
 def set_function_part(context: Context, part: str) -> None:
     function, value = context.pop(), context.pop()
-    if not isinstance(function, Function) or part not in ("defaults", "closure"):
+    if not isinstance(function, Function) or part not in Function.PARTS:
         raise Unsupported(Reason.INSTRUCTION, f"making a function with {part}")
-    owner, code, defaults, closure = function.parts
-    parts = (value, closure) if part == "defaults" else (defaults, value)
-    context.push(function.with_parts((owner, code, *parts)))
+    parts = dict(zip(Function.PARTS, function.parts, strict=True)) | {part: value}
+    context.push(function.with_parts(tuple(parts.values())))
 
 
 @handles("CALL")

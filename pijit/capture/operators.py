@@ -28,7 +28,9 @@ from .symbols import (
     Tuple,
     Variant,
     boolean,
+    is_integer,
     is_none,
+    literal,
 )
 
 _PLAIN_CONSTANTS = (str, type(None), type, np.dtype)  # they compare without running any code
@@ -56,13 +58,29 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol
     if symbol in ("==", "!="):
         same = _equal(context, left, right)
         return boolean(same if symbol == "==" else context.builder.test("logical_not", same))
-    if symbol == "+" and isinstance(left, Tuple) and isinstance(right, Tuple):
-        return Tuple.of(*left.parts, *right.parts)
-    if symbol == "*" and isinstance(left, Tuple) and isinstance(right, Scalar):
-        count = context.known(right, "a repetition")
-        if count * len(left.parts) <= MAX_UNROLLED:
-            return Tuple.of(*left.parts * count)
+    if isinstance(left, Tuple | List):
+        return _concatenate(context, symbol, left, right, is_in_place)
     raise refuse(symbol, left, right)
+
+
+def _concatenate(
+    context: Context, symbol: str, left: Tuple | List, right: Symbol, is_in_place: bool
+) -> Symbol:
+    first, second = context.items(left), context.items(right) if type(right) is type(left) else None
+    if symbol == "+" and first is not None and second is not None:
+        items = first + second
+    elif symbol == "*" and first is not None and isinstance(right, Scalar) and right.numpy is False:
+        items = first * min(context.known(right, "a repetition"), MAX_UNROLLED + 1)
+    else:
+        raise refuse(symbol, left, right)
+    if len(items) > MAX_UNROLLED:
+        raise refuse(symbol, left, right)
+    if isinstance(left, Tuple):
+        return Tuple.of(*items)
+    if not is_in_place:
+        return context.new_list(items)
+    context.state.hold(left, Tuple.of(*items))
+    return left
 
 
 def _equal(context: Context, left: Symbol, right: Symbol) -> Value:
@@ -76,6 +94,7 @@ def _equal(context: Context, left: Symbol, right: Symbol) -> Value:
             return context.builder.all(
                 boolean(len(lefts) == len(rights)).value, *(_equal(context, *p) for p in pairs)
             )
+    left, right = context.inputs.fixed(left), context.inputs.fixed(right)
     constants = [x.value for x in (left, right) if isinstance(x, Constant)]
     if all(type(value) in _PLAIN_CONSTANTS or isinstance(value, np.dtype) for value in constants):
         if len(constants) == 2:
@@ -123,34 +142,29 @@ def truth(context: Context, symbol: Symbol) -> Value:
 def identical(context: Context, left: Symbol, right: Symbol) -> Value:
     if isinstance(left, Variant) or isinstance(right, Variant):
         raise refuse("is", left, right)
-    if (
-        isinstance(left, Constant)
-        and isinstance(right, Constant)
-        and type(left.value) not in (str, int, bytes)
-    ):
-        if not isinstance(left.value, np.dtype):
-            return boolean(left.value is right.value).value
-    elif is_none(left) or is_none(right):
-        return FALSE
-    elif left is right and not isinstance(left, Scalar):
+    if is_none(left) or is_none(right):
+        return boolean(is_none(left) and is_none(right)).value
+    if isinstance(left, Scalar):
+        if isinstance(right, Scalar) and right.classes == [bool]:
+            if bool not in left.classes:
+                return FALSE
+            if left.classes == [bool]:
+                return context.builder.test("equal", left.value, right.value)
+    elif left is right:
         return TRUE
-    elif isinstance(left, Mutable) or isinstance(right, Mutable):
+    elif isinstance(left, Constant) and isinstance(right, Constant):
+        # These are guarded by value, or made anew.
+        if not isinstance(left.value, str | int | bytes | np.dtype):
+            return boolean(left.value is right.value).value
+    if isinstance(left, Mutable) or isinstance(right, Mutable):
         return FALSE
-    elif (
-        isinstance(left, Scalar)
-        and isinstance(right, Scalar)
-        and right.dtype == BOOL
-        and right.numpy is False
-    ):
-        if left.dtype != BOOL or left.numpy is True:
-            return FALSE
-        if left.numpy is False:
-            return context.builder.test("equal", left.value, right.value)
     raise refuse("is", left, right)
 
 
 def contains(context: Context, item: Symbol, container: Symbol) -> Value:
     members = context.items(container)
+    if isinstance(container, Constant) and type(container.value) is frozenset:
+        members = [literal(member) for member in container.value]
     if (
         members is None
         or (isinstance(item, Scalar) and item.dtype.kind in "fc")
@@ -164,6 +178,7 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
     if isinstance(container, Array):
         return indexing.get_item(context, container, key)
     if isinstance(container, Object) and type(container.example) is dict and container.source:
+        key = context.inputs.fixed(key)
         name = key.value if isinstance(key, Constant) else context.known(key, "a dict's key")
         if type(name) in (str, int) and name in container.example:
             return context.inputs.read(Item(container.source, name), container.example[name])
@@ -188,7 +203,31 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
             if isinstance(container, Tuple)
             else context.new_list(items[span])
         )
+    if table := _number_table(context, items, key):
+        found, *others = table
+        for number, is_chosen in zip(others, _choices(context, key, len(table))[1:], strict=True):
+            found = scalars.select(context, is_chosen, number, found)
+        return found
     return items[_position(context, key, len(items))]
+
+
+def _number_table(context: Context, items: list[Symbol], key: Symbol) -> list[Scalar]:
+    """The items, if they are numbers of one dtype and only the run can tell which is meant."""
+    if not (isinstance(key, Scalar) and is_integer(key) and key.value.known is None):
+        return []
+    numbers = [x for x in map(context.inputs.resolve, items) if isinstance(x, Scalar)]
+    return numbers if len(numbers) == len(items) and len({x.dtype for x in numbers}) == 1 else []
+
+
+def _choices(context: Context, key: Symbol, count: int) -> list[Value]:
+    """For each position in a sequence, whether an index names it."""
+    assert isinstance(key, Scalar)
+    builder, index = context.builder, scalars.as_python(context, key).value
+    builder.check_within(index, -count, count - 1)
+    index = builder.scalar(
+        "where", builder.test("less", index, 0), builder.add(index, count), index
+    )
+    return [builder.test("equal", index, position) for position in range(count)]
 
 
 def _position(context: Context, key: Symbol, count: int) -> int:
@@ -203,8 +242,13 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
         return indexing.set_item(context, container, key, value)
     if not isinstance(container, List):
         raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
-    items = context.items(container) or []
-    items[_position(context, key, len(items))] = value
+    if (items := context.items(container)) is None:
+        raise Unsupported(Reason.UNSTABLE)
+    if table := _number_table(context, [*items, value], key):
+        pairs = zip(_choices(context, key, len(items)), table[:-1], strict=True)
+        items = [scalars.select(context, is_chosen, table[-1], old) for is_chosen, old in pairs]
+    else:
+        items[_position(context, key, len(items))] = value
     return context.state.hold(container, Tuple.of(*items))
 
 
@@ -212,6 +256,8 @@ def extend(context: Context, container: Symbol, more: list[Symbol]) -> None:
     if not isinstance(container, List):
         raise Unsupported(Reason.STORE, f"the end of {container.describe()}")
     held = context.state.heap[container]
-    if not isinstance(held, Tuple) or len(held.parts) + len(more) > MAX_UNROLLED:
+    if not isinstance(held, Tuple):
+        raise Unsupported(Reason.UNSTABLE)
+    if len(held.parts) + len(more) > MAX_UNROLLED:
         raise Unsupported(Reason.STORE, "the end of a long list")
     context.state.hold(container, Tuple.of(*held.parts, *more))

@@ -6,8 +6,8 @@ It also serves numbers that may be Python's or NumPy's, wherever the two agree w
 from __future__ import annotations
 
 import contextlib
+import math
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -49,7 +49,7 @@ UNARY: dict[str, tuple[str, Callable[..., Any]]] = {
 }
 _TOWER = [BOOL, INT64, FLOAT64, COMPLEX128]
 # Since 3.14 a real operand is not made complex first, which shows in zeros and infinities.
-_KEEPS_REAL_OPERANDS = sys.version_info >= (3, 14)
+_KEEPS_REAL_OPERANDS = (1.0 * complex(math.inf, 0)).imag == 0
 
 
 def cast(context: Context, value: Value, dtype: DType) -> Value:
@@ -60,6 +60,16 @@ def checked(context: Context, name: str, *operands: Value) -> Value:
     """A float operation that fails where it makes an infinity or a NaN: Python raises there."""
     dtype = FLOAT64 if name == "absolute" else operands[0].dtype
     return context.builder.emit(name, operands, ScalarType(dtype), errors="check")
+
+
+def select(context: Context, condition: Value, chosen: Scalar, other: Scalar) -> Scalar:
+    """One of two numbers of one dtype, with its own class."""
+    builder = context.builder
+    value = builder.scalar("where", condition, chosen.value, other.value)
+    if chosen.numpy is other.numpy:
+        return Scalar(value, chosen.numpy)
+    flag = builder.scalar("where", condition, chosen.flag, other.flag)
+    return Scalar(value, flag if flag.known is None else flag.known)
 
 
 def evaluate(function: Callable[..., Any], *operands: Scalar) -> Symbol | None:
@@ -106,9 +116,11 @@ def binary(context: Context, symbol: str, left: Scalar, right: Scalar) -> Symbol
         return Scalar(_mixed_complex(context, symbol, left, right))
     if dtype == COMPLEX128 and symbol == "/" and not flags:
         return Scalar(builder.scalar("complex_quotient", a, b))
-    if dtype == COMPLEX128 and symbol == "*" and _KEEPS_REAL_OPERANDS:
-        # Python then recovers infinities from a NaN product.
-        builder.check(builder.test("isfinite", product := builder.multiply(a, b)))
+    if dtype == COMPLEX128 and symbol == "*":
+        product = _complex_product(context, a, b)
+        if flags or _KEEPS_REAL_OPERANDS:
+            # NumPy would warn, and this Python recovers infinities from a NaN product.
+            builder.check(builder.test("isfinite", product))
         return Scalar(product, numpy)
     if symbol in ("/", "//", "%") and dtype == FLOAT64:
         builder.check(builder.test("not_equal", b, graph.Constant(0, FLOAT64)))
@@ -117,11 +129,23 @@ def binary(context: Context, symbol: str, left: Scalar, right: Scalar) -> Symbol
     return Scalar(builder.emit(name, [a, b], ScalarType(dtype), **errors), numpy)
 
 
+def _parts(context: Context, number: Value) -> list[Value]:
+    return [context.builder.scalar(part, number, dtype=FLOAT64) for part in ("real", "imag")]
+
+
+def _complex_product(context: Context, left: Value, right: Value) -> Value:
+    """Python rounds each of the four products, where NumPy's arrays may fuse them."""
+    builder, (a, b), (c, d) = context.builder, _parts(context, left), _parts(context, right)
+    real = builder.subtract(builder.multiply(a, c), builder.multiply(b, d))
+    imag = builder.add(builder.multiply(a, d), builder.multiply(b, c))
+    return builder.scalar("complex", real, imag, dtype=COMPLEX128)
+
+
 def _mixed_complex(context: Context, symbol: str, left: Scalar, right: Scalar) -> Value:
     builder, name = context.builder, OPERATORS[symbol][0]
     number, real = (left, right) if left.dtype == COMPLEX128 else (right, left)
     x = cast(context, real.value, FLOAT64)
-    parts = [builder.scalar(part, number.value, dtype=FLOAT64) for part in ("real", "imag")]
+    parts = _parts(context, number.value)
     results = [builder.scalar(name, *((p, x) if number is left else (x, p))) for p in parts]
     if symbol == "/" and number is left:
         builder.check(builder.test("not_equal", x, graph.Constant(0, FLOAT64)))
@@ -174,8 +198,8 @@ def _inexact_power(context: Context, base: Scalar, exponent: Scalar) -> Value:
     result: Value = graph.Constant(1, COMPLEX128)
     square = base.value
     for bit in range(power.bit_length()):
-        square = context.builder.multiply(square, square) if bit else square
-        result = context.builder.multiply(result, square) if power >> bit & 1 else result
+        square = _complex_product(context, square, square) if bit else square
+        result = _complex_product(context, result, square) if power >> bit & 1 else result
     context.builder.check(context.builder.test("isfinite", result))
     return result
 

@@ -49,7 +49,7 @@ class Object(Symbol):
     def describe(self) -> str:
         if isinstance(self.example, np.ndarray | np.generic):
             return f"{type(self.example).__name__} of {self.example.dtype}"
-        return type(self.example).__name__
+        return "an int past 64 bits" if type(self.example) is int else type(self.example).__name__
 
 
 @dataclass(eq=False)
@@ -76,6 +76,11 @@ class Scalar(Symbol):
     @property
     def dtype(self) -> DType:
         return self.value.dtype
+
+    @property
+    def flag(self) -> Value:
+        """Whether it is NumPy's, as a graph value."""
+        return self.numpy if isinstance(self.numpy, Value) else graph.Constant(self.numpy, BOOL)
 
     @property
     def classes(self) -> list[type]:
@@ -147,17 +152,25 @@ class BoundMethod(Compound):
     """Its parts are a Python function and the receiver."""
 
 
-def _make_function(owner: FunctionType, code: CodeType, defaults: Any, closure: Any) -> Any:
-    return FunctionType(code, owner.__globals__, None, defaults, closure)
+def _make_function(
+    owner: FunctionType, code: CodeType, defaults: Any, closure: Any, annotations: Any
+) -> Any:
+    function: Any = FunctionType(code, owner.__globals__, None, defaults, closure)
+    if callable(annotations):
+        function.__annotate__ = annotations
+    elif annotations:
+        function.__annotations__ = dict(zip(annotations[::2], annotations[1::2], strict=True))
+    return function
 
 
 class Function(Compound):
-    """A function made by traced code: the real function whose globals it shares, then its code,
-    its defaults and its closure."""
+    """A function made by traced code. Its owner is the real function whose globals it shares."""
+
+    PARTS = ("owner", "code", "defaults", "closure", "annotations")
 
     @classmethod
     def of(cls, owner: Symbol, code: Symbol) -> Function:
-        return cls(_make_function, (owner, code, NONE, NONE))
+        return cls(_make_function, (owner, code, NONE, NONE, NONE))
 
 
 @dataclass(eq=False)

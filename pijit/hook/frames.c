@@ -17,6 +17,8 @@
 #if PY_VERSION_HEX >= 0x030D0000
 #define CURRENT_FRAME(thread) ((thread)->current_frame)
 #define CODE(frame) _PyFrame_GetCode(frame)
+/* From pycore_ceval.h, which needs most of the interpreter's other private headers. */
+PyAPI_FUNC(void) _PyEval_FrameClearAndPop(PyThreadState *thread, _PyInterpreterFrame *frame);
 #else
 #define CURRENT_FRAME(thread) ((thread)->cframe->current_frame)
 #define CODE(frame) ((frame)->f_code)
