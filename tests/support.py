@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 import traceback
 import warnings
 
@@ -66,12 +67,11 @@ class Outcome:
     raised_at: int | None = None
 
     def aliasing(self):
-        """For each pair of arrays that is given or returned: are they one, and do they overlap."""
+        """The pairs of returned and given arrays that overlap, and whether the two are one."""
         results = self.result if isinstance(self.result, tuple | list) else [self.result]
         arrays = [x for x in [*results, *self.arguments] if isinstance(x, np.ndarray)]
-        return [
-            (a is b, np.may_share_memory(a, b)) for i, a in enumerate(arrays) for b in arrays[:i]
-        ]
+        pairs = itertools.combinations(enumerate(arrays), 2)
+        return {(i, j, a is b) for (i, a), (j, b) in pairs if a is b or np.may_share_memory(a, b)}
 
 
 def outcome(function, arguments, action="always"):
@@ -105,7 +105,7 @@ def mismatches(want, got, bits=True):
     if want.raised_at != got.raised_at:
         found.append(f"[line] raised at {want.raised_at} became {got.raised_at}")
     if not found and want.aliasing() != got.aliasing():
-        found.append(f"[aliasing] {want.aliasing()} became {got.aliasing()}")
+        found.append(f"[aliasing] these pairs differ: {want.aliasing() ^ got.aliasing()}")
     return found
 
 

@@ -32,8 +32,13 @@ class _Parser:
         self.labels: dict[str, Region] = {}
         self.number, self.line, self.column = 1, "", 0
 
-    def fail(self, problem: str) -> NoReturn:
-        raise ParseError(f"line {self.number}, column {self.column + 1}: {problem}")
+    def fail(self, problem: str, at: int | None = None) -> NoReturn:
+        column = self.next_token() if at is None else at
+        raise ParseError(f"line {self.number}, column {column + 1}: {problem}")
+
+    def next_token(self) -> int:
+        """The column where it starts."""
+        return len(self.line) - len(self.line[self.column :].lstrip())
 
     def next_line(self) -> None:
         if self.line[self.column :].strip():
@@ -65,22 +70,24 @@ class _Parser:
         return ScalarType(DTYPES[self.expect(rf"(?:{'|'.join(DTYPES)})\b", "a type")], python)
 
     def operand(self) -> Value:
+        start = self.next_token()
         if self.accept("absent"):
             return ABSENT
         if name := self.accept(_NAME):
-            return self.values.get(name) or self.fail(f"{name} is not defined")
+            return self.values.get(name) or self.fail(f"{name} is not defined", start)
         text = self.expect(_NUMBER, "a value")
         type = self.scalar_type() if self.accept(r":(?=\w)") else INDEX
         try:
-            return Constant(_CONVERTERS.get(type.dtype.kind, int)(text), type.dtype, type.python)
-        except ValueError:
-            self.fail(f"{text} is not a number of type {type.dtype}")
+            number = type.dtype.type(_CONVERTERS.get(type.dtype.kind, int)(text))
+        except (ValueError, OverflowError):
+            self.fail(f"{text} is not a number of type {type.dtype}", start)
+        return Constant(number, type.dtype, type.python)
 
     def definition(self) -> Value:
-        name = self.expect(_NAME, "a name")
+        start, name = self.next_token(), self.expect(_NAME, "a name")
         self.expect(":", "a colon and a type")
         if name in self.values:
-            self.fail(f"{name} is defined twice")
+            self.fail(f"{name} is defined twice", start)
         if self.accept("object"):
             value = Value(OBJECT)
         else:
@@ -108,13 +115,14 @@ class _Parser:
         return new_array(type, bound)
 
     def attributes(self) -> dict[str, Any]:
-        text = self.accept(rf"\{{(?:{_STRING}|[^}}'\"])*\}}")
+        start, text = self.next_token(), self.accept(rf"\{{(?:{_STRING}|[^}}'\"])*\}}")
         try:
             call = ast.parse(f"f({text[1:-1]})", mode="eval").body
-            assert isinstance(call, ast.Call)
+            if not isinstance(call, ast.Call) or call.args:
+                raise ValueError
             return {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
         except (SyntaxError, ValueError):
-            self.fail("attributes must be name=literal")
+            self.fail("attributes must be name=literal", start)
 
     def region(self, region: Region) -> Region:
         """Read the parameters at the end of this line, then the lines indented under it."""
@@ -135,9 +143,9 @@ class _Parser:
         results = self.several(_NAME, self.definition)
         if results:
             self.expect("=", "an equals sign")
-        name = self.expect(r"[\w.]+", "an operation")
-        op = OPS.get(name) or self.fail(f"there is no operation {name!r}")
-        label = self.accept(r"@\w+")
+        start, name = self.next_token(), self.expect(r"[\w.]+", "an operation")
+        op = OPS.get(name) or self.fail(f"there is no operation {name!r}", start)
+        start, label = self.next_token(), self.accept(r"@\w+")
         args = self.several(f"{_NAME}|{_NUMBER}|absent", self.operand)
         node = Node(op, args, results, self.attributes())
         if op.kind is Kind.REGION:
@@ -145,7 +153,7 @@ class _Parser:
             self.region(node.body)
             return node
         if name == "jump":
-            node.target = self.labels.get(label) or self.fail(f"there is no label {label!r}")
+            node.target = self.labels.get(label) or self.fail(f"there is no label {label!r}", start)
         self.next_line()
         return node
 

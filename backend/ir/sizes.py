@@ -72,7 +72,7 @@ def may_wrap(node: Node) -> bool:
     """Whether the true result of integer arithmetic might not fit its dtype."""
     low, high = node.op.interval(*node.args)
     least, most = integer_range(node.result.dtype)
-    return low < least or high > most
+    return bool(low < least or high > most)
 
 
 def infer_interval(node: Node) -> None:

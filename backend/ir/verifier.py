@@ -45,12 +45,12 @@ class _Verifier:
         self.require(checkpointed or not node.can_fail, node, "it can fail, with no checkpoint")
         self.require((node.op.kind is Kind.REGION) == bool(node.body), node, "misplaced region")
         self.types(node)
+        self.require(not node.body or node.body.nodes, node, "its region is empty")
         if node.body and node.name == "kernel":
             for member in node.body.nodes:
                 self.require(member.is_array_operation, member, "it does not belong in a kernel")
                 self.node(member, checkpointed)
         elif node.body:
-            self.require(node.body.nodes, node, "its region is empty")
             self.nested(node, node.body, checkpointed)
         self.define(node.results)
 

@@ -7,6 +7,7 @@ members may use it. Otherwise it accumulates in memory, and is ready only after 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -133,8 +134,7 @@ class Domain:
             return False
         for array, axes in self._accesses():
             if outer in axes or inner in axes:
-                order = array.array.layout.order
-                pairs = zip(order, order[1:], strict=False)
-                if not array.array.layout.dense or (axes.get(outer), axes.get(inner)) not in pairs:
+                layout, pair = array.array.layout, (axes.get(outer, -1), axes.get(inner, -1))
+                if not layout.dense or pair not in itertools.pairwise(layout.order):
                     return False
         return True

@@ -7,22 +7,31 @@ tests only the *sinks*, where they might be lost or leave, and looks closer when
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Iterator, Sequence
 
 from ..ir.graph import Node
 from ..ops.lanes import Lane
 
+Step = tuple[Sequence[Lane], Lane]  # the operands and the result of a real operation
+_TOTAL = ("add", "subtract", "multiply", "square", "cast", "exp")  # NaN only from NaN or infinity
+
 
 class Watch:
     """The operations whose errors have yet to be tested for."""
 
     def __init__(self) -> None:
-        self.watched: list[tuple[Sequence[Lane], Lane]] = []
+        self.watched: list[tuple[str, Sequence[Lane], Lane]] = []
         self._sinks: dict[str, Lane] = {}
 
     def __bool__(self) -> bool:
         return bool(self.watched)
+
+    def copy(self) -> Watch:
+        other = Watch()
+        vars(other).update({name: held.copy() for name, held in vars(self).items()})
+        return other
 
     def record(self, node: Node, operands: Sequence[Lane], result: Lane) -> None:
         if result.kind not in "fc":
@@ -30,25 +39,43 @@ class Watch:
         op = node.op.combine or node.op
         absorbed = [self._sinks.pop(operands[i].text, None) for i in op.propagates]
         if "errors" in node.attrs:
-            self.watched.append((operands, result))
+            self.watched.append((op.name, operands, result))
+            if op.name == "divide" and result.kind == "c":
+                self.include(_span(operands[1]))  # its overflow gives a quotient of zero
         if "errors" in node.attrs or any(sink is not None for sink in absorbed):
             self._sinks[result.text] = result
 
     def include(self, lane: Lane) -> None:
         self._sinks[lane.text] = lane
 
-    def suspicion(self) -> Lane | None:
-        """True in every lane that had an error, and perhaps in others."""
+    def totals(self) -> list[Lane]:
+        """A sum of the sinks for each dtype. It is finite unless there was an error, or close to one."""
         by_dtype: dict[object, list[Lane]] = {}
         for sink in self._sinks.values():
             by_dtype.setdefault(sink.real.dtype, []).extend(sink.parts)
-        totals = [_total(sinks) for sinks in by_dtype.values()]
+        return [_total(sinks) for sinks in by_dtype.values()]
+
+    def suspicion(self) -> Lane | None:
+        """True in every lane that had an error, and perhaps in others."""
+        totals = self.totals()
         return any_of([_is_special(total) for total in totals]) if totals else None
+
+    def suspicion_beyond_nan(self) -> Lane:
+        """Like `suspicion`, but not for a NaN that merely passes through: scattered NaNs then
+        cost no mispredicted branches. An error needs an infinity, or an operation's own NaN."""
+        values = {x.text: x for operands, result in self._steps() for x in (*operands, result)}
+        peaks: dict[object, Lane] = {}
+        for part in (part for x in values.values() for part in x.parts if x.kind in "fc"):
+            if part.known is None or abs(part.known) == math.inf:
+                peak, size = peaks.get(part.dtype, part.like(0)), abs(part)
+                peaks[part.dtype] = (size > peak).select(size, peak)
+        new_nans = [_is_new_nan(*operation) for operation in self._steps(skipping=_TOTAL)]
+        return any_of([peak.eq(math.inf) for peak in peaks.values()] + new_nans)
 
     def symptoms(self) -> Iterator[Lane]:
         """For each operation, one mask for each kind of error that NumPy tells apart."""
-        for operands, result in self.watched:
-            yield result.is_nan() & ~any_of([operand.is_nan() for operand in operands])
+        for operands, result in self._steps():
+            yield _is_new_nan(operands, result)
             overflowed = result.is_infinite() & ~any_of([~x.is_finite() for x in operands])
             has_zero = any_of([~operand.astype(bool) for operand in operands])
             yield overflowed & has_zero
@@ -58,11 +85,51 @@ class Watch:
         """True in just the lanes where an operation made an infinity or a NaN."""
         return any_of(
             [
-                (result.is_nan() & ~any_of([operand.is_nan() for operand in operands]))
+                _is_new_nan(operands, result)
                 | (~result.is_finite() & ~any_of([~x.is_finite() for x in operands]))
-                for operands, result in self.watched
+                for operands, result in self._steps()
             ]
         )
+
+    def _steps(self, skipping: Sequence[str] = ()) -> Iterator[Step]:
+        for name, operands, result in self.watched:
+            if name not in skipping:
+                is_real = result.kind == "f"
+                yield from [(operands, result)] if is_real else _real_steps(name, operands, result)
+
+
+def _span(number: Lane) -> Lane:
+    return abs(number.real) + abs(number.imag)
+
+
+def _real_steps(name: str, operands: Sequence[Lane], result: Lane) -> Iterator[Step]:
+    """Real operations with the errors of a complex one: a NaN in one part hides none in the
+    other."""
+    a, b = operands[0], operands[-1]
+    if name in ("multiply", "square"):
+        factors = [(x, y) for x in a.parts for y in b.parts]
+        products = [x * y for x, y in factors]
+        yield from zip(factors, products, strict=True)
+        yield products[::3], result.real
+        yield products[1:3], result.imag
+    elif name == "divide":
+        span = _span(b)
+        yield b.parts, span
+        yield [span.like(1)], span  # NumPy reports comparing the parts of a NaN divisor
+        yield b.parts, abs(b.real) - abs(b.imag)
+        for part in a.parts:
+            yield (part, span), part / span
+            for other in b.parts:
+                yield (part, other / span), part * (other / span)
+        for part in result.parts:
+            yield (*a.parts, *b.parts), part
+    else:
+        yield [x.real for x in operands], result.real
+        yield [x.imag for x in operands], result.imag
+
+
+def _is_new_nan(operands: Sequence[Lane], result: Lane) -> Lane:
+    return result.is_nan() & ~any_of([operand.is_nan() for operand in operands])
 
 
 def _total(lanes: Sequence[Lane]) -> Lane:

@@ -21,6 +21,8 @@ from .nest import Term
 
 Column = np.ndarray[Any, Any]
 _TOLERATED_NOTES = 32  # in all; more show that infinity or NaN is no rarity in this data
+# A sum's warning points into the function of NumPy's that the user called.
+_SUMMING: dict[str, Any] = {"np.sum": np.sum, ".sum": np.ndarray.sum, "np.mean": np.mean}
 
 
 @dataclass
@@ -53,9 +55,12 @@ class Replay:
         notes = np.frombuffer(data, np.uint8).reshape(-1, self.note_size)
         numbers = notes[:, :8].copy().view(np.int64).ravel()
         calls: dict[Node, list[list[Column]]] = {}
+        sums: dict[object, Node] = {}  # a sum that fusion has split in two still warns once
         with np.errstate(all="ignore"):
             for number in set(numbers.tolist()):
                 for node, operands in _calls(self.probes[number], notes[numbers == number]):
+                    if node.op.kind is Kind.REDUCTION:
+                        node = sums.setdefault(node.origins, node)
                     calls.setdefault(node, []).append(operands)
         self.note_count += len(notes)
         if self.note_count > _TOLERATED_NOTES:
@@ -71,7 +76,7 @@ class Replay:
 
 def _as_numpy_calls_it(node: Node, operands: list[Column]) -> tuple[Any, list[Any]]:
     if node.op.kind is Kind.REDUCTION:
-        return node.op.reference, [np.stack(operands)]
+        return _SUMMING[node.attrs.get("through", "np.sum")], [np.stack(operands), 0]
     if node.name == "cast":
         return operands[0].astype, [node.result.dtype]
     return node.op.reference, operands

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..ir.types import DType, real_dtype
 from .lanes import Lane
-from .table import Formula, by_kind, elementwise, ufunc
+from .table import OPS, Formula, by_kind, elementwise, ufunc
 
 if TYPE_CHECKING:
     from ..ir.graph import Node, Value
@@ -96,7 +96,7 @@ ufunc(np.positive, same, "iufc", propagates=(0,))
 ufunc(np.conjugate, by_kind(iuf=same, c=lambda x: x.real.with_imag(-x.imag)), "iufc")
 ufunc(
     np.absolute,
-    by_kind(biuf=abs, c=lambda x: x.machine.library("hypot", *x.parts)),
+    by_kind(biuf=abs, c=lambda x: OPS["hypot"].formula(*x.parts)),
     propagates=(0,),
     interval=lambda x: (0, max(-x.low, x.high)),
 )
@@ -133,13 +133,13 @@ def _is_power_of_two(divisor: Lane) -> bool:
 
 def _integer_quotient(a: Lane, b: Lane) -> Lane:
     if _is_power_of_two(b):
-        return a >> b.known.bit_length() - 1
+        return a >> int(b.known).bit_length() - 1
     return a / b - _rounds_down(a % b, b).astype(a.dtype)
 
 
 def _integer_remainder(a: Lane, b: Lane) -> Lane:
     if _is_power_of_two(b):
-        return a & b.known - 1
+        return a & int(b.known) - 1
     remainder = a % b
     return _rounds_down(remainder, b).select(remainder + b, remainder)
 

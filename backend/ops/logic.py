@@ -45,7 +45,7 @@ elementwise("clip", 3, np.clip, _clip, kinds="iuf", cost=2)
 elementwise(
     "where",
     3,
-    lambda condition, a, b: np.where(condition, a, b)[()],
+    lambda condition, a, b: np.asarray(np.where(condition, a, b))[()],
     Lane.select,
     interval=lambda _, a, b: (min(a.low, b.low), max(a.high, b.high)),
 )

@@ -52,7 +52,8 @@ def _by_squaring(base: Lane, exponent: Lane) -> Lane:
 def _power_is_large(base: Lane, exponent: Lane) -> Lane:
     exponent = _small_exponent(base, exponent)
     estimate = _by_squaring(base.astype(np.float64), exponent)
-    return (exponent < 0) | (exponent > 63) | (abs(estimate) > 2.0**62.9)
+    is_large: Lane = abs(estimate) > 2.0**62.9
+    return is_large | (exponent < 0) | (exponent > 63)
 
 
 def _power(base: int, exponent: int) -> int:
@@ -82,6 +83,10 @@ elementwise(
 )
 
 
+def _in_python(name: str) -> Callable[..., np.float64]:
+    return lambda *operands: np.float64(getattr(math, name)(*operands))
+
+
 def _library(name: str) -> Formula:
     return lambda *operands: operands[0].machine.library(name, *operands)
 
@@ -97,7 +102,7 @@ for _name, _arity in MATH_FUNCTIONS.items():
     elementwise(
         f"math.{_name}",
         _arity,
-        lambda *operands, function=getattr(math, _name): np.float64(function(*operands)),
+        _in_python(_name),
         _library(_name),
         kinds="f",
         cost=100,

@@ -25,6 +25,7 @@ define("jump", Kind.OTHER, ends_region=True)  # *values
 
 define("if", Kind.REGION, 1)
 define("block", Kind.REGION, 0)
+# With {defers_errors}, floating-point errors in it fail only when it ends.
 define("for", Kind.REGION)  # count, *initial (pass, *carried): gives the carried values at its end
 define("while", Kind.REGION, ends_region=True)  # *initial (*carried): left only by a jump or exit
 define("kernel", Kind.REGION, 0)  # array operations that run as one nest of loops

@@ -40,9 +40,14 @@ def _exp(x: Lane) -> Lane:
     shifted = fused(x, 1 / math.log(2), rounder)
     k = shifted - rounder
     r = fused(k, -ln2_low, fused(k, -ln2_high, x))
-    series = x.like(1 / math.factorial(degree))
-    for power in reversed(range(degree)):
-        series = fused(series, r, 1 / math.factorial(power))
+    # Neighbouring terms are paired level by level, which halves the chain of dependent steps.
+    terms, power = [x.like(1 / math.factorial(n)) for n in range(2, degree + 1)], r
+    while len(terms) > 1:
+        pairs = [
+            fused(high, power, low) for low, high in zip(terms[::2], terms[1::2], strict=False)
+        ]
+        terms, power = pairs + terms[2 * len(pairs) :], power * power
+    series = fused(r * r, terms[0], r) + 1
     # Two factors, because 2**k alone would overflow or underflow before the result does.
     bias = info.maxexp - 1
     exponent = shifted.view(integer) - (int(x.dtype.type(rounder).view(integer)) - 2 * bias)

@@ -53,8 +53,13 @@ def remove_dead_code(graph: Graph) -> None:
     def keep(values: list[Value], flags: list[bool]) -> list[Value]:
         return [value for value, flag in zip(values, flags, strict=False) if flag]
 
+    def is_needed(node: Node) -> bool:
+        if node.body and node.name == "kernel":
+            return any(map(is_needed, node.body.nodes))
+        return _must_run(node) or node.results[0] in live
+
     for region in graph.body.regions():
-        region.nodes = [n for n in region.nodes if _must_run(n) or n.results[0] in live]
+        region.nodes = list(filter(is_needed, region.nodes))
     for node in graph.walk():
         first = int(node.name == "for")
         if node.target:

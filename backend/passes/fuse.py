@@ -1,21 +1,21 @@
 """Fusion: gathers array operations into kernels.
 
 A region is read in order. Array operations collect in pending clusters, which are independent of
-each other, and a cluster is emitted when something needs its results or its memory. Checkpoints
-wait too, until something can fail, so that statements fuse across those that nothing uses.
+each other, and a cluster is emitted when something needs its results or its memory. A checkpoint
+that nothing fails to waits too, so that statements fuse across it unless a speculation needs it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, base_of, disjointness, reads, writes
 from ..ir.builder import Builder
 from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
-from ..loops.domain import Domain, loop_order
+from ..loops.domain import Domain, iterated_shape, loop_order
 from ..ops import Kind
 
 MAX_NODES = 96  # larger kernels spill registers, and take long to compile
@@ -43,6 +43,20 @@ class _Cluster:
     def defines(self, values: Sequence[Value]) -> bool:
         return any(value in self.domain.axes for value in values)
 
+    def adopt_sizes(self, consumer: Node) -> None:
+        """Take the sizes of an operation on a member. Where neither of two sizes is the constant
+        one, a check before the operation has made them equal, though they are different values."""
+        own, wanted = self.domain.shape, iterated_shape(consumer)
+        if (
+            own != wanted
+            and [size == ONE for size in own] == [size == ONE for size in wanted]
+            and self.defines(consumer.args)
+            and all(node.op.kind is Kind.ELEMENTWISE for node in self.nodes)
+        ):
+            for node in self.nodes:
+                node.result.type = replace(node.result.array, shape=wanted)
+            self.domain.shape = wanted
+
 
 def fuse(graph: Graph, settings: Settings) -> None:
     aliases, users = Aliases(graph), graph.users()
@@ -62,17 +76,19 @@ class _Fuser:
         self.checkpoint: Node | None = None
 
     def run(self) -> None:
+        failed_to = _checkpoints_failed_to(self.nodes)
         for node in self.nodes:
             self.unvisited.remove(node)
             if node.name == "checkpoint" or writes(node):
                 # What can fail must do so before the next effect, and under its own checkpoint.
                 self.emit([cluster for cluster in self.pending if cluster.can_fail])
-            if node.can_fail or node.body:
-                self.place_checkpoint()
             if node.name == "checkpoint":
                 self.checkpoint = node
                 for cluster in self.pending:
                     cluster.precedes_checkpoint = True
+                if node in failed_to:
+                    # What follows it is run again after a failure, and must not have warned yet.
+                    self.place_checkpoint()
             elif node.is_array_operation:
                 self.add(node)
             else:
@@ -99,6 +115,8 @@ class _Fuser:
         related = [cluster for cluster in self.pending if self.depends(node, cluster)]
         joinable = [cluster for cluster in related if self.can_share_memory(node, cluster)]
         joinable = [cluster for cluster in joinable if cluster in self.pending]
+        for cluster in joinable:
+            cluster.adopt_sizes(node)
         if node.op.kind is Kind.REDUCTION and not _joined(joinable, node) and self.split(node):
             return
         choices = [joinable, *([cluster] for cluster in reversed(joinable) if joinable[1:]), []]
@@ -156,6 +174,17 @@ class _Fuser:
         """Whether nothing still to come could join it."""
         users = (user for value in cluster.domain.axes for user in self.users.get(value, ()))
         return not any(user.is_array_operation and user in self.unvisited for user in users)
+
+
+def _checkpoints_failed_to(nodes: Sequence[Node]) -> set[Node | None]:
+    found: set[Node | None] = set()
+    checkpoint = None
+    for node in nodes:
+        if node.name == "checkpoint":
+            checkpoint = node
+        elif node.can_fail or node.body:
+            found.add(checkpoint)
+    return found
 
 
 def _are_siblings(one: _Cluster, other: _Cluster) -> bool:

@@ -37,12 +37,25 @@ def fold_constants(graph: Graph) -> None:
 def rewrite_algebra(graph: Graph) -> None:
     """A rewrite gives a value with the same elements. An array becomes a copy of it, which is
     free once fused, so no two arrays are ever merged."""
+    for node in graph.walk():
+        if node.is_array_operation:
+            node.args = [_without_whole_view(arg) for arg in node.args]
     users = graph.users()
     for node in graph.walk():
         for rewrite in _REWRITES.get(node.name, ()):
             if (value := rewrite(node, users)) is not None:
                 node.op, node.args, node.attrs = OPS["copy"], [value], {}
                 break
+
+
+def _without_whole_view(array: Value) -> Value:
+    """x[:] has the elements of x, so `x[:] = 2 * x` can be seen to work in place."""
+    if view := array.made_by("view"):
+        base, *starts = view.args
+        whole = tuple((axis, 1) for axis in range(len(starts)))
+        if (view.attrs["axes"], array.shape) == (whole, base.shape) and set(starts) <= {ZERO}:
+            return base
+    return array
 
 
 def rewrites(*names: str) -> Callable[[Rewrite], Rewrite]:

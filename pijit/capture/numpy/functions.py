@@ -14,7 +14,7 @@ from ...backend.ops import UFUNCS
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from ..models import apply_model, method_name
-from ..symbols import Array, Constant, Method, Object, Scalar, Symbol, Tuple, is_none
+from ..symbols import NONE, Array, Constant, Method, Object, Scalar, Symbol, Tuple, is_none
 from . import creation, host, names, products, reductions, shapes, ufuncs
 
 Model = Callable[..., Symbol]
@@ -22,11 +22,10 @@ _FILLS = {"empty": None, "zeros": 0, "ones": 1}
 
 # Both a function and a method.
 _SHARED: dict[str, Model] = {
-    **{name: partial(reductions.reduce, name) for name in ("sum", "min", "max", "any", "all")},
+    **{name: partial(reductions.reduce, name) for name in ("min", "max", "any", "all")},
     "mean": reductions.mean,
     "var": partial(reductions.spread, False),
     "std": partial(reductions.spread, True),
-    "clip": ufuncs.clip,
     "dot": products.dot,
     "ravel": shapes.ravel,
     "swapaxes": shapes.swapaxes,
@@ -35,6 +34,7 @@ _MODELS: dict[str, Model] = {
     **{f"{prefix}{name}": model for name, model in _SHARED.items() for prefix in ("np.", ".")},
     **{f"np.{name}": partial(creation.new, fill) for name, fill in _FILLS.items()},
     **{f"np.{name}_like": partial(creation.new_like, fill) for name, fill in _FILLS.items()},
+    **{spelling: partial(reductions.reduce, spelling) for spelling in ("np.sum", ".sum")},
     "np.amin": _SHARED["min"],
     "np.amax": _SHARED["max"],
     "np.full": creation.full,
@@ -42,6 +42,8 @@ _MODELS: dict[str, Model] = {
     "np.array": creation.array,
     "np.asarray": creation.asarray,
     "np.copy": creation.copy,
+    "np.clip": ufuncs.clip,
+    ".clip": lambda context, a, /, min=NONE, max=NONE: ufuncs.clip(context, a, min, max),
     "np.where": ufuncs.where,
     "np.matmul": lambda context, a, b, /: products.matmul(context, a, b),
     "np.outer": products.outer,
@@ -86,7 +88,8 @@ def call(
     if type(function) is np.ufunc:
         return _call_ufunc(context, callee, positional, keywords)
     if name.startswith("np.random."):
-        return host.call(context, name, positional, keywords, effect=_random_effect(name))
+        effect = _random_effect(name, positional)
+        return host.call(context, name, positional, keywords, effect=effect)
     return _call_on_host(context, name, name, positional, keywords)
 
 
@@ -123,8 +126,12 @@ def _call_on_host(
     )
 
 
-def _random_effect(name: str) -> str:
-    return "write" if name.endswith("shuffle") else "random"
+def _random_effect(name: str, positional: list[Symbol]) -> str:
+    if not name.endswith("shuffle"):
+        return "random"
+    if not (positional and isinstance(positional[0], Array)):
+        raise Unsupported(Reason.ARGUMENTS, "shuffle")  # the host is given a copy of a list
+    return "write"
 
 
 def _call_method(
@@ -135,9 +142,8 @@ def _call_method(
     keywords: dict[str, Symbol],
 ) -> Symbol | None:
     if isinstance(receiver, Object) and method in names.RANDOM:
-        return host.call(
-            context, receiver, positional, keywords, method=method, effect=_random_effect(method)
-        )
+        effect = _random_effect(method, positional)
+        return host.call(context, receiver, positional, keywords, method=method, effect=effect)
     if isinstance(receiver, Constant):  # a ufunc
         return host.call(
             context,
@@ -162,7 +168,12 @@ def _call_ufunc(
     inputs, outs = positional[: function.nin], positional[function.nin :]
     if "out" in keywords:
         out = keywords["out"]
-        outs += context.items(out) or [] if isinstance(out, Tuple) else [out]
+        named = (context.items(out) or []) if isinstance(out, Tuple) else [out]
+        if outs or len(named) != function.nout:
+            raise Unsupported(Reason.ARGUMENTS, function.__name__)
+        outs = named
+    if len(outs) > function.nout:
+        raise Unsupported(Reason.ARGUMENTS, function.__name__)
     outs = [out for out in outs if not is_none(out)]
     options = {name: symbol for name, symbol in keywords.items() if name != "out"}
     is_plain = function in UFUNCS and not options and len(inputs) == function.nin

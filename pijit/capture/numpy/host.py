@@ -76,10 +76,16 @@ class _Call:
         raise refuse("a NumPy call", symbol)
 
 
+def is_pure_builtin(value: Any) -> bool:
+    """Whether it is one of Python's own that has no effects on numbers and arrays."""
+    is_listed = any(value is function for function in (sum, min, max, any, all, round, pow))
+    return is_listed or getattr(value, "__self__", None) is math
+
+
 def _is_pure_function(value: Any) -> bool:
     if type(value) is np.ufunc:
         return not all("O" in signature for signature in value.types)  # not `frompyfunc`'s
-    return getattr(value, "__self__", None) is math
+    return is_pure_builtin(value)
 
 
 def _spelling(value: Any) -> str | None:
@@ -129,13 +135,13 @@ def run(
     """Evaluate an expression that has a `{}` for each symbol."""
     site = _Call(context)
     text = template.format(*map(site.text, symbols))
-    example, stand_ins, is_full_size = _rehearse(site, text, writes=effect == "write")
+    example, stand_ins, maker = _rehearse(site, text, writes=effect == "write")
     is_tuple = isinstance(example, tuple)
     examples = list(example) if is_tuple else [] if example is None and effect else [example]
     arrays = [x for x in examples if type(x) is np.ndarray]
     aliases = any(x.base is not None or any(x is given for given in stand_ins) for x in arrays)
-    sized = is_full_size and not by_data
-    results = [_result(x, sized, by_data, text) for x in examples]
+    sized = maker.is_full_size and not by_data
+    results = [_result(x, sized, by_data or maker.guessed_one, text) for x in examples]
     if is_tuple and len(results) < 2:
         text += "[0]"
     emit(context, text, site.operands, results, effect=effect, aliases=aliases)
@@ -161,7 +167,8 @@ def emit(
     context.builder.append(Node(OPS["host"], operands, results, attributes))
 
 
-def _result(example: Any, sized: bool, by_data: bool, text: str) -> Value:
+def _result(example: Any, sized: bool, ones_vary: bool, text: str) -> Value:
+    """Unless the example is `sized` as the result will be, only its sizes of one are kept."""
     if type(example) in PYTHON_DTYPES:
         return Value(ScalarType(PYTHON_DTYPES[type(example)], python=True))
     if isinstance(example, np.generic) and isinstance(literal(example), Scalar):
@@ -171,13 +178,13 @@ def _result(example: Any, sized: bool, by_data: bool, text: str) -> Value:
             Reason.OPERANDS, text.partition("(")[0], f"a result of type {type(example).__name__}"
         )
     shape = tuple(
-        graph.Constant(n) if sized or (n == 1 and not by_data) else new_size()
+        graph.Constant(n) if sized or (n == 1 and not ones_vary) else new_size()
         for n in example.shape
     )
     layout = layout_of(example)
     if example.flags.c_contiguous:
         layout = dense_type(example.dtype, shape).layout
-    elif not layout.dense or by_data:
+    elif not layout.dense or ones_vary:
         order = [a for a, size in enumerate(shape) if size.known is None and example.shape[a] == 1]
         layout = Layout((*order, *layout.order), dense=False, unit=False)
     return new_array(ArrayType(example.dtype, shape, layout), [s for s in shape if s.known is None])
@@ -193,8 +200,8 @@ def _symbol(context: Context, result: Value, example: Any) -> Symbol:
     )
 
 
-def _rehearse(site: _Call, text: str, writes: bool) -> tuple[Any, list[Any], bool]:
-    """Gives the result for stand-ins, those stand-ins, and whether their sizes were the real ones."""
+def _rehearse(site: _Call, text: str, writes: bool) -> tuple[Any, list[Any], _StandIns]:
+    """Gives the result for stand-ins, those stand-ins, and their maker."""
     code, problem = compile(text, "<pijit>", "eval"), ""
     module = (
         SimpleNamespace(**vars(np) | {"random": np.random.RandomState(0)})
@@ -207,7 +214,7 @@ def _rehearse(site: _Call, text: str, writes: bool) -> tuple[Any, list[Any], boo
         names = {f"_{index}": value for index, value in enumerate(stand_ins)}
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                return eval(code, names | {"np": module}), stand_ins, maker.is_full_size
+                return eval(code, names | {"np": module}), stand_ins, maker
         except Exception as error:
             problem = f"{type(error).__name__}: {error}"[:120]
     raise Unsupported(Reason.RAISES, problem)
@@ -220,6 +227,7 @@ class _StandIns:
         self.cuts, self.writes, self.first = cuts, writes, number
         self.numbers = itertools.count(number)
         self.is_full_size = True
+        self.guessed_one = False  # for an unknown integer, which may be a size
 
     def make(self, symbol: Symbol) -> Any:
         match symbol:
@@ -240,9 +248,11 @@ class _StandIns:
             return known
         self.is_full_size = False
         if kind in "iu":
-            return (
-                _CUT if known else min(max(next(self.numbers), scalar.value.low), scalar.value.high)
-            )
+            if known or scalar.value.binder:  # it may be the size of a stand-in array
+                return _CUT
+            guess = min(max(next(self.numbers), scalar.value.low), scalar.value.high)
+            self.guessed_one |= guess == 1
+            return guess
         return {"b": True, "c": 1j}.get(kind) or 1 - 1 / (2 + next(self.numbers))
 
     def array(self, array: Array) -> Any:

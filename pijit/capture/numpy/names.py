@@ -73,7 +73,8 @@ def numpy_name(function: Any) -> str | None:
     """How source text calls one of NumPy's own functions, if this is one."""
     cls = type(function)
     if cls is np.ufunc:
-        return f"np.{function.__name__}" if vars(np).get(function.__name__) is function else None
+        own_name: str = function.__name__
+        return f"np.{own_name}" if vars(np).get(own_name) is function else None
     if cls.__name__ in ("builtin_function_or_method", "cython_function_or_method", "method"):
         random, name = sys.modules.get("numpy.random"), getattr(function, "__name__", "")
         if random and name in RANDOM and vars(random).get(name) is function:

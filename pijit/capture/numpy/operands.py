@@ -39,7 +39,8 @@ def as_dtype(symbol: Symbol) -> DType:
     value: Any = symbol.value if isinstance(symbol, Constant) else ...
     if type(value) in (str, type) or isinstance(value, np.dtype):
         try:
-            if is_native(dtype := np.dtype(value)):
+            dtype: DType = np.dtype(value)
+            if is_native(dtype):
                 return dtype
         except TypeError:
             pass

@@ -20,12 +20,16 @@ from .ufuncs import compute
 
 
 def reduce_axes(
-    context: Context, name: str, value: Value, axes: Sequence[int], keeps: bool
+    context: Context, name: str, value: Value, axes: Sequence[int], keeps: bool, through: str = ""
 ) -> Value:
+    """`through` names the function of NumPy's that a sum's warnings come from."""
     op, builder, dtype = OPS[name], context.builder, value.dtype
     is_float_sum = op.warns and dtype.kind == "f"
     if dtype.kind not in op.kinds or (context.exact and dtype.kind == "f"):
         raise Unsupported(Reason.ARGUMENTS, name)
+    is_stored = not (value.node and value.node.is_array_operation)
+    if name in ("any", "all") and is_stored and context.builder.product(value.shape).low > 4096:
+        raise Unsupported(Reason.ARGUMENTS, name)  # NumPy stops at the first element that decides
     if name in ("min", "max"):
         builder.check(builder.test("greater", builder.product([value.shape[a] for a in axes]), 0))
     moving = tuple(sorted(axis for axis in axes if value.shape[axis] != ONE))
@@ -36,13 +40,15 @@ def reduce_axes(
         # A result with some reduced axes kept and others dropped would have no rank to say so.
         others = [axis for axis in range(len(value.shape)) if axis in moving or axis not in axes]
         squeezed = rearranged(context, Array(value), others).value
-        return reduce_axes(context, name, squeezed, [others.index(axis) for axis in moving], keeps)
+        remaining = [others.index(axis) for axis in moving]
+        return reduce_axes(context, name, squeezed, remaining, keeps, through)
     shape = [ONE if axis in axes else value.shape[axis] for axis in kept]
     order = [kept.index(axis) for axis in loop_order(value) if axis in kept]
     type = dense_type(dtype, shape, order) if kept else ScalarType(dtype)
-    return builder.emit(
-        name, [value], type, axes=moving, **context.errors() if is_float_sum else {}
-    )
+    errors = context.errors() if is_float_sum else {}
+    if errors and through:
+        errors |= {"through": through}
+    return builder.emit(name, [value], type, axes=moving, **errors)
 
 
 def _arguments(
@@ -57,7 +63,7 @@ def _arguments(
 
 
 def reduce(
-    name: str,
+    spelling: str,
     context: Context,
     a: Symbol,
     axis: Symbol | None = None,
@@ -66,12 +72,14 @@ def reduce(
     keepdims: Symbol | None = None,
 ) -> Symbol:
     array, axes, keeps = _arguments(context, a, axis, keepdims)
+    name = spelling.rpartition(".")[2]
     wanted = OPS[name].reference(np.ones(1, array.dtype)).dtype
-    if dtype and not is_none(dtype):
-        wanted = as_dtype(dtype)
+    if dtype:
+        wanted = wanted if is_none(dtype) else as_dtype(dtype)
         if name != "sum" or not np.can_cast(array.dtype, wanted):
             raise Unsupported(Reason.ARGUMENTS, name)
-    return wrap(reduce_axes(context, name, cast(context, array.value, wanted), axes, keeps))
+    values = cast(context, array.value, wanted)
+    return wrap(reduce_axes(context, name, values, axes, keeps, spelling))
 
 
 def _mean_dtype(array: Array) -> DType:
@@ -98,7 +106,8 @@ def mean(
 ) -> Symbol:
     array, axes, keeps = _arguments(context, a, axis, keepdims)
     count, values = _count(context, array, axes), cast(context, array.value, _mean_dtype(array))
-    return wrap(_divided(context, reduce_axes(context, "sum", values, axes, keeps), count))
+    total = reduce_axes(context, "sum", values, axes, keeps, "np.mean")
+    return wrap(_divided(context, total, count))
 
 
 def spread(

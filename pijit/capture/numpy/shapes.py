@@ -9,7 +9,7 @@ from ...backend.ir.graph import ONE, ZERO, Value
 from ...backend.ir.layouts import dense_type
 from ..breaks import Reason, Unsupported
 from ..context import Context
-from ..symbols import Array, Symbol, is_none
+from ..symbols import Array, Symbol, Tuple, is_none
 from .creation import copy_in_order, sizes_of
 from .operands import as_array, require_equal
 
@@ -30,7 +30,7 @@ def axes_of(context: Context, symbol: Symbol, rank: int) -> list[int]:
 
 
 def rearranged(context: Context, array: Array, sources: Sequence[int | None]) -> Array:
-    """The view whose axes are these of the array. None adds an axis, and one left out has size 1."""
+    """The view with these axes of the array. None adds an axis, and one left out has size 1."""
     axes = tuple((sources.index(a) if a in sources else None, 1) for a in range(len(array.shape)))
     shape = [ONE if axis is None else array.shape[axis] for axis in sources]
     return Array(
@@ -41,9 +41,9 @@ def rearranged(context: Context, array: Array, sources: Sequence[int | None]) ->
 def transpose(context: Context, a: Symbol, axes: Symbol | None = None, *more: Symbol) -> Symbol:
     array = as_array(a, "transpose")
     rank = len(array.shape)
-    if not axes or is_none(axes):
+    if not axes or (is_none(axes) and not more):
         return rearranged(context, array, range(rank)[::-1])
-    order = [axis for symbol in (axes, *more) for axis in axes_of(context, symbol, rank)]
+    order = axes_of(context, Tuple.of(axes, *more) if more else axes, rank)
     if sorted(order) != list(range(rank)):
         raise Unsupported(Reason.RAISES, "the axes do not match the array")
     return rearranged(context, array, order)
@@ -77,9 +77,7 @@ def _reshaped(context: Context, array: Array, shape: Sequence[Value]) -> Array:
 
 def reshape(context: Context, a: Symbol, /, shape: Symbol, *more: Symbol) -> Symbol:
     array, builder = as_array(a, "reshape"), context.builder
-    sizes = [
-        size for symbol in (shape, *more) for size in sizes_of(context, symbol, allows_unknown=True)
-    ]
+    sizes = sizes_of(context, Tuple.of(shape, *more) if more else shape, allows_unknown=True)
     total = builder.product(array.shape)
     if sizes.count(graph.Constant(-1)) == 1:
         position = sizes.index(graph.Constant(-1))

@@ -18,7 +18,7 @@ from ...backend.ops import UFUNCS, Op
 from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..symbols import Array, Constant, Scalar, Symbol, Variant
+from ..symbols import Array, Constant, Scalar, Symbol, Variant, is_none
 from . import host
 from .indexing import assign
 from .operands import Operand, as_operand, cast, convert_number, require_fit, result_type, wrap
@@ -38,7 +38,7 @@ def _resolve(
 ) -> tuple[DType, ...]:
     choices = itertools.product(*map(promotion_kinds, operands))
     try:
-        loops = {function.resolve_dtypes((*kinds, out and out.dtype)) for kinds in choices}
+        loops = {function.resolve_dtypes((*kinds, out.dtype if out else None)) for kinds in choices}
     except TypeError as error:
         raise Unsupported(Reason.RAISES, str(error)[:80]) from None
     if len(loops) > 1:
@@ -220,15 +220,9 @@ def scalar_operator(context: Context, symbol: str, left: Scalar, right: Scalar) 
 
 
 def unary_operator(context: Context, name: str, operand: Operand) -> Symbol:
-    if (
-        isinstance(operand, Scalar)
-        and name in ("negative", "absolute")
-        and _checks_overflow(context, operand.dtype)
-    ):
-        if name == "negative" or operand.dtype.kind == "i":
-            context.builder.scalar(
-                "checked_subtract", graph.Constant(0, operand.dtype), operand.value
-            )
+    negates = name == "negative" or (name == "absolute" and operand.dtype.kind == "i")
+    if isinstance(operand, Scalar) and negates and _checks_overflow(context, operand.dtype):
+        context.builder.scalar("checked_subtract", graph.Constant(0, operand.dtype), operand.value)
     return call(context, getattr(np, name), [operand])
 
 
@@ -256,10 +250,8 @@ def where(context: Context, condition: Symbol, x: Symbol, y: Symbol, /) -> Symbo
     )
 
 
-def clip(
-    context: Context, a: Symbol, a_min: Symbol | None = None, a_max: Symbol | None = None
-) -> Symbol:
-    bounds = [b for b in (a_min, a_max) if b and not (isinstance(b, Constant) and b.value is None)]
+def clip(context: Context, a: Symbol, a_min: Symbol, a_max: Symbol) -> Symbol:
+    bounds = [bound for bound in (a_min, a_max) if not is_none(bound)]
     operands = [as_operand(context, symbol, "clip") for symbol in (a, *bounds)]
     if isinstance(a, Scalar):
         operands[0] = Scalar(a.value, numpy=True)

@@ -1,0 +1,301 @@
+"""Every entry of the op table against NumPy, over dtypes, layouts, sizes and special values."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+from pijit import pijit
+from pijit.backend.ir.types import DTYPES
+from pijit.backend.ops import OPS, UFUNCS, Kind
+from tests.support import BACKENDS, LAYOUTS, check, check_calls, check_compiled, laid_out, outcome
+
+SHAPES = [(0,), (1,), (3,), (32,), (37,), (0, 3), (1, 5), (4, 8), (7, 19), (2, 3, 11), (150, 301)]
+MODES = [{"backend": "llvm"}, {"backend": "llvm", "exact": True}, {"backend": "numpy"}]
+FLOATS = [np.dtype(np.float32), np.dtype(np.float64)]
+REDUCTIONS = [name for name, op in OPS.items() if op.kind is Kind.REDUCTION]
+
+
+def each(functions):
+    return pytest.mark.parametrize("function", functions, ids=lambda function: function.__name__)
+
+
+def examples(count):
+    return settings(
+        max_examples=count,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+def native_dtypes(function):
+    """The dtypes for which the ufunc has a loop of its own and the table has a formula."""
+    loops = {signature.partition("->")[0] for signature in function.types}
+    kinds = UFUNCS[function].kinds
+    return [d for d in DTYPES.values() if d.kind in kinds and d.char * function.nin in loops]
+
+
+def calling(function):
+    return (lambda x: function(x)) if function.nin == 1 else (lambda x, y: function(x, y))
+
+
+def special_values(dtype):
+    if dtype.kind == "b":
+        return np.array([False, True])
+    if dtype.kind in "iu":
+        info = np.iinfo(dtype)
+        small = [n for n in (-7, -2, -1, 0, 1, 2, 7, info.bits - 1, info.bits) if n >= info.min]
+        return np.array([info.min, info.min + 1, *small, info.max - 1, info.max], dtype)
+    if dtype.kind == "c":
+        parts = [0.0, -0.0, 1.0, -2.0, np.inf, -np.inf, np.nan]
+        return np.array([complex(a, b) for a in parts for b in parts], dtype)
+    info = np.finfo(dtype)
+    sizes = [0, info.smallest_subnormal, info.tiny, 0.5, 1, 1.5, 2, 3, 1000, info.max, np.inf]
+    return np.array([*sizes, *(-float(size) for size in sizes), np.nan], dtype)
+
+
+def every_combination(values, count):
+    """Operands that pair each value with each, too many to be compiled inline."""
+    return [np.tile(grid.ravel(), 17) for grid in np.meshgrid(*[values] * count)]
+
+
+def sample(rng, dtype, shape, specials=False):
+    if dtype.kind in "biu":
+        values = rng.integers(dtype.kind != "b", 2 if dtype.kind == "b" else 100, shape)
+        values *= rng.choice([-1, 1], shape) if dtype.kind == "i" else 1
+    else:
+        values = rng.uniform(-3, 3, shape)
+        values = values + 1j * rng.uniform(-3, 3, shape) if dtype.kind == "c" else values
+    values = values.astype(dtype)
+    if specials and values.size and dtype.kind != "c":
+        values.flat[rng.integers(values.size, size=4)] = rng.choice(special_values(dtype), 4)
+    return values
+
+
+def has_numpys_bits(function, dtype):
+    if dtype.kind == "c":
+        return function not in (np.multiply, np.square, np.absolute)
+    return not UFUNCS[function].c_name
+
+
+@each(UFUNCS)
+@examples(6)
+@given(seed=st.integers(0, 2**32))
+def test_ufunc(function, seed):
+    rng = np.random.default_rng([seed, *function.__name__.encode()])
+
+    def one_of(choices):
+        return choices[rng.integers(len(choices))]
+
+    dtype, shape, mode = one_of(native_dtypes(function)), one_of(SHAPES), one_of(MODES)
+    operands = [
+        laid_out(sample(rng, dtype, shape, one_of([False, True])), one_of(LAYOUTS))
+        for _ in range(function.nin)
+    ]
+    bits = mode.get("exact", False) or has_numpys_bits(function, dtype)
+    native = not (mode.get("exact") and dtype.kind == "c")
+    check(calling(function), *operands, bits=bits, native=native, **mode)
+
+
+@each([function for function in UFUNCS if function.nin == 2])
+@examples(2)
+@given(seed=st.integers(0, 2**32))
+def test_mixed_dtypes_promote_or_raise(function, seed):
+    rng = np.random.default_rng([seed, *function.__name__.encode()])
+    dtypes = [list(DTYPES.values())[index] for index in rng.integers(len(DTYPES), size=2)]
+    operands = [sample(rng, d, shape) for d, shape in zip(dtypes, [(5, 9), (9,)], strict=True)]
+    bits = has_numpys_bits(function, np.result_type(*dtypes))
+    check(calling(function), *operands, bits=bits, native=False)
+
+
+def assert_within_4_ulp(function, operands, got):
+    """Of the true value, for which long double stands. Special results must be NumPy's."""
+    with np.errstate(all="ignore"):
+        true, want = function(*(x.astype(np.longdouble) for x in operands)), function(*operands)
+        error = abs(got - true) / np.spacing(np.minimum(abs(want), np.finfo(got.dtype).max / 2))
+    ordinary = np.isfinite(want) & (want != 0)
+    wrong = np.where(ordinary, ~(error <= 4), (got != want) & ~(np.isnan(got) & np.isnan(want)))
+    wrong |= (want == 0) & (np.signbit(got) != np.signbit(want))
+    assert not wrong.any(), [x[wrong][:4] for x in (*operands, want, got)]
+
+
+@each([function for function, op in UFUNCS.items() if op.c_name])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_transcendental_is_accurate_wherever_an_element_sits(function, dtype):
+    rng = np.random.default_rng(0)
+    operands = [
+        np.concatenate([grid, rng.normal(size=5001) * 10 ** rng.uniform(-4, 3, 5001)], dtype=dtype)
+        for grid in every_combination(special_values(dtype), function.nin)
+    ]
+    jitted = pijit(calling(function), dynamic=True)
+    with np.errstate(all="ignore"):
+        got, shifted = jitted(*operands), jitted(*(x[3:] for x in operands))
+    assert_within_4_ulp(function, operands, got)
+    np.testing.assert_array_equal(got[3:], shifted)
+
+
+@each(UFUNCS)
+def test_special_values(function):
+    """Results and warnings. One dtype of each kind stands for it, except for floats."""
+    wanted = ("bool", "int8", "int64", "uint32", "float32", "float64", "complex128")
+    for dtype in (d for d in native_dtypes(function) if d.name in wanted):
+        operands = every_combination(special_values(dtype), function.nin)
+        if UFUNCS[function].fails and dtype.kind in "iu":
+            harmless = (operands[1] != 0) & (operands[1].astype(int) != -1)
+            check(calling(function), *(x[harmless] for x in operands))
+        is_exact = bool(UFUNCS[function].c_name)
+        bits = is_exact or has_numpys_bits(function, dtype)
+        check(calling(function), *operands, bits=bits, exact=is_exact)
+
+
+@each([function for function, op in UFUNCS.items() if op.warns])
+def test_each_special_value_warns_as_in_numpy(function):
+    """Alone among ordinary values, so that no other element's warning stands in for its own."""
+    for dtype in (d for d in native_dtypes(function) if d.name in ("float64", "complex128")):
+        values = special_values(dtype)
+        if dtype.kind == "c":
+            values = np.array([*values[::3], 1e308 + 1e308j, complex(np.nan, 1e308)])
+        calls = []
+        for numbers in itertools.product(values, repeat=function.nin):
+            calls.append(
+                [np.full(37, 1 if function is np.arccosh else 0.5, dtype) for _ in numbers]
+            )
+            for operand, number in zip(calls[-1], numbers, strict=True):
+                operand[len(calls) % 37] = number
+        plain, jitted = calling(function), pijit(calling(function))
+        for operands in calls:
+            assert outcome(jitted, operands).warnings == outcome(plain, operands).warnings, operands
+
+
+@pytest.mark.parametrize("source", DTYPES.values(), ids=str)
+def test_casts(source):
+    targets = [d for d in DTYPES.values() if source.kind != "c" or d.kind in "bc"]
+
+    def convert(x):
+        results = []
+        for dtype in targets:
+            results.append(x.astype(dtype))
+        return results
+
+    check_compiled(convert, np.linspace(0, 127.9, 41).astype(source))
+    check(convert, *every_combination(special_values(source), 1))
+
+
+@pytest.mark.parametrize("name", [*REDUCTIONS, "mean", "var", "std"])
+@examples(20)
+@given(seed=st.integers(0, 2**32))
+def test_reduction(name, seed):
+    rng = np.random.default_rng([seed, *name.encode()])
+
+    def one_of(choices):
+        return choices[rng.integers(len(choices))]
+
+    dtype, shape, mode = one_of([*DTYPES.values(), *FLOATS * 3]), one_of(SHAPES), one_of(MODES)
+    axes = [None, *range(-1, len(shape)), *itertools.combinations(range(len(shape)), 2)]
+    axis, keepdims, function = one_of(axes), one_of([False, True]), getattr(np, name)
+    values = rng.integers(0, 5, shape).astype(dtype)  # their sum is the same in any order
+    if name in ("var", "std") and values.size > 1000:
+        values = values[:9, :14]
+    if dtype.kind == "f" and values.size and one_of([False, True]):
+        values.flat[rng.integers(values.size)] = one_of([np.nan, np.inf, -np.inf])
+    native = math.prod(shape) > 1 and 1 not in shape and dtype.kind != "c"
+    check(
+        lambda x: function(x, axis=axis, keepdims=keepdims),
+        laid_out(values, one_of(LAYOUTS)),
+        bits=mode.get("exact", False) or name not in ("var", "std"),
+        native=native and not mode.get("exact") and bool(np.isfinite(values).all()),
+        **mode,
+    )
+
+
+@pytest.mark.parametrize("name", ["sum", "min", "max", "mean"])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_special_values_in_reductions(name, axis):
+    function, calls = getattr(np, name), []
+    for fill, first, second in [
+        (1, 1, 1),
+        (-0.0, -0.0, -0.0),
+        (1, np.inf, -np.inf),
+        (1, 1e308, 1e308),
+        (1, np.nan, 1),
+        (1, np.inf, np.inf),
+        (1, -np.inf, np.nan),
+    ]:
+        calls.append([x := np.full((9, 21), fill, float)])
+        x[3, 4], x[3, 20], x[8, 4] = first, second, second
+    check_calls(lambda x: function(x, axis=axis), calls)
+
+
+def several_errors(x, y):
+    quotient = x / y
+    logarithm = np.log(y)
+    unused = np.sqrt(-x)  # noqa: F841
+    again = x / y
+    return np.minimum(quotient * 1e308 * 10, 1), np.where(y > 0, logarithm, 0) + again
+
+
+def error_in_place(x, y):
+    x += 1
+    x /= y
+    y -= 1
+    return x
+
+
+def error_in_a_sum(x, y):
+    return (x * 1e308).sum(), (x / y).max(), (x * 1e300).astype(np.float32)
+
+
+def error_before_a_failure(x, y):
+    x += 1
+    quotient = x / y
+    return quotient, y[int(x[0]) + 10**6]
+
+
+def errors_in_a_loop(x, y):
+    for _ in range(5):
+        x = np.minimum(x / y, 2)
+    return x
+
+
+ERRING = [several_errors, error_in_place, error_in_a_sum, error_before_a_failure, errors_in_a_loop]
+
+
+def operands_with_a_zero(size):
+    x, y = np.ones(size), np.ones(size)
+    y[-2] = 0
+    return x, y
+
+
+@each(ERRING)
+@pytest.mark.parametrize("size", [5, 101, 70_001])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_warnings_have_numpys_text_line_count_and_order(function, size, backend):
+    check(function, *operands_with_a_zero(size), backend=backend)
+
+
+@each(ERRING)
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_warnings_as_errors(function, backend):
+    check(function, *operands_with_a_zero(101), action="error", backend=backend)
+
+
+@each(ERRING)
+@pytest.mark.parametrize(
+    "state",
+    [{"all": "ignore"}, {"divide": "raise"}, {"divide": "ignore", "over": "raise"}],
+    ids=str,
+)
+def test_errstate(function, state):
+    with np.errstate(**state):
+        check(function, *operands_with_a_zero(101))
+
+
+def test_underflow_is_reported_when_asked_for():
+    with np.errstate(under="raise"):
+        check(lambda x: x * x, np.full(50, 1e-200), native=False)
