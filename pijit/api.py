@@ -53,6 +53,10 @@ def _warn_of_interpreter() -> None:
     )
 
 
+def _undecorated(function: Any) -> Any:
+    return function._function if _HAS_CORE and isinstance(function, Dispatcher) else function
+
+
 def _compiled(function: Any, lookup: _LazySession) -> Any:
     if isinstance(function, staticmethod | classmethod):
         return type(function)(_compiled(function.__func__, lookup))
@@ -65,7 +69,7 @@ def _compiled(function: Any, lookup: _LazySession) -> Any:
     elif isinstance(function, MethodType):
         return MethodType(_compiled(function.__func__, lookup), function.__self__)
     elif isinstance(function, Dispatcher | FunctionType):
-        plain = function._function if isinstance(function, Dispatcher) else function
+        plain = _undecorated(function)
         dispatcher: Any = functools.update_wrapper(Dispatcher(plain, lookup), plain)
         dispatcher._exact = lookup.options.exact
         return dispatcher
@@ -126,7 +130,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
 
 def disable(function: F) -> F:
     """Never compile or inline this function. A call to it is a graph break."""
-    plain = function._function if _HAS_CORE and isinstance(function, Dispatcher) else function
+    plain: F = _undecorated(function)
     if isinstance(code := getattr(plain, "__code__", None), CodeType):
         DISABLED.add(code)
     return plain

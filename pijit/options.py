@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 BACKENDS = ("llvm", "numpy")
@@ -108,4 +108,4 @@ class Options:
                     f"pijit has no option {name!r}: its options are {', '.join(_CHOICES)}"
                 )
             _choose(name, value, _CHOICES[name])
-        return cls(**{"backend": environment.backend, "exact": environment.exact} | given)
+        return replace(cls(environment.backend, environment.exact), **given)

@@ -22,7 +22,8 @@ class Kernel:
     operations: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"{self.filename}:{self.lineno}: {self.kind} of {', '.join(self.operations) or 'no operations'}"
+        operations = ", ".join(self.operations) or "no operations"
+        return f"{self.filename}:{self.lineno}: {self.kind} of {operations}"
 
 
 @dataclass(frozen=True)

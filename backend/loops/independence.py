@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from ..ir.aliases import Aliases
 from ..ir.graph import Node, Value
 from ..ir.sizes import Form, linear_form
+from ..ir.types import INT64
 from ..ops import Kind
 
-_WITHOUT_WORK = ("checkpoint", "poll")
+_WITHOUT_WORK = ("checkpoint", "item", "poll")
 _MOST_COST = 20  # costlier operations are library calls, which take one element at a time
 _MOST_NODES = 120
 _FEWEST_PASSES = 8
@@ -20,7 +21,7 @@ Place = tuple[Value, tuple[Form, ...]]  # an array, and its indices in terms of 
 
 @dataclass
 class IndependentPasses:
-    """A straight-line loop body that reads no value from an earlier pass.
+    """A straight-line loop body that reads no value from an earlier pass, but for integer sums.
 
     It stores only along an array's fastest axis, one element further in each pass. Two accesses
     then meet in different passes only if their ranges of addresses overlap, which `apart` lists.
@@ -29,6 +30,7 @@ class IndependentPasses:
     nodes: list[Node]
     places: dict[Node, Place] = field(default_factory=dict)
     moving: set[Place] = field(default_factory=set)  # the others are the same in every pass
+    sums: set[Node] = field(default_factory=set)  # each adds to a carried integer
     apart: list[tuple[Place, Place]] = field(default_factory=list)
 
 
@@ -42,8 +44,14 @@ def independent_passes(loop: Node, aliases: Aliases) -> IndependentPasses | None
         return None
     if jump.target is not loop.body or len(body) > _MOST_NODES or any(v.is_array for v in carried):
         return None
-    if any(arg in carried for node in [*found.nodes, jump] for arg in node.args):
-        return None
+    uses = [arg for node in [*found.nodes, jump] for arg in node.args]
+    for value, following in zip(carried, jump.args, strict=True):
+        add = following.made_by("checked_add")
+        is_sum = add and add.args[0] is value and uses.count(value) == uses.count(following) == 1
+        if add and is_sum and value.dtype == INT64:
+            found.sums.add(add)
+        elif value in uses:
+            return None
     for node in found.nodes:
         if node.name in ("load", "store"):
             if not _locate(node, index, varying, found):
@@ -58,7 +66,11 @@ def independent_passes(loop: Node, aliases: Aliases) -> IndependentPasses | None
                 return None  # a recurrence: the ranges always overlap
             if not offsets.get(False) and (other, one) not in found.apart:
                 found.apart.append((one, other))
-    return found if stored and found.moving.issuperset(stored) else None
+    return (
+        found
+        if found.moving and (stored or found.sums) and found.moving.issuperset(stored)
+        else None
+    )
 
 
 def _is_simple(node: Node) -> bool:

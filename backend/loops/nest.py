@@ -58,6 +58,7 @@ class Phase:
     saves: list[Term] = field(default_factory=list)  # kept in a row buffer for a later phase
     restores: list[Term] = field(default_factory=list)  # read from those buffers
     stores: list[Store] = field(default_factory=list)
+    prefetches: list[Access] = field(default_factory=list)  # of the next row
 
 
 @dataclass

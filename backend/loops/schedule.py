@@ -41,6 +41,16 @@ def schedule(nest: Nest) -> None:
     terms = [term for phase in nest.phases for term in phase.terms + phase.reductions]
     nest.cost = sum(map(_own_cost, terms)) + _ACCESS_COST * len(stores)
     nest.split = _shared_loop(nest)
+    _plan_prefetches(nest)
+
+
+def _plan_prefetches(nest: Nest) -> None:
+    """Later phases work in cache, and leave memory idle unless they fetch the next row."""
+    if len(nest.phases) > 1:
+        busiest = max(nest.phases[1:], key=lambda phase: sum(map(_own_cost, phase.terms)))
+        loads = [term.source for term in nest.terms if isinstance(term.source, Access)]
+        accesses = dict.fromkeys(loads + [store.access for store in nest.stores])
+        busiest.prefetches = [a for a in accesses if a.is_contiguous and a.axes[-2] is not None]
 
 
 def _own_cost(term: Term) -> int:

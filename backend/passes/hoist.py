@@ -160,7 +160,7 @@ class _Hoister:
 def _signed(value: Value) -> Value:
     """The int64 that a uint64 was cast from, or else the value itself."""
     cast = value.made_by("cast")
-    is_recast = cast and (cast.args[0].dtype, value.dtype) == (INT64, np.uint64)
+    is_recast = cast and (cast.args[0].dtype, value.dtype) == (INT64, np.dtype(np.uint64))
     return cast.args[0] if cast and is_recast else value
 
 

@@ -11,12 +11,14 @@ from ..ir.verifier import verify
 from .carried import merge_carried_values
 from .common import share_common_subexpressions
 from .dead_code import remove_dead_code, remove_unused_checkpoints
+from .defer_errors import defer_errors
 from .delay_stores import delay_stores
 from .effects import order_effects
 from .fuse import fuse
 from .hoist import hoist, remove_needless_polls
 from .memory import plan_memory
 from .partition import partition
+from .selects import select_instead_of_branching
 from .simplify import fold_constants, rewrite_algebra
 
 Pass = Callable[[Graph, Settings], None]
@@ -33,10 +35,12 @@ PASSES: dict[str, Pass] = {
     "algebra": _plain(rewrite_algebra),
     "common": _plain(share_common_subexpressions),
     "carried": _plain(merge_carried_values),
+    "selects": select_instead_of_branching,
     "hoist": hoist,
     "polls": _plain(remove_needless_polls),
     "effects": _plain(order_effects),
     "delay-stores": _plain(delay_stores),
+    "defer-errors": defer_errors,
     "partition": partition,
     "fuse": fuse,
     "checkpoints": _plain(remove_unused_checkpoints),
@@ -44,8 +48,17 @@ PASSES: dict[str, Pass] = {
 }
 
 # What every target gets, and then what only machine code needs.
-SIMPLIFY = ("fold", "carried", "dead-code", "algebra", "common", "hoist", "polls")
-LOWER = ("effects", "delay-stores", "partition", "fuse", "checkpoints", "dead-code", "memory")
+SIMPLIFY = ("fold", "carried", "dead-code", "selects", "algebra", "common", "hoist", "polls")
+LOWER = (
+    "effects",
+    "delay-stores",
+    "defer-errors",
+    "partition",
+    "fuse",
+    "checkpoints",
+    "dead-code",
+    "memory",
+)
 
 
 def run_passes(graph: Graph, names: Sequence[str], settings: Settings, observe: Observer) -> None:

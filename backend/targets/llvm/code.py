@@ -261,6 +261,10 @@ class Code:
             order = [i // 2 + i % 2 * lane.width for i in range(2 * lane.width)]
             self.store(pointer, self.shuffle(lane.real, lane.imag, order))
 
+    def prefetch(self, pointer: Lane) -> None:
+        for_reading_data = (self.constant(n, np.dtype(np.int32)) for n in (0, 3, 1))
+        self.call("llvm.prefetch.p0", pointer, *for_reading_data)
+
     # Vectors
 
     def shuffle(self, first: Lane, second: Lane, indices: range | list[int]) -> Lane:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...exits import CAUSES, Cause, Settings
+from ...exits import ARRAY_WORK, CAUSES, Cause, Settings
 from ...ir.aliases import Aliases, is_fresh
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
-from ...ir.types import BOOL, INT64, ScalarType
+from ...ir.types import BOOL, FLOAT64, INT64, ScalarType
 from ...loops.errors import Watch, any_of
 from ...loops.independence import independent_passes
 from ...loops.replay import Replay
@@ -32,7 +32,17 @@ Writer = Callable[["Driver", Node], None]
 _UNSIGNED = np.dtype(np.uint64)
 _WRITERS: dict[str, Writer] = {}
 # Errors in scalars are tested for together, before whatever could reveal or hide one.
-_LEAVES_ERRORS_PENDING = ("view", "reshape", "load", "check", "disjoint", "empty", "release")
+_LEAVES_ERRORS_PENDING = (
+    "view",
+    "reshape",
+    "load",
+    "check",
+    "disjoint",
+    "empty",
+    "release",
+    "if",
+    "block",
+)
 
 
 def writes(name: str) -> Callable[[Writer], Writer]:
@@ -58,6 +68,7 @@ class Driver:
         self.slots: dict[Value, int] = {}
         self.targets: dict[Region, tuple[str, Carried]] = {}
         self.watch, self.has_notes = Watch(), False
+        self.deferred_sinks: Variable | None = None  # their sum over the passes of this loop
         self.checkpoint: Node | None = None
         self._failures: dict[Node, dict[Cause, str]] = {}
         self._abandonments: dict[int, str] = {}
@@ -84,16 +95,25 @@ class Driver:
 
     def region(self, region: Region) -> None:
         outer = self.checkpoint, self.has_notes, self.fuel.owed
+        watch, self.watch = self.watch, self.watch.copy()
         for node in region.nodes:
             if node.op.kind is Kind.ELEMENTWISE:
                 self.compute(node)
             else:
                 if node.name not in _LEAVES_ERRORS_PENDING:
-                    fail_on_error(self.function, self.watch, self.careful, self.failure)
-                    self.watch = Watch()
+                    self.test_for_errors()
                 _WRITERS[node.name](self, node)
             self.fuel.count(node)
         self.checkpoint, self.has_notes, self.fuel.owed = outer
+        self.watch = watch
+
+    def test_for_errors(self) -> None:
+        watch, self.watch = self.watch, Watch()
+        if not self.deferred_sinks:
+            fail_on_error(self.function, watch, self.careful, self.failure)
+            return
+        for total in watch.totals():
+            self.deferred_sinks.set(self.deferred_sinks.get() + total.astype(FLOAT64))
 
     # Values
 
@@ -306,7 +326,8 @@ def _host(driver: Driver, node: Node) -> None:
 
 @writes("checkpoint")
 def _checkpoint(driver: Driver, node: Node) -> None:
-    driver.settle()
+    driver.warn()
+    driver.fuel.pay(at_least=ARRAY_WORK)
     driver.checkpoint = node
 
 
@@ -356,7 +377,7 @@ def _if(driver: Driver, node: Node) -> None:
 @writes("block")
 def _block(driver: Driver, node: Node) -> None:
     assert node.body
-    driver.settle()
+    driver.warn()
     after, results = driver.targets[node.body] = (
         driver.function.label(),
         Carried(driver, node.results),
@@ -364,6 +385,8 @@ def _block(driver: Driver, node: Node) -> None:
     driver.region(node.body)
     del driver.targets[node.body]
     driver.function.start(after)
+    # Every way here has tested for the pending errors, and paid what was owed.
+    driver.watch, driver.fuel.owed = Watch(), driver.function.constant(0)
     results.take(node.results)
 
 
@@ -376,6 +399,8 @@ def _for(driver: Driver, node: Node) -> None:
     driver.targets[node.body] = latch, carried
     driver.settle()
     carried.give(node.args[1:])
+    if node.attrs.get("defers_errors") and any("errors" in n.attrs for n in node.body.walk()):
+        driver.deferred_sinks = function.variable(function.constant(0, FLOAT64))
     independent = independent_passes(node, driver.aliases)
     short_cut = independent and VectorPasses(driver, node, independent)
     function.go_on_at(header)
@@ -391,6 +416,9 @@ def _for(driver: Driver, node: Node) -> None:
     function.jump(header)
     function.start(done)
     carried.take(node.results)
+    if driver.deferred_sinks:
+        driver.watch.include(driver.deferred_sinks.get())
+        driver.deferred_sinks = None
 
 
 @writes("while")

@@ -37,8 +37,8 @@ class Fuel:
         per_element = -(-sum(member.op.cost + 2 for member in members) // 8)
         self.owed += elements * per_element + ARRAY_WORK * len(members)
 
-    def pay(self) -> None:
-        if self.owed.known != 0:
+    def pay(self, at_least: int = 1) -> None:
+        if self.owed.known is None or self.owed.known >= at_least:
             self.spend(self.owed)
             self.owed = self.code.constant(0)
 

@@ -147,7 +147,7 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     time = (
         elements * weight >> 8 if elements.known is None else function.constant(most * weight >> 8)
     )
-    tasks = _task_count(elements, time) if is_shared else function.constant(1)
+    tasks = _task_count(nest, elements, time) if is_shared else function.constant(1)
     partials = None
     if is_shared and nest.reduced == [True]:
         partials = function.reserve_bytes(16 * len(nest.phases[0].reductions) * _most_tasks())
@@ -186,9 +186,12 @@ def _most_tasks() -> int:
     return 8 * _fewest_tasks()
 
 
-def _task_count(elements: Lane, time: Lane) -> Lane:
+def _task_count(nest: Nest, elements: Lane, time: Lane) -> Lane:
     """A power of two. Even one thread takes several tasks, so that it releases the GIL."""
+    # Narrow stripes of many rows would defeat the processor's prefetcher.
+    cuts_rows = nest.split == len(nest.loops) - 1 > 0
+    finest = _fewest_tasks() if cuts_rows else _most_tasks()
     tasks = time.like(1)
-    for least_time, count in ((_WORTH_SHARING, _fewest_tasks()), (_WORTH_BALANCING, _most_tasks())):
+    for least_time, count in ((_WORTH_SHARING, _fewest_tasks()), (_WORTH_BALANCING, finest)):
         tasks = ((time >= least_time) & (elements >= _LEAST_TASK * count)).select(count, tasks)
     return tasks

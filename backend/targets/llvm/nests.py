@@ -179,6 +179,8 @@ class NestWriter:
             return 1
         itemsize = max(real_dtype(term.dtype).itemsize for term in terms)
         registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
+        if self.prober.careful and any(map(_is_watched, phase.terms)):
+            registers = 1  # its masks are slow to combine across registers
         if self.function.is_exact and any(t.node and t.node.op.c_name for t in phase.terms):
             registers = 4  # spreads the cost of calling NumPy's loop
         width = min(registers * engine.vector_bytes() // itemsize, 32)
@@ -284,6 +286,10 @@ class _Elements:
         lanes = {
             t: function.splat(writer.row[t], width) for t in dict.fromkeys(needed) if t.per_row
         }
+        for access in phase.prefetches if width > 1 else ():
+            assert access.axes[-2] is not None
+            next_row = writer.around.stride(access.array, access.axes[-2])
+            function.prefetch(function.offset(self.addresses(access, index, width)[0], next_row))
         for term in phase.restores:
             lanes[term] = function.load(self.buffer(term, index), term.dtype, width)
         given, watch = list(lanes), Watch()

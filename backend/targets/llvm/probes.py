@@ -41,9 +41,7 @@ class Prober:
     fails: bool
     failure: Callable[[Cause], str]
     run: Callable[[], Lane]
-    number: Callable[
-        [int], Lane
-    ]  # a probe's number as a lane, so that equal kernels have equal text
+    number: Callable[[int], Lane]  # a probe's, as an argument, so that equal kernels are one
 
     def __post_init__(self) -> None:
         self._note: Lane | None = None
@@ -61,27 +59,34 @@ class Prober:
         function = self.function
         if self.fails and not self.careful:
             fail_on_error(function, watch, False, self.failure)
-            return
-        for _, summand in specials:
-            watch.include(summand)
-        suspicion = watch.suspicion()
-        if suspicion is None:
-            return
-        with function.when(function.any(suspicion), rarely=not self.careful):
-            for special, summand in specials:
-                magnitude = summand.is_finite().select(0, abs(summand))
-                special.set(special.get() + function.splat(magnitude, special.width))
-            if watch and self.fails:
-                function.jump_if(
-                    function.any(watch.error()), self.failure(Cause.FAILED), rarely=True
-                )
-            elif watch and self.careful:
-                with (
-                    function.when(function.any(watch.error()), rarely=True),
-                    function.when(self._is_new(watch)),
-                ):
-                    self._note_terms(terms, lanes, given)
-            elif watch:
+        elif self.careful:
+            self._add_specials(specials)
+            if watch:
+                with function.when(function.any(watch.suspicion_beyond_nan()), rarely=True):
+                    self._act_on_errors(watch, terms, lanes, given)
+        else:
+            for _, summand in specials:
+                watch.include(summand)
+            if (suspicion := watch.suspicion()) is not None:
+                with function.when(function.any(suspicion), rarely=True):
+                    self._add_specials(specials)
+                    if watch:
+                        self._note_terms(terms, lanes, given)
+
+    def _add_specials(self, specials: Sequence[tuple[Variable, Lane]]) -> None:
+        for special, summand in specials:
+            magnitude = summand.is_finite().select(0, abs(summand))
+            special.set(special.get() + self.function.splat(magnitude, special.width))
+
+    def _act_on_errors(
+        self, watch: Watch, terms: Sequence[Term], lanes: Mapping[Term, Lane], given: Sequence[Term]
+    ) -> None:
+        function = self.function
+        erred = function.any(watch.error())
+        if self.fails:
+            function.jump_if(erred, self.failure(Cause.FAILED), rarely=True)
+        else:
+            with function.when(erred, rarely=True), function.when(self._is_new(watch)):
                 self._note_terms(terms, lanes, given)
 
     def test_sum(self, term: Term, total: Lane, special: Lane) -> None:

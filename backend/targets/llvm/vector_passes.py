@@ -6,6 +6,8 @@ happened, and the scalar loop takes the next pass with its own checkpoints.
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -19,11 +21,18 @@ from ...ops.lanes import Lane
 from . import engine
 from .code import Variable
 from .probes import fail_on_error
+from .sums import across_lanes
 
 if TYPE_CHECKING:
     from .driver import Driver
 
 _STRETCH = 2**16  # passes; a scalar one then polls
+_SHORT_BODY = 12
+_LARGEST_STEP = 2**61 // _STRETCH  # no partial sum of a stretch overflows
+
+
+def _is_within(lane: Lane, limit: int) -> Lane:
+    return (lane + limit & -2 * limit).eq(0)
 
 
 class VectorPasses:
@@ -33,7 +42,8 @@ class VectorPasses:
         self.index, self.count = loop.body.params[0], driver.scalar(loop.args[0])
         self.passed_on = loop.body.nodes[-1].args
         widest = max(real_dtype(array.dtype).itemsize for array, _ in found.places.values())
-        self.width = min(engine.vector_bytes() // widest, 8)
+        registers = 2 if len(found.nodes) < _SHORT_BODY else 1
+        self.width = min(registers * engine.vector_bytes() // widest, 8)
         self.is_safe = self.function.constant(True, BOOL)
         for pair in found.apart:
             (low, high), (other_low, other_high) = map(self.extent, pair)
@@ -57,18 +67,29 @@ class VectorPasses:
     def write(self, counter: Variable, carried: Sequence[Variable]) -> None:
         function, width, start = self.function, self.width, counter.get()
         again, stop, done = function.label(), function.label(), function.label()
-        function.jump_unless(self.is_safe & (self.count - start >= width), done)
+        is_sum = [value.node in self.found.sums for value in self.passed_on]
+        is_safe = self.is_safe & (self.count - start >= width)
+        for total in itertools.compress(carried, is_sum):
+            is_safe &= _is_within(total.get(), 2**62)
+        function.jump_unless(is_safe, done)
         last = (self.count - start > _STRETCH).select(start + _STRETCH, self.count) - width
-        latest = [function.variable(function.splat(v.get(), width)) for v in carried]
+        firsts = [
+            v.get().like(0) if sums else v.get() for v, sums in zip(carried, is_sum, strict=True)
+        ]
+        latest = [function.variable(function.splat(first, width)) for first in firsts]
         function.go_on_at(again)
         results = self.write_passes(counter.get(), stop)
-        for variable, lane in zip(latest, results, strict=True):
-            variable.set(lane)
+        for variable, lane, sums in zip(latest, results, is_sum, strict=True):
+            variable.set(variable.get() + lane if sums else lane)
         counter.set(counter.get() + width)
         function.jump_if(counter.get() <= last, again)
         function.go_on_at(stop)
-        for variable, vector in zip(carried, latest, strict=True):
-            variable.set(function.extract(vector.get(), width - 1))
+        for variable, vector, sums in zip(carried, latest, is_sum, strict=True):
+            if sums:
+                total = across_lanes(function, vector.get(), operator.add, ordered=False)
+                variable.set(variable.get() + total)
+            else:
+                variable.set(function.extract(vector.get(), width - 1))
         self.driver.fuel.spend((counter.get() - start) * (SCALAR_WORK * len(self.found.nodes)))
         function.go_on_at(done)
 
@@ -86,6 +107,12 @@ class VectorPasses:
         for node in self.found.nodes:
             if node.name == "check":
                 function.jump_if(function.any(~lane(node.args[0])), stop, rarely=True)
+            elif node in self.found.sums:
+                step = lanes[node.result] = lane(node.args[1])
+                if max(-node.args[1].low, node.args[1].high) >= _LARGEST_STEP:
+                    function.jump_if(
+                        function.any(~_is_within(step, _LARGEST_STEP)), stop, rarely=True
+                    )
             elif node.name == "store":
                 stored[self.found.places[node]] = lane(node.args[1])
             elif node.name == "load":

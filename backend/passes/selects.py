@@ -1,0 +1,108 @@
+"""Turns short branches into selections, which neither mispredict nor stop a loop vectorising."""
+
+from __future__ import annotations
+
+from ..exits import Cause, Settings
+from ..ir.builder import Builder
+from ..ir.graph import Constant, Graph, Node, Region, Value
+from ..ir.sizes import difference
+from ..ops import Kind
+
+_MOST_NODES = 8  # in one arm
+_SELDOM_FAILS = (
+    "add",
+    "subtract",
+    "multiply",
+    "checked_add",
+    "checked_subtract",
+    "checked_multiply",
+)
+
+
+def select_instead_of_branching(graph: Graph, settings: Settings) -> None:
+    """Both arms then run. A failure in the one not taken costs an exit, and no wrong answer."""
+    trusts_floats = Cause.FINITE not in settings.refuted
+    results: dict[Value, Value] = {}
+    for region in reversed(list(graph.body.regions())):
+        region.nodes = [member for node in region.nodes for member in _opened(node, results)]
+        while _merge_last_branch(region, trusts_floats):
+            pass
+    while any(value in results for value in results.values()):
+        results = {old: results.get(new, new) for old, new in results.items()}
+    graph.substitute(results)
+
+
+def _opened(node: Node, results: dict[Value, Value]) -> list[Node]:
+    """A block that is left only at its end is just its nodes."""
+    if node.name != "block" or not node.body or any(result.is_array for result in node.results):
+        return [node]
+    jumps = [member for member in node.body.walk() if member.target is node.body]
+    if jumps != node.body.nodes[-1:]:
+        return [node]
+    results.update(zip(node.results, jumps[0].args, strict=True))
+    return node.body.nodes[:-1]
+
+
+def _is_safe_load(load: Node, earlier: list[Node]) -> bool:
+    array, *indices = load.args
+    pairs = zip(array.shape, indices, strict=True)
+    is_in_range = all(index.low >= 0 and difference(size, index)[0] > 0 for size, index in pairs)
+    return is_in_range or any(node.name == "load" and node.args == load.args for node in earlier)
+
+
+def _can_run_anyway(node: Node, earlier: list[Node], trusts_floats: bool) -> bool:
+    if node.op.kind is not Kind.ELEMENTWISE:
+        return node.name == "load" and _is_safe_load(node, earlier)
+    if node.result.is_array or ("errors" in node.attrs and not trusts_floats):
+        return False
+    is_cheap = node.op.cost < 5 or (node.result.dtype.kind in "iu" and node.args[-1].known == 2)
+    return is_cheap and (
+        node.name in _SELDOM_FAILS or not (node.can_fail or "errors" in node.attrs)
+    )
+
+
+def _merge_last_branch(region: Region, trusts_floats: bool) -> bool:
+    position = next((i for i in reversed(range(len(region.nodes))) if region.nodes[i].body), None)
+    if position is None or (branch := region.nodes[position]).name != "if":
+        return False
+    assert branch.body
+    (*taken, one), (*other, jump) = branch.body.nodes, region.nodes[position + 1 :]
+    (condition,) = branch.args
+    if not jump.target or one.target is not jump.target or _tests_a_tag(condition):
+        return False
+    if max(len(taken), len(other)) > _MOST_NODES or any(a.is_array for a in one.args + jump.args):
+        return False
+    if not all(
+        _can_run_anyway(node, region.nodes[:position], trusts_floats) for node in taken + other
+    ):
+        return False
+    region.nodes[position:] = taken + other
+    builder, passed = Builder(region), one.args + jump.args
+    jump.args = [
+        _select(builder, condition, *pair) for pair in zip(one.args, jump.args, strict=True)
+    ]
+    region.nodes.append(jump)
+    # An addition to a count has been made again, with its step selected.
+    unused = set(passed) - {arg for node in region.nodes[position:] for arg in node.args}
+    replaced = [n for n in taken + other if n.name == "checked_add" and n.result in unused]
+    region.nodes = [node for node in region.nodes if node not in replaced]
+    return True
+
+
+def _tests_a_tag(condition: Value) -> bool:
+    """Such a test changes only after the first pass, and LLVM peels that pass off."""
+    test = condition.made_by("equal")
+    return bool(
+        test and not test.args[0].node and test.args[0].low == 0 and 0 < test.args[0].high < 8
+    )
+
+
+def _select(builder: Builder, condition: Value, chosen: Value, other: Value) -> Value:
+    """A conditional count adds its step or zero, so that it stays one running sum."""
+    for counted, unchanged in ((chosen, other), (other, chosen)):
+        add = counted.made_by("checked_add")
+        if add and add.args[0] is unchanged and add in builder.region.nodes and add.args[1].known:
+            steps = add.args[1], Constant(0, add.result.dtype)
+            step = builder.scalar("where", condition, *steps[:: 1 if counted is chosen else -1])
+            return builder.emit("checked_add", [unchanged, step], add.result.type, **add.attrs)
+    return builder.scalar("where", condition, chosen, other)
