@@ -26,19 +26,23 @@ class Guard:
         return f"{self.source} {self.claim}"
 
 
+def can_change(cls: type) -> bool:
+    return bool(cls.__flags__ & _HEAP_TYPE)
+
+
 def has_version(cls: type) -> bool:
     """CPython stops giving versions to a class that changes too often."""
-    return not cls.__flags__ & _HEAP_TYPE or bool(_table.version_of(cls))
+    return not can_change(cls) or bool(_table.version_of(cls))
 
 
 def has_type(source: Source, cls: type) -> Guard:
     """A class that can change is guarded by its version, which also keeps nothing alive."""
-    step = Step(7, _table.version_of(cls)) if cls.__flags__ & _HEAP_TYPE else Step(6, object=cls)
+    step = Step(7, _table.version_of(cls)) if can_change(cls) else Step(6, object=cls)
     return Guard(source, f"is of type {cls.__qualname__}", step)
 
 
 def is_same(source: Source, value: Any, name: str) -> Guard:
-    if isinstance(value, type) and value.__flags__ & _HEAP_TYPE:
+    if isinstance(value, type) and can_change(value):
         return Guard(source, f"is {name}", Step(8, _table.version_of(value)))
     return Guard(source, f"is {name}", Step(9, object=value))
 

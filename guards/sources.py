@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -102,17 +101,16 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Derived:
-    """The result of one of pijit's own functions, which has no effects."""
+class Reduced:
+    """What a built-in iterator's `__reduce__` gives. The parent's class must be guarded."""
 
     parent: Source
-    function: Callable[[Any], Any]
 
     def step(self) -> Step:
-        return Step(5, object=self.function)
+        return Step(5, object="__reduce__")
 
     def __str__(self) -> str:
-        return f"{self.function.__name__}({self.parent})"
+        return f"the state of {self.parent}"
 
 
-Source = Argument | Attribute | Item | Global | Cell | Contents | Derived
+Source = Argument | Attribute | Item | Global | Cell | Contents | Reduced

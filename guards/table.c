@@ -10,7 +10,7 @@
 #include <stddef.h>
 
 enum {
-    ARGUMENT, ATTRIBUTE, ITEM, GLOBAL, CELL, DERIVED, /* loads */
+    ARGUMENT, ATTRIBUTE, ITEM, GLOBAL, CELL, METHOD_RESULT, /* loads */
     HAS_TYPE, HAS_TYPE_VERSION, IS_CLASS_VERSION, IS, EQUALS, IS_INT64, HAS_LENGTH, IS_ARRAY,
     IS_DISJOINT, FLOAT_POLICY, IS_NOT,
 };
@@ -61,7 +61,7 @@ static PyObject *load(const Step *step, PyObject *from) {
         value = PyDict_GetItemWithError(PyFunction_GET_GLOBALS(from), step->object);
         if (!value) value = PyDict_GetItem(((PyFunctionObject *)from)->func_builtins, step->object);
         return Py_XNewRef(value);
-    default: return PyObject_CallOneArg(step->object, from);
+    default: return PyObject_CallMethodNoArgs(from, step->object);
     }
 }
 
@@ -155,7 +155,7 @@ static Py_ssize_t run(Table *self, PyObject *const *arguments, Py_ssize_t count,
         if (step->h.code == ARGUMENT) {
             if (step->h.number >= count) break;
             registers[i] = Py_NewRef(arguments[step->h.number]);
-        } else if (step->h.code <= DERIVED) {
+        } else if (step->h.code <= METHOD_RESULT) {
             if (!(registers[i] = load(step, registers[step->h.subject]))) break;
         } else if (!holds(step, registers[step->h.subject], registers, sizes)) break;
     }

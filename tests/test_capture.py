@@ -45,6 +45,14 @@ class Model:
     def square(x):
         return x * x
 
+    @classmethod
+    def shifted(cls, x):
+        return x + cls.bias
+
+
+class Derived(Model):
+    pass
+
 
 @dataclasses.dataclass(slots=True)
 class Slotted:
@@ -75,6 +83,13 @@ def globals_and_containers(x):
 @whole
 def attributes_and_methods(x):
     return MODEL.apply(x) + MODEL.square(x) * SLOTTED.weight + PAIR.second * np.pi
+
+
+@whole
+def attributes_of_classes(x):
+    return (
+        Derived.square(x) * Model.bias + Derived.shifted(x) + Model.apply(MODEL, MODEL.shifted(x))
+    )
 
 
 @whole
@@ -321,6 +336,7 @@ def test_overlap_and_writeability_are_guarded():
         "box.size = 9",
         "Box.size = 9",
         "del Box.size",
+        "Derived.size = 9",
         "Box.size = property(lambda self: 9)",
         "Box.method = lambda self, x: x * 9",
         "box.method = lambda x: x * 9",
@@ -340,13 +356,15 @@ module.value = 2
 class Box:
     size = 2
     def method(self, x): return x + 2
+class Derived(Box): pass
 box = Box()
 def helper(x, by=2, *, shift=2): return x * by + shift
 def make(captured):
     def f(x):
         for layer in layers:
             x = x + layer
-        return box.method(helper(abs(x * scale))) * captured + box.size + module.value * table["key"]
+        x = box.method(helper(abs(x * scale)))
+        return x * captured + box.size + Derived.size + module.value * table["key"]
     return f
 f = make(2)
 """
@@ -359,7 +377,7 @@ f = make(2)
     def result(f):
         try:
             return f(X)
-        except (NameError, AttributeError, KeyError) as error:
+        except (NameError, AttributeError, KeyError, TypeError) as error:
             return error
 
     assert not differences(result(function), result(jitted), exact=True)

@@ -357,6 +357,43 @@ def test_ctrl_c_is_raised_in_the_frame_of_the_loop():
     assert 0 < passes == a[0]
 
 
+class Alarm(Exception):
+    pass
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, Alarm])
+@pytest.mark.parametrize("period", [1, 300])
+def test_a_signal_between_two_compiled_stretches_reaches_the_users_handler(period, error):
+    a = np.zeros(30_000 // period)  # enough work to pay for each exit
+
+    def pause(i):
+        if i % period == 0:
+            graph_break()
+
+    def interrupted(a, count, delay):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            for i in range(count):
+                a += 1
+                pause(i)
+        except error:
+            return "caught"
+        return "finished"
+
+    def handler(number, frame):
+        raise error
+
+    jitted, previous = pijit(interrupted), signal.signal(signal.SIGALRM, handler)
+    try:
+        assert {jitted(a, count, 0.0) for count in (700, 701)} == {"finished"}
+        outcomes = {jitted(a, FOR_EVER, 2e-4 + k * 3e-6) for k in range(300)}
+    except error:
+        outcomes = {"escaped"}
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert outcomes == {"caught"}
+
+
 def test_threads_share_one_function_through_its_exits():
     def work(a, n):
         for i in range(n):

@@ -244,14 +244,14 @@ def test_loop_compiles_whole(function, backend):
 
 
 def looping_over(iterable, interruption):
+    is_compound = any(word in iterable for word in ("zip", "enumerate", "reshape"))
     source = f"""def f(a):
         count, seen, item = 0, np.zeros(200), None
         for item in {iterable}:
             count += 1
             if count % 7 == 3:
                 {interruption}
-            seen[count] = {"item" if "zip" not in iterable and "enum" not in iterable else "item[0]"}\
-{"[1]" * ("reshape" in iterable)}
+            seen[count] = item{"[0]" * is_compound}
         return count, item, seen"""
     exec(source, names := {"np": np, "graph_break": graph_break})
     return names["f"]
@@ -277,6 +277,29 @@ def test_iterable_is_entered_again_after_a_break(iterable):
     before = stats().native_calls
     count, *_ = jitted(values)
     assert stats().native_calls - before >= count // 7
+
+
+@pytest.mark.parametrize(
+    "iterable",
+    [
+        "[a[0], a[1], a[2], a[3]]",
+        "reversed([a[0], 1.0, 2, a[3]])",
+        "enumerate([a[0], a[1], a[2], a[3]])",
+        "zip((a[0], a[1], a[2], a[3]), a)",
+    ],
+)
+def test_an_unrolled_loop_goes_on_from_its_place_after_a_break(iterable):
+    check(looping_over(iterable, "a += 1; graph_break()"), VECTOR)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_builtins_over_a_long_array_do_not_break_the_loop(backend):
+    def settle(a):
+        while max(abs(a)) > 1 and any(a > 0):
+            a = a / 2 - sum(a) / 1000
+        return a
+
+    check_compiled(settle, np.arange(100.0), host_ops=None, backend=backend)
 
 
 def test_a_strict_zip_of_unequal_lengths_raises_at_its_end():

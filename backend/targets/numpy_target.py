@@ -103,15 +103,23 @@ class _Source:
     def region(self, region: Region) -> Lines:
         yield from self.bind(region.params)
         operations = [node for node in region.nodes if node.results or node.is_array_operation]
-        yield f"run.work += {sum(ARRAY_WORK if n.is_array_operation else SCALAR_WORK for n in operations) + 1}"
+        work = sum(ARRAY_WORK if n.is_array_operation else SCALAR_WORK for n in operations)
+        yield f"run.work += {work + 1}"
         outer = self.checkpoint
         for node in region.nodes:
             yield from _PRINTERS.get(node.name, _operation)(self, node)
             yield from self.bind(node.results)
         self.checkpoint = outer
 
+    def indices(self, values: Sequence[Value]) -> str:
+        return self.tuple(values, self.index)
+
     def layout(self, value: Value) -> str:
-        return f"{self.tuple(value.shape, self.index)}, {allocation_order(value.array)}"
+        return f"{self.indices(value.shape)}, {allocation_order(value.array)}"
+
+
+def _is_python_number(value: Value) -> bool:
+    return value.type != ScalarType(value.dtype)
 
 
 def _operation(source: _Source, node: Node) -> Lines:
@@ -125,12 +133,10 @@ def _operation(source: _Source, node: Node) -> Lines:
     else:
         dtype = f", np.dtype({DTYPE_NAMES[result.dtype]})" * op.converts
         call = f"OPS[{node.name!r}].reference({operands}{dtype})"
-    if node.name in ("cast", "copy") and not result.is_array:
-        call = (
-            f"{DTYPE_NAMES[result.dtype]}({operands})"
-            if node.name == "copy" or node.args[0].type != ScalarType(node.args[0].dtype)
-            else call
-        )
+    if not result.is_array and (
+        node.name == "copy" or (node.name == "cast" and _is_python_number(node.args[0]))
+    ):
+        call = f"{DTYPE_NAMES[result.dtype]}({operands})"
     if "errors" in node.attrs or node.rejects_operands:
         call = f"run.watch(lambda: {call}, {node.rejects_operands})"
     if result.is_array:
@@ -141,16 +147,14 @@ def _operation(source: _Source, node: Node) -> Lines:
 @prints("view")
 def _view(source: _Source, node: Node) -> Lines:
     base, *starts = node.args
-    starts_text, shape = (
-        source.tuple(starts, source.index),
-        source.tuple(node.result.shape, source.index),
-    )
-    yield f"{source.name(node.result)} = view({source.name(base)}, {starts_text}, {node.attrs['axes']}, {shape})"
+    shape = source.indices(node.result.shape)
+    placement = f"{source.indices(starts)}, {node.attrs['axes']}, {shape}"
+    yield f"{source.name(node.result)} = view({source.name(base)}, {placement})"
 
 
 @prints("reshape")
 def _reshape(source: _Source, node: Node) -> Lines:
-    shape = source.tuple(node.result.shape, source.index)
+    shape = source.indices(node.result.shape)
     yield f"{source.name(node.result)} = {source.name(node.args[0])}.reshape({shape})"
 
 
@@ -163,13 +167,13 @@ def _empty(source: _Source, node: Node) -> Lines:
 @prints("load")
 def _load(source: _Source, node: Node) -> Lines:
     array, *indices = node.args
-    yield f"{source.name(node.result)} = {source.name(array)}[{source.tuple(indices, source.index)}]"
+    yield f"{source.name(node.result)} = {source.name(array)}[{source.indices(indices)}]"
 
 
 @prints("store")
 def _store(source: _Source, node: Node) -> Lines:
     array, value, *indices = node.args
-    yield f"{source.name(array)}[{source.tuple(indices, source.index)}] = {source.name(value)}"
+    yield f"{source.name(array)}[{source.indices(indices)}] = {source.name(value)}"
 
 
 @prints("assign")
@@ -181,7 +185,8 @@ def _assign(source: _Source, node: Node) -> Lines:
 def _host(source: _Source, node: Node) -> Lines:
     source.hosts.append(host_function(node))
     types = ", ".join(_expectation(source, result) for result in node.results)
-    call = f"run.host(hosts[{len(source.hosts) - 1}], {source.tuple(node.args)}, {'effect' not in node.attrs}, [{types}])"
+    function, is_pure = f"hosts[{len(source.hosts) - 1}]", "effect" not in node.attrs
+    call = f"run.host({function}, {source.tuple(node.args)}, {is_pure}, [{types}])"
     yield f"[{source.list(node.results)}] = {call}  # {node.attrs['call']!r}"
 
 
@@ -198,7 +203,8 @@ def _expectation(source: _Source, value: Value) -> str:
 @prints("checkpoint")
 def _checkpoint(source: _Source, node: Node) -> Lines:
     source.checkpoint = node
-    yield f"run.checkpoint = {source.tuple(node.args, source.object)}, {node.attrs['number'] * CAUSES}"
+    outcome = node.attrs["number"] * CAUSES
+    yield f"run.checkpoint = {source.tuple(node.args, source.object)}, {outcome}"
 
 
 @prints("check")

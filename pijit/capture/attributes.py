@@ -11,7 +11,7 @@ import numpy as np
 
 from ..backend.ir.types import ScalarType, real_dtype
 from ..guards import checks
-from ..guards.sources import Attribute
+from ..guards.sources import Attribute, Item
 from ..hook import _hook
 from .breaks import Reason, Unsupported
 from .context import Context
@@ -19,6 +19,7 @@ from .numpy import host, shapes
 from .numpy.names import is_generator
 from .symbols import (
     Array,
+    BoundMethod,
     Constant,
     List,
     Method,
@@ -79,6 +80,8 @@ def load(context: Context, owner: Symbol, name: str) -> Symbol:
             return _method(owner, name)
         case Constant(value=np.dtype()) if name in ("type", "kind", "itemsize"):
             return literal(getattr(owner.value, name))
+        case Constant() if owner.source and (found := _class_attribute(context, owner, name)):
+            return found
         case Object() if is_generator(owner.example) and callable(
             getattr(type(owner.example), name, None)
         ):
@@ -103,13 +106,41 @@ def _part(context: Context, number: Scalar, name: str) -> Scalar:
     return number if name == "real" else Scalar(zero.value, number.numpy)
 
 
+def _class_attribute(context: Context, owner: Constant, name: str) -> Symbol | None:
+    """The guard on the class's version fixes which of its bases has the attribute."""
+    cls = owner.value
+    if type(cls) is not type or hasattr(type, name) or not owner.source:
+        return None
+    depth = next((depth for depth, base in enumerate(cls.__mro__) if name in vars(base)), None)
+    if depth is None or not checks.can_change(cls.__mro__[depth]):
+        return None
+    value = vars(cls.__mro__[depth])[name]
+    if not _is_plain(value):
+        return None
+    # The guard table's lookup gives the entry of the base's own dict, unbound.
+    source = Attribute(Item(Attribute(owner.source, "__mro__"), depth), name)
+    entry = context.inputs.read(source, value)
+    if type(value) not in (staticmethod, classmethod):
+        return entry
+    function = context.inputs.attribute(entry, "__func__")
+    is_static = type(value) is staticmethod
+    return function if is_static else BoundMethod(types.MethodType, (function, owner))
+
+
+def _is_plain(entry: Any) -> bool:
+    """Whether reading this entry of a class runs none of the user's code."""
+    if type(entry) is classmethod:
+        return type(entry.__func__) is types.FunctionType
+    return type(entry) in _PLAIN_DESCRIPTORS or not hasattr(type(entry), "__get__")
+
+
 def _plain_attribute(owner: Any, name: str) -> Any:
     """The attribute, if the guard table's lookup finds it just as CPython's would."""
     cls = type(owner)
     if cls.__getattribute__ not in _PLAIN_LOOKUPS or not checks.has_version(cls):
         return _ABSENT
     inherited = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
-    if hasattr(type(inherited), "__get__") and type(inherited) not in _PLAIN_DESCRIPTORS:
+    if not _is_plain(inherited):
         return _ABSENT
     if owner is np and name in ("fft", "random"):
         getattr(np, name)  # NumPy imports these when they are first asked for

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..backend.ir import graph
+from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Value
 from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64, INDEX, INT64
 from ..backend.ops.python import MATH_FUNCTIONS
@@ -58,15 +59,17 @@ def call(
         receiver, name = callee.parts[0], method_name(callee)
         model = _METHODS.get((type(receiver), name))
         return model and apply_model(model, context, name, [receiver, *positional], keywords)
-    is_math = getattr(callee.value, "__self__", None) is math
-    suits_host = is_math and all(isinstance(x, Scalar) for x in positional)
-    if model := _MODELS.get(id(callee.value)):
-        try:
+    model, mark = _MODELS.get(id(callee.value)), context.builder.mark()
+    if not host.is_pure_builtin(callee.value):
+        return model and apply_model(model, context, callee.describe(), positional, keywords)
+    try:
+        if model:
             return apply_model(model, context, callee.describe(), positional, keywords)
-        except Unsupported as problem:
-            if not suits_host or problem.reason is not Reason.ARGUMENTS:
-                raise
-    return host.call(context, callee, positional, keywords) if suits_host else None
+    except Unsupported as problem:
+        if problem.reason is Reason.RAISES:
+            raise
+        context.builder.rewind(mark)
+    return host.call(context, callee, positional, keywords)
 
 
 def _number(symbol: Symbol, operation: str, kinds: str = "biuf") -> Scalar:
@@ -76,6 +79,8 @@ def _number(symbol: Symbol, operation: str, kinds: str = "biuf") -> Scalar:
 
 
 def _index(context: Context, symbol: Symbol) -> Scalar:
+    if isinstance(symbol, Scalar) and symbol.classes == [bool]:
+        return Scalar(scalars.cast(context, symbol.value, INT64))
     return scalars.as_python(context, _number(symbol, "an index", "iu"))
 
 
@@ -148,6 +153,16 @@ def _sum(context: Context, iterable: Symbol, /, start: Symbol | None = None) -> 
     return functools.reduce(
         functools.partial(operators.binary, context, "+"), items, start or integer(0)
     )
+
+
+def _quantified(combine: Callable[..., Value], context: Context, iterable: Symbol, /) -> Symbol:
+    items = iteration.all_items(context, iterable, MAX_UNROLLED)
+    truths = [operators.truth(context, _number(item, "any or all")) for item in items]
+    return boolean(combine(context.builder, *truths))
+
+
+models(any)(functools.partial(_quantified, Builder.any))
+models(all)(functools.partial(_quantified, Builder.all))
 
 
 @models(isinstance)

@@ -1,7 +1,7 @@
 """The one place that knows how CPython versions differ in their bytecode.
 
 Each real instruction becomes a few *steps*, which mean the same in every version. The stack that
-they work on is the real one, NULLs included, so a frame can be rebuilt between any two instructions.
+they work on is the real one, NULLs included, so a frame can be rebuilt at any instruction.
 """
 
 from __future__ import annotations

@@ -59,7 +59,7 @@ class Analysis(Generic[T]):
 def _reverse_postorder(entry: T, successors: Callable[[T], Iterable[T]]) -> list[T]:
     finished, seen, stack = [], {entry}, [(entry, list(successors(entry)))]
     while stack:
-        node, remaining = stack[-1]
+        _, remaining = stack[-1]
         if not remaining:
             finished.append(stack.pop()[0])
         elif (following := remaining.pop()) not in seen:
@@ -107,10 +107,8 @@ class Flow(Decoded):
         """The next instruction that has only loops' and `with` blocks' items on its stack."""
         start = index
         while len(following := self.successors(index)) == 1 and following[0] > index:
-            index = following[0]
-            if self.instructions[index - 1].steps[-1:] and self.instructions[index - 1].steps[-1][
-                0
-            ] in ("POP_TOP", "STORE_FAST"):
+            steps, index = self.instructions[index].steps, following[0]
+            if steps and steps[-1][0] in ("POP_TOP", "STORE_FAST"):
                 break
         return max(index, start + 1)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..backend.ir.layouts import layout_of
 from ..backend.ir.types import OBJECT, ArrayType, ScalarType, is_native
 from ..guards import checks
 from ..guards.checks import Guard
-from ..guards.sources import Attribute, Derived, Item, Source
+from ..guards.sources import Attribute, Item, Reduced, Source
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .numpy.names import numpy_name
 from .symbols import (
@@ -96,9 +96,9 @@ class Inputs:
         assert isinstance(owner, Object) and owner.source
         return self.read(Attribute(owner.source, name), getattr(owner.example, name))
 
-    def derive(self, owner: Object, function: Callable[[Any], Any]) -> Symbol:
-        assert owner.source
-        return self.read(Derived(owner.source, function), function(owner.example))
+    def reduced(self, iterator: Object) -> Symbol:
+        assert iterator.source
+        return self.read(Reduced(iterator.source), iterator.example.__reduce__())
 
     def is_short_list(self, symbol: Object) -> bool:
         return type(symbol.example) is list and len(symbol.example) <= MAX_UNROLLED

@@ -17,7 +17,7 @@ from .breaks import Reason, Unsupported
 from .context import Context
 from .numpy.indexing import element_or_row
 from .state import State
-from .symbols import Array, Compound, Object, Range, Scalar, Symbol, Tuple, integer
+from .symbols import Array, Compound, Object, Range, Scalar, Symbol, Tuple, integer, is_none
 
 
 def _value(symbol: Symbol) -> Value:
@@ -229,12 +229,13 @@ def all_items(context: Context, symbol: Symbol, limit: int) -> list[Symbol]:
 _RANGE_ITERATOR = type(iter(range(0)))
 _FORWARD = tuple(type(iter(example)) for example in (np.empty(1), (), []))
 _BACKWARD = (reversed, type(reversed([])))
+_REOPENED = (_RANGE_ITERATOR, zip, enumerate, *_FORWARD, *_BACKWARD)
 
 
-def pickled(iterator: Any) -> tuple[Any, ...]:
+def _pickled(context: Context, iterator: Object) -> list[Symbol]:
     """An iterator's arguments and state."""
-    _, arguments, *state = iterator.__reduce__()
-    return *arguments, *(item for item in state if item is not None)
+    _, arguments, *state = context.items(context.inputs.reduced(iterator)) or []
+    return [*(context.items(arguments) or []), *(item for item in state if not is_none(item))]
 
 
 def as_iterator(context: Context, state: State) -> Iterator:
@@ -254,16 +255,9 @@ def as_iterator(context: Context, state: State) -> Iterator:
 
 def _reopen(context: Context, symbol: Symbol) -> Iterator:
     cls = type(symbol.example) if isinstance(symbol, Object) else None
-    if not isinstance(symbol, Object) or cls not in (
-        _RANGE_ITERATOR,
-        zip,
-        enumerate,
-        *_FORWARD,
-        *_BACKWARD,
-    ):
+    if not isinstance(symbol, Object) or cls not in _REOPENED:
         raise Unsupported(Reason.ITERATION, symbol.describe())
-    parts = context.items(context.inputs.derive(symbol, pickled)) or []
-    builder = context.builder
+    builder, parts = context.builder, _pickled(context, symbol)
     if cls is zip:
         iterators = [_reopen(context, part) for part in parts if not isinstance(part, Scalar)]
         return zipped(context, iterators, strict=len(iterators) < len(parts))

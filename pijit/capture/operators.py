@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..backend.ir import graph
 from ..backend.ir.graph import FALSE, TRUE, ZERO, Value
-from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64
+from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
 from ..guards.sources import Item
 from . import scalars
 from .breaks import MAX_UNROLLED, Reason, Unsupported
@@ -153,25 +154,29 @@ def identical(context: Context, left: Symbol, right: Symbol) -> Value:
     elif left is right:
         return TRUE
     elif isinstance(left, Constant) and isinstance(right, Constant):
-        # These are guarded by value, or made anew.
-        if not isinstance(left.value, str | int | bytes | np.dtype):
-            return boolean(left.value is right.value).value
+        if isinstance(left.value, str | int | bytes | np.dtype):
+            raise refuse("is", left, right)  # only its value is known
+        return boolean(left.value is right.value).value
     if isinstance(left, Mutable) or isinstance(right, Mutable):
         return FALSE
     raise refuse("is", left, right)
 
 
 def contains(context: Context, item: Symbol, container: Symbol) -> Value:
-    members = context.items(container)
+    builder, members = context.builder, context.items(container)
     if isinstance(container, Constant) and type(container.value) is frozenset:
         members = [literal(member) for member in container.value]
-    if (
-        members is None
-        or (isinstance(item, Scalar) and item.dtype.kind in "fc")
-        or isinstance(item, Array)
-    ):
+    if isinstance(container, Range) and isinstance(item, Scalar) and item.dtype == INT64:
+        start, stop, step = container.parts
+        if isinstance(step, Scalar) and step.value.known == 1:
+            tests = binary(context, "<=", start, item), binary(context, "<", item, stop)
+            return builder.all(*(truth(context, test) for test in tests))
+    if members is None or isinstance(item, Array):
         raise refuse("in", item, container)
-    return context.builder.any(*(_equal(context, item, member) for member in members))
+    if isinstance(item, Scalar) and item.dtype.kind in "fc":
+        # A NaN is found if it is the same object, which only Python knows.
+        builder.check(builder.test("equal", item.value, item.value))
+    return builder.any(*(_equal(context, item, member) for member in members))
 
 
 def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
@@ -203,20 +208,36 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
             if isinstance(container, Tuple)
             else context.new_list(items[span])
         )
-    if table := _number_table(context, items, key):
-        found, *others = table
-        for number, is_chosen in zip(others, _choices(context, key, len(table))[1:], strict=True):
-            found = scalars.select(context, is_chosen, number, found)
+    if _is_unknown_index(key) and _are_alike(context, items):
+        found, *others = items
+        for item, is_chosen in zip(others, _choices(context, key, len(items))[1:], strict=True):
+            found = _select(context, is_chosen, item, found)
         return found
     return items[_position(context, key, len(items))]
 
 
-def _number_table(context: Context, items: list[Symbol], key: Symbol) -> list[Scalar]:
-    """The items, if they are numbers of one dtype and only the run can tell which is meant."""
-    if not (isinstance(key, Scalar) and is_integer(key) and key.value.known is None):
-        return []
-    numbers = [x for x in map(context.inputs.resolve, items) if isinstance(x, Scalar)]
-    return numbers if len(numbers) == len(items) and len({x.dtype for x in numbers}) == 1 else []
+def _is_unknown_index(key: Symbol) -> bool:
+    return isinstance(key, Scalar) and is_integer(key) and key.value.known is None
+
+
+def _are_alike(context: Context, symbols: Sequence[Symbol]) -> bool:
+    """Whether they are numbers of one dtype, or tuples whose columns are alike."""
+    symbols = [context.inputs.resolve(symbol) for symbol in symbols]
+    rows = [x.parts for x in symbols if isinstance(x, Tuple) and x.is_plain]
+    if len(rows) == len(symbols) and len(set(map(len, rows))) == 1:
+        return all(_are_alike(context, column) for column in zip(*rows, strict=True))
+    dtypes = [x.dtype for x in symbols if isinstance(x, Scalar)]
+    return len(dtypes) == len(symbols) and len(set(dtypes)) == 1
+
+
+def _select(context: Context, condition: Value, chosen: Symbol, other: Symbol) -> Symbol:
+    """One of two symbols that are alike."""
+    chosen, other = context.inputs.resolve(chosen), context.inputs.resolve(other)
+    if isinstance(chosen, Scalar) and isinstance(other, Scalar):
+        return scalars.select(context, condition, chosen, other)
+    assert isinstance(chosen, Tuple) and isinstance(other, Tuple)
+    pairs = zip(chosen.parts, other.parts, strict=True)
+    return Tuple.of(*(_select(context, condition, *pair) for pair in pairs))
 
 
 def _choices(context: Context, key: Symbol, count: int) -> list[Value]:
@@ -244,9 +265,9 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
         raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
     if (items := context.items(container)) is None:
         raise Unsupported(Reason.UNSTABLE)
-    if table := _number_table(context, [*items, value], key):
-        pairs = zip(_choices(context, key, len(items)), table[:-1], strict=True)
-        items = [scalars.select(context, is_chosen, table[-1], old) for is_chosen, old in pairs]
+    if _is_unknown_index(key) and _are_alike(context, [*items, value]):
+        pairs = zip(_choices(context, key, len(items)), items, strict=True)
+        items = [_select(context, is_chosen, value, old) for is_chosen, old in pairs]
     else:
         items[_position(context, key, len(items))] = value
     return context.state.hold(container, Tuple.of(*items))

@@ -20,7 +20,18 @@ from ..hook import _hook
 from .breaks import Break
 from .flow import Flow
 from .state import State
-from .symbols import MISSING, Array, Compound, Constant, List, Mutable, Scalar, Symbol, Variant
+from .symbols import (
+    MISSING,
+    Array,
+    Compound,
+    Constant,
+    List,
+    Mutable,
+    Scalar,
+    Symbol,
+    Tuple,
+    Variant,
+)
 
 
 @dataclass
@@ -137,6 +148,8 @@ class SnapshotWriter:
                 return f"({''.join(f'{text} if {tag} == {t} else ' for t, text in others)}{last})"
             case Compound():
                 parts = ", ".join(self._text(part, conditional) for part in symbol.parts)
+                if not isinstance(symbol, Tuple) and any(isinstance(p, List) for p in symbol.parts):
+                    self._fill_mutables()  # an iterator cannot be set past its list's end
                 call = f"{self._constant(symbol.build)}({parts})"
                 return call if conditional else self._define(symbol, call)
             case Mutable():

@@ -22,6 +22,26 @@ static PyObject *pack(PyObject *const *items, Py_ssize_t count) {
     return tuple;
 }
 
+/* Take the exception that has been raised. Signal handlers run in any Python code, so also in
+ * pijit's between two of the user's instructions. What they raise belongs in the user's frame,
+ * where `except` and `finally` can see it, and Ctrl-C needs none of pijit's traceback. */
+static PyObject *take_interruption(void) {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    PyException_SetTraceback(error, traceback && !PyErr_GivenExceptionMatches(type, PyExc_KeyboardInterrupt) ? traceback : Py_None);
+    Py_DECREF(type);
+    Py_XDECREF(traceback);
+    return error;
+}
+
+static PyObject *leave(PyObject *version, PyObject *function, PyObject *loaded, PyObject *outcome) {
+    PyObject *callable = PyTuple_GET_ITEM(version, LEAVE), *arguments[] = {function, loaded, outcome};
+    PyObject *next = PyObject_Vectorcall(callable, arguments, 3, NULL);
+    if (next) return next;
+    return PyObject_CallFunction(callable, "OOON", function, loaded, outcome, take_interruption());
+}
+
 static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, PyObject *const *activation, Py_ssize_t count) {
     PyObject *program = PyTuple_GET_ITEM(version, PROGRAM), *outcome;
     if (program == Py_None) return Py_NewRef(missing);
@@ -39,11 +59,11 @@ static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, Py
     }
     if (!outcome) return NULL;
     site->work += PyLong_AsLongLong(PyTuple_GET_ITEM(outcome, 1));
-    PyObject *next, *leaving[] = {activation[0], loaded, outcome};
+    PyObject *next;
     if (PyLong_AsLong(PyTuple_GET_ITEM(outcome, 0)) == PyLong_AsLong(PyTuple_GET_ITEM(version, DIRECT_RETURN)))
         next = Py_NewRef(PyTuple_GET_SIZE(outcome) > 2 ? PyTuple_GET_ITEM(outcome, 2) : Py_None);
     else
-        next = PyObject_Vectorcall(PyTuple_GET_ITEM(version, LEAVE), leaving, 3, NULL);
+        next = leave(version, activation[0], loaded, outcome);
     Py_DECREF(outcome);
     /* An exception that came too late for any frame to catch is the call's own. */
     if (next && Py_IS_TYPE(next, &ResumptionType) && ((Resumption *)next)->runner == Py_None) {
@@ -54,45 +74,47 @@ static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, Py
     return next;
 }
 
-/* Run the first of these versions whose guards hold. Sets *found. */
+/* Run the first of these versions whose guards hold, and set *found. Steals the versions. */
 static PyObject *try_versions(Site *site, PyObject *versions, PyObject *const *activation, Py_ssize_t count, int *found) {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(versions); i++) {
+    PyObject *next = NULL, *loaded;
+    for (Py_ssize_t i = 0; versions && !*found && i < PyTuple_GET_SIZE(versions); i++) {
         PyObject *version = PyTuple_GET_ITEM(versions, i);
-        PyObject *loaded = PyObject_Vectorcall(PyTuple_GET_ITEM(version, TABLE), activation, count, NULL);
-        if (loaded == Py_None) { Py_DECREF(loaded); continue; }
-        PyObject *next = loaded ? run_version(site, version, loaded, activation, count) : NULL;
-        Py_XDECREF(loaded);
-        *found = 1;
-        return next;
+        if (!(loaded = PyObject_Vectorcall(PyTuple_GET_ITEM(version, TABLE), activation, count, NULL))) break;
+        if ((*found = loaded != Py_None)) next = run_version(site, version, loaded, activation, count);
+        Py_DECREF(loaded);
     }
-    return NULL;
+    Py_XDECREF(versions);
+    return next;
+}
+
+static PyObject *find_and_run(Site *site, PyObject *const *activation, Py_ssize_t count, int *found) {
+    if (is_traced()) return Py_NewRef(missing);
+    PyObject *next = try_versions(site, Py_NewRef(site->versions), activation, count, found);
+    if (*found || PyErr_Occurred()) return next;
+    PyObject *versions = PyObject_CallMethod((PyObject *)site, "miss", "(N)", pack(activation, count));
+    next = try_versions(site, versions, activation, count, found);
+    return *found || PyErr_Occurred() ? next : Py_NewRef(missing);
 }
 
 /* The activation is the function, then its state. Gives a result, a Resumption or `missing`. */
-PyObject *enter(PyObject *object, PyObject *const *activation, Py_ssize_t count) {
-    Site *site = (Site *)object;
-    if (is_traced()) return Py_NewRef(missing);
+PyObject *enter(PyObject *site, PyObject *const *activation, Py_ssize_t count) {
     int found = 0;
-    PyObject *versions = Py_NewRef(site->versions);
-    PyObject *next = try_versions(site, versions, activation, count, &found);
-    Py_DECREF(versions);
-    if (found) return next;
-    if (!(versions = PyObject_CallMethod(object, "miss", "(N)", pack(activation, count)))) return NULL;
-    next = try_versions(site, versions, activation, count, &found);
-    Py_DECREF(versions);
-    return found ? next : Py_NewRef(missing);
+    return find_and_run((Site *)site, activation, count, &found);
 }
 
 static PyObject *reenter(Resumption *from, Suspension *suspension) {
-    PyObject *site = PyObject_GetItem(from->sites, suspension->index);
-    if (!site) return NULL;
     Py_ssize_t count = 1 + PyTuple_GET_SIZE(suspension->state);
     PyObject **activation = alloca(count * sizeof *activation);
     activation[0] = from->function;
     memcpy(activation + 1, &PyTuple_GET_ITEM(suspension->state, 0), (count - 1) * sizeof *activation);
-    PyObject *next = enter(site, activation, count);
+    int found = 0;
+    PyObject *site = PyObject_GetItem(from->sites, suspension->index);
+    PyObject *next = site ? find_and_run((Site *)site, activation, count, &found) : NULL;
+    int is_state_current = !found || next == missing;
     if (next == missing) Py_SETREF(next, PyObject_CallMethod(site, "interpret", "OO", from->function, suspension->state));
-    Py_DECREF(site);
+    if (!next && is_state_current)
+        next = PyObject_CallMethod(from->sites, "interrupt", "OOON", from->function, suspension->index, suspension->state, take_interruption());
+    Py_XDECREF(site);
     return next;
 }
 

@@ -20,6 +20,7 @@ from . import _hook
 
 _DISCARD = ".discard"  # a local that takes stack items, since POP_TOP cannot take a NULL
 _EXTRA_STACK = 6
+_UNINTERRUPTED = 2  # this RESUME runs no signal handler, which would find the frame still empty
 
 
 def resume_code(
@@ -53,7 +54,8 @@ class _Assembler:
         flow, current = self.flow, self.flow.instructions[index]
         start = index + 1 if is_pending else index
         entry = [Instr("PUSH_NULL") for _ in range(depth)]
-        yield from (instr.copy() for instr in flow.prologue)
+        yield from (instr.copy() for instr in flow.prologue[:-1])
+        yield from _located([Instr("RESUME", _UNINTERRUPTED)], flow.prologue[-1])
         yield from _located(entry, current.raw[-1])
         restore = _located(call_instructions(_hook.restore, len(flow.local_names)), current.raw[-1])
         yield from self.covered(restore, current.handler)
@@ -72,18 +74,7 @@ class _Assembler:
 
     def body(self, arrivals: list[int], start: int | None) -> Iterator[Any]:
         """The instructions in their own order, so that every jump keeps its direction."""
-        flow, arrived, run = self.flow, set(), set()
-        pending = [(index, False) for index in arrivals] + (
-            [] if start is None else [(start, True)]
-        )
-        while pending:
-            index, is_start = pending.pop()
-            arrived.update([] if is_start else [index])
-            if index not in run and (is_start or index not in self.stops):
-                run.add(index)
-                handler = flow.instructions[index].handler
-                following = flow.successors(index) + ([handler.target] if handler else [])
-                pending += [(other, False) for other in following]
+        flow, (arrived, run) = self.flow, self.reachable(arrivals, start)
         for index in sorted(arrived | run):
             instruction = flow.instructions[index]
             if ("land", index) in self.labels:
@@ -93,10 +84,32 @@ class _Assembler:
                 ]
             yield self.label("arrive", index)
             if index in self.stops and index in arrived:
-                yield from self.covered(_located(self.stop(index), instruction.raw[-1]), None)
+                yield from self.stop(index)
             if index in run:
                 yield self.label("run", index)
                 yield from self.covered(self.retargeted(index), instruction.handler)
+
+    def reachable(self, arrivals: list[int], start: int | None) -> tuple[set[int], set[int]]:
+        """The instructions that control arrives at, and those that run. A stop is only arrived
+        at, and the start runs even if it is a stop."""
+        arrived: set[int] = set()
+        run: set[int] = set()
+        pending = list(arrivals)
+
+        def visit(index: int, runs: bool) -> None:
+            if handler := self.flow.instructions[index].handler:
+                pending.append(handler.target)
+            if runs:
+                run.add(index)
+                pending.extend(self.flow.successors(index))
+
+        if start is not None:
+            visit(start, runs=True)
+        while pending:
+            if (index := pending.pop()) not in arrived:
+                arrived.add(index)
+                visit(index, runs=index not in self.stops)
+        return arrived, run
 
     def retargeted(self, index: int) -> list[Instr]:
         instruction = self.flow.instructions[index]
@@ -106,12 +119,16 @@ class _Assembler:
             instrs[-1].arg = self.label("land" if lands else "arrive", target)
         return instrs
 
-    def stop(self, index: int) -> list[Instr]:
-        depth = self.flow.depths[index]
-        instrs = call_instructions(_hook.suspend, index, len(self.flow.local_names), depth)
+    def stop(self, index: int) -> list[Any]:
+        """A signal handler may raise as the call returns, so the user's handler covers it."""
+        depth, instruction = self.flow.depths[index], self.flow.instructions[index]
+        call = call_instructions(_hook.suspend, index, len(self.flow.local_names), depth)
+        ending = []
         for _ in range(depth):
-            instrs += [Instr("SWAP", 2), Instr("STORE_FAST", _DISCARD)]
-        return [*instrs, Instr("RETURN_VALUE")]
+            ending += [Instr("SWAP", 2), Instr("STORE_FAST", _DISCARD)]
+        ending.append(Instr("RETURN_VALUE"))
+        _located(call + ending, instruction.raw[-1])
+        return self.covered(call, instruction.handler) + ending
 
     def covered(self, instrs: list[Instr], handler: Handler | None) -> list[Any]:
         if not handler:

@@ -90,9 +90,8 @@ class Record(dict[int, "Site"]):
         self.entry.reset()
         self.refuted: set[Cause] = set()
         self.retired: set[int] = set()  # the headers of loops that run plainly
-        self.accounts: dict[
-            int | None, list[int]
-        ] = {}  # by loop: its exits, and its work till then
+        # By loop: its exits, and its work at the last review.
+        self.accounts: dict[int | None, list[int]] = {}
         self._codes: dict[tuple[Any, ...], Any] = {}
 
     def is_retired(self, index: int) -> bool:
@@ -124,6 +123,12 @@ class Record(dict[int, "Site"]):
         )
         callees = self.session.callee_entry if watches_callees else None
         return _hook.Resumption(function, runner, state, pending, self, callees)
+
+    def interrupt(
+        self, function: FunctionType, index: int, state: tuple[Any, ...], error: BaseException
+    ) -> _hook.Resumption:
+        """Raise an exception in a frame that had stopped for compiled code to take over."""
+        return self.resume(function, index, list(state[:-1]), (), error)
 
     def charge(self, header: int | None) -> None:
         """Count an exit in a loop, or outside all loops, and now and then see if the work paid."""

@@ -73,7 +73,7 @@ def _stay() -> tuple[int, int]:
 
 
 def _stop_at_breaks(captured: Capture) -> None:
-    """Let CPython run from the entry to just past the breaks. The hook catches an inlined callee."""
+    """Let CPython run from the entry to just past the breaks. The hook catches inlined callees."""
     entry = captured.snapshots[0]
     for exit in (exit for exit in captured.exits() if exit.reported):
         entry.stops += exit.stops if len(exit.frames) == 1 else (exit.frames[0][1] + 1,)
@@ -103,16 +103,24 @@ class _Exits:
         return not self.is_refuted and now is not None and all(map(_is_unchanged, before, now))
 
     def leave(
-        self, function: FunctionType, loaded: tuple[Any, ...], outcome: tuple[Any, ...]
+        self,
+        function: FunctionType,
+        loaded: tuple[Any, ...],
+        outcome: tuple[Any, ...],
+        interruption: BaseException | None = None,
     ) -> Any:
+        """If a signal handler raises in here, it is called again with that exception."""
         number, cause = divmod(outcome[0], CAUSES)
         snapshot = self.snapshots[number]
         if number not in self._rebuilders:
             self._rebuilders[number] = snapshot.compile(self.loaded)
         rebuilt = self._rebuilders[number](loaded, outcome)
         pending = outcome[-1] if cause == Cause.RAISED else None
+        pending = pending if interruption is None else interruption
         if not snapshot.frames:
-            return _hook.Resumption(function, None, [], pending, None, None) if pending else rebuilt
+            if pending is None:
+                return rebuilt
+            return _hook.Resumption(function, None, [], pending, None, None)
         if cause > Cause.RAISED:
             self.refute(Cause(cause))
         self.site.charge()
