@@ -49,7 +49,7 @@ class Watch:
         self._sinks[lane.text] = lane
 
     def totals(self) -> list[Lane]:
-        """A sum of the sinks for each dtype. It is finite unless there was an error, or close to one."""
+        """A sum of the sinks for each dtype: finite unless there was an error, or nearly one."""
         by_dtype: dict[object, list[Lane]] = {}
         for sink in self._sinks.values():
             by_dtype.setdefault(sink.real.dtype, []).extend(sink.parts)

@@ -110,19 +110,40 @@ def involution(node: Node, users: Users) -> Value | None:
 
 @rewrites("view")
 def restored_axes(node: Node, users: Users) -> Value | None:
-    """x.sum(axis=1)[:, None] is x.sum(axis=1, keepdims=True), which fuses with its readers."""
+    """f(x.sum(axis=1))[:, None] is f(x.sum(axis=1, keepdims=True)), which fuses with its
+    readers."""
     base, *starts = node.args
-    reduction = base.node
-    if not reduction or reduction.op.kind is not Kind.REDUCTION or users[base] != [node]:
+    sources = _computed_from_reductions(base, node, users)
+    if not sources or set(starts) - {ZERO} or not is_only_read(node.result, users):
         return None
-    reduced, whole = reduction.attrs["axes"], reduction.args[0].shape
-    shape = tuple(ONE if axis in reduced else size for axis, size in enumerate(whole))
-    axes = tuple((axis, 1) for axis in range(len(whole)) if axis not in reduced)
-    restores = (node.result.shape, node.attrs["axes"]) == (shape, axes) and set(starts) <= {ZERO}
-    if not restores or not is_only_read(node.result, users):
-        return None
-    base.type = node.result.type = dense_type(base.dtype, shape, node.result.array.layout.order)
+    for source in sources:
+        if source.result.shape != base.shape:
+            return None
+        if source.op.kind is Kind.REDUCTION:
+            reduced, whole = source.attrs["axes"], source.args[0].shape
+            shape = tuple(ONE if axis in reduced else size for axis, size in enumerate(whole))
+            axes = tuple((axis, 1) for axis in range(len(whole)) if axis not in reduced)
+            if (node.result.shape, node.attrs["axes"]) != (shape, axes):
+                return None
+    shape, order = node.result.shape, node.result.array.layout.order
+    for value in [node.result, *(source.result for source in sources)]:
+        value.type = dense_type(value.dtype, shape, order)
     return base
+
+
+def _computed_from_reductions(array: Value, user: Node, users: Users) -> list[Node] | None:
+    """The reductions and elementwise nodes that make an array, if that is all it is made of and
+    each has one user."""
+    found, pending = [], [(array, user)]
+    while pending:
+        array, user = pending.pop()
+        node = array.node
+        if not (node and node.is_array_operation) or set(users[array]) != {user}:
+            return None
+        found.append(node)
+        if node.op.kind is Kind.ELEMENTWISE:
+            pending += [(arg, node) for arg in dict.fromkeys(node.args) if arg.is_array]
+    return found if any(node.op.kind is Kind.REDUCTION for node in found) else None
 
 
 @rewrites("bitwise_and", "remainder")

@@ -151,6 +151,14 @@ def run(
     return Tuple.of(*made) if type(example) is tuple else Tuple(type(example), tuple(made))
 
 
+def append(context: Context, container: Symbol, item: Symbol) -> None:
+    site = _Call(context)
+    text = (
+        f"{site.operand(container, context.inputs.as_object(container))}.append({site.text(item)})"
+    )
+    emit(context, text, site.operands, [], effect="append")
+
+
 def emit(
     context: Context,
     text: str,
