@@ -14,7 +14,8 @@ define("disjoint", Kind.OTHER, 2)  # whether two arrays' ranges of addresses are
 define("release", Kind.OTHER, 1)  # the array is not used again
 
 # *operands {call, effect, aliases}: `call` is Python source over `np` and the operands _0, _1, ...
-# With an effect ("write", "random", "append") it is never replayed. `aliases`: a result may be a view.
+# With an effect ("write", "random" or "append") it is never replayed.
+# `aliases`: a result may be a view.
 define("host", Kind.OTHER)
 
 define("checkpoint", Kind.OTHER)  # *values {number, optional}: where failures from here on leave

@@ -34,7 +34,7 @@ from .symbols import (
 )
 
 _ABSENT = object()
-_PLAIN_LOOKUPS = [
+_PLAIN_LOOKUPS: list[object] = [
     cls.__getattribute__ for cls in (object, tuple, types.ModuleType, types.SimpleNamespace)
 ]
 _PLAIN_DESCRIPTORS = (
@@ -75,6 +75,8 @@ def load(context: Context, owner: Symbol, name: str) -> Symbol:
         case Tuple() if name in getattr(owner.build, "_fields", ()):
             return owner.parts[owner.build._fields.index(name)]  # type: ignore[attr-defined]
         case List() if name in ("append", "extend"):
+            return _method(owner, name)
+        case Object() if type(owner.example) is list and name == "append":
             return _method(owner, name)
         case Constant(value=np.ufunc()) if name in ("reduce", "accumulate", "outer", "at"):
             return _method(owner, name)

@@ -34,6 +34,7 @@ from .symbols import (
     Variant,
     boolean,
     integer,
+    within,
 )
 
 Model = Callable[..., Symbol]
@@ -196,7 +197,22 @@ def _append(context: Context, container: Symbol, item: Symbol, /) -> Symbol:
     return NONE
 
 
+def _append_outside(context: Context, container: Symbol, item: Symbol, /) -> Symbol:
+    """Appending numbers and arrays to a list from outside is a host operation."""
+    is_data = all(
+        isinstance(part, Scalar | Array)
+        or (isinstance(part, Tuple) and part.is_plain and not part.source)
+        for part in map(context.inputs.resolve, within(item))
+    )
+    if context.inputs.reads_lists or not is_data:
+        raise Unsupported(Reason.STORE, "the end of a list")
+    host.append(context, container, item)
+    context.inputs.appends_to_lists = True
+    return NONE
+
+
 _METHODS[List, "append"] = _append
+_METHODS[Object, "append"] = _append_outside
 _METHODS[Scalar, "item"] = lambda context, number, /: scalars.as_python(context, number)
 
 
@@ -225,7 +241,8 @@ def _extreme(beats: str, context: Context, first: Symbol, /, *others: Symbol) ->
     if not items:
         raise Unsupported(Reason.RAISES, "the sequence is empty")
     builder, (head, *rest) = context.builder, (_number(item, "min or max") for item in items)
-    leaders = {head.dtype.num: head}  # of each dtype; the tag says which leads them all
+    # The best of each dtype. The tag says which of them is the best of all.
+    leaders: dict[int, Scalar] = {head.dtype.num: head}
     tag: Value = graph.Constant(head.dtype.num)
     for new in rest:
         wins: Value = graph.FALSE

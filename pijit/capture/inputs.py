@@ -67,6 +67,8 @@ class Inputs:
         self.values: dict[Value, Source] = {}  # the graph's inputs
         self.prologue: list[graph.Node] = []  # takes Python's numbers out of their boxes
         self.examples: dict[Value, np.ndarray[Any, Any]] = {}
+        # Any two lists from outside may be one, so a graph does only one of these to them.
+        self.reads_lists = self.appends_to_lists = False
         self.has_special_values = False  # infinity or NaN
         self._symbols: dict[Source, Symbol] = {}
         self._objects: dict[Source, Value] = {}
@@ -101,12 +103,17 @@ class Inputs:
         return self.read(Reduced(iterator.source), iterator.example.__reduce__())
 
     def is_short_list(self, symbol: Object) -> bool:
-        return type(symbol.example) is list and len(symbol.example) <= MAX_UNROLLED
+        """Whether its items can be read now, once and for all. One that grows cannot be."""
+        if type(symbol.example) is not list or self.appends_to_lists:
+            return False
+        length = len(symbol.example)
+        return not self.history.varies((symbol.source, len), length) and length <= MAX_UNROLLED
 
     def items(self, sequence: Object) -> tuple[Symbol, ...]:
         """The items of a short list or tuple."""
         source, example = sequence.source, sequence.example
         assert source
+        self.reads_lists |= type(example) is list
         self.guard(checks.has_length(source, len(example)))
         return tuple(Unread(item, source=Item(source, i)) for i, item in enumerate(example))
 

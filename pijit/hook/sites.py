@@ -25,7 +25,7 @@ from . import _hook
 from .resume import resume_code
 from .versions import Version, build_version, plain_version
 
-_EXIT_COST = 5000  # nanoseconds to leave compiled code and enter it again
+_EXIT_COST = 8000  # nanoseconds to leave compiled code and enter it again, for each frame
 _EXITS_PER_REVIEW = 200
 _ALWAYS_PLAIN = plain_version(GuardTable([], []))
 _lock = threading.RLock()
@@ -89,14 +89,14 @@ class Record(dict[int, "Site"]):
         self.clear()
         self.entry.reset()
         self.refuted: set[Cause] = set()
-        self.retired: set[int] = set()  # the headers of loops that run plainly
+        self.retired: set[int | None] = set()  # what runs plainly: loops by header, or the rest
         # By loop: its exits, and its work at the last review.
         self.accounts: dict[int | None, list[int]] = {}
         self._codes: dict[tuple[Any, ...], Any] = {}
 
     def is_retired(self, index: int) -> bool:
         loops = self.flow.loops_around(index)
-        return bool(loops) and loops[-1] in self.retired
+        return (loops[-1] if loops else None) in self.retired
 
     def resume(
         self,
@@ -110,9 +110,8 @@ class Record(dict[int, "Site"]):
         flow = self.flow
         key = index, stops, pending is not None, len(state)
         if key not in self._codes:
-            loop_ends = [
-                after for h in self.retired for i in flow.loops[h] for after in flow.successors(i)
-            ]
+            loops = [body for header, body in flow.loops.items() if header in self.retired]
+            loop_ends = [after for body in loops for i in body for after in flow.successors(i)]
             active = {
                 stop for stop in (*stops, *flow.loops, *loop_ends) if not self.is_retired(stop)
             }
@@ -134,7 +133,7 @@ class Record(dict[int, "Site"]):
         """Count an exit in a loop, or outside all loops, and now and then see if the work paid."""
         account = self.accounts.get(header) or self.accounts.setdefault(header, [0, 0])
         account[0] += 1
-        if account[0] % _EXITS_PER_REVIEW:
+        if account[0] % _EXITS_PER_REVIEW or header in self.retired:
             return
         sites = [
             site
@@ -150,7 +149,7 @@ class Record(dict[int, "Site"]):
         site = self.entry if header is None else self[header]
         site.give_up(Unsupported(Reason.STORM))
         site.versions = (_ALWAYS_PLAIN,)
-        self.retired.update([] if header is None else [header])
+        self.retired.add(header)
         self._codes = {}
 
 

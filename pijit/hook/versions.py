@@ -99,7 +99,8 @@ class _Exits:
         """Whether a running loop may go on. Being Python code, it also lets signal handlers and
         other threads run, and they may have changed anything that the graph has read."""
         activation, before = entry
-        now = self.table and self.table.run(*activation)
+        assert self.table
+        now = self.table.run(*activation)
         return not self.is_refuted and now is not None and all(map(_is_unchanged, before, now))
 
     def leave(
@@ -123,12 +124,12 @@ class _Exits:
             return _hook.Resumption(function, None, [], pending, None, None)
         if cause > Cause.RAISED:
             self.refute(Cause(cause))
-        self.site.charge()
         session = self.site.record.session
         stops, watches = snapshot.stops, snapshot.watches_callees
         for (flow, index), (owner, state) in zip(snapshot.frames[::-1], rebuilt[::-1], strict=True):
             if type(pending) is _hook.Resumption:
                 stops, watches = (index + 1,), False
+            self.site.charge()
             pending = session.record_of(flow).resume(owner, index, state, stops, pending, watches)
         return pending
 

@@ -14,6 +14,7 @@ from ...ir.graph import Node
 from ...ops.lanes import Lane
 from .code import Code
 
+_UNSEEN_BY_PYTHON = ("checkpoint", "check", "poll", "item", "empty", "release", "exit", "jump")
 _TANK = 2**23  # between polls
 _HOST_TOLL = _TANK // 64  # a host operation may take any time, and saves none
 
@@ -28,7 +29,7 @@ class Fuel:
         if node.name == "host":
             for variable in (self.left, self.given):
                 variable.set(variable.get() - _HOST_TOLL)
-        elif node.name not in ("checkpoint", "check", "poll", "release", "exit", "jump"):
+        elif node.name not in _UNSEEN_BY_PYTHON:
             self.owed += SCALAR_WORK
 
     def count_kernel(self, kernel: Node, elements: Lane) -> None:

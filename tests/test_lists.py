@@ -1,0 +1,50 @@
+"""Lists from outside the graph: histories that a loop appends to, and lists that grow."""
+
+import numpy as np
+
+from pijit import pijit, stats
+from tests.support import check, check_compiled, report_of
+
+X = np.linspace(0, 1, 100)
+
+
+def record(x, history, steps):
+    for step in range(steps):
+        x = x * 0.5 + 1
+        history.append((step, x.max(), x))
+        x[0] = step
+    return x
+
+
+def test_a_loop_appends_without_a_break():
+    check_compiled(record, X, [], 300, host_ops=1)
+
+
+def test_a_list_made_before_the_loop_costs_one_break():
+    def run(x):
+        history = []
+        return record(x, history, 300), history
+
+    assert len(report_of(run, X).breaks) == 1
+    check(run, X)
+
+
+def test_a_list_is_read_after_its_appends_under_any_name():
+    def run(x, first, second):
+        for _ in range(5):
+            x = x * len(second)
+            first.append(x.sum())
+            x = x + second[-1]
+        return x
+
+    both = [1.0]
+    check(run, X, both, both, native=False)
+    check(run, X, [1.0], [2.0], native=False)
+
+
+def test_a_growing_list_is_not_compiled_for_each_length():
+    last, values, before = pijit(lambda x, values: x * 2 + values[-1]), [], stats().captures
+    for k in range(30):
+        values.append(float(k))
+        assert np.array_equal(last(X, values), X * 2 + k)
+    assert stats().captures - before <= 3
