@@ -43,6 +43,14 @@ def log(topic: str, message: str, *arguments: object) -> None:
         _logger().getChild(topic).info(message, *arguments)
 
 
+def _is_from_signal_handler(error: Exception) -> bool:
+    import signal
+    import traceback
+
+    codes = [getattr(signal.getsignal(n), "__code__", None) for n in signal.valid_signals()]
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
 @contextlib.contextmanager
 def containing_faults() -> Iterator[None]:
     """A bug in pijit costs the user speed and one warning, unless PIJIT_STRICT is set."""
@@ -52,6 +60,8 @@ def containing_faults() -> Iterator[None]:
     except (GraphBreakError, RecursionError):
         raise
     except Exception as error:
+        if _is_from_signal_handler(error):
+            raise
         COUNTS["internal_errors"] += 1
         if is_strict:
             raise

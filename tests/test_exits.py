@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from pijit import disable, explain, graph_break, pijit, stats
+from pijit.hook import sites
 from tests.compare import differences
 from tests.support import BACKENDS, check, check_compiled, report_of
 
@@ -392,6 +393,20 @@ def test_a_signal_between_two_compiled_stretches_reaches_the_users_handler(perio
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert outcomes == {"caught"}
+
+
+def test_a_signal_handlers_exception_during_capture_is_not_taken_for_a_bug(monkeypatch):
+    def handler(number, frame):
+        raise Alarm
+
+    monkeypatch.delenv("PIJIT_STRICT")
+    monkeypatch.setattr(sites, "capture", lambda *_: signal.raise_signal(signal.SIGALRM))
+    previous = signal.signal(signal.SIGALRM, handler)
+    try:
+        with pytest.raises(Alarm):
+            pijit(add_row)(np.ones((2, 2)), 0, 1.0)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
 
 
 def test_threads_share_one_function_through_its_exits():

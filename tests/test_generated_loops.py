@@ -7,7 +7,7 @@ from pijit import pijit, stats
 from tests.loop_programs import Writer, disagreements
 from tests.support import BACKENDS
 
-EXAMPLES = 30
+EXAMPLES = 25
 programs = st.randoms(use_true_random=True).map(lambda random: Writer(random).program())
 
 

@@ -189,6 +189,17 @@ def scalar_that_becomes_an_array(a):
 
 
 @loop
+def array_whose_dtype_changes(a):
+    factor = 0.1
+    for x in a:
+        if x > 8:
+            factor = x / 7
+        scaled = a.astype(np.float32) * factor
+        a[0] += scaled[1]
+    return factor, scaled
+
+
+@loop
 def list_of_fixed_length(a):
     counts = [0, 0]
     for x in a:
@@ -329,6 +340,53 @@ def test_a_variable_is_unbound_after_a_loop_with_no_passes():
     check_calls(last, [(VECTOR, 3), (VECTOR, 4), (VECTOR, 0)])
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("use", ["b[1:].sum()", "b[1]", "np.exp(b).max()", "b[k][()]", "m[k][0]"])
+@pytest.mark.parametrize("test", ["", "if b is None: break", "if b is None: continue"])
+def test_an_array_that_may_be_missing_is_not_read_early(test, use, backend):
+    source = f"""def f(a, n, k):
+        total, b, m = 0.0, None, a.reshape(2, 4)
+        if a[0] > 0:
+            b = np.floor(a * 0)
+        for i in range(n):
+            {test}
+            total += {use}
+        return total"""
+    exec(source, names := {"np": np})
+    calls = [(VECTOR, 2, 0), (VECTOR, 3, 1), (-VECTOR, 0, 99), (-VECTOR, 3, 99), (VECTOR, 0, 99)]
+    check_calls(names["f"], calls, backend=backend)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("use", ["b[1:].sum()", "b[1]", "np.exp(b).max()"])
+def test_an_array_that_may_be_unbound_is_not_read_early(use, backend):
+    source = f"""def f(a, n):
+        total = 0.0
+        if a[0] > 0:
+            b = np.floor(a * 0)
+        for i in range(n):
+            total += {use}
+        return total"""
+    exec(source, names := {"np": np})
+    calls = [(VECTOR, 2), (VECTOR, 3), (-VECTOR, 0), (-VECTOR, 3)]
+    check_calls(names["f"], calls, backend=backend)
+
+
+def test_a_list_may_change_while_a_loop_runs_over_it():
+    def changing(a):
+        grown, emptied = [1, 2], [1, 2, 3]
+        for x in grown:
+            a += x
+            if len(grown) < 5:
+                grown.append(x)
+        for x in reversed(emptied):
+            a += x
+            emptied *= 0
+        return grown, emptied
+
+    check_compiled(changing, VECTOR)
+
+
 def relax(a, steps):
     for _ in range(steps):
         for i in range(1, len(a)):
@@ -395,6 +453,6 @@ def test_reference_counts_are_flat(backend):
             sys.getrefcount(x) for x in (values, marker, values.dtype)
         ], sys.getallocatedblocks()
 
-    (before, blocks_before), (after, blocks_after) = counts(5), counts(20)
+    (before, blocks_before), (after, blocks_after) = counts(25), counts(20)
     assert before == after
     assert blocks_after - blocks_before < 40

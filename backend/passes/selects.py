@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ..exits import Cause, Settings
+from ..ir.aliases import flows
 from ..ir.builder import Builder
-from ..ir.graph import Constant, Graph, Node, Region, Value
+from ..ir.graph import ABSENT, Constant, Graph, Node, Region, Value
 from ..ir.sizes import difference
 from ..ops import Kind
 
@@ -23,13 +24,23 @@ def select_instead_of_branching(graph: Graph, settings: Settings) -> None:
     """Both arms then run. A failure in the one not taken costs an exit, and no wrong answer."""
     trusts_floats = Cause.FINITE not in settings.refuted
     results: dict[Value, Value] = {}
+    absent = _maybe_absent(graph)
     for region in reversed(list(graph.body.regions())):
         region.nodes = [member for node in region.nodes for member in _opened(node, results)]
-        while _merge_last_branch(region, trusts_floats):
+        reads_absent = any(n.name == "load" and n.args[0] in absent for n in region.walk())
+        while not reads_absent and _merge_last_branch(region, trusts_floats):
             pass
     while any(value in results for value in results.values()):
         results = {old: results.get(new, new) for old, new in results.items()}
     graph.substitute(results)
+
+
+def _maybe_absent(graph: Graph) -> set[Value]:
+    """The arrays that exist only under a tag, and must not be read before it is tested."""
+    absent, pairs = {ABSENT}, list(flows(graph))
+    while more := {receiver for value, receiver in pairs if value in absent} - absent:
+        absent |= more
+    return absent
 
 
 def _opened(node: Node, results: dict[Value, Value]) -> list[Node]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any
@@ -125,7 +126,23 @@ def empty(dtype: Any, shape: Sequence[int], order: Sequence[int]) -> Array:
     return np.ndarray(shape, dtype, strides=strides if stride else None)
 
 
-def view(base: Array, starts: Sequence[int], axes: AxisMap, shape: Sequence[int]) -> Array:
+# A view may have been moved ahead of the checks that make it valid. If they fail it is never read.
+
+
+def reshape(base: Array | None, shape: Sequence[int]) -> Array | None:
+    if base is None or min(shape, default=0) < 0 or base.size != math.prod(shape):
+        return None
+    return base.reshape(shape)
+
+
+def view(
+    base: Array | None, starts: Sequence[int], axes: AxisMap, shape: Sequence[int]
+) -> Array | None:
+    if base is None or any(
+        axis is None and not 0 <= start < size
+        for start, (axis, _), size in zip(starts, axes, base.shape, strict=True)
+    ):
+        return None
     index: list[Any] = []
     for start, (axis, step) in zip(starts, axes, strict=True):
         if axis is None:

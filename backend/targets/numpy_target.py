@@ -155,7 +155,7 @@ def _view(source: _Source, node: Node) -> Lines:
 @prints("reshape")
 def _reshape(source: _Source, node: Node) -> Lines:
     shape = source.indices(node.result.shape)
-    yield f"{source.name(node.result)} = {source.name(node.args[0])}.reshape({shape})"
+    yield f"{source.name(node.result)} = reshape({source.name(node.args[0])}, {shape})"
 
 
 @prints("empty")
@@ -220,7 +220,8 @@ def _poll(source: _Source, node: Node) -> Lines:
 
 @prints("exit")
 def _exit(source: _Source, node: Node) -> Lines:
-    yield f"return {node.attrs['number'] * CAUSES}, run.work, *{source.tuple(node.args, source.object)}"
+    values = source.tuple(node.args, source.object)
+    yield f"return {node.attrs['number'] * CAUSES}, run.work, *{values}"
 
 
 @prints("jump")

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
 
-from bytecode import CellVar, ConcreteBytecode, FreeVar, Instr, Label, TryBegin, TryEnd
+from bytecode import ConcreteBytecode
+from bytecode.instr import CellVar, FreeVar, Instr, Label, TryBegin, TryEnd
 
 Step = tuple[str, Any]
 _VERSION = sys.version_info[:2]
@@ -213,7 +214,7 @@ _TRANSLATIONS: dict[str, Callable[[Any], list[Step]]] = {
 
 def call_instructions(function: object, *arguments: int) -> list[Instr]:
     """Instructions that call a constant function on constants."""
-    callee = [Instr("PUSH_NULL"), Instr("LOAD_CONST", function)]  # type: ignore[arg-type]
+    callee = [Instr("PUSH_NULL"), Instr("LOAD_CONST", function)]
     loads = [Instr("LOAD_CONST", argument) for argument in arguments]
     calls = ["PRECALL", "CALL"] if _VERSION < (3, 12) else ["CALL"]
     return (

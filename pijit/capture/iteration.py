@@ -99,7 +99,8 @@ def _over_range(context: Context, span: Range, backwards: bool) -> Iterator:
         start = builder.scalar("checked_add", start, last)
         step = builder.scalar("checked_subtract", 0, step)
     span_ends = max(min(ends), -(2**63)), min(max(ends), 2**63 - 1)
-    return _Counter(_build_counter, tuple(map(integer, (start, step, length, 0, *span_ends))))
+    parts: tuple[Operand, ...] = start, step, length, 0, *span_ends
+    return _Counter(_build_counter, tuple(map(integer, parts)))
 
 
 def _build_forward(sequence: Any, position: int) -> Any:
@@ -127,11 +128,11 @@ class _Indexer(Iterator):
 
     def remaining(self, context: Context) -> Value:
         builder, index = context.builder, _value(self.parts[1])
-        if self.step < 0:
-            return builder.add(index, 1)
-        return builder.scalar(
-            "maximum", builder.subtract(_length(context, self.parts[0]), index), 0
-        )
+        length = _length(context, self.parts[0])
+        if self.step > 0:
+            return builder.scalar("maximum", builder.subtract(length, index), 0)
+        has_shrunk = self.is_static and index.known >= length.known
+        return as_value(0) if has_shrunk else builder.add(index, 1)
 
     def stepped(self, context: Context, count: Value) -> tuple[Symbol, ...]:
         offset = context.builder.multiply(count, self.step)
@@ -227,8 +228,8 @@ def all_items(context: Context, symbol: Symbol, limit: int) -> list[Symbol]:
 # Iterators that were already running when compiled code was entered
 
 _RANGE_ITERATOR = type(iter(range(0)))
-_FORWARD = tuple(type(iter(example)) for example in (np.empty(1), (), []))
-_BACKWARD = (reversed, type(reversed([])))
+_FORWARD: tuple[type, ...] = (type(iter(np.empty(1))), type(iter(())), type(iter([])))
+_BACKWARD: tuple[type, ...] = (reversed, type(reversed([])))
 _REOPENED = (_RANGE_ITERATOR, zip, enumerate, *_FORWARD, *_BACKWARD)
 
 

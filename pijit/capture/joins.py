@@ -71,7 +71,7 @@ def _form(symbol: Symbol) -> Hashable:
     if isinstance(symbol, Array):
         return symbol.dtype, len(symbol.shape), symbol.value.array.layout.order
     if isinstance(symbol, Compound):
-        return type(symbol), symbol.build, len(symbol.parts)
+        return id(type(symbol)), id(symbol.build), len(symbol.parts)
     if isinstance(symbol, Constant):
         return (symbol.value,) if type(symbol.value) is str else id(symbol.value)
     return symbol

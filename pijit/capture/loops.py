@@ -91,7 +91,8 @@ class LoopTracer:
         try:
             iterator = as_iterator(tracer, state)
         except Unsupported as problem:
-            return tracer.leave(state, problem)
+            tracer.leave(state, problem)
+            return None
         tracer.state = exhausted = state.copy()
         exhausted.frame.stack.pop()
 
@@ -104,11 +105,12 @@ class LoopTracer:
         has_item = tracer.builder.test("greater", iterator.remaining(tracer), 0)
         if has_item.known is not None:
             return with_item() if has_item.known else (structure.step(point, target), exhausted)
-        return tracer.branch(
+        tracer.branch(
             has_item,
             lambda: tracer.follow(*with_item()),
             lambda: tracer.go(point, target, exhausted),
         )
+        return None
 
     def native(self, header: Point, state: State, iterator: Iterator | None) -> None:
         tracer, builder, flow = self.tracer, self.tracer.builder, state.frame.flow

@@ -315,7 +315,8 @@ def call(context: Context, shape: tuple[int, tuple[str, ...] | None]) -> Outcome
     )
     if isinstance(result, calls.Inlined):
         return result
-    return context.push(result)
+    context.push(result)
+    return None
 
 
 # Control

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..backend.ir import graph
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Value
 from ..backend.ir.types import ScalarType
@@ -60,7 +59,8 @@ class Snapshot:
         ]
         lines += [f"v{index} = outcome[{2 + index}]" for index in range(self.operand_count)]
         text = "\n    ".join(["def rebuild(loaded, outcome):", *lines, *self.lines])
-        names = self.constants | {"MISSING": _hook.MISSING, "Cell": types.CellType, "fill": _fill}
+        names = dict(self.constants)
+        names.update(MISSING=_hook.MISSING, Cell=types.CellType, fill=_fill)
         exec(compile(text, "<pijit>", "exec"), names)
         rebuild: Callable[..., Any] = names.pop("rebuild")
         return rebuild
@@ -167,12 +167,9 @@ class SnapshotWriter:
         if isinstance(scalar.numpy, Value):
             number, flag = self._operand(scalar.value), self._operand(scalar.numpy)
             return f"({number} if {flag} else {number}.item())"
-        value = boxable(self.builder, scalar)
-        return (
-            self._constant(value.boxed())
-            if isinstance(value, graph.Constant)
-            else self._operand(value)
-        )
+        if (known := scalar.value.known) is not None:
+            return self._constant(scalar.dtype.type(known) if scalar.numpy else known)
+        return self._operand(boxable(self.builder, scalar))
 
     def _fill_mutables(self) -> None:
         while self._unfilled:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from ..backend.exits import Cause
 from ..backend.ir.builder import AlwaysFails, Builder
@@ -26,6 +25,7 @@ from .state import State
 from .symbols import List, Symbol
 
 Action = Callable[[], None]  # traces code up to the end of the current region
+_REGARDLESS_OF_FORM = (Reason.CALL, Reason.FORMATTING, Reason.TOO_LARGE)
 
 
 class Tracer(Context):
@@ -208,16 +208,16 @@ class Tracer(Context):
             return self.fork_or_leave(point, state, problem)
         after = self.state
         if isinstance(outcome, opcodes.Return):
-            return self.give_back(after, outcome.value)
+            self.give_back(after, outcome.value)
+            return None
         if isinstance(outcome, opcodes.Jump):
             assert instruction.target is not None
             if outcome.condition.known:
                 return structure.step(point, instruction.target), outcome.state(after)
             if outcome.condition.known is None:
                 taken = functools.partial(self.go, point, instruction.target, outcome.state(after))
-                return self.branch(
-                    outcome.condition, taken, lambda: self.go(point, point.at + 1, after)
-                )
+                self.branch(outcome.condition, taken, lambda: self.go(point, point.at + 1, after))
+                return None
         elif isinstance(outcome, Inlined):
             if not (returned := self.block(functools.partial(self.inline, after, outcome))):
                 return None
@@ -259,18 +259,16 @@ class Tracer(Context):
         undecided = first_undecided(
             [self.state.heap[s] if isinstance(s, List) else s for s in self.consumed]
         )
-        if undecided is None or problem.reason in (
-            Reason.CALL,
-            Reason.FORMATTING,
-            Reason.TOO_LARGE,
-        ):
+        if undecided is None or problem.reason in _REGARDLESS_OF_FORM:
             self.loops.consider_unrolling(problem)
-            return self.leave(state, problem)
+            self.leave(state, problem)
+            return None
         choices = alternatives(self.builder, undecided)
         if len(state.frame.flow.successors(point.at)) != 1:
-            return self.choose(
+            self.choose(
                 choices, lambda c: self.run_from(point, narrowed(state, undecided, c, True))
             )
+            return None
 
         def body(label: Label) -> None:
             def run(choice: Symbol) -> None:
@@ -310,7 +308,7 @@ class Tracer(Context):
         self.builder.effect("exit", writer.operands, number=len(self.snapshots) - 1)
         return None
 
-    def leave(self, state: State, problem: Unsupported, builder: Builder | None = None) -> Any:
+    def leave(self, state: State, problem: Unsupported, builder: Builder | None = None) -> None:
         """End the region with a graph break."""
         builder, frame = builder or self.builder, state.frame
         writer = SnapshotWriter(builder, state)

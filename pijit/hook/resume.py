@@ -12,7 +12,8 @@ from collections.abc import Collection, Iterator
 from types import CodeType
 from typing import Any
 
-from bytecode import Bytecode, Instr, Label, TryBegin, TryEnd
+from bytecode import Bytecode
+from bytecode.instr import Instr, Label, TryBegin, TryEnd
 
 from ..capture.decode import Handler, call_instructions
 from ..capture.flow import Flow
