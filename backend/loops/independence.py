@@ -97,6 +97,6 @@ def _are_comparable(one: Place, other: Place) -> bool:
 
 
 def _offsets(one: Place, other: Place, index: Value) -> dict[bool, bool]:
-    """Which kinds of axis, moving (True) or not, have indices that differ by a non-zero constant."""
+    """Which kinds of axis, moving (True) or not, have indices a non-zero constant apart."""
     pairs = zip(one[1], other[1], strict=True) if one[0] is other[0] else ()
     return {index in dict(a.terms): True for a, b in pairs if a.terms == b.terms and a != b}

@@ -227,6 +227,9 @@ class Code:
         yield
         self._access_tag = ""
 
+    def _place(self, pointer: Lane, dtype: DType) -> str:
+        return f"{typed(pointer)}, align {dtype.alignment}{self._access_tag}"
+
     def load(self, pointer: Lane, dtype: DType, width: int = 1) -> Lane:
         """Read consecutive elements, as NumPy lays them out."""
         if dtype == BOOL:
@@ -236,7 +239,7 @@ class Code:
             return self.emit(
                 dtype,
                 width,
-                f"load {type}, {typed(pointer)}, align {dtype.alignment}{self._access_tag}",
+                f"load {type}, {self._place(pointer, dtype)}",
             )
         part = real_dtype(dtype)
         if width == 1:
@@ -251,9 +254,7 @@ class Code:
         if lane.kind == "b":
             self.store(pointer, lane.astype(_BYTE))
         elif lane.kind != "c":
-            self.do(
-                f"store {typed(lane)}, {typed(pointer)}, align {lane.dtype.alignment}{self._access_tag}"
-            )
+            self.do(f"store {typed(lane)}, {self._place(pointer, lane.dtype)}")
         elif lane.width == 1:
             self.store(pointer, lane.real)
             self.store(self.offset(pointer, lane.dtype.itemsize // 2), lane.imag)

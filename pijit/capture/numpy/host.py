@@ -153,10 +153,8 @@ def run(
 
 def append(context: Context, container: Symbol, item: Symbol) -> None:
     site = _Call(context)
-    text = (
-        f"{site.operand(container, context.inputs.as_object(container))}.append({site.text(item)})"
-    )
-    emit(context, text, site.operands, [], effect="append")
+    receiver = site.operand(container, context.inputs.as_object(container))
+    emit(context, f"{receiver}.append({site.text(item)})", site.operands, [], effect="append")
 
 
 def emit(
