@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 
+from ..ir.aliases import base_of
 from .nest import Access, Nest, Phase, Store, Term, needed_by
 
 _WORTH_SAVING = 8  # cheaper terms are computed again by each phase that needs them
 _ACCESS_COST = 3
+_BEYOND_CACHE = 2**21  # elements
 _ENOUGH_TO_SHARE = 16  # passes of a loop
 
 
@@ -45,12 +47,24 @@ def schedule(nest: Nest) -> None:
 
 
 def _plan_prefetches(nest: Nest) -> None:
-    """Later phases work in cache, and leave memory idle unless they fetch the next row."""
-    if len(nest.phases) > 1:
-        busiest = max(nest.phases[1:], key=lambda phase: sum(map(_own_cost, phase.terms)))
+    """Later phases work in cache, and leave memory idle unless they fetch the next row. A single
+    phase gains a little too, once its arrays are far larger than the cache."""
+    is_large = math.prod(size.low for loop in nest.loops for size in loop) >= _BEYOND_CACHE
+    if len(nest.loops) > 1 and (is_large or len(nest.phases) > 1):
         loads = [term.source for term in nest.terms if isinstance(term.source, Access)]
-        accesses = dict.fromkeys(loads + [store.access for store in nest.stores])
-        busiest.prefetches = [a for a in accesses if a.is_contiguous and a.axes[-2] is not None]
+        nest.phases[min(1, len(nest.phases) - 1)].prefetches += _leading(loads)
+        nest.phases[-1].prefetches += _leading([store.access for store in nest.stores])
+
+
+def _leading(accesses: list[Access]) -> list[Access]:
+    """For each array that is walked row by row, the access that gets to a row first."""
+
+    def start(access: Access) -> list[int]:
+        view = access.array.made_by("view")
+        return [index.low for index in view.args[1:]] if view else []
+
+    by_rows = [a for a in accesses if a.is_contiguous and a.axes[-2] is not None]
+    return list({base_of(a.array): a for a in sorted(by_rows, key=start)}.values())
 
 
 def _own_cost(term: Term) -> int:
