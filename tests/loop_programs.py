@@ -156,15 +156,15 @@ class Writer:
         )
 
     def window(self):
-        """A view of four elements, as a rule."""
+        """A view of WIDTH elements, as a rule."""
         name, start = self.pick("a", "b"), self.small()
         return self.pick(
-            f"{name}[:4]",
-            f"{name}[1:5]",
-            f"{name}[-4:]",
+            f"{name}[:WIDTH]",
+            f"{name}[1:WIDTH + 1]",
+            f"{name}[-WIDTH:]",
             f"{name}[::2]",
-            f"{name}[4:0:-1]",
-            f"{name}[{start}:{start} + 4]",
+            f"{name}[WIDTH:0:-1]",
+            f"{name}[{start}:{start} + WIDTH]",
             f"m[{start} % 4]",
             f"m[:, {start} % 4]",
             "w",
@@ -228,9 +228,9 @@ class Writer:
             (f"for {i} in range(1, {end} + 1):", i),
             (f"for {i} in range({end}, -1, {self.pick('-1', '-2')}):", i),
             (f"for {i} in reversed(range({end})):", i),
-            (f"for t in {self.window()}:", None),
-            (f"for w in {self.pick('m', 'm.T', 'reversed(m)')}:", None),
-            (f"for {i}, t in enumerate({self.window()}):", i),
+            (f"for t in {self.window()}[:5]:", None),
+            (f"for w in {self.pick('m[:4]', 'm.T[:4]', 'reversed(m[:4])')}:", None),
+            (f"for {i}, t in enumerate({self.window()}[:5]):", i),
             (f"for {i}, j, t in zip(range({end}), c, reversed(a)):", i),
             (f"for {i} in (0, 2):", i),
             (f"for {i}, t in enumerate({self.pick('pair', 'cells')}):", i),
@@ -281,9 +281,9 @@ class Writer:
         return "\n    ".join([f"def {name}({PARAMETERS}):", *body]) + "\n"
 
     def program(self):
-        text = ""
+        text = f"WIDTH = {self.pick(4, 37)}\n"  # tiny arrays are compiled in another way
         if self.rarely(3):
-            text = self.function("helper", 2, "s")
+            text += self.function("helper", 2, "s")
             self.helpers += ["helper"]
         return text + self.function("main", 3, "s, t, k, j, a, b, w, pair, cells, best, total")
 
@@ -293,16 +293,18 @@ def opaque(value):
     return value
 
 
-def argument_sets():
+def argument_sets(width):
     """They differ in values, then in sizes and overlap, so that later calls compile again."""
 
     def make(size, n, x, overlap):
         memory = np.arange(2.0 * size) * 0.75 - 3
         start = 2 if overlap else size
         a, b = memory[:size], memory[start : start + size]
-        return a, b, np.arange(16.0).reshape(4, 4) / 4 - 1, np.array([3, -1, 2, 0, 7, 1]), n, x
+        m = np.arange(width * width).reshape(width, width) / 4 - 1
+        return a, b, m, np.array([3, -1, 2, 0, 7, 1]), n, x
 
-    return [make(8, 3, 1.5, False), make(8, 4, -0.5, False), make(7, 2, 1e200, True)]
+    size = 2 * width
+    return [make(size, 3, 1.5, False), make(size, 4, -0.5, False), make(size - 1, 2, 1e200, True)]
 
 
 def load(source):
@@ -338,7 +340,8 @@ def observe(function, arguments):
 def disagreements(source, jit):
     """How the program under a decorator differs from the plain one."""
     plain, jitted, found = load(source), jit(load(source)), []
-    for ours, theirs in zip(argument_sets(), argument_sets(), strict=True):
+    width = plain.__globals__["WIDTH"]
+    for ours, theirs in zip(argument_sets(width), argument_sets(width), strict=True):
         (want, want_frames), (got, got_frames) = observe(plain, ours), observe(jitted, theirs)
         for aspect in want:
             found += [f"{aspect}: {d}" for d in differences(want[aspect], got.get(aspect), True)]

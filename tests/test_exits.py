@@ -14,7 +14,7 @@ import pytest
 from pijit import disable, explain, graph_break, pijit, stats
 from pijit.hook import sites
 from tests.compare import differences
-from tests.support import BACKENDS, check, check_compiled, report_of
+from tests.support import BACKENDS, check, check_calls, check_compiled, report_of
 
 FOR_EVER = 10**11  # passes; a test that is not let in takes minutes, and then fails
 
@@ -201,6 +201,17 @@ def test_cells_and_views_keep_their_identity_across_exits(backend):
         return count, head is same, head.base is a
 
     check(counted, np.zeros(9), backend=backend)
+
+
+@pytest.mark.parametrize("size", [3, 37, 120])
+def test_a_small_temporary_survives_a_failed_check(size):
+    def scaled(a, out, count):
+        kept = a * 2 + 1
+        out[0] += 1
+        out[1] += count * 2**40 * 2**40 > 0
+        out += kept
+
+    check_calls(scaled, [(np.arange(float(size)), np.zeros(size), k) for k in (0, 3, 4, 5)])
 
 
 def test_a_callee_sees_the_frames_of_inlined_calls():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...ir.graph import Value
-from ...ir.types import ArrayType, ScalarType
+from ...ir.types import BOOL, ArrayType, ScalarType
 from ...ops.lanes import Lane
 from .code import Code
 
@@ -51,6 +51,15 @@ class Calls:
         self.rewind()
         for lane in lanes:
             self.code.store(self._next(lane.dtype), lane)
+
+    def append(self, data: Lane, size: int) -> Lane:
+        """Copy bytes to just past what has been written, and give their address there."""
+        code, pointer = self.code, self.code.offset(self.words, self._cursor, 8)
+        self._cursor += -(-size // 8)
+        self.word_count = max(self.word_count, self._cursor)
+        is_volatile = code.constant(0, BOOL)
+        code.call("llvm.memcpy.p0.p0.i64", pointer, data, code.constant(size), is_volatile)
+        return pointer
 
     def rewind(self) -> None:
         self._cursor = 0

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...exits import ARRAY_WORK, CAUSES, Cause, Settings
-from ...ir.aliases import Aliases, is_fresh
+from ...ir.aliases import Aliases, base_of, is_fresh
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
 from ...ir.types import BOOL, FLOAT64, INT64, ScalarType
 from ...loops.errors import Watch, any_of
@@ -47,6 +47,11 @@ _LEAVES_ERRORS_PENDING = (
 
 def writes(name: str) -> Callable[[Writer], Writer]:
     return lambda writer: _WRITERS.setdefault(name, writer)
+
+
+def _is_on_stack(value: Value) -> bool:
+    node = base_of(value).node
+    return node is not None and "stack" in node.attrs
 
 
 class Driver:
@@ -180,8 +185,18 @@ class Driver:
 
     def leave(self, node: Node, cause: Lane) -> None:
         number = node.attrs["number"]
-        self.calls.exits[number] = formats(node.args)
-        self.calls.write([self.fuel.used(), *self.words(node.args)])
+        # A view of the stack is one that no later code reads, and need not be handed back.
+        args = [ABSENT if base_of(a) is not a and _is_on_stack(a) else a for a in node.args]
+        self.calls.exits[number] = formats(args)
+        words = [self.fuel.used(), *self.words(args)]
+        self.calls.write(words)
+        if stacked := {self.array(arg).data.text: arg for arg in args if _is_on_stack(arg)}:
+            # The runtime boxes them after this function has returned, when its stack is gone.
+            moved = {
+                name: self.calls.append(self.array(array).data, most_bytes(array))
+                for name, array in stacked.items()
+            }
+            self.calls.write([moved.get(word.text, word) for word in words])
         self.function.do(f"ret i64 {(cause + number * CAUSES).text}")
 
     def settle(self) -> None:
