@@ -49,7 +49,7 @@ class Watch:
         self._sinks[lane.text] = lane
 
     def totals(self) -> list[Lane]:
-        """A sum of the sinks for each dtype: finite unless there was an error, or nearly one."""
+        """The sinks of each dtype combined: finite unless there was an error, or nearly one."""
         by_dtype: dict[object, list[Lane]] = {}
         for sink in self._sinks.values():
             by_dtype.setdefault(sink.real.dtype, []).extend(sink.parts)
@@ -133,9 +133,11 @@ def _is_new_nan(operands: Sequence[Lane], result: Lane) -> Lane:
 
 
 def _total(lanes: Sequence[Lane]) -> Lane:
-    """Added by halves, which keeps the chain of dependent additions short."""
-    half = len(lanes) // 2
-    return _total(lanes[:half]) + _total(lanes[half:]) if half else lanes[0]
+    """Combined as a shallow tree. A multiply-add takes three at once and loses no infinity or NaN;
+    float64 has the range for that to overflow seldom."""
+    if len(lanes) >= 3 and lanes[0].dtype.itemsize == 8:
+        return lanes[0].machine.exact("fmuladd", *(_total(lanes[i::3]) for i in range(3)))
+    return _total(lanes[::2]) + _total(lanes[1::2]) if lanes[1:] else lanes[0]
 
 
 def _is_special(lane: Lane) -> Lane:

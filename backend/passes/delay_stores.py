@@ -7,7 +7,7 @@ from ..ir.graph import Graph, Node
 from ..ir.sizes import difference
 from ..ops import Kind
 
-_MOST_DELAYED = 8  # each holds a register
+_MOST_DELAYED = 3  # each holds a register, and waits in the processor for the shared test
 
 
 def delay_stores(graph: Graph) -> None:
