@@ -1,4 +1,4 @@
-"""Merges carried scalars that always have equal values, such as the tags of a loop's temporaries."""
+"""Merges carried scalars that are always equal, such as the tags of a loop's temporaries."""
 
 from __future__ import annotations
 

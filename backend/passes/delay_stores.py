@@ -11,7 +11,7 @@ _MOST_DELAYED = 3  # each holds a register, and waits in the processor for the s
 
 
 def delay_stores(graph: Graph) -> None:
-    """While stores wait, nothing visible has happened, so the checkpoint before them still holds."""
+    """While stores wait, nothing visible has happened, so the checkpoint before them holds."""
     aliases = Aliases(graph)
     for region in graph.body.regions():
         nodes, region.nodes = region.nodes, []

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...exits import SCALAR_WORK
-from ...ir.graph import Node, Value
+from ...ir.graph import MAX_SIZE, Node, Value
 from ...ir.sizes import Form
 from ...ir.types import BOOL, real_dtype
 from ...loops.errors import Watch
@@ -45,6 +45,8 @@ class VectorPasses:
         registers = 2 if len(found.nodes) < _SHORT_BODY else 1
         self.width = min(registers * engine.vector_bytes() // widest, 8)
         self.is_safe = self.function.constant(True, BOOL)
+        if found.apart and loop.args[0].high > MAX_SIZE:
+            self.is_safe = self.count <= MAX_SIZE  # or else the extents might wrap round
         for pair in found.apart:
             (low, high), (other_low, other_high) = map(self.extent, pair)
             self.is_safe &= (high <= other_low) | (other_high <= low)
@@ -86,8 +88,8 @@ class VectorPasses:
         function.go_on_at(stop)
         for variable, vector, sums in zip(carried, latest, is_sum, strict=True):
             if sums:
-                total = across_lanes(function, vector.get(), operator.add, ordered=False)
-                variable.set(variable.get() + total)
+                added = across_lanes(function, vector.get(), operator.add, ordered=False)
+                variable.set(variable.get() + added)
             else:
                 variable.set(function.extract(vector.get(), width - 1))
         self.driver.fuel.spend((counter.get() - start) * (SCALAR_WORK * len(self.found.nodes)))
