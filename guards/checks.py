@@ -72,13 +72,22 @@ def is_array(
     dense: bool,
     unit: bool,
     writeable: bool,
+    distinct: bool,
 ) -> Guard:
     """A size of -1-k is the k-th size that varies: at least 2, and the same wherever it appears."""
     sizes = ", ".join(str(size) if size >= 0 else f"n{-1 - size}" for size in shape)
     spacing = "contiguous" if dense else "strided"
     ordering = "" if list(order) == sorted(order) else f" in the axis order {tuple(order)}"
     claim = f"is a {spacing}{'' if writeable else ' read-only'} {dtype}[{sizes}] array{ordering}"
-    details = dtype.num, writeable, dense, unit, len(order), *order, *shape
+    details = (
+        dtype.num,
+        writeable + (writeable and distinct),
+        dense,
+        unit,
+        len(order),
+        *order,
+        *shape,
+    )
     return Guard(source, claim, Step(13, len(shape), details=details))
 
 

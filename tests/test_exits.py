@@ -1,6 +1,7 @@
 """Compiled loops hand over to CPython at any point, and take over again."""
 
 import contextlib
+import itertools
 import signal
 import sys
 import threading
@@ -17,6 +18,7 @@ from tests.compare import differences
 from tests.support import BACKENDS, check, check_calls, check_compiled, report_of
 
 FOR_EVER = 10**11  # passes; a test that is not let in takes minutes, and then fails
+PATIENCE = 500  # short waits for compiled code to start
 
 each_backend = pytest.mark.parametrize("backend", BACKENDS)
 
@@ -309,10 +311,10 @@ def stop(monkeypatch):
 @contextlib.contextmanager
 def once_compiled(action):
     """Run the action in a signal handler, the first time that one interrupts compiled code."""
-    before = stats().native_calls
+    before, ticks = stats().native_calls, itertools.count()
 
     def handler(number, frame):
-        if stats().native_calls > before:
+        if stats().native_calls > before or next(ticks) > PATIENCE:
             signal.setitimer(signal.ITIMER_REAL, 0)
             action()
 
@@ -323,6 +325,7 @@ def once_compiled(action):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+    assert stats().native_calls > before
 
 
 WAITERS = [until_global, until_attribute, until_element, until_attribute_in_a_nest]
@@ -341,8 +344,9 @@ def test_a_loop_sees_what_another_thread_changes(function, stop):
     a, before, is_over = np.zeros(2), stats().native_calls, threading.Event()
 
     def wait_and_stop():
-        while stats().native_calls == before and not is_over.wait(0.01):
-            pass
+        for _ in range(PATIENCE):
+            if stats().native_calls > before or is_over.wait(0.02):
+                break
         stop(a)
 
     (thread := threading.Thread(target=wait_and_stop)).start()
@@ -351,6 +355,7 @@ def test_a_loop_sees_what_another_thread_changes(function, stop):
     finally:
         is_over.set()
         thread.join()
+    assert stats().native_calls > before
     assert 0 < passes == a[0] < FOR_EVER
 
 

@@ -249,7 +249,7 @@ def _extreme(beats: str, context: Context, first: Symbol, /, *others: Symbol) ->
         for key, old in leaders.items():
             is_better = operators.truth(context, operators.binary(context, beats, new, old))
             wins = builder.any(wins, builder.all(builder.test("equal", tag, key), is_better))
-        key = new.dtype.num
+        key = int(new.dtype.num)
         if wins.known is not None:
             leaders, tag = ({key: new}, graph.Constant(key)) if wins.known else (leaders, tag)
             continue

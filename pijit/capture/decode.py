@@ -204,6 +204,7 @@ _TRANSLATIONS: dict[str, Callable[[Any], list[Step]]] = {
     "STORE_SLICE": lambda _: [("BUILD_SLICE", 2), ("SET_ITEM", None)],
     "RETURN_CONST": lambda value: [("LOAD_CONST", value), ("RETURN_VALUE", None)],
     "CALL_KW": lambda count: [("CALL", (count, None))],  # the keywords are on the stack
+    "CALL_FUNCTION_EX": lambda flags: [("CALL_SPREAD", _VERSION >= (3, 14) or bool(flags))],
     "CALL_INTRINSIC_1": _intrinsic,
     "MAKE_FUNCTION": _make_function,
     "SET_FUNCTION_ATTRIBUTE": lambda bit: [

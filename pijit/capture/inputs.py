@@ -204,7 +204,8 @@ class Inputs:
                 shape.append(graph.Constant(size))
                 codes.append(size)
         layout, writeable = layout_of(array), array.flags.writeable
-        spacing = {"dense": layout.dense, "unit": layout.unit}
+        distinct = _has_distinct_elements(array, layout.order)
+        spacing = {"dense": layout.dense, "unit": layout.unit, "distinct": distinct}
         self.guard(
             checks.is_array(
                 source, array.dtype, codes, layout.order, writeable=writeable, **spacing
@@ -215,7 +216,7 @@ class Inputs:
         if array.dtype.kind in "fc":
             sample = array.flat[:: max(array.size // _SAMPLE, 1) | 1]
             self.has_special_values |= not np.isfinite(sample).all()
-        return Array(value, writeable and _has_distinct_elements(array, layout.order))
+        return Array(value, writeable and distinct)
 
     def overlapping_groups(self) -> list[list[Value]]:
         """The input arrays, in groups that overlap no other group now."""
@@ -231,6 +232,11 @@ class Inputs:
 
 
 def _has_distinct_elements(array: np.ndarray[Any, Any], order: tuple[int, ...]) -> bool:
+    span = array.itemsize
+    for axis in reversed(order if array.size else ()):
+        if abs(array.strides[axis]) < span:
+            return False
+        span += (array.shape[axis] - 1) * abs(array.strides[axis])
     return not array.size or len(order) == sum(size != 1 for size in array.shape)
 
 

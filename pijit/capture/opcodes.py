@@ -319,6 +319,15 @@ def call(context: Context, shape: tuple[int, tuple[str, ...] | None]) -> Outcome
     return None
 
 
+@handles("CALL_SPREAD")
+def call_spread(context: Context, has_keywords_slot: bool) -> Outcome:
+    if has_keywords_slot and context.frame.stack.pop() is not MISSING:
+        raise Unsupported(Reason.INSTRUCTION, "a call with ** arguments")
+    arguments = all_items(context, context.pop(), MAX_UNROLLED)
+    context.frame.stack += arguments
+    return call(context, (len(arguments), ()))
+
+
 # Control
 
 

@@ -61,7 +61,7 @@ class _Assembler:
         restore = _located(call_instructions(_hook.restore, len(flow.local_names)), current.raw[-1])
         yield from self.covered(restore, current.handler)
         # Only an inlined call comes back with a result. An exception never does.
-        returns = is_pending and current.starts_with("CALL")
+        returns = is_pending and any(map(current.starts_with, ("CALL", "CALL_SPREAD")))
         handlers = [current.handler.target] if current.handler else []
         if is_pending and not returns:
             yield Instr("RETURN_VALUE")
