@@ -48,3 +48,28 @@ def test_a_growing_list_is_not_compiled_for_each_length():
         values.append(float(k))
         assert np.array_equal(last(X, values), X * 2 + k)
     assert stats().captures - before <= 3
+
+
+def test_a_tuple_or_list_is_spread_into_a_call_that_may_break():
+    def scale(x, k, shift):
+        if shift:
+            id(x)
+        return x * k + shift
+
+    def run(x, rest):
+        return scale(x, *rest) + 1
+
+    check_compiled(run, X, (2.0, 0))
+    check_compiled(run, X, [2.0, 0])
+    check(run, X, (2.0, 3))
+    check(run, X, (2.0,), native=False)
+
+
+def test_rows_are_swapped_through_lists_of_indices():
+    def swap(m, order):
+        for k in range(len(order)):
+            m[[k, order[k]]] = m[[order[k], k]]
+
+    m = np.arange(100.0 * 100).reshape(100, 100)
+    check_compiled(swap, m, np.arange(100)[::-1] // 2, host_ops=2)
+    check(swap, m, np.arange(100) * 2)

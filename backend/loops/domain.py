@@ -8,6 +8,7 @@ members may use it. Otherwise it accumulates in memory, and is ready only after 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +16,7 @@ from ..ir.graph import Node, Value
 from ..ir.layouts import moving_axes
 from ..ops import Kind
 
+_COST_PER_ROW_ELEMENT = 2
 Axes = tuple[int, ...]  # for each axis of a value, the domain's axis
 
 
@@ -103,6 +105,9 @@ class Domain:
             return whole if aligned else None
         if node.name == "assign" or not rows or rows != members:
             return None
+        row_length = math.prod(self.shape[axis].high for axis in self.reduced)
+        if node.op.cost > _COST_PER_ROW_ELEMENT * row_length:
+            return None  # once a row is scalar code, and a kernel of its own is vectorised
         same = all(v.shape == shape and self.axes[v] == self.axes[rows[0]] for v in rows)
         return self.axes[rows[0]] if same else None
 

@@ -151,6 +151,13 @@ def run(
     return Tuple.of(*made) if type(example) is tuple else Tuple(type(example), tuple(made))
 
 
+def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None:
+    """It has no result to type, and NumPy raises its own errors, so it needs no stand-ins."""
+    site = _Call(context)
+    text = "{}.__setitem__({}, {})".format(*map(site.text, (array, key, value)))
+    emit(context, text, site.operands, [], effect="write")
+
+
 def append(context: Context, container: Symbol, item: Symbol) -> None:
     site = _Call(context)
     receiver = site.operand(container, context.inputs.as_object(container))

@@ -181,7 +181,7 @@ def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None
         or not isinstance(value, Array | Scalar)
         or len(value.value.shape) > len(selection.shape)
     ):
-        host.run(context, "{}.__setitem__({}, {})", array, key, value, effect="write")
+        host.set_item(context, array, key, value)
         return
     operand = as_operand(context, value, "a store")
     if isinstance(operand, Scalar):
