@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
+from tests.support import check_compiled
 
 X = np.random.default_rng(0).normal(size=1_000_003)
 
@@ -78,3 +79,32 @@ def test_tracemalloc_sees_results_come_and_go():
     finally:
         tracemalloc.stop()
     assert now < X.nbytes / 100 and X.nbytes <= peak < 1.01 * X.nbytes
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "int64"])
+@pytest.mark.parametrize("size", [32 * 31251, 32 * 3001, 1_000_003])
+def test_a_shared_sum_of_integers_visits_every_element(dtype, size):
+    check_compiled(lambda x: x.sum(), np.ones(size, dtype))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
+def test_a_shared_extreme_sees_the_elements_where_tasks_meet(dtype):
+    x, compiled, before = np.zeros(32 * 31251, dtype), pijit(lambda x: x.max()), stats()
+    places = range(len(x) // 2 - 32, len(x) // 2 + 32)
+    for place in places:
+        x[place] = 1
+        assert compiled(x) == 1
+        x[place] = 0
+    assert stats().native_calls - before.native_calls == len(places)
+
+
+def divide_last(x, out, divisors):
+    doubled = x * 2
+    out[:] = 1.0
+    quotient = doubled[0] / divisors[0]
+    return quotient, np.zeros_like(x)
+
+
+@pytest.mark.parametrize("size", [200, 100_000])
+def test_an_array_outlives_the_error_test_that_may_need_it(size):
+    check_compiled(divide_last, X[:size].copy(), np.ones(2), np.zeros(1))

@@ -31,7 +31,8 @@ from .vector_passes import VectorPasses
 Writer = Callable[["Driver", Node], None]
 _UNSIGNED = np.dtype(np.uint64)
 _WRITERS: dict[str, Writer] = {}
-# Errors in scalars are tested for together, before whatever could reveal or hide one.
+# Errors in scalars are tested for together, before whatever could reveal or hide one. A release
+# is such a thing: it may free an array that the checkpoint of a pending error still needs.
 _LEAVES_ERRORS_PENDING = (
     "view",
     "reshape",
@@ -39,7 +40,6 @@ _LEAVES_ERRORS_PENDING = (
     "check",
     "disjoint",
     "empty",
-    "release",
     "if",
     "block",
 )

@@ -56,6 +56,7 @@ class NestWriter:
         self.row_starts: dict[Access, Lane] = {}
         self.buffers: dict[Term, Lane | Access] = {}
         self.watched: set[Term] = set()
+        self.alignment = _TASK_ALIGNMENT  # a row is cut only at multiples of this
 
     # The nest
 
@@ -78,6 +79,7 @@ class NestWriter:
         """Write one task's part of a reduction of everything."""
         (phase,) = self.nest.phases
         self.compute_row_terms(0)
+        self.alignment = sums.LANES
         start, count = sums.subtree(self.function, self.counts[0], task, tasks)
         self.write_partials(partials, task, self.write_phase(phase, start, count))
 
@@ -218,7 +220,7 @@ class NestWriter:
         ]
 
     def write_range(self, elements: _Elements, width: int, start: Lane, count: Lane) -> list[Lane]:
-        """Whole vectors, then the rest. A range starts at a multiple of the width."""
+        """Whole vectors, then the rest."""
         function, reductions = self.function, elements.phase.reductions
         row_length = self.counts[-1].known
         identities = [
@@ -239,7 +241,7 @@ class NestWriter:
                 for term, vector in zip(reductions, vectors, strict=True)
             ]
         scalars = [function.variable(total) for total in totals]
-        rest = None if row_length is None else row_length % width
+        rest = None if row_length is None or width > self.alignment else row_length % width
         if rest is not None and count.known is not None and row_length == rest <= _UNROLLED:
             for offset in range(rest):
                 elements.write(start + offset, 1, scalars)
