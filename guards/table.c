@@ -65,13 +65,14 @@ static PyObject *load(const Step *step, PyObject *from) {
     }
 }
 
-/* The details: dtype, writeable, dense, unit, the number of ordered axes, those axes from the
- * slowest, then the sizes. A size of -1-k is the k-th varying size, which is at least two. */
+/* The details: dtype, writeable (2 if compiled code may write it), dense, unit, the number of
+ * ordered axes, those axes from the slowest, then the sizes. A size of -1-k is the k-th varying
+ * size, which is at least two. */
 static int is_array(const Step *step, PyObject *value, npy_intp *sizes) {
     PyArrayObject *array = (PyArrayObject *)value;
     const int64_t *d = step->details, *order = d + 5, *shape = order + d[4];
     if (!PyArray_CheckExact(value) || PyArray_TYPE(array) != d[0] || PyArray_NDIM(array) != step->h.number
-        || !PyArray_ISBEHAVED_RO(array) || PyArray_ISWRITEABLE(array) != d[1]
+        || !PyArray_ISBEHAVED_RO(array) || PyArray_ISWRITEABLE(array) != !!d[1]
         || PyArray_FLAGS(array) < 0 /* NumPy's private flag for "warn on write" */
         || PyDataType_METADATA(PyArray_DESCR(array))) return 0;
     npy_intp *dims = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
@@ -82,11 +83,13 @@ static int is_array(const Step *step, PyObject *value, npy_intp *sizes) {
         moving += dims[k] != 1 && strides[k] != 0;
     }
     if (moving != d[4]) return 0;
-    npy_intp dense_stride = PyArray_ITEMSIZE(array), previous = 1;
+    npy_intp dense_stride = PyArray_ITEMSIZE(array), previous = 1, span = dense_stride;
     for (int k = d[4]; k--;) {
         npy_intp stride = strides[order[k]];
         if (d[2] || (d[3] && k == d[4] - 1) ? stride != dense_stride : labs(stride) < previous) return 0;
         dense_stride *= dims[order[k]], previous = labs(stride);
+        if (d[1] == 2 && previous < span && PyArray_SIZE(array)) return 0; /* elements might share memory */
+        span += (dims[order[k]] - 1) * previous;
     }
     return 1;
 }

@@ -6,7 +6,7 @@ import pytest
 from pijit import explain, pijit, stats
 from pijit.backend.ir.aliases import Aliases
 from pijit.backend.loops.independence import independent_passes
-from tests.support import check
+from tests.support import check, check_calls, check_compiled
 
 N = 1003
 
@@ -170,3 +170,45 @@ def test_an_arm_that_is_not_taken_leaves_no_trace():
     graph, _ = loops_of(clamp, data(), data(1))
     assert "if" not in [node.name for node in graph.walk()]
     check(clamp, data(), np.where(data(1) > 1, 1e10, 1.0))
+
+
+def shift_until_the_end(out, x, n):
+    for i in range(n):
+        out[i + 1] = x[i] + 1
+
+
+def test_a_huge_count_does_not_hide_an_overlap():
+    x = np.zeros(100)
+    check_calls(shift_until_the_end, [(x, x, n) for n in (20, 30, 2**61, 2**63 - 1)])
+
+
+def sum_outer_products(x, n):
+    total = 0.0
+    for i in range(n):
+        total += (np.exp(x[:, None] * x[None, :]) * i).sum()
+    return total
+
+
+def test_an_empty_loop_allocates_nothing():
+    calls = [(np.zeros(3), 2), (np.zeros(4), 3), (np.zeros(10**6), 0), (np.zeros(10**6), 0)]
+    check_calls(sum_outer_products, calls)
+
+
+def next_row(a):
+    for i in range(20):
+        a[0, i] = a[1, i] + 1
+
+
+@pytest.mark.parametrize("seen_apart_first", [False, True])
+def test_rows_that_share_memory_are_written_in_order(seen_apart_first):
+    def rows(stride):
+        return np.ndarray((2, 30), float, np.zeros(200), 16, (stride, 8))
+
+    compiled = pijit(next_row)
+    if seen_apart_first:
+        check_compiled(next_row, rows(400))
+        compiled(rows(400))
+    want, got = rows(-8), rows(-8)
+    next_row(want)
+    compiled(got)
+    assert np.array_equal(want, got)

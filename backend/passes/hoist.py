@@ -18,6 +18,7 @@ from .simplify import Users, is_only_read
 
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _WORTH_STORING = 8  # cheaper work is better fused into each pass than loaded from memory
+_SMALL_ARRAY = 2**16  # elements
 _UNPOLLED_NODES = 2**22  # a few milliseconds
 
 
@@ -150,11 +151,23 @@ class _Hoister:
         for value, node in reversed(candidates.items()):
             if value in chosen or node.op.kind is Kind.REDUCTION or node.op.cost >= _WORTH_STORING:
                 chosen.update([value, *(arg for arg in node.args if arg in candidates)])
+        if self.count.low <= 0 and any(_outgrows_operands(candidates[v]) for v in chosen):
+            # An empty loop must not ask for memory that plain execution never needs.
+            if Cause.HOISTED in self.settings.refuted or self.count.high <= 0:
+                return
+            has_passes = self.before.test("greater", self.count, 0)
+            self.before.check(has_passes, speculation=Cause.HOISTED.name)
         for value, node in candidates.items():
             if value in chosen:
                 self.body.nodes.remove(node)
                 node.attrs.update({"errors": "check"} if "errors" in node.attrs else {})
                 self.move(node)
+
+
+def _outgrows_operands(node: Node) -> bool:
+    if node.op.kind is Kind.REDUCTION or (static_size(node) or MAX_SIZE) <= _SMALL_ARRAY:
+        return False
+    return all(arg.shape != node.result.shape for arg in node.args)
 
 
 def _signed(value: Value) -> Value:
