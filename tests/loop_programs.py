@@ -214,11 +214,9 @@ class Writer:
         )
 
     def vector_assignment(self):
-        # NumPy copies between 1-D views of unequal strides without regard to their overlap.
         source = self.vector()
         target = self.window()
-        is_unequal = any(x.startswith(("w", "m")) or "::" in x for x in (source, target))
-        return f"{target} {self.pick('=', '+=', '-=', '=')} {source}{' * 1' * is_unequal}"
+        return f"{target} {self.pick('=', '+=', '-=', '=')} {source}"
 
     def header(self):
         """A `for` statement, and the small integer that it binds, if any."""
@@ -332,7 +330,7 @@ def observe(function, arguments):
     results = seen["result"] if isinstance(seen["result"], tuple) else ()
     arrays = [x for x in (*results, *arguments) if isinstance(x, np.ndarray)]
     seen["overlaps"] = [bool(np.shares_memory(p, q)) for p in arrays for q in arrays]
-    seen["warnings"] = sorted({(w.lineno, str(w.message)) for w in log})
+    seen["warnings"] = sorted((w.lineno, str(w.message)) for w in log)
     seen["output"] = output.getvalue()
     return seen, frames
 

@@ -212,3 +212,26 @@ def test_rows_that_share_memory_are_written_in_order(seen_apart_first):
     next_row(want)
     compiled(got)
     assert np.array_equal(want, got)
+
+
+def test_a_short_slice_of_varying_length_warns_in_every_pass():
+    def run(x):
+        for i in range(1, 20):
+            x[:i] += np.log(x[:i] * 0)
+            x[:] = 1
+
+    check(run, data(0, 20))
+
+
+@pytest.mark.parametrize("backend", ["llvm", "numpy"])
+def test_overlapping_vectors_of_unequal_strides_are_copied_as_numpy_copies_them(backend):
+    def spread(to, source):
+        to[::2] = source[1:51]
+        return to + 1
+
+    def within(x):
+        return spread(x, x)
+
+    x = data(0, 100)
+    check(within, x, backend=backend)
+    check(spread, x, x[:], backend=backend)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ..ir.aliases import Aliases
-from ..ir.graph import Graph, make
+from ..ir.aliases import Aliases, disjointness
+from ..ir.builder import Builder
+from ..ir.graph import Graph, Value, make
 from ..ir.layouts import dense_type, result_order
 
 
@@ -19,8 +20,28 @@ def order_effects(graph: Graph) -> None:
                 if source is destination:
                     continue
                 if aliases.may_alias(destination, source):
+                    if may_ignore_overlap(destination, source):
+                        builder = Builder(region)
+                        apart = disjointness(builder, destination, source)
+                        builder.effect("check", [apart])
                     order = result_order(source.shape, [source])
                     type = dense_type(source.dtype, source.shape, order)
                     region.nodes.append(make("copy", [source], type))
                     node.args[1] = region.nodes[-1].result
             region.nodes.append(node)
+
+
+def may_ignore_overlap(destination: Value, source: Value) -> bool:
+    """NumPy takes no copy between 1-D arrays whose strides have one sign. If the strides differ,
+    what it then writes depends on its own order, so such an overlap is left to it."""
+    if len(destination.shape) != 1 or len(source.shape) != 1:
+        return False
+    return _stride(destination) != _stride(source)
+
+
+def _stride(vector: Value) -> object:
+    """Equal for vectors whose strides are known to be."""
+    if vector.array.layout.unit:
+        return vector.dtype.itemsize
+    view = vector.made_by("view")
+    return (view.args[0], view.attrs["axes"]) if view else vector

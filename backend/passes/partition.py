@@ -18,8 +18,7 @@ def static_size(node: Node) -> int | None:
 
 
 def is_tiny(node: Node) -> bool:
-    size = static_size(node)
-    return size is not None and size <= TINY
+    return math.prod(size.high for size in iterated_shape(node)) <= TINY
 
 
 def partition(graph: Graph, settings: Settings) -> None:

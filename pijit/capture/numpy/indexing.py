@@ -9,8 +9,10 @@ import numpy as np
 
 from ...backend.exits import Cause
 from ...backend.ir import graph
+from ...backend.ir.aliases import base_of
 from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Value
 from ...backend.ir.types import ScalarType
+from ...backend.passes.effects import may_ignore_overlap
 from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
@@ -193,4 +195,8 @@ def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None
         context.builder.effect("store", [array.value, source, *selection.starts])
         context.had_effect = True
     elif (destination := selection.view(context, array)).value is not source:
-        assign(context, destination, source)
+        is_one_array = source.is_array and base_of(source) is base_of(array.value)
+        if is_one_array and may_ignore_overlap(destination.value, source):
+            host.set_item(context, array, key, value)
+        else:
+            assign(context, destination, source)
