@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from .backend import runtime
 from .backend.ir.graph import Graph
 from .capture.breaks import Break
 from .counters import COUNTS
@@ -87,7 +86,6 @@ class Entry:
         self.host_ops: list[HostOp] = []
         self._times: list[tuple[str, float]] = []
         self._start = time.perf_counter()
-        runtime.set_thread_count(self.environment.thread_count)
         if failed_guard:
             self._log("recompiles", f"compiled again, as it no longer holds that {failed_guard}")
 

@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import diagnostics
+from ..backend import runtime
 from ..backend.compiler import compile_graph
 from ..backend.exits import CAUSES, Cause, Program, Settings
 from ..backend.passes.partition import pays_to_compile
@@ -37,6 +38,7 @@ def plain_version(guards: GuardTable) -> Version:
 
 
 def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> Version:
+    runtime.set_thread_count(journal.environment.thread_count)
     exits = _Exits(site)
     if pays_to_compile(captured.graph):
         options, refuted = site.record.session.options, frozenset(site.record.refuted)
