@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .graph import Node, Value, integer_range
@@ -93,3 +95,8 @@ def difference(left: Value, right: Value) -> tuple[int, int]:
     """The interval of `left - right`."""
     low, high = linear_form(left).plus(linear_form(right).scaled(-1)).interval()
     return max(low, left.low - right.high), min(high, left.high - right.low)
+
+
+def most_elements(sizes: Iterable[Value]) -> int:
+    """The most elements that an array or a loop nest of these sizes can have."""
+    return math.prod(size.high for size in sizes)

@@ -8,12 +8,12 @@ members may use it. Otherwise it accumulates in memory, and is ready only after 
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..ir.graph import Node, Value
 from ..ir.layouts import moving_axes
+from ..ir.sizes import most_elements
 from ..ops import Kind
 
 _COST_PER_ROW_ELEMENT = 2
@@ -105,7 +105,7 @@ class Domain:
             return whole if aligned else None
         if node.name == "assign" or not rows or rows != members:
             return None
-        row_length = math.prod(self.shape[axis].high for axis in self.reduced)
+        row_length = most_elements(self.shape[axis] for axis in self.reduced)
         if node.op.cost > _COST_PER_ROW_ELEMENT * row_length:
             return None  # once a row is scalar code, and a kernel of its own is vectorised
         same = all(v.shape == shape and self.axes[v] == self.axes[rows[0]] for v in rows)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ..ir.aliases import base_of
+from ..ir.sizes import most_elements
 from .nest import Access, Nest, Phase, Store, Term, needed_by
 
 _WORTH_SAVING = 8  # cheaper terms are computed again by each phase that needs them
@@ -84,9 +85,9 @@ def _shared_loop(nest: Nest) -> int | None:
         return 0
 
     def length(loop: int) -> int:
-        return min(math.prod(size.high for size in nest.loops[loop]), _ENOUGH_TO_SHARE)
+        return min(most_elements(nest.loops[loop]), _ENOUGH_TO_SHARE)
 
     free = [loop for loop, reduced in enumerate(nest.reduced) if not reduced]
-    if len(free) > 1 and math.prod(size.high for size in nest.loops[-1]) < 16 * _ENOUGH_TO_SHARE:
+    if len(free) > 1 and most_elements(nest.loops[-1]) < 16 * _ENOUGH_TO_SHARE:
         free = [loop for loop in free if loop != len(nest.loops) - 1]
     return max(free, key=length, default=None)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from ..ir.aliases import base_of, reads
 from ..ir.graph import ABSENT, Constant, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
+from ..ir.sizes import most_elements
 from ..loops.domain import Domain
 from ..ops import Kind
 from .dead_code import failures
@@ -183,4 +183,4 @@ def _insert_releases(graph: Graph) -> None:
 
 
 def most_bytes(array: Value) -> int:
-    return math.prod(size.high for size in array.shape) * array.dtype.itemsize
+    return most_elements(array.shape) * array.dtype.itemsize

@@ -6,6 +6,7 @@ import math
 
 from ..exits import Settings
 from ..ir.graph import Graph, Node
+from ..ir.sizes import most_elements
 from ..loops.domain import iterated_shape
 
 TINY = 32  # elements; such work is compiled into its caller, where it can stay in registers
@@ -18,7 +19,7 @@ def static_size(node: Node) -> int | None:
 
 
 def is_tiny(node: Node) -> bool:
-    return math.prod(size.high for size in iterated_shape(node)) <= TINY
+    return most_elements(iterated_shape(node)) <= TINY
 
 
 def partition(graph: Graph, settings: Settings) -> None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from typing import TYPE_CHECKING
 
 from ...exits import Cause
 from ...ir.graph import Node, Value
+from ...ir.sizes import most_elements
 from ...ir.types import INT64
 from ...loops.lower import lower
 from ...loops.nest import Nest
@@ -133,7 +133,7 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     nest, function = lower(kernel), driver.function
     sizes = [size for loop in nest.loops for size in loop]
     elements = functools.reduce(operator.mul, map(driver.scalar, sizes), function.constant(1))
-    most = math.prod(size.high for size in sizes)
+    most = most_elements(sizes)
     inline = _Inline(driver, kernel)
     if most <= TINY:
         NestWriter(nest, function, inline, inline.prober).write()

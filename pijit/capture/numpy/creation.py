@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type
+from ...backend.ir.sizes import most_elements
 from ...backend.ir.types import FLOAT64, ArrayType, DType, Type
 from .. import scalars
 from ..breaks import Reason, Unsupported
@@ -37,7 +37,7 @@ def sizes_of(context: Context, shape: Symbol, allows_unknown: bool = False) -> l
             builder.check_within(size, 0, _MOST_ELEMENTS)
             size = builder.scalar("minimum", builder.scalar("maximum", size, 0), _MOST_ELEMENTS)
         sizes.append(size)
-    if math.prod(size.high for size in sizes) > _MOST_ELEMENTS and (sizes[1:] or sizes[0].known):
+    if most_elements(sizes) > _MOST_ELEMENTS and (sizes[1:] or sizes[0].known):
         total = functools.reduce(
             builder.multiply, (scalars.cast(context, s, FLOAT64) for s in sizes)
         )

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import math
 
 import numpy as np
 
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type
+from ...backend.ir.sizes import most_elements
 from ...backend.ops import UFUNCS
 from ..breaks import Reason, Unsupported
 from ..context import Context
@@ -43,7 +43,7 @@ def matmul(context: Context, left: Symbol, right: Symbol, /, function: str = "np
 
 
 def _is_worth_fusing(context: Context, shape: tuple[Value, ...], inner: Value) -> bool:
-    count = math.prod(size.high for size in (*shape, inner))
+    count = most_elements((*shape, inner))
     if len(shape) == 1:  # in a loop, a size that varies is taken for a small one
         varies = context.loop_depth and any(size.known is None for size in (*shape, inner))
         return count <= _SMALL_VECTOR_PRODUCT or bool(varies)
