@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from types import FunctionType
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import diagnostics
@@ -12,10 +11,8 @@ from ..backend.compiler import compile_graph
 from ..backend.exits import CAUSES, Cause, Program, Settings
 from ..backend.passes.partition import pays_to_compile
 from ..capture.graphs import Capture
-from ..capture.snapshots import Snapshot
-from ..guards.sources import Source
 from ..guards.table import GuardTable
-from . import _hook
+from .exits import Exits
 
 if TYPE_CHECKING:
     from .sites import Site
@@ -39,7 +36,7 @@ def plain_version(guards: GuardTable) -> Version:
 
 def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> Version:
     runtime.set_thread_count(journal.environment.thread_count)
-    exits = _Exits(site)
+    exits = Exits(site)
     if pays_to_compile(captured.graph):
         options, refuted = site.record.session.options, frozenset(site.record.refuted)
         refuted |= {Cause.FINITE} if captured.has_special_values else set()
@@ -80,65 +77,3 @@ def _stop_at_breaks(captured: Capture) -> None:
     for exit in (exit for exit in captured.exits() if exit.reported):
         entry.stops += exit.stops if len(exit.frames) == 1 else (exit.frames[0][1] + 1,)
         entry.watches_callees |= exit.watches_callees or len(exit.frames) > 1
-
-
-class _Exits:
-    """Carries on from a program's outcome."""
-
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self.snapshots: dict[int, Snapshot] = {}
-        self.loaded: Sequence[Source] = ()
-        self.table: GuardTable | None = None
-        self.is_refuted = False
-        self._rebuilders: dict[int, Callable[..., Any]] = {}
-
-    def refute(self, speculation: Cause) -> None:
-        self.is_refuted = True
-        self.site.refute(self.table, speculation)
-
-    def is_current(self, entry: tuple[tuple[Any, ...], tuple[Any, ...]]) -> bool:
-        """Whether a running loop may go on. Being Python code, it also lets signal handlers and
-        other threads run, and they may have changed anything that the graph has read."""
-        activation, before = entry
-        assert self.table
-        now = self.table.run(*activation)
-        return not self.is_refuted and now is not None and all(map(_is_unchanged, before, now))
-
-    def leave(
-        self,
-        function: FunctionType,
-        loaded: tuple[Any, ...],
-        outcome: tuple[Any, ...],
-        interruption: BaseException | None = None,
-    ) -> Any:
-        """If a signal handler raises in here, it is called again with that exception."""
-        number, cause = divmod(outcome[0], CAUSES)
-        snapshot = self.snapshots[number]
-        if number not in self._rebuilders:
-            self._rebuilders[number] = snapshot.compile(self.loaded)
-        rebuilt = self._rebuilders[number](loaded, outcome)
-        pending = outcome[-1] if cause == Cause.RAISED else None
-        pending = pending if interruption is None else interruption
-        if not snapshot.frames:
-            if pending is None:
-                return rebuilt
-            return _hook.Resumption(function, None, [], pending, None, None)
-        if cause > Cause.RAISED:
-            self.refute(Cause(cause))
-        session = self.site.record.session
-        stops, watches = snapshot.stops, snapshot.watches_callees
-        for (flow, index), (owner, state) in zip(snapshot.frames[::-1], rebuilt[::-1], strict=True):
-            if type(pending) is _hook.Resumption:
-                stops, watches = (index + 1,), False
-            self.site.charge()
-            pending = session.record_of(flow).resume(owner, index, state, stops, pending, watches)
-        return pending
-
-
-def _is_unchanged(before: Any, now: Any) -> bool:
-    """A number or a method that the guards derive is a new object each time."""
-    return before is now or (type(before) is type(now) and type(now) in _DERIVED and before == now)
-
-
-_DERIVED = (int, range, type(_stay.__get__(0)))

@@ -3,48 +3,36 @@ call that the model does not cover goes to the host."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.types import is_native
-from ...backend.ops import UFUNCS
-from ..breaks import Reason, Unsupported
+from ..breaks import Unsupported
 from ..context import Context
 from ..models import apply_model, method_name
-from ..symbols import NONE, Array, Constant, Method, Object, Scalar, Symbol, Tuple, is_none
-from . import creation, host, names, products, reductions, shapes, ufuncs
+from ..symbols import Array, Constant, Method, Object, Scalar, Symbol
+from . import creation, draws, host, names, products, reductions, shapes, ufunc_calls  # noqa: F401
+from .table import MODELS, Model
 
-Model = Callable[..., Symbol]
 _FILLS = {"empty": None, "zeros": 0, "ones": 1}
 
 # Both a function and a method.
 _SHARED: dict[str, Model] = {
-    **{name: partial(reductions.reduce, name) for name in ("min", "max", "any", "all")},
-    "mean": reductions.mean,
-    "var": partial(reductions.spread, False),
-    "std": partial(reductions.spread, True),
     "dot": products.dot,
     "ravel": shapes.ravel,
     "swapaxes": shapes.swapaxes,
 }
-_MODELS: dict[str, Model] = {
+MODELS |= {
     **{f"{prefix}{name}": model for name, model in _SHARED.items() for prefix in ("np.", ".")},
     **{f"np.{name}": partial(creation.new, fill) for name, fill in _FILLS.items()},
     **{f"np.{name}_like": partial(creation.new_like, fill) for name, fill in _FILLS.items()},
-    **{spelling: partial(reductions.reduce, spelling) for spelling in ("np.sum", ".sum")},
-    "np.amin": _SHARED["min"],
-    "np.amax": _SHARED["max"],
     "np.full": creation.full,
     "np.full_like": creation.full_like,
     "np.array": creation.array,
     "np.asarray": creation.asarray,
     "np.copy": creation.copy,
-    "np.clip": ufuncs.clip,
-    ".clip": lambda context, a, /, min=NONE, max=NONE: ufuncs.clip(context, a, min, max),
-    "np.where": ufuncs.where,
     "np.matmul": lambda context, a, b, /: products.matmul(context, a, b),
     "np.outer": products.outer,
     "np.linalg.norm": products.norm,
@@ -83,13 +71,12 @@ def call(
             positional,
             keywords,
         )
-    if name in _MODELS and (result := _try(context, name, positional, keywords)):
+    if name in MODELS and (result := _try(context, name, positional, keywords)):
         return result
     if type(function) is np.ufunc:
-        return _call_ufunc(context, callee, positional, keywords)
+        return ufunc_calls.call(context, callee, positional, keywords)
     if name.startswith("np.random."):
-        effect = _random_effect(name, positional)
-        return host.call(context, name, positional, keywords, effect=effect)
+        return draws.draw(context, None, name.removeprefix("np.random."), positional, keywords)
     return _call_on_host(context, name, name, positional, keywords)
 
 
@@ -98,7 +85,7 @@ def _try(
 ) -> Symbol | None:
     mark = context.builder.mark()
     try:
-        return apply_model(_MODELS[name], context, name.lstrip("."), positional, keywords)
+        return apply_model(MODELS[name], context, name.lstrip("."), positional, keywords)
     except (Unsupported, AlwaysFails):
         if not (name in names.PURE or name in names.WRITING or name == "np.matmul"):
             raise
@@ -126,14 +113,6 @@ def _call_on_host(
     )
 
 
-def _random_effect(name: str, positional: list[Symbol]) -> str:
-    if not name.endswith("shuffle"):
-        return "random"
-    if not (positional and isinstance(positional[0], Array)):
-        raise Unsupported(Reason.ARGUMENTS, "shuffle")  # the host is given a copy of a list
-    return "write"
-
-
 def _call_method(
     context: Context,
     receiver: Symbol,
@@ -142,47 +121,12 @@ def _call_method(
     keywords: dict[str, Symbol],
 ) -> Symbol | None:
     if isinstance(receiver, Object) and method in names.RANDOM:
-        effect = _random_effect(method, positional)
-        return host.call(context, receiver, positional, keywords, method=method, effect=effect)
-    if isinstance(receiver, Constant):  # a ufunc
-        return host.call(
-            context,
-            receiver,
-            positional,
-            keywords,
-            method=method,
-            effect="write" * (method == "at"),
-        )
+        return draws.draw(context, receiver, method, positional, keywords)
+    if isinstance(receiver, Constant):
+        return ufunc_calls.call_method(context, receiver, method, positional, keywords)
     if not isinstance(receiver, Array | Scalar):
         return None
     name = f".{method}"
-    if name in _MODELS and (result := _try(context, name, [receiver, *positional], keywords)):
+    if name in MODELS and (result := _try(context, name, [receiver, *positional], keywords)):
         return result
     return _call_on_host(context, name, receiver, positional, keywords)
-
-
-def _call_ufunc(
-    context: Context, callee: Constant, positional: list[Symbol], keywords: dict[str, Symbol]
-) -> Symbol:
-    function: np.ufunc = callee.value
-    inputs, outs = positional[: function.nin], positional[function.nin :]
-    if "out" in keywords:
-        out = keywords["out"]
-        named = (context.items(out) or []) if isinstance(out, Tuple) else [out]
-        if outs or len(named) != function.nout:
-            raise Unsupported(Reason.ARGUMENTS, function.__name__)
-        outs = named
-    if len(outs) > function.nout:
-        raise Unsupported(Reason.ARGUMENTS, function.__name__)
-    outs = [out for out in outs if not is_none(out)]
-    options = {name: symbol for name, symbol in keywords.items() if name != "out"}
-    is_plain = function in UFUNCS and not options and len(inputs) == function.nin
-    if not outs:
-        return (
-            ufuncs.call(context, function, inputs)
-            if is_plain
-            else host.call(context, callee, inputs, options)
-        )
-    if is_plain and len(outs) == 1 and isinstance(outs[0], Array):
-        return ufuncs.call(context, function, inputs, outs[0])
-    raise Unsupported(Reason.ARGUMENTS, function.__name__)

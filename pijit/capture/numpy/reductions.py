@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ..context import Context
 from ..symbols import Array, List, Object, Symbol, integer, is_none
 from .operands import as_array, as_dtype, cast, wrap
 from .shapes import axes_of, rearranged
+from .table import models
 from .ufuncs import compute
 
 
@@ -131,3 +133,14 @@ def spread(
         squares = compute(context, UFUNCS[np.square], [deviations], dtype)
         variance = _divided(context, reduce_axes(context, "sum", squares, axes, keeps), freedom)
     return wrap(compute(context, "sqrt", [variance], dtype) if root else variance)
+
+
+for _name in ("min", "max", "any", "all"):
+    models(f"np.{_name}", f".{_name}")(partial(reduce, _name))
+for _name in ("np.sum", ".sum"):
+    models(_name)(partial(reduce, _name))
+models("np.amin")(partial(reduce, "min"))
+models("np.amax")(partial(reduce, "max"))
+models("np.mean", ".mean")(mean)
+models("np.var", ".var")(partial(spread, False))
+models("np.std", ".std")(partial(spread, True))

@@ -18,10 +18,11 @@ from ...backend.ops import UFUNCS, Op
 from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..symbols import Array, Constant, Scalar, Symbol, Variant, is_none
+from ..symbols import NONE, Array, Constant, Scalar, Symbol, Variant, is_none
 from . import host
 from .indexing import assign
 from .operands import Operand, as_operand, cast, convert_number, require_fit, result_type, wrap
+from .table import models
 
 _MOST_MULTIPLICATIONS = 4  # the highest power of a float that stays within 4 ULP that way
 
@@ -267,3 +268,8 @@ def clip(context: Context, a: Symbol, a_min: Symbol, a_max: Symbol) -> Symbol:
     return wrap(
         context.builder.emit("minimum", [compute(context, "maximum", [x, low], dtype), high], type)
     )
+
+
+models("np.where")(where)
+models("np.clip")(clip)
+models(".clip")(lambda context, a, /, min=NONE, max=NONE: clip(context, a, min, max))
