@@ -169,9 +169,9 @@ void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners) {
 
 static PyObject *box_array(Format format, Word *words) {
     PyArrayObject *owner = (PyArrayObject *)words[OWNER];
-    if (owner && words[WHOLE]) return Py_NewRef(owner);
+    if (owner && words[WHOLE] > 0) return Py_NewRef(owner);
     if (!words[DATA]) Py_RETURN_NONE; /* the placeholder for a value that does not exist */
-    int flags = owner ? PyArray_FLAGS(owner) & NPY_ARRAY_WRITEABLE : 0;
+    int flags = owner && !words[WHOLE] ? PyArray_FLAGS(owner) & NPY_ARRAY_WRITEABLE : 0;
     PyArrayObject *view = new_array(format.dtype, format.ndim, words + SIZES,
                                     words + SIZES + format.ndim, (void *)words[DATA], flags);
     if (view && !owner) Py_SETREF(view, (PyArrayObject *)PyArray_NewCopy(view, NPY_KEEPORDER));

@@ -44,9 +44,10 @@ static int unbox_results(Run *run, PyObject *formats, PyObject *result, Word fir
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *value = count > 1 ? PyTuple_GET_ITEM(result, i) : result;
         if (!unbox(FORMATS(formats)[i], value, &cursor)) return 0;
-        if (FORMATS(formats)[i].kind != ARRAY) continue;
-        if (fresh && (Py_REFCNT(value) > 1 || PyArray_BASE((PyArrayObject *)value))) return 0;
-        pijit_keep(run, first_slot++, 1, &value);
+        int kind = FORMATS(formats)[i].kind;
+        if (fresh && kind == ARRAY && (Py_REFCNT(value) > 1 || PyArray_BASE((PyArrayObject *)value)))
+            return 0;
+        if (kind == ARRAY || kind == OBJECT) pijit_keep(run, first_slot++, 1, &value);
     }
     return 1;
 }
@@ -71,6 +72,22 @@ static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, W
     int expected = unbox_results(run, PyTuple_GET_ITEM(host, 2), result, first_slot, fresh);
     Py_DECREF(result);
     return !expected;
+}
+
+/* Append the value in `words` to an exact list. Returns 0 if it has changed nothing. */
+static Word pijit_append(Run *run, PyObject *list, Word kind, Word dtype, Word ndim) {
+    if (run->raised || !list || !PyList_CheckExact(list)) return 0;
+    Word *cursor = run->words;
+    PyObject *item = box((Format){kind, dtype, ndim}, &cursor);
+    int appended = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    if (!appended) PyErr_Clear();
+    return appended;
+}
+
+/* The length of an exact list, and -1 for anything else. */
+static Word pijit_length(PyObject *list) {
+    return list && PyList_CheckExact(list) ? PyList_GET_SIZE(list) : -1;
 }
 
 /* Record bytes for the next pijit_warn. Any thread may call this, without the GIL. */
@@ -182,10 +199,19 @@ static PyObject *count_native_calls(PyObject *module, PyObject *unused) {
 }
 
 static PyObject *symbols(PyObject *module, PyObject *unused) {
-#define SYMBOL(name) #name, (unsigned long long)(uintptr_t)name
-    return Py_BuildValue("{sKsKsKsKsKsKsK}", SYMBOL(pijit_allocate), SYMBOL(pijit_release),
-                         SYMBOL(pijit_keep), SYMBOL(pijit_launch), SYMBOL(pijit_host),
-                         SYMBOL(pijit_note), SYMBOL(pijit_warn));
+#define SYMBOL(name) {#name, name}
+    static const struct { const char *name; void *address; } exported[] = {
+        SYMBOL(pijit_allocate), SYMBOL(pijit_release), SYMBOL(pijit_keep),   SYMBOL(pijit_launch),
+        SYMBOL(pijit_host),     SYMBOL(pijit_append),  SYMBOL(pijit_length), SYMBOL(pijit_note),
+        SYMBOL(pijit_warn),
+    };
+    PyObject *table = PyDict_New();
+    for (size_t i = 0; table && i < Py_ARRAY_LENGTH(exported); i++) {
+        PyObject *address = PyLong_FromVoidPtr(exported[i].address);
+        if (!address || PyDict_SetItemString(table, exported[i].name, address) < 0) Py_CLEAR(table);
+        Py_XDECREF(address);
+    }
+    return table;
 }
 
 /* The addresses of a ufunc's inner loop, by its index in `ufunc.types`, and of the loop's data. */

@@ -14,8 +14,8 @@
 
 typedef int64_t Word;
 
-/* An array is these words, then its sizes, then its strides. WHOLE says that it is the owner
- * itself and not a view of it. An array on the stack has no owner. */
+/* An array is these words, then its sizes, then its strides. WHOLE is 1 for the owner itself,
+ * 0 for a view of it, and -1 for a read-only view. An array on the stack has no owner. */
 enum { OWNER, WHOLE, DATA, SIZES };
 
 /* How one value is laid out in words; abi.py writes these. */

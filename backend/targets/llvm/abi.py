@@ -25,6 +25,11 @@ def formats(values: Sequence[Value]) -> bytes:
     return bytes(byte for value in values for byte in format_of(value))
 
 
+def is_reference(value: Value) -> bool:
+    """Whether its first word is an object that some slot has to keep alive."""
+    return not isinstance(value.type, ScalarType)
+
+
 def word_count(dtype: Any) -> int:
     return int(-(-dtype.itemsize // 8))
 

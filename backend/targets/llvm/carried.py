@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...ir.graph import ABSENT, Value
 from ...ir.types import INT64, ScalarType
+from .abi import is_reference
 from .arrays import Descriptor, implied_strides
 from .code import POINTER, Variable
 
@@ -15,13 +16,13 @@ if TYPE_CHECKING:
 
 
 class Carried:
-    """A variable for each word of each value. Each array also has a slot that keeps it alive."""
+    """A variable for each word of each value. An array or an object also has a slot."""
 
     def __init__(self, driver: Driver, receivers: Sequence[Value]) -> None:
         self.driver, self.function = driver, driver.function
         self.variables = [self._variables(receiver) for receiver in receivers]
-        self.is_array = [receiver.is_array for receiver in receivers]
-        self.first_slot = driver.calls.new_slots(sum(self.is_array))
+        self.receivers = receivers
+        self.first_slot = driver.calls.new_slots(sum(map(is_reference, receivers)))
 
     def _variables(self, value: Value) -> list[Variable]:
         if value.is_array:
@@ -32,15 +33,18 @@ class Carried:
 
     def give(self, values: Sequence[Value]) -> None:
         driver, function, owners = self.driver, self.function, []
-        for value, variables, is_array in zip(values, self.variables, self.is_array, strict=True):
+        changes_owners = False
+        for value, variables, receiver in zip(values, self.variables, self.receivers, strict=True):
             if value is ABSENT:
                 words = [function.constant(0, variable.dtype) for variable in variables]
             else:
                 words = driver.words([value])
             for variable, word in zip(variables, words, strict=True):
                 variable.set(word)
-            owners += words[:is_array]
-        if owners:
+            if is_reference(receiver):
+                owners.append(words[0])
+                changes_owners |= value is not receiver
+        if changes_owners:
             driver.calls.write(owners)
             numbers = map(function.constant, (self.first_slot, len(owners)))
             function.call("pijit_keep", driver.run, *numbers, driver.calls.words)
@@ -49,6 +53,8 @@ class Carried:
         driver, slot = self.driver, self.first_slot
         for value, variables in zip(receivers, self.variables, strict=True):
             words = [variable.get() for variable in variables]
+            if is_reference(value):
+                driver.slots[value], slot = slot, slot + 1
             if not value.is_array:
                 driver.values[value] = words[0]
                 continue
@@ -59,4 +65,3 @@ class Carried:
             implied = implied_strides(self.function, value.array, shape)
             strides = [implied.get(axis, word) for axis, word in enumerate(layout[len(shape) :])]
             driver.values[value] = Descriptor(owner, whole, data, shape, strides)
-            driver.slots[value], slot = slot, slot + 1

@@ -17,7 +17,8 @@ from ...ops import Kind
 from ...ops.lanes import Lane
 from ...origins import host_function
 from ...passes.memory import most_bytes
-from .abi import MISTYPED_EFFECT, OUT_OF_MEMORY, Calls, formats
+from . import lists
+from .abi import MISTYPED_EFFECT, OUT_OF_MEMORY, Calls, formats, is_reference
 from .arrays import Descriptor, dense_strides, implied_strides
 from .carried import Carried
 from .code import POINTER, Module, Variable
@@ -31,6 +32,7 @@ from .vector_passes import VectorPasses
 Writer = Callable[["Driver", Node], None]
 _UNSIGNED = np.dtype(np.uint64)
 _WRITERS: dict[str, Writer] = {}
+_NATIVE_CALLS: dict[str, Writer] = {"append": lists.append, "length": lists.length}
 # Errors in scalars are tested for together, before whatever could reveal or hide one. A release
 # is such a thing: it may free an array that the checkpoint of a pending error still needs.
 _LEAVES_ERRORS_PENDING = (
@@ -219,8 +221,9 @@ class Driver:
         """Call a Python function. Gives the label to go to if its results are not as typed."""
         code, calls = self.function, self.calls
         arrays = [value for value in results if value.is_array]
-        first = calls.new_slots(len(arrays))
-        self.slots.update((value, first + i) for i, value in enumerate(arrays))
+        owned = list(filter(is_reference, results))
+        first = calls.new_slots(len(owned))
+        self.slots.update((value, first + i) for i, value in enumerate(owned))
         calls.write(self.words(args))
         numbers = map(
             code.constant,
@@ -327,9 +330,11 @@ def _kernel(driver: Driver, node: Node) -> None:
 @writes("host")
 def _host(driver: Driver, node: Node) -> None:
     driver.warn()
-    mistyped = driver.call_host(
-        host_function(node), node.args, node.results, "effect" not in node.attrs
-    )
+    if "native" in node.attrs:
+        _NATIVE_CALLS[node.attrs["native"]](driver, node)
+        return
+    replayable = node.attrs.get("effect", "read") == "read"
+    mistyped = driver.call_host(host_function(node), node.args, node.results, replayable)
     for result in node.results:
         conditions = driver.receive(result)
         # The strides of an array with no elements mean nothing.

@@ -26,7 +26,7 @@ class Fuel:
         self.owed = code.constant(0)  # since the last payment; a failure undoes it
 
     def count(self, node: Node) -> None:
-        if node.name == "host":
+        if node.name == "host" and "native" not in node.attrs:
             for variable in (self.left, self.given):
                 variable.set(variable.get() - _HOST_TOLL)
         elif node.name not in _UNSEEN_BY_PYTHON:

@@ -11,14 +11,14 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from ...backend.ir import graph
 from ...backend.ir.graph import Node, Value, new_array, new_size
 from ...backend.ir.layouts import allocation_order, dense_type, layout_of
-from ...backend.ir.types import ArrayType, Layout, ScalarType, is_native
+from ...backend.ir.types import INDEX, INT64, ArrayType, Layout, ScalarType, is_native
 from ...backend.ops import OPS
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
@@ -69,11 +69,29 @@ class _Call:
         if isinstance(symbol, Constant) and (spelling := _spelling(symbol.value)):
             return spelling
         is_function = isinstance(symbol, Constant) and _is_pure_function(symbol.value)
-        if symbol.source and (
-            is_function or (isinstance(symbol, Object) and is_generator(symbol.example))
-        ):
-            return self.operand(symbol, context.inputs.as_object(symbol))
+        is_drawn_from = isinstance(symbol, Object) and is_generator(symbol.example)
+        if isinstance(symbol, RunTimeObject) or (symbol.source and (is_function or is_drawn_from)):
+            return self.object(symbol)
         raise refuse("a NumPy call", symbol)
+
+    def object(self, symbol: Symbol) -> str:
+        """The text for the very object, and not for one that equals it."""
+        inputs = self.context.inputs
+        value = symbol.value if isinstance(symbol, RunTimeObject) else inputs.as_object(symbol)
+        return self.operand(symbol, value)
+
+    @property
+    def reads_objects(self) -> bool:
+        return any(isinstance(symbol, RunTimeObject) for symbol in self.symbols)
+
+
+@runtime_checkable
+class RunTimeObject(Protocol):
+    """A symbol for an object whose contents only the running program knows."""
+
+    value: Value
+
+    def stand_in(self) -> Any: ...
 
 
 def is_pure_builtin(value: Any) -> bool:
@@ -144,6 +162,7 @@ def run(
     results = [_result(x, sized, by_data or maker.guessed_one, text) for x in examples]
     if is_tuple and len(results) < 2:
         text += "[0]"
+    effect = effect or "read" * site.reads_objects
     emit(context, text, site.operands, results, effect=effect, aliases=aliases)
     made = [_symbol(context, value, x) for value, x in zip(results, examples, strict=True)]
     if not is_tuple:
@@ -159,9 +178,20 @@ def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None
 
 
 def append(context: Context, container: Symbol, item: Symbol) -> None:
+    """Append to an exact list, which is from outside or a run-time object."""
     site = _Call(context)
-    receiver = site.operand(container, context.inputs.as_object(container))
-    emit(context, f"{receiver}.append({site.text(item)})", site.operands, [], effect="append")
+    text = f"{site.object(container)}.append({site.text(item)})"
+    native = "append" * (text == "_0.append(_1)")
+    emit(context, text, site.operands, [], effect="append", native=native)
+
+
+def length(context: Context, container: Value) -> Value:
+    """The length of an exact list at this point of the program."""
+    found = Value(ScalarType(INT64, python=True))
+    emit(context, "_0.__len__()", [container], [found], effect="read", native="length")
+    size = context.builder.append(graph.make("copy", [found], INDEX)).result
+    size.low, size.high = 0, graph.MAX_SIZE
+    return size
 
 
 def emit(
@@ -170,10 +200,11 @@ def emit(
     operands: list[Value],
     results: list[Value],
     effect: str = "",
-    aliases: bool = False,
+    **traits: Any,
 ) -> None:
-    attributes = {"call": text} | {k: v for k, v in (("effect", effect), ("aliases", aliases)) if v}
-    if effect:
+    """The traits are those of the `host` operation. One that is false is left out."""
+    attributes = {k: v for k, v in {"call": text, "effect": effect, **traits}.items() if v}
+    if effect not in ("", "read"):
         # It is never replayed, so what it raises is raised from this very instruction.
         context.checkpoint(context.before)
         context.had_effect = True
@@ -240,9 +271,12 @@ class _StandIns:
         self.cuts, self.writes, self.first = cuts, writes, number
         self.numbers = itertools.count(number)
         self.is_full_size = True
-        self.guessed_one = False  # for an unknown integer, which may be a size
+        self.guessed_one = False  # for an unknown size, or an integer that may be one
 
     def make(self, symbol: Symbol) -> Any:
+        if isinstance(symbol, RunTimeObject):
+            self.is_full_size, self.guessed_one = False, True
+            return symbol.stand_in()
         match symbol:
             case Array():
                 return self.array(symbol)
