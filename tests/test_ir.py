@@ -68,6 +68,28 @@ def test_constants_fold_and_a_check_that_holds_goes():
     )
 
 
+@pytest.mark.parametrize("order", ["", "<1 0 dense>"])
+def test_positions_and_gathers_fuse_but_a_table_is_stored(order):
+    graph = f"""
+        graph (%x: f64[%m, %n]):
+          checkpoint {{number=0}}
+          %table: f64[%m, %n] = negative %x
+          %i: i64[%m, %n]{order} = iota {{axis=0}}
+          %j: i64[%m, %n]{order} = iota {{axis=1}}
+          %half: i64[%m, %n]{order} = floor_divide %i, 2
+          %rows: f64[%m, %n]{order} = gather %table, %half, %j
+          %fits: bool[%m, %n]{order} = less %i, %n
+          %column: i64[%m, %n]{order} = provided %fits, %i
+          %picked: f64[%m, %n]{order} = gather %table, 0, %column
+          %sum: f64[%m, %n]{order} = add %rows, %picked
+          exit %sum {{number=1}}
+        """
+    check("fold", graph, on=[[MATRIX], [MATRIX.T.copy()], [np.tile(MATRIX, (20, 9))]])
+    fused = parse_graph(graph)
+    run_passes(fused, LOWER, SETTINGS, ignore)
+    assert [node.name for node in fused.walk()].count("kernel") == 2
+
+
 def test_an_operation_that_fails_is_not_folded():
     check(
         "fold dead-code",

@@ -55,6 +55,10 @@ class Value:
         return isinstance(self.type, ArrayType)
 
     @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.type, ScalarType)
+
+    @property
     def array(self) -> ArrayType:
         assert isinstance(self.type, ArrayType)
         return self.type
@@ -129,6 +133,7 @@ class Origin:
     function: str
     globals: dict[str, Any] = field(compare=False, repr=False)
     sequence: int = 0  # the order in which plain execution would get there
+    callers: tuple[tuple[str, int, str], ...] = ()  # file, line and function of each inlined call
 
 
 @dataclass(eq=False, slots=True)
@@ -187,6 +192,16 @@ class Node:
         return self.op.kind is Kind.REDUCTION or self.op.name == "assign"
 
     @property
+    def table(self) -> Value | None:
+        """The array that it accesses at computed indices."""
+        return self.args[0] if self.op.has_table else None
+
+    @property
+    def aligned_args(self) -> list[Value]:
+        """The operands of an array operation that are visited element by element."""
+        return self.args[self.op.has_table :]
+
+    @property
     def rejects_operands(self) -> bool:
         """Whether some operands make it fail, such as a zero divisor."""
         op = self.op
@@ -200,6 +215,11 @@ class Node:
         if self.op.kind is Kind.ELEMENTWISE or self.op.kind is Kind.REDUCTION:
             return self.attrs.get("errors") == "check" or self.rejects_operands
         return self.op.name in ("check", "poll", "host")
+
+    @property
+    def is_replayable(self) -> bool:
+        """Whether CPython may run it again after a failure."""
+        return bool(self.attrs.get("effect", "read") == "read")
 
     def sizes(self) -> list[Value]:
         """The sizes that its results' types take from elsewhere."""

@@ -74,8 +74,9 @@ class _Verifier:
     def types(self, node: Node) -> None:
         args, name = node.args, node.name
         if node.op.kind is Kind.ELEMENTWISE:
-            operands = args[name == "where" :]
-            self.require(len({a.dtype for a in operands}) == 1, node, "operand dtypes differ")
+            args = node.aligned_args
+            operands = args[name in ("where", "provided") :]
+            self.require(len({a.dtype for a in operands}) <= 1, node, "operand dtypes differ")
             rank = len(node.result.shape)
             self.require(all(len(a.shape) <= rank for a in args), node, "an operand has more axes")
         elif name == "jump":
@@ -88,6 +89,9 @@ class _Verifier:
             indices = args[1 + (name == "store") :]
             valid = len(indices) == len(args[0].shape) and all(i.type == INDEX for i in indices)
             self.require(args[0].is_array and valid, node, "it needs one index for each axis")
+        if name == "gather":
+            valid = [index.dtype for index in args] == [INDEX.dtype] * len(node.args[0].shape)
+            self.require(valid and node.result.is_array, node, "it needs one index for each axis")
         if name in ("store", "assign"):
             self.require(args[0].dtype == args[1].dtype, node, "the value has another dtype")
 

@@ -90,6 +90,8 @@ class Domain:
 
     def _place(self, node: Node) -> Axes | None:
         shape, whole = iterated_shape(node), tuple(range(len(self.shape)))
+        if node.table in self.axes:
+            return None
         members = [arg for arg in node.args if arg in self.axes]
         rows = [value for value in members if not self.is_whole(value)]
         if node.op.kind is Kind.REDUCTION:
@@ -120,7 +122,7 @@ class Domain:
     def _accesses(self) -> Iterator[tuple[Value, dict[int, int]]]:
         """Every array that is in memory, or that might be chosen as an output."""
         for node in self.nodes:
-            for array in node.args + node.results:
+            for array in node.aligned_args + node.results:
                 if array.is_array:
                     yield array, self.array_axes(node, array)
 
@@ -136,6 +138,8 @@ class Domain:
 
     def _continues(self, outer: int, inner: int) -> bool:
         if (outer in self.reduced) != (inner in self.reduced):
+            return False
+        if any(node.attrs["axis"] in (outer, inner) for node in self.nodes if node.name == "iota"):
             return False
         for array, axes in self._accesses():
             if outer in axes or inner in axes:

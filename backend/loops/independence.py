@@ -40,9 +40,9 @@ def independent_passes(loop: Node, aliases: Aliases) -> IndependentPasses | None
     index, *carried = loop.body.params
     found = IndependentPasses([node for node in body if node.name not in _WITHOUT_WORK])
     varying = {value for node in body for value in node.results}
-    if loop.args[0].high < _FEWEST_PASSES:
+    if loop.args[0].high < _FEWEST_PASSES or not all(value.is_scalar for value in carried):
         return None
-    if jump.target is not loop.body or len(body) > _MOST_NODES or any(v.is_array for v in carried):
+    if jump.target is not loop.body or len(body) > _MOST_NODES:
         return None
     uses = [arg for node in [*found.nodes, jump] for arg in node.args]
     for value, following in zip(carried, jump.args, strict=True):

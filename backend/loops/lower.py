@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..ir.graph import Node, Value
+from ..ir.graph import ZERO, Node, Value
 from ..ops import Kind
 from .domain import Domain, iterated_shape
-from .nest import Access, Nest, Store, Term
+from .nest import Access, Counter, Nest, Store, Term
 from .schedule import schedule
 
 
@@ -23,7 +23,7 @@ class _Lowering:
         self.domain, self.runs = domain, domain.runs()
         self.terms: list[Term] = []
         # What a value or a place holds now: a store is forwarded to the loads that follow it.
-        self.current: dict[Value | Access, Term] = {}
+        self.current: dict[Value | Access | Counter, Term] = {}
         self.stores: dict[Access, Term] = {}
 
     def nest(self) -> Nest:
@@ -31,6 +31,8 @@ class _Lowering:
         for node in domain.nodes:
             if node.name == "assign":
                 self.assign(node)
+            elif node.name == "iota":
+                self.current[node.result] = self.counter(node)
             elif not domain.accumulates(node.result):
                 self.current[node.result] = self.apply(node, self.operands(node))
             else:
@@ -43,7 +45,16 @@ class _Lowering:
         )
 
     def operands(self, node: Node) -> tuple[Term, ...]:
-        return tuple(self.read(node, arg) for arg in node.args)
+        return tuple(self.read(node, arg) for arg in node.aligned_args)
+
+    def counter(self, iota: Node) -> Term:
+        if [iota.attrs["axis"]] not in self.runs:  # the axis has one element
+            return self.read(iota, ZERO)
+        counter = Counter(self.runs.index([iota.attrs["axis"]]))
+        if counter not in self.current:
+            per_row = counter.loop < len(self.runs) - 1
+            self.current[counter] = self.add(Term(iota.result.dtype, counter, per_row=per_row))
+        return self.current[counter]
 
     def add(self, term: Term) -> Term:
         self.terms.append(term)
@@ -52,6 +63,10 @@ class _Lowering:
     def apply(self, node: Node, operands: tuple[Term, ...]) -> Term:
         ends_row = node.op.kind is Kind.REDUCTION and self.domain.by_rows
         per_row = ends_row or iterated_shape(node) != self.domain.shape
+        # An empty row must have no error, and read nothing.
+        is_harmless = not ("errors" in node.attrs or node.can_fail or node.table)
+        if is_harmless and node.op.kind is Kind.ELEMENTWISE:
+            per_row = per_row or all(operand.per_row for operand in operands)
         phase = max(operand.phase for operand in operands) + ends_row
         return self.add(Term(node.result.dtype, node, operands, per_row, phase))
 

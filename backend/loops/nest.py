@@ -26,12 +26,19 @@ class Access:
         return layout.unit and layout.order[-1:] == self.axes[-1:]
 
 
+@dataclass(frozen=True)
+class Counter:
+    """The index of a loop."""
+
+    loop: int
+
+
 @dataclass(eq=False)
 class Term:
-    """An expression: a load, a scalar from outside the nest, or a node applied to terms."""
+    """An expression: a load, an index, a scalar from outside, or a node applied to terms."""
 
     dtype: DType
-    source: Access | Value | Node
+    source: Access | Counter | Value | Node
     operands: tuple[Term, ...] = ()
     per_row: bool = False  # it does not change along the inner loop
     phase: int = 0  # the first that can use it

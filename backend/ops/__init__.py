@@ -1,6 +1,14 @@
 """The op table. Importing a family's file enters its operations."""
 
-from . import arithmetic, logic, python, reductions, structure, transcendental  # noqa: F401
+from . import (  # noqa: F401
+    arithmetic,
+    indexing,
+    logic,
+    python,
+    reductions,
+    structure,
+    transcendental,
+)
 from .table import OPS, UFUNCS, Kind, Op
 
 __all__ = ["OPS", "UFUNCS", "Kind", "Op"]

@@ -6,7 +6,7 @@ A lane is one element, or one SIMD vector of them. Its operators have C's meanin
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -37,6 +37,14 @@ class Machine(Protocol):
         """The C library's scalar function, which is also Python's."""
 
     def transcendental(self, op: Op, *operands: Lane) -> Lane: ...
+
+
+class Table(Protocol):
+    """An array that a formula reads at indices of its own choosing."""
+
+    @property
+    def shape(self) -> Sequence[Lane]: ...
+    def at(self, *indices: Lane) -> Lane: ...
 
 
 def _operator(method: str, symbol: str, reflected: bool = False) -> Callable[[Lane, Any], Lane]:

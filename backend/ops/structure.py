@@ -5,6 +5,9 @@ from .table import Kind, define
 # base, *starts {axes}: for each axis of the base, the view's axis (None to drop it) and its step
 define("view", Kind.VIEW)
 define("reshape", Kind.VIEW, 1)  # of a dense array in C order
+# base, *steps {axes, read_only}: a view that starts where its base does. Each of its axes moves
+# by its step along all of its `axes` of the base: several for a diagonal, none for a broadcast.
+define("restride", Kind.VIEW)
 
 define("empty", Kind.OTHER, 0)  # {zeroed, stack}
 define("load", Kind.OTHER)  # array, *indices, which are in range
@@ -13,9 +16,10 @@ define("assign", Kind.OTHER, 2)  # destination, source {output}: as if the sourc
 define("disjoint", Kind.OTHER, 2)  # whether two arrays' ranges of addresses are apart
 define("release", Kind.OTHER, 1)  # the array is not used again
 
-# *operands {call, effect, aliases}: `call` is Python source over `np` and the operands _0, _1, ...
-# With an effect ("write", "random" or "append") it is never replayed.
-# `aliases`: a result may be a view.
+# *operands {call, effect, aliases, native}: `call` is Python source over `np` and the operands
+# _0, _1, ... With an effect it keeps its place. "read" looks at Python's state; "write", "random"
+# and "append" are never replayed.
+# `aliases`: a result may be a view. `native` names a way to make the same call without Python.
 define("host", Kind.OTHER)
 
 define("checkpoint", Kind.OTHER)  # *values {number, optional}: where failures from here on leave

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..ir.types import DType
-from .lanes import Lane
+from .lanes import Lane, Table
 
 if TYPE_CHECKING:
     from ..ir.graph import Node
@@ -57,12 +57,13 @@ class Op:
     approximation: Formula | None = None  # of a transcendental function, faster than a library's
     combine: Op | None = None  # of a reduction
     identity: Callable[[DType], Any] = _no_formula  # of a reduction
+    has_table: bool = False  # its first operand is not broadcast, but accessed at computed indices
     ends_region: bool = False
 
     def compute(self, operands: Sequence[Any], dtype: DType) -> Any:
         return self.reference(*operands, dtype) if self.converts else self.reference(*operands)
 
-    def lower(self, operands: Sequence[Lane], dtype: DType) -> Lane:
+    def lower(self, operands: Sequence[Lane | Table], dtype: DType) -> Lane:
         return self.formula(*operands, dtype) if self.converts else self.formula(*operands)
 
 

@@ -40,6 +40,9 @@ class _Cluster:
     def writes(self) -> list[Value]:
         return [array for node in self.nodes for array in writes(node)]
 
+    def tables(self) -> list[Value]:
+        return [node.table for node in self.nodes if node.table]
+
     def defines(self, values: Sequence[Value]) -> bool:
         return any(value in self.domain.axes for value in values)
 
@@ -50,7 +53,7 @@ class _Cluster:
         if (
             own != wanted
             and [size == ONE for size in own] == [size == ONE for size in wanted]
-            and self.defines(consumer.args)
+            and self.defines(consumer.aligned_args)
             and all(node.op.kind is Kind.ELEMENTWISE for node in self.nodes)
         ):
             for node in self.nodes:
@@ -113,7 +116,8 @@ class _Fuser:
 
     def add(self, node: Node) -> None:
         related = [cluster for cluster in self.pending if self.depends(node, cluster)]
-        joinable = [cluster for cluster in related if self.can_share_memory(node, cluster)]
+        joinable = [cluster for cluster in related if node.table not in cluster.domain.axes]
+        joinable = [cluster for cluster in joinable if self.can_share_memory(node, cluster)]
         joinable = [cluster for cluster in joinable if cluster in self.pending]
         for cluster in joinable:
             cluster.adopt_sizes(node)
@@ -127,7 +131,10 @@ class _Fuser:
 
     def can_share_memory(self, node: Node, cluster: _Cluster) -> bool:
         """Whether every element that both touch is touched in one and the same iteration."""
-        pairs = [(a, b) for a, b in self.conflicts(node, cluster) if a is not b]
+        conflicts, tables = self.conflicts(node, cluster), [node.table, *cluster.tables()]
+        if any(a is b and a in tables for a, b in conflicts):
+            return False
+        pairs = [(a, b) for a, b in conflicts if a is not b]
         apart = self.out.all(*(disjointness(self.out, a, b) for a, b in pairs))
         if apart.known is not None:
             return apart == TRUE

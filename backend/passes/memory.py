@@ -111,6 +111,7 @@ class _Outputs:
             if (
                 last.get(value) is kernel
                 and value in self.made_here
+                and all(member.table is not value for member in domain.nodes)
                 and all(u.is_array_operation or u.name == "checkpoint" for u in self.users[value])
             ):
                 yield value
@@ -139,15 +140,22 @@ def _place_on_stack(graph: Graph) -> None:
             arrays = [arg for arg in node.required_args() if arg.is_array]
             if node.name == "checkpoint":
                 needs_owner.update(base_of(a) for a in arrays if base_of(a) is not a)
-            elif node.name not in ("load", "store", "disjoint"):
+            elif node.name not in ("load", "store", "disjoint") and not _is_inner_loop(node):
                 needs_owner.update(map(base_of, arrays))
     budget = TOTAL_STACK_BYTES
     for node in graph.walk():
-        if node.name == "empty" and node.result not in needs_owner:
-            size = most_bytes(node.result)
-            if size <= min(STACK_BYTES, budget) or not node.result.shape:
+        arrays = [result for result in node.results if result.is_array]
+        allocates = node.name == "empty" or _is_inner_loop(node)
+        if allocates and arrays and needs_owner.isdisjoint(arrays):
+            size = sum(map(most_bytes, arrays))
+            if size <= min(STACK_BYTES, budget) or not any(array.shape for array in arrays):
                 node.attrs["stack"] = True
                 budget -= size
+
+
+def _is_inner_loop(node: Node) -> bool:
+    """A ufunc's loop that is called by pointer borrows its operands, and is given its results."""
+    return node.attrs.get("native") == "loop"
 
 
 def owns_reference(value: Value) -> bool:

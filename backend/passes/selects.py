@@ -81,14 +81,15 @@ def _merge_last_branch(region: Region, trusts_floats: bool) -> bool:
     (condition,) = branch.args
     if not jump.target or one.target is not jump.target or _tests_a_tag(condition):
         return False
-    if max(len(taken), len(other)) > _MOST_NODES or any(a.is_array for a in one.args + jump.args):
+    passed = one.args + jump.args
+    if max(len(taken), len(other)) > _MOST_NODES or not all(arg.is_scalar for arg in passed):
         return False
     if not all(
         _can_run_anyway(node, region.nodes[:position], trusts_floats) for node in taken + other
     ):
         return False
     region.nodes[position:] = taken + other
-    builder, passed = Builder(region), one.args + jump.args
+    builder = Builder(region)
     jump.args = [
         _select(builder, condition, *pair) for pair in zip(one.args, jump.args, strict=True)
     ]

@@ -140,6 +140,8 @@ def _computed_from_reductions(array: Value, user: Node, users: Users) -> list[No
         node = array.node
         if not (node and node.is_array_operation) or set(users[array]) != {user}:
             return None
+        if node.table or node.name == "iota":
+            return None
         found.append(node)
         if node.op.kind is Kind.ELEMENTWISE:
             pending += [(arg, node) for arg in dict.fromkeys(node.args) if arg.is_array]

@@ -85,7 +85,7 @@ class Run:
         self, function: Callable[..., Any], operands: Way, replayable: bool, types: list[Any]
     ) -> Any:
         result = self.call(function, operands, replayable)
-        results = result if len(types) > 1 else [result][: len(types)]
+        results = result if len(types) > 1 and isinstance(result, tuple) else [result][: len(types)]
         check(
             not replayable or (len(results) == len(types) and all(map(_has_type, results, types)))
         )
@@ -106,6 +106,8 @@ def _is_laid_out(array: Array, shape: Sequence[int | None], order: Sequence[int]
 
 
 def _has_type(value: Any, type_: Any) -> bool:
+    if type_ is object:
+        return True
     if not isinstance(type_, tuple):
         return type(value) is type_ and (type_ is not int or -(2**63) <= value < 2**63)
     return (
@@ -124,6 +126,13 @@ def empty(dtype: Any, shape: Sequence[int], order: Sequence[int]) -> Array:
     for axis in reversed(order):
         strides[axis], stride = stride, stride * int(shape[axis])
     return np.ndarray(shape, dtype, strides=strides if stride else None)
+
+
+def iota(shape: Sequence[int], order: Sequence[int], axis: int) -> Array:
+    array = empty(np.int64, shape, order)
+    if array.size:
+        np.moveaxis(array, axis, -1)[...] = np.arange(shape[axis])
+    return array
 
 
 # A view may have been moved ahead of the checks that make it valid. If they fail it is never read.
@@ -155,6 +164,22 @@ def view(
     kept = [axis for axis, _ in axes if axis is not None]
     ordered = base[(*index, ...)].transpose(sorted(range(len(kept)), key=kept.__getitem__))
     return ordered[(*(slice(None) if axis in kept else None for axis in range(len(shape))), ...)]
+
+
+def restride(
+    base: Array | None,
+    steps: Sequence[int],
+    axes: Sequence[Sequence[int]],
+    shape: Sequence[int],
+    read_only: bool,
+) -> Array | None:
+    if base is None or min(shape, default=0) < 0:
+        return None
+    strides = [
+        step * sum(base.strides[axis] for axis in along)
+        for step, along in zip(steps, axes, strict=True)
+    ]
+    return np.lib.stride_tricks.as_strided(base, shape, strides, writeable=not read_only)
 
 
 def run_for(body: Callable[..., Way], count: int, *carried: Any) -> Way:

@@ -15,7 +15,7 @@ import numpy as np
 from ..exits import ARRAY_WORK, CAUSES, SCALAR_WORK, Cause, Program, Settings
 from ..ir.graph import ABSENT, Constant, Graph, Node, Region, Value
 from ..ir.layouts import allocation_order
-from ..ir.types import DTYPE_NAMES, DTYPES, ScalarType
+from ..ir.types import DTYPE_NAMES, DTYPES, OBJECT, ScalarType
 from ..ops import OPS, UFUNCS, Kind
 from ..origins import host_function
 from ..passes.pipeline import Observer
@@ -80,7 +80,7 @@ class _Source:
 
     def object(self, value: Value) -> str:
         """Equal views are one value in the graph, but each leaves as an object of its own."""
-        return self.name(value) + "[...]" * bool(value.made_by("view", "reshape"))
+        return self.name(value) + "[...]" * bool(value.node and value.node.op.kind is Kind.VIEW)
 
     def list(self, values: Sequence[Value]) -> str:
         return ", ".join(map(self.name, values))
@@ -144,6 +144,11 @@ def _operation(source: _Source, node: Node) -> Lines:
     yield f"{source.name(result)} = {call}"
 
 
+@prints("iota")
+def _iota(source: _Source, node: Node) -> Lines:
+    yield f"{source.name(node.result)} = iota({source.layout(node.result)}, {node.attrs['axis']})"
+
+
 @prints("view")
 def _view(source: _Source, node: Node) -> Lines:
     base, *starts = node.args
@@ -156,6 +161,15 @@ def _view(source: _Source, node: Node) -> Lines:
 def _reshape(source: _Source, node: Node) -> Lines:
     shape = source.indices(node.result.shape)
     yield f"{source.name(node.result)} = reshape({source.name(node.args[0])}, {shape})"
+
+
+@prints("restride")
+def _restride(source: _Source, node: Node) -> Lines:
+    base, *steps = node.args
+    shape = source.indices(node.result.shape)
+    placement = f"{source.indices(steps)}, {node.attrs['axes']}, {shape}"
+    arguments = f"{source.name(base)}, {placement}, {bool(node.attrs.get('read_only'))}"
+    yield f"{source.name(node.result)} = restride({arguments})"
 
 
 @prints("empty")
@@ -185,12 +199,14 @@ def _assign(source: _Source, node: Node) -> Lines:
 def _host(source: _Source, node: Node) -> Lines:
     source.hosts.append(host_function(node))
     types = ", ".join(_expectation(source, result) for result in node.results)
-    function, is_pure = f"hosts[{len(source.hosts) - 1}]", "effect" not in node.attrs
-    call = f"run.host({function}, {source.tuple(node.args)}, {is_pure}, [{types}])"
+    function = f"hosts[{len(source.hosts) - 1}]"
+    call = f"run.host({function}, {source.tuple(node.args)}, {node.is_replayable}, [{types}])"
     yield f"[{source.list(node.results)}] = {call}  # {node.attrs['call']!r}"
 
 
 def _expectation(source: _Source, value: Value) -> str:
+    if value.type == OBJECT:
+        return "object"
     if isinstance(value.type, ScalarType):
         return f"type({source.name(Constant(0, value.dtype, value.type.python))})"
     sizes = source.tuple(

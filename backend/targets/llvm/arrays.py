@@ -14,10 +14,16 @@ from .code import Code
 @dataclass(frozen=True)
 class Descriptor:
     owner: Lane  # the NumPy array that keeps the data alive; null on the stack
-    whole: Lane  # 1 if this is the owner itself, and 0 if it is a view of it
+    whole: Lane  # 1 if this is the owner itself, 0 for a view of it, and -1 for a read-only view
     data: Lane
     shape: Sequence[Lane]
     strides: Sequence[Lane]  # in bytes
+
+    @property
+    def whole_of_view(self) -> Lane:
+        if self.whole.known is not None:
+            return self.whole.like(min(self.whole.known, 0))
+        return (self.whole < 0).select(self.whole, 0)
 
     def words(self) -> list[Lane]:
         return [self.owner, self.whole, self.data, *self.shape, *self.strides]
@@ -38,7 +44,23 @@ class Descriptor:
         for stride, (axis, step) in zip(self.strides, axes, strict=True):
             if axis is not None:
                 strides[axis] = stride * step
-        return Descriptor(self.owner, code.constant(0), self.address(code, starts), shape, strides)
+        data = self.address(code, starts)
+        return Descriptor(self.owner, self.whole_of_view, data, shape, strides)
+
+    def restrided(
+        self,
+        code: Code,
+        steps: Sequence[Lane],
+        axes: Sequence[Sequence[int]],
+        shape: Sequence[Lane],
+        read_only: bool,
+    ) -> Descriptor:
+        strides = [
+            sum((self.strides[axis] for axis in along), code.constant(0)) * step
+            for step, along in zip(steps, axes, strict=True)
+        ]
+        whole = code.constant(-1) if read_only else self.whole_of_view
+        return Descriptor(self.owner, whole, self.data, shape, strides)
 
     def extent(self, code: Code, itemsize: int) -> tuple[Lane, Lane]:
         """The lowest address that it touches, and the one past the highest."""

@@ -262,6 +262,14 @@ class Code:
             order = [i // 2 + i % 2 * lane.width for i in range(2 * lane.width)]
             self.store(pointer, self.shuffle(lane.real, lane.imag, order))
 
+    def load_from(self, addresses: list[Lane], dtype: DType, width: int) -> Lane:
+        """Read elements that are consecutive from one address, or each at its own."""
+        return self.gather([self.load(a, dtype, width // len(addresses)) for a in addresses])
+
+    def store_at(self, addresses: list[Lane], lane: Lane) -> None:
+        for i, address in enumerate(addresses):
+            self.store(address, self.extract(lane, i) if addresses[1:] else lane)
+
     def prefetch(self, pointer: Lane) -> None:
         for_reading_data = (self.constant(n, np.dtype(np.int32)) for n in (0, 3, 1))
         self.call("llvm.prefetch.p0", pointer, *for_reading_data)
@@ -308,6 +316,12 @@ class Code:
             return self.splat(lane.real, width).with_imag(self.splat(lane.imag, width))
         pair = self.gather([lane, lane])
         return self.shuffle(pair, pair, [0] * width)
+
+    def counting_from(self, first: Lane, width: int) -> Lane:
+        if width == 1:
+            return first
+        steps = ", ".join(f"i64 {step}" for step in range(width))
+        return self.splat(first, width) + self.lane(INT64, width, f"<{steps}>")
 
     def any(self, mask: Lane) -> Lane:
         if mask.width == 1:

@@ -10,7 +10,7 @@ import numpy as np
 from ...ir.graph import Node
 from ...ir.types import BOOL, INT64, DType, real_dtype
 from ...ops import Op
-from ...ops.lanes import Lane
+from ...ops.lanes import Lane, Table
 from .code import Code, Module, llvm_type, type_of, typed
 from .transcendentals import PURE, call_transcendental
 
@@ -58,7 +58,9 @@ class Function(Code):
         self.in_array = False  # the lanes are elements of an array, however many
         self._parts: dict[str, tuple[Lane, Lane]] = {}
 
-    def apply(self, node: Node, operands: Sequence[Lane], failure: Callable[[], str]) -> Lane:
+    def apply(
+        self, node: Node, operands: Sequence[Lane | Table], failure: Callable[[], str]
+    ) -> Lane:
         """An elementwise node, or one step of a reduction, after the test of its operands."""
         op, dtype = node.op.combine or node.op, node.result.dtype
         if node.rejects_operands:

@@ -12,13 +12,14 @@ from ...exits import Cause
 from ...ir.graph import Value
 from ...ir.types import real_dtype
 from ...loops.errors import Watch
-from ...loops.nest import Access, Nest, Phase, Term
+from ...loops.nest import Access, Counter, Nest, Phase, Term
 from ...loops.schedule import is_row_store
 from ...ops.lanes import Lane
 from . import engine, sums
 from .code import Variable
 from .machine import Function
 from .probes import Prober
+from .tables import Table
 
 _UNROLLED = 4  # a shorter row is written out element by element
 _LIGHT_COST = 48  # a phase this cheap takes two registers' worth of elements at a time
@@ -144,6 +145,8 @@ class NestWriter:
             if term.per_row and term.phase <= phase and term not in self.row:
                 if isinstance(term.source, Access):
                     self.row[term] = self.function.load(self.row_starts[term.source], term.dtype)
+                elif isinstance(term.source, Counter):
+                    self.row[term] = self.indices[term.source.loop]
                 elif isinstance(term.source, Value):
                     self.row[term] = self.around.scalar(term.source)
                 else:
@@ -253,11 +256,33 @@ class NestWriter:
                 elements.write(index, 1, scalars)
         return [scalar.get() for scalar in scalars]
 
-    def apply(self, term: Term, lanes: dict[Term, Lane], watch: Watch) -> Lane:
+    def table(self, array: Value, lanes: dict[Term, Lane], index: Lane | None) -> Table:
+        """`index` is that of the lanes' first element in the row."""
+        around = self.around
+        return Table(
+            self.function,
+            array.array,
+            around.data(array),
+            [around.scalar(size) for size in array.shape],
+            [around.stride(array, axis) for axis in range(len(array.shape))],
+            {lane: self.row[term] for term, lane in lanes.items() if term in self.row},
+            {
+                lane: index
+                for term, lane in lanes.items()
+                if index is not None and isinstance(term.source, Counter) and not term.per_row
+            },
+        )
+
+    def apply(
+        self, term: Term, lanes: dict[Term, Lane], watch: Watch, index: Lane | None = None
+    ) -> Lane:
         node, function = term.node, self.function
         assert node
         operands = [lanes[operand] for operand in term.operands]
-        result = function.apply(node, operands, lambda: self.prober.failure(Cause.FAILED))
+        tables = [self.table(node.table, lanes, index)] if node.table else []
+        result = function.apply(
+            node, [*tables, *operands], lambda: self.prober.failure(Cause.FAILED)
+        )
         if term not in self.watched:
             watch.record(node, operands, result)
         return result
@@ -297,9 +322,12 @@ class _Elements:
         given, watch = list(lanes), Watch()
         for term in phase.terms:
             if isinstance(term.source, Access):
-                lanes[term] = self.load(term.source, index, width)
+                addresses = self.addresses(term.source, index, width)
+                lanes[term] = function.load_from(addresses, term.dtype, width)
+            elif isinstance(term.source, Counter):
+                lanes[term] = function.counting_from(index, width)
             else:
-                lanes[term] = writer.apply(term, lanes, watch)
+                lanes[term] = writer.apply(term, lanes, watch, index)
         fresh = [term for term in phase.terms if term not in writer.watched]
         summands = [(special, lanes[term.operands[0]]) for term, special in self.specials.items()]
         writer.prober.test(watch, fresh, lanes, given, summands)
@@ -308,7 +336,7 @@ class _Elements:
         for term in phase.saves:
             function.store(self.buffer(term, index), lanes[term])
         for store in phase.stores:
-            self.store(store.access, index, lanes[store.term])
+            function.store_at(self.addresses(store.access, index, width), lanes[store.term])
 
     def buffer(self, term: Term, index: Lane) -> Lane:
         buffer = self.writer.buffers[term]
@@ -323,15 +351,3 @@ class _Elements:
         stride = self.writer.around.stride(access.array, axis)
         first = function.offset(start, index * stride)
         return [function.offset(first, stride * lane) for lane in range(width)]
-
-    def load(self, access: Access, index: Lane, width: int) -> Lane:
-        addresses = self.addresses(access, index, width)
-        each = width // len(addresses)
-        return self.function.gather(
-            [self.function.load(a, access.array.dtype, each) for a in addresses]
-        )
-
-    def store(self, access: Access, index: Lane, lane: Lane) -> None:
-        addresses = self.addresses(access, index, lane.width)
-        for i, address in enumerate(addresses):
-            self.function.store(address, self.function.extract(lane, i) if addresses[1:] else lane)

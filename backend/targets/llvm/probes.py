@@ -123,7 +123,7 @@ class Prober:
         leaves = [
             term
             for term in needed_by(watched, stop=stops, rows_too=True)
-            if (term in stops or not term.node)
+            if (term in stops or not term.node or term.node.table)
             and not (isinstance(term.source, Value) and term.source.known is not None)
         ]
         self._write(
