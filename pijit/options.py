@@ -13,13 +13,14 @@ LOG_TOPICS = ("breaks", "guards", "recompiles", "partition", "code", "timing")
 _VARIABLES = (
     "PIJIT",
     "PIJIT_BACKEND",
+    "PIJIT_CACHE_DIR",
     "PIJIT_DUMP",
     "PIJIT_EXACT",
     "PIJIT_LOG",
     "PIJIT_NUM_THREADS",
     "PIJIT_STRICT",
+    "PIJIT_VERIFY",
 )
-_WITHOUT_EFFECT = ("PIJIT_CACHE_DIR",)  # nothing is written to disk
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "backend": BACKENDS,
     "fullgraph": (False, True),
@@ -82,7 +83,7 @@ def _processor_count() -> int:
 def check_variable_names() -> None:
     """A misspelt variable is an error. Any other may be the user's own, and gets a warning."""
     for name in os.environ:
-        if name.startswith("PIJIT_") and name not in _VARIABLES + _WITHOUT_EFFECT:
+        if name.startswith("PIJIT_") and name not in _VARIABLES:
             import difflib
 
             message = f"{name} is not a variable of pijit's: they are {', '.join(_VARIABLES)}"

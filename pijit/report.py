@@ -64,7 +64,7 @@ def kernels_of(graph: Graph) -> list[Kernel]:
 
 
 def host_ops_of(graph: Graph) -> list[HostOp]:
-    hosts = [node for node in graph.walk() if node.name == "host"]
+    hosts = [node for node in graph.walk() if node.name == "host" and "native" not in node.attrs]
     return [HostOp(*_place([node]), re.sub(r"\b_\d+\b", "_", node.attrs["call"])) for node in hosts]
 
 

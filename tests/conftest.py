@@ -1,3 +1,6 @@
 import os
+import tempfile
 
+_cache_folder = tempfile.TemporaryDirectory(prefix="pijit-tests-")
+os.environ["PIJIT_CACHE_DIR"] = _cache_folder.name
 os.environ["PIJIT_STRICT"] = "1"
