@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
-import re
 import time
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .backend.ir.graph import Graph
 from .capture.breaks import Break
@@ -22,8 +20,6 @@ if TYPE_CHECKING:
     import logging
 
     from .capture.graphs import Capture
-
-_SUFFIXES = {"llvm": "ll", "machine-code": "s", "python": "py"}
 
 
 @functools.cache
@@ -72,26 +68,44 @@ def containing_faults() -> Iterator[None]:
                 )
 
 
+class Timing(NamedTuple):
+    stage: str
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.stage:14}{1000 * self.seconds:8.2f} ms"
+
+
 class Entry:
     """The story of one compilation."""
 
     def __init__(self, name: str, filename: str, line: int, failed_guard: str | None) -> None:
         self.name, self.title = name, f"{name} at {filename}:{line}"
-        self.environment = Environment.read()
+        self.environment, self.failed_guard = Environment.read(), failed_guard
         self.verifies = self.environment.strict
         self.graph: Graph | None = None
         self.breaks: list[Break] = []
         self.guards: list[str] = []
         self.kernels: list[Kernel] = []
         self.host_ops: list[HostOp] = []
-        self._times: list[tuple[str, float]] = []
+        self._times: list[Timing] = []
+        self._dump = None
+        if folder := self.environment.dump_folder:
+            from .dumps import Dump
+
+            self._dump = Dump(folder, name)
         self._start = time.perf_counter()
         if failed_guard:
             self._log("recompiles", f"compiled again, as it no longer holds that {failed_guard}")
 
+    @property
+    def seconds(self) -> float:
+        """The sum of the stages so far."""
+        return sum(timing.seconds for timing in self._times)
+
     def _log(self, topic: str, *lines: object) -> None:
         if topic in self.environment.topics and lines:
-            log(topic, "%s:\n%s", self.title, "\n".join(f"  {line}" for line in lines))
+            log(topic, "%s:" + "\n  %s" * len(lines), self.title, *lines)
 
     def captured(self, capture: Capture) -> None:
         COUNTS["captures"] += 1
@@ -102,31 +116,22 @@ class Entry:
         self.observe("capture", capture.graph, time.perf_counter() - self._start)
 
     def observe(self, stage: str, output: Any, seconds: float) -> None:
-        self._times.append((stage, seconds))
+        self._times.append(Timing(stage, seconds))
         if stage == "machine-code":
             assert self.graph
             self.kernels = kernels_of(self.graph)
             COUNTS["cache_hits" if output.was_cached else "kernels_compiled"] += len(self.kernels)
-        elif stage in _SUFFIXES:
+        elif isinstance(output, str):
             self._log("code", output)
-        if folder := self.environment.dump_folder:
-            name = re.sub(r"\W+", "_", self.name, flags=re.ASCII)[:60]
-            stem = f"{COUNTS['captures']:03}-{name}-{len(self._times):02}-{stage}"
-            try:
-                os.makedirs(folder, exist_ok=True)
-                with open(
-                    os.path.join(folder, f"{stem}.{_SUFFIXES.get(stage, 'ir')}"),
-                    "w",
-                    encoding="utf-8",
-                ) as file:
-                    file.write(str(output))
-            except OSError as error:
-                warnings.warn(f"PIJIT_DUMP cannot be written to: {error}", stacklevel=1)
+        if self._dump:
+            self._dump.stage(stage, output)
 
     def finished(self) -> None:
         assert self.graph
         self.host_ops = host_ops_of(self.graph)
         self._log("partition", *self.kernels, *self.host_ops)
-        self._log(
-            "timing", *(f"{stage:14}{1000 * seconds:8.2f} ms" for stage, seconds in self._times)
-        )
+        # The total also holds imports, checks and, in the background, the wait for a turn.
+        times = [*self._times, Timing("total", time.perf_counter() - self._start)]
+        self._log("timing", *times)
+        if self._dump:
+            self._dump.finish(self.graph, times)

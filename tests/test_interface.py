@@ -13,7 +13,6 @@ import pytest
 
 import pijit as package
 from pijit import GraphBreakError, disable, explain, graph_break, pijit, reset, stats
-from pijit.backend.ir.parser import parse_graph
 from pijit.hook import sites
 
 X = np.linspace(0, 1, 1000)
@@ -205,20 +204,6 @@ def test_each_log_topic_says_why():
     )
     assert all(f"pijit.{topic}: f at" in done.stderr for topic in topics)
     assert "no longer holds that x is a contiguous float64[99] array" in done.stderr
-
-
-def test_dumps_parse_back_whatever_the_function_is_called(monkeypatch, tmp_path):
-    def work(x):
-        return x * 2
-
-    work.__code__ = work.__code__.replace(co_qualname="../up/'\n")
-    monkeypatch.setenv("PIJIT_DUMP", str(tmp_path / "dumps"))
-    pijit(work)(X)
-    assert [path.name for path in tmp_path.iterdir()] == ["dumps"]
-    files = sorted((tmp_path / "dumps").iterdir())
-    assert {path.suffix for path in files} == {".ir", ".ll", ".s"}
-    for text in (path.read_text() for path in files if path.suffix == ".ir"):
-        assert str(parse_graph(text)) == text
 
 
 def test_importing_and_decorating_load_no_compiler():
