@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
@@ -12,6 +13,11 @@ import numpy as np
 from .ir.graph import Node, Origin
 
 _NOWHERE = Origin("<graph>", 1, "<graph>", {})
+# What a host operation's text may name. The user's globals may bind these names otherwise.
+_NAMES: dict[str, Any] = {"np": np, "operator": operator} | {
+    builtin.__name__: builtin
+    for builtin in (slice, len, bool, int, float, complex, list, dict, set, tuple)
+}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -30,8 +36,22 @@ def function_at(origin: Origin, source: str) -> FunctionType:
 
 def host_function(node: Node) -> Callable[..., Any]:
     """A function of a host operation's operands that makes its call."""
-    operands = "".join(f"_{index}, " for index in range(len(node.args)))
+    call = node.attrs["call"]
+    names = {name: value for name, value in _NAMES.items() if name in call}
+    parameters = ", ".join([*(f"_{index}" for index in range(len(node.args))), *names])
     origin = node.origins[0] if node.origins else _NOWHERE
-    function = function_at(origin, f"lambda {operands}np, slice: {node.attrs['call']}")
-    function.__defaults__ = (np, slice)  # the user's globals may bind these names otherwise
+    function = function_at(origin, f"lambda {parameters}: {call}")
+    function.__defaults__ = tuple(names.values())
+    return function
+
+
+def named_object(text: str) -> Any:
+    """What a part of a host operation's text that has no operands stands for."""
+    return eval(text, dict(_NAMES))
+
+
+def direct_function(node: Node) -> Callable[..., Any]:
+    """The same with no frame, for a call that never warns and passes its operands on in order."""
+    head = node.attrs["call"].partition("(")[0]
+    function: Callable[..., Any] = operator.call if head == "_0" else named_object(head)
     return function

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import traceback
 import weakref
 
 import numpy as np
@@ -13,8 +14,8 @@ from pijit.backend.ir.parser import parse_graph
 from tests.support import BACKENDS
 
 on_both_targets = pytest.mark.parametrize("target", BACKENDS)
-APPEND = "{call='_0.append(_1)', effect='append', native='append'}"
-LENGTH = "{call='_0.__len__()', effect='read', native='length'}"
+APPEND = "{call='list.append(_0, _1)', effect='append', native='direct'}"
+LENGTH = "{call='len(_0)', effect='read', native='direct'}"
 
 
 def run(target, text, *inputs):
@@ -113,13 +114,23 @@ def test_a_read_of_another_type_fails(target, results, found):
     assert (number, cause) == (0, Cause.FAILED) and handed_back is container
 
 
-@pytest.mark.parametrize("call", [f"host %list, 1 {APPEND}", f"%n: py.i64 = host %list {LENGTH}"])
-def test_direct_calls_fail_on_what_is_no_exact_list(call):
+@on_both_targets
+@pytest.mark.parametrize("effect", ["read", "append"])
+def test_a_direct_call_that_raises_fails_or_hands_back_its_exception(target, effect):
     text = f"""
-        graph (%list: object):
+        graph (%callee: object, %key: object):
           checkpoint {{number=0}}
-          {call}
+          host %callee, %key {{call='_0(_1)', effect='{effect}', native='direct'}}
           exit {{number=1}}
         """
-    other = type("Other", (list,), {})()
-    assert run("llvm", text, other) == (0, Cause.FAILED) and not other
+
+    class Key:
+        def __hash__(self):
+            raise KeyError
+
+    found = set()
+    assert run(target, text, found.add, 7) == (1, Cause.REACHED) and found == {7}
+    _, cause, *raised = run(target, text, found.add, Key())
+    assert cause == (Cause.FAILED if effect == "read" else Cause.RAISED)
+    frames = [frame.name for error in raised for frame in traceback.extract_tb(error.__traceback__)]
+    assert frames == ["__hash__"] * (effect != "read")

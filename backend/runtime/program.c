@@ -6,6 +6,7 @@
 #include <numpy/ufuncobject.h>
 
 enum { CAUSES = 8, RAISED = 2, OUT_OF_MEMORY = -1 }; /* an outcome is exit * CAUSES + cause; see exits.py */
+enum { TURN_NANOSECONDS = 1000000 };
 
 typedef struct Program {
     PyObject_HEAD
@@ -25,12 +26,14 @@ typedef struct Program {
 static unsigned long long native_calls;
 static pthread_mutex_t notes_mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static void hold_exception(Run *run) {
+/* If the callee is Python code, its frame is pijit's, and the user's own takes its place when the
+ * exception is raised again. */
+static void hold_exception(Run *run, int has_frame) {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     PyErr_NormalizeException(&type, &value, &traceback);
-    /* The outermost frame is pijit's. The user's own takes its place when this is raised again. */
-    PyObject *rest = traceback ? (PyObject *)((PyTracebackObject *)traceback)->tb_next : NULL;
+    PyObject *rest = traceback;
+    if (traceback && has_frame) rest = (PyObject *)((PyTracebackObject *)traceback)->tb_next;
     PyException_SetTraceback(value, rest ? rest : Py_None);
     Py_XSETREF(run->raised, value);
     Py_XDECREF(type);
@@ -58,36 +61,28 @@ static int unbox_results(Run *run, PyObject *formats, PyObject *result, Word fir
 static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, Word fresh) {
     if (run->raised) return RAISED;
     PyObject *host = PyTuple_GET_ITEM(run->program->hosts, index);
-    PyObject *formats = PyTuple_GET_ITEM(host, 1), *result = NULL;
+    PyObject *callee = PyTuple_GET_ITEM(host, 0), *formats = PyTuple_GET_ITEM(host, 1), *result = NULL;
     Py_ssize_t count = FORMAT_COUNT(formats), boxed = 0;
-    PyObject **operands = memset(alloca(count * sizeof *operands), 0, count * sizeof *operands);
+    PyObject *operands[count + 1];
+    operands[0] = NULL;
     Word *cursor = run->words;
     while (boxed < count && (operands[boxed] = box(FORMATS(formats)[boxed], &cursor))) boxed++;
-    if (boxed == count) result = PyObject_Vectorcall(PyTuple_GET_ITEM(host, 0), operands, count, NULL);
+    if (boxed == count) result = PyObject_Vectorcall(callee, operands, count, NULL);
     while (boxed--) Py_DECREF(operands[boxed]);
     if (!result) {
         if (replayable && PyErr_ExceptionMatches(PyExc_Exception)) return PyErr_Clear(), 1;
-        return hold_exception(run), RAISED;
+        return hold_exception(run, PyFunction_Check(callee) || PyMethod_Check(callee)), RAISED;
     }
     int expected = unbox_results(run, PyTuple_GET_ITEM(host, 2), result, first_slot, fresh);
     Py_DECREF(result);
     return !expected;
 }
 
-/* Append the value in `words` to an exact list. Returns 0 if it has changed nothing. */
-static Word pijit_append(Run *run, PyObject *list, Word kind, Word dtype, Word ndim) {
-    if (run->raised || !list || !PyList_CheckExact(list)) return 0;
-    Word *cursor = run->words;
-    PyObject *item = box((Format){kind, dtype, ndim}, &cursor);
-    int appended = item && PyList_Append(list, item) == 0;
-    Py_XDECREF(item);
-    if (!appended) PyErr_Clear();
-    return appended;
-}
-
-/* The length of an exact list, and -1 for anything else. */
-static Word pijit_length(PyObject *list) {
-    return list && PyList_CheckExact(list) ? PyList_GET_SIZE(list) : -1;
+/* Whether signals and other threads have waited long enough for a turn. */
+static Word pijit_is_due(void) {
+    static Word last_turn;
+    Word time = now();
+    return time - last_turn >= TURN_NANOSECONDS && (last_turn = time);
 }
 
 /* Record bytes for the next pijit_warn. Any thread may call this, without the GIL. */
@@ -107,7 +102,7 @@ static void pijit_warn(Run *run) {
     if (!run->notes_size) return;
     PyObject *result = PyObject_CallFunction(run->program->replay, "y#", run->notes, run->notes_size);
     run->notes_size = 0;
-    if (!result) hold_exception(run);
+    if (!result) hold_exception(run, 1);
     Py_XDECREF(result);
 }
 
@@ -202,8 +197,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
 #define SYMBOL(name) {#name, name}
     static const struct { const char *name; void *address; } exported[] = {
         SYMBOL(pijit_allocate), SYMBOL(pijit_release), SYMBOL(pijit_keep),   SYMBOL(pijit_launch),
-        SYMBOL(pijit_host),     SYMBOL(pijit_append),  SYMBOL(pijit_length), SYMBOL(pijit_note),
-        SYMBOL(pijit_warn),
+        SYMBOL(pijit_host),     SYMBOL(pijit_is_due),  SYMBOL(pijit_note), SYMBOL(pijit_warn),
     };
     PyObject *table = PyDict_New();
     for (size_t i = 0; table && i < Py_ARRAY_LENGTH(exported); i++) {

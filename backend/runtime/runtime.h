@@ -45,6 +45,7 @@ void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, W
 void pijit_release(Run *run, Word slot);
 void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners);
 
+Word now(void); /* in nanoseconds */
 void threads_init(void);
 PyObject *set_thread_count(PyObject *module, PyObject *count);
 Word pijit_launch(Kernel kernel, Word *arguments, Word tasks, Word nanoseconds);

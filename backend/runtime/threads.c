@@ -30,7 +30,7 @@ static struct {
 
 static int thread_count = 1;
 
-static Word now(void) {
+Word now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec * (Word)1000000000 + time.tv_nsec;

@@ -15,9 +15,8 @@ from ...loops.independence import independent_passes
 from ...loops.replay import Replay
 from ...ops import Kind
 from ...ops.lanes import Lane
-from ...origins import host_function
+from ...origins import direct_function, host_function
 from ...passes.memory import most_bytes
-from . import lists
 from .abi import MISTYPED_EFFECT, OUT_OF_MEMORY, Calls, formats, is_reference
 from .arrays import Descriptor, dense_strides, implied_strides
 from .carried import Carried
@@ -32,12 +31,12 @@ from .vector_passes import VectorPasses
 Writer = Callable[["Driver", Node], None]
 _UNSIGNED = np.dtype(np.uint64)
 _WRITERS: dict[str, Writer] = {}
-_NATIVE_CALLS: dict[str, Writer] = {"append": lists.append, "length": lists.length}
 # Errors in scalars are tested for together, before whatever could reveal or hide one. A release
 # is such a thing: it may free an array that the checkpoint of a pending error still needs.
 _LEAVES_ERRORS_PENDING = (
     "view",
     "reshape",
+    "restride",
     "load",
     "check",
     "disjoint",
@@ -259,7 +258,19 @@ def _reshape(driver: Driver, node: Node) -> None:
     base, shape = driver.array(node.args[0]), driver.shape(node.result)
     strides = dense_strides(driver.function, node.result.array, shape)
     driver.values[node.result] = Descriptor(
-        base.owner, base.whole.like(0), base.data, shape, strides
+        base.owner, base.whole_of_view, base.data, shape, strides
+    )
+
+
+@writes("restride")
+def _restride(driver: Driver, node: Node) -> None:
+    base, *steps = node.args
+    driver.values[node.result] = driver.array(base).restrided(
+        driver.function,
+        [driver.scalar(step) for step in steps],
+        node.attrs["axes"],
+        driver.shape(node.result),
+        "read_only" in node.attrs,
     )
 
 
@@ -330,11 +341,9 @@ def _kernel(driver: Driver, node: Node) -> None:
 @writes("host")
 def _host(driver: Driver, node: Node) -> None:
     driver.warn()
-    if "native" in node.attrs:
-        _NATIVE_CALLS[node.attrs["native"]](driver, node)
-        return
-    replayable = node.attrs.get("effect", "read") == "read"
-    mistyped = driver.call_host(host_function(node), node.args, node.results, replayable)
+    is_direct = node.attrs.get("native") == "direct"
+    callee = direct_function(node) if is_direct else host_function(node)
+    mistyped = driver.call_host(callee, node.args, node.results, node.is_replayable)
     for result in node.results:
         conditions = driver.receive(result)
         # The strides of an array with no elements mean nothing.
@@ -359,7 +368,7 @@ def _check(driver: Driver, node: Node) -> None:
 
 @writes("poll")
 def _poll(driver: Driver, node: Node) -> None:
-    with driver.fuel.when_spent():
+    with driver.fuel.when_due():
         driver.call_host(
             driver.settings.poll, node.args, [Value(ScalarType(BOOL, python=True))], False
         )

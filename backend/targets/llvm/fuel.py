@@ -11,12 +11,14 @@ from collections.abc import Iterator
 
 from ...exits import ARRAY_WORK, SCALAR_WORK
 from ...ir.graph import Node
+from ...ir.types import INT64
 from ...ops.lanes import Lane
 from .code import Code
 
 _UNSEEN_BY_PYTHON = ("checkpoint", "check", "poll", "item", "empty", "release", "exit", "jump")
-_TANK = 2**23  # between polls
-_HOST_TOLL = _TANK // 64  # a host operation may take any time, and saves none
+_TANK = 2**23  # between looks at the clock
+_HOST_TOLL = _TANK // 64  # a host operation may take any time, which it does not save
+_SAVED_BY: dict[str | None, int] = {"direct": SCALAR_WORK, "loop": ARRAY_WORK, "draw": ARRAY_WORK}
 
 
 class Fuel:
@@ -26,9 +28,10 @@ class Fuel:
         self.owed = code.constant(0)  # since the last payment; a failure undoes it
 
     def count(self, node: Node) -> None:
-        if node.name == "host" and "native" not in node.attrs:
+        if node.name == "host":
             for variable in (self.left, self.given):
                 variable.set(variable.get() - _HOST_TOLL)
+            self.owed += _SAVED_BY.get(node.attrs.get("native"), 0)
         elif node.name not in _UNSEEN_BY_PYTHON:
             self.owed += SCALAR_WORK
 
@@ -50,9 +53,11 @@ class Fuel:
         return self.given.get() - self.left.get()
 
     @contextlib.contextmanager
-    def when_spent(self) -> Iterator[None]:
+    def when_due(self) -> Iterator[None]:
+        """Run the body if signals and other threads have waited long enough."""
         self.owed += SCALAR_WORK
         with self.code.when(self.left.get() < 0, rarely=True):
             self.given.set(self.used() + _TANK)
             self.left.set(self.code.constant(_TANK))
-            yield
+            with self.code.when(self.code.call("pijit_is_due", result=INT64).ne(0)):
+                yield

@@ -112,7 +112,7 @@ def _spelling(value: Any) -> str | None:
     if value is ...:
         return "..."
     if type(value) is type and value in PYTHON_DTYPES:
-        return f"np.dtype({np.dtype(value).name!r})"
+        return value.__name__
     if isinstance(value, np.dtype) or (
         type(value) is type and issubclass(value, np.number | np.bool_)
     ):
@@ -180,15 +180,15 @@ def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None
 def append(context: Context, container: Symbol, item: Symbol) -> None:
     """Append to an exact list, which is from outside or a run-time object."""
     site = _Call(context)
-    text = f"{site.object(container)}.append({site.text(item)})"
-    native = "append" * (text == "_0.append(_1)")
+    text = f"list.append({site.object(container)}, {site.text(item)})"
+    native = "direct" * (text == "list.append(_0, _1)")
     emit(context, text, site.operands, [], effect="append", native=native)
 
 
 def length(context: Context, container: Value) -> Value:
     """The length of an exact list at this point of the program."""
     found = Value(ScalarType(INT64, python=True))
-    emit(context, "_0.__len__()", [container], [found], effect="read", native="length")
+    emit(context, "len(_0)", [container], [found], effect="read", native="direct")
     size = context.builder.append(graph.make("copy", [found], INDEX)).result
     size.low, size.high = 0, graph.MAX_SIZE
     return size
