@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from pijit import pijit
 from pijit.backend.ir.types import DTYPES
-from pijit.backend.ops import OPS, UFUNCS, Kind
+from pijit.backend.ops import UFUNCS
 from tests.support import BACKENDS, LAYOUTS, check, check_calls, check_compiled, laid_out, outcome
 
 SHAPES = [(0,), (1,), (3,), (32,), (37,), (0, 3), (1, 5), (4, 8), (7, 19), (2, 3, 11), (150, 301)]
 MODES = [{"backend": "llvm"}, {"backend": "llvm", "exact": True}, {"backend": "numpy"}]
 FLOATS = [np.dtype(np.float32), np.dtype(np.float64)]
-REDUCTIONS = [name for name, op in OPS.items() if op.kind is Kind.REDUCTION]
+REDUCTIONS = ["sum", "min", "max", "any", "all"]
 
 
 def each(functions):

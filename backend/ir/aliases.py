@@ -27,7 +27,7 @@ def is_fresh(array: Value) -> bool:
 
 
 def writes(node: Node) -> list[Value]:
-    if node.name in ("store", "assign"):
+    if node.name in ("store", "assign", "scatter"):
         return node.args[:1]
     if node.name == "host" and node.attrs.get("effect") == "write":
         return [arg for arg in node.args if arg.is_array]
@@ -36,9 +36,11 @@ def writes(node: Node) -> list[Value]:
 
 def reads(node: Node) -> list[Value]:
     """The arrays whose elements it reads."""
-    if node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) or node.name in ("load", "host"):
+    if node.op.computes or node.name in ("load", "host"):
         return [arg for arg in node.args if arg.is_array]
-    return node.args[1:] if node.name == "assign" and node.args[1].is_array else []
+    if node.name in ("assign", "scatter"):
+        return [arg for arg in node.args["combine" not in node.attrs :] if arg.is_array]
+    return []
 
 
 def flows(graph: Graph) -> Iterator[tuple[Value, Value]]:
@@ -131,7 +133,25 @@ def disjointness(builder: Builder, first: Value, second: Value) -> Value:
     return builder.any(*apart)
 
 
+def may_ignore_overlap(destination: Value, source: Value) -> bool:
+    """NumPy takes no copy between 1-D arrays whose strides have one sign. If the strides differ,
+    what it then writes depends on its own order, so such an overlap is left to it."""
+    if len(destination.shape) != 1 or len(source.shape) != 1:
+        return False
+    return _stride(destination) != _stride(source)
+
+
+def _stride(vector: Value) -> object:
+    """Equal for vectors whose strides are known to be."""
+    if vector.array.layout.unit:
+        return vector.dtype.itemsize
+    view = vector.made_by("view")
+    return (view.args[0], view.attrs["axes"]) if view else vector
+
+
 def _has_distinct_elements(array: Value) -> bool:
+    if array.made_by("restride"):  # its windows may overlap
+        return False
     return len(array.array.layout.order) == sum(size.known != 1 for size in array.shape)
 
 

@@ -134,6 +134,7 @@ class Origin:
     globals: dict[str, Any] = field(compare=False, repr=False)
     sequence: int = 0  # the order in which plain execution would get there
     callers: tuple[tuple[str, int, str], ...] = ()  # file, line and function of each inlined call
+    errstate: tuple[tuple[str, str], ...] = ()  # what the user's open errstate blocks override
 
 
 @dataclass(eq=False, slots=True)
@@ -189,7 +190,12 @@ class Node:
         """Whether it loops over elements, and so belongs in a kernel."""
         if self.op.kind is Kind.ELEMENTWISE:
             return self.result.is_array
-        return self.op.kind is Kind.REDUCTION or self.op.name == "assign"
+        return self.op.computes or self.op.name in ("assign", "scatter")
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether it is a reduction or a scan that must take its elements one after another."""
+        return bool(self.op.in_order) and self.result.dtype.kind in self.op.in_order
 
     @property
     def table(self) -> Value | None:
@@ -212,7 +218,7 @@ class Node:
         if self.op.name == "kernel":
             assert self.body
             return any(member.can_fail for member in self.body.nodes)
-        if self.op.kind is Kind.ELEMENTWISE or self.op.kind is Kind.REDUCTION:
+        if self.op.computes:
             return self.attrs.get("errors") == "check" or self.rejects_operands
         return self.op.name in ("check", "poll", "host")
 

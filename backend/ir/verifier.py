@@ -10,6 +10,10 @@ from .types import BOOL, INDEX, ArrayType, ScalarType
 class InvalidGraph(Exception):
     """A graph that breaks a rule of the IR: a bug in pijit."""
 
+    def __init__(self, message: str, node: Node | None = None) -> None:
+        super().__init__(message)
+        self.node = node
+
 
 class _Verifier:
     def __init__(self, graph: Graph) -> None:
@@ -23,7 +27,7 @@ class _Verifier:
             lines = str(self.graph).splitlines()
             lines[position] += "    <-- here"
             context = "\n".join(lines[max(position - 10, 0) : position + 11])
-            raise InvalidGraph(f"{node.name}: {rule}\n{context}")
+            raise InvalidGraph(f"{node.name}: {rule}\n{context}", node)
 
     def define(self, values: list[Value]) -> None:
         for value in values:
@@ -89,10 +93,11 @@ class _Verifier:
             indices = args[1 + (name == "store") :]
             valid = len(indices) == len(args[0].shape) and all(i.type == INDEX for i in indices)
             self.require(args[0].is_array and valid, node, "it needs one index for each axis")
-        if name == "gather":
-            valid = [index.dtype for index in args] == [INDEX.dtype] * len(node.args[0].shape)
-            self.require(valid and node.result.is_array, node, "it needs one index for each axis")
-        if name in ("store", "assign"):
+        if name in ("gather", "scatter"):
+            dtypes = [index.dtype for index in node.aligned_args[name == "scatter" :]]
+            valid = dtypes == [INDEX.dtype] * len(node.args[0].shape) and node.is_array_operation
+            self.require(valid, node, "it needs one index for each axis")
+        if name in ("store", "assign", "scatter"):
             self.require(args[0].dtype == args[1].dtype, node, "the value has another dtype")
 
 

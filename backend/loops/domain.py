@@ -3,6 +3,9 @@
 Every member is defined on the whole domain, or on its *rows*: the axes that are not reduced. When
 the reduced axes are the innermost, a row's result is ready at the end of that row, and later
 members may use it. Otherwise it accumulates in memory, and is ready only after the kernel.
+
+A scan runs like a reduction, but has a result for every element. A scatter or a compression needs
+the elements in C order, and shares its domain with neither.
 """
 
 from __future__ import annotations
@@ -18,10 +21,15 @@ from ..ops import Kind
 
 _COST_PER_ROW_ELEMENT = 2
 Axes = tuple[int, ...]  # for each axis of a value, the domain's axis
+_ELSEWHERE = (-1,)  # a compressed array's axis is none of the domain's
 
 
 def _iterated(node: Node) -> Value:
-    return node.result if node.op.kind is Kind.ELEMENTWISE else node.args[0]
+    return node.result if node.op.kind is Kind.ELEMENTWISE else node.aligned_args[0]
+
+
+def _needs_c_order(node: Node) -> bool:
+    return node.op.kind is Kind.FILTER or node.name == "scatter"
 
 
 def iterated_shape(node: Node) -> tuple[Value, ...]:
@@ -39,6 +47,7 @@ class Domain:
     shape: tuple[Value, ...]
     order: tuple[int, ...]
     reduced: tuple[int, ...] = ()
+    is_serial: bool = False  # one thread visits the elements, in C order
     nodes: list[Node] = field(default_factory=list)
     axes: dict[Value, Axes] = field(default_factory=dict)  # of the members' results
     placed: dict[Node, Axes] = field(default_factory=dict)  # of what each member iterates over
@@ -71,6 +80,9 @@ class Domain:
     def accumulates(self, value: Value) -> bool:
         return bool(value.node and value.node.op.kind is Kind.REDUCTION and not self.by_rows)
 
+    def scans_in_memory(self, node: Node) -> bool:
+        return node.op.kind is Kind.SCAN and not self.by_rows
+
     def _admit(self, node: Node) -> bool:
         placed = self._place(node)
         if placed is None:
@@ -78,12 +90,16 @@ class Domain:
         self.nodes.append(node)
         self.placed[node] = placed
         is_whole = iterated_shape(node) == self.shape
-        if node.op.kind is Kind.REDUCTION:
+        if _needs_c_order(node):
+            self.is_serial, self.order = True, moving_axes(self.shape)
+            self.axes.update(dict.fromkeys(node.results, _ELSEWHERE))
+            return True
+        if node.op.combine:
             self.reduced, self.order = node.attrs["axes"], loop_order(node.args[0])
             keeps = len(node.result.shape) == len(self.shape)
             self.axes[node.result] = tuple(a for a in placed if keeps or a not in self.reduced)
             return True
-        if is_whole and not self.reduced:
+        if is_whole and not (self.reduced or self.is_serial):
             self.order = loop_order(_iterated(node))
         self.axes.update(dict.fromkeys(node.results, placed))
         return True
@@ -94,10 +110,8 @@ class Domain:
             return None
         members = [arg for arg in node.args if arg in self.axes]
         rows = [value for value in members if not self.is_whole(value)]
-        if node.op.kind is Kind.REDUCTION:
-            wanted = node.attrs["axes"], loop_order(node.args[0])
-            agrees = not self.reduced or wanted == (self.reduced, self.order)
-            return whole if agrees and shape == self.shape and not rows else None
+        if node.op.combine or _needs_c_order(node):
+            return whole if self._can_walk_for(node) and shape == self.shape and not rows else None
         if node.name == "assign" and "output" in node.attrs:
             return self.axes[node.args[1]]
         if rows and not (self.by_rows and len(self.order) > len(self.reduced)):
@@ -112,6 +126,13 @@ class Domain:
             return None  # once a row is scalar code, and a kernel of its own is vectorised
         same = all(v.shape == shape and self.axes[v] == self.axes[rows[0]] for v in rows)
         return self.axes[rows[0]] if same else None
+
+    def _can_walk_for(self, node: Node) -> bool:
+        """Whether the order that a node needs agrees with what the members need."""
+        if _needs_c_order(node):
+            return not self.reduced
+        wanted = node.attrs["axes"], loop_order(node.args[0])
+        return not self.is_serial and (not self.reduced or wanted == (self.reduced, self.order))
 
     def array_axes(self, node: Node, array: Value) -> dict[int, int]:
         """For each axis of the domain along which a member's operand moves, the operand's axis."""

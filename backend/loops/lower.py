@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..ir.graph import ZERO, Node, Value
+from ..ir.graph import ZERO, Node, Value, make
 from ..ops import Kind
 from .domain import Domain, iterated_shape
-from .nest import Access, Counter, Nest, Store, Term
+from .nest import Access, Append, Counter, Nest, Scatter, Store, Term
 from .schedule import schedule
 
 
@@ -24,7 +24,9 @@ class _Lowering:
         self.terms: list[Term] = []
         # What a value or a place holds now: a store is forwarded to the loads that follow it.
         self.current: dict[Value | Access | Counter, Term] = {}
+        self.waiting: dict[Value, tuple[Term, ...]] = {}  # the operands of what needs its output
         self.stores: dict[Access, Term] = {}
+        self.serial_stores: list[Scatter | Append] = []
 
     def nest(self) -> Nest:
         domain = self.domain
@@ -33,15 +35,20 @@ class _Lowering:
                 self.assign(node)
             elif node.name == "iota":
                 self.current[node.result] = self.counter(node)
-            elif not domain.accumulates(node.result):
-                self.current[node.result] = self.apply(node, self.operands(node))
+            elif node.name == "scatter":
+                self.scatter(node)
+            elif domain.accumulates(node.result) or node.op.kind is Kind.FILTER:
+                self.waiting[node.result] = self.operands(node)
+            elif node.is_in_order:
+                self.current[node.result] = self.in_order(node)
             else:
-                self.current[node.result] = self.read(node, node.args[0])
+                self.current[node.result] = self.apply(node, self.operands(node))
         return Nest(
             [tuple(domain.shape[axis] for axis in run) for run in self.runs],
             [any(axis in domain.reduced for axis in run) for run in self.runs],
             self.terms,
             [Store(access, term) for access, term in self.stores.items()],
+            self.serial_stores,
         )
 
     def operands(self, node: Node) -> tuple[Term, ...]:
@@ -55,6 +62,27 @@ class _Lowering:
             per_row = counter.loop < len(self.runs) - 1
             self.current[counter] = self.add(Term(iota.result.dtype, counter, per_row=per_row))
         return self.current[counter]
+
+    def in_order(self, node: Node) -> Term:
+        """Running totals. A reduction's result is the last of them."""
+        term = self.read(node, node.args[0])
+        if self.domain.scans_in_memory(node):
+            return self.accumulate(node, self.access(node, node.args[1]), term)
+        totals = self.add(Term(term.dtype, node, (term,), phase=term.phase))
+        return totals if node.op.kind is Kind.SCAN else self.apply(node, (totals,))
+
+    def accumulate(self, node: Node, access: Access, term: Term) -> Term:
+        self.stores[access] = self.apply(node, (self.add(Term(term.dtype, access)), term))
+        return self.stores[access]
+
+    def scatter(self, node: Node) -> None:
+        (array, values, *_), (term, *indices) = node.args, self.operands(node)
+        if name := node.attrs.get("combine"):
+            old = make("gather", [array, *node.args[2:]], values.type)
+            new = make(name, [old.result, values], values.type, **node.attrs)
+            new.origins = node.origins
+            term = self.apply(new, (self.apply(old, tuple(indices)), term))
+        self.serial_stores.append(Scatter(array, (term, *indices), rereads=bool(name)))
 
     def add(self, term: Term) -> Term:
         self.terms.append(term)
@@ -84,13 +112,14 @@ class _Lowering:
 
     def assign(self, node: Node) -> None:
         destination, source = node.args
-        term = self.read(node, source)
-        if source in self.domain.axes and self.domain.accumulates(source):
+        if source in self.waiting and source.made_by("compress"):
+            self.serial_stores.append(Append(destination, self.waiting[source]))
+        elif source in self.waiting:
             assert source.node
-            total = self.add(Term(source.dtype, self.access(node, destination)))
-            term = self.apply(source.node, (total, term))
-        if destination in self.domain.axes:
-            self.current[destination] = term
+            access, (term,) = self.access(node, destination), self.waiting[source]
+            self.accumulate(source.node, access, term)
+        elif destination in self.domain.axes:
+            self.current[destination] = self.read(node, source)
         else:
             access = self.access(node, destination)
-            self.current[access] = self.stores[access] = term
+            self.current[access] = self.stores[access] = self.read(node, source)

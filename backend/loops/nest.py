@@ -51,11 +51,34 @@ class Term:
     def is_reduction(self) -> bool:
         return self.per_row and self.node is not None and self.node.op.kind is Kind.REDUCTION
 
+    @property
+    def is_running_total(self) -> bool:
+        """Whether it combines its one operand with what it was for the element before."""
+        combines = self.node is not None and self.node.op.combine is not None
+        return combines and not self.per_row and len(self.operands) == 1
+
 
 @dataclass(frozen=True)
 class Store:
     access: Access
     term: Term
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """A store at computed indices."""
+
+    array: Value
+    operands: tuple[Term, ...]  # the value, then the indices
+    rereads: bool  # the value comes from what an earlier element may have stored
+
+
+@dataclass(frozen=True)
+class Append:
+    """A store at the next free place of a vector."""
+
+    array: Value
+    operands: tuple[Term, ...]  # the value, and whether to store it
 
 
 @dataclass
@@ -65,6 +88,7 @@ class Phase:
     saves: list[Term] = field(default_factory=list)  # kept in a row buffer for a later phase
     restores: list[Term] = field(default_factory=list)  # read from those buffers
     stores: list[Store] = field(default_factory=list)
+    serial_stores: list[Scatter | Append] = field(default_factory=list)
     prefetches: list[Access] = field(default_factory=list)  # of the next row
 
 
@@ -74,6 +98,7 @@ class Nest:
     reduced: list[bool]  # for each loop: its passes combine into one result
     terms: list[Term]  # operands first
     stores: list[Store]
+    serial_stores: list[Scatter | Append]
     phases: list[Phase] = field(default_factory=list)
     split: int | None = None  # the loop that threads share
     cost: int = 0  # of one element, in additions

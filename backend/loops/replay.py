@@ -22,7 +22,12 @@ from .nest import Term
 Column = np.ndarray[Any, Any]
 _TOLERATED_NOTES = 32  # in all; more show that infinity or NaN is no rarity in this data
 # A sum's warning points into the function of NumPy's that the user called.
-_SUMMING: dict[str, Any] = {"np.sum": np.sum, ".sum": np.ndarray.sum, "np.mean": np.mean}
+_SUMMING: dict[str, Any] = {
+    "np.sum": np.sum,
+    ".sum": np.ndarray.sum,
+    "np.mean": np.mean,
+    "reduce": np.add.reduce,
+}
 
 
 @dataclass
@@ -77,6 +82,9 @@ class Replay:
 def _as_numpy_calls_it(node: Node, operands: list[Column]) -> tuple[Any, list[Any]]:
     if node.op.kind is Kind.REDUCTION:
         return _SUMMING[node.attrs.get("through", "np.sum")], [np.stack(operands), 0]
+    if "combine" in node.attrs:
+        ufunc: Any = node.op.reference
+        return ufunc.at, [operands[0], np.arange(len(operands[0])), operands[1]]
     if node.name == "cast":
         return operands[0].astype, [node.result.dtype]
     return node.op.reference, operands

@@ -24,6 +24,7 @@ def schedule(nest: Nest) -> None:
     # An unused term is computed all the same if it may warn or fail.
     used = {operand for term in nest.terms for operand in term.operands}
     roots = [store.term for store in stores]
+    roots += [term for store in nest.serial_stores for term in store.operands]
     roots += [term for term in nest.terms if term not in used and term.node and not term.per_row]
     count = max([term.phase for term in reductions] + [term.phase + 1 for term in roots])
     computed_in: dict[Term, Phase] = {}
@@ -31,7 +32,7 @@ def schedule(nest: Nest) -> None:
         phase = Phase(reductions=[term for term in reductions if term.phase == number + 1])
         wanted = [term.operands[0] for term in phase.reductions]
         if number == count - 1:
-            phase.stores, wanted = stores, wanted + roots
+            phase.stores, phase.serial_stores, wanted = stores, nest.serial_stores, wanted + roots
         costly = [term for term in computed_in if _cost_of(term) >= _WORTH_SAVING]
         for term in needed_by(wanted, stop=costly):
             if term in costly:
@@ -81,8 +82,10 @@ def _cost_of(term: Term) -> int:
 def _shared_loop(nest: Nest) -> int | None:
     """The outermost loop that is long enough and whose passes are independent. A reduction of
     everything is split along its own tree, so the thread count never changes the order."""
+    if nest.serial_stores:
+        return None
     if nest.reduced == [True]:
-        return 0
+        return None if any(term.is_running_total for term in nest.terms) else 0
 
     def length(loop: int) -> int:
         return min(most_elements(nest.loops[loop]), _ENOUGH_TO_SHARE)

@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     structure,
     transcendental,
 )
+from .reductions import REDUCTIONS, SCANS
 from .table import OPS, UFUNCS, Kind, Op
 
-__all__ = ["OPS", "UFUNCS", "Kind", "Op"]
+__all__ = ["OPS", "REDUCTIONS", "SCANS", "UFUNCS", "Kind", "Op"]

@@ -223,6 +223,12 @@ def _is_out_of_range(x: Lane, dtype: DType) -> Lane:
     return ~((x > low) & (x < high))
 
 
+def _from_parts(real: Any, imag: Any) -> Any:
+    number = np.empty(np.broadcast(real, imag).shape, np.result_type(real, 1j))
+    number.real, number.imag = real, imag
+    return number[()]
+
+
 def _own_interval(x: Value) -> tuple[int, int]:
     return x.low, x.high
 
@@ -250,3 +256,4 @@ elementwise(
 elementwise("copy", 1, lambda x: x, same, cost=0, propagates=(0,), interval=_own_interval)
 elementwise("real", 1, np.real, lambda x: x.real, kinds="c", cost=0)
 elementwise("imag", 1, np.imag, lambda x: x.imag, kinds="c", cost=0)
+elementwise("complex", 2, _from_parts, Lane.with_imag, kinds="f")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
-from .table import Kind, define, elementwise
+from .lanes import Lane, Table
+from .table import Formula, Kind, define, elementwise
 
 # {axis}: each element's index along that axis of the result
 define("iota", Kind.ELEMENTWISE, 0)
@@ -21,6 +23,38 @@ define(
     has_table=True,
 )
 
+# array, values, *indices {combine}: writes the values in C order, so that the last duplicate stays.
+# They have the whole shape. `combine` names a ufunc of what is there and what is written.
+define("scatter", Kind.OTHER, cost=6, has_table=True)
+
+# values, mask: of one shape. The result's size is the count of the mask.
+define("compress", Kind.FILTER, 2, reference=lambda values, mask: values[mask], cost=6)
+
+
+def _sorts_before(a: Lane, b: Lane) -> Lane:
+    return (a < b) | b.is_nan() & ~a.is_nan()
+
+
+def _search(side: Literal["left", "right"], is_passed: Formula) -> None:
+    """table, keys: the table is sorted, and not empty. Every key takes the same number of steps."""
+
+    def formula(table: Table, key: Lane) -> Lane:
+        def halve(start: Lane, length: Lane) -> tuple[Lane, Lane]:
+            middle = start + (length >> 1)
+            return is_passed(table.at(middle), key).select(middle, start), length - (length >> 1)
+
+        (size,) = table.shape
+        last, _ = key.machine.repeat(lambda _, length: length > 1, halve, size.like(0), size)
+        passed: Lane = is_passed(table.at(last), key)
+        return last + passed.astype(last.dtype)
+
+    reference = partial(np.searchsorted, side=side)
+    elementwise(f"search_{side}", 2, reference, formula, kinds="biuf", cost=150, has_table=True)
+
+
+_search("left", _sorts_before)
+_search("right", lambda element, key: ~_sorts_before(key, element))
+
 
 def _provided(condition: Any, value: Any) -> Any:
     if not np.all(condition):
@@ -28,7 +62,7 @@ def _provided(condition: Any, value: Any) -> Any:
     return value
 
 
-# condition, value: a check of each element, which whatever uses the result must wait for
+# condition, value {speculation}: a check of each element, which whatever uses the result must wait for
 elementwise(
     "provided",
     2,

@@ -30,6 +30,11 @@ class Machine(Protocol):
     def part(self, lane: Lane, index: int) -> Lane: ...
     def complex(self, real: Lane, imag: Lane) -> Lane: ...
 
+    def repeat(
+        self, condition: Callable[..., Lane], step: Callable[..., Sequence[Lane]], *state: Lane
+    ) -> Sequence[Lane]:
+        """Step the state while a condition of it holds, which it does in all lanes or none."""
+
     def exact(self, function: str, *operands: Lane) -> Lane:
         """A correctly rounded function, such as sqrt or floor; or negate, or fmuladd."""
 

@@ -32,6 +32,10 @@ def _extreme(beats: Formula) -> Formula:
     return lambda a, b: a.is_nan().select(a, beats(a, b).select(a, b))
 
 
+def _ignoring_nan(beats: Formula) -> Formula:
+    return lambda a, b: b.is_nan().select(a, beats(a, b).select(a, b))
+
+
 def _clip(x: Lane, low: Lane, high: Lane) -> Lane:
     """With scalar bounds NumPy keeps the element when it ties with a bound."""
     raised = (x < low).select(low, x)
@@ -41,6 +45,8 @@ def _clip(x: Lane, low: Lane, high: Lane) -> Lane:
 
 ufunc(np.maximum, _extreme(operator.gt), "biuf", cost=2, interval=corners(max))
 ufunc(np.minimum, _extreme(operator.lt), "biuf", cost=2, interval=corners(min))
+ufunc(np.fmax, _ignoring_nan(operator.gt), "biuf", cost=2)
+ufunc(np.fmin, _ignoring_nan(operator.lt), "biuf", cost=2)
 elementwise("clip", 3, np.clip, _clip, kinds="iuf", cost=2)
 elementwise(
     "where",

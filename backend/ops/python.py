@@ -71,7 +71,6 @@ elementwise(
     fails=_power_is_large,
 )
 elementwise("item", 1, lambda x: x.item(), same, cost=0)
-elementwise("complex", 2, lambda a, b: np.complex128(complex(a, b)), Lane.with_imag, kinds="f")
 elementwise(
     "complex_quotient",
     2,

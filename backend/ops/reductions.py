@@ -1,4 +1,5 @@
-"""Reductions. A node's attribute `axes` names what is reduced; its rank says if they are kept."""
+"""Reductions and scans. A node's attribute `axes` names what is reduced, which for a scan is one
+axis. A reduction's rank says if they are kept."""
 
 from __future__ import annotations
 
@@ -9,32 +10,51 @@ import numpy as np
 
 from ..ir.types import DType
 from . import arithmetic, logic  # noqa: F401
-from .table import UFUNCS, Kind, define
+from .table import UFUNCS, Kind, Op, define
+
+Identity = Callable[[DType], Any]
+REDUCTIONS: dict[np.ufunc, Op] = {}
+SCANS: dict[np.ufunc, Op] = {}
 
 
-def reduction(name: str, ufunc: np.ufunc, identity: Callable[[DType], Any], kinds: str) -> None:
+def _combining(ufunc: np.ufunc, identity: Identity, kinds: str) -> dict[str, Any]:
     combine = UFUNCS[ufunc]
-    define(
-        name,
-        Kind.REDUCTION,
-        1,
-        reference=ufunc.reduce,
-        combine=combine,
-        identity=identity,
-        kinds=kinds,
-        cost=combine.cost,
-        warns=combine.warns,
-    )
+    return {"combine": combine, "identity": identity, "kinds": kinds, "warns": combine.warns}
 
 
-def _limits(dtype: DType) -> tuple[Any, Any]:
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
+def reduction(
+    name: str, ufunc: np.ufunc, identity: Identity, kinds: str, in_order: str = ""
+) -> None:
+    facts = _combining(ufunc, identity, kinds) | {"cost": UFUNCS[ufunc].cost, "in_order": in_order}
+    REDUCTIONS[ufunc] = define(name, Kind.REDUCTION, 1, reference=ufunc.reduce, **facts)
+
+
+def scan(name: str, ufunc: np.ufunc, identity: Identity, kinds: str) -> None:
+    """Memory planning may add an operand, which holds the totals so far."""
+    facts = _combining(ufunc, identity, kinds) | {"cost": 16, "in_order": kinds}
+    SCANS[ufunc] = define(name, Kind.SCAN, reference=ufunc.accumulate, **facts)
+
+
+def _lowest(dtype: DType) -> Any:
+    return np.iinfo(dtype).min if dtype.kind in "iu" else False if dtype.kind == "b" else -np.inf
+
+
+def _highest(dtype: DType) -> Any:
+    return np.iinfo(dtype).max if dtype.kind in "iu" else True if dtype.kind == "b" else np.inf
 
 
 reduction("sum", np.add, lambda dtype: 0, "biuf")
-reduction("min", np.minimum, lambda dtype: _limits(dtype)[1], "biuf")
-reduction("max", np.maximum, lambda dtype: _limits(dtype)[0], "biuf")
+reduction("prod", np.multiply, lambda dtype: 1, "biuf", in_order="f")
+reduction("min", np.minimum, _highest, "biuf")
+reduction("max", np.maximum, _lowest, "biuf")
+reduction("nanmin", np.fmin, lambda dtype: np.nan, "f")
+reduction("nanmax", np.fmax, lambda dtype: np.nan, "f")
 reduction("any", np.logical_or, lambda dtype: False, "b")
 reduction("all", np.logical_and, lambda dtype: True, "b")
+reduction("bitwise_all", np.bitwise_and, lambda dtype: ~dtype.type(0), "biu")
+reduction("bitwise_any", np.bitwise_or, lambda dtype: 0, "biu")
+reduction("bitwise_parity", np.bitwise_xor, lambda dtype: 0, "biu")
+scan("cumsum", np.add, lambda dtype: -0.0, "biuf")  # -0.0 + x is x, even for 0.0 and -0.0
+scan("cumprod", np.multiply, lambda dtype: 1, "biuf")
+scan("cummin", np.minimum, _highest, "biuf")
+scan("cummax", np.maximum, _lowest, "biuf")

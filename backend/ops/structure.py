@@ -8,6 +8,7 @@ define("reshape", Kind.VIEW, 1)  # of a dense array in C order
 # base, *steps {axes, read_only}: a view that starts where its base does. Each of its axes moves
 # by its step along all of its `axes` of the base: several for a diagonal, none for a broadcast.
 define("restride", Kind.VIEW)
+define("part", Kind.VIEW, 1)  # {which}: the "real" or the "imag" parts of a complex array
 
 define("empty", Kind.OTHER, 0)  # {zeroed, stack}
 define("load", Kind.OTHER)  # array, *indices, which are in range

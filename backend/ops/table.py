@@ -22,9 +22,14 @@ Formula = Callable[..., Lane]
 class Kind(enum.Enum):
     ELEMENTWISE = enum.auto()  # on scalars, or on arrays with broadcasting
     REDUCTION = enum.auto()
+    SCAN = enum.auto()  # the running totals of a reduction
+    FILTER = enum.auto()  # keeps some elements, in C order
     VIEW = enum.auto()
     REGION = enum.auto()  # owns a region
     OTHER = enum.auto()
+
+
+COMPUTING = frozenset({Kind.ELEMENTWISE, Kind.REDUCTION, Kind.SCAN, Kind.FILTER})
 
 
 def _unbounded(*operands: Any) -> tuple[Any, Any]:
@@ -46,19 +51,24 @@ class Op:
     converts: bool = False  # the reference and the formula also take the result's dtype
     cost: int = 1  # for an element, in additions
     warns: bool = False  # finite operands can give infinity or NaN, which NumPy reports
-    propagates: tuple[
-        int, ...
-    ] = ()  # the operands whose infinity or NaN always shows in the result
+    propagates: tuple[int, ...] = ()  # operands whose infinity or NaN always shows in the result
+    harmless: float = 1  # with this for every operand, it neither warns nor fails
     fails: Formula | None = None  # true for operands that are left to CPython
     fails_on: str = "iu"
     safe: Callable[[Node], bool] = lambda node: False  # its operands cannot make it fail
     interval: Callable[..., tuple[Any, Any]] = _unbounded  # of the true result, for integers
     c_name: str = ""  # of a transcendental function
     approximation: Formula | None = None  # of a transcendental function, faster than a library's
-    combine: Op | None = None  # of a reduction
-    identity: Callable[[DType], Any] = _no_formula  # of a reduction
+    combine: Op | None = None  # of a reduction or a scan
+    identity: Callable[[DType], Any] = _no_formula  # of a reduction or a scan
+    in_order: str = ""  # the kinds of dtype whose elements must be combined one after another
     has_table: bool = False  # its first operand is not broadcast, but accessed at computed indices
     ends_region: bool = False
+
+    @property
+    def computes(self) -> bool:
+        """Whether all that it does is to compute a new value from its operands."""
+        return self.kind in COMPUTING
 
     def compute(self, operands: Sequence[Any], dtype: DType) -> Any:
         return self.reference(*operands, dtype) if self.converts else self.reference(*operands)

@@ -13,7 +13,7 @@ _CARRIERS = ("block", "for", "while", "jump")
 
 def _must_run(node: Node) -> bool:
     """An unused result may still owe a warning or an exception."""
-    if node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION):
+    if node.op.computes:
         return "errors" in node.attrs or node.can_fail
     return node.op.kind is not Kind.VIEW and node.name not in ("empty", "load", "disjoint")
 

@@ -148,7 +148,7 @@ class _Fuser:
         """Reduce along the innermost axis first, where the axes do not make one run in memory."""
         (operand,), axes = node.args, node.attrs["axes"]
         order = loop_order(operand)
-        if len(axes) < 2 or order[-1] not in axes:
+        if len(axes) < 2 or order[-1] not in axes or node.is_in_order:
             return False
         shape = [ONE if axis == order[-1] else size for axis, size in enumerate(operand.shape)]
         type = dense_type(operand.dtype, shape, order)

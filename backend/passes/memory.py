@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..ir.aliases import base_of, reads
-from ..ir.graph import ABSENT, Constant, Graph, Node, Region, Value, make
+from ..ir.graph import ABSENT, ONE, Constant, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
 from ..ir.sizes import most_elements
 from ..loops.domain import Domain
@@ -76,6 +76,8 @@ class _Outputs:
         dying = [] if kernel.can_fail else list(self.dying_inputs(kernel, domain, last))
         before: list[Node] = []
         after: list[Node] = []
+        for scan in filter(domain.scans_in_memory, members):
+            before += _running_totals(scan, domain)
         for value in [value for member in members for value in member.results]:
             outside = [user for user in self.users.get(value, ()) if user not in members]
             accumulates = domain.accumulates(value)
@@ -121,10 +123,18 @@ def _is_zeros(node: Node) -> bool:
     return node.name == "copy" and node.args[0] == Constant(0, node.result.dtype)
 
 
+def _running_totals(scan: Node, domain: Domain) -> list[Node]:
+    """Give a scan across rows a row in which to keep its totals."""
+    shape = [ONE if axis in domain.reduced else size for axis, size in enumerate(domain.shape)]
+    totals = make("empty", type=dense_type(scan.result.dtype, shape, domain.order))
+    scan.args.append(totals.result)
+    return [totals, *_initialise(totals.result, scan.result)]
+
+
 def _initialise(buffer: Value, reduction: Value) -> list[Node]:
     assert buffer.node and reduction.node
     identity = Constant(reduction.node.op.identity(buffer.dtype), buffer.dtype)
-    if not identity.known:
+    if identity == Constant(0, buffer.dtype):
         buffer.node.attrs["zeroed"] = True
         return []
     fill = make("kernel")

@@ -29,9 +29,9 @@ def partition(graph: Graph, settings: Settings) -> None:
     a call, so inline work fails instead. So does everything when an error may raise.
     """
     for node in graph.walk():
-        if "errors" in node.attrs and (
-            settings.errors_raise or not node.is_array_operation or is_tiny(node)
-        ):
+        if "errors" not in node.attrs or node.name == "scatter":  # it has written by then
+            continue
+        if settings.errors_raise or not node.is_array_operation or is_tiny(node):
             node.attrs["errors"] = "check"
 
 

@@ -71,14 +71,14 @@ def is_only_read(value: Value, users: Users) -> bool:
     """Whether nothing can write it, or tell it from a copy."""
     return all(
         (user.is_array_operation and value in reads(user) and user.args[0] is not value)
-        or user.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)
+        or user.op.computes
         or value not in user.required_args()
         for user in users.get(value, ())
     )
 
 
 def _is_unchanging(value: Value, users: Users) -> bool:
-    made_here = value.node and value.node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)
+    made_here = value.node and value.node.op.computes
     return not value.is_array or bool(made_here and is_only_read(value, users))
 
 
@@ -140,7 +140,7 @@ def _computed_from_reductions(array: Value, user: Node, users: Users) -> list[No
         node = array.node
         if not (node and node.is_array_operation) or set(users[array]) != {user}:
             return None
-        if node.table or node.name == "iota":
+        if node.table or node.name == "iota" or node.op.kind in (Kind.SCAN, Kind.FILTER):
             return None
         found.append(node)
         if node.op.kind is Kind.ELEMENTWISE:

@@ -135,6 +135,12 @@ def iota(shape: Sequence[int], order: Sequence[int], axis: int) -> Array:
     return array
 
 
+def flattened(array: Array, indices: Sequence[Any], values: Array) -> tuple[Array, Way, Array]:
+    """The operands of a scatter, as vectors of their own in C order."""
+    spread = [np.broadcast_to(index, values.shape).flatten() for index in indices]
+    return array, tuple(spread), values.flatten()
+
+
 # A view may have been moved ahead of the checks that make it valid. If they fail it is never read.
 
 

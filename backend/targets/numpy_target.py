@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from ..exits import ARRAY_WORK, CAUSES, SCALAR_WORK, Cause, Program, Settings
-from ..ir.graph import ABSENT, Constant, Graph, Node, Region, Value
+from ..ir.graph import ABSENT, Constant, Graph, Node, Origin, Region, Value
 from ..ir.layouts import allocation_order
 from ..ir.types import DTYPE_NAMES, DTYPES, OBJECT, ScalarType
 from ..ops import OPS, UFUNCS, Kind
-from ..origins import host_function
+from ..origins import function_at, host_function
 from ..passes.pipeline import Observer
 from . import numpy_support
 
@@ -124,10 +124,11 @@ def _is_python_number(value: Value) -> bool:
 
 def _operation(source: _Source, node: Node) -> Lines:
     op, result, operands = node.op, node.result, source.list(node.args)
-    if op.kind is Kind.REDUCTION:
-        keeps = len(result.shape) == len(node.args[0].shape)
-        operands += f", dtype={DTYPE_NAMES[result.dtype]}" * (node.name == "sum")
-        call = f"np.{node.name}({operands}, axis={node.attrs['axes']}, keepdims={keeps})"
+    if op.combine:
+        operands += f", {node.attrs['axes']}, {DTYPE_NAMES[result.dtype]}"
+        if op.kind is Kind.REDUCTION:
+            operands += f", keepdims={len(result.shape) == len(node.args[0].shape)}"
+        call = f"np.{op.combine.name}.{op.reference.__name__}({operands})"
     elif op.reference in UFUNCS:
         call = f"np.{node.name}({operands})"
     else:
@@ -138,7 +139,8 @@ def _operation(source: _Source, node: Node) -> Lines:
     ):
         call = f"{DTYPE_NAMES[result.dtype]}({operands})"
     if "errors" in node.attrs or node.rejects_operands:
-        call = f"run.watch(lambda: {call}, {node.rejects_operands})"
+        always = node.rejects_operands or any(origin.errstate for origin in node.origins)
+        call = f"run.watch(lambda: {call}, {always})"
     if result.is_array:
         call = f"run.arrange({call}, {source.layout(result)}, fresh={op.reference in UFUNCS})"
     yield f"{source.name(result)} = {call}"
@@ -172,6 +174,12 @@ def _restride(source: _Source, node: Node) -> Lines:
     yield f"{source.name(node.result)} = restride({arguments})"
 
 
+@prints("part")
+def _part(source: _Source, node: Node) -> Lines:
+    base = source.name(node.args[0])
+    yield f"{source.name(node.result)} = getattr({base}, {node.attrs['which']!r}, None)"
+
+
 @prints("empty")
 def _empty(source: _Source, node: Node) -> Lines:
     dtype = DTYPE_NAMES[node.result.dtype]
@@ -193,6 +201,20 @@ def _store(source: _Source, node: Node) -> Lines:
 @prints("assign")
 def _assign(source: _Source, node: Node) -> Lines:
     yield "np.copyto({}, {})".format(*map(source.name, node.args))
+
+
+@prints("scatter")
+def _scatter(source: _Source, node: Node) -> Lines:
+    array, values, *indices = node.args
+    operands = f"flattened({source.name(array)}, {source.tuple(indices)}, {source.name(values)})"
+    if "combine" in node.attrs:
+        # It has written by the time that it errs, so it gives NumPy's warning itself.
+        origin = node.origins[0] if node.origins else Origin("<graph>", 1, "<graph>", {})
+        source.hosts.append(function_at(origin, "lambda at, operands: at(*operands)"))
+        arguments = f"np.{node.attrs['combine']}.at, {operands}"
+        yield f"run.call(hosts[{len(source.hosts) - 1}], ({arguments}), False)"
+    else:
+        yield f"np.ndarray.__setitem__(*{operands})"
 
 
 @prints("host")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...ir.layouts import AxisMap, allocation_order
 from ...ir.types import ArrayType
@@ -46,6 +46,10 @@ class Descriptor:
                 strides[axis] = stride * step
         data = self.address(code, starts)
         return Descriptor(self.owner, self.whole_of_view, data, shape, strides)
+
+    def part(self, code: Code, offset: int) -> Descriptor:
+        """The view of what starts this many bytes into each element."""
+        return replace(self, whole=self.whole_of_view, data=code.offset(self.data, offset))
 
     def restrided(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import operator
 from typing import TYPE_CHECKING
@@ -18,8 +19,9 @@ from ...runtime import thread_count
 from .abi import OUT_OF_MEMORY, word_count
 from .code import POINTER, Variable
 from .machine import Function
-from .nests import NestWriter
+from .nests import NestWriter, is_summed_in_pieces
 from .probes import Prober
+from .sums import piece_count
 
 if TYPE_CHECKING:
     from .driver import Driver
@@ -31,13 +33,13 @@ _LEAST_TASK = 256  # elements; no subtree of a sum is smaller than a leaf
 _STACK_SCRATCH = 32 * 1024
 
 
-class _Inline:
-    """The surroundings of a nest that is written into the driver itself."""
+class _Surroundings(abc.ABC):
+    """Gives a nest the driver's values, as lanes of the function that it is written into."""
 
-    def __init__(self, driver: Driver, kernel: Node) -> None:
-        self.driver, self.function = driver, driver.function
+    def __init__(self, driver: Driver, kernel: Node, function: Function) -> None:
+        self.driver, self.function = driver, function
         self.prober = Prober(
-            self.function,
+            function,
             driver.replay,
             driver.careful,
             kernel.can_fail,
@@ -46,14 +48,14 @@ class _Inline:
             self.probe_number,
         )
 
-    def take(self, lane: Lane) -> Lane:
-        return lane
+    @abc.abstractmethod
+    def take(self, lane: Lane) -> Lane: ...
 
-    def failure(self, cause: Cause) -> str:
-        return self.driver.failure(cause)
+    @abc.abstractmethod
+    def failure(self, cause: Cause) -> str: ...
 
-    def probe_number(self, number: int) -> Lane:
-        return self.function.constant(number)
+    @abc.abstractmethod
+    def probe_number(self, number: int) -> Lane: ...
 
     def scalar(self, value: Value) -> Lane:
         return self.take(self.driver.scalar(value))
@@ -64,19 +66,33 @@ class _Inline:
     def stride(self, array: Value, axis: int) -> Lane:
         return self.take(self.driver.array(array).strides[axis])
 
+
+class _Inline(_Surroundings):
+    """Of a nest that is written into the driver itself."""
+
+    def __init__(self, driver: Driver, kernel: Node) -> None:
+        super().__init__(driver, kernel, driver.function)
+
+    def take(self, lane: Lane) -> Lane:
+        return lane
+
+    def failure(self, cause: Cause) -> str:
+        return self.driver.failure(cause)
+
+    def probe_number(self, number: int) -> Lane:
+        return self.function.constant(number)
+
     def scratch(self, size: Lane) -> Lane:
         return self.function.reserve_bytes(16 * TINY if size.known is None else size.known)
 
 
-class _Outlined(_Inline):
-    """The surroundings of a nest in its own function. What it takes arrives as words."""
+class _Outlined(_Surroundings):
+    """Of a nest in its own function. What it takes arrives as words."""
 
     def __init__(self, driver: Driver, kernel: Node) -> None:
-        super().__init__(driver, kernel)
         parameters = {"arguments": POINTER, "task": INT64, "tasks": INT64}
-        self.function = self.prober.function = Function(
-            driver.module, driver.settings.exact, **parameters
-        )
+        function = Function(driver.module, driver.settings.exact, **parameters)
+        super().__init__(driver, kernel, function)
         self.arguments: list[Lane] = []
         self._taken: dict[str, Lane] = {}
         self._first_probe = len(driver.replay.probes)
@@ -150,8 +166,8 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     tasks = _task_count(nest, elements, time) if is_shared else function.constant(1)
     partials = None
     if is_shared and nest.reduced == [True]:
-        partials = function.reserve_bytes(16 * len(nest.phases[0].reductions) * _most_tasks())
-        writer.write_subtree(task, tasks_inside, outlined.take(partials))
+        partials = _allocate_partials(driver, nest, elements)
+        writer.write_share(task, tasks_inside, outlined.take(partials))
     else:
         writer.write(*((task, tasks_inside) if is_shared else ()))
     results = outlined.finish()
@@ -164,12 +180,28 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
         result = function.emit(
             INT64, 1, f"call i64 {name.text}(ptr {driver.calls.words.text}, i64 0, i64 1)"
         )
+    if partials is not None:
+        root = NestWriter(nest, function, inline, inline.prober)
+        totals = root.join_shares(tasks, partials)
+        if is_summed_in_pieces(nest.phases[0], elements):
+            function.call("free", partials)
     for cause in results:
         target = driver.abandon(cause) if cause < 0 else driver.failure(Cause(cause))
         function.jump_if(result.eq(cause), target, rarely=True)
     if partials is not None:
-        NestWriter(nest, function, inline, inline.prober).write_root(tasks, partials)
+        root.accept_totals(nest.phases[0], totals)
+        root.finish_row()
     return elements
+
+
+def _allocate_partials(driver: Driver, nest: Nest, elements: Lane) -> Lane:
+    """Room for the totals and specials of each task, or else of each piece, on the heap."""
+    function, size = driver.function, 16 * len(nest.phases[0].reductions)
+    if not is_summed_in_pieces(nest.phases[0], elements):
+        return function.reserve_bytes(size * _most_tasks())
+    memory = function.call("malloc", piece_count(elements) * size + 1, result=POINTER)
+    function.jump_if(memory.eq(None), driver.abandon(OUT_OF_MEMORY), rarely=True)
+    return memory
 
 
 def _weight(nest: Nest) -> int:

@@ -140,6 +140,19 @@ class Function(Code):
         self._parts[lane.text] = real, imag
         return lane
 
+    def repeat(
+        self, condition: Callable[..., Lane], step: Callable[..., Sequence[Lane]], *state: Lane
+    ) -> Sequence[Lane]:
+        variables, again, done = [self.variable(x) for x in state], self.label(), self.label()
+        self.go_on_at(again)
+        current = [variable.get() for variable in variables]
+        self.jump_unless(self.extract(condition(*current), 0), done)
+        for variable, following in zip(variables, step(*current), strict=True):
+            variable.set(following)
+        self.jump(again)
+        self.start(done)
+        return current
+
     def exact(self, function: str, *operands: Lane) -> Lane:
         first = operands[0]
         if function == "negate":

@@ -12,7 +12,7 @@ from ...exits import Cause
 from ...ir.graph import Value
 from ...ir.types import real_dtype
 from ...loops.errors import Watch
-from ...loops.nest import Access, Counter, Nest, Phase, Term
+from ...loops.nest import Access, Append, Counter, Nest, Phase, Scatter, Term
 from ...loops.schedule import is_row_store
 from ...ops.lanes import Lane
 from . import engine, sums
@@ -39,6 +39,11 @@ def _is_float_sum(term: Term) -> bool:
     return bool(term.node and term.node.name == "sum" and term.dtype.kind == "f")
 
 
+def is_summed_in_pieces(phase: Phase, count: Lane) -> bool:
+    is_long = count.known is None or count.known > sums.PIECE
+    return bool(sums.PIECE) and is_long and any(map(_is_float_sum, phase.reductions))
+
+
 def _is_watched(term: Term) -> bool:
     return bool(term.node and "errors" in term.node.attrs)
 
@@ -56,6 +61,7 @@ class NestWriter:
         self.row: dict[Term, Lane] = {}
         self.row_starts: dict[Access, Lane] = {}
         self.buffers: dict[Term, Lane | Access] = {}
+        self.appended: dict[Append, Variable] = {}  # how many so far
         self.watched: set[Term] = set()
         self.alignment = _TASK_ALIGNMENT  # a row is cut only at multiples of this
 
@@ -68,6 +74,9 @@ class NestWriter:
         if task is not None and tasks is not None and nest.split is not None:
             ranges[nest.split] = self.share(nest.split, task, tasks)
         self.choose_buffers()
+        for store in nest.serial_stores:
+            if isinstance(store, Append):
+                self.appended[store] = function.variable(function.constant(0))
         with contextlib.ExitStack() as loops:
             self.indices = [loops.enter_context(function.loop(*bounds)) for bounds in ranges[:-1]]
             start, stop = ranges[-1]
@@ -76,18 +85,24 @@ class NestWriter:
                 self.accept_totals(phase, self.write_phase(phase, start, stop - start))
             self.finish_row()
 
-    def write_subtree(self, task: Lane, tasks: Lane, partials: Lane) -> None:
-        """Write one task's part of a reduction of everything."""
-        (phase,) = self.nest.phases
+    def write_share(self, task: Lane, tasks: Lane, partials: Lane) -> None:
+        """Write one task's part of a reduction of everything: a subtree, or some pieces."""
+        function, (phase,), (count,) = self.function, self.nest.phases, self.counts
         self.compute_row_terms(0)
         self.alignment = sums.LANES
-        start, count = sums.subtree(self.function, self.counts[0], task, tasks)
-        self.write_partials(partials, task, self.write_phase(phase, start, count))
+        if is_summed_in_pieces(phase, count):
+            pieces = sums.piece_count(count)
+            with function.loop(pieces * task / tasks, pieces * (task + 1) / tasks) as number:
+                totals = self.write_phase(phase, *sums.piece(count, number))
+                self.write_partials(partials, number, totals)
+        else:
+            totals = self.write_phase(phase, *sums.subtree(function, count, task, tasks))
+            self.write_partials(partials, task, totals)
 
-    def write_root(self, tasks: Lane, partials: Lane) -> None:
-        """Write what follows the last subtree."""
-        function, (phase,) = self.function, self.nest.phases
-        dtypes = [term.dtype for term in phase.reductions + self.sums_with_specials(phase)]
+    def join_shares(self, tasks: Lane, partials: Lane) -> list[Lane]:
+        function, (phase,), (count,) = self.function, self.nest.phases, self.counts
+        terms = phase.reductions + self.sums_with_specials(phase)
+        dtypes = [term.dtype for term in terms]
 
         def read(task: Lane) -> list[Lane]:
             first = task * len(dtypes)
@@ -98,8 +113,10 @@ class NestWriter:
 
         write = functools.partial(self.write_partials, partials)
         combine = functools.partial(self.combine, phase)
-        self.accept_totals(phase, sums.join_subtrees(function, tasks, read, write, combine))
-        self.finish_row()
+        if is_summed_in_pieces(phase, count):
+            identities = [_identity(function, term) for term in terms]
+            return sums.join_pieces(function, count, read, combine, identities)
+        return sums.join_subtrees(function, tasks, read, write, combine)
 
     def write_partials(self, partials: Lane, task: Lane, totals: Sequence[Lane]) -> None:
         for i, total in enumerate(totals):
@@ -155,7 +172,7 @@ class NestWriter:
         self.prober.test(watch, computed, self.row, given)
 
     def sums_with_specials(self, phase: Phase) -> list[Term]:
-        return [term for term in phase.reductions if _is_watched(term)]
+        return [term for term in phase.reductions if _is_watched(term) and _is_float_sum(term)]
 
     def accept_totals(self, phase: Phase, totals: Sequence[Lane]) -> None:
         self.row.update(zip(phase.reductions, totals, strict=False))
@@ -174,13 +191,17 @@ class NestWriter:
     def width(self, phase: Phase) -> int:
         if any(map(_is_float_sum, phase.reductions)):
             return sums.LANES
+        if any(isinstance(store, Scatter) and store.rereads for store in phase.serial_stores):
+            return 1
         terms = (
             phase.terms + phase.restores + phase.reductions + [store.term for store in phase.stores]
         )
+        terms += [term for store in phase.serial_stores for term in store.operands]
         accesses = [t.source for t in phase.terms if isinstance(t.source, Access)]
         accesses += [store.access for store in phase.stores]
         cost = sum(term.node.op.cost if term.node else 3 for term in phase.terms)
-        if cost <= _LIGHT_COST and not any(access.is_contiguous for access in accesses):
+        is_strided = accesses and not any(access.is_contiguous for access in accesses)
+        if cost <= _LIGHT_COST and (is_strided or any(t.is_running_total for t in phase.terms)):
             return 1
         itemsize = max(real_dtype(term.dtype).itemsize for term in terms)
         registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
@@ -193,9 +214,9 @@ class NestWriter:
         return min(width, 1 << known.bit_length() - 1) if known and phase.reductions else width
 
     def combine(self, phase: Phase, left: Sequence[Lane], right: Sequence[Lane]) -> list[Lane]:
-        formulas = [_combiner(term) for term in phase.reductions]
-        formulas += [operator.add] * len(self.sums_with_specials(phase))
-        return [formula(a, b) for formula, a, b in zip(formulas, left, right, strict=True)]
+        """Totals, and their specials if those follow."""
+        terms = phase.reductions + self.sums_with_specials(phase)
+        return [_combiner(term)(a, b) for term, a, b in zip(terms, left, right, strict=False)]
 
     def write_phase(self, phase: Phase, start: Lane, count: Lane) -> list[Lane]:
         """Gives the totals of the phase's reductions, then the specials of its watched sums."""
@@ -204,17 +225,19 @@ class NestWriter:
         specials = [function.variable(function.constant(0, t.dtype, width)) for t in watched]
         elements = _Elements(self, phase, dict(zip(watched, specials, strict=True)))
         leaf = functools.partial(self.write_range, elements, width)
-        if any(map(_is_float_sum, phase.reductions)) and (
+        combine = functools.partial(self.combine, phase)
+        if is_summed_in_pieces(phase, count) and start.known == 0:  # a whole row
+            totals = sums.join_pieces(
+                function,
+                count,
+                lambda number: sums.pairwise(function, *sums.piece(count, number), leaf, combine),
+                combine,
+                [_identity(function, term) for term in phase.reductions],
+            )
+        elif any(map(_is_float_sum, phase.reductions)) and (
             count.known is None or count.known > sums.LEAF
         ):
-            formulas = [_combiner(term) for term in phase.reductions]
-            totals = sums.pairwise(
-                function,
-                start,
-                count,
-                leaf,
-                lambda a, b: [f(x, y) for f, x, y in zip(formulas, a, b, strict=True)],
-            )
+            totals = sums.pairwise(function, start, count, leaf, combine)
         else:
             totals = leaf(start, count)
         self.watched.update(phase.terms)
@@ -226,9 +249,7 @@ class NestWriter:
         """Whole vectors, then the rest."""
         function, reductions = self.function, elements.phase.reductions
         row_length = self.counts[-1].known
-        identities = [
-            function.constant(t.node.op.identity(t.dtype), t.dtype) for t in reductions if t.node
-        ]
+        identities = [_identity(function, term) for term in reductions]
         if row_length is not None and row_length <= _UNROLLED and count.known is not None:
             width = _UNROLLED + 1
             middle = start
@@ -258,12 +279,12 @@ class NestWriter:
 
     def table(self, array: Value, lanes: dict[Term, Lane], index: Lane | None) -> Table:
         """`index` is that of the lanes' first element in the row."""
-        around = self.around
+        around, width = self.around, max(lane.width for lane in lanes.values())
         return Table(
             self.function,
             array.array,
             around.data(array),
-            [around.scalar(size) for size in array.shape],
+            [self.function.splat(around.scalar(size), width) for size in array.shape],
             [around.stride(array, axis) for axis in range(len(array.shape))],
             {lane: self.row[term] for term, lane in lanes.items() if term in self.row},
             {
@@ -280,9 +301,8 @@ class NestWriter:
         assert node
         operands = [lanes[operand] for operand in term.operands]
         tables = [self.table(node.table, lanes, index)] if node.table else []
-        result = function.apply(
-            node, [*tables, *operands], lambda: self.prober.failure(Cause.FAILED)
-        )
+        cause = Cause[node.attrs.get("speculation", "FAILED")]
+        result = function.apply(node, [*tables, *operands], lambda: self.prober.failure(cause))
         if term not in self.watched:
             watch.record(node, operands, result)
         return result
@@ -290,26 +310,33 @@ class NestWriter:
 
 def _combiner(reduction: Term) -> Callable[[Lane, Lane], Lane]:
     assert reduction.node and reduction.node.op.combine
+    if reduction.node.is_in_order:  # its operand is a running total
+        return lambda earlier, later: later
     return reduction.node.op.combine.formula
+
+
+def _identity(function: Function, term: Term) -> Lane:
+    assert term.node
+    return function.constant(term.node.op.identity(term.dtype), term.dtype)
 
 
 class _Elements:
     """Writes the body of a phase for some consecutive elements."""
 
     def __init__(self, writer: NestWriter, phase: Phase, specials: dict[Term, Variable]) -> None:
-        self.writer, self.function, self.phase, self.specials = (
-            writer,
-            writer.function,
-            phase,
-            specials,
-        )
+        self.writer, self.phase, self.specials = writer, phase, specials
+        self.function = function = writer.function
+        self.running = {
+            term: function.variable(_identity(function, term))
+            for term in phase.terms
+            if term.is_running_total
+        }
 
     def write(self, index: Lane, width: int, totals: Sequence[Variable]) -> None:
         writer, function, phase = self.writer, self.function, self.phase
-        users = phase.terms + phase.reductions
-        needed = [x for term in users for x in term.operands] + [
-            store.term for store in phase.stores
-        ]
+        needed = [x for term in phase.terms + phase.reductions for x in term.operands]
+        needed += [x for store in phase.serial_stores for x in store.operands]
+        needed += [store.term for store in phase.stores]
         lanes = {
             t: function.splat(writer.row[t], width) for t in dict.fromkeys(needed) if t.per_row
         }
@@ -326,6 +353,8 @@ class _Elements:
                 lanes[term] = function.load_from(addresses, term.dtype, width)
             elif isinstance(term.source, Counter):
                 lanes[term] = function.counting_from(index, width)
+            elif term in self.running:
+                lanes[term] = self.running_totals(term, lanes[term.operands[0]], watch)
             else:
                 lanes[term] = writer.apply(term, lanes, watch, index)
         fresh = [term for term in phase.terms if term not in writer.watched]
@@ -337,6 +366,24 @@ class _Elements:
             function.store(self.buffer(term, index), lanes[term])
         for store in phase.stores:
             function.store_at(self.addresses(store.access, index, width), lanes[store.term])
+        for serial in phase.serial_stores:
+            value, *others = (lanes[term] for term in serial.operands)
+            table = writer.table(serial.array, lanes, index)
+            if isinstance(serial, Scatter):
+                function.store_at(table.addresses(others), value)
+            else:
+                table.append(writer.appended[serial], value, *others)
+
+    def running_totals(self, term: Term, elements: Lane, watch: Watch) -> Lane:
+        function, node, totals = self.function, term.node, [self.running[term].get()]
+        assert node and node.op.combine
+        for lane in range(elements.width):
+            totals.append(node.op.combine.formula(totals[-1], function.extract(elements, lane)))
+        self.running[term].set(totals[-1])
+        result = function.gather(totals[1:])
+        if term not in self.writer.watched:
+            watch.record(node, [function.gather(totals[:-1]), elements], result)
+        return result
 
     def buffer(self, term: Term, index: Lane) -> Lane:
         buffer = self.writer.buffers[term]

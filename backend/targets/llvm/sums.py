@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from ...ir.types import INT64
 from ...ops.lanes import Lane
 from .code import Code, Variable
 
 LANES = 8  # a leaf is added up in this many interleaved sums
 LEAF = 128  # the most elements in a leaf
+# Before 2.3 NumPy adds up one buffer's worth at a time, and then these pieces one after another.
+PIECE = 8192 if np.lib.NumpyVersion(np.__version__) < "2.3.0" else 0
 _DEPTH = 48
 
 Combine = Callable[[Sequence[Lane], Sequence[Lane]], list[Lane]]
@@ -63,6 +67,29 @@ def pairwise(
     code.jump(descend)
 
     code.start(done)
+    return [total.get() for total in totals]
+
+
+def piece_count(count: Lane) -> Lane:
+    return (count + (PIECE - 1)) / PIECE
+
+
+def piece(count: Lane, number: Lane) -> tuple[Lane, Lane]:
+    """The start and length of a piece."""
+    rest = count - number * PIECE
+    return number * PIECE, (rest < PIECE).select(rest, PIECE)
+
+
+def join_pieces(
+    code: Code,
+    count: Lane,
+    totals_of: Callable[[Lane], list[Lane]],
+    combine: Combine,
+    identities: Sequence[Lane],
+) -> list[Lane]:
+    totals = [code.variable(identity) for identity in identities]
+    with code.loop(code.constant(0), piece_count(count)) as number:
+        _set_all(totals, combine([total.get() for total in totals], totals_of(number)))
     return [total.get() for total in totals]
 
 

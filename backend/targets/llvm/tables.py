@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 
 from ...ir.types import ArrayType
 from ...ops.lanes import Lane
-from .code import Code
+from .code import Code, Variable
 
 
 @dataclass
@@ -44,3 +45,19 @@ class Table:
 
     def at(self, *indices: Lane) -> Lane:
         return self.code.load_from(self.addresses(indices), self.type.dtype, indices[0].width)
+
+    def append(self, count: Variable, values: Lane, mask: Lane) -> None:
+        """Store the selected values after the `count` that are there. The others go to a spare
+        place, which saves a branch for each. Another thread may have changed the mask since it
+        was counted, so the end is tested too."""
+        code, itemsize = self.code, self.type.dtype.itemsize
+        spare, size = code.reserve_bytes(itemsize), code.extract(self.shape[0], 0)
+        with code.when(code.any(mask)) if mask.width > 1 else contextlib.nullcontext():
+            position = count.get()
+            for lane in range(values.width):
+                is_kept = code.extract(mask, lane)
+                place = code.offset(self.data, position, itemsize)
+                place = (is_kept & (position < size)).select(place, spare)
+                code.store(place, code.extract(values, lane))
+                position += is_kept.astype(position.dtype)
+            count.set(position)

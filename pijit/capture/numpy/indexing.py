@@ -9,10 +9,9 @@ import numpy as np
 
 from ...backend.exits import Cause
 from ...backend.ir import graph
-from ...backend.ir.aliases import base_of
+from ...backend.ir.aliases import base_of, may_ignore_overlap
 from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Value
 from ...backend.ir.types import ScalarType
-from ...backend.passes.effects import may_ignore_overlap
 from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse

@@ -10,7 +10,16 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import ONE, Value, integer_range
 from ...backend.ir.layouts import dense_type, result_order
-from ...backend.ir.types import FLOAT64, DType, ScalarType, Type, is_native, real_dtype
+from ...backend.ir.types import (
+    FLOAT64,
+    ArrayType,
+    DType,
+    Layout,
+    ScalarType,
+    Type,
+    is_native,
+    real_dtype,
+)
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..symbols import Array, Constant, Scalar, Symbol
@@ -49,6 +58,13 @@ def as_dtype(symbol: Symbol) -> DType:
 
 def wrap(value: Value) -> Operand:
     return Array(value) if value.is_array else Scalar(value, numpy=True)
+
+
+def part(context: Context, array: Array, which: str) -> Array:
+    """The view of a complex array's "real" or "imag" parts."""
+    layout = Layout(array.value.array.layout.order, dense=False, unit=False)
+    type = ArrayType(real_dtype(array.dtype), array.shape, layout)
+    return Array(context.builder.emit("part", [array.value], type, which=which), array.writeable)
 
 
 def require_equal(context: Context, size: Value, other: Value) -> Value:
