@@ -18,6 +18,8 @@ SOURCES = {
         "pijit/backend/runtime/program.c",
         "pijit/backend/runtime/arrays.c",
         "pijit/backend/runtime/threads.c",
+        "pijit/backend/runtime/ufuncs.c",
+        "pijit/backend/runtime/draws.c",
     ],
 }
 

@@ -1,4 +1,4 @@
-"""The C runtime: the call shim, the thread pool and the buffer pool."""
+"""The C runtime: the call shim, the pools of threads and buffers, inner loops and draws."""
 
 from . import _runtime
 

@@ -11,6 +11,7 @@ class Program:
         inputs: bytes,
         exits: tuple[bytes, ...],
         hosts: tuple[tuple[Callable[..., Any], bytes, bytes], ...],
+        objects: tuple[object, ...],
         replay: Callable[[bytes], None],
         word_count: int,
         slot_count: int,

@@ -144,6 +144,7 @@ static void drop(Run *run, PyObject *owner) {
     if (!unseen || !PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_BEHAVED)
         || PyArray_BASE(array) || (PyArray_NDIM(array) == 1 ? PyArray_DIM(array, 0) * PyArray_ITEMSIZE(array)
                                                             : PyArray_NBYTES(array)) >= LARGE_BYTES) {
+        if (Py_REFCNT(owner) == 1) let_go_of_generator(run); /* a finaliser may draw */
         Py_DECREF(owner);
     } else if (run->spare_count < SPARE_ARRAYS) {
         run->spare[run->spare_count++] = array;

@@ -1,9 +1,7 @@
 /* The call shim: enters machine code, and serves its calls back into Python. */
 #define IMPORTS_NUMPY
 #include "runtime.h"
-#define NO_IMPORT_UFUNC
 #include <alloca.h>
-#include <numpy/ufuncobject.h>
 
 enum { CAUSES = 8, RAISED = 2, OUT_OF_MEMORY = -1 }; /* an outcome is exit * CAUSES + cause; see exits.py */
 enum { TURN_NANOSECONDS = 1000000 };
@@ -11,10 +9,11 @@ enum { TURN_NANOSECONDS = 1000000 };
 typedef struct Program {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    Word (*entry)(Run *run, Word *words, PyObject **slots);
+    Word (*entry)(Run *run, Word *words, PyObject **slots, PyObject **objects);
     PyObject *inputs; /* bytes: a Format for each input */
     PyObject *exits;  /* tuple of bytes: the formats of each checkpoint's and exit's values */
     PyObject *hosts;  /* tuple of (callable, operand formats, result formats) */
+    PyObject *objects; /* tuple of the ufuncs and generators that the code names */
     PyObject *replay; /* called with the notes, to give NumPy's warnings */
     PyObject *code;   /* keeps the machine code loaded */
     Py_ssize_t word_count, slot_count;
@@ -28,7 +27,7 @@ static pthread_mutex_t notes_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 /* If the callee is Python code, its frame is pijit's, and the user's own takes its place when the
  * exception is raised again. */
-static void hold_exception(Run *run, int has_frame) {
+void hold_exception(Run *run, int has_frame) {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     PyErr_NormalizeException(&type, &value, &traceback);
@@ -59,6 +58,7 @@ static int unbox_results(Run *run, PyObject *formats, PyObject *result, Word fir
  * results of another type, or RAISED. An exception from a call that CPython can replay is dropped.
  * `fresh`: the arrays must be new ones, since the compiler has assumed that they alias nothing. */
 static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, Word fresh) {
+    let_go_of_generator(run);
     if (run->raised) return RAISED;
     PyObject *host = PyTuple_GET_ITEM(run->program->hosts, index);
     PyObject *callee = PyTuple_GET_ITEM(host, 0), *formats = PyTuple_GET_ITEM(host, 1), *result = NULL;
@@ -100,6 +100,7 @@ static void pijit_note(Run *run, const char *record, Word size) {
 
 static void pijit_warn(Run *run) {
     if (!run->notes_size) return;
+    let_go_of_generator(run);
     PyObject *result = PyObject_CallFunction(run->program->replay, "y#", run->notes, run->notes_size);
     run->notes_size = 0;
     if (!result) hold_exception(run, 1);
@@ -131,7 +132,7 @@ static PyObject *report(Run *run, Word outcome) {
 static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nargsf, PyObject *keywords) {
     Py_ssize_t count = PyVectorcall_NARGS(nargsf);
     Run run;
-    run.program = self, run.raised = NULL, run.notes = NULL;
+    run.program = self, run.raised = run.generator = NULL, run.notes = NULL;
     run.notes_size = run.notes_capacity = run.spare_count = 0;
     Word *cursor = run.words = alloca(self->word_count * sizeof(Word));
     int valid = count == FORMAT_COUNT(self->inputs) && !keywords;
@@ -141,7 +142,9 @@ static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nar
     run.slots = alloca(self->slot_count * sizeof(PyObject *));
     for (Py_ssize_t i = 0; i < self->slot_count; i++) run.slots[i] = NULL;
     native_calls++;
-    PyObject *result = report(&run, self->entry(&run, run.words, run.slots));
+    Word outcome = self->entry(&run, run.words, run.slots, &PyTuple_GET_ITEM(self->objects, 0));
+    let_go_of_generator(&run);
+    PyObject *result = report(&run, outcome);
     for (Py_ssize_t i = 0; i < self->slot_count; i++) Py_XDECREF(run.slots[i]);
     while (run.spare_count--) Py_DECREF(run.spare[run.spare_count]);
     Py_XDECREF(run.raised);
@@ -152,27 +155,29 @@ static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nar
 static PyObject *program_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     Program p;
     unsigned long long address;
-    if (!PyArg_ParseTuple(arguments, "KOSO!O!Onn", &address, &p.code, &p.inputs, &PyTuple_Type,
-                          &p.exits, &PyTuple_Type, &p.hosts, &p.replay, &p.word_count, &p.slot_count))
+    if (!PyArg_ParseTuple(arguments, "KOSO!O!O!Onn", &address, &p.code, &p.inputs, &PyTuple_Type,
+                          &p.exits, &PyTuple_Type, &p.hosts, &PyTuple_Type, &p.objects, &p.replay,
+                          &p.word_count, &p.slot_count))
         return NULL;
     Program *self = (Program *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->vectorcall = (vectorcallfunc)program_call, self->entry = (void *)(uintptr_t)address;
     self->code = Py_NewRef(p.code), self->inputs = Py_NewRef(p.inputs), self->exits = Py_NewRef(p.exits);
-    self->hosts = Py_NewRef(p.hosts), self->replay = Py_NewRef(p.replay);
+    self->hosts = Py_NewRef(p.hosts), self->objects = Py_NewRef(p.objects), self->replay = Py_NewRef(p.replay);
     self->word_count = p.word_count, self->slot_count = p.slot_count;
     return (PyObject *)self;
 }
 
 static int program_traverse(Program *self, visitproc visit, void *arg) {
     Py_VISIT(self->hosts);
+    Py_VISIT(self->objects);
     Py_VISIT(self->replay);
     return 0;
 }
 
 static void program_dealloc(Program *self) {
     PyObject_GC_UnTrack(self);
-    PyObject *held[] = {self->code, self->inputs, self->exits, self->hosts, self->replay};
+    PyObject *held[] = {self->code, self->inputs, self->exits, self->hosts, self->objects, self->replay};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++) Py_XDECREF(held[i]);
     Py_TYPE(self)->tp_free(self);
 }
@@ -196,8 +201,11 @@ static PyObject *count_native_calls(PyObject *module, PyObject *unused) {
 static PyObject *symbols(PyObject *module, PyObject *unused) {
 #define SYMBOL(name) {#name, name}
     static const struct { const char *name; void *address; } exported[] = {
-        SYMBOL(pijit_allocate), SYMBOL(pijit_release), SYMBOL(pijit_keep),   SYMBOL(pijit_launch),
-        SYMBOL(pijit_host),     SYMBOL(pijit_is_due),  SYMBOL(pijit_note), SYMBOL(pijit_warn),
+        SYMBOL(pijit_allocate), SYMBOL(pijit_release), SYMBOL(pijit_keep), SYMBOL(pijit_launch),
+        SYMBOL(pijit_host), SYMBOL(pijit_is_due), SYMBOL(pijit_note), SYMBOL(pijit_warn),
+        SYMBOL(pijit_loop), SYMBOL(pijit_hold_generator), SYMBOL(pijit_weighted_index),
+        SYMBOL(pijit_legacy_gauss), SYMBOL(pijit_legacy_normal), SYMBOL(pijit_legacy_lognormal),
+        SYMBOL(pijit_legacy_standard_exponential), SYMBOL(pijit_legacy_exponential),
     };
     PyObject *table = PyDict_New();
     for (size_t i = 0; table && i < Py_ARRAY_LENGTH(exported); i++) {
@@ -206,15 +214,6 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
         Py_XDECREF(address);
     }
     return table;
-}
-
-/* The addresses of a ufunc's inner loop, by its index in `ufunc.types`, and of the loop's data. */
-static PyObject *inner_loop(PyObject *module, PyObject *arguments) {
-    PyUFuncObject *ufunc;
-    int index;
-    if (!PyArg_ParseTuple(arguments, "Oi", &ufunc, &index)) return NULL;
-    return Py_BuildValue("KK", (unsigned long long)(uintptr_t)ufunc->functions[index],
-                         (unsigned long long)(uintptr_t)(ufunc->data ? ufunc->data[index] : NULL));
 }
 
 static PyMethodDef functions[] = {
@@ -232,7 +231,7 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     import_array();
     threads_init();
     pthread_atfork(NULL, NULL, unlock_notes);
-    PyObject *module = arrays_init() < 0 ? NULL : PyModule_Create(&definition);
+    PyObject *module = arrays_init() < 0 || draws_init() < 0 ? NULL : PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &ProgramType) < 0) Py_CLEAR(module);
     return module;
 }

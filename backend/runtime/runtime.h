@@ -1,4 +1,4 @@
-/* What the runtime's three files share. Compiled code sees only arrays of 64-bit words. */
+/* What the runtime's files share. Compiled code sees only arrays of 64-bit words. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
@@ -8,6 +8,7 @@
 #define NO_IMPORT_ARRAY
 #endif
 #include <numpy/arrayobject.h>
+#include <numpy/random/bitgen.h>
 #include <stddef.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -30,6 +31,7 @@ typedef struct {
     Word *words;                        /* operands and results on their way in and out */
     PyObject **slots;                   /* every reference that the run owns */
     PyObject *raised;                   /* an exception on its way to the caller */
+    PyObject *generator, *lock;         /* the last one drawn from, and its lock, which is held */
     char *notes;                        /* operands that may have to be warned about */
     size_t notes_size, notes_capacity;
     PyArrayObject *spare[SPARE_ARRAYS]; /* dead temporaries, to be used again */
@@ -38,12 +40,30 @@ typedef struct {
 
 typedef Word (*Kernel)(Word *arguments, Word task, Word tasks);
 
+/* The part of a RandomState that its draws use; generators.py finds it in the object. */
+typedef struct { bitgen_t bits, *self; int has_gauss; double gauss; } LegacyState;
+
+void hold_exception(Run *run, int has_frame);
+
 int arrays_init(void);
 PyObject *box(Format format, Word **cursor);
 int unbox(Format format, PyObject *value, Word **cursor);
 void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, Word zeroed);
 void pijit_release(Run *run, Word slot);
 void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners);
+
+Word pijit_loop(Run *run, PyObject *ufunc, Word index, Word rank, Word size_count, Word is_long);
+PyObject *inner_loop(PyObject *module, PyObject *arguments);
+
+int draws_init(void);
+Word pijit_hold_generator(Run *run, PyObject *generator);
+void let_go_of_generator(Run *run);
+double pijit_legacy_gauss(LegacyState *state);
+double pijit_legacy_normal(LegacyState *state, double mean, double deviation);
+double pijit_legacy_lognormal(LegacyState *state, double mean, double deviation);
+double pijit_legacy_standard_exponential(bitgen_t *bits);
+double pijit_legacy_exponential(bitgen_t *bits, double scale);
+Word pijit_weighted_index(bitgen_t *bits, char *weights, Word count, Word stride);
 
 Word now(void); /* in nanoseconds */
 void threads_init(void);

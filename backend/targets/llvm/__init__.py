@@ -27,6 +27,7 @@ def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
         calls.input_formats,
         calls.exit_formats(),
         tuple(calls.hosts),
+        tuple(calls.objects),
         driver.replay,
         calls.word_count,
         calls.slot_count,

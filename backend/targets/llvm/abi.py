@@ -8,7 +8,7 @@ from typing import Any
 from ...ir.graph import Value
 from ...ir.types import BOOL, ArrayType, ScalarType
 from ...ops.lanes import Lane
-from .code import Code
+from .code import POINTER, Code
 
 OUT_OF_MEMORY, MISTYPED_EFFECT = -1, -2  # outcomes that are no exit
 _ARRAY, _NUMPY_SCALAR, _PYTHON_SCALAR, _OBJECT = range(4)
@@ -37,11 +37,12 @@ def word_count(dtype: Any) -> int:
 class Calls:
     """The tables that the runtime needs beside the code, and the words that both sides use."""
 
-    def __init__(self, code: Code, words: Lane, inputs: Sequence[Value]) -> None:
-        self.code, self.words = code, words
+    def __init__(self, code: Code, words: Lane, objects: Lane, inputs: Sequence[Value]) -> None:
+        self.code, self.words, self._objects = code, words, objects
         self.input_formats = formats(inputs)
         self.exits: dict[int, bytes] = {}
         self.hosts: list[tuple[Callable[..., Any], bytes, bytes]] = []
+        self.objects: list[object] = []
         self.word_count, self.slot_count = 1, 0
         self._cursor = 0
 
@@ -51,6 +52,11 @@ class Calls:
     def new_slots(self, count: int = 1) -> int:
         self.slot_count += count
         return self.slot_count - count
+
+    def refer_to(self, value: object) -> Lane:
+        """The address of an object, which the code reads from a table so that it holds none."""
+        self.objects.append(value)
+        return self.code.load(self.code.offset(self._objects, len(self.objects) - 1, 8), POINTER)
 
     def write(self, lanes: Sequence[Lane]) -> None:
         self.rewind()

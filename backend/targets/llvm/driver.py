@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...exits import ARRAY_WORK, CAUSES, Cause, Settings
-from ...ir.aliases import Aliases, base_of, is_fresh
+from ...ir.aliases import Aliases, base_of
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
 from ...ir.types import BOOL, FLOAT64, INT64, ScalarType
-from ...loops.errors import Watch, any_of
+from ...loops.errors import Watch
 from ...loops.independence import independent_passes
 from ...loops.replay import Replay
 from ...ops import Kind
 from ...ops.lanes import Lane
-from ...origins import direct_function, host_function
 from ...passes.memory import most_bytes
-from .abi import MISTYPED_EFFECT, OUT_OF_MEMORY, Calls, formats, is_reference
+from . import draws, hosts, inner_loops
+from .abi import OUT_OF_MEMORY, Calls, formats
 from .arrays import Descriptor, dense_strides, implied_strides
 from .carried import Carried
 from .code import POINTER, Module, Variable
@@ -29,14 +29,21 @@ from .probes import NOTE_SIZE, fail_on_error
 from .vector_passes import VectorPasses
 
 Writer = Callable[["Driver", Node], None]
-_UNSIGNED = np.dtype(np.uint64)
+_BYTE, _UNSIGNED = np.dtype(np.uint8), np.dtype(np.uint64)
 _WRITERS: dict[str, Writer] = {}
+_HOST_WRITERS: dict[str | None, Writer] = {
+    None: hosts.write_python_call,
+    "direct": hosts.write_direct_call,
+    "loop": inner_loops.write_call,
+    "draw": draws.write_draw,
+}
 # Errors in scalars are tested for together, before whatever could reveal or hide one. A release
 # is such a thing: it may free an array that the checkpoint of a pending error still needs.
 _LEAVES_ERRORS_PENDING = (
     "view",
     "reshape",
     "restride",
+    "part",
     "load",
     "check",
     "disjoint",
@@ -62,11 +69,10 @@ class Driver:
         self.careful = Cause.FINITE in settings.refuted
         self.has_loops = any(node.name in ("for", "while") for node in graph.walk())
         self.module, self.replay = Module(), Replay(settings.refute)
-        self.function = Function(
-            self.module, settings.exact, run=POINTER, words=POINTER, slots=POINTER
-        )
-        self.run, words, self.slot_memory = self.function.parameters
-        self.calls = Calls(self.function, words, graph.inputs)
+        parameters = dict.fromkeys(("run", "words", "slots", "objects"), POINTER)
+        self.function = Function(self.module, settings.exact, **parameters)
+        self.run, words, self.slot_memory, objects = self.function.parameters
+        self.calls = Calls(self.function, words, objects, graph.inputs)
         self.fuel = Fuel(self.function)
         self.values: dict[Value, Lane | Descriptor] = {
             ABSENT: self.function.constant(None, POINTER)
@@ -164,6 +170,28 @@ class Driver:
         self.values[value] = Descriptor(owner, function.constant(1), data, shape, strides)
         return conditions
 
+    def allocate(self, array: Value, on_stack: bool, zeroed: bool = False) -> Descriptor:
+        function, shape = self.function, self.shape(array)
+        strides = dense_strides(function, array.array, shape)
+        if on_stack:
+            size = most_bytes(array)
+            owner, data = function.constant(None, POINTER), function.reserve_bytes(size or 1)
+            if zeroed:
+                byte, is_volatile = function.constant(0, _BYTE), function.constant(0, BOOL)
+                function.call(
+                    "llvm.memset.p0.i64", data, byte, function.constant(size), is_volatile
+                )
+        else:
+            slot = self.slots[array] = self.calls.new_slots()
+            self.calls.write([*shape, *strides])
+            numbers = map(function.constant, (slot, array.dtype.num, len(shape)))
+            operands = self.run, *numbers, self.calls.words, function.constant(int(zeroed))
+            data = function.call("pijit_allocate", *operands, result=POINTER)
+            function.jump_if(data.eq(None), self.abandon(OUT_OF_MEMORY), rarely=True)
+            owner = function.load(function.offset(self.slot_memory, slot, 8), POINTER)
+        self.values[array] = Descriptor(owner, function.constant(1), data, shape, strides)
+        return self.array(array)
+
     def compute(self, node: Node) -> None:
         operands = [self.scalar(arg) for arg in node.args]
         is_division = node.name in ("floor_divide", "remainder") and node.result.dtype == INT64
@@ -210,37 +238,6 @@ class Driver:
             self.function.call("pijit_warn", self.run)
             self.has_notes = False
 
-    def call_host(
-        self,
-        function: Callable[..., object],
-        args: Sequence[Value],
-        results: Sequence[Value],
-        replayable: bool,
-    ) -> str:
-        """Call a Python function. Gives the label to go to if its results are not as typed."""
-        code, calls = self.function, self.calls
-        arrays = [value for value in results if value.is_array]
-        owned = list(filter(is_reference, results))
-        first = calls.new_slots(len(owned))
-        self.slots.update((value, first + i) for i, value in enumerate(owned))
-        calls.write(self.words(args))
-        numbers = map(
-            code.constant,
-            (
-                len(calls.hosts),
-                first,
-                int(replayable),
-                int(replayable and all(map(is_fresh, arrays))),
-            ),
-        )
-        calls.hosts.append((function, formats(args), formats(results)))
-        status = code.call("pijit_host", self.run, *numbers, result=INT64)
-        mistyped = self.failure(Cause.FAILED) if replayable else self.abandon(MISTYPED_EFFECT)
-        code.jump_if(status.eq(int(Cause.RAISED)), self.failure(Cause.RAISED), rarely=True)
-        code.jump_if(status.ne(0), mistyped, rarely=True)
-        calls.rewind()
-        return mistyped
-
 
 @writes("view")
 def _view(driver: Driver, node: Node) -> None:
@@ -274,30 +271,15 @@ def _restride(driver: Driver, node: Node) -> None:
     )
 
 
+@writes("part")
+def _part(driver: Driver, node: Node) -> None:
+    offset = node.result.dtype.itemsize * (node.attrs["which"] == "imag")
+    driver.values[node.result] = driver.array(node.args[0]).part(driver.function, offset)
+
+
 @writes("empty")
 def _empty(driver: Driver, node: Node) -> None:
-    function, value, shape = driver.function, node.result, driver.shape(node.result)
-    strides = dense_strides(function, value.array, shape)
-    zeroed = int(node.attrs.get("zeroed", False))
-    if node.attrs.get("stack"):
-        size = most_bytes(value)
-        owner, data = function.constant(None, POINTER), function.reserve_bytes(size + (not size))
-        if zeroed:
-            fill = (
-                function.constant(0, np.dtype(np.uint8)),
-                function.constant(size),
-                function.constant(0, BOOL),
-            )
-            function.call("llvm.memset.p0.i64", data, *fill)
-    else:
-        slot = driver.slots[value] = driver.calls.new_slots()
-        driver.calls.write([*shape, *strides])
-        numbers = map(function.constant, (slot, value.dtype.num, len(shape)))
-        operands = driver.run, *numbers, driver.calls.words, function.constant(zeroed)
-        data = function.call("pijit_allocate", *operands, result=POINTER)
-        function.jump_if(data.eq(None), driver.abandon(OUT_OF_MEMORY), rarely=True)
-        owner = function.load(function.offset(driver.slot_memory, slot, 8), POINTER)
-    driver.values[value] = Descriptor(owner, function.constant(1), data, shape, strides)
+    driver.allocate(node.result, "stack" in node.attrs, node.attrs.get("zeroed", False))
 
 
 @writes("release")
@@ -341,16 +323,7 @@ def _kernel(driver: Driver, node: Node) -> None:
 @writes("host")
 def _host(driver: Driver, node: Node) -> None:
     driver.warn()
-    is_direct = node.attrs.get("native") == "direct"
-    callee = direct_function(node) if is_direct else host_function(node)
-    mistyped = driver.call_host(callee, node.args, node.results, node.is_replayable)
-    for result in node.results:
-        conditions = driver.receive(result)
-        # The strides of an array with no elements mean nothing.
-        is_empty = [size.eq(0) for size in driver.shape(result)]
-        for number, condition in enumerate(conditions):
-            excused = is_empty if number >= len(is_empty) else []
-            driver.function.jump_unless(any_of([condition, *excused]), mistyped, rarely=True)
+    _HOST_WRITERS[node.attrs.get("native")](driver, node)
 
 
 @writes("checkpoint")
@@ -369,9 +342,8 @@ def _check(driver: Driver, node: Node) -> None:
 @writes("poll")
 def _poll(driver: Driver, node: Node) -> None:
     with driver.fuel.when_due():
-        driver.call_host(
-            driver.settings.poll, node.args, [Value(ScalarType(BOOL, python=True))], False
-        )
+        answer = Value(ScalarType(BOOL, python=True))
+        hosts.call(driver, driver.settings.poll, node.args, [answer], replayable=False)
         driver.function.jump_unless(driver.calls.read(BOOL), driver.failure(Cause.FAILED))
 
 

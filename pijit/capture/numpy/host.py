@@ -18,7 +18,7 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import Node, Value, new_array, new_size
 from ...backend.ir.layouts import allocation_order, dense_type, layout_of
-from ...backend.ir.types import INDEX, INT64, ArrayType, Layout, ScalarType, is_native
+from ...backend.ir.types import INT64, ArrayType, Layout, ScalarType, is_native
 from ...backend.ops import OPS
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
@@ -189,7 +189,7 @@ def length(context: Context, container: Value) -> Value:
     """The length of an exact list at this point of the program."""
     found = Value(ScalarType(INT64, python=True))
     emit(context, "len(_0)", [container], [found], effect="read", native="direct")
-    size = context.builder.append(graph.make("copy", [found], INDEX)).result
+    size = as_scalar(context, found).value
     size.low, size.high = 0, graph.MAX_SIZE
     return size
 
@@ -237,11 +237,15 @@ def _result(example: Any, sized: bool, ones_vary: bool, text: str) -> Value:
 def _symbol(context: Context, result: Value, example: Any) -> Symbol:
     if result.is_array:
         return Array(result, example.flags.writeable)
-    if isinstance(example, np.generic):
+    return as_scalar(context, result)
+
+
+def as_scalar(context: Context, result: Value) -> Scalar:
+    """The symbol for a host operation's number. Python's own are taken out of their boxes."""
+    plain = ScalarType(result.dtype)
+    if result.type == plain:
         return Scalar(result, numpy=True)
-    return Scalar(
-        context.builder.append(graph.make("copy", [result], ScalarType(result.dtype))).result
-    )
+    return Scalar(context.builder.append(graph.make("copy", [result], plain)).result)
 
 
 def _rehearse(site: _Call, text: str, writes: bool) -> tuple[Any, list[Any], _StandIns]:

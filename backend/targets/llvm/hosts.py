@@ -1,0 +1,68 @@
+"""Calls from machine code into Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from ...exits import Cause
+from ...ir.aliases import is_fresh
+from ...ir.graph import Node, Value
+from ...ir.types import INT64
+from ...loops.errors import any_of
+from ...ops.lanes import Lane
+from ...origins import direct_function, host_function, named_object
+from .abi import MISTYPED_EFFECT, formats, is_reference
+
+if TYPE_CHECKING:
+    from .driver import Driver
+
+
+def call(
+    driver: Driver,
+    function: Callable[..., object],
+    args: Sequence[Value],
+    results: Sequence[Value],
+    replayable: bool,
+) -> str:
+    """Leaves the results in the words. Gives the label to go to if they are not as typed."""
+    code, calls = driver.function, driver.calls
+    owned = list(filter(is_reference, results))
+    first = calls.new_slots(len(owned))
+    driver.slots.update((value, first + i) for i, value in enumerate(owned))
+    calls.write(driver.words(args))
+    fresh = replayable and all(is_fresh(value) for value in results if value.is_array)
+    numbers = map(code.constant, (len(calls.hosts), first, int(replayable), int(fresh)))
+    calls.hosts.append((function, formats(args), formats(results)))
+    status = code.call("pijit_host", driver.run, *numbers, result=INT64)
+    mistyped = driver.failure(Cause.FAILED) if replayable else driver.abandon(MISTYPED_EFFECT)
+    code.jump_if(status.eq(int(Cause.RAISED)), driver.failure(Cause.RAISED), rarely=True)
+    code.jump_if(status.ne(0), mistyped, rarely=True)
+    calls.rewind()
+    return mistyped
+
+
+def write_python_call(driver: Driver, node: Node) -> None:
+    _call_and_receive(driver, node, host_function(node))
+
+
+def write_direct_call(driver: Driver, node: Node) -> None:
+    _call_and_receive(driver, node, direct_function(node))
+
+
+def _call_and_receive(driver: Driver, node: Node, function: Callable[..., object]) -> None:
+    mistyped = call(driver, function, node.args, node.results, node.is_replayable)
+    for result in node.results:
+        conditions = driver.receive(result)
+        # The strides of an array with no elements mean nothing.
+        is_empty = [size.eq(0) for size in driver.shape(result)]
+        for number, condition in enumerate(conditions):
+            excused = is_empty if number >= len(is_empty) else []
+            driver.function.jump_unless(any_of([condition, *excused]), mistyped, rarely=True)
+
+
+def subject(driver: Driver, node: Node, name: str) -> tuple[Lane, Sequence[Value]]:
+    """The ufunc or generator that an operation names, or takes first, and its other operands."""
+    if name == "_0":
+        return driver.scalar(node.args[0]), node.args[1:]
+    return driver.calls.refer_to(named_object(name)), node.args

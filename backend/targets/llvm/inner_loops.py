@@ -1,0 +1,120 @@
+"""Calls a ufunc's inner loop by its pointer. `runtime/ufuncs.c` is the other side.
+
+The loop's results are always the right ones. If it also leaves a floating-point flag or an
+exception, NumPy makes the same call from the user's line, and warns or raises as it sees fit.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...ir.graph import Node, Value
+from ...ir.types import INT64
+from ...ops.lanes import Lane
+from ...origins import host_function
+from . import hosts
+
+if TYPE_CHECKING:
+    from .driver import Driver
+
+_FLAGGED, _RAISED = 1, 2
+_WORTH_RELEASING = 2048  # elements of a result or an operand; other threads run meanwhile
+
+# For each operand, the number n of each core dimension, or ~n for an optional one that it lacks.
+Core = Sequence[Sequence[int]]
+
+
+class _Operand(NamedTuple):
+    value: Value
+    data: Lane
+    shape: Sequence[Lane]
+    strides: Sequence[Lane]
+    outer_rank: int
+
+    def stride(self, axis: int) -> Lane:
+        """An axis of size one, or one that it lacks, has no stride."""
+        if axis < 0:
+            return self.data.machine.constant(0, INT64, 1)
+        size, stride = self.shape[axis], self.strides[axis]
+        if size.known is None:
+            return size.eq(1).select(0, stride)
+        return stride.like(0) if size.known == 1 else stride
+
+
+def write_call(driver: Driver, node: Node) -> None:
+    code = driver.function
+    ufunc, inputs = hosts.subject(driver, node, node.attrs["ufunc"])
+    for result in node.results:
+        if result.is_array:
+            driver.allocate(result, "stack" in node.attrs)
+    values = [*inputs, *node.results]
+    core: Core = node.attrs.get("core", [()] * len(values))
+    operands = [_operand(driver, *pair) for pair in zip(values, core, strict=True)]
+    for operand in operands[: len(inputs)]:
+        if not operand.value.is_array:
+            code.store(operand.data, driver.scalar(operand.value))
+
+    *outer, (count, *steps) = _outer_axes(driver, operands, has_core=any(core))
+    sizes, core_steps = _core_layout(driver, operands, core)
+    words = [operand.data for operand in operands] + [word for axis in outer for word in axis]
+    driver.calls.write([*words, count, *sizes, *steps, *core_steps])
+    is_long = functools.reduce(
+        operator.or_, (_product(driver, x.shape) >= _WORTH_RELEASING for x in operands)
+    )
+    numbers = map(code.constant, (node.attrs.get("loop", 0), len(outer), 1 + len(sizes)))
+    status = code.call(
+        "pijit_loop", driver.run, ufunc, *numbers, is_long.astype(INT64), result=INT64
+    )
+    with code.when(status >= (_RAISED if "quiet" in node.attrs else _FLAGGED), rarely=True):
+        hosts.call(driver, host_function(node), node.args, [], replayable=True)
+    for operand in operands[len(inputs) :]:
+        if not operand.value.is_array:
+            driver.values[operand.value] = code.load(operand.data, operand.value.dtype)
+
+
+def _operand(driver: Driver, value: Value, dimensions: Sequence[int]) -> _Operand:
+    if not value.is_array:
+        return _Operand(value, driver.function.reserve_bytes(value.dtype.itemsize), (), (), 0)
+    array = driver.array(value)
+    outer_rank = len(value.shape) - sum(number >= 0 for number in dimensions)
+    return _Operand(value, array.data, array.shape, array.strides, outer_rank)
+
+
+def _product(driver: Driver, sizes: Sequence[Lane]) -> Lane:
+    return functools.reduce(operator.mul, sizes, driver.function.constant(1))
+
+
+def _outer_axes(driver: Driver, operands: Sequence[_Operand], has_core: bool) -> list[list[Lane]]:
+    """The size and every operand's stride for each axis that broadcasts, the slowest first."""
+    result, constant = operands[-1], driver.function.constant
+    arrays = [operand.value.array for operand in operands if operand.value.is_array]
+    forms = {(array.shape, array.layout) for array in arrays}
+    if not has_core and len(forms) <= 1:  # the result is dense, so all are one run of elements
+        steps = (constant(x.value.dtype.itemsize * x.value.is_array) for x in operands)
+        return [[_product(driver, result.shape), *steps]]
+    order = result.value.array.layout.order if result.outer_rank else ()
+    axes = [
+        [result.shape[axis], *(x.stride(axis - result.outer_rank + x.outer_rank) for x in operands)]
+        for axis in order
+        if axis < result.outer_rank
+    ]
+    return axes or [[constant(1), *[constant(0)] * len(operands)]]
+
+
+def _core_layout(
+    driver: Driver, operands: Sequence[_Operand], core: Core
+) -> tuple[list[Lane], list[Lane]]:
+    """The size of each core dimension, and each operand's strides along its own."""
+    count = 1 + max((~n if n < 0 else n for numbers in core for n in numbers), default=-1)
+    sizes, steps = [driver.function.constant(1)] * count, []
+    for operand, numbers in zip(operands, core, strict=True):
+        axes = iter(range(operand.outer_rank, len(operand.shape)))
+        for number in numbers:
+            axis = -1 if number < 0 else next(axes)
+            steps.append(operand.stride(axis))
+            if number >= 0:
+                sizes[number] = operand.shape[axis]
+    return sizes, steps

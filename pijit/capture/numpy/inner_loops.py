@@ -1,0 +1,161 @@
+"""Ufuncs that are not in the op table. Compiled code calls their inner loops by pointer."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...backend.ir.builder import AlwaysFails
+from ...backend.ir.graph import Value
+from ...backend.ir.layouts import dense_type, result_order
+from ...backend.ir.types import DType, ScalarType, Type, is_native
+from ...backend.runtime import _runtime
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..symbols import Array, Constant, Symbol, Tuple
+from . import host
+from .names import numpy_name
+from .operands import (
+    Operand,
+    as_operand,
+    broadcast,
+    cast,
+    require_equal,
+    result_type,
+    wrap,
+)
+from .ufuncs import loop_operand, promotion_kinds
+
+Core = tuple[tuple[int, ...], ...]  # see the `core` attribute of `host`
+
+
+def call(context: Context, callee: Constant, inputs: Sequence[Symbol]) -> Symbol:
+    """Apply any ufunc. What its inner loop alone cannot do is left to NumPy."""
+    mark = context.builder.mark()
+    with contextlib.suppress(Unsupported, AlwaysFails):
+        return _call_natively(context, callee, inputs)
+    context.builder.rewind(mark)
+    return host.call(context, callee, inputs, {})
+
+
+def _call_natively(context: Context, callee: Constant, inputs: Sequence[Symbol]) -> Symbol:
+    ufunc: np.ufunc = callee.value
+    name = numpy_name(ufunc)
+    # Another library's gufunc may have rules for its core sizes that only it can check.
+    is_reachable = name or (callee.source and not ufunc.signature)
+    if not (is_reachable and ufunc.nout and len(inputs) == ufunc.nin):
+        raise Unsupported(Reason.ARGUMENTS, ufunc.__name__)
+    operands = [as_operand(context, symbol, ufunc.__name__) for symbol in inputs]
+    dtypes = _resolve(ufunc, operands)
+    values = [loop_operand(context, *pair) for pair in zip(operands, dtypes, strict=False)]
+    leading = [] if name else [context.inputs.as_object(callee)]
+    results = emit(context, ufunc, name or "_0", leading + values, dtypes[ufunc.nin :])
+    return Tuple.of(*map(wrap, results)) if results[1:] else wrap(results[0])
+
+
+def _resolve(ufunc: np.ufunc, operands: Sequence[Operand]) -> tuple[DType, ...]:
+    choices = itertools.product(*map(promotion_kinds, operands))
+    with contextlib.suppress(TypeError):
+        loops = {ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout)) for kinds in choices}
+        if len(loops) == 1 and all(map(is_native, dtypes := loops.pop())):
+            return dtypes
+    raise refuse(ufunc.__name__, *operands)
+
+
+def dot(context: Context, a: Array, b: Array) -> Symbol:
+    """`np.dot` of vectors and matrices. It copies what BLAS cannot read, where `matmul` may not."""
+    is_matmul = all(len(x.shape) in (1, 2) and x.value.array.layout.unit for x in (a, b))
+    if context.exact or not is_matmul:
+        return host.call(context, "np.dot", [a, b], {})
+    *dtypes, dtype = _resolve(np.matmul, [a, b])
+    values = [cast(context, x.value, wanted) for x, wanted in zip((a, b), dtypes, strict=True)]
+    return wrap(*emit(context, np.matmul, "np.matmul", values, [dtype], through="np.dot"))
+
+
+def emit(
+    context: Context,
+    ufunc: np.ufunc,
+    name: str,
+    operands: list[Value],
+    dtypes: Sequence[DType],
+    through: str = "",
+    options: str = "",
+) -> list[Value]:
+    """Run the loop for these operands, which gives results of these dtypes. The ufunc has a name,
+    or is the first operand. `through` names a function that wraps it, and reports its errors."""
+    inputs = operands[-ufunc.nin :]
+    codes = "->".join("".join(x.char for x in side) for side in ([x.dtype for x in inputs], dtypes))
+    if codes not in ufunc.types or not _runtime.inner_loop(ufunc, ufunc.types.index(codes))[0]:
+        raise Unsupported(Reason.ARGUMENTS, ufunc.__name__)
+    if ufunc.signature:
+        core, types = _gufunc_types(context, ufunc.signature, inputs, dtypes)
+    else:
+        core, types = (), [result_type(context, dtype, inputs) for dtype in dtypes]
+    results = [Value(type) for type in types]
+    holes = ", ".join(f"_{i}" for i in range(len(operands) - ufunc.nin, len(operands)))
+    host.emit(
+        context,
+        f"{through or name}({holes}{options})",
+        operands,
+        results,
+        native="loop",
+        ufunc=name,
+        loop=ufunc.types.index(codes),
+        core=core,
+        quiet=not context.errors() and not through,
+    )
+    return results
+
+
+@functools.cache
+def _dimensions(signature: str) -> list[list[str]]:
+    """The names of each operand's core dimensions. An optional one ends in a question mark."""
+    return [re.findall(r"\w+\??", names) for names in re.findall(r"\((.*?)\)", signature)]
+
+
+def _gufunc_types(
+    context: Context, signature: str, inputs: Sequence[Value], dtypes: Sequence[DType]
+) -> tuple[Core, list[Type]]:
+    dimensions = _dimensions(signature)
+    lacking = {
+        name
+        for value, names in zip(inputs, dimensions, strict=False)
+        for name in names
+        if name.endswith("?") and len(value.shape) < len(names)
+    }
+    present = [[name for name in names if name not in lacking] for names in dimensions]
+    sizes: dict[str, Value] = {}
+    stacks = []
+    for value, names in zip(inputs, present, strict=False):
+        rank = len(value.shape) - len(names)
+        if rank < 0:
+            raise Unsupported(Reason.RAISES, "an operand has too few axes")
+        for name, size in zip(names, value.shape[rank:], strict=True):
+            sizes[name] = require_equal(context, sizes.get(name, size), size)
+        stacks += [_stack_of(value, rank)] if rank else []
+    shape = broadcast(context, stacks) if stacks else ()
+    order = result_order(shape, stacks)
+    types: list[Type] = []
+    for dtype, names in zip(dtypes, present[len(inputs) :], strict=True):
+        whole = (*shape, *(sizes[name] for name in names))
+        axes = (*order, *range(len(shape), len(whole)))
+        types.append(dense_type(dtype, whole, axes) if whole else ScalarType(dtype))
+    numbers = list(dict.fromkeys(itertools.chain(*dimensions))).index
+    core = tuple(
+        tuple(~numbers(name) if name in lacking else numbers(name) for name in names)
+        for names in dimensions
+    )
+    return core, types
+
+
+def _stack_of(array: Value, rank: int) -> Value:
+    """Stands for the leading axes, which broadcast."""
+    layout = array.array.layout
+    layout = replace(layout, order=tuple(axis for axis in layout.order if axis < rank))
+    return Value(replace(array.array, shape=array.shape[:rank], layout=layout))
