@@ -21,17 +21,29 @@ _NAMES: dict[str, Any] = {"np": np, "operator": operator} | {
 
 
 @functools.lru_cache(maxsize=1024)
-def _lambda_code(source: str) -> CodeType:
-    module = compile(source, "<graph>", "eval")
+def _function_code(source: str) -> CodeType:
+    module = compile(source, "<graph>", "exec")
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 
 
 def function_at(origin: Origin, source: str) -> FunctionType:
-    """The function of a one-line lambda, with the origin's file, line, name and globals."""
-    code = _lambda_code(source).replace(
-        co_filename=origin.filename, co_firstlineno=origin.line, co_name=origin.function
+    """The function of a one-line lambda, with the origin's file, line, name, globals and
+    `errstate`."""
+    if origin.errstate:
+        parameters, _, expression = source.removeprefix("lambda").partition(":")
+        names = ", ".join(filter(str.strip, [parameters, "*, errstate"]))
+        source = f"def _({names}):\n with errstate(): return {expression}"
+    code = _function_code(source).replace(
+        co_filename=origin.filename,
+        co_firstlineno=origin.line - source.count("\n"),
+        co_name=origin.function,
     )
-    return FunctionType(code, origin.globals)
+    function = FunctionType(code, origin.globals)
+    if origin.errstate:
+        function.__kwdefaults__ = {
+            "errstate": lambda: np.errstate(**dict[str, Any](origin.errstate))
+        }
+    return function
 
 
 def host_function(node: Node) -> Callable[..., Any]:

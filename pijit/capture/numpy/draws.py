@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -133,7 +132,7 @@ class _Stream:
     def choice(self, a: Symbol, *, p: Symbol = NONE) -> Symbol:
         """One number below `a`, or one of its elements."""
         population = None if isinstance(a, Scalar) else self.vector(a)
-        count = population.shape[0] if population else self.whole(a)
+        count = self.whole(a) if population is None else population.shape[0]
         if is_none(p):
             self.context.builder.check(self.context.builder.test("greater", count, 0))
             drawn = self.emit("integers", [ZERO, count], NONE, INT64, ", dtype=int")
@@ -142,7 +141,7 @@ class _Stream:
         else:
             raise self.refusal()
         index = self.symbol(drawn, 0, count.high - 1)
-        if not population:
+        if population is None:
             return index
         type = ScalarType(population.dtype)
         return Scalar(self.context.builder.emit("load", [population, index.value], type), True)
@@ -210,7 +209,7 @@ class _Stream:
         )
         return result
 
-    def symbol(self, drawn: Value, *bounds: int) -> Any:
+    def symbol(self, drawn: Value, *bounds: int) -> Array | Scalar:
         if drawn.is_array:
             return Array(drawn)
         scalar = host.as_scalar(self.context, drawn)
