@@ -1,17 +1,5 @@
-"""Writes random loop programs, and observes all that one of them does."""
+"""Writes random programs of loops over numbers and arrays."""
 
-import contextlib
-import io
-import math
-import traceback
-import warnings
-
-import numpy as np
-
-from pijit import disable
-from tests.compare import differences
-
-FILENAME = "<generated>"
 PARAMETERS = "a, b, m, c, n, x"  # two vectors, a matrix, a vector of integers, an int and a float
 INTEGERS = ("0", "1", "2", "3", "-1", "-2", "5", "7")
 HUGE_INTEGERS = ("2**31", "2**53 + 1", "2**62", "2**63 - 1", "-(2**63)", "10**15")
@@ -23,6 +11,18 @@ PREAMBLE = (
     "    total += y",
     "    return total",
 )
+# The calls differ in values, then in sizes and overlap, so that later ones compile again.
+SCENARIO = """
+def arguments(size, start):
+    memory = np.arange(2.0 * size) * 0.75 - 3
+    m = np.arange(WIDTH * WIDTH).reshape(WIDTH, WIDTH) / 4 - 1
+    return memory[:size], memory[start : start + size], m, np.array([3, -1, 2, 0, 7, 1])
+
+def scenario(call):
+    call(main, *arguments(2 * WIDTH, 2 * WIDTH), 3, 1.5)
+    call(main, *arguments(2 * WIDTH, 2 * WIDTH), 4, -0.5)
+    call(main, *arguments(2 * WIDTH - 1, 2), 2, 1e200)
+"""
 
 
 class Writer:
@@ -283,68 +283,5 @@ class Writer:
         if self.rarely(3):
             text += self.function("helper", 2, "s")
             self.helpers += ["helper"]
-        return text + self.function("main", 3, "s, t, k, j, a, b, w, pair, cells, best, total")
-
-
-@disable
-def opaque(value):
-    return value
-
-
-def argument_sets(width):
-    """They differ in values, then in sizes and overlap, so that later calls compile again."""
-
-    def make(size, n, x, overlap):
-        memory = np.arange(2.0 * size) * 0.75 - 3
-        start = 2 if overlap else size
-        a, b = memory[:size], memory[start : start + size]
-        m = np.arange(width * width).reshape(width, width) / 4 - 1
-        return a, b, m, np.array([3, -1, 2, 0, 7, 1]), n, x
-
-    size = 2 * width
-    return [make(size, 3, 1.5, False), make(size, 4, -0.5, False), make(size - 1, 2, 1e200, True)]
-
-
-def load(source):
-    names = {"np": np, "math": math, "opaque": opaque}
-    exec(compile(source, FILENAME, "exec"), names)
-    return names["main"]
-
-
-def observe(function, arguments):
-    """What a call does, and the locals that its exception leaves in each frame."""
-    seen, frames = {"arguments": arguments}, []
-    with (
-        warnings.catch_warnings(record=True, action="always") as log,
-        contextlib.redirect_stdout(io.StringIO()) as output,
-    ):
-        try:
-            seen["result"] = function(*arguments)
-        except Exception as error:
-            stack = list(traceback.walk_tb(error.__traceback__))[1:]
-            if stack[0][0].f_code.co_filename != FILENAME:
-                raise
-            seen["result"] = error
-            seen["traceback"] = [(frame.f_code.co_name, line) for frame, line in stack]
-            frames = [dict(f.f_locals) for f, _ in stack if f.f_code.co_filename == FILENAME]
-    results = seen["result"] if isinstance(seen["result"], tuple) else ()
-    arrays = [x for x in (*results, *arguments) if isinstance(x, np.ndarray)]
-    seen["overlaps"] = [bool(np.shares_memory(p, q)) for p in arrays for q in arrays]
-    seen["warnings"] = sorted((w.lineno, str(w.message)) for w in log)
-    seen["output"] = output.getvalue()
-    return seen, frames
-
-
-def disagreements(source, jit):
-    """How the program under a decorator differs from the plain one."""
-    plain, jitted, found = load(source), jit(load(source)), []
-    width = plain.__globals__["WIDTH"]
-    for ours, theirs in zip(argument_sets(width), argument_sets(width), strict=True):
-        (want, want_frames), (got, got_frames) = observe(plain, ours), observe(jitted, theirs)
-        for aspect in want:
-            found += [f"{aspect}: {d}" for d in differences(want[aspect], got.get(aspect), True)]
-        # A local that no later code reads need not have been kept.
-        for before, after in zip(want_frames, got_frames, strict=False):
-            for name in before.keys() & after.keys() - {"add"}:
-                found += [f"{name}: {d}" for d in differences(before[name], after[name], True)]
-    return found
+        main = self.function("main", 3, "s, t, k, j, a, b, w, pair, cells, best, total")
+        return f"{text}@jit\n{main}{SCENARIO}"

@@ -1,0 +1,5 @@
+import sys
+
+from tests.generator.campaign import main
+
+sys.exit(main())

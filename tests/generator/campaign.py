@@ -1,0 +1,70 @@
+"""Run many generated programs, plainly and under pijit, and print the smallest form of failures."""
+
+import argparse
+import collections
+import multiprocessing
+import os
+import signal
+import textwrap
+import warnings
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+
+from tests.generator import WRITERS, program
+from tests.generator.shrink import shrink
+from tests.generator.verdicts import Verdict, judge
+from tests.support import BACKENDS
+
+SECONDS_PER_PROGRAM = 20  # of processor time
+
+
+def _judge_in_time(source, backend):
+    signal.setitimer(signal.ITIMER_PROF, SECONDS_PER_PROGRAM)  # its signal ends the process
+    return judge(source, backend)
+
+
+class Worker:
+    """Judges programs in another process, and starts a new one after a crash."""
+
+    def __init__(self, backend):
+        self.backend, self.pool = backend, None
+
+    def judge(self, source):
+        self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        try:
+            return self.pool.submit(_judge_in_time, source, self.backend).result()
+        except BrokenExecutor:
+            self.pool = None
+            return Verdict("a crash, or no end")
+
+    def shrunk(self, source, symptom):
+        return shrink(source, lambda text: self.judge(text).symptom == symptom)
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(prog="python -m tests.generator", description=__doc__)
+    add = parser.add_argument
+    add("count", type=int, help="how many programs to run")
+    add("--first", type=int, default=0, help="the first program's seed (default: 0)")
+    add("--kind", choices=WRITERS, default="objects")
+    add("--backend", choices=BACKENDS, default=BACKENDS[0])
+    add("--shrink", type=int, default=2, metavar="N", help="programs per symptom (default: 2)")
+    options = parser.parse_args(argv)
+    os.environ |= {"PIJIT_STRICT": "1", "PYTHONFAULTHANDLER": "1"}
+    warnings.simplefilter("ignore", SyntaxWarning)
+    worker, failures = Worker(options.backend), collections.defaultdict(list)
+    seed, ran, native = options.first, 0, 0
+    while ran < options.count:
+        verdict = worker.judge(source := program(options.kind, seed))
+        ran, native = ran + verdict.was_run, native + verdict.was_native
+        if verdict.symptom:
+            failures[verdict.symptom].append(seed)
+            if len(failures[verdict.symptom]) <= options.shrink:
+                source = worker.shrunk(source, verdict.symptom)
+                detail = textwrap.indent(worker.judge(source).detail, "# ")
+                print(f"# Seed {seed}: {verdict.symptom}\n{source}\n{detail}\n", flush=True)
+        seed += 1
+    for symptom, seeds in failures.items():
+        print(f"{len(seeds):5} {symptom}: seeds {', '.join(map(str, seeds[:12]))}")
+    failed = sum(map(len, failures.values()))
+    print(f"{ran} programs, seeds {options.first} to {seed - 1}: {failed} failed, {native} native")
+    return int(bool(failed))

@@ -1,0 +1,174 @@
+"""Runs a program, and writes down all that it did and all the state that it can reach."""
+
+import contextlib
+import enum
+import functools
+import gc
+import inspect
+import io
+import sys
+import traceback
+import types
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+FILENAME = "<generated>"
+WORLD = Path(__file__).with_name("world.py")
+MAX_LINES = 20_000  # that a plain run may execute
+_WORLD_CODE = compile(WORLD.read_text("utf-8"), str(WORLD), "exec")
+_ATOMS = (type(None), int, float, complex, str, range, np.generic, enum.Enum)
+
+
+class Endless(BaseException):
+    """The plain run went on for too long, so the program is of no use."""
+
+
+class Notes(dict):
+    """Text by the path to what it describes. Mutable objects are numbered as they are first met,
+    and kept, so equal notes mean equal identities, also from one call to the next."""
+
+    def __init__(self):
+        super().__init__()
+        self.numbers = {}
+
+    def number(self, value):
+        return self.numbers.setdefault(id(value), (len(self.numbers), value))[0]
+
+    def describe(self, path, value, visited):
+        text, parts = type(value).__qualname__, ()
+        if isinstance(value, _ATOMS):
+            text = repr(value)
+        elif isinstance(value, np.ndarray):
+            text = self.array(value)
+        elif isinstance(value, tuple | types.MethodType):  # their identity means nothing
+            parts = _parts(value)
+        elif not isinstance(value, types.BuiltinFunctionType):
+            text += f" #{self.number(value)}"
+            parts = () if id(value) in visited else _parts(value)
+            visited.add(id(value))
+        self[path] = text
+        for step, part in parts:
+            self.describe(path + step, part, visited)
+
+    def array(self, array):
+        """Two names for one view may become two views, so only an owner has an identity."""
+        owner = array
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        offset = array.ctypes.data - owner.ctypes.data if array.size else 0
+        place = f"#{self.number(owner)}" + f"+{offset} by {array.strides}" * (array.size > 1)
+        return f"{array.dtype}{array.shape} {array.tolist()} in {place}"
+
+
+def _parts(value):
+    """What a value refers to, each with the step that leads there."""
+    if isinstance(value, list | tuple | set):
+        return [(f"[{index}]", item) for index, item in enumerate(value)]
+    if isinstance(value, dict):
+        return [(".keys()", repr(list(value))), *((f"[{k!r}]", v) for k, v in value.items())]
+    names, found = [], {}
+    if isinstance(value, types.FunctionType):
+        names, found = ["__qualname__", "__defaults__", "__closure__"], {}
+    elif isinstance(value, types.CellType):
+        with contextlib.suppress(ValueError):
+            found = {"cell_contents": value.cell_contents}
+    elif isinstance(value, types.MethodType):
+        names = ["__self__", "__name__"]
+    elif isinstance(value, types.GeneratorType):
+        found = {"state": inspect.getgeneratorstate(value)}
+    elif isinstance(value, functools.partial):
+        names = ["func", "args", "keywords"]
+    elif isinstance(value, BaseException):
+        names = ["args", "__cause__", "__context__", "__suppress_context__"]
+    elif isinstance(value, type):
+        found = {name: item for name, item in vars(value).items() if isinstance(item, _ATOMS)}
+    elif type(value).__module__ == "world":
+        names = getattr(type(value), "__slots__", ())
+        found = dict(getattr(value, "__dict__", {}))
+        found["keys"] = repr(list(found))
+    elif type(value).__name__.endswith("iterator"):
+        found = {"left": value.__length_hint__()}
+    found |= {name: getattr(value, name, "unset") for name in names}
+    return [(f".{name}", item) for name, item in found.items()]
+
+
+def _note_traceback(notes, prefix, error):
+    stack = list(traceback.walk_tb(error.__traceback__))[1:]
+    notes[f"{prefix}traceback"] = str([(frame.f_code.co_name, line) for frame, line in stack])
+    for depth, (frame, _) in enumerate(stack):
+        for name, value in frame.f_locals.items() if frame.f_code.co_filename == FILENAME else ():
+            if isinstance(value, (*_ATOMS, np.ndarray)):
+                notes[f"{prefix}local {name} of frame {depth}"] = repr(np.asarray(value).tolist())
+
+
+def _forget_frames(error):
+    """Frames keep suspended generators alive, and with them the effects of their closing."""
+    while error is not None and error.__traceback__:
+        error.__traceback__, error = None, error.__context__
+
+
+@contextlib.contextmanager
+def bounded():
+    """Raises `Endless` in plain code that runs too many lines."""
+    count = 0
+
+    def trace(frame, event, argument):
+        nonlocal count
+        count += 1
+        if count > MAX_LINES:
+            raise Endless
+        return trace if frame.f_code.co_filename in (FILENAME, str(WORLD)) else None
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(earlier)
+
+
+def observe(source, jit, around_call=contextlib.nullcontext):
+    """The notes of one run, in a world of its own."""
+    world = sys.modules["world"] = types.ModuleType("world")  # dataclasses look it up there
+    notes, numbers = Notes(), iter(range(1, 100))
+
+    def call(function, *arguments):
+        prefix = f"call {next(numbers)}: "
+        try:
+            with around_call():
+                result = function(*arguments)
+        except Exception as error:
+            _note_traceback(notes, prefix, error)
+            _forget_frames(result := error)
+        notes[f"{prefix}output"] = output.getvalue()
+        notes[f"{prefix}warnings"] = str(sorted({(w.lineno, str(w.message)) for w in log}))
+        notes[f"{prefix}errstate"] = str(np.geterr())
+        log.clear()
+        names = {k: v for k, v in vars(world).items() if k[0].isupper()}
+        visited = set()
+        for name, value in {"result": result, "arguments": arguments, **names}.items():
+            notes.describe(prefix + name, value, visited)
+
+    with (
+        warnings.catch_warnings(record=True, action="always") as log,
+        contextlib.redirect_stdout(io.StringIO()) as output,
+        np.errstate(),
+        contextlib.ExitStack() as stack,
+    ):
+        gc.disable()  # a collection would close generators at a time of its own choosing
+        stack.callback(gc.enable)
+        exec(_WORLD_CODE, vars(world))
+        world.jit = jit
+        exec(compile(source, FILENAME, "exec"), vars(world))
+        world.scenario(call)
+    return notes
+
+
+def differences(want, got):
+    """Those of the first call that has any. A local that no later code reads may be unbound."""
+    paths = [p for p in want | got if " local " not in p or (p in want and p in got)]
+    found = [path for path in paths if want.get(path) != got.get(path)]
+    first = min((path.split(":")[0] for path in found), default="")
+    return [f"{p}: {want.get(p)} became {got.get(p)}" for p in found if p.startswith(first)]
