@@ -12,7 +12,7 @@ for package in (Path("pijit/guards"), Path("pijit/backend")):
         sys.exit(f"{package} must be a symbolic link: clone with `git -c core.symlinks=true clone`")
 
 SOURCES = {
-    "pijit.hook._hook": ["pijit/hook/frames.c", "pijit/hook/dispatch.c"],
+    "pijit.hook._hook": sorted(map(str, Path("pijit/hook").glob("*.c"))),
     "pijit.guards._table": ["pijit/guards/table.c"],
     "pijit.backend.runtime._runtime": [
         "pijit/backend/runtime/program.c",

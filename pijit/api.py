@@ -5,75 +5,35 @@ from __future__ import annotations
 import functools
 import sys
 import warnings
-import weakref
 from collections.abc import Callable
-from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from .directives import DISABLED
 from .options import Environment, Options, check_variable_names
-from .report import Report
 
 if TYPE_CHECKING:
-    from .hook.sites import Session, Site
+    from .report import Report
 
 try:
-    from .hook._hook import Dispatcher
-except ImportError:
-    _HAS_CORE = False
+    from . import decorated
+except ModuleNotFoundError:  # setup.py builds the core only for interpreters that it supports
+    HAS_CORE = False
 else:
-    _HAS_CORE = True
+    HAS_CORE = True
 
 F = TypeVar("F", bound=Callable[..., Any])
-_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+_DESCRIPTORS = (classmethod, property, functools.cached_property, functools.partialmethod)
+_has_warned = False
 
 
-class _LazySession:
-    def __init__(self, options: Options) -> None:
-        self.options = options
-
-    @functools.cached_property
-    def session(self) -> Session:
-        from .hook.sites import Session
-
-        _sessions.add(session := Session(self.options))
-        return session
-
-    def __call__(self, function: FunctionType) -> Site | None:
-        return self.session.entry_of(function)
-
-
-@functools.cache
-def _warn_of_interpreter() -> None:
-    version = f"{sys.implementation.name} {sys.version.split()[0]}"
-    warnings.warn(
-        f"pijit has no compiled core for {version}, so code runs plainly",
-        RuntimeWarning,
-        stacklevel=4,
-    )
-
-
-def _undecorated(function: Any) -> Any:
-    return function._function if _HAS_CORE and isinstance(function, Dispatcher) else function
-
-
-def _compiled(function: Any, lookup: _LazySession) -> Any:
-    if isinstance(function, staticmethod | classmethod):
-        return type(function)(_compiled(function.__func__, lookup))
-    if not callable(function):
-        raise TypeError(
-            f"pijit takes a function, not {type(function).__name__}; options are keywords"
-        )
-    if not _HAS_CORE:
-        _warn_of_interpreter()
-    elif isinstance(function, MethodType):
-        return MethodType(_compiled(function.__func__, lookup), function.__self__)
-    elif isinstance(function, Dispatcher | FunctionType):
-        plain = _undecorated(function)
-        dispatcher: Any = functools.update_wrapper(Dispatcher(plain, lookup), plain)
-        dispatcher._exact = lookup.options.exact
-        return dispatcher
-    return function
+def warn_of_interpreter(stacklevel: int) -> None:
+    global _has_warned
+    if not _has_warned:
+        _has_warned = True
+        build = "free-threaded " * ("free-threading" in sys.version)
+        version = f"{build}{sys.implementation.name} {sys.version.split()[0]}"
+        message = f"pijit has no compiled core for {version}, so code runs plainly"
+        warnings.warn(message, RuntimeWarning, stacklevel=stacklevel + 1)
 
 
 @overload
@@ -91,49 +51,53 @@ def pijit(function: Any = ..., /, **options: Any) -> Any:
     check_variable_names()
     environment = Environment.read()
     chosen = Options.of(options, environment)
+    if environment.enabled and not HAS_CORE:
+        warn_of_interpreter(stacklevel=2)
 
     def decorate(function: Any) -> Any:
-        return _compiled(function, _LazySession(chosen)) if environment.enabled else function
+        if not (callable(function) or isinstance(function, _DESCRIPTORS)):
+            raise TypeError(
+                f"pijit takes a function, not {type(function).__name__}; options are keywords"
+            )
+        is_on = environment.enabled and HAS_CORE
+        return decorated.compiled(function, chosen) if is_on else function
 
     return decorate if function is ... else decorate(function)
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     """Call a plain or decorated function once, compiled afresh, and report what was done."""
-    environment, plain = Environment.read(), getattr(function, "__func__", function)
-    earlier = plain._lookup if _HAS_CORE and isinstance(plain, Dispatcher) else None
-    lookup = _LazySession(
-        earlier.options if isinstance(earlier, _LazySession) else Options.of({}, environment)
-    )
-    if not (environment.enabled and _HAS_CORE):
-        function(*args, **kwargs)
-        return Report()
-    journal = lookup.session.journal = []
-    _compiled(function, lookup)(*args, **kwargs)
-    limits = earlier.session.limits if isinstance(earlier, _LazySession) else []
-    return Report(
-        tuple(entry.graph for entry in journal if entry.graph),
-        tuple(
-            dict.fromkeys(
-                [
-                    *(item for entry in journal for item in entry.breaks),
-                    *limits,
-                    *lookup.session.limits,
-                ]
-            )
-        ),
-        tuple(item for entry in journal for item in entry.guards),
-        tuple(item for entry in journal for item in entry.kernels),
-        tuple(item for entry in journal for item in entry.host_ops),
-    )
+    from .report import Report
+
+    environment, sessions, earlier_sessions = Environment.read(), [], []
+
+    def afresh(plain_or_decorated: Any) -> Any:
+        options = Options.of({}, environment)
+        if decorated.undecorated(plain_or_decorated) is not plain_or_decorated:
+            options = plain_or_decorated._lookup.options
+            earlier_sessions.append(plain_or_decorated._lookup.session)
+        dispatcher = decorated.dispatcher_of(plain_or_decorated, options)
+        sessions.append(dispatcher._lookup.session)
+        sessions[-1].journal = []
+        return dispatcher
+
+    if environment.enabled and HAS_CORE:
+        function = decorated.replace_functions(function, afresh)
+    function(*args, **kwargs)
+    entries = [entry for session in sessions for _, entry in session.journal]
+    limits = [limit for session in earlier_sessions + sessions for limit in session.limits()]
+    return Report.of(entries, limits)
 
 
 def disable(function: F) -> F:
     """Never compile or inline this function. A call to it is a graph break."""
-    plain: F = _undecorated(function)
-    if isinstance(code := getattr(plain, "__code__", None), CodeType):
-        DISABLED.add(code)
-    return plain
+
+    def mark(plain_or_decorated: Any) -> Any:
+        DISABLED.add(plain_or_decorated.__code__)
+        return decorated.undecorated(plain_or_decorated)
+
+    marked: F = decorated.replace_functions(function, mark) if HAS_CORE else function
+    return marked
 
 
 @disable
@@ -143,7 +107,7 @@ def graph_break() -> None:
 
 def reset() -> None:
     """Forget all compiled code, and all that was learnt from compiling it."""
-    for session in list(_sessions):
+    for session in list(decorated.SESSIONS) if HAS_CORE else []:
         session.reset()
     if engine := sys.modules.get(f"{__package__}.backend.targets.llvm.engine"):
         engine.forget()

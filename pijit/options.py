@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 BACKENDS = ("llvm", "numpy")
-LOG_TOPICS = ("breaks", "guards", "recompiles", "partition", "code", "timing")
+LOG_TOPICS = ("breaks", "guards", "recompiles", "partition", "code", "timing", "summary")
 _VARIABLES = (
     "PIJIT",
     "PIJIT_BACKEND",
@@ -45,8 +44,7 @@ def _switch(name: str, default: str = "0") -> bool:
     return _variable(name, default, ("0", "1")) == "1"
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(NamedTuple):
     enabled: bool
     strict: bool
     backend: str
@@ -94,8 +92,7 @@ def check_variable_names() -> None:
             warnings.warn(message, stacklevel=4)
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     backend: str
     exact: bool
     fullgraph: bool = False
@@ -109,4 +106,4 @@ class Options:
                     f"pijit has no option {name!r}: its options are {', '.join(_CHOICES)}"
                 )
             _choose(name, value, _CHOICES[name])
-        return replace(cls(environment.backend, environment.exact), **given)
+        return cls(environment.backend, environment.exact)._replace(**given)

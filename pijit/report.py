@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .backend.ir.graph import Graph, Node, Region
     from .capture.breaks import Break
+    from .diagnostics import Entry
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,17 @@ class Report:
     guards: tuple[str, ...] = ()
     kernels: tuple[Kernel, ...] = ()
     host_ops: tuple[HostOp, ...] = ()
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry], limits: Sequence[Break]) -> Report:
+        breaks = [*(item for entry in entries for item in entry.breaks), *limits]
+        return cls(
+            tuple(entry.graph for entry in entries if entry.graph),
+            tuple(dict.fromkeys(breaks)),
+            tuple(item for entry in entries for item in entry.guards),
+            tuple(item for entry in entries for item in entry.kernels),
+            tuple(item for entry in entries for item in entry.host_ops),
+        )
 
     def __str__(self) -> str:
         sections: dict[str, Sequence[object]] = {

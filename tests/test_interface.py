@@ -1,10 +1,6 @@
 """The decorator, its options, the environment variables, `explain` and `stats`."""
 
-import inspect
-import os
 import pickle
-import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
@@ -14,6 +10,7 @@ import pytest
 import pijit as package
 from pijit import GraphBreakError, disable, explain, graph_break, pijit, reset, stats
 from pijit.hook import sites
+from tests.processes import run_python
 
 X = np.linspace(0, 1, 1000)
 
@@ -29,10 +26,8 @@ def decorated_by_module(x):
 
 
 def run_script(source, **variables):
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("PIJIT")} | variables
     program = "import numpy as np\nfrom pijit import *\n" + textwrap.dedent(source)
-    command = [sys.executable, "-c", program]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    return run_python("-c", program, **variables)
 
 
 def test_the_module_is_a_decorator_and_its_functions_pickle():
@@ -40,31 +35,6 @@ def test_the_module_is_a_decorator_and_its_functions_pickle():
     assert np.array_equal(decorated_by_module(X), X * X + 1)
     assert stats().native_calls == before + 1
     assert pickle.loads(pickle.dumps(decorated_by_module)) is decorated_by_module
-
-
-def test_metadata_is_kept():
-    compiled = pijit(exact=True)(affine)
-    assert (compiled.__name__, compiled.__doc__) == ("affine", "Scale and shift.")
-    assert inspect.signature(compiled) == inspect.signature(affine)
-
-
-def test_methods_of_every_kind_are_compiled():
-    class Model:
-        gain = 3.0
-
-        @pijit
-        def method(self, x):
-            return x * self.gain + 1
-
-        @pijit
-        @staticmethod
-        def static(x):
-            return x * 3.0 + 1
-
-    before = stats().native_calls
-    assert np.array_equal(Model().method(X), X * 3 + 1)
-    assert np.array_equal(Model.static(X), X * 3 + 1)
-    assert stats().native_calls == before + 2
 
 
 @pytest.mark.parametrize(

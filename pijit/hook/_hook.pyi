@@ -1,12 +1,18 @@
 from collections.abc import Callable, Mapping
-from types import FunctionType
-from typing import Any
+from types import CodeType, FunctionType
+from typing import Any, TypeAlias
 
 MISSING: object
 
 class Site:
     versions: tuple[Any, ...]
     work: int
+    is_timed: bool
+    program_time: int
+    compiled_runs: int
+    compiled_time: int
+    plain_runs: int
+    plain_time: int
 
 class Resumption:
     def __new__(
@@ -22,11 +28,15 @@ class Resumption:
 
 class Dispatcher:
     _function: FunctionType
-    _lookup: Callable[[FunctionType], Site | None]
-    def __new__(
-        cls, function: FunctionType, lookup: Callable[[FunctionType], Site | None], /
-    ) -> Dispatcher: ...
+    _lookup: Any
+    def __new__(cls, function: FunctionType, lookup: object, /) -> Dispatcher: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
-def restore(local_count: int, /) -> object: ...
+# A frame's code, offset and globals, and the classes of its variables.
+Frame: TypeAlias = tuple[CodeType, int, dict[str, Any], list[type]]
+
+def catch_calls(traps: tuple[tuple[CodeType, Site], ...], /) -> None: ...
+def catch_loops(traps: tuple[tuple[CodeType, int, Site], ...], /) -> None: ...
+def sample_stacks() -> list[tuple[int, list[Frame]]]: ...
+def restore(local_count: int, resumption: Resumption = ..., /) -> object: ...
 def suspend(index: int, local_count: int, depth: int, /) -> object: ...

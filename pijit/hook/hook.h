@@ -1,6 +1,16 @@
-/* What frames.c, which knows CPython's frames, and dispatch.c, which does not, share. */
+/* What the hook's files share. Only those that include frames.h know CPython's internals. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+
+/* A place where compiled code is entered. sites.py subclasses it, and supplies `miss`. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *versions;        /* tuple of Version; replaced whole, never changed in place */
+    long long work;            /* what its versions have done, as their programs count it */
+    char is_timed;             /* whether the rest are kept. Times are in nanoseconds. */
+    long long program_time;    /* in its versions' programs */
+    long long compiled_runs, compiled_time, plain_runs, plain_time; /* from here to the next site, or a call's end */
+} Site;
 
 /* Where a frame carries on. Calling one runs the frame to its end. */
 typedef struct {
@@ -16,22 +26,57 @@ typedef struct {
 /* A frame that stopped at an instruction, so that compiled code can take over. */
 typedef struct { PyObject_HEAD PyObject *index, *state; } Suspension;
 
-extern PyTypeObject ResumptionType, SuspensionType;
-extern PyObject *missing; /* stands for an unbound local, and for NULL on the stack */
+/* Declares a type whose fields, from `first` to `last`, are all references. */
+#define HOLDS_REFERENCES(Type, first, last) \
+    static int Type##_traverse(Type *self, visitproc visit, void *arg) { \
+        for (PyObject **field = &self->first; field <= &self->last; field++) Py_VISIT(*field); \
+        return 0; \
+    } \
+    static void Type##_dealloc(Type *self) { \
+        if (PyObject_IS_GC((PyObject *)self)) PyObject_GC_UnTrack(self); \
+        if (Py_TYPE(self)->tp_weaklistoffset) PyObject_ClearWeakRefs((PyObject *)self); \
+        for (PyObject **field = &self->first; field <= &self->last; field++) Py_CLEAR(*field); \
+        Py_TYPE(self)->tp_free(self); \
+    }
+#define TYPE_HEAD(Type, flags) \
+    PyVarObject_HEAD_INIT(NULL, 0) .tp_name = "pijit.hook._hook." #Type, .tp_basicsize = sizeof(Type), \
+    .tp_flags = Py_TPFLAGS_DEFAULT | (flags), .tp_dealloc = (destructor)Type##_dealloc, \
+    .tp_traverse = (traverseproc)Type##_traverse
 
 /* dispatch.c. `enter` gives `missing` when the frame is to run plainly. */
+extern PyTypeObject SiteType, ResumptionType, SuspensionType;
+extern PyObject *missing;           /* stands for an unbound local, and for NULL on the stack */
+extern unsigned long native_thread; /* the thread that last entered a program, until one ends */
+long long now(void);
+PyObject *take_exception(void);
 PyObject *enter(PyObject *site, PyObject *const *activation, Py_ssize_t count);
-PyObject *drive(PyObject *next);
+PyObject *reenter(PyObject *function, PyObject *sites, Suspension *suspension, Site **interpreted);
+PyObject *drive(PyObject *next, PyObject *hand_backs);
 
-/* What this thread wants from the next Python frame. With a site, `callees` is the one function
- * to give it. Without, it is called with each function and names a site. */
+/* decorated.c */
+extern PyTypeObject DispatcherType;
+extern _Thread_local int decorated_calls; /* in progress; their options rule all that they call */
+
+/* intercept.c. What this thread wants from the next Python frame: with a site, `callees` is the
+ * one function to give it. Without, it is called with each function and names a site. */
 typedef struct { PyObject *site, *callees; } Watch;
-
-/* frames.c */
 extern int watching_threads;
 Watch swap_watch(Watch wanted);
-PyObject *run_resumption(Resumption *resumption);
 PyObject *call_through_hook(PyObject *site, PyObject *function, PyObject *const *args, size_t nargsf, PyObject *keywords);
+PyObject *catch_calls(PyObject *module, PyObject *traps);
+void forget_other_threads(void);
+
+/* frames.c */
+PyObject *run_resumption(Resumption *resumption);
 PyObject *restore_frame(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *suspend_frame(PyObject *module, PyObject *const *args, Py_ssize_t count);
-int is_traced(void);
+PyObject *sample_stacks(PyObject *module, PyObject *unused);
+
+/* borrow.c */
+PyObject *catch_loops(PyObject *module, PyObject *traps);
+int is_observed(void);
+
+/* stacks.c */
+PyObject *call_on_enough_stack(PyObject *(*function)(void *), void *argument);
+PyObject *call_with_headroom(PyObject *object, const char *method, PyObject *first, PyObject *second);
+int must_run_plainly(void);

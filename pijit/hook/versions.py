@@ -34,6 +34,9 @@ def plain_version(guards: GuardTable) -> Version:
     return Version(guards.run, None, 0, False, -1, None, guards)
 
 
+ALWAYS_PLAIN = plain_version(GuardTable([], []))
+
+
 def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> Version:
     runtime.set_thread_count(journal.environment.thread_count)
     exits = Exits(site)

@@ -1,0 +1,162 @@
+"""What `@pijit` makes of each kind of callable, and how the result is pickled."""
+
+from __future__ import annotations
+
+import copyreg
+import functools
+import sys
+import weakref
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+from .hook import locks
+from .hook._hook import Dispatcher
+from .options import Options
+
+if TYPE_CHECKING:
+    from .hook.sessions import Session
+    from .hook.sites import Site
+
+SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+class Lookup:
+    """Finds a dispatcher's site. The compiler is imported when it is first asked."""
+
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        self.function, self.options = function, options
+        self._session: Session | None = None
+
+    @property
+    def session(self) -> Session:
+        with locks.SITES:
+            if not self._session:
+                from .hook.sessions import Session
+
+                self._session = Session(self.options)
+                SESSIONS.add(self._session)
+            return self._session
+
+    def entry_of(self, function: FunctionType) -> Site | None:
+        return self.session.entry_of(function)
+
+    @functools.cached_property
+    def twin(self) -> FunctionType:
+        """A copy of the function whose name leads to itself, and not to the dispatcher."""
+        return _renamed(self.function, f"{self.function.__qualname__}{_TO_TWIN}")
+
+
+_TO_TWIN = "._lookup.twin"
+
+
+class CompiledObject:
+    """Stands for a callable object. Its `__call__` is a slot, so that a call has no extra frame."""
+
+    __slots__ = ("__call__", "__wrapped__")
+    __call__: MethodType
+    __wrapped__: Any
+
+    def __init__(self, call: Any, instance: object) -> None:
+        object.__setattr__(self, "__call__", MethodType(call, instance))
+        object.__setattr__(self, "__wrapped__", instance)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__deepcopy__":
+            raise AttributeError(name)  # the instance's own would give a plain copy
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.__wrapped__, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self.__wrapped__, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return compiled, (self.__wrapped__, self.__call__.__func__._lookup.options)  # type: ignore[attr-defined]
+
+    def __repr__(self) -> str:
+        return f"<pijit of {self.__wrapped__!r}>"
+
+
+def replace_functions(target: Any, replace: Callable[[Any], Any]) -> Any:
+    """The same kind of callable or descriptor, around what `replace` gives for each function or
+    dispatcher in it. One that has no Python code, such as a class or a ufunc, stays as it is."""
+    cls = type(target)
+    if cls is FunctionType or cls is Dispatcher:
+        return replace(target)
+    if cls is staticmethod or cls is classmethod:
+        return cls(replace_functions(target.__func__, replace))
+    if cls is MethodType:
+        return cls(replace_functions(target.__func__, replace), target.__self__)
+    if cls is property:
+        parts = (replace_functions(f, replace) for f in (target.fget, target.fset, target.fdel))
+        return cls(*parts, doc=target.__doc__)
+    if cls is functools.cached_property:
+        return cls(replace_functions(target.func, replace))
+    if cls is functools.partial or cls is functools.partialmethod:
+        made = cls(replace_functions(target.func, replace), *target.args, **target.keywords)
+        vars(made).update(vars(target) | vars(made))
+        return made
+    if cls is CompiledObject:
+        call, target = target.__call__.__func__, target.__wrapped__
+    else:
+        call = next((vars(c)["__call__"] for c in cls.__mro__ if "__call__" in vars(c)), None)
+    if type(call) in (FunctionType, Dispatcher) and not isinstance(target, type):
+        made = replace(call)
+        return CompiledObject(made, target) if type(made) is Dispatcher else target
+    return target
+
+
+def undecorated(function: Any) -> Any:
+    return function._function if type(function) is Dispatcher else function
+
+
+def dispatcher_of(function: Any, options: Options) -> Any:
+    plain = undecorated(function)
+    dispatcher: Any = functools.update_wrapper(Dispatcher(plain, Lookup(plain, options)), function)
+    dispatcher.__wrapped__, dispatcher._exact = plain, options.exact
+    return dispatcher
+
+
+def compiled(target: Any, options: Options) -> Any:
+    return replace_functions(target, lambda function: dispatcher_of(function, options))
+
+
+def _renamed(function: FunctionType, qualified_name: str) -> FunctionType:
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    for name in (*functools.WRAPPER_ASSIGNMENTS, "__kwdefaults__", "__dict__"):
+        setattr(copy, name, getattr(function, name))
+    copy.__qualname__ = qualified_name
+    return copy
+
+
+def _named(module: str, qualified_name: str) -> Any:
+    found = sys.modules.get(module)
+    for name in qualified_name.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _reduce(dispatcher: Any) -> Any:
+    """`pickle` saves a function by name, and cloudpickle saves by value one that cannot be
+    imported. Each is given a real function to choose for."""
+    lookup, name = dispatcher._lookup, dispatcher.__qualname__
+    if _named(dispatcher.__module__, name) is not dispatcher:
+        return compiled, (lookup.function, lookup.options)
+    if dispatcher.__module__ != "__main__":
+        return name
+    return _from_twin, (lookup.twin, lookup.options)
+
+
+def _from_twin(twin: FunctionType, options: Options) -> Any:
+    name = twin.__qualname__.removesuffix(_TO_TWIN)
+    if _named(twin.__module__, twin.__qualname__) is twin:
+        return _named(twin.__module__, name)
+    twin.__qualname__ = name
+    return compiled(twin, options)
+
+
+copyreg.pickle(Dispatcher, _reduce)

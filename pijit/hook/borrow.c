@@ -1,0 +1,129 @@
+/* Borrows a loop from a frame that is already running it, and gives the frame back afterwards.
+ *
+ * A trace function is the one place where CPython has saved a running frame's stack, and lets its
+ * next instruction be changed, as a debugger's `jump` does. It is set only in short windows. */
+#include "frames.h"
+
+enum { TRAP_CODE, TRAP_OFFSET, TRAP_SITE };
+enum { INDEX, SITES, HAND_BACKS, ENDING }; /* the fields of loans.Loan, a named tuple */
+enum { RETURNS = 2, RAISES = 4 };          /* offsets in its ending */
+
+enum { PATIENCE = 100000 };                /* lines that are traced in wait for a trap: a few milliseconds */
+
+static PyObject *loop_traps; /* tuple of (code, offset, Site), for the main thread */
+static long lines_left;
+
+static int on_event(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument);
+
+static int is_monitored(void) {
+#if PY_VERSION_HEX >= 0x030C0000
+    static PyObject *get_tool;
+    static const long observers[] = {0, 1, 3, 4}; /* all but the profiler and the optimiser */
+    if (!get_tool) get_tool = PyObject_GetAttrString(PySys_GetObject("monitoring"), "get_tool");
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(observers); i++) {
+        PyObject *name = PyCFunction_GET_FUNCTION(get_tool)(NULL, PyLong_FromLong(observers[i])); /* immortal */
+        Py_DECREF(name);
+        if (name != Py_None) return 1;
+    }
+#endif
+    return 0;
+}
+
+/* Whether a debugger or a coverage tool is at work. */
+int is_observed(void) {
+    Py_tracefunc function = PyThreadState_Get()->c_tracefunc;
+    return (function && function != on_event) || is_monitored();
+}
+
+static int trace_if_wanted(void *unused) {
+    Py_tracefunc installed = PyThreadState_Get()->c_tracefunc;
+    if (!installed && lines_left > 0 && !is_monitored()) PyEval_SetTrace(on_event, NULL);
+    if (installed == on_event && lines_left <= 0) PyEval_SetTrace(NULL, NULL);
+    return 0;
+}
+
+static void trace_for(long lines) { lines_left = lines, trace_if_wanted(NULL); }
+
+PyObject *catch_loops(PyObject *module, PyObject *traps) {
+    if (!PyTuple_CheckExact(traps)) return PyErr_Format(PyExc_TypeError, "the traps must be a tuple");
+    lines_left = PyTuple_GET_SIZE(traps) ? PATIENCE : 0;
+    Py_XSETREF(loop_traps, Py_NewRef(traps));
+    if (lines_left) Py_AddPendingCall(trace_if_wanted, NULL);
+    Py_RETURN_NONE;
+}
+
+static void empty(_PyInterpreterFrame *frame) {
+    Py_ssize_t locals = local_count(frame), size = locals + STACK_TOP(frame) - CODE(frame)->co_nlocalsplus;
+    for (Py_ssize_t i = 0; i < size; i++) REPLACE(frame->localsplus[slot_of(frame, locals, i)], NULL);
+    SET_STACK_TOP(frame, CODE(frame)->co_nlocalsplus);
+}
+
+static void jump(_PyInterpreterFrame *frame, Py_ssize_t offset) {
+    INSTRUCTION(frame) = _PyCode_CODE(CODE(frame)) + offset / sizeof(_Py_CODEUNIT);
+}
+
+static void hand_back(_PyInterpreterFrame *frame, Suspension *suspension, PyObject *hand_backs) {
+    Py_ssize_t locals = local_count(frame), size = PyTuple_GET_SIZE(suspension->state) - 1;
+    for (Py_ssize_t i = 0; i < size; i++) {
+        PyObject *value = PyTuple_GET_ITEM(suspension->state, i);
+        if (value == missing) value = NULL;
+        frame->localsplus[slot_of(frame, locals, i)] = REFERENCE(value);
+    }
+    SET_STACK_TOP(frame, slot_of(frame, locals, size));
+    jump(frame, PyLong_AsSsize_t(PyDict_GetItem(hand_backs, suspension->index)));
+}
+
+/* A resume function has finished the frame's work, its handlers and its traceback included. So the
+ * frame is given code that only returns, or raises again, what is on its stack. */
+static void end(_PyInterpreterFrame *frame, PyObject *ending, PyObject *value, Py_ssize_t offset) {
+    frame->localsplus[CODE(frame)->co_nlocalsplus] = REFERENCE(value);
+    SET_STACK_TOP(frame, CODE(frame)->co_nlocalsplus + 1);
+    SET_CODE(frame, ending);
+    jump(frame, offset);
+}
+
+/* The frame is hidden meanwhile, since resume functions stand in for it. Steals the suspension. */
+static void borrow(PyThreadState *thread, _PyInterpreterFrame *frame, Suspension *suspension, PyObject *loan) {
+    Py_SETREF(suspension->index, Py_NewRef(PyTuple_GET_ITEM(loan, INDEX)));
+    trace_for(0);
+    empty(frame);
+    CURRENT_FRAME(thread) = frame->previous;
+    PyThreadState_LeaveTracing(thread);
+    Site *interpreted;
+    PyObject *next = reenter(FUNCTION(frame), PyTuple_GET_ITEM(loan, SITES), suspension, &interpreted);
+    Py_DECREF(suspension);
+    Py_XDECREF(interpreted);
+    next = drive(next, PyTuple_GET_ITEM(loan, HAND_BACKS));
+    PyThreadState_EnterTracing(thread);
+    CURRENT_FRAME(thread) = frame;
+    if (!next) end(frame, PyTuple_GET_ITEM(loan, ENDING), next = take_exception(), RAISES);
+    else if (!Py_IS_TYPE(next, &SuspensionType)) end(frame, PyTuple_GET_ITEM(loan, ENDING), next, RETURNS);
+    else hand_back(frame, (Suspension *)next, PyTuple_GET_ITEM(loan, HAND_BACKS));
+    Py_DECREF(next);
+    trace_for(PATIENCE); /* the loop may soon start again */
+}
+
+/* The site looks at the state, and gives a Loan if it has code for it, or None. */
+static int offer(PyThreadState *thread, _PyInterpreterFrame *frame, PyObject *site) {
+    Suspension *suspension = copy_state(frame, Py_None, local_count(frame), STACK_TOP(frame) - CODE(frame)->co_nlocalsplus);
+    PyObject *loan = suspension ? call_with_headroom(site, "arrive", FUNCTION(frame), suspension->state) : NULL;
+    if (loan && loan != Py_None) borrow(thread, frame, suspension, loan);
+    else Py_XDECREF(suspension);
+    Py_XDECREF(loan);
+    return loan ? 0 : -1;
+}
+
+static int on_event(PyObject *unused, PyFrameObject *object, int event, PyObject *argument) {
+    if (event != PyTrace_LINE) return 0;
+    _PyInterpreterFrame *frame = object->f_frame;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(loop_traps); i++) {
+        PyObject **trap = &PyTuple_GET_ITEM(PyTuple_GET_ITEM(loop_traps, i), 0);
+        if (trap[TRAP_CODE] != (PyObject *)CODE(frame) || PyLong_AsLong(trap[TRAP_OFFSET]) != PyFrame_GetLasti(object)) continue;
+        int has_own_namespace = !(CODE(frame)->co_flags & CO_OPTIMIZED) && frame->f_locals != frame->f_globals;
+        if (has_own_namespace || decorated_calls || must_run_plainly()) break;
+        PyObject *site = Py_NewRef(trap[TRAP_SITE]);
+        int status = offer(PyThreadState_Get(), frame, site);
+        return Py_DECREF(site), status;
+    }
+    return --lines_left > 0 ? 0 : trace_if_wanted(NULL);
+}

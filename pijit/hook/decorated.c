@@ -1,0 +1,91 @@
+/* The object that `@pijit` gives. It is in C so that it adds no frame, and little time, to a call. */
+#include "hook.h"
+#include <alloca.h>
+#include <structmember.h>
+
+_Thread_local int decorated_calls;
+
+/* `lookup.entry_of` gives the site for the function's code, which a program may replace. */
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *function, *lookup, *code, *site, *dict;
+    PyObject *weak_references;
+} Dispatcher;
+
+typedef struct { Dispatcher *self; PyObject *const *args; size_t nargsf; PyObject *keywords; } Call;
+
+static PyObject *run(void *argument) {
+    Call *call = argument;
+    Dispatcher *self = call->self;
+    PyCodeObject *code = (PyCodeObject *)PyFunction_GET_CODE(self->function);
+    if ((PyObject *)code != self->code && !must_run_plainly()) {
+        PyObject *site = call_with_headroom(self->lookup, "entry_of", self->function, NULL);
+        if (!site) return NULL;
+        Py_XSETREF(self->site, site);
+        Py_XSETREF(self->code, Py_NewRef(code));
+    }
+    if ((PyObject *)code != self->code || self->site == Py_None)
+        return PyObject_Vectorcall(self->function, call->args, call->nargsf, call->keywords);
+    Py_ssize_t count = PyVectorcall_NARGS(call->nargsf);
+    PyObject *site = Py_NewRef(self->site), *result;
+    if (call->keywords || count != code->co_argcount || code->co_kwonlyargcount || code->co_flags & (CO_VARARGS | CO_VARKEYWORDS)) {
+        result = call_through_hook(site, self->function, call->args, call->nargsf, call->keywords);
+    } else {
+        PyObject **activation = alloca((1 + count) * sizeof *activation);
+        activation[0] = self->function;
+        for (Py_ssize_t i = 0; i < count; i++) activation[1 + i] = call->args[i];
+        result = drive(enter(site, activation, 1 + count), NULL);
+        if (result == missing) Py_SETREF(result, PyObject_Vectorcall(self->function, call->args, call->nargsf, NULL));
+    }
+    Py_DECREF(site);
+    return result;
+}
+
+/* A decorated function has its own options, so a caller's hook must not capture it. */
+static PyObject *dispatch(Dispatcher *self, PyObject *const *args, size_t nargsf, PyObject *keywords) {
+    int may_be_watching = watching_threads;
+    Watch outer = may_be_watching ? swap_watch((Watch){0}) : (Watch){0};
+    decorated_calls++;
+    PyObject *result = call_on_enough_stack(run, &(Call){self, args, nargsf, keywords});
+    decorated_calls--;
+    if (may_be_watching) swap_watch(outer);
+    return result;
+}
+
+static PyObject *dispatcher_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    PyObject *function, *lookup;
+    if (!PyArg_ParseTuple(arguments, "O!O", &PyFunction_Type, &function, &lookup)) return NULL;
+    Dispatcher *self = (Dispatcher *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->vectorcall = (vectorcallfunc)dispatch;
+    self->function = Py_NewRef(function), self->lookup = Py_NewRef(lookup);
+    return (PyObject *)self;
+}
+
+static PyObject *dispatcher_bind(PyObject *self, PyObject *instance, PyObject *type) {
+    return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
+static PyObject *dispatcher_repr(Dispatcher *self) { return PyUnicode_FromFormat("<pijit of %R>", self->function); }
+
+/* Like a function, it is its own copy. */
+static PyObject *dispatcher_copy(PyObject *self, PyObject *unused) { return Py_NewRef(self); }
+
+static PyObject *get_part(Dispatcher *self, void *name) { return PyObject_GetAttrString(self->function, name); }
+static int set_part(Dispatcher *self, PyObject *value, void *name) { return PyObject_SetAttrString(self->function, name, value); }
+#define PART(name) {name, (getter)get_part, (setter)set_part, NULL, name}
+
+HOLDS_REFERENCES(Dispatcher, function, dict)
+PyTypeObject DispatcherType = {
+    TYPE_HEAD(Dispatcher, Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR),
+    .tp_new = dispatcher_new, .tp_call = PyVectorcall_Call, .tp_descr_get = dispatcher_bind,
+    .tp_repr = (reprfunc)dispatcher_repr, .tp_vectorcall_offset = offsetof(Dispatcher, vectorcall),
+    .tp_dictoffset = offsetof(Dispatcher, dict), .tp_weaklistoffset = offsetof(Dispatcher, weak_references),
+    .tp_methods = (PyMethodDef[]){{"__copy__", dispatcher_copy, METH_NOARGS}, {"__deepcopy__", dispatcher_copy, METH_O}, {NULL}},
+    .tp_members = (PyMemberDef[]){{"_function", T_OBJECT, offsetof(Dispatcher, function), READONLY},
+                                  {"_lookup", T_OBJECT, offsetof(Dispatcher, lookup), READONLY}, {NULL}},
+    .tp_getset = (PyGetSetDef[]){{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
+                                 PART("__code__"), PART("__defaults__"), PART("__kwdefaults__"),
+                                 PART("__globals__"), PART("__closure__"), PART("__annotations__"), {NULL}},
+};

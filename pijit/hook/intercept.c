@@ -1,0 +1,131 @@
+/* The PEP 523 hook, which takes over calls. It is installed only while something wants it, since
+ * it makes every call slower. */
+#include "frames.h"
+#include <alloca.h>
+
+#if PY_VERSION_HEX >= 0x030D0000
+/* From pycore_ceval.h, which needs most of the interpreter's other private headers. */
+PyAPI_FUNC(void) _PyEval_FrameClearAndPop(PyThreadState *thread, _PyInterpreterFrame *frame);
+#endif
+
+/* In nanoseconds. Traps stay set while the work of their sites pays for the frames that pass by. */
+enum { FRAME_TOLL = 60, FIRST_CREDIT = 200000, MOST_CREDIT = 5000000 };
+
+static _Thread_local Watch watch;
+int watching_threads;
+static PyObject *call_traps; /* tuple of (code, Site), for all threads */
+static long long credit;
+
+static PyObject *evaluate_frame(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing);
+
+static void install_if_wanted(void) {
+    PyInterpreterState *interpreter = PyInterpreterState_Get();
+    _PyFrameEvalFunction installed = _PyInterpreterState_GetEvalFrameFunc(interpreter);
+    _PyFrameEvalFunction wanted = watching_threads || credit > 0 ? evaluate_frame : _PyEval_EvalFrameDefault;
+    if (installed != wanted && (installed == evaluate_frame || installed == _PyEval_EvalFrameDefault))
+        _PyInterpreterState_SetEvalFrameFunc(interpreter, wanted);
+}
+
+static int is_watching(Watch state) { return state.site || state.callees; }
+
+Watch swap_watch(Watch wanted) {
+    Watch previous = watch;
+    watch = wanted;
+    if (is_watching(wanted) != is_watching(previous)) {
+        watching_threads += is_watching(wanted) - is_watching(previous);
+        install_if_wanted();
+    }
+    return previous;
+}
+
+/* After a fork. */
+void forget_other_threads(void) { watching_threads = is_watching(watch); }
+
+PyObject *catch_calls(PyObject *module, PyObject *traps) {
+    if (!PyTuple_CheckExact(traps)) return PyErr_Format(PyExc_TypeError, "the traps must be a tuple");
+    credit = PyTuple_GET_SIZE(traps) ? Py_MAX(credit, FIRST_CREDIT) : 0;
+    Py_XSETREF(call_traps, Py_NewRef(traps));
+    install_if_wanted();
+    Py_RETURN_NONE;
+}
+
+/* Dispose of a frame that will not run. On 3.11 the caller does. */
+static void discard(PyThreadState *thread, _PyInterpreterFrame *frame) {
+#if PY_VERSION_HEX >= 0x030D0000
+    _PyEval_FrameClearAndPop(thread, frame);
+#elif PY_VERSION_HEX >= 0x030C0000
+    PyObject *raised = PyErr_GetRaisedException();
+    PyErr_SetNone(PyExc_GeneratorExit);
+    PyThreadState_EnterTracing(thread); /* so that no profiler hears of it */
+    _PyEval_EvalFrameDefault(thread, frame, 1);
+    PyThreadState_LeaveTracing(thread);
+    PyErr_SetRaisedException(raised);
+#endif
+}
+
+/* Run a frame that has not started: from a site, if there is one and it has code for this call. */
+static PyObject *run_from(PyObject *site, PyThreadState *thread, _PyInterpreterFrame *frame, int *was_compiled) {
+    PyCodeObject *code = CODE(frame);
+    int count = code->co_argcount + code->co_kwonlyargcount + !!(code->co_flags & CO_VARARGS)
+        + !!(code->co_flags & CO_VARKEYWORDS);
+    PyObject **activation = alloca((1 + count) * sizeof *activation);
+    activation[0] = FUNCTION(frame);
+    for (int i = 0; i < count; i++) activation[1 + i] = BORROW(frame->localsplus[i]);
+    PyObject *result = site == Py_None ? Py_NewRef(missing) : site ? drive(enter(site, activation, 1 + count), NULL) : NULL;
+    if ((*was_compiled = result != missing)) return discard(thread, frame), result;
+    Py_DECREF(result);
+    return _PyEval_EvalFrameDefault(thread, frame, 0);
+}
+
+static PyObject *run_watched(PyThreadState *thread, _PyInterpreterFrame *frame) {
+    Watch wanted = swap_watch((Watch){0});
+    int flags = CODE(frame)->co_flags, was_compiled;
+    int is_plain_call = flags & CO_OPTIMIZED && !(flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR));
+    /* Binding arguments can run other frames first, such as a finaliser's. */
+    int is_wanted = !wanted.site || FUNCTION(frame) == wanted.callees;
+    PyObject *site = !is_wanted || !is_plain_call ? Py_NewRef(Py_None)
+        : wanted.site ? Py_NewRef(wanted.site) : PyObject_CallOneArg(wanted.callees, FUNCTION(frame));
+    PyObject *result = run_from(site, thread, frame, &was_compiled);
+    Py_XDECREF(site);
+    if (!wanted.site || !is_wanted) swap_watch(wanted);
+    return result;
+}
+
+static PyObject *run_trapped(Site *site, PyThreadState *thread, _PyInterpreterFrame *frame) {
+    long long start = now(), work = site->work;
+    int was_compiled;
+    PyObject *result = run_from(Py_NewRef(site), thread, frame, &was_compiled);
+    if (was_compiled) site->compiled_runs++, site->compiled_time += now() - start;
+    else site->plain_runs++, site->plain_time += now() - start;
+    if (credit > 0) credit = Py_MIN(credit + Py_MAX(site->work - work, 0), MOST_CREDIT);
+    Py_DECREF(site);
+    return result;
+}
+
+typedef struct { PyThreadState *thread; _PyInterpreterFrame *frame; int throwing; } Evaluation;
+
+static PyObject *evaluate(void *argument) {
+    Evaluation *call = argument;
+    if (!call->throwing && is_watching(watch)) return run_watched(call->thread, call->frame);
+    if (!call->throwing && credit > 0) {
+        for (Py_ssize_t i = 0; !decorated_calls && i < PyTuple_GET_SIZE(call_traps); i++) {
+            PyObject *trap = PyTuple_GET_ITEM(call_traps, i);
+            if (PyTuple_GET_ITEM(trap, 0) == (PyObject *)CODE(call->frame))
+                return run_trapped((Site *)PyTuple_GET_ITEM(trap, 1), call->thread, call->frame);
+        }
+        if ((credit -= FRAME_TOLL) <= 0) install_if_wanted();
+    }
+    return _PyEval_EvalFrameDefault(call->thread, call->frame, call->throwing);
+}
+
+static PyObject *evaluate_frame(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing) {
+    return call_on_enough_stack(evaluate, &(Evaluation){thread, frame, throwing});
+}
+
+/* Let CPython bind the arguments, with its own errors, and take over the frame that it makes. */
+PyObject *call_through_hook(PyObject *site, PyObject *function, PyObject *const *args, size_t nargsf, PyObject *keywords) {
+    Watch outer = swap_watch((Watch){site, function});
+    PyObject *result = PyObject_Vectorcall(function, args, nargsf, keywords);
+    swap_watch(outer);
+    return result;
+}

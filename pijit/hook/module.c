@@ -1,0 +1,19 @@
+/* The module `_hook`. */
+#include "hook.h"
+#include <pthread.h>
+
+PyMODINIT_FUNC PyInit__hook(void) {
+    static PyMethodDef functions[] = {
+        {"restore", (PyCFunction)restore_frame, METH_FASTCALL}, {"suspend", (PyCFunction)suspend_frame, METH_FASTCALL},
+        {"catch_calls", catch_calls, METH_O}, {"catch_loops", catch_loops, METH_O},
+        {"sample_stacks", sample_stacks, METH_NOARGS}, {NULL}};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_hook", NULL, -1, functions};
+    PyObject *module = PyModule_Create(&definition);
+    PyTypeObject *types[] = {&SuspensionType, &ResumptionType, &SiteType, &DispatcherType};
+    for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
+        if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
+    missing = PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type);
+    if (module && PyModule_AddObjectRef(module, "MISSING", missing) < 0) Py_CLEAR(module);
+    pthread_atfork(NULL, NULL, forget_other_threads);
+    return module;
+}

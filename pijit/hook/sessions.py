@@ -1,0 +1,174 @@
+"""Sessions and records: which code has sites, where it stops for them, and when it gives them up.
+
+A session holds what one decorated function has compiled: a record for each code object that it
+has reached, and in each record a site for the call and for each place where code resumes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from types import FunctionType
+from typing import Any
+
+from .. import diagnostics
+from ..backend.exits import Cause
+from ..capture.breaks import Break, Reason, Unsupported
+from ..capture.calls import is_library, is_traceable
+from ..capture.flow import Flow
+from ..options import Options
+from . import _hook
+from .resume import resume_code
+from .sites import Site
+from .versions import ALWAYS_PLAIN
+
+_EXIT_COST = 8000  # nanoseconds to leave compiled code and enter it again, for each frame
+_EXITS_PER_REVIEW = 200
+_DEBUGGER_CALLS = ("breakpoint", "set_trace")
+
+
+class Session:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.records: dict[int, Record] = {}  # by the address of the code, which each keeps alive
+        self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
+
+    def new_site(self, record: Record, index: int | None) -> Site:
+        return Site(record, index)
+
+    def record_of(self, flow: Flow) -> Record:
+        return self.records.get(id(flow.code)) or self.records.setdefault(
+            id(flow.code), Record(self, flow)
+        )
+
+    def entry_of(self, function: FunctionType) -> Site | None:
+        code = function.__code__
+        if record := self.records.get(id(code)):
+            return record.entry
+        if not is_traceable(code):
+            return None
+        with diagnostics.containing_faults():
+            flow = Flow(code)
+            return self.record_of(flow).entry if flow.is_reducible else None
+        return None
+
+    def callee_entry(self, function: FunctionType) -> Site | None:
+        return None if is_library(function.__code__) else self.entry_of(function)
+
+    def limits(self) -> list[Break]:
+        """Why sites were given up."""
+        records = list(self.records.values())
+        return [limit for record in records for site in record.sites() for limit in site.limits]
+
+    def reset(self) -> None:
+        for record in list(self.records.values()):
+            record.reset()
+
+
+class Record(dict[int, "Site"]):
+    """One code object's sites, by instruction."""
+
+    def __init__(self, session: Session, flow: Flow) -> None:
+        self.session, self.flow = session, flow
+        self.entry = session.new_site(self, None)
+        self.reset()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __missing__(self, index: int) -> Site:
+        return self.setdefault(index, self.session.new_site(self, index))
+
+    def reset(self) -> None:
+        self.clear()
+        self.entry.reset()
+        self.refuted: set[Cause] = set()
+        self.retired: set[int | None] = set()  # what runs plainly: loops by header, or the rest
+        # By loop: its exits, and its work at the last review.
+        self.accounts: dict[int | None, list[int]] = {}
+        self.borrowed: set[int] = set()  # loops at whose ends a real frame may wait to go on
+        self._codes: dict[tuple[Any, ...], Any] = {}
+
+    def sites(self) -> list[Site]:
+        return [self.entry, *self.values()]
+
+    def is_retired(self, index: int) -> bool:
+        loops = self.flow.loops_around(index)
+        return (loops[-1] if loops else None) in self.retired
+
+    def resume(
+        self,
+        function: FunctionType,
+        index: int,
+        state: list[Any],
+        stops: tuple[int, ...] | None,
+        pending: Any = None,
+        watches_callees: bool = False,
+    ) -> _hook.Resumption:
+        """With None for the stops, CPython keeps the frame to its end."""
+        flow = self.flow
+        key = index, stops, pending is not None, len(state)
+        if key not in self._codes:
+            active = () if stops is None or self._starts_debugger(index) else self._active(stops)
+            depth = len(state) - len(flow.local_names)
+            self._codes[key] = resume_code(flow, index, depth, active, pending is not None)
+        runner = FunctionType(
+            self._codes[key], function.__globals__, None, (None,), function.__closure__
+        )
+        callees = self.session.callee_entry if watches_callees else None
+        return _hook.Resumption(function, runner, state, pending, self, callees)
+
+    def _active(self, stops: tuple[int, ...]) -> set[int]:
+        wanted = (*stops, *self.flow.loops, *self._ends_of(self.retired))
+        return {stop for stop in wanted if not self.is_retired(stop)} | self._ends_of(self.borrowed)
+
+    def _ends_of(self, headers: Collection[int | None]) -> set[int]:
+        bodies = [body for header, body in self.flow.loops.items() if header in headers]
+        return {
+            end
+            for body in bodies
+            for i in body
+            for end in self.flow.successors(i)
+            if end not in body
+        }
+
+    def _starts_debugger(self, index: int) -> bool:
+        """A debugger steps through the frame that started it, which therefore must not stop."""
+        if not any(name in self.flow.code.co_names for name in _DEBUGGER_CALLS):
+            return False
+        instructions = self.flow.instructions
+        line = [each for each in instructions if each.line == instructions[index].line]
+        return any(name in _DEBUGGER_CALLS for each in line for _, name in each.steps)
+
+    def lend(self, header: int) -> None:
+        if header not in self.borrowed:
+            self.borrowed.add(header)
+            self._codes = {}
+
+    def interrupt(
+        self, function: FunctionType, index: int, state: tuple[Any, ...], error: BaseException
+    ) -> _hook.Resumption:
+        """Raise an exception in a frame that had stopped for compiled code to take over."""
+        return self.resume(function, index, list(state[:-1]), (), error)
+
+    def charge(self, header: int | None) -> None:
+        """Count an exit in a loop, or outside all loops, and now and then see if the work paid."""
+        account = self.accounts.get(header) or self.accounts.setdefault(header, [0, 0])
+        account[0] += 1
+        if account[0] % _EXITS_PER_REVIEW or header in self.retired:
+            return
+        sites = [
+            site
+            for index, site in list(self.items())
+            if header is None or index in self.flow.loops[header]
+        ]
+        work = sum(site.work for site in sites) + (self.entry.work if header is None else 0)
+        if work - account[1] < _EXITS_PER_REVIEW * _EXIT_COST:
+            self.retire(header, Unsupported(Reason.STORM))
+        account[1] = work
+
+    def retire(self, header: int | None, problem: Unsupported) -> None:
+        site = self.entry if header is None else self[header]
+        site.give_up(problem)
+        site.versions = (ALWAYS_PLAIN,)
+        self.retired.add(header)
+        self._codes = {}
