@@ -1,31 +1,39 @@
-"""Every conformance case behaves under pijit as it does plainly."""
+"""Every conformance case behaves under pijit as it does plainly, and is compiled if it says so."""
 
-import re
+import importlib
 from pathlib import Path
 
 import pytest
 
-from pijit import pijit
+from pijit import pijit, stats
 from tests.compare import observe, observed_differences
 
-CASES = [
-    pytest.param(path, name, id=f"{path.stem}.{name.removeprefix('case_')}")
-    for path in sorted(Path(__file__).with_name("conformance").glob("*.py"))
-    for name in re.findall(r"^def (case_\w+)", path.read_text("utf-8"), re.MULTILINE)
-]
+CASES = {
+    f"{path.stem}.{name.removeprefix('case_')}": (path, case)
+    for path in sorted(Path(__file__).with_name("conformance").glob("[a-z]*.py"))
+    for name, case in vars(importlib.import_module(f"tests.conformance.{path.stem}")).items()
+    if name.startswith("case_")
+}
 
 
-def test_every_case_is_found():
-    assert len(CASES) == 96
+def test_every_case_is_found_and_three_quarters_must_be_native():
+    reasons = [case.reason_for_no_machine_code for _, case in CASES.values()]
+    assert len(reasons) == 96
+    assert reasons.count(None) >= 0.75 * len(reasons)
 
 
 @pytest.mark.parametrize("backend", ["llvm", "numpy"])
-@pytest.mark.parametrize(("path", "name"), CASES)
-def test_case(path, name, backend):
-    want = observe(path, name, lambda function: function)
+@pytest.mark.parametrize(("path", "case"), CASES.values(), ids=CASES)
+def test_case(path, case, backend):
+    want = observe(path, case.__name__, lambda function: function)
     assert not isinstance(want.result, Exception), f"the plain run raised {want.result!r}"
-    got = observe(path, name, pijit(backend=backend))
+    before = stats()
+    got = observe(path, case.__name__, pijit(backend=backend))
     if isinstance(got.result, Exception):
         raise got.result
     found = observed_differences(want, got)
     assert not found, "\n".join(found)
+    assert stats().internal_errors == before.internal_errors, "the case caught a bug in pijit"
+    if case.reason_for_no_machine_code is None:
+        assert stats().captures > before.captures
+        assert backend != "llvm" or stats().native_calls > before.native_calls

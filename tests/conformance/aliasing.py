@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tests.conformance.helpers import grid
+from tests.conformance.helpers import grid, native
 
 
+@native
 def case_same_array_twice(jit):
     """Code compiled for distinct arguments is still right when both are one array."""
 
@@ -19,6 +20,7 @@ def case_same_array_twice(jit):
     return step(a, b), step(a, b), step(both, both), a, b, both
 
 
+@native
 def case_inplace_with_own_transpose(jit):
     """An in-place operator behaves as if an overlapping operand had been copied first."""
 
@@ -32,6 +34,7 @@ def case_inplace_with_own_transpose(jit):
     return fold(grid((320, 320))), fold(grid((320, 320), seed=1))
 
 
+@native
 def case_expression_before_mutation(jit):
     """An expression holds the values its inputs had then, however late it is used."""
 
@@ -48,6 +51,7 @@ def case_expression_before_mutation(jit):
     return stale(x), stale(x), x
 
 
+@native
 def case_returned_views_share_memory(jit):
     """Slices, reshapes and transposes come back as views; flatten and arithmetic do not."""
 
@@ -74,6 +78,7 @@ def case_returned_views_share_memory(jit):
     return seen
 
 
+@native
 def case_object_identity_of_results(jit):
     """Arguments come back as the same objects, and equal expressions as separate arrays."""
 
@@ -90,6 +95,7 @@ def case_object_identity_of_results(jit):
     return seen
 
 
+@native
 def case_buffer_swap_in_time_loop(jit):
     """Swapping two names each step leaves the right data in each of the caller's arrays."""
 
@@ -104,6 +110,7 @@ def case_buffer_swap_in_time_loop(jit):
     return [diffuse(a, b, steps) is a for steps in (4, 5, 0, 1)], a, b
 
 
+@native
 def case_rebinding_or_inplace(jit):
     """A name that starts as a view is rebound by + but written through by +=."""
 
@@ -121,6 +128,7 @@ def case_rebinding_or_inplace(jit):
     return windows(x, False), x, windows(y, True), y
 
 
+@native
 def case_row_swap_and_element_swap(jit):
     """Tuple assignment swaps elements, but rows are views and so one is duplicated."""
 
@@ -134,6 +142,7 @@ def case_row_swap_and_element_swap(jit):
     return mirror(grid(4000)), mirror(grid((4000, 8))), mirror(grid(4001))
 
 
+@native
 def case_mutating_methods(jit):
     """sort, fill, put, copyto and resize change the array that the caller holds."""
 

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from tests.conformance.helpers import N, attempt, grid, poke
+from tests.conformance.helpers import N, attempt, grid, native, poke
 
 
+@native
 def case_finally_runs_on_every_exit(jit):
     """finally runs on continue, break, return and error alike."""
 
@@ -29,6 +30,7 @@ def case_finally_runs_on_every_exit(jit):
     return [attempt(run, v, marks) for v in (x, poke(x, 700, 5), poke(x, 900, 6), x[:99])], marks
 
 
+@native
 def case_context_manager_entered_once(jit):
     """A with block enters and exits once, sees the error, and may swallow it."""
     log = []
@@ -54,6 +56,7 @@ def case_context_manager_entered_once(jit):
     return run(x, 0), run(x, 1), run(x, N), log
 
 
+@native
 def case_break_and_else(jit):
     """else belongs to the loop that finished, and break leaves only the inner one."""
 
@@ -77,6 +80,7 @@ def case_break_and_else(jit):
     return [search(m, wanted) for wanted in (9.0, 1.0, float(m[60, 0]), float(m[0, 0]))]
 
 
+@native
 def case_recursion(jit):
     """Recursion on array halves works, and runaway recursion raises RecursionError."""
 
@@ -93,6 +97,7 @@ def case_recursion(jit):
     return tree(grid()), tree(grid(999)), depth(100), type(attempt(depth, 10**7)).__name__
 
 
+@native
 def case_loop_variable_afterwards(jit):
     """The loop variable keeps its last value, may be reassigned, and is unbound if never set."""
 
@@ -109,6 +114,7 @@ def case_loop_variable_afterwards(jit):
     return [attempt(run, x, *b) for b in bounds], x
 
 
+@native
 def case_walrus_and_comprehension_scope(jit):
     """A walrus binds outside its comprehension, and the comprehension's variable does not."""
 
@@ -124,6 +130,7 @@ def case_walrus_and_comprehension_scope(jit):
     return run(grid(), 0.01), run(grid(), 1e-6), run(grid(seed=1), 9.0)
 
 
+@native
 def case_truth_values(jit):
     """and/or return an operand, NaN is true, and a long array has no truth value."""
 
@@ -139,6 +146,7 @@ def case_truth_values(jit):
     return [attempt(run, x, flag) for flag in flags]
 
 
+@native
 def case_argument_binding(jit):
     """Positional-only, keyword-only and starred arguments bind, or fail, as in Python."""
 
@@ -159,6 +167,7 @@ def case_argument_binding(jit):
     )
 
 
+@native
 def case_range_near_64_bit_limit(jit):
     """Ranges that touch or cross the 64-bit limits end where they should."""
 

@@ -4,9 +4,20 @@ import math
 
 import numpy as np
 
-from tests.conformance.helpers import N, attempt, exact, grid, ints, noise, poke
+from tests.conformance.helpers import (
+    N,
+    attempt,
+    exact,
+    grid,
+    interpreted,
+    ints,
+    native,
+    noise,
+    poke,
+)
 
 
+@native
 @exact
 def case_weak_float_keeps_float32(jit):
     """A Python float is rounded to float32 first, while np.float64 widens the array."""
@@ -19,6 +30,7 @@ def case_weak_float_keeps_float32(jit):
     return [scale(x, k) for k in (0.1, 0.1, np.float64(0.1), np.float32(0.1), np.array(0.1), 0.1)]
 
 
+@native
 def case_narrow_intermediates_wrap(jit):
     """Every intermediate of a fused integer expression wraps at the array's own width."""
 
@@ -30,6 +42,7 @@ def case_narrow_intermediates_wrap(jit):
     return [blend(ints(0, 127, dtype=t) * 2, ints(0, 127, dtype=t, seed=1) * 2) for t in kinds]
 
 
+@native
 def case_uint64_meets_int64(jit):
     """Mixed 64-bit signedness adds in float64 but compares exactly."""
 
@@ -41,6 +54,7 @@ def case_uint64_meets_int64(jit):
     return mix(u, ints(-9, 9)), mix(u, np.full(N, 2**63 - 1))
 
 
+@interpreted("float16 arithmetic is left to NumPy")
 @exact
 def case_float16_rounds_each_step(jit):
     """Half-precision results are rounded after every operation, not once at the end."""
@@ -52,6 +66,7 @@ def case_float16_rounds_each_step(jit):
     return [poly(noise(dtype=np.float16, seed=s), noise(dtype=np.float16, seed=9)) for s in (0, 1)]
 
 
+@native
 def case_zero_dim_and_scalar(jit):
     """Scalars, 0-d arrays and Python numbers come back as the very types NumPy gives."""
 
@@ -64,6 +79,7 @@ def case_zero_dim_and_scalar(jit):
     return [probe(x, z) for z in (np.array(1, np.float32), np.float32(1), np.array(2.0))]
 
 
+@native
 def case_float_functions_of_small_ints(jit):
     """sqrt picks the smallest float that holds the integer dtype; true division does not."""
 
@@ -74,6 +90,7 @@ def case_float_functions_of_small_ints(jit):
     return [root(ints(1, 100).astype(t)) for t in ("u1", "i2", "i4", "u8")]
 
 
+@native
 def case_inplace_casting_rule(jit):
     """In-place operators keep the dtype and refuse casts that are not same_kind."""
 
@@ -87,6 +104,7 @@ def case_inplace_casting_rule(jit):
     return [attempt(bump, ints(0, 99).astype(a), ints(0, 99, seed=1).astype(b)) for a, b in pairs]
 
 
+@native
 def case_store_converts_or_raises(jit):
     """Storing a scalar truncates floats, and rejects NaN and Python ints out of range."""
 
@@ -102,6 +120,7 @@ def case_store_converts_or_raises(jit):
     return seen
 
 
+@native
 def case_non_numeric_dtypes(jit):
     """Time, object, string and long double arrays go through the same code unharmed."""
 

@@ -4,9 +4,10 @@ import random
 
 import numpy as np
 
-from tests.conformance.helpers import attempt, grid
+from tests.conformance.helpers import attempt, grid, native
 
 
+@native
 def case_state_after_index_error(jit):
     """When iteration 700 fails, the first 700 are stored, and half of the failing one."""
 
@@ -23,6 +24,7 @@ def case_state_after_index_error(jit):
     return seen
 
 
+@native
 def case_print_order_and_format(jit):
     """Printing happens on every call, in order, with current values in NumPy's format."""
 
@@ -41,6 +43,7 @@ def case_print_order_and_format(jit):
     return x
 
 
+@native
 def case_generator_stream(jit):
     """Generator draws keep their order, and unused or repeated draws still advance it."""
 
@@ -61,6 +64,7 @@ def case_generator_stream(jit):
     )
 
 
+@native
 def case_stdlib_random(jit):
     """Seeding, shuffling and drawing with the random module act anew on every call."""
 
@@ -76,6 +80,7 @@ def case_stdlib_random(jit):
     return [run(x, own, r) for r in (True, False, False, True)], random.random(), own.random()
 
 
+@native
 def case_containers_are_mutated_in_place(jit):
     """The caller's lists, dicts and sets are updated, also when two names are one list."""
 
@@ -95,6 +100,7 @@ def case_containers_are_mutated_in_place(jit):
     return a, b, both, counts, sorted(kinds)
 
 
+@native
 def case_evaluation_order(jit):
     """Operands, subscripts and targets are evaluated in Python's order, each once."""
     log = []
@@ -118,6 +124,7 @@ def case_evaluation_order(jit):
     return run(x), run(x), log
 
 
+@native
 def case_callback_sees_current_state(jit):
     """A callback in mid-loop sees all earlier stores, and the loop sees the callback's."""
     snapshots = []
@@ -139,6 +146,7 @@ def case_callback_sees_current_state(jit):
     return x, snapshots
 
 
+@native
 def case_zero_trip_loop_does_nothing(jit):
     """A failing loop-invariant expression is not evaluated if the loop never reaches it."""
 
@@ -154,6 +162,7 @@ def case_zero_trip_loop_does_nothing(jit):
     return [(attempt(run, out, table, *args), out.copy()) for args in calls]
 
 
+@native
 def case_list_changes_while_iterated(jit):
     """A list may grow under its own loop, while a dict that does so raises."""
 

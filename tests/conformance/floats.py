@@ -2,9 +2,19 @@
 
 import numpy as np
 
-from tests.conformance.helpers import N, attempt, exact, grid, noise, poke, warned
+from tests.conformance.helpers import (
+    N,
+    attempt,
+    exact,
+    grid,
+    native,
+    noise,
+    poke,
+    warned,
+)
 
 
+@native
 def case_nan_in_min_max_argmax(jit):
     """A NaN anywhere wins min and max, and argmax points at the first one."""
 
@@ -17,6 +27,7 @@ def case_nan_in_min_max_argmax(jit):
     return [extremes(poke(x, at, np.nan)) for at in ([], [0], [N - 1], [50_001, 77])]
 
 
+@native
 @exact
 def case_identities_are_not_simplified(jit):
     """x*0, x-x, x/x and x+0 are really computed for NaN, infinity and negative zero."""
@@ -30,6 +41,7 @@ def case_identities_are_not_simplified(jit):
         return trivial(grid()), trivial(x), trivial(x.astype(np.float32))
 
 
+@native
 @exact
 def case_division_is_not_a_reciprocal(jit):
     """Dividing by a constant is a true division, and constant factors are not merged."""
@@ -41,6 +53,7 @@ def case_division_is_not_a_reciprocal(jit):
     return thirds(noise(), 49.0), thirds(noise(seed=1), 10.0), thirds(noise(dtype=np.float32), 49.0)
 
 
+@native
 def case_float32_sum_accuracy(jit):
     """Long float32 sums and means are as accurate as NumPy's pairwise summation."""
 
@@ -52,6 +65,7 @@ def case_float32_sum_accuracy(jit):
     return moments(np.ones(1_500_000, np.float32)), moments(noise(1_000_000, np.float32))
 
 
+@native
 def case_empty_reductions(jit):
     """Empty sums give the identity, empty means warn, and empty maxima raise."""
 
@@ -68,6 +82,7 @@ def case_empty_reductions(jit):
     return [(warned(gentle, x, cut), attempt(strict, x, cut)) for cut in (1.0, 1.5, 9.0)]
 
 
+@native
 def case_power_special_values(jit):
     """Powers keep their special values, and log(x**y) is not rewritten as y*log(x)."""
 
@@ -81,6 +96,7 @@ def case_power_special_values(jit):
         return powers(grid() + 2, grid(seed=1)), powers(x, y)
 
 
+@native
 @exact
 def case_subnormals_are_kept(jit):
     """Subnormal numbers are not flushed to zero, in compiled code or after it."""
@@ -96,6 +112,7 @@ def case_subnormals_are_kept(jit):
     return fade(noise(), small), fade(noise(dtype=np.float32), 1e-21), small * small
 
 
+@native
 def case_variance_with_large_mean(jit):
     """Variance is taken about the mean, so a large offset does not cancel it away."""
 
@@ -108,6 +125,7 @@ def case_variance_with_large_mean(jit):
     return spread(x, 0.0), spread(x, 2.0**26), spread(np.zeros(2**17), 1e9)
 
 
+@native
 def case_sorting_nan_and_ties(jit):
     """NaN sorts last, stable sorts keep ties in order, and argmax takes the first tie."""
 

@@ -4,9 +4,10 @@ import warnings
 
 import numpy as np
 
-from tests.conformance.helpers import N, attempt, grid, ints, poke, warned
+from tests.conformance.helpers import N, attempt, grid, ints, native, poke, warned
 
 
+@native
 def case_each_ufunc_names_its_warning(jit):
     """A fused expression warns in the name of the operation at fault, and only when one is."""
 
@@ -19,6 +20,7 @@ def case_each_ufunc_names_its_warning(jit):
     return [warned(run, *pair) for pair in inputs]
 
 
+@native
 def case_errstate_block_inside(jit):
     """An errstate block covers just its own operations and is undone by an exception."""
 
@@ -34,6 +36,7 @@ def case_errstate_block_inside(jit):
     return [(warned(run, *args), np.geterr()) for args in calls]
 
 
+@native
 def case_where_evaluates_both_sides(jit):
     """np.where warns for the branch it discards; a guarded loop and where= do not."""
 
@@ -52,6 +55,7 @@ def case_where_evaluates_both_sides(jit):
     return [(warned(eager, x), warned(guarded, x)) for x in (grid(), grid() - 1)]
 
 
+@native
 def case_warnings_as_errors_in_loop(jit):
     """With warnings turned into errors, a scalar loop stops at the iteration that overflows."""
 
@@ -69,6 +73,7 @@ def case_warnings_as_errors_in_loop(jit):
     return seen
 
 
+@native
 def case_integer_division_by_zero(jit):
     """Integer arrays divided by zero give 0 and a warning, never a trap."""
 
@@ -80,6 +85,7 @@ def case_integer_division_by_zero(jit):
     return [warned(run, x, v) for v in (d, poke(d, 77_777, 0), 0, d)]
 
 
+@native
 def case_warning_source_line(jit):
     """Cast warnings and explicit ones point at the line that Python would blame."""
 

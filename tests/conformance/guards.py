@@ -5,7 +5,7 @@ import types
 
 import numpy as np
 
-from tests.conformance.helpers import attempt, grid, ints
+from tests.conformance.helpers import attempt, grid, ints, native
 
 GAIN = 2.0
 RATE = 1.0
@@ -15,6 +15,7 @@ def shape_fn(x):
     return x * 2
 
 
+@native
 def case_global_rebound(jit):
     """A global's new value, new type or deletion takes effect on the next call."""
     global GAIN
@@ -35,6 +36,7 @@ def case_global_rebound(jit):
     return seen
 
 
+@native
 def case_closure_cell_changes(jit):
     """A closure sees its variable being rebound by the enclosing function."""
     offset = 1.0
@@ -51,6 +53,7 @@ def case_closure_cell_changes(jit):
     return seen, lift(x)
 
 
+@native
 def case_callee_replaced(jit):
     """Rebinding a global callee replaces the copy that was inlined."""
     global shape_fn
@@ -67,6 +70,7 @@ def case_callee_replaced(jit):
     return seen, run(x)
 
 
+@native
 def case_code_object_swapped(jit):
     """Assigning to a callee's __code__ changes what its callers compute."""
 
@@ -86,6 +90,7 @@ def case_code_object_swapped(jit):
     return seen, run(x)
 
 
+@native
 def case_numpy_function_patched(jit):
     """Patching an attribute of the numpy module is seen, and so is undoing the patch."""
 
@@ -103,6 +108,7 @@ def case_numpy_function_patched(jit):
     return seen, run(x)
 
 
+@native
 def case_nested_attribute_changes(jit):
     """Every link of an attribute chain may be changed between calls."""
 
@@ -121,6 +127,7 @@ def case_nested_attribute_changes(jit):
     return seen, attempt(run, x, config)
 
 
+@native
 def case_list_grows_and_shrinks(jit):
     """A loop unrolled over a list follows changes to its length and its items."""
 
@@ -141,6 +148,7 @@ def case_list_grows_and_shrinks(jit):
     return seen, horner(x, coefficients)
 
 
+@native
 def case_equal_constants_of_other_types(jit):
     """1, 1.0, True and 1+0j are equal but never share compiled code."""
 
@@ -152,6 +160,7 @@ def case_equal_constants_of_other_types(jit):
     return [run(x, k) for k in (1, 1, 1.0, True, 1 + 0j, np.int8(1), np.True_, 1)]
 
 
+@native
 def case_sizes_zero_and_one(jit):
     """Code compiled for general sizes broadcasts size one and handles size zero."""
 
@@ -172,6 +181,7 @@ def case_sizes_zero_and_one(jit):
     return [attempt(run, grid(a), grid(b, seed=1)) for a, b in shapes]
 
 
+@native
 def case_many_shapes_and_values(jit):
     """Hundreds of distinct sizes and scalars neither go stale nor recompile without end."""
 
@@ -184,6 +194,7 @@ def case_many_shapes_and_values(jit):
     return [run(x[: 10_000 + 13 * step], step, step / 8) for step in range(400)]
 
 
+@native
 def case_global_changed_by_callee(jit):
     """A global that a callee changes in mid-loop is not treated as loop-invariant."""
 
@@ -202,6 +213,7 @@ def case_global_changed_by_callee(jit):
     return run(grid(3000)), run(grid(3000)), RATE
 
 
+@native
 def case_recycled_object_addresses(jit):
     """A new function or class that reuses a dead one's address is not mistaken for it."""
 

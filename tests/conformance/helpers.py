@@ -49,3 +49,19 @@ def exact(case):
     """Demand bit-for-bit equal floats from this case."""
     case.exact = True
     return case
+
+
+def native(case):
+    """The case must reach machine code: falling back to Python would pass any comparison."""
+    case.reason_for_no_machine_code = None
+    return case
+
+
+def interpreted(reason):
+    """The case need not reach machine code, for this reason."""
+
+    def mark(case):
+        case.reason_for_no_machine_code = reason
+        return case
+
+    return mark

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tests.conformance.helpers import N, attempt, grid, ints
+from tests.conformance.helpers import N, attempt, grid, ints, native
 
 
+@native
 def case_negative_indices_wrap(jit):
     """Indices that go negative only at run time count from the end."""
 
@@ -19,6 +20,7 @@ def case_negative_indices_wrap(jit):
     return [attempt(lagged, x, lag) for lag in (0, 0, 1, 5000, 5001)]
 
 
+@native
 def case_duplicate_fancy_indices(jit):
     """x[idx] += v counts a repeated index once, while add.at counts every occurrence."""
 
@@ -33,6 +35,7 @@ def case_duplicate_fancy_indices(jit):
     return scatter(np.arange(N)[::-1].copy(), grid()), scatter(ints(-50, 50), grid())
 
 
+@native
 def case_boolean_masks(jit):
     """Masks select a varying number of elements and must match the array's length."""
 
@@ -47,6 +50,7 @@ def case_boolean_masks(jit):
     return [attempt(select, grid(seed=1), mask) for mask in masks]
 
 
+@native
 def case_slices_clamp(jit):
     """Slice bounds clamp instead of raising, -0 means the start, and a zero step raises."""
 
@@ -66,6 +70,7 @@ def case_slices_clamp(jit):
     return [attempt(window, x, *b) for b in bounds]
 
 
+@native
 def case_index_type_matters(jit):
     """True, 1, 1.0, [1] and None are all different indices."""
 
@@ -78,6 +83,7 @@ def case_index_type_matters(jit):
     return [attempt(pick, m, k) for k in keys]
 
 
+@native
 def case_assignment_shape_mismatch(jit):
     """Slice assignment broadcasts length one and rejects every other mismatch."""
 

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from tests.conformance.helpers import attempt, ints, poke, warned
+from tests.conformance.helpers import attempt, ints, native, poke, warned
 
 
+@native
 def case_python_int_outgrows_64_bits(jit):
     """A Python int that passes 2**63 midway through a loop keeps every digit."""
 
@@ -20,6 +21,7 @@ def case_python_int_outgrows_64_bits(jit):
     return cubes(1000, 0), cubes(1000, 0), cubes(9000, 0), cubes(3000, -(2**63)), cubes(10, 2**80)
 
 
+@native
 def case_floor_division_signs(jit):
     """Scalar and array division round down, and remainders take the divisor's sign."""
 
@@ -34,6 +36,7 @@ def case_floor_division_signs(jit):
     return [table(x, d) for d in (7, -7, 8, -8, -1)]
 
 
+@native
 def case_most_negative_integer(jit):
     """The most negative int64 over -1 wraps in NumPy, grows in Python and never traps."""
 
@@ -52,6 +55,7 @@ def case_most_negative_integer(jit):
     return warned(arrays, x, 3), warned(arrays, x, -1), scalars(-5, -1), scalars(-(2**63), -1)
 
 
+@native
 def case_numpy_scalar_wraps_with_warning(jit):
     """A NumPy integer accumulator wraps at its own width and warns when it does."""
 
@@ -68,6 +72,7 @@ def case_numpy_scalar_wraps_with_warning(jit):
     ]
 
 
+@native
 def case_power_changes_type(jit):
     """Python ** may give an int, a float or a complex; integer arrays reject negative powers."""
 
@@ -87,6 +92,7 @@ def case_power_changes_type(jit):
     return [attempt(scalar, *p) for p in pairs], [attempt(array, x, e) for e in (2, 41, -2.0, -2)]
 
 
+@native
 def case_float_to_int_conversions(jit):
     """round ties to even, and int, floor and round give unbounded ints or raise."""
 

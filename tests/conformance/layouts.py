@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tests.conformance.helpers import N, attempt, grid
+from tests.conformance.helpers import N, attempt, grid, native
 
 
+@native
 def case_strides_change_between_calls(jit):
     """Reversed, stepped and zero strides work after compiling for a contiguous array."""
 
@@ -27,6 +28,7 @@ def case_strides_change_between_calls(jit):
     return [affine(v) for v in views]
 
 
+@native
 def case_read_only_arrays(jit):
     """Writing to a read-only array raises, even to one that was writeable a call ago."""
 
@@ -48,6 +50,7 @@ def case_read_only_arrays(jit):
     return attempt(accumulate, x), attempt(accumulate, frozen), read(x), x, frozen
 
 
+@native
 def case_unaligned_and_record_fields(jit):
     """Unaligned buffers, and fields whose stride is no multiple of their size, work in place."""
 
@@ -64,6 +67,7 @@ def case_unaligned_and_record_fields(jit):
     return update(grid()), update(odd), update(records["value"]), odd, records.view(np.uint8)
 
 
+@native
 def case_masked_arrays(jit):
     """Masks spread through arithmetic and hide elements from reductions."""
 
@@ -77,6 +81,7 @@ def case_masked_arrays(jit):
         return stats(x), stats(np.ma.masked_greater(x, 1.5)), stats(x)
 
 
+@native
 def case_array_ufunc_override(jit):
     """A subclass's __array_ufunc__ sees each operation, unfused and in order."""
     log = []
@@ -95,6 +100,7 @@ def case_array_ufunc_override(jit):
     return norm(x, y), norm(x, y.view(Logged)), norm(x.view(Logged), y), log
 
 
+@native
 def case_reshape_view_depends_on_layout(jit):
     """reshape copies or not by layout, so a write through it may or may not reach the input."""
 

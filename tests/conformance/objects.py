@@ -7,9 +7,10 @@ import types
 
 import numpy as np
 
-from tests.conformance.helpers import attempt, grid
+from tests.conformance.helpers import attempt, grid, native
 
 
+@native
 def case_super_follows_the_instance(jit):
     """super() in a compiled method follows the MRO of each instance's own class."""
 
@@ -33,6 +34,7 @@ def case_super_follows_the_instance(jit):
     return [kind().apply(x) for kind in (Double, Double, Both, Double)]
 
 
+@native
 def case_dataclass_state(jit):
     """Dataclasses are built, updated and frozen as usual."""
 
@@ -60,6 +62,7 @@ def case_dataclass_state(jit):
     return copies, vars(body), attempt(advance, fixed, 0.5), vars(fixed)
 
 
+@native
 def case_getattr_fallback(jit):
     """__getattr__ is asked on every miss, and no longer once the attribute exists."""
     asked = []
@@ -83,6 +86,7 @@ def case_getattr_fallback(jit):
     return seen, run(x, settings), asked
 
 
+@native
 def case_method_patched_and_shadowed(jit):
     """A method may be replaced on a base class, shadowed on an instance, or lost with __class__."""
 
@@ -112,6 +116,7 @@ def case_method_patched_and_shadowed(jit):
     return seen, run(model, x)
 
 
+@native
 def case_subclasses_of_builtins(jit):
     """Subclasses of float, list and dict keep their overridden behaviour."""
 
@@ -140,6 +145,7 @@ def case_subclasses_of_builtins(jit):
     return [run(grid(2000), *args) for args in calls], dict(lazy)
 
 
+@native
 def case_enum_namedtuple_and_identity(jit):
     """Enums, named tuples and identity tests between objects keep their meaning."""
     Mode = enum.IntEnum("Mode", "ADD SCALE")

@@ -12,7 +12,7 @@ import weakref
 
 import numpy as np
 
-from tests.conformance.helpers import N, attempt, grid
+from tests.conformance.helpers import N, attempt, grid, interpreted, native
 
 
 @contextlib.contextmanager
@@ -31,6 +31,7 @@ def rescale(x, k=2.0):
     return x * k + 1
 
 
+@native
 def case_arguments_and_results_die(jit):
     """Nothing keeps an argument or a result alive, not even the call that compiled."""
 
@@ -49,6 +50,7 @@ def case_arguments_and_results_die(jit):
     return seen
 
 
+@native
 def case_no_leak_when_raising(jit):
     """A call that raises releases its arguments and its temporaries."""
 
@@ -72,6 +74,7 @@ def case_no_leak_when_raising(jit):
     return seen
 
 
+@native
 def case_view_keeps_its_base_alive(jit):
     """A returned view of a temporary stays valid while later calls allocate and free."""
 
@@ -87,6 +90,7 @@ def case_view_keeps_its_base_alive(jit):
     return views, [getattr(v.base, "shape", None) for v in views]
 
 
+@native
 def case_reference_counts_are_stable(jit):
     """Hundreds of calls leave the reference counts of their arguments unchanged."""
 
@@ -106,6 +110,7 @@ def case_reference_counts_are_stable(jit):
     return [b - a for a, b in zip(before, after, strict=True)], x
 
 
+@native
 def case_spinning_loop_lets_threads_run(jit):
     """A loop that polls an array ends once another thread has written to it."""
 
@@ -125,6 +130,7 @@ def case_spinning_loop_lets_threads_run(jit):
     return seen
 
 
+@native
 def case_pickle_and_copy(jit):
     """A module-level compiled function pickles by name, and its results pickle by value."""
     global rescale
@@ -143,6 +149,7 @@ def case_pickle_and_copy(jit):
         rescale = original
 
 
+@native
 def case_traceback_lines(jit):
     """A traceback names the failing line in the function and in the callee it called."""
 
@@ -166,6 +173,7 @@ def case_traceback_lines(jit):
     return seen
 
 
+@native
 def case_locals_and_frames(jit):
     """locals(), eval and a callee looking at its caller's frame see current values."""
 
@@ -184,6 +192,7 @@ def case_locals_and_frames(jit):
     return run(grid()), run(grid(seed=1))
 
 
+@interpreted("coroutines are not captured")
 def case_coroutines_interleave(jit):
     """Coroutines suspended in mid-function keep their own locals and see shared stores."""
 

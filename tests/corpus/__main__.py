@@ -1,0 +1,5 @@
+import sys
+
+from tests.corpus.command import main
+
+sys.exit(main())
