@@ -84,7 +84,8 @@ def test_pijit_0_switches_the_decorator_off(monkeypatch):
     assert not explain(affine, X).graphs
 
 
-def test_stats_count_captures_kernels_and_calls():
+def test_stats_count_captures_kernels_and_calls(monkeypatch, tmp_path):
+    monkeypatch.setenv("PIJIT_CACHE_DIR", str(tmp_path))
     reset()
     first, second, before = pijit(affine), pijit(affine), stats()
     for function in (first, first, second):
@@ -106,7 +107,7 @@ def test_reset_forgets_compiled_code():
     reset()
     before = stats()
     assert np.array_equal(compiled(X), affine(X))
-    assert stats().kernels_compiled == before.kernels_compiled + 1
+    assert stats().captures == before.captures + 1
 
 
 def test_explain_runs_once_and_names_each_part(capsys):

@@ -22,7 +22,7 @@ def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
     observe("machine-code", code, time.perf_counter() - written)
     calls = driver.calls
     return _runtime.Program(
-        code.address,
+        code.loaded.address,
         code,
         calls.input_formats,
         calls.exit_formats(),

@@ -10,6 +10,7 @@ from ...ir.types import BOOL, ArrayType, ScalarType
 from ...ops.lanes import Lane
 from .code import POINTER, Code
 
+ENTRY = "entry"  # the function that the runtime calls
 OUT_OF_MEMORY, MISTYPED_EFFECT = -1, -2  # outcomes that are no exit
 _ARRAY, _NUMPY_SCALAR, _PYTHON_SCALAR, _OBJECT = range(4)
 

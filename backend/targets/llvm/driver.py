@@ -17,11 +17,10 @@ from ...ops import Kind
 from ...ops.lanes import Lane
 from ...passes.memory import most_bytes
 from . import draws, hosts, inner_loops
-from .abi import OUT_OF_MEMORY, Calls, formats
+from .abi import ENTRY, OUT_OF_MEMORY, Calls, formats
 from .arrays import Descriptor, dense_strides, implied_strides
 from .carried import Carried
 from .code import POINTER, Module, Variable
-from .engine import ENTRY
 from .fuel import Fuel
 from .kernels import write_kernel
 from .machine import Function

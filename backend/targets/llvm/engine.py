@@ -1,59 +1,80 @@
-"""Turns a module's text into machine code in this process."""
+"""Turns a module's text into machine code in this process, from the disk cache if it can.
+
+The caller lets one thread at a time in here, and no fork meanwhile.
+"""
 
 from __future__ import annotations
 
-import collections
+import contextlib
 import ctypes
 import functools
+import os
+import weakref
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
 
-import llvmlite.binding as llvm
+import llvmlite
 
-from ...runtime import _runtime
+from ...runtime import _runtime, cache
+from . import elf
 
-ENTRY = "entry"
-_CACHED_MODULES = 256
-_cache: collections.OrderedDict[str, Any] = collections.OrderedDict()
+_PROCESSOR_FIELDS = ("model name", "flags", "CPU part", "Features")
+_symbols = _runtime.symbols()
+
+
+def _codegen() -> ModuleType:
+    from . import codegen
+
+    return codegen
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Machine code, which is freed with this."""
+
+    address: int
+    memory: object
+
+
+_loaded: weakref.WeakValueDictionary[bytes, Loaded] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
 class MachineCode:
-    engine: Any  # the code is unloaded with it
+    loaded: Loaded
     source: str
     has_loops: bool
     was_cached: bool
 
-    @property
-    def address(self) -> int:
-        return int(self.engine.get_function_address(ENTRY))
-
     def __str__(self) -> str:
-        machine = _target_machine()
-        return str(machine.emit_assembly(_optimised(self.source, self.has_loops, machine)))
+        return str(_codegen().assembly(self.source, self.has_loops))
 
 
 @functools.cache
-def _host() -> tuple[Any, str, Any]:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    for name, address in _runtime.symbols().items():
-        link(name, address)
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target, llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+def _processor() -> str:
+    """Its model and its features. Asking the kernel saves importing LLVM."""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo", "rb") as file:
+        lines = file.read(8192).decode("latin-1").partition("\n\n")[0].splitlines()
+        found = [line for line in lines if line.startswith(_PROCESSOR_FIELDS)]
+        if len(found) > 1:
+            return " ".join(found)
+    return " ".join(_codegen().processor()).replace(",+", " ")
 
 
-def _target_machine() -> Any:
-    target, cpu, features = _host()
-    return target.create_target_machine(cpu, features.flatten(), opt=2, jit=True)
-
-
+@functools.cache
 def vector_bytes() -> int:
-    return 32 if _host()[2].get("avx2") else 16
+    return 32 if "avx2" in _processor().split() else 16
+
+
+@functools.cache
+def _toolchain() -> str:
+    """Besides the text, all that the code depends on. Each build of pijit counts as a version."""
+    build = os.stat(_runtime.__file__)
+    return f"{build.st_size} {build.st_mtime_ns} {llvmlite.__version__} {_processor()}"
 
 
 def link(name: str, address: int) -> None:
-    llvm.add_symbol(name, address)
+    _symbols[name] = address
 
 
 @functools.cache
@@ -67,39 +88,22 @@ def link_vector_routine(name: str) -> bool:
     return True
 
 
-def _optimised(text: str, has_loops: bool, machine: Any) -> Any:
-    """Kernels are written vectorised and need only registers. The user's own loops get LLVM's
-    simplification pipeline, which takes about as long as generating the code."""
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
-    for function in module.functions:
-        if function.is_declaration:
-            continue
-        if has_loops and function.name == ENTRY:
-            passes = builder.getFunctionPassManager()
-        else:
-            passes = llvm.create_new_function_pass_manager()
-            passes.add_sroa_pass()
-            passes.add_instruction_combine_pass()
-            passes.add_simplify_cfg_pass()
-        passes.run(function, builder)
-    return module
+def _load(image: bytes) -> Loaded:
+    if elf.can_load(image):
+        return Loaded(*elf.load(image, _symbols))
+    return Loaded(*_codegen().load(image, _symbols))
 
 
 def load(text: str, has_loops: bool) -> MachineCode:
     """The text holds no address and no name of the user's, so equal graphs share their code."""
-    was_cached = text in _cache
-    if not was_cached:
-        machine = _target_machine()
-        engine = llvm.create_mcjit_compiler(_optimised(text, has_loops, machine), machine)
-        engine.finalize_object()
-        _cache[text] = engine
-        if len(_cache) > _CACHED_MODULES:
-            _cache.popitem(last=False)
-    _cache.move_to_end(text)
-    return MachineCode(_cache[text], text, has_loops, was_cached)
+    key, was_cached = cache.key_of(_toolchain(), str(has_loops), text), True
+    if (loaded := _loaded.get(key)) is None:
+        if (image := cache.fetch(key)) is None:
+            image, was_cached = _codegen().object_file(text, has_loops), False
+            cache.store(key, image)
+        loaded = _loaded[key] = _load(image)
+    return MachineCode(loaded, text, has_loops, was_cached)
 
 
 def forget() -> None:
-    _cache.clear()
+    _loaded.clear()
