@@ -29,7 +29,7 @@ def fold(node: Node) -> Value | None:
         (arg,) = node.args
         return None if arg.known is None else Constant(arg.known, arg.dtype, python=True)
     if all(arg.known is not None for arg in node.args):
-        return _evaluate(node)
+        return evaluate(node, node.args)
     for rule in _RULES.get(node.op.name, ()):
         if (value := rule(node)) is not None:
             return value
@@ -40,9 +40,9 @@ def fold(node: Node) -> Value | None:
     return None
 
 
-def _evaluate(node: Node) -> Value | None:
-    """Operations that fail or warn stay, so that they do so when the program gets there."""
-    operands = [arg.dtype.type(arg.known) for arg in node.args]
+def evaluate(node: Node, constants: list[Value]) -> Value | None:
+    """None if it fails or warns, which it must do when the program gets there."""
+    operands = [constant.dtype.type(constant.known) for constant in constants]
     dtype = node.result.dtype
     try:
         with np.errstate(all="raise", under="ignore"):

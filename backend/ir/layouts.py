@@ -62,13 +62,16 @@ def result_order(shape: Sequence[Value], operands: Sequence[Value]) -> tuple[int
 @functools.cache
 def _iterator_order(shape: tuple[int, ...], orders: tuple[tuple[int, ...], ...]) -> tuple[int, ...]:
     """Ask NumPy's iterator how it lays out a result for operands in these orders."""
-    operands: list[Any] = []
-    for order in orders:
-        strides = [0] * len(shape)
-        for rank, axis in enumerate(reversed(order)):
-            strides[axis] = 2**rank
-        operands.append(np.ndarray(shape, np.uint8, bytes(2 ** len(order)), strides=strides))
+    operands: list[Any] = [miniature(shape, order, np.uint8) for order in orders]
     return layout_of(np.nditer([*operands, None]).operands[-1]).order
+
+
+def miniature(shape: Sequence[int], order: Sequence[int], dtype: Any) -> np.ndarray[Any, Any]:
+    """Zeros with sizes of one or two, which move through memory along the axes in `order`."""
+    strides, itemsize = [0] * len(shape), np.dtype(dtype).itemsize
+    for rank, axis in enumerate(reversed(order)):
+        strides[axis] = itemsize << rank
+    return np.ndarray(shape, dtype, bytes(itemsize << len(order)), strides=strides)
 
 
 def view_layout(base: ArrayType, axes: AxisMap, shape: Sequence[Value]) -> Layout:

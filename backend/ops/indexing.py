@@ -62,7 +62,7 @@ def _provided(condition: Any, value: Any) -> Any:
     return value
 
 
-# condition, value {speculation}: a check of each element, which whatever uses the result must wait for
+# condition, value {speculation}: a check of each element, for which the result's users wait
 elementwise(
     "provided",
     2,

@@ -25,13 +25,15 @@ def _combining(ufunc: np.ufunc, identity: Identity, kinds: str) -> dict[str, Any
 def reduction(
     name: str, ufunc: np.ufunc, identity: Identity, kinds: str, in_order: str = ""
 ) -> None:
-    facts = _combining(ufunc, identity, kinds) | {"cost": UFUNCS[ufunc].cost, "in_order": in_order}
+    facts = _combining(ufunc, identity, kinds)
+    facts.update(cost=UFUNCS[ufunc].cost, in_order=in_order)
     REDUCTIONS[ufunc] = define(name, Kind.REDUCTION, 1, reference=ufunc.reduce, **facts)
 
 
 def scan(name: str, ufunc: np.ufunc, identity: Identity, kinds: str) -> None:
     """Memory planning may add an operand, which holds the totals so far."""
-    facts = _combining(ufunc, identity, kinds) | {"cost": 16, "in_order": kinds}
+    facts = _combining(ufunc, identity, kinds)
+    facts.update(cost=16, in_order=kinds)
     SCANS[ufunc] = define(name, Kind.SCAN, reference=ufunc.accumulate, **facts)
 
 

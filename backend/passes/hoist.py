@@ -199,7 +199,7 @@ def remove_needless_polls(graph: Graph) -> None:
             return 2 * _UNPOLLED_NODES if node.name == "while" else total
         if node.is_array_operation:
             return node.op.cost * (static_size(node) or _UNPOLLED_NODES) + 1
-        is_unbounded = node.name == "host" and node.attrs.get("native") not in ("append", "length")
+        is_unbounded = node.name == "host" and node.attrs.get("native") != "direct"
         return _UNPOLLED_NODES if is_unbounded else node.op.cost
 
     for node in graph.body.nodes:

@@ -16,6 +16,7 @@ from .delay_stores import delay_stores
 from .effects import order_effects
 from .fuse import fuse
 from .hoist import hoist, remove_needless_polls
+from .masks import avoid_compaction, rename_updated_selections
 from .memory import plan_memory
 from .partition import partition
 from .selects import select_instead_of_branching
@@ -34,6 +35,8 @@ PASSES: dict[str, Pass] = {
     "dead-code": _plain(remove_dead_code),
     "algebra": _plain(rewrite_algebra),
     "common": _plain(share_common_subexpressions),
+    "updates": _plain(rename_updated_selections),
+    "masks": _plain(avoid_compaction),
     "carried": _plain(merge_carried_values),
     "selects": select_instead_of_branching,
     "hoist": hoist,
@@ -48,7 +51,18 @@ PASSES: dict[str, Pass] = {
 }
 
 # What every target gets, and then what only machine code needs.
-SIMPLIFY = ("fold", "carried", "dead-code", "selects", "algebra", "common", "hoist", "polls")
+SIMPLIFY = (
+    "fold",
+    "carried",
+    "dead-code",
+    "selects",
+    "algebra",
+    "updates",
+    "common",
+    "masks",
+    "hoist",
+    "polls",
+)
 LOWER = (
     "effects",
     "delay-stores",

@@ -1,7 +1,8 @@
-"""Subscripts of arrays. Integers and slices give elements and views; the rest is the host's."""
+"""Subscripts of arrays. Integers and slices give elements and views; `picking` does the rest."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,15 +10,30 @@ import numpy as np
 
 from ...backend.exits import Cause
 from ...backend.ir import graph
-from ...backend.ir.aliases import base_of, may_ignore_overlap
+from ...backend.ir.aliases import base_of, is_fresh, may_ignore_overlap
 from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Value
 from ...backend.ir.types import ScalarType
 from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..symbols import Array, Constant, Scalar, Slice, Symbol, Tuple, is_integer, is_none
+from ..symbols import (
+    MISSING,
+    NONE,
+    Array,
+    Constant,
+    Scalar,
+    Slice,
+    Symbol,
+    Tuple,
+    is_integer,
+    is_none,
+)
 from . import host
-from .operands import as_operand, cast, convert_number, require_fit
+from .operands import Operand, as_operand, attempt, cast, convert_number, require_fit
+from .picking import Picking
+from .table import MODELS
+
+_MOST_NODES_SEARCHED = 200  # for the making of an array that is written
 
 
 @dataclass
@@ -25,6 +41,7 @@ class _Selection:
     starts: list[Value] = field(default_factory=list)
     axes: list[tuple[int | None, int]] = field(default_factory=list)
     shape: list[Value] = field(default_factory=list)
+    arrays: dict[int, Value] = field(default_factory=dict)  # index arrays, by their axes of `shape`
     is_element: bool = True
 
     def keep(self, start: Value, size: Value, step: int) -> None:
@@ -108,28 +125,46 @@ def _is_ellipsis(symbol: Symbol) -> bool:
     return isinstance(symbol, Constant) and symbol.value is ...
 
 
-def _basic_items(context: Context, key: Symbol) -> list[Symbol] | None:
-    items = (context.items(key) or []) if isinstance(key, Tuple) else [key]
-    for item in items:
+def _key_items(context: Context, key: Symbol) -> list[Symbol] | None:
+    """The parts of a subscript, with lists made into arrays. None if one is left to the host."""
+    items = []
+    for item in (context.items(key) or []) if isinstance(key, Tuple) else [key]:
         if isinstance(item, Slice):
             if not all(
                 is_none(x) or is_integer(x) for x in map(context.inputs.resolve, item.parts)
             ):
                 raise refuse("a slice", *item.parts)
         elif not (is_integer(item) or is_none(item) or _is_ellipsis(item)):
+            item = _index_array(context, item)
+        if item is MISSING:
             return None
+        items.append(item)
     return items
+
+
+def _index_array(context: Context, item: Symbol) -> Symbol:
+    if context.items(item):
+        item = attempt(context, lambda: MODELS["np.array"](context, item)) or item
+    return item if isinstance(item, Array) and item.shape and item.dtype.kind in "biu" else MISSING
+
+
+def _axes_taken(item: Symbol) -> int:
+    if isinstance(item, Array) and item.dtype.kind == "b":
+        return len(item.shape)
+    return not (is_none(item) or _is_ellipsis(item))
 
 
 def _select(context: Context, array: Array, items: Sequence[Symbol]) -> _Selection:
     ellipses = sum(map(_is_ellipsis, items))
-    skipped = len(array.shape) - (len(items) - ellipses - sum(map(is_none, items)))
+    skipped = len(array.shape) - sum(map(_axes_taken, items))
     if skipped < 0 or ellipses > 1:
         raise Unsupported(Reason.RAISES, "there are too many indices")
     selection, sizes = _Selection(is_element=not ellipses), iter(array.shape)
     for item in [*items] if ellipses else [*items, Constant(...)]:
-        if _is_ellipsis(item):
-            for _ in range(skipped):
+        if isinstance(item, Array):
+            selection.arrays[len(selection.shape)] = item.value
+        if _is_ellipsis(item) or isinstance(item, Array):
+            for _ in range(_axes_taken(item) or skipped):
                 selection.keep(ZERO, next(sizes), 1)
         elif is_none(item):
             selection.shape.append(ONE)
@@ -144,8 +179,30 @@ def _select(context: Context, array: Array, items: Sequence[Symbol]) -> _Selecti
     return selection
 
 
+def _has_arrays(items: Sequence[Symbol]) -> bool:
+    return any(isinstance(item, Array) for item in items)
+
+
+def _picking(context: Context, array: Array, items: Sequence[Symbol]) -> Picking:
+    """The index arrays' axes stay in place if nothing but integers stands between those arrays,
+    nor between them and the integers. Otherwise they come first."""
+    selection = _select(context, array, items)
+    numbers = [i for i, item in enumerate(items) if isinstance(item, Array | Scalar)]
+    place = min(selection.arrays) if numbers[-1] - numbers[0] < len(numbers) else 0
+    is_whole = all(isinstance(item, Array) or _is_ellipsis(item) for item in items)
+    view = array if is_whole else selection.view(context, array)
+    return Picking(context, view.value, selection.arrays, place)
+
+
+def picking(context: Context, array: Array, key: Symbol) -> Picking:
+    """For a subscript that must have an index array or a mask."""
+    if not (items := _key_items(context, key)) or not _has_arrays(items):
+        raise refuse("an index", key)
+    return _picking(context, array, items)
+
+
 def get_item(context: Context, array: Array, key: Symbol) -> Symbol:
-    if (items := _basic_items(context, key)) is None:
+    if (items := _key_items(context, key)) is None:
         parts = context.items(key) or [key]
         has_mask = any(
             not isinstance(x, Array | Scalar | Slice | Constant)
@@ -153,6 +210,8 @@ def get_item(context: Context, array: Array, key: Symbol) -> Symbol:
             for x in parts
         )
         return host.run(context, "{}[{}]", array, key, by_data=has_mask)
+    if _has_arrays(items):
+        return Array(_picking(context, array, items).read())
     selection = _select(context, array, items)
     return (
         element(context, array, selection.starts)
@@ -161,29 +220,57 @@ def get_item(context: Context, array: Array, key: Symbol) -> Symbol:
     )
 
 
-def _require_writeable(array: Array) -> None:
+def require_writeable(array: Array) -> None:
     if not array.writeable:
         raise Unsupported(Reason.RAISES, "the array may be read-only")
 
 
+def note_write(context: Context, array: Value) -> None:
+    """A write is an effect, unless a failure would go back to before its array was made."""
+    maker = base_of(array).node if is_fresh(base_of(array)) else None
+    recent = itertools.islice(reversed(context.builder.region.nodes), _MOST_NODES_SEARCHED)
+    found = next((node for node in recent if node is maker or node.name == "checkpoint"), None)
+    context.had_effect |= found is None or found is not maker
+
+
 def assign(context: Context, destination: Array, source: Value) -> None:
     """Write a value of the right dtype, which is known to fit."""
-    _require_writeable(destination)
+    require_writeable(destination)
     context.builder.effect("assign", [destination.value, source])
-    context.had_effect = True
+    note_write(context, destination.value)
 
 
 def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None:
-    _require_writeable(array)
-    items = _basic_items(context, key)
-    selection = None if items is None else _select(context, array, items)
-    if (
-        not selection
-        or not isinstance(value, Array | Scalar)
-        or len(value.value.shape) > len(selection.shape)
-    ):
+    require_writeable(array)
+    items = _key_items(context, key)
+    if items is None or not isinstance(value, Array | Scalar):
+        is_done = False
+    elif _has_arrays(items):
+        is_done = bool(attempt(context, lambda: _set_picked(context, array, items, value)))
+    else:
+        is_done = _set_selected(context, array, _select(context, array, items), value)
+    if not is_done:
         host.set_item(context, array, key, value)
-        return
+
+
+def _set_picked(context: Context, array: Array, items: Sequence[Symbol], value: Symbol) -> Symbol:
+    picked, operand = _picking(context, array, items), as_operand(context, value, "a store")
+    if isinstance(operand, Scalar):
+        source = convert_number(context, operand, array.dtype)
+    else:  # NumPy may convert only what it writes
+        source = cast(context, operand.value, array.dtype, context.errors() and {"errors": "check"})
+    if selection := picked.selection(source):
+        assign(context, Array(picked.view), selection)
+    else:
+        picked.scatter(source)
+        note_write(context, array.value)
+    return NONE
+
+
+def _set_selected(context: Context, array: Array, selection: _Selection, value: Operand) -> bool:
+    """False if it is left to the host."""
+    if len(value.value.shape) > len(selection.shape):
+        return False
     operand = as_operand(context, value, "a store")
     if isinstance(operand, Scalar):
         source = convert_number(context, operand, array.dtype)
@@ -192,10 +279,10 @@ def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None
         source = cast(context, operand.value, array.dtype)
     if selection.is_element:
         context.builder.effect("store", [array.value, source, *selection.starts])
-        context.had_effect = True
+        note_write(context, array.value)
     elif (destination := selection.view(context, array)).value is not source:
         is_one_array = source.is_array and base_of(source) is base_of(array.value)
         if is_one_array and may_ignore_overlap(destination.value, source):
-            host.set_item(context, array, key, value)
-        else:
-            assign(context, destination, source)
+            return False
+        assign(context, destination, source)
+    return True

@@ -22,15 +22,15 @@ from ..symbols import Array, Constant, Symbol, Tuple
 from . import host
 from .names import numpy_name
 from .operands import (
-    Operand,
     as_operand,
     broadcast,
     cast,
+    loop_dtypes,
+    loop_operand,
     require_equal,
     result_type,
     wrap,
 )
-from .ufuncs import loop_operand, promotion_kinds
 
 Core = tuple[tuple[int, ...], ...]  # see the `core` attribute of `host`
 
@@ -52,20 +52,13 @@ def _call_natively(context: Context, callee: Constant, inputs: Sequence[Symbol])
     if not (is_reachable and ufunc.nout and len(inputs) == ufunc.nin):
         raise Unsupported(Reason.ARGUMENTS, ufunc.__name__)
     operands = [as_operand(context, symbol, ufunc.__name__) for symbol in inputs]
-    dtypes = _resolve(ufunc, operands)
+    dtypes = loop_dtypes(ufunc, operands)
+    if not all(map(is_native, dtypes)):
+        raise refuse(ufunc.__name__, *operands)
     values = [loop_operand(context, *pair) for pair in zip(operands, dtypes, strict=False)]
     leading = [] if name else [context.inputs.as_object(callee)]
     results = emit(context, ufunc, name or "_0", leading + values, dtypes[ufunc.nin :])
     return Tuple.of(*map(wrap, results)) if results[1:] else wrap(results[0])
-
-
-def _resolve(ufunc: np.ufunc, operands: Sequence[Operand]) -> tuple[DType, ...]:
-    choices = itertools.product(*map(promotion_kinds, operands))
-    with contextlib.suppress(TypeError):
-        loops = {ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout)) for kinds in choices}
-        if len(loops) == 1 and all(map(is_native, dtypes := loops.pop())):
-            return dtypes
-    raise refuse(ufunc.__name__, *operands)
 
 
 def dot(context: Context, a: Array, b: Array) -> Symbol:
@@ -73,7 +66,7 @@ def dot(context: Context, a: Array, b: Array) -> Symbol:
     is_matmul = all(len(x.shape) in (1, 2) and x.value.array.layout.unit for x in (a, b))
     if context.exact or not is_matmul:
         return host.call(context, "np.dot", [a, b], {})
-    *dtypes, dtype = _resolve(np.matmul, [a, b])
+    *dtypes, dtype = loop_dtypes(np.matmul, [a, b])
     values = [cast(context, x.value, wanted) for x, wanted in zip((a, b), dtypes, strict=True)]
     return wrap(*emit(context, np.matmul, "np.matmul", values, [dtype], through="np.dot"))
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...backend.ir import graph
+from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.graph import ONE, Value, integer_range
 from ...backend.ir.layouts import dense_type, result_order
 from ...backend.ir.types import (
@@ -25,6 +27,16 @@ from ..context import Context, refuse
 from ..symbols import Array, Constant, Scalar, Symbol
 
 Operand = Array | Scalar
+
+
+def attempt(context: Context, model: Callable[[], Symbol]) -> Symbol | None:
+    """What a model gives, or None and no trace of it if it does not cover the case."""
+    mark = context.builder.mark()
+    try:
+        return model()
+    except (Unsupported, AlwaysFails):
+        context.builder.rewind(mark)
+        return None
 
 
 def as_operand(context: Context, symbol: Symbol, operation: str) -> Operand:
@@ -141,3 +153,36 @@ def convert_number(context: Context, number: Scalar, dtype: DType) -> Value:
     elif value.dtype.kind in "iu" and dtype.kind in "fc" and number.numpy is not True:
         value = cast(context, value, FLOAT64)
     return cast(context, value, dtype)
+
+
+def promotion_kinds(operand: Operand) -> list[Any]:
+    """What NumPy's promotion may see: a dtype, or the class of a weak Python number."""
+    if isinstance(operand, Array):
+        return [operand.dtype]
+    return [cls if cls in (int, float, complex) else operand.dtype for cls in operand.classes]
+
+
+def loop_dtypes(
+    function: np.ufunc,
+    operands: Sequence[Operand],
+    out: Array | None = None,
+    dtype: DType | None = None,
+) -> tuple[DType, ...]:
+    asked: dict[str, Any] = {}
+    if dtype is not None:
+        asked["signature"] = (*[None] * function.nin, *[type(dtype)] * function.nout)
+    outs = [out.dtype if out else None] * function.nout
+    choices = itertools.product(*map(promotion_kinds, operands))
+    try:
+        loops = {function.resolve_dtypes((*kinds, *outs), **asked) for kinds in choices}
+    except TypeError as error:
+        raise Unsupported(Reason.RAISES, str(error)[:80]) from None
+    if len(loops) > 1:
+        raise refuse(function.__name__, *operands)
+    return loops.pop()
+
+
+def loop_operand(context: Context, operand: Operand, dtype: DType) -> Value:
+    if isinstance(operand, Scalar) and operand.numpy is not True:
+        return convert_number(context, operand, dtype)
+    return cast(context, operand.value, dtype)

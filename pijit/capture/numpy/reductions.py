@@ -1,4 +1,4 @@
-"""Reductions, and the statistics that are made of them."""
+"""Reductions and scans: sums, products, extremes and their positions."""
 
 from __future__ import annotations
 
@@ -7,18 +7,25 @@ from functools import partial
 
 import numpy as np
 
-from ...backend.ir.graph import ONE, Value
-from ...backend.ir.layouts import dense_type
-from ...backend.ir.types import FLOAT64, DType, ScalarType, is_native
+from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Constant, Value
+from ...backend.ir.layouts import dense_type, moving_axes
+from ...backend.ir.types import BOOL, INT64, DType, ScalarType, real_dtype
 from ...backend.loops.domain import loop_order
-from ...backend.ops import OPS, UFUNCS
+from ...backend.ops import OPS, Op
 from ..breaks import Reason, Unsupported
 from ..context import Context
-from ..symbols import Array, List, Object, Symbol, integer, is_none
-from .operands import as_array, as_dtype, cast, wrap
-from .shapes import axes_of, rearranged
-from .table import models
-from .ufuncs import compute
+from ..symbols import NONE, Array, List, Object, Scalar, Symbol, is_none
+from .indexing import assign
+from .operands import as_array, as_dtype, cast, require_equal, wrap
+from .positions import combined, compared, iota
+from .shapes import axes_of, axis_of, rearranged
+from .table import MODELS, models
+
+_LONG = 4096  # elements; NumPy's special loops win on more, unless fusion saves storing them
+
+
+def _is_stored(value: Value) -> bool:
+    return not (value.node and value.node.is_array_operation)
 
 
 def reduce_axes(
@@ -26,13 +33,15 @@ def reduce_axes(
 ) -> Value:
     """`through` names the function of NumPy's that a sum's warnings come from."""
     op, builder, dtype = OPS[name], context.builder, value.dtype
-    is_float_sum = op.warns and dtype.kind == "f"
+    if name == "sum" and dtype.kind == "c":
+        parts = [combined(context, p, value, dtype=real_dtype(dtype)) for p in ("real", "imag")]
+        sums = [reduce_axes(context, name, part, axes, keeps, through) for part in parts]
+        return combined(context, "complex", *sums, dtype=dtype)
     if dtype.kind not in op.kinds or (context.exact and dtype.kind == "f"):
         raise Unsupported(Reason.ARGUMENTS, name)
-    is_stored = not (value.node and value.node.is_array_operation)
-    if name in ("any", "all") and is_stored and context.builder.product(value.shape).low > 4096:
+    if name in ("any", "all") and _is_stored(value) and builder.product(value.shape).low > _LONG:
         raise Unsupported(Reason.ARGUMENTS, name)  # NumPy stops at the first element that decides
-    if name in ("min", "max"):
+    if op.reference.__self__.identity is None:  # type: ignore[attr-defined]
         builder.check(builder.test("greater", builder.product([value.shape[a] for a in axes]), 0))
     moving = tuple(sorted(axis for axis in axes if value.shape[axis] != ONE))
     kept = [axis for axis in range(len(value.shape)) if keeps or axis not in axes]
@@ -44,103 +53,173 @@ def reduce_axes(
         squeezed = rearranged(context, Array(value), others).value
         remaining = [others.index(axis) for axis in moving]
         return reduce_axes(context, name, squeezed, remaining, keeps, through)
+    is_one_run = len(moving) == 1 or (
+        value.array.layout.dense and moving == moving_axes(value.shape)
+    )
+    if dtype.kind in op.in_order and not is_one_run:
+        raise Unsupported(Reason.ARGUMENTS, name)
     shape = [ONE if axis in axes else value.shape[axis] for axis in kept]
     order = [kept.index(axis) for axis in loop_order(value) if axis in kept]
     type = dense_type(dtype, shape, order) if kept else ScalarType(dtype)
-    errors = context.errors() if is_float_sum else {}
-    if errors and through:
-        errors |= {"through": through}
-    return builder.emit(name, [value], type, axes=moving, **errors)
+    return builder.emit(name, [value], type, axes=moving, **_errors(context, op, dtype, through))
 
 
-def _arguments(
-    context: Context, a: Symbol, axis: Symbol | None, keepdims: Symbol | None
+def _errors(context: Context, op: Op, dtype: DType, through: str = "") -> dict[str, str]:
+    """Only a sum's warnings can be worked out afterwards. Any other's error fails."""
+    if not (op.warns and dtype.kind == "f"):
+        return {}
+    if op.name == "sum":
+        errors = context.errors()
+        return errors | {"through": through} if errors and through else errors
+    with context.decomposing(op.name):
+        return context.errors()
+
+
+def arguments(
+    context: Context, a: Symbol, axis: Symbol, keepdims: Symbol | None
 ) -> tuple[Array, list[int], bool]:
     array = as_array(a, "a reduction")
     if isinstance(axis, List | Object):
         raise Unsupported(Reason.RAISES, "axes must be a tuple")
     rank = len(array.shape)
-    axes = list(range(rank)) if not axis or is_none(axis) else axes_of(context, axis, rank)
+    axes = list(range(rank)) if is_none(axis) else axes_of(context, axis, rank)
     return array, axes, bool(keepdims and context.known(keepdims, "keepdims", "bi"))
 
 
+def _converted(context: Context, op: Op, array: Array, dtype: Symbol) -> Value:
+    """The elements in the dtype that NumPy combines them in."""
+    asked = None if is_none(dtype) else as_dtype(dtype)
+    if asked is not None and not np.can_cast(array.dtype, asked):
+        raise Unsupported(Reason.ARGUMENTS, op.name)
+    try:
+        wanted = op.reference(np.ones(1, array.dtype), dtype=asked).dtype
+    except TypeError:
+        raise Unsupported(Reason.RAISES, "the dtype is not supported") from None
+    return cast(context, array.value, wanted)
+
+
+def _delivered(context: Context, result: Value, out: Symbol) -> Symbol:
+    if is_none(out):
+        return wrap(result)
+    array = as_array(out, "out")
+    if (array.dtype, len(array.shape)) != (result.dtype, len(result.shape)):
+        raise Unsupported(Reason.ARGUMENTS, "out")
+    for sizes in zip(array.shape, result.shape, strict=True):
+        require_equal(context, *sizes)
+    assign(context, array, result)
+    return array
+
+
 def reduce(
-    spelling: str,
+    op: Op,
+    through: str,
     context: Context,
     a: Symbol,
-    axis: Symbol | None = None,
-    *,
-    dtype: Symbol | None = None,
+    axis: Symbol = NONE,
+    dtype: Symbol = NONE,
+    out: Symbol = NONE,
     keepdims: Symbol | None = None,
 ) -> Symbol:
-    array, axes, keeps = _arguments(context, a, axis, keepdims)
-    name = spelling.rpartition(".")[2]
-    wanted = OPS[name].reference(np.ones(1, array.dtype)).dtype
-    if dtype:
-        wanted = wanted if is_none(dtype) else as_dtype(dtype)
-        if name != "sum" or not np.can_cast(array.dtype, wanted):
-            raise Unsupported(Reason.ARGUMENTS, name)
-    values = cast(context, array.value, wanted)
-    return wrap(reduce_axes(context, name, values, axes, keeps, spelling))
+    array, axes, keeps = arguments(context, a, axis, keepdims)
+    values = _converted(context, op, array, dtype)
+    return _delivered(context, reduce_axes(context, op.name, values, axes, keeps, through), out)
 
 
-def _mean_dtype(array: Array) -> DType:
-    dtype: DType = np.ones(1, array.dtype).mean().dtype
-    assert is_native(dtype)
-    return dtype
-
-
-def _divided(context: Context, total: Value, count: Value) -> Value:
-    """NumPy divides by an int64, so in float64, and rounds the quotient to the total's dtype."""
-    context.builder.check(context.builder.test("greater", count, 0))
-    operands = [cast(context, value, FLOAT64) for value in (total, count)]
-    return cast(context, compute(context, "divide", operands, FLOAT64), total.dtype, errors={})
-
-
-def _count(context: Context, array: Array, axes: Sequence[int]) -> Value:
-    count = context.builder.product([array.shape[axis] for axis in axes])
-    context.builder.check(context.builder.test("greater", count, 0))
-    return count
-
-
-def mean(
-    context: Context, a: Symbol, axis: Symbol | None = None, *, keepdims: Symbol | None = None
-) -> Symbol:
-    array, axes, keeps = _arguments(context, a, axis, keepdims)
-    count, values = _count(context, array, axes), cast(context, array.value, _mean_dtype(array))
-    total = reduce_axes(context, "sum", values, axes, keeps, "np.mean")
-    return wrap(_divided(context, total, count))
-
-
-def spread(
-    root: bool,
+def _reduce_as_is(
+    op: Op,
     context: Context,
     a: Symbol,
-    axis: Symbol | None = None,
-    *,
-    ddof: Symbol | None = None,
+    axis: Symbol = NONE,
+    out: Symbol = NONE,
     keepdims: Symbol | None = None,
 ) -> Symbol:
-    """The variance or its root, about the mean, as NumPy computes it."""
-    array, axes, keeps = _arguments(context, a, axis, keepdims)
-    count, dtype = _count(context, array, axes), _mean_dtype(array)
-    freedom = context.builder.subtract(count, context.known(ddof or integer(0), "ddof"))
-    context.builder.check(context.builder.test("greater", freedom, 0))
-    with context.decomposing("var"):
-        values = cast(context, array.value, dtype)
-        centre = _divided(context, reduce_axes(context, "sum", values, axes, keeps=True), count)
-        deviations = compute(context, UFUNCS[np.subtract], [values, centre], dtype)
-        squares = compute(context, UFUNCS[np.square], [deviations], dtype)
-        variance = _divided(context, reduce_axes(context, "sum", squares, axes, keeps), freedom)
-    return wrap(compute(context, "sqrt", [variance], dtype) if root else variance)
+    return reduce(op, "", context, a, axis, NONE, out, keepdims)
 
 
-for _name in ("min", "max", "any", "all"):
-    models(f"np.{_name}", f".{_name}")(partial(reduce, _name))
-for _name in ("np.sum", ".sum"):
-    models(_name)(partial(reduce, _name))
-models("np.amin")(partial(reduce, "min"))
-models("np.amax")(partial(reduce, "max"))
-models("np.mean", ".mean")(mean)
-models("np.var", ".var")(partial(spread, False))
-models("np.std", ".std")(partial(spread, True))
+def _along_one_axis(context: Context, a: Symbol, axis: Symbol) -> tuple[Array, int]:
+    """Without an axis, the elements are taken in C order."""
+    array = as_array(a, "a reduction")
+    if not is_none(axis):
+        return array, axis_of(context, axis, len(array.shape))
+    if len(array.shape) != 1:
+        array = as_array(MODELS["np.ravel"](context, array), "ravel")
+    return array, 0
+
+
+def scan(
+    op: Op,
+    context: Context,
+    a: Symbol,
+    axis: Symbol = NONE,
+    dtype: Symbol = NONE,
+    out: Symbol = NONE,
+) -> Symbol:
+    array, along = _along_one_axis(context, a, axis)
+    values = _converted(context, op, array, dtype)
+    if values.dtype.kind not in op.kinds:
+        raise Unsupported(Reason.ARGUMENTS, op.name)
+    type = dense_type(values.dtype, values.shape, loop_order(values))
+    if values.shape[along] == ONE:
+        return _delivered(context, context.builder.emit("copy", [values], type), out)
+    errors = _errors(context, op, values.dtype)
+    result = context.builder.emit(op.name, [values], type, axes=(along,), **errors)
+    return _delivered(context, result, out)
+
+
+def position_of(
+    extreme: str,
+    context: Context,
+    a: Symbol,
+    axis: Symbol = NONE,
+    *,
+    keepdims: Symbol | None = None,
+) -> Symbol:
+    """The first index at which the extreme is found, or the first NaN if there is one."""
+    keeps = bool(keepdims and context.known(keepdims, "keepdims", "bi"))
+    array, along = _along_one_axis(context, a, axis)
+    values, order, size = array.value, loop_order(array.value), array.shape[along]
+    # In a loop, a size that varies is taken for a small one.
+    is_long = (size.low if context.loop_depth else size.high) > _LONG
+    is_left_to_numpy = is_long and order[-1] == along and _is_stored(as_array(a, extreme).value)
+    if is_left_to_numpy or (keeps and array is not a):
+        raise Unsupported(Reason.ARGUMENTS, f"arg{extreme}")
+    peak = reduce_axes(context, extreme, values, [along], keeps=True)
+    is_peak = compared(context, "equal", values, peak)
+    if values.dtype.kind == "f":
+        is_peak = compared(context, "logical_or", is_peak, compared(context, "isnan", values))
+    indices = iota(context, values.shape, along, order)
+    candidates = context.builder.emit("where", [is_peak, indices, Constant(MAX_SIZE)], indices.type)
+    first = reduce_axes(context, "min", candidates, [along], keeps)
+    if first.is_array:
+        return Array(context.builder.emit("copy", [first], dense_type(INT64, first.shape)))
+    builder = context.builder
+    last = builder.scalar("maximum", builder.subtract(size, ONE), ZERO)
+    return wrap(builder.scalar("minimum", builder.scalar("maximum", first, ZERO), last))
+
+
+@models("np.count_nonzero")
+def count_nonzero(
+    context: Context, a: Symbol, axis: Symbol = NONE, *, keepdims: Symbol | None = None
+) -> Symbol:
+    array, axes, keeps = arguments(context, a, axis, keepdims)
+    is_plain = is_none(axis) and not keeps
+    is_long = context.builder.product(array.shape).low > _LONG
+    if is_plain and is_long and array.dtype.itemsize == 1 and _is_stored(array.value):
+        raise Unsupported(Reason.ARGUMENTS, "count_nonzero")  # NumPy counts bytes by the word
+    ones = cast(context, cast(context, array.value, BOOL), INT64)
+    count = reduce_axes(context, "sum", ones, axes, keeps)
+    example: object = np.count_nonzero(0)  # a Python int before NumPy 2.3
+    return Scalar(count) if is_plain and isinstance(example, int) else wrap(count)
+
+
+for _prefix in ("np.", "."):
+    for _name in ("sum", "prod"):
+        models(_prefix + _name)(partial(reduce, OPS[_name], _prefix + _name))
+    for _name in ("min", "max", "any", "all"):
+        models(_prefix + _name)(partial(_reduce_as_is, OPS[_name]))
+    for _name in ("cumsum", "cumprod"):
+        models(_prefix + _name)(partial(scan, OPS[_name]))
+    for _name in ("min", "max"):
+        models(f"{_prefix}arg{_name}")(partial(position_of, _name))
+models("np.amin")(MODELS["np.min"])
+models("np.amax")(MODELS["np.max"])

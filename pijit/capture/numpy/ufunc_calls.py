@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
-from ...backend.ops import UFUNCS
+from ...backend.ops import REDUCTIONS, SCANS, UFUNCS
+from ...guards.float_policy import FloatPolicy
 from ..breaks import Reason, Unsupported
-from ..context import Context
-from ..symbols import Array, Constant, Symbol, Tuple, is_none
-from . import host, ufuncs
+from ..context import Context, refuse
+from ..models import apply_model
+from ..symbols import NONE, Constant, Scalar, Symbol, Tuple, integer, is_none
+from . import host, indexing, lookups, reductions, statistics, ufuncs  # noqa: F401
+from .operands import as_array, as_operand, attempt, cast, convert_number
+from .shapes import rearranged
 
 
 def call(
@@ -22,20 +29,76 @@ def call(
         if outs or len(named) != function.nout:
             raise Unsupported(Reason.ARGUMENTS, function.__name__)
         outs = named
-    if len(outs) > function.nout:
+    outs = [out for out in outs if not is_none(out)] if len(outs) <= function.nout else outs
+    if len(inputs) < function.nin or (outs and (len(outs), function.nout) != (1, 1)):
         raise Unsupported(Reason.ARGUMENTS, function.__name__)
-    outs = [out for out in outs if not is_none(out)]
     options = {name: symbol for name, symbol in keywords.items() if name != "out"}
-    is_plain = function in UFUNCS and not options and len(inputs) == function.nin
-    if not outs:
-        return (
-            ufuncs.call(context, function, inputs)
-            if is_plain
-            else host.call(context, callee, inputs, options)
-        )
-    if is_plain and len(outs) == 1 and isinstance(outs[0], Array):
-        return ufuncs.call(context, function, inputs, outs[0])
-    raise Unsupported(Reason.ARGUMENTS, function.__name__)
+    destination = as_array(outs[0], "out") if outs else None
+    return ufuncs.call_with(context, callee, inputs, destination, options)
+
+
+def _reduce(
+    function: np.ufunc,
+    context: Context,
+    array: Symbol,
+    /,
+    axis: Symbol | None = None,
+    dtype: Symbol = NONE,
+    out: Symbol = NONE,
+    keepdims: Symbol | None = None,
+) -> Symbol:
+    op, axis = REDUCTIONS[function], axis or integer(0)
+    return reductions.reduce(op, "reduce", context, array, axis, dtype, out, keepdims)
+
+
+def _accumulate(
+    function: np.ufunc,
+    context: Context,
+    array: Symbol,
+    /,
+    axis: Symbol | None = None,
+    dtype: Symbol = NONE,
+    out: Symbol = NONE,
+) -> Symbol:
+    if axis and is_none(axis):
+        raise refuse("accumulate", axis)
+    return reductions.scan(SCANS[function], context, array, axis or integer(0), dtype, out)
+
+
+def _outer(function: np.ufunc, context: Context, a: Symbol, b: Symbol, /) -> Symbol:
+    left, right = as_array(a, "outer"), as_array(b, "outer")
+    column = rearranged(context, left, [*range(len(left.shape)), *[None] * len(right.shape)])
+    return ufuncs.call_natively(context, function, [column, right])
+
+
+def _at(function: np.ufunc, context: Context, a: Symbol, key: Symbol, b: Symbol, /) -> Symbol:
+    """A Python number is not weak here. Integers wrap alike in whichever dtype they are added."""
+    array, operand, op = as_array(a, "at"), as_operand(context, b, "at"), UFUNCS[function]
+    indexing.require_writeable(array)
+    dtype, kind = np.result_type(array.dtype, operand.dtype), array.dtype.kind
+    if kind not in op.kinds or kind == "c" or (kind == "b" and op.warns):
+        raise refuse("at", array)
+    if dtype == array.dtype:
+        value = cast(context, operand.value, dtype)
+    elif isinstance(operand, Scalar) and dtype.kind == "i" and kind in "iu":
+        value = convert_number(context, operand, array.dtype)
+    else:
+        raise refuse("at", array, operand)
+    errors = context.errors() if op.warns and kind == "f" else {}
+    if errors and (errors["errors"] != "warn" or context.float_policy() is FloatPolicy.RAISE):
+        raise Unsupported(Reason.ARGUMENTS, "at")  # it cannot fail once it has begun to write
+    indexing.picking(context, array, key).scatter(value, combine=op.name, **errors)
+    indexing.note_write(context, array.value)
+    return NONE
+
+
+# Each method's model, and the ufuncs that it covers.
+_METHODS: dict[str, tuple[Callable[..., Symbol], set[np.ufunc]]] = {
+    "reduce": (_reduce, set(REDUCTIONS)),
+    "accumulate": (_accumulate, set(SCANS)),
+    "outer": (_outer, {function for function in UFUNCS if function.nin == 2}),
+    "at": (_at, {*SCANS, np.subtract, np.bitwise_and, np.bitwise_or, np.bitwise_xor}),
+}
 
 
 def call_method(
@@ -45,5 +108,11 @@ def call_method(
     positional: list[Symbol],
     keywords: dict[str, Symbol],
 ) -> Symbol:
+    if method in _METHODS and ufunc.value in _METHODS[method][1]:
+        model = partial(_METHODS[method][0], ufunc.value)
+        if result := attempt(
+            context, lambda: apply_model(model, context, method, positional, keywords)
+        ):
+            return result
     effect = "write" * (method == "at")
     return host.call(context, ufunc, positional, keywords, method=method, effect=effect)

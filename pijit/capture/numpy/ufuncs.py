@@ -19,38 +19,27 @@ from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..symbols import NONE, Array, Constant, Scalar, Symbol, Variant, is_none
-from . import host
+from . import host, inner_loops
+from .complexes import DECOMPOSITIONS, finite
 from .indexing import assign
-from .operands import Operand, as_operand, cast, convert_number, require_fit, result_type, wrap
-from .table import models
+from .operands import (
+    Operand,
+    as_dtype,
+    as_operand,
+    attempt,
+    cast,
+    like,
+    loop_dtypes,
+    loop_operand,
+    promotion_kinds,
+    require_fit,
+    result_type,
+    wrap,
+)
+from .positions import combined
+from .table import MODELS, models
 
 _MOST_MULTIPLICATIONS = 4  # the highest power of a float that stays within 4 ULP that way
-
-
-def promotion_kinds(operand: Operand) -> list[Any]:
-    """What NumPy's promotion may see: a dtype, or the class of a weak Python number."""
-    if isinstance(operand, Array):
-        return [operand.dtype]
-    return [cls if cls in (int, float, complex) else operand.dtype for cls in operand.classes]
-
-
-def _resolve(
-    function: np.ufunc, operands: Sequence[Operand], out: Array | None
-) -> tuple[DType, ...]:
-    choices = itertools.product(*map(promotion_kinds, operands))
-    try:
-        loops = {function.resolve_dtypes((*kinds, out.dtype if out else None)) for kinds in choices}
-    except TypeError as error:
-        raise Unsupported(Reason.RAISES, str(error)[:80]) from None
-    if len(loops) > 1:
-        raise refuse(function.__name__, *operands)
-    return loops.pop()
-
-
-def loop_operand(context: Context, operand: Operand, dtype: DType) -> Value:
-    if isinstance(operand, Scalar) and operand.numpy is not True:
-        return convert_number(context, operand, dtype)
-    return cast(context, operand.value, dtype)
 
 
 def compute(context: Context, op: Op | str, values: Sequence[Value], dtype: DType) -> Value:
@@ -63,33 +52,75 @@ def compute(context: Context, op: Op | str, values: Sequence[Value], dtype: DTyp
 def call(
     context: Context, function: np.ufunc, symbols: Sequence[Symbol], out: Array | None = None
 ) -> Symbol:
-    """Apply a ufunc natively if its loop is in the table, and otherwise on the host."""
-    mark = context.builder.mark()
-    if function in UFUNCS and all(isinstance(symbol, Array | Scalar) for symbol in symbols):
-        operands = [as_operand(context, symbol, function.__name__) for symbol in symbols]
-        *inputs, output = _resolve(function, operands, out)
-        op, dtype = UFUNCS[function], inputs[0]
-        if (
-            set(inputs) == {dtype}
-            and is_native(dtype)
-            and _is_compiled(context, op, dtype, operands)
-        ):
-            values = [loop_operand(context, operand, dtype) for operand in operands]
-            result = (
-                _power(context, *values)
-                if function is np.power
-                else compute(context, op, values, output)
-            )
-            return _deliver(context, result, out)
-    context.builder.rewind(mark)
-    name = Constant(function)
-    if out:
-        holes = ", ".join(["{}"] * len(symbols))
-        host.run(
-            context, f"({{}}({holes}, out={{}}), None)[1]", name, *symbols, out, effect="write"
-        )
-        return out
-    return host.call(context, name, symbols, {})
+    return call_with(context, Constant(function), symbols, out, {})
+
+
+def call_with(
+    context: Context,
+    callee: Constant,
+    symbols: Sequence[Symbol],
+    out: Array | None,
+    options: dict[str, Symbol],
+) -> Symbol:
+    """Apply a ufunc natively if its loop is in the table, and otherwise leave it to NumPy."""
+    if options.keys() <= {"where", "dtype"}:
+        natively = functools.partial(call_natively, context, callee.value, symbols, out, **options)
+        if result := attempt(context, natively):
+            return result
+    if not out:
+        if options:
+            return host.call(context, callee, symbols, options)
+        return inner_loops.call(context, callee, symbols)
+    if not all(map(str.isidentifier, options)):
+        raise Unsupported(Reason.ARGUMENTS, callee.describe())
+    holes = ", ".join(["{}"] * len(symbols) + [f"{key}={{}}" for key in [*options, "out"]])
+    operands = *symbols, *options.values(), out
+    host.run(context, f"({{}}({holes}), None)[1]", callee, *operands, effect="write")
+    return out
+
+
+def call_natively(
+    context: Context,
+    function: np.ufunc,
+    symbols: Sequence[Symbol],
+    out: Array | None = None,
+    where: Symbol | None = None,
+    dtype: Symbol = NONE,
+) -> Symbol:
+    if function not in UFUNCS or not all(isinstance(x, Array | Scalar) for x in symbols):
+        raise refuse(function.__name__, *symbols)
+    operands = [as_operand(context, symbol, function.__name__) for symbol in symbols]
+    *inputs, output = loop_dtypes(
+        function, operands, out, None if is_none(dtype) else as_dtype(dtype)
+    )
+    op, common = UFUNCS[function], inputs[0]
+    decomposition = DECOMPOSITIONS.get(function) if common.kind == "c" else None
+    if set(inputs) != {common} or not is_native(common):
+        raise refuse(function.__name__, *symbols)
+    if not (decomposition or _is_compiled(context, op, common, operands)):
+        raise refuse(function.__name__, *symbols)
+    values = [loop_operand(context, operand, common) for operand in operands]
+    mask = as_operand(context, where, "where").value if where else None
+    if mask:
+        if not out or mask.dtype != BOOL:  # without `out`, the other elements are left undefined
+            raise Unsupported(Reason.ARGUMENTS, function.__name__)
+        values = _harmless_unless(context, mask, op, values)
+    if decomposition:
+        result = decomposition(context, *values)
+    elif function is np.power:
+        result = _power(context, *values)
+    else:
+        result = compute(context, op, values, output)
+    return _deliver(context, result, out, mask) if out else wrap(result)
+
+
+def _harmless_unless(context: Context, mask: Value, op: Op, values: list[Value]) -> list[Value]:
+    """Operands that cause no error where the mask is false. Any power of one is one."""
+    if not (op.warns or op.fails):
+        return values
+    harmless = graph.Constant(op.harmless, values[0].dtype)
+    count = 1 if op.name == "power" else len(values)
+    return [combined(context, "where", mask, v, harmless) for v in values[:count]] + values[count:]
 
 
 def _is_compiled(context: Context, op: Op, dtype: DType, operands: Sequence[Operand]) -> bool:
@@ -97,6 +128,8 @@ def _is_compiled(context: Context, op: Op, dtype: DType, operands: Sequence[Oper
         exponent = operands[1].value
         if dtype.kind in "iu":
             return exponent.known is not None and 0 <= exponent.known <= 64
+        if dtype.kind == "c":
+            return exponent.known in (2, 3) and not context.exact
         return dtype.kind == "f" and (
             exponent.is_array or not (context.exact or exponent.known == 0.5)
         )
@@ -110,15 +143,19 @@ def _is_compiled(context: Context, op: Op, dtype: DType, operands: Sequence[Oper
     )
 
 
-def _deliver(context: Context, result: Value, out: Array | None) -> Symbol:
-    if not out:
-        return wrap(result)
+def _deliver(context: Context, result: Value, out: Array, mask: Value | None) -> Symbol:
     require_fit(context, result, out.shape)
     if result.is_array and result.node and len(result.shape) == len(out.shape):
         order = out.value.array.layout.order
         result.type = dense_type(result.dtype, result.shape, order if out.writeable else ())
     # NumPy would name the ufunc, and not the cast, in a warning.
-    assign(context, out, cast(context, result, out.dtype, context.errors() and {"errors": "check"}))
+    result = cast(context, result, out.dtype, context.errors() and {"errors": "check"})
+    if mask:
+        require_fit(context, mask, out.shape)
+        result = context.builder.emit(
+            "where", [mask, result, out.value], like(out.value, out.dtype)
+        )
+    assign(context, out, result)
     return out
 
 
@@ -137,6 +174,9 @@ def _power(context: Context, base: Value, exponent: Value) -> Value:
     dtype, power, builder = base.dtype, exponent.known, context.builder
     if dtype.kind in "iu":
         return _by_squaring(context, base, power)
+    if dtype.kind == "c":
+        with context.decomposing("power"):
+            return finite(context, _by_squaring(context, base, int(power.real)))
     if power in range(_MOST_MULTIPLICATIONS + 1):
         with contextlib.suppress(Unsupported), context.decomposing("power"):
             return _by_squaring(context, base, int(power))
@@ -196,7 +236,7 @@ def _checks_overflow(context: Context, dtype: DType) -> bool:
 def scalar_operator(context: Context, symbol: str, left: Scalar, right: Scalar) -> Symbol:
     name = scalars.OPERATORS[symbol][0]
     function = getattr(np, name)
-    dtype, other, _ = _resolve(function, [left, right], None)
+    dtype, other, _ = loop_dtypes(function, [left, right])
     if dtype == other and is_native(dtype):
         if symbol in ("+", "-", "*") and _checks_overflow(context, dtype):
             values = [loop_operand(context, operand, dtype) for operand in (left, right)]
@@ -238,8 +278,12 @@ def common_dtype(operands: Sequence[Operand]) -> DType:
     return dtypes.pop()
 
 
-def where(context: Context, condition: Symbol, x: Symbol, y: Symbol, /) -> Symbol:
-    test, *arms = (as_operand(context, symbol, "where") for symbol in (condition, x, y))
+def where(context: Context, condition: Symbol, /, *choices: Symbol) -> Symbol:
+    if not choices:
+        return MODELS["np.nonzero"](context, condition)
+    if len(choices) != 2:
+        raise Unsupported(Reason.ARGUMENTS, "where")
+    test, *arms = (as_operand(context, symbol, "where") for symbol in (condition, *choices))
     dtype = common_dtype(arms)
     values = [cast(context, test.value, BOOL), *(loop_operand(context, arm, dtype) for arm in arms)]
     context.inputs.has_special_values |= any(

@@ -1,0 +1,53 @@
+"""Complex ufuncs that are built from real operations, for finite numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ...backend.exits import Cause
+from ...backend.ir.graph import Value
+from ...backend.ir.types import real_dtype
+from ..breaks import Reason, Unsupported
+from ..context import Context
+from .positions import combined, compared, provided
+
+
+def _parts(context: Context, number: Value) -> list[Value]:
+    return [combined(context, p, number, dtype=real_dtype(number.dtype)) for p in ("real", "imag")]
+
+
+def finite(context: Context, number: Value) -> Value:
+    """Infinity and NaN have rules of their own, so where they occur the function is NumPy's."""
+    if context.exact or Cause.FINITE in context.refuted:
+        raise Unsupported(Reason.ARGUMENTS, "a complex function")
+    context.float_policy()
+    is_finite = compared(context, "isfinite", number)
+    return provided(context, is_finite, number, speculation=Cause.FINITE.name)
+
+
+def _exp(context: Context, number: Value) -> Value:
+    real, imag = _parts(context, number)
+    size = combined(context, "exp", real)
+    parts = [
+        combined(context, "multiply", size, combined(context, f, imag)) for f in ("cos", "sin")
+    ]
+    return finite(context, combined(context, "complex", *parts, dtype=number.dtype))
+
+
+def _ordering(name: str, context: Context, left: Value, right: Value) -> Value:
+    """By the real parts, and where those are equal by the imaginary parts."""
+    (a, b), (c, d) = (_parts(context, finite(context, number)) for number in (left, right))
+    tie = compared(context, "equal", a, c), compared(context, name, b, d)
+    return combined(context, "where", *tie, compared(context, name, a, c))
+
+
+DECOMPOSITIONS: dict[np.ufunc, Callable[..., Value]] = {
+    np.exp: _exp,
+    **{
+        function: partial(_ordering, function.__name__)
+        for function in (np.less, np.less_equal, np.greater, np.greater_equal)
+    },
+}

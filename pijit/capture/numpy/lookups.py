@@ -1,0 +1,327 @@
+"""Functions that find elements, take them by index, or count them into bins."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ...backend.ir.graph import ONE, ZERO, Constant, Value
+from ...backend.ir.layouts import dense_type
+from ...backend.ir.types import BOOL, FLOAT64, INT64, ScalarType
+from .. import symbols
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_integer, is_none
+from . import host, positions
+from .creation import sizes_of
+from .indexing import assign
+from .operands import as_array, as_operand, cast, require_equal, wrap
+from .picking import Picking
+from .positions import combined, compared, gather, provided
+from .reductions import reduce_axes
+from .shapes import axis_of
+from .table import MODELS, models
+
+_SHORT_TABLE = 4096  # elements; checking that it is sorted costs less than a call of NumPy
+_MOST_BINS = 2**28
+
+
+def _flat(context: Context, a: Symbol) -> Array:
+    array = as_array(a, "a vector")
+    return array if len(array.shape) == 1 else as_array(MODELS["np.ravel"](context, array), "ravel")
+
+
+def _vector(context: Context, symbol: Symbol, kinds: str) -> Value:
+    array = as_array(MODELS["np.asarray"](context, symbol), "a vector")
+    if len(array.shape) != 1 or array.dtype.kind not in kinds:
+        raise refuse("a vector", array)
+    return array.value
+
+
+def _option(symbol: Symbol | None, *choices: str) -> str:
+    """The first choice is the default."""
+    if symbol is None:
+        return choices[0]
+    if not (isinstance(symbol, symbols.Constant) and type(symbol.value) is str):
+        raise refuse("an option", symbol)
+    if symbol.value not in choices:
+        raise Unsupported(Reason.ARGUMENTS, "this option")
+    return symbol.value
+
+
+# Finding the true elements
+
+
+def _coordinates(context: Context, a: Symbol) -> list[Value]:
+    array = as_array(a, "nonzero")
+    if not array.shape:
+        raise refuse("nonzero", array)
+    return positions.selected_positions(context, cast(context, array.value, BOOL), array.shape)
+
+
+def _columns(context: Context, vectors: Sequence[Value], order: Sequence[int]) -> list[Array]:
+    """A new matrix, and then its columns, which hold the vectors."""
+    builder, (count,) = context.builder, vectors[0].shape
+    matrix = builder.emit("empty", [], dense_type(INT64, [count, Constant(len(vectors))], order))
+    columns = [
+        Array(builder.view(matrix, [ZERO, Constant(number)], ((0, 1), (None, 1)), [count]))
+        for number in range(len(vectors))
+    ]
+    for column, vector in zip(columns, vectors, strict=True):
+        assign(context, column, vector)
+    return [Array(matrix), *columns]
+
+
+@models("np.nonzero", ".nonzero")
+def nonzero(context: Context, a: Symbol) -> Symbol:
+    vectors = _coordinates(context, a)
+    return Tuple.of(*(_columns(context, vectors, ())[1:] if vectors[1:] else map(Array, vectors)))
+
+
+@models("np.argwhere")
+def argwhere(context: Context, a: Symbol) -> Symbol:
+    return _columns(context, _coordinates(context, a), (1, 0))[0]
+
+
+@models("np.flatnonzero")
+def flatnonzero(context: Context, a: Symbol) -> Symbol:
+    return Array(_coordinates(context, _flat(context, a))[0])
+
+
+# Taking
+
+
+def _index_array(context: Context, symbol: Symbol) -> Value:
+    array = as_array(MODELS["np.asarray"](context, symbol), "an index")
+    if not array.shape or array.dtype.kind == "b" or not np.can_cast(array.dtype, INT64):
+        raise refuse("an index", array)
+    return array.value
+
+
+@models("np.take", ".take")
+def take(
+    context: Context, a: Symbol, indices: Symbol, axis: Symbol = NONE, *, mode: Symbol | None = None
+) -> Symbol:
+    array = _flat(context, a) if is_none(axis) else as_array(a, "take")
+    along = 0 if is_none(axis) else axis_of(context, axis, len(array.shape))
+    index, size, builder = _index_array(context, indices), array.shape[along], context.builder
+    if (treatment := _option(mode, "raise", "clip", "wrap")) != "raise":
+        builder.check(builder.test("greater", size, 0))
+        index = cast(context, index, INT64)
+        if treatment == "wrap":
+            index = combined(context, "remainder", index, builder.scalar("maximum", size, ONE))
+        else:
+            index = combined(context, "clip", index, ZERO, builder.subtract(size, ONE))
+    return Array(Picking(context, array.value, {along: index}, along).read(in_c_order=True))
+
+
+@models("np.take_along_axis")
+def take_along_axis(context: Context, arr: Symbol, indices: Symbol, axis: Symbol) -> Symbol:
+    array, index = as_array(arr, "take"), as_array(indices, "take")
+    along = axis_of(context, axis, len(array.shape))
+    is_usual = len(index.shape) == len(array.shape) and index.value.array.layout.is_c_ordered
+    if not is_usual or index.dtype.kind not in "iu":
+        raise refuse("take_along_axis", index)
+    shape = [
+        size if number == along else require_equal(context, size, array.shape[number])
+        for number, size in enumerate(index.shape)
+    ]
+    each = [positions.iota(context, shape, number) for number in range(len(shape))]
+    each[along] = positions.checked_indices(context, index.value, array.shape[along])
+    return Array(gather(context, array.value, each, shape))
+
+
+# Searching
+
+
+def _shifted(context: Context, vector: Value, start: int) -> Value:
+    """All of a vector that is not empty but its last element, or but its first."""
+    length = context.builder.span_length(context.builder.subtract(vector.shape[0], ONE), 1)
+    return context.builder.view(vector, [Constant(start)], ((0, 1),), [length])
+
+
+def _require_sorted(context: Context, table: Value, keys: Value) -> None:
+    """In any other table, what NumPy finds depends on its version and on the keys before."""
+    builder, (size,) = context.builder, table.shape
+    if size.high > max(_SHORT_TABLE, builder.product(keys.shape).low):
+        raise Unsupported(Reason.ARGUMENTS, "a search")
+    builder.check(builder.test("greater", size, 1))
+    ascends = compared(context, "less_equal", *(_shifted(context, table, i) for i in (0, 1)))
+    provided(context, ascends, ascends)
+
+
+def _search(context: Context, table: Value, keys: Value, side: str) -> Value:
+    """A scalar key gives a scalar."""
+    builder = context.builder
+    found = builder.emit(f"search_{side}", [table, keys], dense_type(INT64, keys.shape))
+    return found if keys.is_array else builder.emit("load", [found], ScalarType(INT64))
+
+
+def _searched(context: Context, sorted_: Symbol, values: Symbol, side: str) -> Symbol:
+    table, keys = _vector(context, sorted_, "biuf"), as_operand(context, values, "a search").value
+    dtype = np.result_type(table.dtype, keys.dtype)
+    if dtype.kind == "c":
+        raise refuse("a search", values)
+    table, keys = cast(context, table, dtype), cast(context, keys, dtype)
+    _require_sorted(context, table, keys)
+    return wrap(_search(context, table, keys, side))
+
+
+@models("np.searchsorted", ".searchsorted")
+def searchsorted(context: Context, a: Symbol, v: Symbol, side: Symbol | None = None) -> Symbol:
+    return _searched(context, a, v, _option(side, "left", "right"))
+
+
+@models("np.digitize")
+def digitize(context: Context, x: Symbol, bins: Symbol, right: Symbol | None = None) -> Symbol:
+    """Bins that decrease fail the check that the table is sorted."""
+    is_right = right and context.known(right, "right", "bi")
+    return _searched(context, bins, x, "left" if is_right else "right")
+
+
+def _element(context: Context, vector: Value, index: Value) -> Value:
+    if index.is_array:
+        return gather(context, vector, [index], index.shape)
+    return context.builder.emit("load", [vector, index], ScalarType(vector.dtype))
+
+
+@models("np.interp")
+def interp(
+    context: Context, x: Symbol, xp: Symbol, fp: Symbol, left: Symbol = NONE, right: Symbol = NONE
+) -> Symbol:
+    """NumPy reports no floating-point errors here, and tries the other end if one gives NaN."""
+    builder, real = context.builder, partial(combined, context)
+    knots, heights = (cast(context, _vector(context, v, "biuf"), FLOAT64) for v in (xp, fp))
+    at = cast(context, as_operand(context, x, "interp").value, FLOAT64)
+    last = builder.subtract(require_equal(context, knots.shape[0], heights.shape[0]), ONE)
+    if context.exact:
+        raise Unsupported(Reason.ARGUMENTS, "interp")
+    _require_sorted(context, knots, at)
+    ends = []
+    for given, index in ((left, ZERO), (right, last)):
+        if not (is_none(given) or isinstance(given, Scalar)):
+            raise refuse("interp", given)
+        end = given.value if isinstance(given, Scalar) else _element(context, heights, index)
+        ends.append(cast(context, end, FLOAT64))
+    upper = real("clip", _search(context, knots, at, "right"), ONE, last)
+    (x0, x1), (y0, y1) = (
+        [_element(context, table, index) for index in (real("subtract", upper, ONE), upper)]
+        for table in (knots, heights)
+    )
+    slope = real("divide", real("subtract", y1, y0), real("subtract", x1, x0))
+    result, retried = (
+        real("add", real("multiply", slope, real("subtract", at, knot)), height)
+        for knot, height in ((x0, y0), (x1, y1))
+    )
+    is_flat = compared(
+        context,
+        "logical_and",
+        compared(context, "isnan", retried),
+        compared(context, "equal", y0, y1),
+    )
+    result = real(
+        "where", compared(context, "isnan", result), real("where", is_flat, y0, retried), result
+    )
+    # Each case overrides those before it. Only the first and the last interval have an outside.
+    for test, knot, value in [
+        ("equal", x0, y0),
+        ("equal", x1, y1),
+        ("less", x0, ends[0]),
+        ("greater", x1, ends[1]),
+        ("not_equal", at, at),
+    ]:
+        result = real("where", compared(context, test, at, knot), value, result)
+    if result.is_array:
+        result = builder.emit("copy", [result], dense_type(FLOAT64, result.shape))
+    return wrap(result)
+
+
+# Counting
+
+
+def _tally(context: Context, size: Value, bins: Value, weights: Value) -> Value:
+    builder, dtype = context.builder, weights.dtype
+    totals = builder.emit("copy", [Constant(0, dtype)], dense_type(dtype, [size]))
+    weights = positions.spread_over(context, weights, bins.shape)
+    builder.effect("scatter", [totals, weights, bins], combine="add")
+    return totals
+
+
+@models("np.bincount")
+def bincount(
+    context: Context, x: Symbol, /, weights: Symbol = NONE, minlength: Symbol | None = None
+) -> Symbol:
+    builder, given = context.builder, as_array(x, "bincount")
+    if len(given.shape) != 1 or not np.can_cast(given.dtype, INT64):
+        raise refuse("bincount", given)
+    if minlength and not is_integer(minlength):
+        raise refuse("bincount", minlength)
+    (size,), bins = sizes_of(context, minlength) if minlength else [ZERO], given.value
+    builder.check(builder.test("greater", bins.shape[0], 0))
+    # As unsigned, a negative element is the greatest of all.
+    unsigned = np.dtype(f"u{given.dtype.itemsize}")
+    if given.dtype.kind != "u" or np.iinfo(unsigned).max >= size.low:
+        top = reduce_axes(context, "max", cast(context, bins, unsigned), [0], keeps=False)
+        most = min(_MOST_BINS, np.iinfo(unsigned).max >> (given.dtype.kind == "i"))
+        builder.check(builder.test("less_equal", top, Constant(most, unsigned)))
+        top = cast(context, builder.scalar("minimum", top, Constant(most, unsigned)), INT64)
+        size = builder.scalar("maximum", builder.add(top, ONE), size)
+    each: Value = ONE
+    if not is_none(weights):
+        each = cast(context, _vector(context, weights, "biuf"), FLOAT64)
+        require_equal(context, each.shape[0], bins.shape[0])
+    return Array(_tally(context, size, cast(context, bins, INT64), each))
+
+
+def _uniform_bins(context: Context, values: Value, edges: Value) -> Value:
+    """A guess from the width of a bin, which rounding may leave one out."""
+    builder, real, dtype = context.builder, partial(combined, context), values.dtype
+    count = builder.subtract(edges.shape[0], ONE)
+    first, last = (_element(context, edges, index) for index in (ZERO, count))
+    scale = real("divide", cast(context, count, dtype), real("subtract", last, first))
+    guess = real("multiply", real("subtract", values, first), scale)
+    most = builder.subtract(count, ONE)
+    guess = real("fmin", real("fmax", guess, Constant(0, dtype)), cast(context, most, dtype))
+    bins = real("minimum", real("cast", guess, dtype=INT64), most)
+    is_below = compared(context, "less", values, _element(context, edges, bins))
+    bins = real("maximum", real("subtract", bins, cast(context, is_below, INT64)), ZERO)
+    following = _element(context, edges, real("add", bins, ONE))
+    is_above = compared(context, "greater_equal", values, following)
+    return real("minimum", real("add", bins, cast(context, is_above, INT64)), most)
+
+
+@models("np.histogram")
+def histogram(
+    context: Context, a: Symbol, bins: Symbol | None = None, range: Symbol = NONE
+) -> Symbol:
+    """NumPy makes the edges, and so raises its own errors. The last bin includes its end."""
+    builder, array, bins = context.builder, _flat(context, a), bins or symbols.integer(10)
+    is_uniform = is_integer(bins)
+    if array.dtype.kind not in "iuf" or not (is_uniform or isinstance(bins, Array)):
+        raise refuse("histogram", array, bins)
+    made = (
+        host.call(context, "np.histogram_bin_edges", [array, bins, range], {})
+        if is_uniform
+        else bins
+    )
+    edges = _vector(context, made, "iuf")
+    dtype = np.result_type(array.dtype, edges.dtype)
+    if is_uniform and dtype != FLOAT64:  # NumPy then tests the range in another precision
+        raise refuse("histogram", array)
+    values, limits = cast(context, array.value, dtype), cast(context, edges, dtype)
+    count = builder.span_length(builder.subtract(edges.shape[0], ONE), 1)
+    if is_uniform:
+        found = _uniform_bins(context, values, limits)
+    else:
+        _require_sorted(context, limits, values)
+        above = combined(context, "clip", _search(context, limits, values, "right"), ONE, count)
+        found = combined(context, "subtract", above, ONE)
+    is_inside = compared(
+        context,
+        "logical_and",
+        compared(context, "greater_equal", values, _element(context, limits, ZERO)),
+        compared(context, "less_equal", values, _element(context, limits, count)),
+    )
+    return Tuple.of(Array(_tally(context, count, found, cast(context, is_inside, INT64))), made)
