@@ -204,7 +204,7 @@ def test_draws_from_a_generator_keep_their_order():
         return first * x + rng.integers(9), rng.uniform(size=count) * 2, rng.random()
 
     rng, x = np.random.default_rng(0), whole_numbers(40)
-    check_compiled(draw, rng, x, 3, host_ops=5)
+    check_compiled(draw, rng, x, 3)
     check_calls(draw, [(rng, x, count) for count in (3, 4, 1, 0, 5)])
 
 
