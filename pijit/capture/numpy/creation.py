@@ -1,4 +1,4 @@
-"""New arrays: filled, copied, converted, or written out from numbers."""
+"""New arrays: filled, copied, converted, or written out from numbers and other arrays."""
 
 from __future__ import annotations
 
@@ -12,57 +12,74 @@ from ...backend.ir import graph
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.sizes import most_elements
+from ...backend.ir.slabs import fill_at
 from ...backend.ir.types import FLOAT64, ArrayType, DType, Type
 from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..symbols import NONE, Array, Constant, Scalar, Symbol, is_integer, is_none
+from ..symbols import NONE, Array, Scalar, Symbol, is_none
+from .arguments import YES, bounded, dtype_or, flag, one_or_many, option, require, whole_number
 from .indexing import assign
-from .operands import as_array, as_dtype, cast, convert_number, like, wrap
+from .operands import (
+    Operand,
+    as_array,
+    as_dtype,
+    cast,
+    convert_number,
+    like,
+    require_equal,
+    require_fit,
+    wrap,
+)
+from .strides import is_contiguous, own_order
+from .table import models
 
 _MOST_ELEMENTS = 2**34  # larger arrays are left to NumPy, which may have to refuse them
 
 
 def sizes_of(context: Context, shape: Symbol, allows_unknown: bool = False) -> list[Value]:
-    items, builder = context.items(shape), context.builder
-    sizes = []
-    for item in [shape] if items is None else items:
-        if not (isinstance(item, Scalar) and is_integer(item)):
-            raise refuse("a shape", item)
-        size = scalars.as_python(context, item).value
-        if (
-            not (allows_unknown and size.known == -1)
-            and not 0 <= size.low <= size.high <= graph.MAX_SIZE
-        ):
-            builder.check_within(size, 0, _MOST_ELEMENTS)
-            size = builder.scalar("minimum", builder.scalar("maximum", size, 0), _MOST_ELEMENTS)
-        sizes.append(size)
+    numbers = [whole_number(context, item) for item in one_or_many(context, shape)]
+    sizes = [n if allows_unknown and n.known == -1 else as_size(context, n) for n in numbers]
+    require_room(context, sizes)
+    return sizes
+
+
+def as_size(context: Context, number: Value) -> Value:
+    is_size = 0 <= number.low <= number.high <= graph.MAX_SIZE
+    return number if is_size else bounded(context, number, 0, _MOST_ELEMENTS)
+
+
+def require_room(context: Context, sizes: Sequence[Value]) -> None:
+    """Check that an array of these sizes may fit in memory."""
+    builder = context.builder
     if most_elements(sizes) > _MOST_ELEMENTS and (sizes[1:] or sizes[0].known):
         total = functools.reduce(
             builder.multiply, (scalars.cast(context, s, FLOAT64) for s in sizes)
         )
         builder.check(builder.test("less_equal", total, graph.Constant(_MOST_ELEMENTS, FLOAT64)))
-    return sizes
 
 
-def _order(symbol: Symbol | None, default: str, allowed: str) -> str:
-    order = symbol.value if isinstance(symbol, Constant) else default if symbol is None else None
-    if order not in tuple(allowed):
-        raise Unsupported(Reason.ARGUMENTS, "this order")
-    return str(order)
-
-
-def _laid_out(dtype: DType, shape: Sequence[Value], order: str) -> ArrayType:
+def laid_out(dtype: DType, shape: Sequence[Value], order: str) -> ArrayType:
     return dense_type(dtype, shape, range(len(shape))[:: -1 if order == "F" else 1])
 
 
-def _dtype(symbol: Symbol | None, default: DType) -> DType:
-    return default if symbol is None or is_none(symbol) else as_dtype(symbol)
+def copy_as(context: Context, value: Value, type: Type) -> Array:
+    """A new array that a value of the right dtype is broadcast to. Once fused it costs nothing."""
+    return Array(context.builder.emit("copy", [value], type))
 
 
-def _like(array: Array, dtype: DType, order: Symbol | None, default: str = "K") -> Type:
-    chosen = _order(order, default, "KCF")
-    return like(array.value, dtype) if chosen == "K" else _laid_out(dtype, array.shape, chosen)
+def _like(context: Context, array: Array, dtype: DType, order: Symbol | str) -> Type:
+    chosen = option(context, order, ("K", "A", "C", "F"))
+    if chosen == "K":
+        return like(array.value, dtype)
+    return laid_out(dtype, array.shape, own_order(context, array) if chosen == "A" else chosen)
+
+
+def element_of(context: Context, number: Scalar, dtype: DType) -> Value:
+    """A number that an array is about to be filled with."""
+    value = convert_number(context, number, dtype)
+    context.inputs.has_special_values |= value.known is not None and not np.isfinite(value.known)
+    return value
 
 
 def _filled(context: Context, type: Type, fill: Symbol | int | None) -> Array:
@@ -70,145 +87,200 @@ def _filled(context: Context, type: Type, fill: Symbol | int | None) -> Array:
     if fill is None:
         return Array(context.builder.emit("empty", [], type))
     if isinstance(fill, int):
-        value: Value = graph.Constant(fill, type.dtype)
-    elif isinstance(fill, Scalar):
-        value = convert_number(context, fill, type.dtype)
-        context.inputs.has_special_values |= value.known is not None and not np.isfinite(
-            value.known
-        )
-    else:
-        raise refuse("full", fill)
-    return Array(context.builder.emit("copy", [value], type))
+        return copy_as(context, graph.Constant(fill, type.dtype), type)
+    if isinstance(fill, Scalar):
+        return copy_as(context, element_of(context, fill, type.dtype), type)
+    values = as_array(fill, "full").value
+    require(np.can_cast(values.dtype, type.dtype), "full")
+    require_fit(context, values, type.shape)
+    return copy_as(context, cast(context, values, type.dtype), type)
 
 
-def new(
-    fill: int | None,
+def _new(
+    fill: Symbol | int | None,
     context: Context,
     shape: Symbol,
-    dtype: Symbol | None = None,
-    order: Symbol | None = None,
+    dtype: Symbol = NONE,
+    order: Symbol | str = "C",
 ) -> Symbol:
-    type = _laid_out(_dtype(dtype, FLOAT64), sizes_of(context, shape), _order(order, "C", "CF"))
+    wanted = dtype_or(dtype, fill.dtype if isinstance(fill, Operand) else FLOAT64)
+    type = laid_out(wanted, sizes_of(context, shape), option(context, order, ("C", "F")))
     return _filled(context, type, fill)
 
 
-def new_like(
-    fill: int | None,
+def _new_like(
+    fill: Symbol | int | None,
     context: Context,
     a: Symbol,
     /,
-    dtype: Symbol | None = None,
-    order: Symbol | None = None,
+    dtype: Symbol = NONE,
+    order: Symbol | str = "K",
+    *,
+    shape: Symbol = NONE,
 ) -> Symbol:
-    array = as_array(a, "an array like another")
-    return _filled(context, _like(array, _dtype(dtype, array.dtype), order), fill)
+    array = to_array(context, a)
+    wanted = dtype_or(dtype, array.dtype)
+    if is_none(shape):
+        return _filled(context, _like(context, array, wanted, order), fill)
+    require(order == "K" and is_contiguous(context, array), "an array like another")
+    return _filled(context, dense_type(wanted, sizes_of(context, shape)), fill)
 
 
-def full(
+for _name, _fill in {"empty": None, "zeros": 0, "ones": 1}.items():
+    models(f"np.{_name}")(functools.partial(_new, _fill))
+    models(f"np.{_name}_like")(functools.partial(_new_like, _fill))
+
+
+@models("np.full")
+def _full(
     context: Context,
     shape: Symbol,
     fill_value: Symbol,
-    dtype: Symbol | None = None,
-    order: Symbol | None = None,
+    dtype: Symbol = NONE,
+    order: Symbol | str = "C",
 ) -> Symbol:
-    own = fill_value.dtype if isinstance(fill_value, Scalar) else FLOAT64
-    type = _laid_out(_dtype(dtype, own), sizes_of(context, shape), _order(order, "C", "CF"))
-    return _filled(context, type, fill_value)
+    return _new(fill_value, context, shape, dtype, order)
 
 
-def full_like(
-    context: Context,
-    a: Symbol,
-    fill_value: Symbol,
-    dtype: Symbol | None = None,
-    order: Symbol | None = None,
+@models("np.full_like")
+def _full_like(
+    context: Context, a: Symbol, fill_value: Symbol, dtype: Symbol = NONE, order: Symbol | str = "K"
 ) -> Symbol:
-    array = as_array(a, "full_like")
-    return _filled(context, _like(array, _dtype(dtype, array.dtype), order), fill_value)
+    return _new_like(fill_value, context, a, dtype, order)
 
 
-def fill(context: Context, a: Symbol, value: Symbol, /) -> Symbol:
+@models(".fill")
+def _fill_in_place(context: Context, a: Symbol, value: Symbol, /) -> Symbol:
     array = as_array(a, "fill")
     if not isinstance(value, Scalar):
         raise refuse("fill", value)
-    assign(context, array, convert_number(context, value, array.dtype))
+    assign(context, array, element_of(context, value, array.dtype))
     return NONE
 
 
-def _copied(
-    context: Context, array: Array, dtype: DType, order: Symbol | None, default: str = "K"
+# Copies and conversions
+
+
+def copied(
+    context: Context, array: Array, order: Symbol | str = "K", dtype: DType | None = None
 ) -> Array:
-    return Array(
-        context.builder.emit(
-            "copy", [cast(context, array.value, dtype)], _like(array, dtype, order, default)
-        )
-    )
+    dtype = array.dtype if dtype is None else dtype
+    return copy_as(context, cast(context, array.value, dtype), _like(context, array, dtype, order))
 
 
-def copy_in_order(context: Context, a: Symbol, order: Symbol | None = None) -> Symbol:
-    """The method `copy`, which gives C order. The function keeps the order."""
-    array = as_array(a, "copy")
-    return _copied(context, array, array.dtype, order, "C")
+@models("np.copy")
+def _copy(context: Context, a: Symbol, order: Symbol | str = "K") -> Symbol:
+    return copied(context, to_array(context, a), order)
 
 
-def copy(context: Context, a: Symbol, order: Symbol | None = None) -> Symbol:
-    array = as_array(a, "copy")
-    return _copied(context, array, array.dtype, order)
+@models(".copy")
+def _copy_method(context: Context, a: Symbol, /, order: Symbol | str = "C") -> Symbol:
+    return copied(context, as_array(a, "copy"), order)
 
 
-def astype(
-    context: Context,
-    a: Symbol,
-    dtype: Symbol,
-    order: Symbol | None = None,
-    *,
-    copy: Symbol | None = None,
+@models("np.copyto")
+def _copy_to(context: Context, dst: Symbol, src: Symbol) -> Symbol:
+    destination, source = as_array(dst, "copyto"), as_array(src, "copyto")
+    require(np.can_cast(source.dtype, destination.dtype, "same_kind"), "copyto")
+    require_fit(context, source.value, destination.shape)
+    assign(context, destination, cast(context, source.value, destination.dtype))
+    return NONE
+
+
+@models(".astype")
+def _astype(
+    context: Context, a: Symbol, /, dtype: Symbol, order: Symbol | str = "K", *, copy: Symbol = YES
 ) -> Symbol:
     wanted = as_dtype(dtype)
     if isinstance(a, Scalar):
         return wrap(cast(context, a.value, wanted))
     array = as_array(a, "astype")
-    if copy and not context.known(copy, "copy", "b") and wanted == array.dtype:
-        if order:
-            raise Unsupported(Reason.ARGUMENTS, "astype")
-        return array
-    return _copied(context, array, wanted, order)
+    if flag(context, copy):
+        return copied(context, array, order, wanted)
+    return _asarray(context, array, dtype, order)
 
 
-def asarray(context: Context, a: Symbol, dtype: Symbol | None = None) -> Symbol:
-    if isinstance(a, Array) and _dtype(dtype, a.dtype) == a.dtype:
+@models("np.asarray", "np.asanyarray")
+def _asarray(context: Context, a: Symbol, dtype: Symbol = NONE, order: Symbol | str = "K") -> Array:
+    chosen = option(context, order, ("K", "C", "F"))
+    if (
+        isinstance(a, Array)
+        and dtype_or(dtype, a.dtype) == a.dtype
+        and (chosen == "K" or is_contiguous(context, a, chosen))
+    ):
         return a
-    return array(context, a, dtype)
+    return _array(context, a, dtype, order=chosen)
 
 
-def array(context: Context, object: Symbol, dtype: Symbol | None = None) -> Symbol:
+def _in_order(order: str, context: Context, a: Symbol, dtype: Symbol = NONE) -> Symbol:
+    array = _asarray(context, a, dtype, order)
+    require(array.shape, "ascontiguousarray")
+    return array
+
+
+models("np.ascontiguousarray")(functools.partial(_in_order, "C"))
+models("np.asfortranarray")(functools.partial(_in_order, "F"))
+
+
+def to_array(context: Context, symbol: Symbol) -> Array:
+    """An argument that NumPy would pass through `asarray`."""
+    return _asarray(context, symbol)
+
+
+@models("np.array")
+def _array(
+    context: Context,
+    object: Symbol,
+    dtype: Symbol = NONE,
+    *,
+    copy: Symbol = YES,
+    order: Symbol | str = "K",
+) -> Array:
+    require(flag(context, copy), "array")
     if isinstance(object, Array):
-        return _copied(context, object, _dtype(dtype, object.dtype), None)
-    shape, numbers = _nested_numbers(context, object)
-    wanted = _dtype(dtype, np.result_type(*(n.dtype for n in numbers)) if numbers else FLOAT64)
-    values = [convert_number(context, number, wanted) for number in numbers]
-    result = context.builder.emit(
-        "empty", [], dense_type(wanted, [graph.Constant(n) for n in shape])
-    )
-    for indices, value in zip(itertools.product(*map(range, shape)), values, strict=True):
-        context.builder.effect("store", [result, value, *map(graph.Constant, indices)])
+        return copied(context, object, order, dtype_or(dtype, object.dtype))
+    counts, leaves = _nested(context, object)
+    wanted = dtype_or(dtype, np.result_type(*(x.dtype for x in leaves)) if leaves else FLOAT64)
+    shape = [*map(graph.Constant, counts), *common_shape(context, leaves)]
+    chosen = option(context, order, ("K", "C", "F"))
+    result = context.builder.emit("empty", [], laid_out(wanted, shape, chosen))
+    values = [
+        convert_number(context, x, wanted)
+        if isinstance(x, Scalar)
+        else cast(context, x.value, wanted)
+        for x in leaves
+    ]
+    for indices, value in zip(itertools.product(*map(range, counts)), values, strict=True):
+        fill_at(context.builder, result, dict(enumerate(indices)), value)
     return Array(result)
 
 
-def _nested_numbers(context: Context, symbol: Symbol) -> tuple[tuple[int, ...], list[Scalar]]:
-    if isinstance(symbol, Scalar):
+def common_shape(context: Context, operands: Sequence[Operand]) -> list[Value]:
+    """Check that operands have one and the same shape."""
+    shapes = [operand.value.shape for operand in operands]
+    if len(set(map(len, shapes))) > 1:
+        raise Unsupported(Reason.RAISES, "the arrays have different shapes")
+    agree = functools.partial(require_equal, context)
+    return [functools.reduce(agree, sizes) for sizes in zip(*shapes, strict=True)]
+
+
+def _nested(context: Context, symbol: Symbol) -> tuple[tuple[int, ...], list[Operand]]:
+    """The lengths of nested tuples and lists, and the numbers or arrays inside them."""
+    if isinstance(symbol, Operand):
         return (), [symbol]
     if (items := context.items(symbol)) is None:
         raise refuse("array", symbol)
-    rows = [_nested_numbers(context, item) for item in items]
-    shapes = {shape for shape, _ in rows} or {()}
-    if len(shapes) > 1:
+    rows = [_nested(context, item) for item in items]
+    counts = {counts for counts, _ in rows} or {()}
+    if len(counts) > 1:
         raise Unsupported(Reason.RAISES, "the rows have different lengths")
-    return (len(rows), *shapes.pop()), [number for _, numbers in rows for number in numbers]
+    return (len(rows), *counts.pop()), [leaf for _, leaves in rows for leaf in leaves]
 
 
 def number(dtype: DType, context: Context, value: Symbol, /) -> Symbol:
     """A call of a scalar type, such as `np.float32(x)`."""
+    if isinstance(value, Array) and value.shape:
+        return value if value.dtype == dtype else copied(context, value, "K", dtype)
     if not isinstance(value, Scalar):
         raise refuse(dtype.name, value)
     return wrap(

@@ -13,39 +13,29 @@ from ..breaks import Unsupported
 from ..context import Context
 from ..models import apply_model, method_name
 from ..symbols import Array, Constant, Method, Object, Scalar, Symbol
-from . import creation, draws, host, names, products, reductions, shapes, ufunc_calls  # noqa: F401
-from .table import MODELS, Model
-
-_FILLS = {"empty": None, "zeros": 0, "ones": 1}
-
-# Both a function and a method.
-_SHARED: dict[str, Model] = {
-    "dot": products.dot,
-    "ravel": shapes.ravel,
-    "swapaxes": shapes.swapaxes,
-}
-MODELS |= {
-    **{f"{prefix}{name}": model for name, model in _SHARED.items() for prefix in ("np.", ".")},
-    **{f"np.{name}": partial(creation.new, fill) for name, fill in _FILLS.items()},
-    **{f"np.{name}_like": partial(creation.new_like, fill) for name, fill in _FILLS.items()},
-    "np.full": creation.full,
-    "np.full_like": creation.full_like,
-    "np.array": creation.array,
-    "np.asarray": creation.asarray,
-    "np.copy": creation.copy,
-    "np.matmul": lambda context, a, b, /: products.matmul(context, a, b),
-    "np.outer": products.outer,
-    "np.linalg.norm": products.norm,
-    "np.expand_dims": shapes.expand_dims,
-    "np.reshape": lambda context, a, shape, /: shapes.reshape(context, a, shape),
-    "np.transpose": lambda context, a, axes=None: shapes.transpose(context, a, axes),
-    ".reshape": lambda context, a, shape, /, *more: shapes.reshape(context, a, shape, *more),
-    ".transpose": lambda context, a, /, *axes: shapes.transpose(context, a, *axes),
-    ".flatten": shapes.flatten,
-    ".astype": creation.astype,
-    ".copy": creation.copy_in_order,
-    ".fill": creation.fill,
-}
+from . import (  # noqa: F401  (importing a module enters its models in the table)
+    creation,
+    diagonals,
+    differences,
+    draws,
+    einsum,
+    host,
+    inspection,
+    joining,
+    linalg,
+    names,
+    norms,
+    numerics,
+    products,
+    ranges,
+    reductions,
+    reshapes,
+    shapes,
+    ufunc_calls,
+    windows,
+)
+from .catalogue import PURE, SIZED_BY_DATA, WRITING
+from .table import MODELS
 
 
 def call(
@@ -87,10 +77,14 @@ def _try(
     try:
         return apply_model(MODELS[name], context, name.lstrip("."), positional, keywords)
     except (Unsupported, AlwaysFails):
-        if not (name in names.PURE or name in names.WRITING or name == "np.matmul"):
+        if not (name in PURE or name in WRITING or _is_ufunc(name)):
             raise
     context.builder.rewind(mark)
     return None
+
+
+def _is_ufunc(name: str) -> bool:
+    return type(vars(np).get(name.removeprefix("np."))) is np.ufunc and name.startswith("np.")
 
 
 def _call_on_host(
@@ -100,7 +94,7 @@ def _call_on_host(
     positional: list[Symbol],
     keywords: dict[str, Symbol],
 ) -> Symbol | None:
-    if name not in names.PURE and name not in names.WRITING:
+    if name not in PURE and name not in WRITING:
         return None
     return host.call(
         context,
@@ -108,8 +102,8 @@ def _call_on_host(
         positional,
         keywords,
         method=name[1:] if name.startswith(".") else "",
-        effect="write" if name in names.WRITING else "",
-        by_data=name in names.SIZED_BY_DATA and (name != "np.where" or len(positional) == 1),
+        effect="write" if name in WRITING else "",
+        by_data=name in SIZED_BY_DATA and (name != "np.where" or len(positional) == 1),
     )
 
 

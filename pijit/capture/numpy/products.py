@@ -1,84 +1,216 @@
-"""Matrix products. Small ones and dot products fuse; the rest go to NumPy's own BLAS."""
+"""Products of vectors, matrices and stacks. Small ones fuse; the rest go to NumPy's own BLAS."""
 
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ...backend.ir.builder import AlwaysFails
+from ...backend.ir.graph import Constant as Number
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.sizes import most_elements
-from ...backend.ops import UFUNCS
-from ..breaks import Reason, Unsupported
+from ...backend.ir.slabs import fill_at, slab
+from ..breaks import Unsupported
 from ..context import Context
-from ..symbols import Array, Symbol
-from . import host, ufuncs
-from .operands import as_array, broadcast, cast, require_equal, wrap
-from .reductions import reduce_axes
-from .shapes import rearranged
+from ..symbols import NONE, Array, Constant, Scalar, Symbol, integer, is_none
+from . import inner_loops, ufuncs
+from .arguments import LAST, axes_of, require, sequence
+from .contractions import Factor, Labels, contract
+from .creation import require_room, to_array
+from .formulas import Formula, inside
+from .operands import as_array, broadcast, require_equal
+from .reshapes import as_shape, flat, reshaped, written_as
+from .shapes import aligned, moveaxis, rearranged
+from .strides import order_given_by
+from .table import models
 
 # The most multiplications that beat a call to BLAS.
 _SMALL_MATRIX_PRODUCT = 512
 _SMALL_VECTOR_PRODUCT = 128 * 128
 
 
-def matmul(context: Context, left: Symbol, right: Symbol, /, function: str = "np.matmul") -> Symbol:
-    a, b = as_array(left, "@"), as_array(right, "@")
-    if not (1 <= len(a.shape) <= 2 and 1 <= len(b.shape) <= 2):
-        return host.call(context, function, [a, b], {})
-    dtype = np.matmul.resolve_dtypes((a.dtype, b.dtype, None))[-1]
-    inner = require_equal(context, a.shape[-1], b.shape[0])
-    shape = (*a.shape[:-1], *b.shape[1:])
-    mark = context.builder.mark()
-    if dtype.kind in "iuf" and _is_worth_fusing(context, shape, inner):
-        with contextlib.suppress(Unsupported), context.decomposing(function):
-            return wrap(_sum_of_products(context, a, b))
-    context.builder.rewind(mark)
-    if not shape:
-        return host.call(context, function, [a, b], {})
-    result = Value(dense_type(dtype, shape))
-    host.emit(context, f"{function}(_0, _1)", [a.value, b.value], [result])
-    return Array(result)
-
-
-def _is_worth_fusing(context: Context, shape: tuple[Value, ...], inner: Value) -> bool:
-    count = most_elements((*shape, inner))
-    if len(shape) == 1:  # in a loop, a size that varies is taken for a small one
-        varies = context.loop_depth and any(size.known is None for size in (*shape, inner))
+def is_worth_fusing(
+    context: Context, rows: Sequence[Value], columns: Sequence[Value], inner: Sequence[Value]
+) -> bool:
+    """For one product, with the sizes that only its left or right factor has and those summed."""
+    sizes = (*rows, *columns, *inner)
+    count, free = most_elements(sizes), [most_elements(side) > 1 for side in (rows, columns)]
+    if free.count(True) == 1:  # in a loop, a size that varies is taken for a small one
+        varies = context.loop_depth and any(size.known is None for size in sizes)
         return count <= _SMALL_VECTOR_PRODUCT or bool(varies)
-    return not shape or count <= _SMALL_MATRIX_PRODUCT
+    return not any(free) or count <= _SMALL_MATRIX_PRODUCT
 
 
-def _sum_of_products(context: Context, a: Array, b: Array) -> Value:
-    dtype, summed = np.result_type(a.dtype, b.dtype), len(a.shape) - 1
-    if len(b.shape) == 2:
-        a = rearranged(context, a, [*range(len(a.shape)), None])
-    factors = [cast(context, array.value, dtype) for array in (a, b)]
-    products = ufuncs.compute(context, UFUNCS[np.multiply], factors, dtype)
-    if len(products.shape) == 3:  # the result is in C order, whatever the factors' are
-        order = (0, 1, 2) if b.value.array.layout.is_c_ordered else (0, 2, 1)
-        products.type = dense_type(dtype, broadcast(context, factors), order)
-    return reduce_axes(context, "sum", products, [summed], keeps=False)
+def _fused(
+    context: Context,
+    name: str,
+    factors: Sequence[Factor],
+    output: Labels,
+    order: Sequence[int] = (),
+) -> Symbol:
+    dtype = np.result_type(*(array.dtype for array, _ in factors))
+    with inside(context, name, dtype):
+        return contract(context, factors, output, dtype, order)
 
 
-def dot(context: Context, a: Symbol, b: Symbol) -> Symbol:
-    return matmul(context, a, b, function="np.dot")
+def _either(context: Context, fused: Callable[[], Symbol], blas: Callable[[], Symbol]) -> Symbol:
+    mark = context.builder.mark()
+    with contextlib.suppress(Unsupported, AlwaysFails):
+        return fused()
+    context.builder.rewind(mark)
+    return blas()
 
 
-def outer(context: Context, a: Symbol, b: Symbol) -> Symbol:
-    column, row = as_array(a, "outer"), as_array(b, "outer")
-    if (len(column.shape), len(row.shape)) != (1, 1):
-        raise Unsupported(Reason.ARGUMENTS, "outer")
-    factors = rearranged(context, column, [0, None]), rearranged(context, row, [None, 0])
-    return ufuncs.call(context, np.multiply, factors)
+def _has_no_blas(a: Array, b: Array) -> bool:
+    return np.result_type(a.dtype, b.dtype).kind in "iu"
 
 
-def norm(context: Context, x: Symbol) -> Symbol:
-    array = as_array(x, "norm")
-    if len(array.shape) != 1 or array.dtype.kind != "f":
-        raise Unsupported(Reason.ARGUMENTS, "norm")
-    with context.decomposing("norm"):
-        return wrap(
-            ufuncs.compute(context, "sqrt", [_sum_of_products(context, array, array)], array.dtype)
-        )
+@models("np.matmul", "np.linalg.matmul")
+def matmul(context: Context, left: Symbol, right: Symbol, /) -> Symbol:
+    a, b = to_array(context, left), to_array(context, right)
+
+    def fused() -> Symbol:
+        require(a.shape and b.shape, "matmul")
+        inner = require_equal(context, a.shape[-1], b.shape[-2:][0])
+        rows, columns = a.shape[-2:-1], b.shape[1:][-1:]
+        require(_has_no_blas(a, b) or is_worth_fusing(context, rows, columns, [inner]), "matmul")
+        stack_a, stack_b = (range(2 - len(x.shape), 0) for x in (a, b))
+        i, j = "i" * len(rows), "j" * len(columns)
+        factors = (a, [*stack_a, *i, "k"]), (b, [*stack_b, "k", *j])
+        stack = max(stack_a, stack_b, key=len)
+        order = order_given_by(np.matmul, a, b) if len(stack) > 1 else ()
+        return _fused(context, "matmul", factors, [*stack, *i, *j], order)
+
+    return _either(context, fused, lambda: inner_loops.call(context, Constant(np.matmul), [a, b]))
+
+
+def _tensor_product(
+    context: Context, name: str, a: Array, b: Array, summed: Sequence[tuple[int, int]]
+) -> Symbol:
+    """Sum over pairs of axes. The other axes of `a` are followed by those of `b`."""
+    inner = [require_equal(context, a.shape[i], b.shape[j]) for i, j in summed]
+    left = [("a", axis) for axis in range(len(a.shape))]
+    right = [("b", axis) for axis in range(len(b.shape))]
+    for i, j in summed:
+        right[j] = left[i]
+    rows, columns = [x for x in left if x not in right], [x for x in right if x not in left]
+    sizes = [a.shape[i] for _, i in rows], [b.shape[j] for _, j in columns]
+    require(_has_no_blas(a, b) or is_worth_fusing(context, *sizes, inner), name)
+    return _fused(context, name, [(a, left), (b, right)], rows + columns)
+
+
+@models("np.dot", ".dot")
+def dot(context: Context, a: Symbol, b: Symbol, /) -> Symbol:
+    left, right = to_array(context, a), to_array(context, b)
+    require(left.shape and right.shape, "dot")
+    summed = [(len(left.shape) - 1, max(len(right.shape) - 2, 0))]
+
+    def blas() -> Symbol:
+        if len(left.shape) < 3 or len(right.shape) > 2 or context.exact:
+            return inner_loops.dot(context, left, right)
+        # NumPy's `dot` would take a stack one element at a time.
+        *stack, inner = left.shape
+        matrix = as_shape(context, left, [context.builder.product(stack), inner])
+        product = as_array(inner_loops.dot(context, matrix, right), "dot")
+        return reshaped(context, product, [*stack, *right.shape[1:]])
+
+    return _either(context, lambda: _tensor_product(context, "dot", left, right, summed), blas)
+
+
+@models("np.inner")
+def _inner(context: Context, a: Symbol, b: Symbol, /) -> Symbol:
+    left, right = to_array(context, a), to_array(context, b)
+    require(left.shape and right.shape, "inner")
+    return _tensor_product(
+        context, "inner", left, right, [(len(left.shape) - 1, len(right.shape) - 1)]
+    )
+
+
+@models("np.tensordot")
+def _tensordot(context: Context, a: Symbol, b: Symbol, axes: Symbol | None = None) -> Symbol:
+    left, right = to_array(context, a), to_array(context, b)
+    ranks = len(left.shape), len(right.shape)
+    if not axes or isinstance(axes, Scalar):
+        count = context.known(axes or integer(2), "a number of axes")
+        require(0 <= count <= min(ranks), "tensordot")
+        summed = [(ranks[0] - count + axis, axis) for axis in range(count)]
+    else:
+        sides = sequence(context, axes)
+        require(len(sides) == 2, "tensordot")
+        first, second = (axes_of(context, *pair) for pair in zip(sides, ranks, strict=True))
+        require(len(first) == len(second), "tensordot")
+        summed = list(zip(first, second, strict=True))
+    return to_array(context, _tensor_product(context, "tensordot", left, right, summed))
+
+
+def _conjugate(context: Context, array: Array) -> Array:
+    if array.dtype.kind != "c":
+        return array
+    return as_array(Formula(context, array).apply(np.conjugate).symbol, "conjugate")
+
+
+@models("np.vdot")
+def _vdot(context: Context, a: Symbol, b: Symbol, /) -> Symbol:
+    left, right = _conjugate(context, to_array(context, a)), to_array(context, b)
+    if left.shape != right.shape:
+        left, right = flat(context, left), flat(context, right)
+    return _tensor_product(context, "vdot", left, right, [(n, n) for n in range(len(left.shape))])
+
+
+@models("np.vecdot", "np.linalg.vecdot")
+def _vecdot(context: Context, x1: Symbol, x2: Symbol, /) -> Symbol:
+    a, b = _conjugate(context, to_array(context, x1)), to_array(context, x2)
+    require(a.shape and b.shape, "vecdot")
+    require_equal(context, a.shape[-1], b.shape[-1])
+    factors = [(x, range(-len(x.shape), 0)) for x in (a, b)]
+    stack = range(-max(len(a.shape), len(b.shape)), -1)
+    return _fused(context, "vecdot", factors, stack, order_given_by(np.vecdot, a, b))
+
+
+@models("np.outer")
+def _outer(context: Context, a: Symbol, b: Symbol) -> Symbol:
+    column, row = (flat(context, to_array(context, x)) for x in (a, b))
+    return ufuncs.call(context, np.multiply, [rearranged(context, column, [0, None]), row])
+
+
+@models("np.kron")
+def _kron(context: Context, a: Symbol, b: Symbol) -> Symbol:
+    left, right = to_array(context, a), to_array(context, b)
+    rank = len(left.shape)
+    is_plain = all(x.value.array.layout.is_c_ordered for x in (left, right))
+    require(len(right.shape) == rank > 0 and is_plain, "kron")
+    pairs = list(zip(left.shape, right.shape, strict=True))
+    require_room(context, [*left.shape, *right.shape])
+    sources = [source for axis in range(rank) for source in (axis, None)]
+    outer, inner = aligned(context, left, sources), aligned(context, right, [None, *sources[:-1]])
+    with inside(context, "kron", left.dtype, right.dtype):
+        blocks = (Formula(context, outer) * Formula(context, inner)).symbol.value
+    type = dense_type(blocks.dtype, [context.builder.product(pair) for pair in pairs])
+    return written_as(context, blocks, blocks.shape, type)
+
+
+@models("np.cross")
+def _cross(context: Context, a: Symbol, b: Symbol, *, axis: Symbol = NONE) -> Symbol:
+    builder, along = context.builder, LAST if is_none(axis) else axis
+    vectors = [moveaxis(context, to_array(context, x), along, LAST) for x in (a, b)]
+    dtype = np.result_type(*(x.dtype for x in vectors))
+    require(dtype.kind != "b", "cross")
+    for vector in vectors:
+        require_equal(context, vector.shape[-1], Number(3))
+    u, v = (
+        [
+            Formula.of(context, Array(slab(builder, x.value, {len(x.shape) - 1: k})))
+            for k in range(3)
+        ]
+        for x in vectors
+    )
+    stack = broadcast(context, [u[0].symbol.value, v[0].symbol.value])
+    result = builder.emit("empty", [], dense_type(dtype, [*stack, Number(3)]))
+    with inside(context, "cross", dtype):
+        components = [u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)]
+    for k, component in enumerate(components):
+        fill_at(builder, result, {len(stack): k}, component.symbol.value)
+    return Array(result) if is_none(axis) else moveaxis(context, Array(result), LAST, axis)
