@@ -1,12 +1,14 @@
 """The logic of the benchmark harness. Nothing here depends on how long anything takes."""
 
+import ast
 import json
+import re
 import sys
 
 import numpy as np
 import pytest
 
-from benchmarks import cli, memory, timing
+from benchmarks import cli, decorated, memory, timing, whole_programs
 from benchmarks.check import Outcome, first_difference
 from benchmarks.kernel import Kernel, kernel
 from benchmarks.kernels import all_kernels
@@ -194,3 +196,47 @@ def test_bad_options_are_refused(options, complaint, capsys):
         cli.main(options)
     assert refusal.value.code == 2
     assert complaint in capsys.readouterr().err
+
+
+def test_every_program_is_listed_with_functions_that_it_defines():
+    scripts = {path.stem: path for path in whole_programs.FOLDER.glob("*.py")}
+    assert scripts.keys() == whole_programs.HOT_FUNCTIONS.keys()
+    for name, functions in whole_programs.HOT_FUNCTIONS.items():
+        decorated.decorate(tree := ast.parse(scripts[name].read_bytes()), functions)
+        assert ast.unparse(tree).count(f"@{decorated.DECORATOR}") == len(functions)
+    with pytest.raises(LookupError, match="no function absent"):
+        decorated.decorate(tree, ["absent"])
+
+
+@pytest.fixture
+def run_program(tmp_path, monkeypatch, capsys):
+    def run(source, *options):
+        (tmp_path / "tiny.py").write_text(source)
+        monkeypatch.setattr(whole_programs, "FOLDER", tmp_path)
+        monkeypatch.setattr(whole_programs, "HOT_FUNCTIONS", {"tiny": ["hot"]})
+        monkeypatch.setattr(whole_programs, "byte_compile_pijit", lambda: None)
+        return whole_programs.main(["--repeats=1", *options]), capsys.readouterr().out
+
+    return run
+
+
+def test_a_decorated_program_is_reported_with_its_breaks(run_program):
+    source = "def hot():\n    for i in range(9): pass\n    print(i)\nhot()"
+    status, table = run_program(source, "--decorated")
+    assert status == 0
+    assert re.search(r"tiny .*x .*x +(?!0.00)[\d.]+ s\n    break at tiny.py:3: .*print", table)
+    assert "geomean of 1" in table
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "complaint"),
+    [
+        ("import os; print(os.getpid())", [], "the output differs"),
+        ("1 / 0", [], "ZeroDivisionError"),
+        ("while True: pass", ["--timeout=0.1"], "no result after 0.1 s"),
+    ],
+)
+def test_a_program_that_goes_wrong_has_no_figures(run_program, source, options, complaint):
+    status, table = run_program(source, *options)
+    assert (status, "geomean" in table) == (1, False)
+    assert complaint in table
