@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 C_SOURCES := $(wildcard pijit/hook/*.[ch] guards/*.[ch] backend/runtime/*.[ch])
 
-.PHONY: demo test lint benchmarks clean
+.PHONY: demo test lint benchmarks generated corpus clean
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/heat.py
 
 test: $(VENV)/installed
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses auto --dist worksteal
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -18,6 +18,13 @@ lint: $(VENV)/installed
 
 benchmarks: $(VENV)/installed
 	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.whole_programs
+
+generated: $(VENV)/installed
+	$(BIN)/python -m tests.generator 2000
+
+corpus: $(VENV)/installed
+	$(BIN)/python -m tests.corpus
 
 $(VENV)/installed: pyproject.toml setup.py $(C_SOURCES)
 	$(PYTHON) -m venv $(VENV)

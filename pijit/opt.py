@@ -71,7 +71,7 @@ def _optimised(path: Path, names: Sequence[str], format: str) -> str:
             PASSES[name](graph, Settings())
             verify(graph)
     except InvalidGraph as error:
-        place = ""
+        place = f" {parser.places[error.node]}:" if error.node in parser.places else ""
         cause = "" if doing == "the verifier" else f" after {doing},"
         raise _Problem(f"{path}:{place}{cause} {error}") from None
     except Exception as error:  # passes trust the attributes and the order that the compiler gives

@@ -231,7 +231,7 @@ def test_a_decorated_program_is_reported_with_its_breaks(run_program):
 @pytest.mark.parametrize(
     ("source", "options", "complaint"),
     [
-        ("import os; print(os.getpid())", [], "the output differs"),
+        ("import os\ndef hot(): pass\nprint(os.getpid())", ["--decorated"], "the output differs"),
         ("1 / 0", [], "ZeroDivisionError"),
         ("while True: pass", ["--timeout=0.1"], "no result after 0.1 s"),
     ],

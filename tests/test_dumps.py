@@ -152,7 +152,7 @@ def test_opt_reads_files_as_editors_save_them(tmp_path, run_opt, typed):
     ("text", "passes", "message"),
     [
         (SMALL.replace("2, 3", "2, %y"), "fold", "line 3, column 27: %y is not defined"),
-        (SMALL.replace("2, 3", "2"), "fold", "multiply: wrong number of"),
+        (SMALL.replace("2, 3", "2"), "fold", "line 3, column 15: multiply: wrong number of"),
         (SMALL, "flod", "there is no pass 'flod': the passes are fold, "),
         ("graph (%x: f64[3]):\n  %y: f64 = sum %x\n  exit %y", "fuse", "fuse cannot take this"),
         (SMALL.encode("utf-16"), "fold", "it is not text in UTF-8"),
