@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from pijit import pijit, stats
+from pijit import diagnostics, pijit, stats
+from pijit.backend.ir.parser import parse_graph
+from pijit.backend.ir.printer import Detail, print_graph
 from tests.compare import observe, observed_differences
 
 CASES = {
@@ -14,6 +16,19 @@ CASES = {
     for name, case in vars(importlib.import_module(f"tests.conformance.{path.stem}")).items()
     if name.startswith("case_")
 }
+
+
+@pytest.fixture(autouse=True)
+def every_graph_is_read_back_from_its_text(monkeypatch):
+    graphs, finished = [], diagnostics.Entry.finished
+    monkeypatch.setattr(
+        diagnostics.Entry, "finished", lambda e: graphs.append(e.graph) or finished(e)
+    )
+    yield
+    for graph in graphs:
+        parsed = parse_graph(text := print_graph(graph, Detail.SOURCES))
+        assert print_graph(parsed, Detail.SOURCES) == text
+        assert [n.origins for n in parsed.walk()] == [n.origins for n in graph.walk()]
 
 
 def test_every_case_is_found_and_three_quarters_must_be_native():

@@ -118,14 +118,14 @@ def test_a_folder_that_cannot_be_written_costs_a_warning(tmp_path, monkeypatch):
 
 def test_call_stacks_intervals_and_any_literal_are_read_back():
     text = """\
-!0 = [('a.py', 9, 'main'), ('b.py', 2, 'step')]
+!0 = [('a.py', 9, 'main'), ('b.py', 2, 'step')] {over='ignore'}
 graph (%0: f64[%1 in 2..], %2: i64 in -3..4):
   # main (a.py:9) > step (b.py:2)
   exit %2 {number=0, odd=(-inf, nan, (1+infj), {'}#': None})} at !0+7
 """
     graph = parse_graph(text)
     assert graph.body.nodes[0].origins == (
-        Origin("b.py", 2, "step", {}, 7, (("a.py", 9, "main"),)),
+        Origin("b.py", 2, "step", {}, 7, (("a.py", 9, "main"),), (("over", "ignore"),)),
     )
     assert [(v.low, v.high) for v in (graph.inputs[0].shape[0], graph.inputs[1])] == [
         (2, 2**48),

@@ -8,12 +8,12 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
 from ..ops import OPS, Kind
 from .graph import ABSENT, Constant, Graph, Node, Origin, Region, Value, new_array, new_size
 from .layouts import dense_type
-from .printer import Stack
 from .types import DTYPES, INDEX, OBJECT, ArrayType, Layout, ScalarType
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Parser:
         lines = enumerate((_CODE.findall(line)[0] for line in text.split("\n")), 1)
         self.remaining = [(number, line.rstrip()) for number, line in lines if line.strip()][::-1]
         self.places: dict[Node, str] = {}  # where each node's operation is written
-        self.stacks: dict[str, Stack] = {}
+        self.origins: dict[str, Origin] = {}
         self.values: dict[str, Value] = {}
         self.labels: dict[str, Region] = {}
         self.number, self.line, self.column = 1, "", 0
@@ -154,21 +154,21 @@ class Parser:
         except (SyntaxError, TypeError, ValueError):
             self.fail("attributes must be name=literal", start)
 
-    def stack(self) -> Stack:
-        start, text = self.next_token(), self.accept(".*")
+    def origin_definition(self) -> Origin:
+        start, text = self.next_token(), self.accept(r"\[.*\]")
         try:
             stack = tuple((file, line, function) for file, line, function in ast.literal_eval(text))
             if {tuple(map(type, frame)) for frame in stack} != {(str, int, str)}:
                 raise ValueError
         except (SyntaxError, TypeError, ValueError):
             self.fail("expected a list of (file, line, function)", start)
-        return stack
+        return Origin(*stack[-1], {}, 0, stack[:-1], tuple(self.attributes().items()))
 
     def origin(self) -> Origin:
-        start, text = self.next_token(), self.expect(r"!\w+(?:\+\d+)?", "a call stack's name")
+        start, text = self.next_token(), self.expect(r"!\w+(?:\+\d+)?", "an origin's name")
         name, _, sequence = text.partition("+")
-        stack = self.stacks.get(name) or self.fail(f"{name} is not defined", start)
-        return Origin(*stack[-1], {}, int(sequence or 0), stack[:-1])
+        origin = self.origins.get(name) or self.fail(f"{name} is not defined", start)
+        return replace(origin, sequence=int(sequence or 0))
 
     def region(self, region: Region) -> Region:
         """Read the parameters at the end of this line, then the lines indented under it."""
@@ -195,7 +195,7 @@ class Parser:
             self.expect("=", "an equals sign")
         start, name = self.next_token(), self.expect(r"[\w.]+", "an operation")
         op = OPS.get(name) or self.fail(f"there is no operation {name!r}", start)
-        if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.VIEW) and len(results) != 1:
+        if (op.computes or op.kind is Kind.VIEW) and len(results) != 1:
             self.fail(f"{name} has one result", start)
         place, start, label = self.place(start), self.next_token(), self.accept(r"@\w+")
         args = self.several(f"{_NAME}|{_NUMBER}|absent", self.operand)
@@ -216,7 +216,7 @@ class Parser:
         self.next_line()
         while name := self.accept(r"!\w+"):
             self.expect("=", "an equals sign")
-            self.stacks[name] = self.stack()
+            self.origins[name] = self.origin_definition()
             self.next_line()
         self.expect("graph", "the word graph")
         shared = self.attributes().get("shared", ())

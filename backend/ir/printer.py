@@ -6,6 +6,7 @@ import enum
 import linecache
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from .graph import ABSENT, MAX_SIZE, Graph, Node, Origin, Region, Value, integer_range
@@ -40,11 +41,11 @@ def describe(stack: Stack) -> str:
 
 
 class Printer:
-    """Numbers values, labels and call stacks in the order that they appear."""
+    """Numbers values, labels and origins in the order that they appear."""
 
     def __init__(self, detail: Detail = Detail.TYPES) -> None:
         self.detail = detail
-        self.stacks: dict[Stack, str] = {}
+        self.origins: dict[Origin, str] = {}  # without their sequence numbers
         self._names: dict[Value, str] = {}
         self._labels: dict[Region, str] = {}
         self._described: Stack = ()
@@ -91,7 +92,7 @@ class Printer:
         return ", ".join(map(self.definition, values))
 
     def origin(self, origin: Origin) -> str:
-        name = self.stacks.setdefault(stack_of(origin), f"!{len(self.stacks)}")
+        name = self.origins.setdefault(replace(origin, sequence=0), f"!{len(self.origins)}")
         return f"{name}+{origin.sequence}"
 
     def label(self, region: Region) -> str:
@@ -129,10 +130,15 @@ def _attributes(attrs: Mapping[str, Any]) -> str:
     return "{" + ", ".join(f"{k}={v!r}" for k, v in attrs.items()) + "}" if attrs else ""
 
 
+def _origin(origin: Origin) -> str:
+    errstate = f" {_attributes(dict(origin.errstate))}" if origin.errstate else ""
+    return f"{list(stack_of(origin))!r}{errstate}"
+
+
 def print_graph(graph: Graph, detail: Detail = Detail.TYPES) -> str:
     printer = Printer(detail)
     shared = f" {_attributes({'shared': graph.shared})}" if graph.shared else ""
     header = f"graph{shared} ({printer.definitions(graph.inputs)}):"
     body = list(printer.lines(graph.body, 1))
-    stacks = [f"{name} = {list(stack)!r}" for stack, name in printer.stacks.items()]
-    return "\n".join([*stacks, header, *body]) + "\n"
+    origins = [f"{name} = {_origin(origin)}" for origin, name in printer.origins.items()]
+    return "\n".join([*origins, header, *body]) + "\n"
