@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
+import enum
 import math
 
 from ..exits import Settings
-from ..ir.graph import Graph, Node
+from ..ir.aliases import base_of
+from ..ir.graph import Graph, Node, Value
+from ..ir.layouts import result_order
 from ..ir.sizes import most_elements
 from ..loops.domain import iterated_shape
+from ..ops import OPS, UFUNCS, Kind
 
 TINY = 32  # elements; such work is compiled into its caller, where it can stay in registers
+_FEW = 2**14  # elements; threads do not share a cheap operation on so few
+_CHEAP = 2
+
+
+class Cluster(enum.StrEnum):
+    """Fusion keeps each kernel within one, and lets pure work pass the host operations that it
+    does not depend on. A size that comes from data ends the kernel that finds it."""
+
+    KNOWN_SHAPE = "known-shape"
+    UNKNOWN_SHAPE = "unknown-shape"
+    HOST = "host"
 
 
 def static_size(node: Node) -> int | None:
@@ -23,6 +38,65 @@ def is_tiny(node: Node) -> bool:
 
 
 def partition(graph: Graph, settings: Settings) -> None:
+    _return_to_host(graph)
+    _choose_error_reports(graph, settings)
+
+
+def cluster_of(node: Node) -> Cluster | None:
+    """Where an array operation, a kernel or a host operation belongs. The rest is the driver's."""
+    if node.name == "host":
+        return Cluster.HOST
+    members = node.body.nodes if node.body and node.name == "kernel" else [node]
+    if not members[0].is_array_operation:
+        return None
+    sizes = [size for member in members for v in member.args + member.results for size in v.shape]
+    return Cluster.UNKNOWN_SHAPE if _depends_on_data(sizes) else Cluster.KNOWN_SHAPE
+
+
+def _depends_on_data(sizes: list[Value]) -> bool:
+    """Whether one is computed from an array's elements, or is known only to a host operation."""
+    seen = set(sizes)
+    while sizes:
+        size = sizes.pop()
+        if node := (size.binder or size).node:
+            if node.name in ("host", "load") or node.op.kind is Kind.REDUCTION:
+                return True
+            sizes += [arg for arg in node.args if arg.is_scalar and arg not in seen]
+            seen.update(node.args)
+    return False
+
+
+def _return_to_host(graph: Graph) -> None:
+    """A lone cheap ufunc between host operations has nothing to fuse with. Unless it is inline,
+    shared by threads or in a loop, its kernel would never repay the time taken to compile it."""
+    if not any(node.name == "host" for node in graph.body.nodes):
+        return
+    users = graph.users()
+    for node in graph.body.nodes:
+        if node.is_array_operation and _is_lone_call(node, users):
+            operands = ", ".join(f"_{number}" for number in range(len(node.args)))
+            node.op, node.attrs = OPS["host"], {"call": f"np.{node.name}({operands})"}
+
+
+def _is_lone_call(node: Node, users: dict[Value, list[Node]]) -> bool:
+    is_cheap_ufunc = UFUNCS.get(node.op.reference) is node.op and node.op.cost <= _CHEAP
+    if not is_cheap_ufunc or not TINY < (static_size(node) or 0) <= _FEW or node.origins[1:]:
+        return False
+    result, arrays = node.result, [arg for arg in node.args if arg.is_array]
+    readers = [user for user in users.get(result, ()) if user.name != "checkpoint"]
+    return (
+        bool(readers)
+        and all(map(_calls_python, [*readers, *(base_of(array).node for array in arrays)]))
+        and any(array.shape == result.shape for array in arrays)
+        and result.array.layout.order == result_order(result.shape, arrays)
+    )
+
+
+def _calls_python(node: Node | None) -> bool:
+    return node is not None and node.name == "host" and "native" not in node.attrs
+
+
+def _choose_error_reports(graph: Graph, settings: Settings) -> None:
     """Choose how each node reports floating-point errors.
 
     A kernel notes suspect operands for NumPy to warn about, and carries on. That takes memory and

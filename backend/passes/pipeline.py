@@ -21,6 +21,7 @@ from .memory import plan_memory
 from .partition import partition
 from .selects import select_instead_of_branching
 from .simplify import fold_constants, rewrite_algebra
+from .views import sink_views
 
 Pass = Callable[[Graph, Settings], None]
 Observer = Callable[[str, object, float], None]  # a stage's name, its output, and its seconds
@@ -41,6 +42,7 @@ PASSES: dict[str, Pass] = {
     "selects": select_instead_of_branching,
     "hoist": hoist,
     "polls": _plain(remove_needless_polls),
+    "views": sink_views,
     "effects": _plain(order_effects),
     "delay-stores": _plain(delay_stores),
     "defer-errors": defer_errors,
@@ -64,6 +66,7 @@ SIMPLIFY = (
     "polls",
 )
 LOWER = (
+    "views",
     "effects",
     "delay-stores",
     "defer-errors",
