@@ -29,7 +29,7 @@ def fold(node: Node) -> Value | None:
         (arg,) = node.args
         return None if arg.known is None else Constant(arg.known, arg.dtype, python=True)
     if all(arg.known is not None for arg in node.args):
-        return evaluate(node, node.args)
+        return _evaluate(node, node.args)
     for rule in _RULES.get(node.op.name, ()):
         if (value := rule(node)) is not None:
             return value
@@ -40,7 +40,13 @@ def fold(node: Node) -> Value | None:
     return None
 
 
-def evaluate(node: Node, constants: list[Value]) -> Value | None:
+def is_clean(node: Node, constants: list[Value]) -> bool:
+    """Whether an elementwise operation gives a finite number for these operands, with no error."""
+    result = _evaluate(node, constants)
+    return result is not None and bool(np.isfinite(result.known))
+
+
+def _evaluate(node: Node, constants: list[Value]) -> Value | None:
     """None if it fails or warns, which it must do when the program gets there."""
     operands = [constant.dtype.type(constant.known) for constant in constants]
     dtype = node.result.dtype

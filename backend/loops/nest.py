@@ -84,6 +84,8 @@ class Append:
 @dataclass
 class Phase:
     terms: list[Term] = field(default_factory=list)  # for each element, operands first
+    mask: Term | None = None  # where it is false, the masked terms and what follows have no effect
+    masked: list[Term] = field(default_factory=list)  # the last of the terms
     reductions: list[Term] = field(default_factory=list)
     saves: list[Term] = field(default_factory=list)  # kept in a row buffer for a later phase
     restores: list[Term] = field(default_factory=list)  # read from those buffers

@@ -85,6 +85,8 @@ def _as_numpy_calls_it(node: Node, operands: list[Column]) -> tuple[Any, list[An
     if "combine" in node.attrs:
         ufunc: Any = node.op.reference
         return ufunc.at, [operands[0], np.arange(len(operands[0])), operands[1]]
+    if node.attrs.get("through") == "np.diff":
+        return np.diff, [np.stack(operands[::-1]), 1, 0]
     if node.name == "cast":
         return operands[0].astype, [node.result.dtype]
     return node.op.reference, operands

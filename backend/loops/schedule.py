@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 
 from ..ir.aliases import base_of
+from ..ir.folding import is_clean
+from ..ir.graph import Constant, Value
 from ..ir.sizes import most_elements
-from .nest import Access, Nest, Phase, Store, Term, needed_by
+from .nest import Access, Append, Nest, Phase, Store, Term, needed_by
 
 _WORTH_SAVING = 8  # cheaper terms are computed again by each phase that needs them
 _ACCESS_COST = 3
@@ -46,6 +48,43 @@ def schedule(nest: Nest) -> None:
     nest.cost = sum(map(_own_cost, terms)) + _ACCESS_COST * len(stores)
     nest.split = _shared_loop(nest)
     _plan_prefetches(nest)
+    if len(nest.phases) == 1:
+        _plan_skipping(nest.phases[0])
+
+
+def _plan_skipping(phase: Phase) -> None:
+    """Where one mask decides all that a phase does, stretches that it leaves out can be skipped."""
+    masks = {_mask_over(store.term, store.access) for store in phase.stores}
+    masks |= {s.operands[1] if isinstance(s, Append) else None for s in phase.serial_stores}
+    for term in phase.reductions:
+        assert term.node
+        masks.add(
+            _mask_over(term.operands[0], Constant(term.node.op.identity(term.dtype), term.dtype))
+        )
+    if len(masks) == 1 and (mask := masks.pop()):
+        needed = [t for t in phase.terms if t.is_running_total or _may_err_outside(mask, t)]
+        first = set(needed_by([mask, *needed]))
+        phase.mask, phase.masked = mask, [term for term in phase.terms if term not in first]
+        phase.terms = [term for term in phase.terms if term in first] + phase.masked
+
+
+def _mask_over(term: Term, other: Access | Value) -> Term | None:
+    """The condition of a selection that otherwise gives what is in this place, or this value."""
+    is_selection = term.node and term.node.name == "where" and term.operands[2].source == other
+    return term.operands[0] if is_selection else None
+
+
+def _may_err_outside(mask: Term, term: Term) -> bool:
+    if not (term.node and ("errors" in term.node.attrs or term.node.can_fail)):
+        return False
+    idle = [
+        x.operands[2].source
+        if x.node and x.node.name == "where" and x.operands[0] is mask
+        else x.source
+        for x in term.operands
+    ]
+    constants: list[Value] = [source for source in idle if isinstance(source, Constant)]
+    return len(constants) < len(idle) or not is_clean(term.node, constants)
 
 
 def _plan_prefetches(nest: Nest) -> None:

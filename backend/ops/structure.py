@@ -11,6 +11,8 @@ define("restride", Kind.VIEW)
 define("part", Kind.VIEW, 1)  # {which}: the "real" or the "imag" parts of a complex array
 
 define("empty", Kind.OTHER, 0)  # {zeroed, stack}
+# array, *shifts, each at most its size either way: np.roll. The first pass expands it.
+define("roll", Kind.OTHER)
 define("load", Kind.OTHER)  # array, *indices, which are in range
 define("store", Kind.OTHER)  # array, value, *indices
 define("assign", Kind.OTHER, 2)  # destination, source {output}: as if the source were copied first

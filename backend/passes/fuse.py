@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..exits import Cause, Settings
-from ..ir.aliases import Aliases, base_of, disjointness, reads, writes
+from ..ir.aliases import Aliases, base_of, disjointness, is_fresh, reads, writes
 from ..ir.builder import Builder
 from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
@@ -77,16 +77,19 @@ class _Fuser:
         self.unvisited = set(self.nodes)
         self.pending: list[_Cluster] = []
         self.checkpoint: Node | None = None
+        self.new_values: set[Value] = set()  # since the last checkpoint
 
     def run(self) -> None:
         failed_to = _checkpoints_failed_to(self.nodes)
         for node in self.nodes:
             self.unvisited.remove(node)
-            if node.name == "checkpoint" or writes(node):
+            if node.name == "checkpoint" or (writes(node) and not self.is_unseen(node)):
                 # What can fail must do so before the next effect, and under its own checkpoint.
                 self.emit([cluster for cluster in self.pending if cluster.can_fail])
+            self.new_values.update(node.results)
             if node.name == "checkpoint":
                 self.checkpoint = node
+                self.new_values.clear()
                 for cluster in self.pending:
                     cluster.precedes_checkpoint = True
                 if node in failed_to:
@@ -98,6 +101,11 @@ class _Fuser:
                 is_barrier = node.body or node.op.ends_region or "effect" in node.attrs
                 self.emit([c for c in self.pending if is_barrier or self.depends(node, c)])
                 self.out.region.nodes.append(node)
+
+    def is_unseen(self, node: Node) -> bool:
+        """Whether it assigns to an array that a failure would discard."""
+        base = base_of(node.args[0])
+        return node.name == "assign" and is_fresh(base) and base in self.new_values
 
     def place_checkpoint(self) -> None:
         if self.checkpoint:
@@ -150,11 +158,14 @@ class _Fuser:
         order = loop_order(operand)
         if len(axes) < 2 or order[-1] not in axes or node.is_in_order:
             return False
-        shape = [ONE if axis == order[-1] else size for axis, size in enumerate(operand.shape)]
-        type = dense_type(operand.dtype, shape, order)
+        keeps = len(node.result.shape) == len(operand.shape)
+        kept = [axis for axis in range(len(operand.shape)) if keeps or axis != order[-1]]
+        shape = [ONE if axis == order[-1] else operand.shape[axis] for axis in kept]
+        type = dense_type(operand.dtype, shape, [kept.index(axis) for axis in order[:-1]])
         inner = make(node.name, [operand], type, **node.attrs | {"axes": order[-1:]})
         inner.origins = node.origins
-        node.args, node.attrs["axes"] = inner.results[:], tuple(a for a in axes if a != order[-1])
+        node.args = inner.results[:]
+        node.attrs["axes"] = tuple(kept.index(axis) for axis in axes if axis != order[-1])
         self.add(inner)
         self.add(node)
         return True

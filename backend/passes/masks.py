@@ -9,11 +9,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from ..ir.aliases import Aliases, reads, writes
 from ..ir.builder import Builder
-from ..ir.folding import evaluate
+from ..ir.folding import is_clean
 from ..ir.graph import ONE, Constant, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type, moving_axes, result_order
 from ..ir.types import ScalarType, Type
@@ -192,13 +190,8 @@ class _Widener:
             return operands
         harmless = [Constant(node.op.harmless, arg.dtype) for arg in operands]
         mixed = [a if a.known is not None else h for a, h in zip(operands, harmless, strict=True)]
-        idle = mixed if _is_clean(node, mixed) else harmless
+        idle = mixed if is_clean(node, mixed) else harmless
         return [
             operand if operand == other else self.select(mask, operand, other)
             for operand, other in zip(operands, idle, strict=True)
         ]
-
-
-def _is_clean(node: Node, constants: list[Value]) -> bool:
-    total = evaluate(node, constants)
-    return total is not None and bool(np.isfinite(total.known))

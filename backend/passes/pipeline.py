@@ -19,6 +19,7 @@ from .hoist import hoist, remove_needless_polls
 from .masks import avoid_compaction, rename_updated_selections
 from .memory import plan_memory
 from .partition import partition
+from .rolls import expand_rolls
 from .selects import select_instead_of_branching
 from .simplify import fold_constants, rewrite_algebra
 from .views import sink_views
@@ -32,6 +33,7 @@ def _plain(run: Callable[[Graph], None]) -> Pass:
 
 
 PASSES: dict[str, Pass] = {
+    "rolls": _plain(expand_rolls),
     "fold": _plain(fold_constants),
     "dead-code": _plain(remove_dead_code),
     "algebra": _plain(rewrite_algebra),
@@ -54,6 +56,7 @@ PASSES: dict[str, Pass] = {
 
 # What every target gets, and then what only machine code needs.
 SIMPLIFY = (
+    "rolls",
     "fold",
     "carried",
     "dead-code",

@@ -61,8 +61,8 @@ class _Sinker:
         nodes, self.region.nodes = self.region.nodes, []
         builder = Builder(self.region)
         for node in nodes:
-            if _is_candidate(node) and (tree := trees.get(node.args[0])):
-                value = _recomputed(builder, tree, node, len(self.readers(node.args[0])) > 1)
+            if _is_candidate(node) and (source := node.args[0]) in trees:
+                value = _recomputed(builder, trees[source], node, len(self.readers(source)) > 1)
                 node.op, node.args, node.attrs = OPS["copy"], [value], {}
                 node.result.type = value.type
             self.region.nodes.append(node)

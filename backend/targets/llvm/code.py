@@ -323,6 +323,16 @@ class Code:
         steps = ", ".join(f"i64 {step}" for step in range(width))
         return self.splat(first, width) + self.lane(INT64, width, f"<{steps}>")
 
+    def bits(self, mask: Lane) -> Lane:
+        """A word with a bit for each lane."""
+        if mask.width == 1:
+            return mask.astype(INT64)
+        packed = self.emit(INT64, 1, f"bitcast {typed(mask)} to i{mask.width}")
+        return self.emit(INT64, 1, f"zext i{mask.width} {packed.text} to i64")
+
+    def count(self, mask: Lane) -> Lane:
+        return self.call("llvm.ctpop.i64", self.bits(mask), result=INT64)
+
     def any(self, mask: Lane) -> Lane:
         if mask.width == 1:
             return mask

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ...exits import Cause
 from ...ir.graph import Value
-from ...ir.types import real_dtype
+from ...ir.types import BOOL, INT64, real_dtype
 from ...loops.errors import Watch
 from ...loops.nest import Access, Append, Counter, Nest, Phase, Scatter, Term
 from ...loops.schedule import is_row_store
@@ -42,6 +42,15 @@ def _is_float_sum(term: Term) -> bool:
 def is_summed_in_pieces(phase: Phase, count: Lane) -> bool:
     is_long = count.known is None or count.known > sums.PIECE
     return bool(sums.PIECE) and is_long and any(map(_is_float_sum, phase.reductions))
+
+
+def _counted(phase: Phase, term: Term) -> Term | None:
+    """The mask whose true elements a reduction counts. Its total is then kept in a scalar."""
+    ones = term.operands[0]
+    if term.node and term.node.name == "sum" and term.dtype == INT64 and ones in phase.terms:
+        is_mask = ones.node and ones.node.name == "cast" and ones.operands[0].dtype == BOOL
+        return ones.operands[0] if is_mask else None
+    return None
 
 
 def _is_watched(term: Term) -> bool:
@@ -193,9 +202,9 @@ class NestWriter:
             return sums.LANES
         if any(isinstance(store, Scatter) and store.rereads for store in phase.serial_stores):
             return 1
-        terms = (
-            phase.terms + phase.restores + phase.reductions + [store.term for store in phase.stores]
-        )
+        counts = [term for term in phase.reductions if _counted(phase, term)]
+        uncounted = {*counts, *(term.operands[0] for term in counts)}
+        terms = phase.terms + phase.restores + phase.reductions + [s.term for s in phase.stores]
         terms += [term for store in phase.serial_stores for term in store.operands]
         accesses = [t.source for t in phase.terms if isinstance(t.source, Access)]
         accesses += [store.access for store in phase.stores]
@@ -203,12 +212,16 @@ class NestWriter:
         is_strided = accesses and not any(access.is_contiguous for access in accesses)
         if cost <= _LIGHT_COST and (is_strided or any(t.is_running_total for t in phase.terms)):
             return 1
-        itemsize = max(real_dtype(term.dtype).itemsize for term in terms)
+        itemsize = max(
+            (real_dtype(t.dtype).itemsize for t in terms if t not in uncounted), default=1
+        )
         registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
         if self.prober.careful and any(map(_is_watched, phase.terms)):
             registers = 1  # its masks are slow to combine across registers
         if self.function.is_exact and any(t.node and t.node.op.c_name for t in phase.terms):
             registers = 4  # spreads the cost of calling NumPy's loop
+        if any(t.node and t.node.table and t.node.op.cost > _LIGHT_COST for t in phase.terms):
+            registers = 4  # each step of a search waits for the one before
         width = min(registers * engine.vector_bytes() // itemsize, 32)
         known = self.counts[-1].known
         return min(width, 1 << known.bit_length() - 1) if known and phase.reductions else width
@@ -257,7 +270,10 @@ class NestWriter:
             middle = start + (count & -width)
         totals = identities
         if middle is not start and (count.known is None or count.known >= width):
-            vectors = [function.variable(function.splat(lane, width)) for lane in identities]
+            vectors = [
+                function.variable(function.splat(lane, 1 if _counted(elements.phase, t) else width))
+                for t, lane in zip(reductions, identities, strict=True)
+            ]
             with function.loop(start, middle, width) as index:
                 elements.write(index, width, vectors)
             totals = [
@@ -346,8 +362,27 @@ class _Elements:
             function.prefetch(function.offset(self.addresses(access, index, width)[0], next_row))
         for term in phase.restores:
             lanes[term] = function.load(self.buffer(term, index), term.dtype, width)
+        if phase.mask and (width > 1 or phase.mask.per_row):
+            self.compute([t for t in phase.terms if t not in phase.masked], lanes, index, width, {})
+            with function.when(function.any(lanes[phase.mask])):
+                self.compute(phase.masked, lanes, index, width, self.specials)
+                self.finish(lanes, index, totals)
+        else:
+            self.compute(phase.terms, lanes, index, width, self.specials)
+            self.finish(lanes, index, totals)
+
+    def compute(
+        self,
+        terms: Sequence[Term],
+        lanes: dict[Term, Lane],
+        index: Lane,
+        width: int,
+        specials: dict[Term, Variable],
+    ) -> None:
+        """Add these terms to the lanes, and test them for errors."""
+        writer, function = self.writer, self.function
         given, watch = list(lanes), Watch()
-        for term in phase.terms:
+        for term in terms:
             if isinstance(term.source, Access):
                 addresses = self.addresses(term.source, index, width)
                 lanes[term] = function.load_from(addresses, term.dtype, width)
@@ -357,15 +392,22 @@ class _Elements:
                 lanes[term] = self.running_totals(term, lanes[term.operands[0]], watch)
             else:
                 lanes[term] = writer.apply(term, lanes, watch, index)
-        fresh = [term for term in phase.terms if term not in writer.watched]
-        summands = [(special, lanes[term.operands[0]]) for term, special in self.specials.items()]
+        fresh = [term for term in terms if term not in writer.watched]
+        summands = [(special, lanes[term.operands[0]]) for term, special in specials.items()]
         writer.prober.test(watch, fresh, lanes, given, summands)
+
+    def finish(self, lanes: dict[Term, Lane], index: Lane, totals: Sequence[Variable]) -> None:
+        """Reduce and store."""
+        writer, function, phase = self.writer, self.function, self.phase
         for term, total in zip(phase.reductions, totals, strict=True):
-            total.set(_combiner(term)(total.get(), lanes[term.operands[0]]))
+            mask = _counted(phase, term)
+            operand = function.count(lanes[mask]) if mask else lanes[term.operands[0]]
+            total.set(_combiner(term)(total.get(), operand))
         for term in phase.saves:
             function.store(self.buffer(term, index), lanes[term])
         for store in phase.stores:
-            function.store_at(self.addresses(store.access, index, width), lanes[store.term])
+            lane = lanes[store.term]
+            function.store_at(self.addresses(store.access, index, lane.width), lane)
         for serial in phase.serial_stores:
             value, *others = (lanes[term] for term in serial.operands)
             table = writer.table(serial.array, lanes, index)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...ir.types import ArrayType
+from ...ir.types import BOOL, ArrayType
 from ...ops.lanes import Lane
 from .code import Code, Variable
 
@@ -47,17 +46,16 @@ class Table:
         return self.code.load_from(self.addresses(indices), self.type.dtype, indices[0].width)
 
     def append(self, count: Variable, values: Lane, mask: Lane) -> None:
-        """Store the selected values after the `count` that are there. The others go to a spare
-        place, which saves a branch for each. Another thread may have changed the mask since it
-        was counted, so the end is tested too."""
-        code, itemsize = self.code, self.type.dtype.itemsize
-        spare, size = code.reserve_bytes(itemsize), code.extract(self.shape[0], 0)
-        with code.when(code.any(mask)) if mask.width > 1 else contextlib.nullcontext():
-            position = count.get()
-            for lane in range(values.width):
-                is_kept = code.extract(mask, lane)
-                place = code.offset(self.data, position, itemsize)
-                place = (is_kept & (position < size)).select(place, spare)
-                code.store(place, code.extract(values, lane))
-                position += is_kept.astype(position.dtype)
-            count.set(position)
+        """Store the selected values after the `count` that are there. Every value is stored, and
+        the next overwrites one that was not selected. So the last few go by way of a buffer."""
+        code, itemsize, width = self.code, self.type.dtype.itemsize, values.width
+        first, bits, spare = count.get(), code.bits(mask), code.reserve_bytes(width * itemsize)
+        room, end = code.extract(self.shape[0], 0) - first, code.offset(self.data, first, itemsize)
+        start, kept = (room < width).select(spare, end), code.constant(0)
+        for lane in range(width):
+            code.store(code.offset(start, kept, itemsize), code.extract(values, lane))
+            kept += bits >> lane & 1
+        kept = (room < kept).select(room, kept)  # another thread may have changed the mask
+        with code.when(room < width, rarely=True):
+            code.call("llvm.memcpy.p0.p0.i64", end, spare, kept * itemsize, code.constant(0, BOOL))
+        count.set(first + kept)

@@ -10,18 +10,17 @@ import numpy as np
 from ...backend.ir.graph import ONE, ZERO, Constant, Value
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import BOOL, FLOAT64, INT64, ScalarType
-from .. import symbols
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_integer, is_none
+from ..symbols import NONE, Array, Scalar, Symbol, Tuple, integer, is_integer, is_none
 from . import host, positions
+from .arguments import axis_of, flag, option
 from .creation import sizes_of
 from .indexing import assign
 from .operands import as_array, as_operand, cast, require_equal, wrap
 from .picking import Picking
 from .positions import combined, compared, gather, provided
 from .reductions import reduce_axes
-from .shapes import axis_of
 from .table import MODELS, models
 
 _SHORT_TABLE = 4096  # elements; checking that it is sorted costs less than a call of NumPy
@@ -38,17 +37,6 @@ def _vector(context: Context, symbol: Symbol, kinds: str) -> Value:
     if len(array.shape) != 1 or array.dtype.kind not in kinds:
         raise refuse("a vector", array)
     return array.value
-
-
-def _option(symbol: Symbol | None, *choices: str) -> str:
-    """The first choice is the default."""
-    if symbol is None:
-        return choices[0]
-    if not (isinstance(symbol, symbols.Constant) and type(symbol.value) is str):
-        raise refuse("an option", symbol)
-    if symbol.value not in choices:
-        raise Unsupported(Reason.ARGUMENTS, "this option")
-    return symbol.value
 
 
 # Finding the true elements
@@ -107,7 +95,7 @@ def take(
     array = _flat(context, a) if is_none(axis) else as_array(a, "take")
     along = 0 if is_none(axis) else axis_of(context, axis, len(array.shape))
     index, size, builder = _index_array(context, indices), array.shape[along], context.builder
-    if (treatment := _option(mode, "raise", "clip", "wrap")) != "raise":
+    if (treatment := option(context, mode or "raise", ("raise", "clip", "wrap"))) != "raise":
         builder.check(builder.test("greater", size, 0))
         index = cast(context, index, INT64)
         if treatment == "wrap":
@@ -171,13 +159,13 @@ def _searched(context: Context, sorted_: Symbol, values: Symbol, side: str) -> S
 
 @models("np.searchsorted", ".searchsorted")
 def searchsorted(context: Context, a: Symbol, v: Symbol, side: Symbol | None = None) -> Symbol:
-    return _searched(context, a, v, _option(side, "left", "right"))
+    return _searched(context, a, v, option(context, side or "left", ("left", "right")))
 
 
 @models("np.digitize")
 def digitize(context: Context, x: Symbol, bins: Symbol, right: Symbol | None = None) -> Symbol:
     """Bins that decrease fail the check that the table is sorted."""
-    is_right = right and context.known(right, "right", "bi")
+    is_right = right and flag(context, right)
     return _searched(context, bins, x, "left" if is_right else "right")
 
 
@@ -296,32 +284,22 @@ def _uniform_bins(context: Context, values: Value, edges: Value) -> Value:
 def histogram(
     context: Context, a: Symbol, bins: Symbol | None = None, range: Symbol = NONE
 ) -> Symbol:
-    """NumPy makes the edges, and so raises its own errors. The last bin includes its end."""
-    builder, array, bins = context.builder, _flat(context, a), bins or symbols.integer(10)
-    is_uniform = is_integer(bins)
-    if array.dtype.kind not in "iuf" or not (is_uniform or isinstance(bins, Array)):
+    """For bins of one width. NumPy makes the edges, and so raises its own errors."""
+    builder, array, bins = context.builder, _flat(context, a), bins or integer(10)
+    if array.dtype.kind not in "iuf" or not is_integer(bins):
         raise refuse("histogram", array, bins)
-    made = (
-        host.call(context, "np.histogram_bin_edges", [array, bins, range], {})
-        if is_uniform
-        else bins
-    )
-    edges = _vector(context, made, "iuf")
-    dtype = np.result_type(array.dtype, edges.dtype)
-    if is_uniform and dtype != FLOAT64:  # NumPy then tests the range in another precision
+    made = host.call(context, "np.histogram_bin_edges", [array, bins, range], {})
+    edges = as_array(made, "histogram").value
+    if edges.dtype != FLOAT64:  # NumPy then tests the range in another precision
         raise refuse("histogram", array)
-    values, limits = cast(context, array.value, dtype), cast(context, edges, dtype)
+    values = cast(context, array.value, FLOAT64)
     count = builder.span_length(builder.subtract(edges.shape[0], ONE), 1)
-    if is_uniform:
-        found = _uniform_bins(context, values, limits)
-    else:
-        _require_sorted(context, limits, values)
-        above = combined(context, "clip", _search(context, limits, values, "right"), ONE, count)
-        found = combined(context, "subtract", above, ONE)
+    first, last = (_element(context, edges, index) for index in (ZERO, count))
     is_inside = compared(
         context,
         "logical_and",
-        compared(context, "greater_equal", values, _element(context, limits, ZERO)),
-        compared(context, "less_equal", values, _element(context, limits, count)),
+        compared(context, "greater_equal", values, first),
+        compared(context, "less_equal", values, last),
     )
+    found = _uniform_bins(context, values, edges)
     return Tuple.of(Array(_tally(context, count, found, cast(context, is_inside, INT64))), made)

@@ -75,7 +75,7 @@ class Picking:
         return context.builder.emit("where", [mask, value, view], type)
 
     def scatter(self, value: Value, **attributes: Any) -> None:
-        indices = self.indices()
+        indices = self.indices(writes=True)
         shape = self.shape(indices)
         require_fit(self.context, value, shape)
         if not (self.only_mask or _is_visited_in_c_order(list(self.arrays.values()), value)):
@@ -84,7 +84,7 @@ class Picking:
         operands = [self.view, values, *self.aligned(indices, ())]
         self.context.builder.effect("scatter", operands, **attributes)
 
-    def indices(self) -> dict[int, Value]:
+    def indices(self, writes: bool = False) -> dict[int, Value]:
         """For each picked axis, int64 indices that are in range."""
         context = self.context
         found: dict[int, Value] = {}
@@ -93,7 +93,8 @@ class Picking:
                 shape = self.view.shape[first : first + len(array.shape)]
                 found.update(enumerate(positions.selected_positions(context, array, shape), first))
             else:
-                found[first] = positions.checked_indices(context, array, self.view.shape[first])
+                size = self.view.shape[first]
+                found[first] = positions.checked_indices(context, array, size, writes)
         return found
 
     def shape(self, indices: dict[int, Value]) -> list[Value]:

@@ -48,18 +48,26 @@ def iota(context: Context, shape: Sequence[Value], axis: int, order: Sequence[in
     return context.builder.emit("iota", [], dense_type(INT64, shape, order), axis=axis)
 
 
-def checked_indices(context: Context, indices: Value, size: Value) -> Value:
-    """Integers as int64 indices of an axis, counted from its start. One out of range fails."""
+def checked_indices(context: Context, indices: Value, size: Value, writes: bool = False) -> Value:
+    """Integers as int64 indices of an axis, counted from its start. One out of range fails.
+
+    A write waits for every check before it anyway, so its indices need not be stored by theirs.
+    """
     low, high = integer_range(indices.dtype)
     indices = cast(context, indices, INT64)
     if low == 0 and high < size.low:
         return indices
-    if low < 0:
-        is_negative = compared(context, "less", indices, ZERO)
-        from_end = combined(context, "add", indices, size)
-        indices = combined(context, "where", is_negative, from_end, indices)
-    unsigned = (cast(context, value, _UNSIGNED) for value in (indices, size))
-    return provided(context, compared(context, "less", *unsigned), indices)
+    # With the size added to both, one unsigned comparison tests both ends.
+    shifted = [cast(context, combined(context, "add", v, size), _UNSIGNED) for v in (indices, size)]
+    is_in_range = compared(context, "less", *shifted)
+    if writes:
+        provided(context, is_in_range, is_in_range)
+    else:
+        indices = provided(context, is_in_range, indices)
+    if low == 0 and high < 2**63:
+        return indices
+    wrap = combined(context, "where", compared(context, "less", indices, ZERO), size, ZERO)
+    return combined(context, "add", indices, wrap)
 
 
 def gather(

@@ -15,13 +15,15 @@ from ...backend.ops import OPS, Op
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from ..symbols import NONE, Array, List, Object, Scalar, Symbol, is_none
+from .arguments import axes_or_all, axis_of, flag
 from .indexing import assign
-from .operands import as_array, as_dtype, cast, require_equal, wrap
+from .operands import as_array, as_dtype, as_operand, cast, require_equal, wrap
 from .positions import combined, compared, iota
-from .shapes import axes_of, axis_of, rearranged
+from .shapes import rearranged
 from .table import MODELS, models
 
 _LONG = 4096  # elements; NumPy's special loops win on more, unless fusion saves storing them
+_LONG_ROW = 128
 
 
 def _is_stored(value: Value) -> bool:
@@ -46,7 +48,10 @@ def reduce_axes(
     moving = tuple(sorted(axis for axis in axes if value.shape[axis] != ONE))
     kept = [axis for axis in range(len(value.shape)) if keeps or axis not in axes]
     if not moving:
-        raise Unsupported(Reason.ARGUMENTS, f"{name} of one element")
+        only = as_operand(context, rearranged(context, Array(value), kept), name).value
+        if name == "sum":  # which turns -0.0 into 0.0
+            return combined(context, "add", only, Constant(0, dtype))
+        return combined(context, "copy", only)
     if not keeps and len(moving) < len(axes):
         # A result with some reduced axes kept and others dropped would have no rank to say so.
         others = [axis for axis in range(len(value.shape)) if axis in moving or axis not in axes]
@@ -81,9 +86,8 @@ def arguments(
     array = as_array(a, "a reduction")
     if isinstance(axis, List | Object):
         raise Unsupported(Reason.RAISES, "axes must be a tuple")
-    rank = len(array.shape)
-    axes = list(range(rank)) if is_none(axis) else axes_of(context, axis, rank)
-    return array, axes, bool(keepdims and context.known(keepdims, "keepdims", "bi"))
+    axes = axes_or_all(context, axis, len(array.shape))
+    return array, axes, bool(keepdims and flag(context, keepdims))
 
 
 def _converted(context: Context, op: Op, array: Array, dtype: Symbol) -> Value:
@@ -175,11 +179,11 @@ def position_of(
     keepdims: Symbol | None = None,
 ) -> Symbol:
     """The first index at which the extreme is found, or the first NaN if there is one."""
-    keeps = bool(keepdims and context.known(keepdims, "keepdims", "bi"))
+    keeps = bool(keepdims and flag(context, keepdims))
     array, along = _along_one_axis(context, a, axis)
     values, order, size = array.value, loop_order(array.value), array.shape[along]
     # In a loop, a size that varies is taken for a small one.
-    is_long = (size.low if context.loop_depth else size.high) > _LONG
+    is_long = (size.low if context.loop_depth else size.high) > _LONG_ROW
     is_left_to_numpy = is_long and order[-1] == along and _is_stored(as_array(a, extreme).value)
     if is_left_to_numpy or (keeps and array is not a):
         raise Unsupported(Reason.ARGUMENTS, f"arg{extreme}")
