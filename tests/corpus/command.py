@@ -30,8 +30,9 @@ ROW = "{:<38}{:>7}{:>10}{:>8}{:>7}{:>7}"
 def run_module(module, *options):
     """Each test's entry in the journal. After a crash, a new process takes the remaining tests."""
     paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    environment = os.environ | {"PYTHONPATH": paths, "PIJIT_STRICT": "1"}
     with tempfile.TemporaryDirectory(prefix="corpus-") as scratch:
+        variables = {"PYTHONPATH": paths, "PIJIT_STRICT": "1", "PIJIT_CACHE_DIR": scratch}
+        environment = os.environ | variables
         journal, entries = Path(scratch, "journal"), {}
         command = [sys.executable, "-m", "pytest", "--pyargs", module, "--assert=plain"]
         command += ["-p", "tests.corpus.plugin", "-p", "no:cacheprovider", "--tb=short"]

@@ -4,11 +4,17 @@ A program is text. It marks functions with `@jit`, may use all that `world.py` d
 with `scenario(call)`, which makes some calls through `call(function, *arguments)`.
 """
 
+import functools
 import random
 
-from tests.generator import loops, objects
+from tests.generator import arrays, loops, objects
+from tests.generator.writer import Writer
 
-WRITERS = {"objects": objects.Writer, "loops": loops.Writer}
+WRITERS = {
+    "objects": functools.partial(Writer, objects),
+    "arrays": functools.partial(Writer, arrays),
+    "loops": loops.Writer,
+}
 
 
 def program(kind, seed):

@@ -5,6 +5,7 @@ import collections
 import multiprocessing
 import os
 import signal
+import tempfile
 import textwrap
 import warnings
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -49,8 +50,13 @@ def main(argv=None):
     add("--backend", choices=BACKENDS, default=BACKENDS[0])
     add("--shrink", type=int, default=2, metavar="N", help="programs per symptom (default: 2)")
     options = parser.parse_args(argv)
-    os.environ |= {"PIJIT_STRICT": "1", "PYTHONFAULTHANDLER": "1"}
     warnings.simplefilter("ignore", SyntaxWarning)
+    with tempfile.TemporaryDirectory(prefix="generator-") as cache:
+        os.environ |= {"PIJIT_STRICT": "1", "PIJIT_CACHE_DIR": cache, "PYTHONFAULTHANDLER": "1"}
+        return _run(options)
+
+
+def _run(options):
     worker, failures = Worker(options.backend), collections.defaultdict(list)
     seed, ran, native = options.first, 0, 0
     while ran < options.count:

@@ -1,145 +1,333 @@
-"""Writes random programs over objects, containers, closures, generators and exceptions."""
+"""The grammar of programs over objects, containers, closures, generators and exceptions.
 
-import ast
-import re
-import textwrap
+Nothing multiplies two variables or joins two whole lists, so no value outgrows memory.
+"""
 
-from tests.generator.grammar import (
-    ARGUMENTS,
-    BASIC,
-    CHANGES,
-    FEATURES,
-    LEAVES,
-    LOCALS,
-    PARAMETERS,
+PARAMETERS = ("p", "q", "xs", "ys", "d", "a", "n", "x")
+# Only a loop or an array operation is worth compiling.
+BODIES = (
+    "<loop>",
+    "<loop>",
+    "<statement>\n<loop>",
+    "<loop>\n<statement>",
+    "<block>\nb = a + <num>\n<block>",
 )
+MAIN_KINDS = ("num",)  # which nest more deeply
+# The other variables, with the values that they may start from.
+LOCALS = {
+    "s": "0.0 | 0 | a[0] | x",
+    "t": "x | 1.0",
+    "k": "n | 0",
+    "i": "0",
+    "j": "1",
+    "b": "a * 2 | a | p.v | a[::-1]",
+    "r": "Plain(x, a) | p | Record(x, a) | Slotted(1.0, a)",
+    "z": "Vec(x, 1.0) | Vec(0, 0)",
+    "pt": "Point(x) | Frozen(x, n)",
+    "zs": "[x, 1.0] | [0.0] * 3 | xs | [n]",
+    "e": "{'u': x, 'v': 0} | dict(d) | d",
+    "seen": "set() | {1, n}",
+    "text": "''",
+    "best": "None",
+    "it": "iter(xs) | ramp(9, LOG) | (y + 1 for y in a) | iter(range(9))",
+    "g": "p.push | q | ADD | counter(x) | abs | (lambda y: y + x)",
+}
 
-STATEMENT_KINDS = ("statement", "compound", "loop")
-VARIABLES = {*LOCALS, *PARAMETERS.split(", ")}
-GLOBALS = {"LEVEL", "COUNT", "LOG", "TABLE", "FIELD", "SHARED", "ADD", "max", "checked"}
-CALLEES = {"closure": "f", "helper": "helper", "generator": "stream"}  # by feature
-PHRASE = re.compile(r"<([a-z][a-z ]*)>")
+# What every kind of phrase may end in.
+LEAVES = {
+    "num": "s | t | x | s | t | i | k | 0.5 | -1.5 | 2 | a[i]",
+    "int": "k | k | n | i | j | 1 | 3",
+    "index": "0 | 0 | -1 | -1 | i % 2 | i % 2 | 1 | i",
+    "test": "i % 2 | i == 1 | s > 1 | x > 0 | k < 3 | i",
+    "body": "p | p | q",
+    "class": "Plain | Heavy | Slotted | Record | Plain | Watched",
+    "list": "xs | xs | ys",
+    "dict": "d",
+    "key": "'u' | 'u' | 'v' | 'v' | 'uv'[i % 2]",
+    "new key": "'w' | 'u' | i | (i, 1) | k % 3",
+    "array": "a | a | b",
+    "vec": "z",
+    "items": "range(n) | range(n) | range(3) | (x, t) | a[:3]",
+    "op": "= | += | -= | +=",
+    "error": "OopsError | ValueError | (IndexError, KeyError) | Exception | ArithmeticError",
+    "leave": "return <num>",
+    "statement": "s <op> <num>",
+}
 
+BASIC = {
+    "num": "(<num> + <num>) | (<num> - <num>) | (<num> * 0.5) | (<num> if <test> else <num>)"
+    " | <int> | max(<num>, <num>) | <array>[<index>] | <array>.sum()",
+    "int": "(<int> + <int>) | (<int> % 3)",
+    "test": "<num> < <num> | <int> == <int> | (not <test>) | (<test> and <test>)",
+    "array": "(<array> + <num>) | (<array> - <array>)",
+    "statement": "s <op> <num>\n\nt <op> <num>\n\nk <op> <int>\n\n<array>[<index>] <op> <num>\n\n"
+    "b = <array>\n\n<array>[:] <op> <array>",
+    "compound": """
+        if <test>:
+            <block>
 
-def forms(table, kind):
-    text = textwrap.dedent(table.get(kind, "")).strip()
-    return text.split("\n\n" if kind in STATEMENT_KINDS else " | ") if text else []
-
-
-def names_in(text, context=ast.expr_context):
-    nodes = ast.walk(ast.parse(text))
-    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, context)}
-
-
-def define(header, body, outer=()):
-    """A function that declares the globals, and those of the `outer` names, that it assigns."""
-    assigned = names_in(body, ast.Store)
-    scopes = {"global": assigned & GLOBALS, "nonlocal": assigned & set(outer)}
-    declared = [f"{word} {', '.join(sorted(names))}" for word, names in scopes.items() if names]
-    return f"def {header}:\n" + textwrap.indent("\n".join([*declared, body]), "    ")
-
-
-class Writer:
-    """Each program uses a few features only, so that they meet each other often."""
-
-    def __init__(self, random):
-        self.random = random
-        self.features = random.sample(list(FEATURES), random.choice([1, 2, 2, 3, 3, 4]))
-        self.is_in_loop = False
-
-    def chance(self, probability):
-        return self.random.random() < probability
-
-    def phrase(self, kind, depth):
-        if kind in ("block", "pass"):
-            return self.block(depth, self.is_in_loop or kind == "pass")
-        if kind == "leave" and self.is_in_loop and self.chance(0.6):
-            return self.random.choice(["break", "continue"])
-        added = [form for name in self.features for form in forms(FEATURES[name], kind)]
-        leaves, basic = forms(LEAVES, kind), forms(BASIC, kind)
-        if kind in STATEMENT_KINDS:
-            choices = added if added and self.chance(0.65) else basic
-        elif leaves and (depth <= 0 or self.chance(0.3 if kind == "num" else 0.55)):
-            choices = leaves
+        if <test>:
+            <block>
         else:
-            choices = added if added and self.chance(0.7) else basic or leaves or added
-        inner = 2 if kind == "statement" else depth - 1
-        return self.fill(self.random.choice(choices), inner)
+            <block>
 
-    def fill(self, form, depth):
-        lines = []
-        for line in form.split("\n"):
-            filled = PHRASE.sub(lambda match: self.phrase(match[1], depth), line.lstrip())
-            lines.append(textwrap.indent(filled, line.removesuffix(line.lstrip())))
-        return "\n".join(lines)
+        if <test>:
+            <leave>
 
-    def block(self, depth, is_in_loop):
-        outer, self.is_in_loop = self.is_in_loop, is_in_loop
-        count = self.random.choice([1, 1, 2] if depth <= 0 else [1, 2, 2, 3])
-        kinds = [
-            "compound" if depth > 0 and self.chance(0.4) else "statement" for _ in range(count)
-        ]
-        text = "\n".join(self.phrase(kind, depth) for kind in kinds)
-        self.is_in_loop = outer
-        return text
+        <loop>
+    """,
+    "loop": """
+        for i in range(n):
+            <pass>
 
-    def choose(self, options):
-        return self.fill(self.random.choice(options.split(" | ")), 1)
+        for i in range(n):
+            <pass>
 
-    def without(self, features, *bodies):
-        """One of the bodies, written with no call to these functions, so that none recurses."""
-        kept, self.features = self.features, [f for f in self.features if f not in features]
-        text = self.fill(self.random.choice(bodies), 1)
-        self.features = kept
-        return text
+        for t in <items>:
+            <pass>
 
-    def function(self, name, body):
-        used = names_in(body) & set(LOCALS)
-        starts = [f"{name} = {self.choose(LOCALS[name])}" for name in LOCALS if name in used]
-        return define(f"{name}({PARAMETERS})", "\n".join([*starts, body]))
+        for i, t in zip(range(4), <items>):
+            <pass>
+        else:
+            <statement>
 
-    def main(self):
-        # Only a loop or an array operation is worth compiling.
-        shapes = ["<loop>", "<loop>", "<statement>\n<loop>", "<loop>\n<statement>"]
-        calls, body = [rf"\b{CALLEES[name]}\b" for name in self.features if name in CALLEES], ""
-        while not (body and all(re.search(call, body) for call in calls)):
-            body = self.fill(self.random.choice([*shapes, "<block>\nb = a + <num>\n<block>"]), 2)
-        if "closure" in self.features:
-            inner = self.without({"closure", "calls"}, "<block>\nreturn y + <num>")
-            body = f"{define('f(y)', inner, VARIABLES)}\n{body}"
-        used = sorted(names_in(body) & (VARIABLES | {"f"}))
-        results = [name for name in used if self.chance(0.8)]  # the rest are dead at the end
-        return self.function("main", f"{body}\nreturn [{', '.join(results)}]")
+        j = 0
+        while j < n:
+            i, j = j, j + 1
+            <pass>
+    """,
+}
 
-    def scenario(self):
-        lines = [f"{name} = {self.choose(options)}" for name, options in ARGUMENTS.items()]
-        for number in range(self.random.choice([2, 2, 3])):
-            if number and self.chance(0.7):
-                lines += [self.choose(CHANGES) for _ in range(self.random.choice([1, 1, 2]))]
-            lines.append(f"call(main, {PARAMETERS})")
-        return define("scenario(call)", "\n".join(lines))
+# For each feature, the forms that it adds.
+FEATURES = {
+    "attributes": {
+        "num": "<body>.x | <body>.x | <body>.n | <body>.scale | <body>.level | <body>.v[<index>]"
+        " | getattr(<body>, 'spare', <num>) | type(<body>).scale",
+        "test": "<body> is <body> | hasattr(<body>, 'spare') | isinstance(<body>, <class>)",
+        "body": "<body>.other | r | (p if <test> else q) | (p, q)[i % 2]",
+        "list": "<body>.items",
+        "array": "<body>.v",
+        "statement": "<body>.x <op> <num>\n\n<body>.x <op> <num>\n\n<body>.n <op> <int>\n\n"
+        "<body>.level <op> <num>\n\n<body>.v <op> <array>\n\n<body>.other = <body>\n\n"
+        "p, q = q, p\n\nr = <body>\n\n<body>.x, <body>.x = <num>, <num>\n\n<body>.spare = <num>\n\n"
+        "setattr(<body>, 'x', <num>)\n\n<class>.scale = <num>\n\n<body>.items = <list>",
+        "compound": """
+            for r in (p, q):
+                <pass>
 
-    def program(self):
-        while True:
+            if 'spare' in getattr(p, '__dict__', ()):
+                del p.spare
+        """,
+    },
+    "methods": {
+        "num": "<body>.push(<num>) | <body>.push(<num>, weight=0.5) | <body>(<num>) | <body>()"
+        " | <body>[<index>] | <body>.half(<num>) | Body.push(<body>, <num>) | <body>.x",
+        "int": "len(<body>)",
+        "test": "<body> | <num> in <body>",
+        "body": "<class>(<num>, <array>) | <body>.like(<num>) | r",
+        "items": "<body>",
+        "statement": "<body>.push(<num>)\n\n<body>[<index>] <op> <num>\n\ns, k = <body>\n\n"
+        "r = <body>\n\n<body>.other = <class>(<num>, <array>)",
+    },
+    "values": {
+        "num": "<vec>.x | abs(<vec>) | pt.x | pt.y | Point(<num>, <num>)[<index>]",
+        "int": "Mode.FAST.value | Mode(i % 2 + 1).value",
+        "test": "<vec> < <vec> | <vec> >= <vec> | <vec> != <vec> | pt == Frozen(x, n)"
+        " | (Mode.SLOW if <test> else Mode.FAST) is Mode.FAST",
+        "vec": "Vec(<num>, <num>) | (<vec> + <vec>) | (<vec> * 0.5) | (-<vec>) | (2 + <vec>)"
+        " | sum([<vec>, z])",
+        "items": "Point(<num>)",
+        "statement": "z <op> <vec>\n\nz <op> <vec>\n\nz.x <op> <num>\n\nbest = z\n\n"
+        "pt = Point(<num>, y=<num>)\n\npt = Frozen(<num>)\n\ns, t = Point(<num>)._replace(y=<num>)"
+        "\n\npt = dataclasses.replace(Frozen(<num>), y=<num>)\n\np.other.x = pt.x",
+        "compound": """
+            match <subject>:
+                case Point(0, t) | Frozen(x=t, y=0.25):
+                    <block>
+                case [t, *_] if <test>:
+                    <statement>
+                case {'u': t}:
+                    <statement>
+                case 1 | None:
+                    <statement>
+        """,
+        "subject": "pt | <list> | <dict> | <int> | best | (<num>, k)",
+    },
+    "lists": {
+        "num": "<list>[<index>] | <list>[-1] | sum(<list>) | max(<list>) | min(<items>, default=0)",
+        "int": "len(<list>) | <list>.count(1)",
+        "test": "<list> | <list> is <list> | <list> == <list> | <num> in <list>",
+        "list": "zs | zs | [<num>, <num>] | <list>[:2] | [y + <num> for y in <items>][:3]"
+        " | [*<list>[-2:], <num>] | sorted(<list>) | <list>.copy() | list(<items>)",
+        "items": "<list> | <list> | reversed(<list>) | <list>[1:] | tuple(<list>)",
+        "statement": "<list>.append(<num>)\n\n<list>.append(<num>)\n\n<list>.append(<num>)\n\n"
+        "<list>[<index>] <op> <num>\n\n<list>[<index>] <op> <num>\n\nzs = <list>\n\nxs, ys = ys, xs"
+        "\n\nxs += <list>[:2]\n\n<list>.extend((<num>, 1))\n\n<list>.insert(<index>, <num>)\n\n"
+        "<list>.reverse()\n\n<list>.sort()\n\n<list>[:1] = [<num>, 2]\n\ns, *zs = <list>",
+        "compound": """
+            if len(xs) > 1:
+                s = xs.pop(<index>)
+
+            if len(ys) > 2:
+                del ys[<index>]
+        """,
+    },
+    "histories": {
+        "num": "d['past'][-1][<index>] | LOG[-1] | np.array(LOG).max()",
+        "test": "len(LOG) > 3",
+        "statement": "LOG.append(<num>)\n\nd['past'].append(<array>)\n\nd['past'].append(a.copy())"
+        "\n\nd['past'].append((<num>, i))\n\nd['past'].append([<num>, <num>])\n\n"
+        "d['past'].append(<body>)\n\nbest = <array>\n\nbest = <num>, <list>",
+    },
+    "dicts": {
+        "num": "<dict>[<key>] | <dict>[<key>] | <dict>.get(<new key>, <num>)"
+        " | <dict>.setdefault(<new key>, <num>) | <dict>.pop('w', <num>)",
+        "int": "len(<dict>)",
+        "test": "<new key> in <dict> | <dict> is <dict>",
+        "dict": "e | e | TABLE | {'u': <num>, 'v': <num>} | {**<dict>, 'u': <num>}"
+        " | {key: <num> for key in 'vu'} | <dict>.copy()",
+        "items": "TABLE.values() | [TABLE[key] for key in TABLE]",
+        "statement": "<dict>[<key>] <op> <num>\n\n<dict>[<key>] <op> <num>\n\ne = <dict>\n\n"
+        "<dict>[<new key>] = <num>\n\n<dict>.update(v=<num>)\n\n<dict>['u'] = <dict>.pop('u')",
+        "compound": """
+            for key, t in TABLE.items():
+                <pass>
+
+            if 'w' in d:
+                del d['w']
+        """,
+    },
+    "sets": {
+        "int": "len(seen) | len({<int>, <int>}) | len({y > 1 for y in <items>})",
+        "test": "<int> in seen | <int> in {1, 3} | seen | seen <= {0, 1, 2}",
+        "items": "sorted(seen) | seen",
+        "statement": "seen.add(<int>)\n\nseen.discard(<int>)\n\nseen |= {<int>}\n\n"
+        "seen = seen & {1, <int>}\n\nd['seen'].add(<int>)\n\nseen = d['seen']",
+    },
+    "globals": {
+        "num": "LEVEL | LEVEL | TABLE['u'] | ADD(<num>) | SHARED.x",
+        "int": "COUNT",
+        "body": "SHARED",
+        "list": "LOG",
+        "array": "FIELD",
+        "statement": "LEVEL <op> <num>\n\nCOUNT += 1\n\nFIELD <op> <array>\n\nSHARED = <body>\n\n"
+        "LOG = [<num>]\n\nglobals()['LEVEL'] = <num>",
+    },
+    "calls": {
+        "num": "g(<num>) | g(<num>) | mix(<num>) | mix(<num>, <num>, <num>, scale=-1)"
+        " | mix(*<list>[:3]) | mix(<num>, **{'u': <num>}) | mix(second=<num>, first=<num>)"
+        " | descend(<index>, <num>) | (lambda y, w=<num>: y - w)(<num>) | (t := <num>)"
+        " | max(<items>, key=g, default=0)",
+        "items": "map(g, <items>) | filter(None, <items>)",
+        "statement": "g = <function>\n\ng(<num>)\n\nimport math as best",
+        "function": "<body>.push | <body> | counter(<num>) | functools.partial(mix, <num>, scale=3)"
+        " | (lambda y: y + <num>) | Body.half",
+    },
+    "closure": {"num": "f(<num>) | f(<num>)", "statement": "f(<num>)\n\ng = f"},
+    "helper": {
+        "num": "helper(<arguments>) | <body>.helper(<body>, xs, <list>, d, <array>, 2, <num>)",
+        "statement": "helper(<arguments>)",
+        "arguments": "<body>, <body>, <list>, <list>, <dict>, <array>, n, <num>",
+    },
+    "generator": {"items": "stream(<body>, q, <list>, ys, d, a, n, <num>)"},
+    "iterators": {
+        "num": "next(it, <num>) | sum(<items>) | sum(y * 2 for y in <items> if <test>)",
+        "test": "any(y > <num> for y in <items>) | all(<items>)",
+        "items": "ramp(n, <list>) | it | (y + <num> for y in <items>) | ramp(2, LOG)",
+        "statement": "it = iter(<items>)\n\ns, t = ramp(2, LOG)\n\n<list>.extend(ramp(2, LOG))",
+        "compound": """
+            for j, t in enumerate(<items>):
+                <pass>
+        """,
+    },
+    "exceptions": {
+        "num": "checked(<num>) | (<num> / (i - 1)) | <list>[i + 1] | <array>[2 * i] | d[i]",
+        "leave": "raise OopsError(<num>) | raise ValueError(i) | raise KeyError from None",
+        "statement": "assert <test> or i < 2, <num>",
+        "compound": """
             try:
-                compile(text := self.attempt(), "<generated>", "exec")
-            except SyntaxError:  # as for an assignment expression in a comprehension's iterable
-                continue
-            return text
+                <block>
+            except <error>:
+                <block>
 
-    def attempt(self):
-        parts = []
-        if "generator" in self.features:
-            body = self.without(
-                CALLEES,
-                "for i in range(n):\n    <pass>\n    yield <num>",
-                "yield <num>\n<block>\nyield from <items>",
-                "try:\n    yield <num>\n    <block>\n    yield <num>\nfinally:\n    <statement>",
-            )
-            parts.append(self.function("stream", body))
-        if "helper" in self.features:
-            body = self.without(CALLEES, "<block>\nreturn <num>", "<loop>\nreturn <num>")
-            decorator = "@jit\n" * self.chance(0.1)
-            parts += [decorator + self.function("helper", body), "Body.helper = helper"]
-        decorator = "@jit(dynamic=True)" if self.chance(0.15) else "@jit"
-        return "\n".join([*parts, decorator, self.main(), self.scenario()]) + "\n"
+            try:
+                <block>
+                if <test>:
+                    raise OopsError(<num>)
+            except OopsError as error:
+                s += error.x
+                <statement>
+            else:
+                <statement>
+
+            try:
+                <block>
+            finally:
+                <statement>
+
+            try:
+                <block>
+                checked(<num>)
+            except <error> as error:
+                <statement>
+                <rethrow>
+        """,
+        "rethrow": "raise | raise ValueError(k) from error | best = error | return <num>",
+    },
+    "with": {
+        "num": "(a[0] / (i - 1)) | checked(<num>)",
+        "array": "(<array> / (i - 1))",
+        "compound": """
+            with <manager>:
+                <block>
+
+            with Scope(<list>, <test>) as t:
+                <block>
+
+            with <manager>, <manager>:
+                <block>
+        """,
+        "manager": "np.errstate(all='ignore') | np.errstate(divide='raise') | Scope(LOG, True)"
+        " | np.errstate(invalid='ignore') | raised(<body>) | contextlib.suppress(<error>)",
+    },
+    "breaks": {
+        "num": "opaque(<num>) | meddle(<body>, <list>)",
+        "body": "opaque(<body>)",
+        "list": "opaque(<list>)",
+        "dict": "opaque(<dict>)",
+        "vec": "opaque(<vec>)",
+        "statement": "print(i, <num>)\n\ngraph_break()\n\ntext = f'{<int>}:{<num>:.2f}' + text[:3]",
+        "compound": """
+            if <test>:
+                print(<list>, p.x, LEVEL)
+
+            if i == 1:
+                meddle(<body>, <list>)
+        """,
+    },
+}
+
+# How the arguments start, and what the caller may change between calls.
+ARGUMENTS = {
+    "a": "np.array([1.0, -0.5, 0.25, 3.0]) | FIELD",
+    "p": "<class>(1.5, a + 1) | Plain(0.5, a + 1) | Plain(2, a) | SHARED",
+    "q": "<class>(-1.0, a * 2) | Plain(0.25, a * 2) | p",
+    "xs": "[1.0, 2.5] | [0.5, 1.5, -2.0] | [1, 2.0] | p.items | [0.25] * 70",
+    "ys": "[3.0, 0.5] | [2, 1, 0] | xs",
+    "d": "{'u': 0.5, 'v': 1.5, 'past': [a], 'seen': {2}}",
+    "n": "3 | 3 | 4 | 2",
+    "x": "1.5 | -0.5",
+}
+CHANGES = (
+    "n = 2 | n = 0 | x = 2 | x = np.float64(0.75) | q = p | p, q = q, p | ys = xs | xs = [4.0, 1]"
+    " | p = <class>(2.5, a) | q = <class>(1, p.v) | p.x = 3 | p.v = a | p.other = q | q.items = xs"
+    " | p.n = 2**63 - 1 | a = a.astype('f4') | a = a[::-1] | xs.append(np.float64(2)) | xs.clear()"
+    " | d = dict(reversed(d.items())) | d['w'] = 2.0 | d['u'] = 1 | TABLE = d.fromkeys('vu', 0.5)"
+    " | LEVEL = 2 | LOG = xs | SHARED = p | FIELD = a | ADD = counter(0.5) | Body.scale = 0.5"
+    " | Plain.scale = -1 | Plain.spare = 4.0 | Plain.push = lambda self, y, weight=0: y"
+    " | Body.level = 7.0 | Plain.x = property(lambda self: 0.5, lambda self, y: LOG.append(y))"
+    " | getattr(p, '__dict__', {}).update(push=abs, scale=5) | Plain.__bool__ = lambda self: True"
+    " | mix.__defaults__ = (4,) | mix.__kwdefaults__['scale'] = 3 | max = min | checked = opaque"
+    " | checked.__code__ = (lambda y: -y).__code__ | Vec.__iadd__ = Vec.__isub__"
+    " | p = Plain(1.0, a); p.__class__ = Heavy | np.seterr(all='raise')"
+)

@@ -57,8 +57,9 @@ class Notes(dict):
         owner = array
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
-        offset = array.ctypes.data - owner.ctypes.data if array.size else 0
-        place = f"#{self.number(owner)}" + f"+{offset} by {array.strides}" * (array.size > 1)
+        offset = array.ctypes.data - owner.ctypes.data
+        steps = [step for step, size in zip(array.strides, array.shape, strict=True) if size > 1]
+        place = f"#{self.number(owner)}" + f"+{offset} by {steps}" * (array.size > 0)
         return f"{array.dtype}{array.shape} {array.tolist()} in {place}"
 
 
@@ -70,7 +71,7 @@ def _parts(value):
         return [(".keys()", repr(list(value))), *((f"[{k!r}]", v) for k, v in value.items())]
     names, found = [], {}
     if isinstance(value, types.FunctionType):
-        names, found = ["__qualname__", "__defaults__", "__closure__"], {}
+        names = ["__qualname__", "__defaults__", "__closure__"]
     elif isinstance(value, types.CellType):
         with contextlib.suppress(ValueError):
             found = {"cell_contents": value.cell_contents}
@@ -78,6 +79,8 @@ def _parts(value):
         names = ["__self__", "__name__"]
     elif isinstance(value, types.GeneratorType):
         found = {"state": inspect.getgeneratorstate(value)}
+    elif isinstance(value, np.random.Generator):
+        found = {"state": repr(value.bit_generator.state)}
     elif isinstance(value, functools.partial):
         names = ["func", "args", "keywords"]
     elif isinstance(value, BaseException):
@@ -145,6 +148,7 @@ def observe(source, jit, around_call=contextlib.nullcontext):
         notes[f"{prefix}output"] = output.getvalue()
         notes[f"{prefix}warnings"] = str(sorted({(w.lineno, str(w.message)) for w in log}))
         notes[f"{prefix}errstate"] = str(np.geterr())
+        notes[f"{prefix}random"] = str(np.random.get_state()[2:])
         log.clear()
         names = {k: v for k, v in vars(world).items() if k[0].isupper()}
         visited = set()
@@ -159,6 +163,7 @@ def observe(source, jit, around_call=contextlib.nullcontext):
     ):
         gc.disable()  # a collection would close generators at a time of its own choosing
         stack.callback(gc.enable)
+        np.random.seed(0)
         exec(_WORLD_CODE, vars(world))
         world.jit = jit
         exec(compile(source, FILENAME, "exec"), vars(world))

@@ -229,4 +229,8 @@ def ramp(count, log):
         log.append(-3)
 
 
+def quarters(seed, *shape):
+    return np.random.default_rng(seed).integers(-12, 13, shape) / 4
+
+
 SHARED, ADD = Plain(0.5, FIELD), counter(0)
