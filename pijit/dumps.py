@@ -11,6 +11,7 @@ from pathlib import Path
 from .backend.ir.dot import draw_graph
 from .backend.ir.graph import Graph
 from .backend.ir.printer import Detail, print_graph
+from .backend.passes.partition import cluster_of
 
 _GRAPH_SUFFIXES = {Detail.OPERATIONS: "ops", Detail.TYPES: "ir", Detail.SOURCES: "src"}
 _CODE_SUFFIXES = {"llvm": "ll", "machine-code": "s", "python": "py"}
@@ -30,12 +31,12 @@ class Dump:
         stem = f"{self.stage_count:02}-{stage}"
         if isinstance(output, Graph):
             for detail, suffix in _GRAPH_SUFFIXES.items():
-                self._write(f"{stem}.{suffix}", print_graph(output, detail))
+                self._write(f"{stem}.{suffix}", print_graph(output, detail, cluster_of))
         else:
             self._write(f"{stem}.{_CODE_SUFFIXES.get(stage, 'txt')}", str(output))
 
     def finish(self, graph: Graph, times: Iterable[object]) -> None:
-        self._write("graph.dot", draw_graph(graph))
+        self._write("graph.dot", draw_graph(graph, cluster_of))
         self._write("timing.txt", "".join(f"{time}\n" for time in times))
 
     def _write(self, name: str, text: str) -> None:

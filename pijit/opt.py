@@ -48,6 +48,7 @@ def _optimised(path: Path, names: Sequence[str], format: str) -> str:
     from .backend.ir.parser import ParseError, Parser
     from .backend.ir.printer import Detail, print_graph
     from .backend.ir.verifier import InvalidGraph, verify
+    from .backend.passes.partition import cluster_of
     from .backend.passes.pipeline import PASSES
 
     for name in names:
@@ -76,4 +77,6 @@ def _optimised(path: Path, names: Sequence[str], format: str) -> str:
         raise _Problem(f"{path}:{place}{cause} {error}") from None
     except Exception as error:  # passes trust the attributes and the order that the compiler gives
         raise _Problem(f"{path}: {doing} cannot take this graph: {error!r}") from None
-    return draw_graph(graph) if format == "dot" else print_graph(graph, Detail(format))
+    if format == "dot":
+        return draw_graph(graph, cluster_of)
+    return print_graph(graph, Detail(format), cluster_of)

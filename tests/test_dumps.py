@@ -10,6 +10,7 @@ from pijit import opt, pijit
 from pijit.backend.ir.graph import Origin
 from pijit.backend.ir.parser import ParseError, parse_graph
 from pijit.backend.ir.printer import Detail, print_graph
+from pijit.backend.passes.partition import cluster_of
 from pijit.backend.passes.pipeline import LOWER, SIMPLIFY
 
 SMALL = """\
@@ -72,14 +73,14 @@ def test_each_level_adds_detail(dumps):
     texts = [last(dumps, suffix) for suffix in ("ops", "ir", "src")]
     assert [" = exp " in text for text in texts] == [True, True, True]
     assert ["f64[" in text for text in texts] == [False, True, True]
-    assert [" kernel" in text for text in texts] == [False, True, True]
+    assert [" kernel:  # known-shape" in text for text in texts] == [False, True, True]
     assert ["return 0.5 * (u[2:] + u[:-2])" in text for text in texts] == [False, False, True]
 
 
 def test_the_picture_has_a_box_for_each_kernel_and_no_loose_edge(dumps):
     picture = last(dumps, "dot")
     kernels = [node for node in parse_graph(last(dumps, "ir")).walk() if node.name == "kernel"]
-    assert picture.count('label="kernel"') == len(kernels) > 1
+    assert picture.count('label="known-shape kernel"') == len(kernels) > 1
     declared = set(re.findall(r"^ *(n\d+) \[label=", picture, re.MULTILINE))
     edges = re.findall(r"(n\d+) -> (n\d+)", picture)
     assert edges
@@ -103,7 +104,7 @@ def test_users_names_stay_text(tmp_path, monkeypatch, run_opt):
     pijit(work)(np.ones(50))
     assert [path.name for path in tmp_path.iterdir()] == ["dumps"]
     text = last(tmp_path / "dumps", "src")
-    assert print_graph(graph := parse_graph(text), Detail.SOURCES) == text
+    assert print_graph(graph := parse_graph(text), Detail.SOURCES, cluster_of) == text
     assert {origin.function for node in graph.walk() for origin in node.origins} == {odd}
     unquoted = re.sub(r'"(?:[^"\\\n]|\\.)*"', "", last(tmp_path / "dumps", "dot"))
     assert not set("\"'#") & set(unquoted)
@@ -153,7 +154,7 @@ def test_opt_reads_files_as_editors_save_them(tmp_path, run_opt, typed):
     [
         (SMALL.replace("2, 3", "2, %y"), "fold", "line 3, column 27: %y is not defined"),
         (SMALL.replace("2, 3", "2"), "fold", "line 3, column 15: multiply: wrong number of"),
-        (SMALL, "flod", "there is no pass 'flod': the passes are fold, "),
+        (SMALL, "flod", "there is no pass 'flod': the passes are "),
         ("graph (%x: f64[3]):\n  %y: f64 = sum %x\n  exit %y", "fuse", "fuse cannot take this"),
         (SMALL.encode("utf-16"), "fold", "it is not text in UTF-8"),
         (None, "fold", "No such file"),

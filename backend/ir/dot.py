@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .graph import Graph, Node, Region, Value
-from .printer import Printer, describe, printable, stack_of
+from .printer import Clusters, Printer, describe, printable, stack_of
 
 _KERNEL_STYLE = 'style="filled,rounded"; fillcolor=lightblue'
 _REGION_STYLE = "style=dashed"
@@ -18,8 +18,8 @@ def _quoted(text: str) -> str:
 
 
 class _Picture:
-    def __init__(self) -> None:
-        self.printer = Printer()
+    def __init__(self, clusters: Clusters) -> None:
+        self.printer, self.clusters = Printer(), clusters
         self.makers: dict[Value, str] = {}
         self.edges: list[str] = []
         self.count = 0
@@ -51,15 +51,16 @@ class _Picture:
             is_kernel = node.name == "kernel"
             self.count += 1
             yield f"{indent}subgraph cluster_{self.count} {{"
-            yield f'{indent}  label="{node.name}"; {_KERNEL_STYLE if is_kernel else _REGION_STYLE};'
+            label = f"{self.clusters(node)} kernel" if is_kernel else node.name
+            yield f'{indent}  label="{label}"; {_KERNEL_STYLE if is_kernel else _REGION_STYLE};'
             if not is_kernel:
                 yield f"{indent}  {self.node(node)}"
             yield from self.statements(node.body, indent + "  ")
             yield indent + "}"
 
 
-def draw_graph(graph: Graph) -> str:
-    picture = _Picture()
+def draw_graph(graph: Graph, clusters: Clusters) -> str:
+    picture = _Picture(clusters)
     inputs = [picture.box(picture.printer.definition(v), [v], "khaki")[1] for v in graph.inputs]
     body = list(picture.statements(graph.body, ""))
     lines = ["node [shape=box, style=filled, fontname=monospace];", *inputs, *body, *picture.edges]

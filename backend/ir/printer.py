@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import linecache
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +16,12 @@ from .types import DTYPE_NAMES, INDEX, ArrayType, Layout, ScalarType
 Stack = tuple[
     tuple[str, int, str], ...
 ]  # the file, line and function of each frame, outermost first
+Clusters = Callable[[Node], str | None]  # names the cluster that a node belongs to
 
 
 class Detail(enum.Enum):
     OPERATIONS = "operations"  # too little to be read back
-    TYPES = "types"  # with dtypes, shapes and kernels
+    TYPES = "types"  # with dtypes, shapes, kernels and clusters
     SOURCES = "sources"  # with origins and the intervals of integers: all that passes look at
 
 
@@ -112,18 +113,19 @@ class Printer:
             words.append(f"({self.definitions(node.body.params)})")
         return " ".join(filter(None, words)) + ":" * bool(node.body)
 
-    def lines(self, region: Region, depth: int) -> Iterator[str]:
+    def lines(self, region: Region, depth: int, clusters: Clusters | None) -> Iterator[str]:
         for node in region.nodes:
             if node.body and node.name == "kernel" and self.detail is Detail.OPERATIONS:
-                yield from self.lines(node.body, depth)
+                yield from self.lines(node.body, depth, None)
                 continue
             if node.origins and self.detail is Detail.SOURCES:
                 if (stack := stack_of(node.origins[0])) != self._described:
                     yield f"{'  ' * depth}# {describe(stack)}"
                 self._described = stack
-            yield "  " * depth + self.node(node)
+            cluster = clusters and self.detail is not Detail.OPERATIONS and clusters(node)
+            yield "  " * depth + self.node(node) + (f"  # {cluster}" if cluster else "")
             if node.body:
-                yield from self.lines(node.body, depth + 1)
+                yield from self.lines(node.body, depth + 1, None if cluster else clusters)
 
 
 def _attributes(attrs: Mapping[str, Any]) -> str:
@@ -135,10 +137,12 @@ def _origin(origin: Origin) -> str:
     return f"{list(stack_of(origin))!r}{errstate}"
 
 
-def print_graph(graph: Graph, detail: Detail = Detail.TYPES) -> str:
+def print_graph(
+    graph: Graph, detail: Detail = Detail.TYPES, clusters: Clusters | None = None
+) -> str:
     printer = Printer(detail)
     shared = f" {_attributes({'shared': graph.shared})}" if graph.shared else ""
     header = f"graph{shared} ({printer.definitions(graph.inputs)}):"
-    body = list(printer.lines(graph.body, 1))
+    body = list(printer.lines(graph.body, 1, clusters))
     origins = [f"{name} = {_origin(origin)}" for origin, name in printer.origins.items()]
     return "\n".join([*origins, header, *body]) + "\n"
