@@ -47,6 +47,7 @@ _LEAVES_ERRORS_PENDING = (
     "check",
     "disjoint",
     "empty",
+    "observe",
     "if",
     "block",
 )
@@ -323,6 +324,11 @@ def _kernel(driver: Driver, node: Node) -> None:
 def _host(driver: Driver, node: Node) -> None:
     driver.warn()
     _HOST_WRITERS[node.attrs.get("native")](driver, node)
+
+
+@writes("observe")
+def _observe(driver: Driver, node: Node) -> None:
+    hosts.start(driver, node.attrs["function"], node.args)
 
 
 @writes("checkpoint")

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from .driver import Driver
 
 
-def call(
+def start(
     driver: Driver,
     function: Callable[..., object],
     args: Sequence[Value],
-    results: Sequence[Value],
-    replayable: bool,
-) -> str:
-    """Leaves the results in the words. Gives the label to go to if they are not as typed."""
+    results: Sequence[Value] = (),
+    replayable: bool = False,
+) -> Lane:
+    """Gives the status of `pijit_host`. An exception that nothing looks at waits for an exit."""
     code, calls = driver.function, driver.calls
     owned = list(filter(is_reference, results))
     first = calls.new_slots(len(owned))
@@ -34,11 +34,22 @@ def call(
     fresh = replayable and all(is_fresh(value) for value in results if value.is_array)
     numbers = map(code.constant, (len(calls.hosts), first, int(replayable), int(fresh)))
     calls.hosts.append((function, formats(args), formats(results)))
-    status = code.call("pijit_host", driver.run, *numbers, result=INT64)
+    calls.rewind()
+    return code.call("pijit_host", driver.run, *numbers, result=INT64)
+
+
+def call(
+    driver: Driver,
+    function: Callable[..., object],
+    args: Sequence[Value],
+    results: Sequence[Value],
+    replayable: bool,
+) -> str:
+    """Leaves the results in the words. Gives the label to go to if they are not as typed."""
+    code, status = driver.function, start(driver, function, args, results, replayable)
     mistyped = driver.failure(Cause.FAILED) if replayable else driver.abandon(MISTYPED_EFFECT)
     code.jump_if(status.eq(int(Cause.RAISED)), driver.failure(Cause.RAISED), rarely=True)
     code.jump_if(status.ne(0), mistyped, rarely=True)
-    calls.rewind()
     return mistyped
 
 
