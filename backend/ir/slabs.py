@@ -31,9 +31,9 @@ def slab(builder: Builder, array: Value, key: Key) -> Value:
 
 
 def fill(builder: Builder, destination: Value, source: Value) -> None:
-    """Write to a new array that nothing has seen yet, which is no effect."""
+    """Write to a new array that nothing has seen yet, so no checkpoint need follow."""
     if ZERO not in destination.shape:
-        builder.effect("assign", [destination, source], unseen=True)
+        builder.effect("assign", [destination, source])
 
 
 def fill_at(builder: Builder, array: Value, key: Key, source: Value) -> None:

@@ -59,9 +59,10 @@ def _diff(
     if prepend or append:
         pieces = [_end(context, x, array, along) for x in (prepend, array, append) if x]
         array = concatenate(context, Tuple.of(*pieces), integer(along))
-    with inside(context, "diff", array.dtype):
-        for _ in range(order):
-            array = _difference(context, array, along)
+    for _ in range(order):
+        array = _difference(context, array, along)
+        if array.value.node and "errors" in array.value.node.attrs:
+            array.value.node.attrs["through"] = "np.diff"
     return array
 
 

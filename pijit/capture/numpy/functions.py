@@ -14,6 +14,7 @@ from ..context import Context
 from ..models import apply_model, method_name
 from ..symbols import Array, Constant, Method, Object, Scalar, Symbol
 from . import (  # noqa: F401  (importing a module enters its models in the table)
+    borders,
     creation,
     diagonals,
     differences,
@@ -23,6 +24,7 @@ from . import (  # noqa: F401  (importing a module enters its models in the tabl
     inspection,
     joining,
     linalg,
+    lookups,
     names,
     norms,
     numerics,
@@ -31,6 +33,7 @@ from . import (  # noqa: F401  (importing a module enters its models in the tabl
     reductions,
     reshapes,
     shapes,
+    statistics,
     ufunc_calls,
     windows,
 )

@@ -13,6 +13,7 @@ from ..breaks import Unsupported
 from ..context import Context
 from ..symbols import Array, Constant, Object, Symbol, integer, literal
 from . import host, inspection, numerics, shapes
+from .operands import attempt
 from .table import MODELS
 
 _OF_ARRAYS: dict[str, Callable[[Context, Array], Symbol]] = {
@@ -59,9 +60,5 @@ def subscript(context: Context, container: Symbol, key: Symbol) -> Symbol | None
     context.inputs.guard(checks.is_same(container.source, container.example, f"np.{name}"))
     if name == "s_":
         return key
-    mark = context.builder.mark()
-    try:
-        return MODELS[f"np.{name}[]"](context, key)
-    except (Unsupported, AlwaysFails):
-        context.builder.rewind(mark)
-    return host.run(context, f"np.{name}[{{}}]", key)
+    native = attempt(context, lambda: MODELS[f"np.{name}[]"](context, key))
+    return native or host.run(context, f"np.{name}[{{}}]", key)

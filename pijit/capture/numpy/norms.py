@@ -11,7 +11,7 @@ from ...backend.ir.types import FLOAT64, real_dtype
 from ..context import Context
 from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_none
 from .arguments import NO, axes_or_all, flag, option, require
-from .creation import common_shape, to_array
+from .creation import common_shape, copied, to_array
 from .formulas import Formula, inside
 from .operands import part, require_equal
 from .shapes import aligned
@@ -55,7 +55,7 @@ def _norm(
     array, keeps = to_array(context, x), flag(context, keepdims)
     axes, values = _axes(context, axis, array), Formula(context, array)
     if array.dtype.kind not in "fc":
-        values = values.astype(FLOAT64)
+        values = Formula(context, copied(context, array, "K", FLOAT64))
     require(len(axes) in (1, 2) or (is_none(axis) and is_none(ord)), "norm")
     with inside(context, "norm", values.dtype):
         if isinstance(ord, Scalar):
@@ -85,6 +85,7 @@ def _average(
     array = to_array(context, a)
     axes, keeps = _axes(context, axis, array), flag(context, keepdims)
     if is_none(weights):
+        context.builder.check(context.builder.test("greater", context.builder.product(array.shape), 0))
         with inside(context, "average", FLOAT64):
             x = Formula(context, array)
             return x.call(MODELS[".mean"], array, axis, keepdims=keepdims).symbol

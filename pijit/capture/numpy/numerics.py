@@ -19,7 +19,7 @@ from .arguments import INT_0, NO, flag, require, sequence
 from .creation import copied, copy_as, laid_out, to_array
 from .formulas import Formula, inside
 from .indexing import element
-from .operands import as_array, convert_number, like, part, wrap
+from .operands import as_array, convert_number, like, loop_operand, part, wrap
 from .strides import own_order
 from .table import models
 
@@ -192,7 +192,7 @@ def _select(
     )
     dtype = ufuncs.common_dtype([x.symbol for x in choices])
     *arms, result = (
-        x.holding(wrap(ufuncs.loop_operand(context, x.symbol, dtype))) for x in choices
+        x.holding(wrap(loop_operand(context, x.symbol, dtype))) for x in choices
     )
     for test, arm in zip(tests[::-1], arms[::-1], strict=True):
         result = test.where(arm, result)

@@ -21,7 +21,7 @@ from .arguments import LAST, axes_of, require, sequence
 from .contractions import Factor, Labels, contract
 from .creation import require_room, to_array
 from .formulas import Formula, inside
-from .operands import as_array, broadcast, require_equal
+from .operands import as_array, attempt, broadcast, require_equal
 from .reshapes import as_shape, flat, reshaped, written_as
 from .shapes import aligned, moveaxis, rearranged
 from .strides import order_given_by
@@ -56,14 +56,6 @@ def _fused(
         return contract(context, factors, output, dtype, order)
 
 
-def _either(context: Context, fused: Callable[[], Symbol], blas: Callable[[], Symbol]) -> Symbol:
-    mark = context.builder.mark()
-    with contextlib.suppress(Unsupported, AlwaysFails):
-        return fused()
-    context.builder.rewind(mark)
-    return blas()
-
-
 def _has_no_blas(a: Array, b: Array) -> bool:
     return np.result_type(a.dtype, b.dtype).kind in "iu"
 
@@ -84,7 +76,7 @@ def matmul(context: Context, left: Symbol, right: Symbol, /) -> Symbol:
         order = order_given_by(np.matmul, a, b) if len(stack) > 1 else ()
         return _fused(context, "matmul", factors, [*stack, *i, *j], order)
 
-    return _either(context, fused, lambda: inner_loops.call(context, Constant(np.matmul), [a, b]))
+    return attempt(context, fused) or inner_loops.call(context, Constant(np.matmul), [a, b])
 
 
 def _tensor_product(
@@ -107,17 +99,15 @@ def dot(context: Context, a: Symbol, b: Symbol, /) -> Symbol:
     left, right = to_array(context, a), to_array(context, b)
     require(left.shape and right.shape, "dot")
     summed = [(len(left.shape) - 1, max(len(right.shape) - 2, 0))]
-
-    def blas() -> Symbol:
-        if len(left.shape) < 3 or len(right.shape) > 2 or context.exact:
-            return inner_loops.dot(context, left, right)
-        # NumPy's `dot` would take a stack one element at a time.
-        *stack, inner = left.shape
-        matrix = as_shape(context, left, [context.builder.product(stack), inner])
-        product = as_array(inner_loops.dot(context, matrix, right), "dot")
-        return reshaped(context, product, [*stack, *right.shape[1:]])
-
-    return _either(context, lambda: _tensor_product(context, "dot", left, right, summed), blas)
+    if fused := attempt(context, lambda: _tensor_product(context, "dot", left, right, summed)):
+        return fused
+    if len(left.shape) < 3 or len(right.shape) > 2 or context.exact:
+        return inner_loops.dot(context, left, right)
+    # NumPy's `dot` would take a stack one element at a time.
+    *stack, inner = left.shape
+    matrix = as_shape(context, left, [context.builder.product(stack), inner])
+    product = as_array(inner_loops.dot(context, matrix, right), "dot")
+    return reshaped(context, product, [*stack, *right.shape[1:]])
 
 
 @models("np.inner")
