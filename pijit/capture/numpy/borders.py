@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -70,7 +69,7 @@ models("np.fft.fftshift")(lambda context, x, axes=NONE: _fft_shift(1, context, x
 models("np.fft.ifftshift")(lambda context, x, axes=NONE: _fft_shift(-1, context, x, axes))
 
 
-def _pairs(context: Context, symbol: Symbol, rank: int) -> list[Sequence[Scalar]]:
+def _pairs(context: Context, symbol: Symbol, rank: int) -> list[tuple[Scalar, Scalar]]:
     """A number before and one after each axis, broadcast from those that are given."""
     rows = one_or_many(context, symbol)
     is_one_row = all(isinstance(row, Scalar) for row in rows)

@@ -7,9 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...backend.ir.builder import AlwaysFails
 from ...guards import checks
-from ..breaks import Unsupported
 from ..context import Context
 from ..symbols import Array, Constant, Object, Symbol, integer, literal
 from . import host, inspection, numerics, shapes

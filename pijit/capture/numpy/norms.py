@@ -85,7 +85,8 @@ def _average(
     array = to_array(context, a)
     axes, keeps = _axes(context, axis, array), flag(context, keepdims)
     if is_none(weights):
-        context.builder.check(context.builder.test("greater", context.builder.product(array.shape), 0))
+        count = context.builder.product(array.shape)
+        context.builder.check(context.builder.test("greater", count, 0))
         with inside(context, "average", FLOAT64):
             x = Formula(context, array)
             return x.call(MODELS[".mean"], array, axis, keepdims=keepdims).symbol

@@ -72,7 +72,7 @@ def _round(context: Context, a: Symbol, /, decimals: Symbol = INT_0) -> Symbol:
     require(x.dtype.kind == "f" and abs(places) <= _MOST_DECIMALS, "round")
     if not places:
         return x.apply(np.rint).symbol
-    scale = 10.0 ** abs(places)
+    scale: float = 10.0 ** abs(places)
     with inside(context, "round", x.dtype):
         whole = (x * scale if places > 0 else x / scale).apply(np.rint)
         result = (whole / scale if places > 0 else whole * scale).symbol
@@ -191,9 +191,7 @@ def _select(
         len(choices) == len(tests) + 1 > 1 and all(x.dtype.kind == "b" for x in tests), "select"
     )
     dtype = ufuncs.common_dtype([x.symbol for x in choices])
-    *arms, result = (
-        x.holding(wrap(loop_operand(context, x.symbol, dtype))) for x in choices
-    )
+    *arms, result = (x.holding(wrap(loop_operand(context, x.symbol, dtype))) for x in choices)
     for test, arm in zip(tests[::-1], arms[::-1], strict=True):
         result = test.where(arm, result)
     values = result.symbol.value

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.graph import Constant as Number
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.sizes import most_elements
 from ...backend.ir.slabs import fill_at, slab
-from ..breaks import Unsupported
 from ..context import Context
 from ..symbols import NONE, Array, Constant, Scalar, Symbol, integer, is_none
 from . import inner_loops, ufuncs
