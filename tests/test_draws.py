@@ -142,6 +142,13 @@ def test_bad_parameters_raise_from_the_same_point_of_the_stream(kind, call, good
         assert attempt(compiled, x) == attempt(run, x)
 
 
+def test_a_draw_whose_type_may_change_is_left_to_python():
+    def run(x):
+        return [np.random.choice([1, None, 2.5]) for _ in range(20)], x * 2
+
+    check(run, np.ones(3), native=False)
+
+
 def walk(steps):
     position = np.zeros(2)
     for _ in range(steps):

@@ -33,6 +33,7 @@ from ..symbols import (
     Slice,
     Symbol,
     Tuple,
+    is_none,
     literal,
 )
 from .names import is_generator, numpy_name
@@ -48,6 +49,7 @@ class _Call:
     context: Context
     operands: list[Value] = field(default_factory=list)
     symbols: list[Symbol] = field(default_factory=list)
+    lists_none: bool = False  # so that NumPy makes an array of objects, whose items have any type
 
     def operand(self, symbol: Symbol, value: Value) -> str:
         self.operands.append(value)
@@ -64,6 +66,7 @@ class _Call:
         if isinstance(symbol, Slice):
             return f"slice({', '.join(map(self.text, symbol.parts))})"
         if (items := context.items(symbol)) is not None:
+            self.lists_none |= any(map(is_none, items))
             inside = "".join(f"{self.text(item)}, " for item in items)
             return f"({inside})" if isinstance(symbol, Tuple) else f"[{inside}]"
         if isinstance(symbol, Constant) and (spelling := _spelling(symbol.value)):
@@ -162,6 +165,9 @@ def run(
     results = [_result(x, sized, by_data or maker.guessed_one, text) for x in examples]
     if is_tuple and len(results) < 2:
         text += "[0]"
+    # A call with an effect is not replayed, so the types of its results must be certain.
+    if effect and results and (site.reads_objects or site.lists_none):
+        raise Unsupported(Reason.OPERANDS, text.partition("(")[0], "a list of any objects")
     effect = effect or "read" * site.reads_objects
     emit(context, text, site.operands, results, effect=effect, aliases=aliases)
     made = [_symbol(context, value, x) for value, x in zip(results, examples, strict=True)]
@@ -329,4 +335,7 @@ class _StandIns:
         stand_in = memory[..., 0].transpose(np.argsort(order).tolist())
         stand_in[...] = values
         stand_in.flags.writeable = self.writes and array.writeable
+        if any(size > 1 and axis not in layout.order for axis, size in enumerate(shape)):
+            moving = (slice(None if axis in layout.order else 1) for axis in range(len(shape)))
+            return np.broadcast_to(stand_in[tuple(moving)], shape)
         return stand_in
