@@ -25,6 +25,7 @@ from . import (  # noqa: F401  (importing a module enters its models in the tabl
     joining,
     linalg,
     lookups,
+    medians,
     names,
     norms,
     numerics,
