@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import partial
 from typing import Any, Literal
 
@@ -31,29 +32,26 @@ define("scatter", Kind.OTHER, cost=6, has_table=True)
 define("compress", Kind.FILTER, 2, reference=lambda values, mask: values[mask], cost=6)
 
 
-def _sorts_before(a: Lane, b: Lane) -> Lane:
-    return (a < b) | b.is_nan() & ~a.is_nan()
-
-
-def _search(side: Literal["left", "right"], is_passed: Formula) -> None:
-    """table, keys: the table is sorted, and not empty. Every key takes the same number of steps."""
+def _search(side: Literal["left", "right"], stops: Formula) -> None:
+    """table, keys: the table is sorted, not empty, and without NaN. Every key takes the same
+    number of steps, and one that is NaN stops at no element."""
 
     def formula(table: Table, key: Lane) -> Lane:
         def halve(start: Lane, length: Lane) -> tuple[Lane, Lane]:
             middle = start + (length >> 1)
-            return is_passed(table.at(middle), key).select(middle, start), length - (length >> 1)
+            return stops(table.at(middle), key).select(start, middle), length - (length >> 1)
 
         (size,) = table.shape
         last, _ = key.machine.repeat(lambda _, length: length > 1, halve, size.like(0), size)
-        passed: Lane = is_passed(table.at(last), key)
+        passed: Lane = ~stops(table.at(last), key)
         return last + passed.astype(last.dtype)
 
     reference = partial(np.searchsorted, side=side)
     elementwise(f"search_{side}", 2, reference, formula, kinds="biuf", cost=150, has_table=True)
 
 
-_search("left", _sorts_before)
-_search("right", lambda element, key: ~_sorts_before(key, element))
+_search("left", operator.ge)
+_search("right", operator.gt)
 
 
 def _provided(condition: Any, value: Any) -> Any:

@@ -100,7 +100,7 @@ class Code:
         self._prologue: list[str] = []
         self._lines: list[str] = []
         self._count = 0
-        self._access_tag = ""
+        self._access_tag, self._store = "", "store"
 
     def text(self) -> str:
         header = f"({', '.join(map(typed, self.parameters))}) nounwind {{"
@@ -227,6 +227,14 @@ class Code:
         yield
         self._access_tag = ""
 
+    @contextlib.contextmanager
+    def storing_every_lane(self) -> Iterator[None]:
+        """LLVM would make a masked store of one that puts some elements back, and on AMD's
+        processors that takes several times as long."""
+        self._store = "store volatile"
+        yield
+        self._store = "store"
+
     def _place(self, pointer: Lane, dtype: DType) -> str:
         return f"{typed(pointer)}, align {dtype.alignment}{self._access_tag}"
 
@@ -254,7 +262,7 @@ class Code:
         if lane.kind == "b":
             self.store(pointer, lane.astype(_BYTE))
         elif lane.kind != "c":
-            self.do(f"store {typed(lane)}, {self._place(pointer, lane.dtype)}")
+            self.do(f"{self._store} {typed(lane)}, {self._place(pointer, lane.dtype)}")
         elif lane.width == 1:
             self.store(pointer, lane.real)
             self.store(self.offset(pointer, lane.dtype.itemsize // 2), lane.imag)

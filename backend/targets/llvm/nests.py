@@ -366,7 +366,8 @@ class _Elements:
             self.compute([t for t in phase.terms if t not in phase.masked], lanes, index, width, {})
             with function.when(function.any(lanes[phase.mask])):
                 self.compute(phase.masked, lanes, index, width, self.specials)
-                self.finish(lanes, index, totals)
+                with function.storing_every_lane():
+                    self.finish(lanes, index, totals)
         else:
             self.compute(phase.terms, lanes, index, width, self.specials)
             self.finish(lanes, index, totals)
