@@ -21,6 +21,7 @@ from .memory import plan_memory
 from .partition import partition
 from .rolls import expand_rolls
 from .selects import select_instead_of_branching
+from .short_axes import unroll_short_reductions
 from .simplify import fold_constants, rewrite_algebra
 from .views import sink_views
 
@@ -44,6 +45,7 @@ PASSES: dict[str, Pass] = {
     "selects": select_instead_of_branching,
     "hoist": hoist,
     "polls": _plain(remove_needless_polls),
+    "short-axes": unroll_short_reductions,
     "views": sink_views,
     "effects": _plain(order_effects),
     "delay-stores": _plain(delay_stores),
@@ -69,6 +71,7 @@ SIMPLIFY = (
     "polls",
 )
 LOWER = (
+    "short-axes",
     "views",
     "effects",
     "delay-stores",

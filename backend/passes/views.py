@@ -101,7 +101,8 @@ class _Sinker:
         ):
             return []
         cost = sum(node.op.cost for node in tree) + 2 * max(len(leaves) - 1, 0)
-        if cost * (len(views) - 1) > _MOST_REPEATED_COST:
+        repeated = 0 if _are_rows(views) else cost * (len(views) - 1)
+        if repeated > _MOST_REPEATED_COST or len(tree) * len(views) > _MOST_NODES:
             return []
         if any("errors" in node.attrs for node in tree):
             return tree if _cover(views, source) and (self.trusts_floats or not views[1:]) else []
@@ -136,6 +137,15 @@ def _stretches(user: Node, array: Value) -> bool:
 def _is_flat(array: Value, shape: Sequence[Value]) -> bool:
     layout = array.array.layout
     return array.shape == shape and layout.dense and layout.is_c_ordered
+
+
+def _are_rows(views: Sequence[Node]) -> bool:
+    """Whether each has one index, its own, on some axis. Then no element is in two of them."""
+    return all(view.name == "view" for view in views) and any(
+        all(view.attrs["axes"][axis][0] is None for view in views)
+        and len({view.args[1 + axis].known for view in views} - {None}) == len(views)
+        for axis in range(len(views[0].args) - 1)
+    )
 
 
 def _cover(views: Sequence[Node], base: Value) -> bool:
