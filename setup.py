@@ -1,4 +1,4 @@
-"""Build the three C extensions. Everything else is declared in pyproject.toml."""
+"""Build the C extensions, and ship pijit.pth. Everything else is declared in pyproject.toml."""
 
 import sys
 import sysconfig
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy
 from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
 
 for package in (Path("pijit/guards"), Path("pijit/backend")):
     if not package.is_dir():
@@ -31,7 +32,20 @@ supported = (
     and not sysconfig.get_config_var("Py_GIL_DISABLED")
 )
 
+
+class BuildWithStartupFile(build_py):
+    """Puts pijit.pth at the top of site-packages, where Python reads it as it starts."""
+
+    def run(self):
+        super().run()
+        install = self.get_finalized_command("install")
+        folder = Path(install.install_lib if self.editable_mode else self.build_lib)
+        self.mkpath(str(folder))
+        self.copy_file("pijit.pth", str(folder / "pijit.pth"))
+
+
 setup(
+    cmdclass={"build_py": BuildWithStartupFile},
     ext_modules=[
         Extension(
             name,
@@ -42,5 +56,5 @@ setup(
         )
         for name, sources in SOURCES.items()
         if supported
-    ]
+    ],
 )

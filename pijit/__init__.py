@@ -16,6 +16,19 @@ if "numpy" not in sys.modules and os.environ.get("PIJIT") != "0":
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 
 
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext pijit` speeds up the cells that follow, as PIJIT=1 does a script."""
+    from . import autojit
+
+    autojit.start()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    from . import autojit
+
+    autojit.stop()
+
+
 class _CallableModule(types.ModuleType):
     """Lets `import pijit` be followed by `@pijit`."""
 

@@ -3,39 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .backend.ir.graph import Graph
 from .capture.breaks import Break
 from .counters import COUNTS
 from .directives import GraphBreakError
+from .logs import log
 from .options import Environment
 from .report import HostOp, Kernel, host_ops_of, kernels_of
 
 if TYPE_CHECKING:
-    import logging
-
     from .capture.graphs import Capture
-
-
-@functools.cache
-def _logger() -> logging.Logger:
-    import logging
-
-    logger, handler = logging.getLogger("pijit"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(name)s: %(message)s"))
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    return logger
-
-
-def log(topic: str, message: str, *arguments: object) -> None:
-    if topic in Environment.read().topics:
-        _logger().getChild(topic).info(message, *arguments)
 
 
 def _is_from_signal_handler(error: Exception) -> bool:
@@ -89,6 +71,7 @@ class Entry:
         self.kernels: list[Kernel] = []
         self.host_ops: list[HostOp] = []
         self._times: list[Timing] = []
+        self.on_source: Callable[[], None] = lambda: None  # called once a target has written code
         self._dump = None
         if folder := self.environment.dump_folder:
             from .dumps import Dump
@@ -123,6 +106,7 @@ class Entry:
             COUNTS["cache_hits" if output.was_cached else "kernels_compiled"] += len(self.kernels)
         elif isinstance(output, str):
             self._log("code", output)
+            self.on_source()
         if self._dump:
             self._dump.stage(stage, output)
 

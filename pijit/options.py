@@ -7,7 +7,9 @@ import warnings
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-BACKENDS = ("llvm", "numpy")
+from .backend.targets import TARGETS
+
+BACKENDS = tuple(TARGETS)
 LOG_TOPICS = ("breaks", "guards", "recompiles", "partition", "code", "timing", "summary")
 _VARIABLES = (
     "PIJIT",
@@ -15,6 +17,7 @@ _VARIABLES = (
     "PIJIT_CACHE_DIR",
     "PIJIT_DUMP",
     "PIJIT_EXACT",
+    "PIJIT_INCLUDE",
     "PIJIT_LOG",
     "PIJIT_NUM_THREADS",
     "PIJIT_STRICT",
@@ -44,6 +47,10 @@ def _switch(name: str, default: str = "0") -> bool:
     return _variable(name, default, ("0", "1")) == "1"
 
 
+def _items(name: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, os.environ.get(name, "").split(","))))
+
+
 class Environment(NamedTuple):
     enabled: bool
     strict: bool
@@ -52,12 +59,14 @@ class Environment(NamedTuple):
     topics: frozenset[str]
     dump_folder: str | None
     thread_count: int
+    included: tuple[str, ...]  # installed modules that whole-program mode looks into
 
     @classmethod
     def read(cls) -> Environment:
-        topics = [
-            topic.strip() for topic in os.environ.get("PIJIT_LOG", "").split(",") if topic.strip()
-        ]
+        topics, included = _items("PIJIT_LOG"), _items("PIJIT_INCLUDE")
+        for name in included:
+            if not all(part.isidentifier() for part in name.split(".")):
+                raise ValueError(f"PIJIT_INCLUDE cannot have {name!r}: it takes names of modules")
         threads = os.environ.get("PIJIT_NUM_THREADS") or str(_processor_count())
         if not (threads.isdecimal() and int(threads)):
             raise ValueError(
@@ -71,6 +80,7 @@ class Environment(NamedTuple):
             frozenset(_choose("a topic of PIJIT_LOG", topic, LOG_TOPICS) for topic in topics),
             os.environ.get("PIJIT_DUMP") or None,
             int(threads),
+            included,
         )
 
 

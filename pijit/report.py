@@ -44,6 +44,8 @@ def _place(nodes: Sequence[Node]) -> tuple[str, int]:
 
 
 def kernels_of(graph: Graph) -> list[Kernel]:
+    from .backend.passes.partition import cluster_of
+
     def pieces(region: Region, in_loop: bool) -> Iterator[Kernel]:
         for node in region.nodes:
             if not node.body:
@@ -54,7 +56,7 @@ def kernels_of(graph: Graph) -> list[Kernel]:
             ]
             names = [n.name for n in members if "output" not in n.attrs and n.name != "item"]
             if node.name == "kernel":
-                yield Kernel(*_place(members), "fused kernel", tuple(names))
+                yield Kernel(*_place(members), f"{cluster_of(node)} kernel", tuple(names))
             elif is_loop and not in_loop:
                 yield Kernel(
                     *_place(list(node.body.walk())), "native loop", tuple(dict.fromkeys(names))

@@ -35,6 +35,8 @@ class Reason(enum.Enum):
         f"compiled {MAX_VERSIONS} times, and last because it no longer held that {{}}",
         "call it with fewer kinds of argument",
     )
+    RESTLESS = "at each pass it no longer held that {}", "loop over a range or an array"
+    SLOWER = "compiled code took {:.1f} times as long as plain code", "nothing needs to change"
     STORM = "compiled code was left too often to pay", "remove the breaks or errors in this code"
 
 

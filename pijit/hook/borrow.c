@@ -8,7 +8,9 @@ enum { TRAP_CODE, TRAP_OFFSET, TRAP_SITE };
 enum { INDEX, SITES, HAND_BACKS, ENDING }; /* the fields of loans.Loan, a named tuple */
 enum { RETURNS = 2, RAISES = 4 };          /* offsets in its ending */
 
-enum { PATIENCE = 100000 };                /* lines that are traced in wait for a trap: a few milliseconds */
+
+/* In traced lines: how long tracing waits for a loan, a few milliseconds, and what a refusal costs. */
+enum { PATIENCE = 100000, REFUSAL = 100 };
 
 static PyObject *loop_traps; /* tuple of (code, offset, Site), for the main thread */
 static long lines_left;
@@ -108,7 +110,7 @@ static int offer(PyThreadState *thread, _PyInterpreterFrame *frame, PyObject *si
     Suspension *suspension = copy_state(frame, Py_None, local_count(frame), STACK_TOP(frame) - CODE(frame)->co_nlocalsplus);
     PyObject *loan = suspension ? call_with_headroom(site, "arrive", FUNCTION(frame), suspension->state) : NULL;
     if (loan && loan != Py_None) borrow(thread, frame, suspension, loan);
-    else Py_XDECREF(suspension);
+    else Py_XDECREF(suspension), trace_for(lines_left - REFUSAL);
     Py_XDECREF(loan);
     return loan ? 0 : -1;
 }

@@ -99,7 +99,7 @@ static PyObject *try_versions(Site *site, PyObject *versions, PyObject *const *a
 }
 
 static PyObject *find_and_run(Site *site, PyObject *const *activation, Py_ssize_t count, int *found) {
-    if (must_run_plainly()) return Py_NewRef(missing);
+    if (site->is_resting || must_run_plainly()) return Py_NewRef(missing);
     PyObject *next = try_versions(site, Py_NewRef(site->versions), activation, count, found);
     if (*found || PyErr_Occurred()) return next;
     PyObject *packed = pack(activation, count);
@@ -183,6 +183,7 @@ HOLDS_REFERENCES(Site, versions, versions)
 PyTypeObject SiteType = {
     TYPE_HEAD(Site, Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE), .tp_new = site_new, .tp_clear = (inquiry)site_clear,
     .tp_members = (PyMemberDef[]){{"versions", T_OBJECT, offsetof(Site, versions)},
+                                  {"is_resting", T_BOOL, offsetof(Site, is_resting)},
                                   {"is_timed", T_BOOL, offsetof(Site, is_timed)}, COUNTER(work),
                                   COUNTER(program_time), COUNTER(compiled_runs), COUNTER(compiled_time),
                                   COUNTER(plain_runs), COUNTER(plain_time), {NULL}},

@@ -7,6 +7,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *versions;        /* tuple of Version; replaced whole, never changed in place */
     long long work;            /* what its versions have done, as their programs count it */
+    char is_resting;           /* whether its code runs plainly for now, so as to be timed */
     char is_timed;             /* whether the rest are kept. Times are in nanoseconds. */
     long long program_time;    /* in its versions' programs */
     long long compiled_runs, compiled_time, plain_runs, plain_time; /* from here to the next site, or a call's end */
@@ -71,6 +72,10 @@ PyObject *run_resumption(Resumption *resumption);
 PyObject *restore_frame(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *suspend_frame(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sample_stacks(PyObject *module, PyObject *unused);
+
+/* background.c */
+PyObject *start_background(PyObject *module, PyObject *function);
+PyObject *join_background(PyObject *module, PyObject *unused);
 
 /* borrow.c */
 PyObject *catch_loops(PyObject *module, PyObject *traps);

@@ -9,7 +9,7 @@ PyAPI_FUNC(void) _PyEval_FrameClearAndPop(PyThreadState *thread, _PyInterpreterF
 #endif
 
 /* In nanoseconds. Traps stay set while the work of their sites pays for the frames that pass by. */
-enum { FRAME_TOLL = 60, FIRST_CREDIT = 200000, MOST_CREDIT = 5000000 };
+enum { FRAME_TOLL = 60, MISS_TOLL = 2000, FIRST_CREDIT = 200000, MOST_CREDIT = 5000000 };
 
 static _Thread_local Watch watch;
 int watching_threads;
@@ -97,7 +97,8 @@ static PyObject *run_trapped(Site *site, PyThreadState *thread, _PyInterpreterFr
     PyObject *result = run_from(Py_NewRef(site), thread, frame, &was_compiled);
     if (was_compiled) site->compiled_runs++, site->compiled_time += now() - start;
     else site->plain_runs++, site->plain_time += now() - start;
-    if (credit > 0) credit = Py_MIN(credit + Py_MAX(site->work - work, 0), MOST_CREDIT);
+    credit = Py_MIN(credit + (was_compiled ? site->work - work : -MISS_TOLL), MOST_CREDIT);
+    install_if_wanted();
     Py_DECREF(site);
     return result;
 }

@@ -6,7 +6,8 @@ PyMODINIT_FUNC PyInit__hook(void) {
     static PyMethodDef functions[] = {
         {"restore", (PyCFunction)restore_frame, METH_FASTCALL}, {"suspend", (PyCFunction)suspend_frame, METH_FASTCALL},
         {"catch_calls", catch_calls, METH_O}, {"catch_loops", catch_loops, METH_O},
-        {"sample_stacks", sample_stacks, METH_NOARGS}, {NULL}};
+        {"sample_stacks", sample_stacks, METH_NOARGS}, {"start_background", start_background, METH_O},
+        {"join_background", join_background, METH_NOARGS}, {NULL}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_hook", NULL, -1, functions};
     PyObject *module = PyModule_Create(&definition);
     PyTypeObject *types[] = {&SuspensionType, &ResumptionType, &SiteType, &DispatcherType};

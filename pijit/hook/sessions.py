@@ -6,7 +6,7 @@ has reached, and in each record a site for the call and for each place where cod
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from types import FunctionType
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..backend.exits import Cause
 from ..capture.breaks import Break, Reason, Unsupported
 from ..capture.calls import is_library, is_traceable
 from ..capture.flow import Flow
+from ..logs import is_logged
 from ..options import Options
 from . import _hook
 from .resume import resume_code
@@ -25,20 +26,31 @@ _EXIT_COST = 8000  # nanoseconds to leave compiled code and enter it again, for 
 _EXITS_PER_REVIEW = 200
 _DEBUGGER_CALLS = ("breakpoint", "set_trace")
 
+# Where a resumed frame stops for compiled code: a tuple adds to the loop headers, a set is all.
+Stops = tuple[int, ...] | frozenset[int]
+
 
 class Session:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.records: dict[int, Record] = {}  # by the address of the code, which each keeps alive
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
+        # Gives the site of a function that is called at a break.
+        self.callees: Callable[[FunctionType], Site | None] | None = self._callee_entry
+        if is_logged("summary"):
+            from .. import summary
+
+            summary.include_session(self)
+
+    def new_record(self, flow: Flow) -> Record:
+        return Record(self, flow)
 
     def new_site(self, record: Record, index: int | None) -> Site:
         return Site(record, index)
 
     def record_of(self, flow: Flow) -> Record:
-        return self.records.get(id(flow.code)) or self.records.setdefault(
-            id(flow.code), Record(self, flow)
-        )
+        key = id(flow.code)
+        return self.records.get(key) or self.records.setdefault(key, self.new_record(flow))
 
     def entry_of(self, function: FunctionType) -> Site | None:
         code = function.__code__
@@ -51,13 +63,13 @@ class Session:
             return self.record_of(flow).entry if flow.is_reducible else None
         return None
 
-    def callee_entry(self, function: FunctionType) -> Site | None:
+    def _callee_entry(self, function: FunctionType) -> Site | None:
         return None if is_library(function.__code__) else self.entry_of(function)
 
     def limits(self) -> list[Break]:
         """Why sites were given up."""
         records = list(self.records.values())
-        return [limit for record in records for site in record.sites() for limit in site.limits]
+        return [limit for each in records for site in each.sites_in(None) for limit in site.limits]
 
     def reset(self) -> None:
         for record in list(self.records.values()):
@@ -88,8 +100,10 @@ class Record(dict[int, "Site"]):
         self.borrowed: set[int] = set()  # loops at whose ends a real frame may wait to go on
         self._codes: dict[tuple[Any, ...], Any] = {}
 
-    def sites(self) -> list[Site]:
-        return [self.entry, *self.values()]
+    def sites_in(self, header: int | None) -> list[Site]:
+        """Those in a loop, or in the whole code."""
+        sites = [self.entry, *self.values()]
+        return sites if header is None else [site for site in sites if header in site.loops]
 
     def is_retired(self, index: int) -> bool:
         loops = self.flow.loops_around(index)
@@ -100,26 +114,26 @@ class Record(dict[int, "Site"]):
         function: FunctionType,
         index: int,
         state: list[Any],
-        stops: tuple[int, ...] | None,
+        stops: Stops,
         pending: Any = None,
         watches_callees: bool = False,
     ) -> _hook.Resumption:
-        """With None for the stops, CPython keeps the frame to its end."""
         flow = self.flow
         key = index, stops, pending is not None, len(state)
         if key not in self._codes:
-            active = () if stops is None or self._starts_debugger(index) else self._active(stops)
+            active = set() if self._starts_debugger(index) else self._active(stops)
             depth = len(state) - len(flow.local_names)
             self._codes[key] = resume_code(flow, index, depth, active, pending is not None)
         runner = FunctionType(
             self._codes[key], function.__globals__, None, (None,), function.__closure__
         )
-        callees = self.session.callee_entry if watches_callees else None
+        callees = self.session.callees if watches_callees else None
         return _hook.Resumption(function, runner, state, pending, self, callees)
 
-    def _active(self, stops: tuple[int, ...]) -> set[int]:
-        wanted = (*stops, *self.flow.loops, *self._ends_of(self.retired))
-        return {stop for stop in wanted if not self.is_retired(stop)} | self._ends_of(self.borrowed)
+    def _active(self, stops: Stops) -> set[int]:
+        if not isinstance(stops, frozenset):
+            stops = (*stops, *self.flow.loops, *self._ends_of(self.retired))
+        return {stop for stop in stops if not self.is_retired(stop)} | self._ends_of(self.borrowed)
 
     def _ends_of(self, headers: Collection[int | None]) -> set[int]:
         bodies = [body for header, body in self.flow.loops.items() if header in headers]
@@ -156,19 +170,19 @@ class Record(dict[int, "Site"]):
         account[0] += 1
         if account[0] % _EXITS_PER_REVIEW or header in self.retired:
             return
-        sites = [
-            site
-            for index, site in list(self.items())
-            if header is None or index in self.flow.loops[header]
-        ]
-        work = sum(site.work for site in sites) + (self.entry.work if header is None else 0)
+        work = sum(site.work for site in self.sites_in(header))
         if work - account[1] < _EXITS_PER_REVIEW * _EXIT_COST:
-            self.retire(header, Unsupported(Reason.STORM))
+            self.retire(header)
         account[1] = work
 
-    def retire(self, header: int | None, problem: Unsupported) -> None:
-        site = self.entry if header is None else self[header]
-        site.give_up(problem)
-        site.versions = (ALWAYS_PLAIN,)
+    def head_of(self, header: int | None) -> Site:
+        return self.entry if header is None else self[header]
+
+    def retire(self, header: int | None) -> None:
+        self.head_of(header).give_up(Unsupported(Reason.STORM))
+        self.stop_compiling(header)
+
+    def stop_compiling(self, header: int | None) -> None:
+        self.head_of(header).versions = (ALWAYS_PLAIN,)
         self.retired.add(header)
         self._codes = {}

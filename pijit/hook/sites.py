@@ -12,6 +12,7 @@ from ..capture.graphs import Capture, capture, state_sources
 from ..capture.inputs import History
 from ..directives import GraphBreakError
 from ..guards.table import GuardTable
+from ..logs import log
 from . import _hook, locks
 from .versions import ALWAYS_PLAIN, Version, build_version
 
@@ -46,6 +47,15 @@ class Site(_hook.Site):
             flow.code.co_firstlineno if self.index is None else flow.instructions[self.index].line
         )
         return flow.code.co_filename, line
+
+    @property
+    def borrowed_loop(self) -> int | None:
+        """The outermost loop around it that is run apart from its frame."""
+        return next((header for header in self.loops if header in self.record.borrowed), None)
+
+    def wants_exit(self) -> bool:
+        """Asked whenever one of its loops polls."""
+        return False
 
     def charge(self) -> None:
         self.record.charge(self.loops[-1] if self.loops else None)
@@ -104,7 +114,7 @@ class Site(_hook.Site):
 
     def give_up(self, problem: Unsupported) -> None:
         self.limits.append(limit := Break.of(problem, *self.place))
-        diagnostics.log("breaks", "%s", limit)
+        log("breaks", "%s", limit)
 
     def refute(self, table: GuardTable | None, speculation: Cause) -> None:
         """Drop a version whose speculation failed. That happens a bounded number of times, so it
@@ -116,9 +126,7 @@ class Site(_hook.Site):
             )
             self.versions = kept
             self.record.refuted.add(speculation)
-            diagnostics.log(
-                "recompiles", "%s:%d: the speculation %s failed", *self.place, speculation.name
-            )
+            log("recompiles", "%s:%d: the speculation %s failed", *self.place, speculation.name)
 
     def interpret(
         self, function: FunctionType, state: tuple[Any, ...], is_observed: bool
@@ -126,5 +134,5 @@ class Site(_hook.Site):
         """Go on in CPython. `is_observed`: a debugger or a coverage tool has been started."""
         assert self.index is not None
         self.charge()
-        stops = None if is_observed else ()
+        stops = frozenset[int]() if is_observed else ()
         return self.record.resume(function, self.index, list(state[:-1]), stops)

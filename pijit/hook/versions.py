@@ -48,7 +48,7 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
             captured.errors_raise,
             refuted,
             journal.verifies,
-            exits.is_current,
+            lambda entry: exits.is_current(entry) and not site.wants_exit(),
             exits.refute,
         )
         program = compile_graph(captured.graph, options.backend, settings, journal.observe)

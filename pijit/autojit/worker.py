@@ -1,0 +1,116 @@
+"""The background thread. It compiles when there is something to compile, and otherwise samples.
+
+Most of compiling is Python code, which takes turns with the program at the GIL. If the program
+hardly ever lets go of it, the turns would only drag both out, so the program waits until LLVM's
+part begins. That part runs without the GIL.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+# Imported now, as it takes the first thread that imports it for the main one.
+from threading import Event, Lock, get_ident
+
+from ..hook import _hook
+
+_SHORT_TURN = 0.0002  # seconds; the compiler waits this long for the GIL after each call into C
+
+
+class Job:
+    def __init__(self, action: Callable[[], None], heat: float) -> None:
+        self.action, self.heat = action, heat
+        self.needs_no_gil, self.done = Event(), Event()
+
+
+class Worker:
+    def __init__(self, tick: Callable[[], float]) -> None:
+        """`tick` is called whenever there is no job, and gives the seconds until its next call."""
+        self._tick = tick
+        self._jobs: list[Job] = []
+        self._alarm = Lock()  # released to wake the thread
+        self._is_wanted = self._is_running = self._is_forking = False
+        self._thread = 0
+        self._lateness = 0.0  # the share of recent wakings at which the GIL was not free
+        os.register_at_fork(before=self._pause, after_in_parent=self._go, after_in_child=self._go)
+
+    @property
+    def program_holds_gil(self) -> bool:
+        return self._lateness > 0.5
+
+    def start(self) -> None:
+        self._is_wanted = True
+        if not self._is_running:
+            _hook.join_background()
+            self._go()
+
+    def stop(self) -> None:
+        self._is_wanted = False
+
+    def submit(self, job: Job) -> None:
+        self._jobs.append(job)
+        self._wake()
+
+    def wait(self, event: Event) -> None:
+        """The thread itself may get here, from a finaliser."""
+        if self._is_wanted and self._is_running and get_ident() != self._thread:
+            event.wait()
+
+    def _wake(self) -> None:
+        with contextlib.suppress(RuntimeError):
+            self._alarm.release()
+
+    def _pause(self) -> None:
+        """Python warns of a fork in a process with threads."""
+        if get_ident() != self._thread:
+            self._is_forking = True
+            self._wake()
+            _hook.join_background()
+
+    def _go(self) -> None:
+        self._is_forking = False
+        if self._is_wanted and not self._is_running:
+            self._is_running = True
+            self._is_running = _hook.start_background(self._run)
+
+    def _run(self) -> None:
+        self._thread = get_ident()
+        try:
+            while self._is_wanted and not self._is_forking:
+                if self._jobs:
+                    self._work(max(self._jobs, key=lambda job: job.heat))
+                else:
+                    self._sleep(self._tick())
+        finally:
+            self._thread, self._is_running = 0, False
+
+    def _sleep(self, seconds: float) -> None:
+        due = time.monotonic() + seconds
+        if not self._alarm.acquire(timeout=seconds):
+            is_late = time.monotonic() - due > sys.getswitchinterval() * 0.8
+            self._lateness += (is_late - self._lateness) / 4
+
+    def _work(self, job: Job) -> None:
+        try:
+            with _short_turns() if self.program_holds_gil else contextlib.nullcontext():
+                job.action()
+        finally:
+            self._jobs.remove(job)
+            job.needs_no_gil.set()
+            job.done.set()
+
+
+@contextlib.contextmanager
+def _short_turns() -> Iterator[None]:
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_SHORT_TURN)
+    short = sys.getswitchinterval()
+    try:
+        yield
+    finally:
+        if sys.getswitchinterval() == short:  # unless the program has set its own meanwhile
+            sys.setswitchinterval(usual)

@@ -1,0 +1,58 @@
+/* The one background thread. Python's own would take the program's signals, could not be joined
+ * for certain before a fork, and would run on inside LLVM while `exit` destroys LLVM's statics. */
+#include "hook.h"
+#include <pthread.h>
+#include <signal.h>
+
+enum { STACK_SIZE = 16 << 20, HALT = SIGURG };
+
+static pthread_t thread;
+static int is_running;
+
+static void *run(void *function) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallNoArgs(function);
+    if (!result) PyErr_WriteUnraisable(function);
+    Py_XDECREF(result);
+    Py_DECREF(function);
+    PyGILState_Release(state);
+    return NULL;
+}
+
+/* Not for ever: it may hold a lock of malloc's that the exit needs. */
+static void doze(int number) { nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL); }
+
+static void halt(void) {
+    if (!is_running) return;
+    signal(HALT, doze);
+    pthread_kill(thread, HALT);
+}
+
+static void forget(void) { is_running = 0; }
+
+PyObject *start_background(PyObject *module, PyObject *function) {
+    static int is_registered;
+    if (!is_registered++) Py_AtExit(halt), pthread_atfork(NULL, NULL, forget);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    sigset_t blocked, previous;
+    sigfillset(&blocked);
+    for (const int *number = (int[]){HALT, SIGSEGV, SIGBUS, 0}; *number; number++) sigdelset(&blocked, *number);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    is_running = !pthread_create(&thread, &attributes, run, Py_NewRef(function));
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
+    if (!is_running) Py_DECREF(function);
+    return PyBool_FromLong(is_running);
+}
+
+PyObject *join_background(PyObject *module, PyObject *unused) {
+    if (is_running) {
+        is_running = 0;
+        Py_BEGIN_ALLOW_THREADS
+        pthread_join(thread, NULL);
+        Py_END_ALLOW_THREADS
+    }
+    Py_RETURN_NONE;
+}

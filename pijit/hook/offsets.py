@@ -1,0 +1,81 @@
+"""Code as a running frame knows it: by byte offsets. Nothing here needs the tracer's imports."""
+
+from __future__ import annotations
+
+import dis
+from types import CodeType
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ..capture.flow import Flow
+
+_ENDINGS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD")
+
+
+class Span(NamedTuple):
+    """A stretch of code: a whole function, or a loop."""
+
+    start: int
+    end: int
+    line: int
+    names: tuple[str, ...]  # the globals that it reads
+    # Of a loop: where a pass starts. A loop on one line shows itself only at its backward jump.
+    turns: tuple[int, ...] = ()
+
+
+def spans_of(code: CodeType) -> tuple[Span, list[Span]]:
+    """The whole code, and its loops, outer ones first. Loops in handlers are left out."""
+    instructions = _outside_handlers(code)
+    by_offset = {each.offset: each for each in instructions}
+    back_jumps: dict[int, list[dis.Instruction]] = {}
+    for each in instructions:
+        if "BACKWARD" in each.opname and each.argval in by_offset:
+            back_jumps.setdefault(each.argval, []).append(each)
+    reads = [each for each in instructions if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+
+    def span(start: int, end: int, line: int, turns: tuple[int, ...] = ()) -> Span:
+        names = {each.argval for each in reads if start <= each.offset <= end}
+        return Span(start, end, line, tuple(names), turns)
+
+    loops = []
+    for header, jumps in sorted(back_jumps.items()):
+        lines = [getattr(each.positions, "lineno", None) for each in (by_offset[header], *jumps)]
+        turns = [each.offset for each in jumps if each.opname == "JUMP_BACKWARD"]
+        line = min(filter(None, lines), default=code.co_firstlineno)
+        loops.append(span(header, jumps[-1].offset, line, (header, *turns)))
+    return span(0, len(code.co_code), code.co_firstlineno), loops
+
+
+def _outside_handlers(code: CodeType) -> list[dis.Instruction]:
+    reached, targets, falls_through = [], set(), True
+    for each in dis.get_instructions(code):
+        if falls_through or each.offset in targets:
+            reached.append(each)
+            if each.opcode in dis.hasjrel:
+                targets.add(each.argval)
+            falls_through = not (each.opname in _ENDINGS or each.opname.startswith("JUMP_BACK"))
+    return reached
+
+
+def offsets_of(flow: Flow) -> list[int]:
+    """Where each of the decoder's instructions starts."""
+    starts, is_extended = [], False
+    for each in dis.get_instructions(flow.code):
+        if not is_extended:
+            starts.append(each.offset)
+        is_extended = each.opname == "EXTENDED_ARG"
+    offsets, position = [], len(flow.prologue)
+    for instruction in flow.instructions:
+        position += len(instruction.landing)
+        offsets.append(starts[position])
+        position += len(instruction.raw)
+    assert position == len(starts)
+    return offsets
+
+
+def ending_of(code: CodeType) -> CodeType:
+    """Code for the same frame that only returns, or raises again. `borrow.c` knows its offsets."""
+    names = ["RESUME", "RETURN_VALUE", "RERAISE"]
+    names += ["NOP"] * (len(code.co_code) // 2 - len(names))  # as long as its table of lines
+    instructions = b"".join(bytes([dis.opmap[name], 0]) for name in names)
+    return code.replace(co_code=instructions, co_exceptiontable=b"")

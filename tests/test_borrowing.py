@@ -1,0 +1,283 @@
+"""Running loops are taken from their frames and handed back, with nothing else changed."""
+
+import contextlib
+import sys
+import textwrap
+import traceback
+import types
+import weakref
+
+import numpy as np
+import pytest
+
+from pijit import pijit, stats
+from pijit.autojit import trials
+from pijit.autojit.hot_sites import HotSession
+from pijit.autojit.places import Place
+from pijit.hook import _hook
+from pijit.hook.offsets import spans_of
+from pijit.options import Environment, Options
+from tests.support import mismatches, outcome
+
+X = np.linspace(0, 1, 50)
+
+
+class Immediate:
+    """Stands for the background thread, so that a test does not depend on time."""
+
+    program_holds_gil = False
+
+    def submit(self, job):
+        job.action()
+
+
+@contextlib.contextmanager
+def hot(code, loop):
+    """One of the code's loops, or for None its entry, has just been found to be hot."""
+    whole, loops = spans_of(code)
+    place = Place(code, whole if loop is None else loops[loop])
+    place.seconds = 1.0
+
+    def set_traps():
+        _hook.catch_loops(tuple((code, offset, place.site) for offset in place.span.turns))
+        _hook.catch_calls(() if place.is_loop else ((code, place.site),))
+
+    HotSession(Options.of({}, Environment.read()), Immediate(), set_traps).adopt(place)
+    set_traps()
+    before = stats().native_calls
+    try:
+        yield place.site
+    finally:
+        _hook.catch_loops(())
+        _hook.catch_calls(())
+    assert stats().native_calls > before
+
+
+def check_borrowed(function, *arguments, loop=0):
+    want = outcome(function, arguments)
+    with hot(function.__code__, loop):
+        got = outcome(function, arguments)
+    assert not mismatches(want, got)
+    return want.result, got.result
+
+
+def counted(x):
+    total = 0
+    for i in range(len(x)):
+        total += x[i] * i
+    return total, i
+
+
+def until(x):
+    n = 0
+    while x[0] < 100:
+        x = x * 1.1 + 0.1
+        n += 1
+    return x, n
+
+
+def forever(x):
+    while True:
+        x += 1
+        if x[0] > 20:
+            return x
+
+
+def with_break_and_else(x):
+    found = []
+    for limit in np.linspace(0.1, 1.5, 9):
+        for i, value in enumerate(x):  # noqa: B007
+            if value > limit:
+                break
+        else:
+            i = -1
+        found.append(i)
+    return found
+
+
+def with_cells(x):
+    total = 0.0
+    for value in x:
+        total += value
+    return (lambda: total + x[1])()
+
+
+def in_blocks(x):
+    log = []
+    for name in "ab":
+        with contextlib.suppress(IndexError):
+            try:
+                for i in range(99):
+                    x[i] += i
+            finally:
+                log.append((name, i))
+    return log
+
+
+def with_breaks(x):
+    log = []
+    for i in range(30):
+        x = x * 1.01 + i
+        if i % 7 == 0:
+            log.append(repr(x[3]))
+    return log, x
+
+
+def recovering(x):
+    total = 0
+    for i in range(-20, 20):
+        try:
+            total += 100 // i
+        except ZeroDivisionError:
+            continue
+    return total
+
+
+def returning_from_a_handler(x):
+    try:
+        for i in range(99):
+            x[i] *= 2
+    except IndexError as error:
+        return str(error), i
+
+
+def on_one_line(x):
+    total = 0.0
+    for i in range(50): total += x[i]  # noqa: E701  # fmt: skip
+    return total
+
+
+def looking_around(x):
+    for i in range(20):
+        x = x * 2
+        if i == 15:
+            names = sorted(locals()), [sys._getframe(k).f_code.co_name for k in (0, 1)]
+    return names
+
+
+CASES = [(counted, 0), (until, 0), (forever, 0), (with_break_and_else, 0), (with_break_and_else, 1)]
+CASES += [(with_cells, 0), (in_blocks, 1), (with_breaks, 0), (recovering, 0)]
+CASES += [(returning_from_a_handler, 0), (on_one_line, 0), (looking_around, 0)]
+
+
+@pytest.mark.parametrize(("function", "loop"), CASES)
+def test_a_borrowed_loop_gives_the_same_answers(function, loop):
+    check_borrowed(function, X, loop=loop)
+
+
+def test_an_exception_leaves_with_its_own_traceback():
+    def read(x, i):
+        return x[i]
+
+    def work(x, log):
+        try:
+            for i in range(99):
+                x[0] += read(x, i)
+        finally:
+            log.append(i)
+
+    want, got = check_borrowed(work, X, [])
+    assert traceback.format_exception(got) == traceback.format_exception(want)
+
+
+def test_the_real_frame_goes_on_after_the_loop_and_keeps_nothing_longer():
+    def work(x):
+        frame, x = sys._getframe(), x + 1
+        first = weakref.ref(x)
+        for _ in range(20):
+            x = x * 2
+        return first() is None, frame is sys._getframe(), frame.f_code is work.__code__
+
+    assert check_borrowed(work, X)[1] == (True, True, True)
+
+
+def test_a_loop_far_into_a_long_function():
+    names = {}
+    lines = "".join(f"  y = x[{k % 50}] + {k}.5\n" for k in range(40))
+    exec(f"def work(x):\n for i in range(9):\n{lines}  x[i] = y\n return x", names)
+    check_borrowed(names["work"], X)
+
+
+def test_a_loop_at_module_level():
+    source = """
+        import numpy as np
+        x, total = np.ones(50), 0
+        for step in range(40):
+            y = x * 1.5 + step
+            x = y - 1
+            total += step
+        after = sorted(globals())
+    """
+    code, want, got = compile(textwrap.dedent(source), "script", "exec"), {}, {}
+    exec(code, want)
+    with hot(code, 0):
+        exec(code, got)
+    assert all(np.array_equal(got[name], want[name]) for name in ("x", "y", "total", "after"))
+
+
+def test_a_loop_with_its_own_namespace_is_left_alone():
+    code = compile("for i in range(40):\n x[i] += k", "script", "exec")
+    x = np.zeros(40)
+    with hot(code, 0):
+        exec(code, {"x": x, "k": 1.0})
+        exec(code, {"x": x, "k": 1.0}, {"k": 5.0})
+    assert set(x) == {6.0}
+
+
+def test_a_trapped_function_is_compiled_whoever_calls_it():
+    def rate(t, y):
+        return -y * t + 1
+
+    want = [rate(t, X) for t in range(5)]
+    with hot(rate.__code__, None) as site:
+        got = list(map(rate, range(5), [X] * 5))
+    assert len(site.versions) == 1  # the draft that took `t` for a constant was not compiled
+    assert np.array_equal(want, got)
+
+
+def test_the_trap_is_invisible_and_yields_to_a_debugger():
+    seen, earlier = [], sys.gettrace()
+    with hot(counted.__code__, 0):
+        counted(X)
+        assert sys.gettrace() is earlier
+        before = stats().native_calls
+        sys.settrace(lambda *event: seen.append(event))
+        counted(X)
+        sys.settrace(earlier)
+        assert seen and stats().native_calls == before
+
+
+@pytest.mark.parametrize(
+    ("costs", "slowdown"), [([3, 3, 3], 3), ([3, 3, 1], None), ([0.5], None), ([1], None)]
+)
+def test_a_function_is_condemned_by_three_bad_results_in_a_row(costs, slowdown):
+    site, plain_call = _hook.Site(), 10_000_000
+    trial, site.compiled_runs = trials.CallTrial(site), 1
+    for cost in costs:
+        assert not trial.is_over
+        trial.advance()
+        site.compiled_runs += 20
+        site.compiled_time += int(20 * cost * plain_call)
+        trial.advance()
+        assert site.is_resting
+        site.plain_runs, site.plain_time = site.plain_runs + 1, site.plain_time + plain_call
+        trial.advance()
+    assert (trial.is_over, site.is_resting, trial.slowdown) == (True, False, slowdown)
+
+
+def test_a_loop_that_turns_out_slower_goes_back_to_plain_code(monkeypatch):
+    """The trial's clock gains an hour at each look, which no plain pass can match."""
+    hours = iter(range(0, 10**18, 3600 * 10**9))
+    monkeypatch.setattr(trials, "time", types.SimpleNamespace(monotonic_ns=hours.__next__))
+    monkeypatch.setattr(trials, "_REST", 1)
+
+    def work(x):
+        for i in range(1000):
+            for _ in range(100):
+                x = np.sqrt(x * x + i)
+        return x
+
+    x = np.ones(400)
+    with hot(work.__code__, 0) as site:
+        assert np.array_equal(work(x), pijit(work)(x))
+    assert site.is_spent and "times as long as plain" in site.limits[0].reason

@@ -1,0 +1,284 @@
+"""PIJIT=1 and the `pijit` command, in processes of their own.
+
+A program here repeats its work until pijit has run some of it natively, so nothing is timed.
+"""
+
+import re
+import shutil
+import signal
+import textwrap
+
+import pytest
+
+from pijit.autojit.choice import Probe, hottest
+from pijit.autojit.places import Place
+from pijit.hook.offsets import spans_of
+from tests.processes import ROOT, run_python
+
+PRELUDE = """\
+import sys, time
+import numpy as np
+import pijit
+
+def attempts():
+    before, deadline = pijit.stats().native_calls, time.monotonic() + 60
+    while pijit.stats().native_calls == before:
+        assert time.monotonic() < deadline, "nothing was compiled"
+        yield
+"""
+RELAX = """
+def relax(x, passes):
+    for i in range(passes):
+        x = x * 0.5 + i
+    return x
+"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, *sources):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(map(textwrap.dedent, sources)))
+        return path
+
+    return write
+
+
+def run(*arguments, **settings):
+    return run_python("-m", "pijit", "run", *arguments, PIJIT_STRICT="1", **settings)
+
+
+def row_of(done, what):
+    """The cells of a row of the report, and the notes under it."""
+    found = re.search(rf"^(\S+ +{re.escape(what)}  .*)\n((?:    .*\n)*)", done.stderr, re.M)
+    assert found, done.stderr
+    return re.split("  +", found[1]), found[2]
+
+
+def test_a_running_loop_is_compiled_and_reported(write, tmp_path):
+    main = """
+        def main():
+            x, step = np.ones(9), 0
+            waiting = attempts()
+            while step % 50_000 or next(waiting, True) is None:
+                x = x * 0.5 + 1
+                step += 1
+            print(x[0])
+        main()
+    """
+    done = run("--report", write("script.py", PRELUDE, main).name, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (0, "2.0\n"), done.stderr
+    (where, _, state, *times), notes = row_of(done, "loop in main")
+    assert where in ("script.py:14", "script.py:15") and state == "partly compiled"
+    assert all(re.fullmatch(r"\d+\.\d+ s", cell) for cell in times)
+    assert "script.py:14: " in notes
+
+
+def test_functions_of_the_users_modules_are_found_in_any_thread(write):
+    write("helpers.py", RELAX)
+    main = """
+        import threading, helpers
+        def work():
+            print({float(helpers.relax(np.ones(9), 2000)[0]) for _ in attempts()})
+        thread = threading.Thread(target=work)
+        thread.start(), thread.join()
+        print(len(threading.enumerate()))
+    """
+    done = run("--report", write("script.py", PRELUDE, main))
+    assert done.stdout == "{3996.0}\n1\n", done.stderr
+    assert row_of(done, "relax")[0][2] == "compiled"
+
+
+def test_installed_packages_and_text_are_left_alone_unless_included(write, tmp_path):
+    write("site-packages/library/core.py", RELAX)
+    main = f"""
+        sys.path.append({str(tmp_path / "site-packages")!r})
+        from library.core import relax
+        def shout(text):
+            while time.process_time() < end:
+                text = text.swapcase()
+        if len(sys.argv) > 1:
+            for _ in attempts():
+                relax(np.ones(9), 2000)
+        else:
+            relax(np.ones(9), 200_000)
+            end = time.process_time() + 0.3
+            shout("quiet")
+            print("bytecode" in sys.modules)
+    """
+    script = write("script.py", PRELUDE, main)
+    done = run("--report", script)
+    assert done.stdout == "False\n" and "relax" not in done.stderr
+    cells, notes = row_of(done, "loop in shout")
+    assert cells[2] == "not compiled" and "text" in notes
+    done = run("--report", script, "wait", PIJIT_INCLUDE="library")
+    assert done.returncode == 0 and re.search(r"core.py:\d+ .*relax  +compiled", done.stderr)
+
+
+def test_the_summary_of_a_decorated_function_names_the_failed_guard(write):
+    main = """
+        relax = pijit(relax)
+        relax(np.ones(9), 5), relax(np.ones(9, "f4"), 5)
+    """
+    done = run_python(write("script.py", PRELUDE, RELAX, main), PIJIT_LOG="summary")
+    cells, notes = row_of(done, "relax")
+    assert cells[2] == "compiled"
+    assert "no longer held that x is a contiguous float64[9] array" in notes
+
+
+INTROSPECTION = """
+    import atexit, sys, __main__
+    atexit.register(print, "at exit")
+    print(sys.argv, sys.path[0], __name__, __file__, __package__, __spec__ and __spec__.name)
+    print(sorted(globals()), type(__loader__), type(__builtins__), vars(__main__) is globals())
+    def fail():
+        exec(sys.argv[1])
+    fail()
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "ending"),
+    [
+        (["folder/script.py"], "1 / 0"),
+        (["folder/script.py"], "sys.exit(7)"),
+        (["folder/script.py"], "raise KeyboardInterrupt"),
+        (["-m", "folder.script"], "1 / 0"),
+        (["folder"], "sys.exit('a message')"),
+        (["folder/broken.py"], ""),
+        (["-m", "absent"], ""),
+    ],
+)
+def test_a_program_runs_as_python_would_run_it(write, tmp_path, program, ending):
+    write("folder/script.py", INTROSPECTION)
+    write("folder/__main__.py", INTROSPECTION)
+    write("folder/broken.py", "def (")
+    arguments = *program, ending, "--report", "-m", "--", "-h"
+    want, got = run_python(*arguments, cwd=tmp_path), run(*arguments, cwd=tmp_path)
+    assert want.returncode in (1, 7, -signal.SIGINT)
+    assert (got.returncode, got.stdout, got.stderr) == (want.returncode, want.stdout, want.stderr)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "message"),
+    [
+        (["run"], {}, "required: SCRIPT"),
+        (["run", "absent.py"], {}, "cannot open 'absent.py'"),
+        (["run", __file__], {"PIJIT_INCLUDE": "a/b"}, "names of modules"),
+        (["cache", "burn"], {}, "invalid choice"),
+    ],
+)
+def test_a_wrong_command_gets_a_clear_error(arguments, variables, message):
+    done = run_python("-m", "pijit", *arguments, **variables)
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_cache_is_shown_and_cleared(write, tmp_path):
+    variables = {"PIJIT_CACHE_DIR": str(tmp_path / "cache")}
+    run_python(write("script.py", PRELUDE, RELAX, "pijit(relax)(np.ones(9), 5)"), **variables)
+    info, cleared, after = (
+        run_python("-m", "pijit", "cache", action, **variables).stdout
+        for action in ("info", "clear", "info")
+    )
+    assert str(tmp_path / "cache") in info and "Entries: 1\n" in info
+    assert "Removed 1 " in cleared and "Entries: 0\n" in after
+
+
+@pytest.fixture
+def installed(write, tmp_path):
+    """Variables for a Python that reads pijit.pth as it starts."""
+    write("site/sitecustomize.py", "import os, site; site.addsitedir(os.path.dirname(__file__))")
+    shutil.copy(ROOT / "pijit.pth", tmp_path / "site")
+    return {"PYTHONPATH": f"{ROOT}:{tmp_path / 'site'}", "PIJIT_STRICT": "1"}
+
+
+def test_the_startup_file_loads_only_what_it_must(installed):
+    modules = "import sys; print([m for m in ('pijit', 'numpy', 'bytecode') if m in sys.modules])"
+    assert run_python("-c", modules, **installed).stdout == "[]\n"
+    assert run_python("-c", modules, PIJIT="1", **installed).stdout == "['pijit']\n"
+    done = run_python("-c", modules, PIJIT="1", PIJIT_LOG="all", **installed)
+    assert (done.returncode, done.stdout) == (2, "") and "PIJIT_LOG cannot be 'all'" in done.stderr
+
+
+def test_children_are_compiled_too_and_a_fork_gives_no_warning(write, installed):
+    main = """
+        import multiprocessing
+        def work(passes):
+            return {float(relax(np.ones(9), passes)[0]) for _ in attempts()}
+        if __name__ == "__main__":
+            for method in ("fork", "spawn"):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    print(pool.apply(work, (2000,)))
+    """
+    script = write("script.py", PRELUDE, RELAX, main)
+    done = run_python("-W", "default", script, PIJIT="1", OPENBLAS_NUM_THREADS="1", **installed)
+    assert (done.stdout, done.stderr) == ("{3996.0}\n{3996.0}\n", "")
+
+
+def test_exit_does_not_wait_for_the_compiler(write):
+    main = """
+        from pijit.hook import sites
+        started = []
+        def build_for_ever(site, captured, entry):
+            started.append(entry.on_source())
+            time.sleep(1000)
+        sites.build_version = build_for_ever
+        def wait():
+            while not started:
+                yield
+        for _ in wait():
+            relax(np.ones(9), 2000)
+        print("done")
+    """
+    done = run(write("script.py", PRELUDE, RELAX, main))
+    assert (done.returncode, done.stdout, done.stderr) == (0, "done\n", "")
+
+
+def test_the_ipython_extension_starts_and_stops(write):
+    main = """
+        pijit.load_ipython_extension(None)
+        exec(compile("for _ in attempts(): relax(np.ones(9), 2000)", "<cell>", "exec"))
+        pijit.unload_ipython_extension(None)
+        before = pijit.stats().native_calls
+        relax(np.ones(9), 2000)
+        print(pijit.stats().native_calls - before)
+    """
+    done = run_python(write("script.py", PRELUDE, RELAX, main), PIJIT_STRICT="1")
+    assert (done.stdout, done.stderr) == ("0\n", "")
+
+
+def nested(x):
+    for _ in x:
+        while x:
+            pass
+
+
+def places():
+    whole, loops = spans_of(nested.__code__)
+    return [Place(nested.__code__, span) for span in (whole, *loops[:2], whole)]
+
+
+def test_the_deepest_place_with_most_of_the_heat_is_chosen():
+    entry, outer, inner, callee = places()
+    heat = {(entry, outer, inner, callee): 3.0, (entry, outer, inner): 4.0, (entry, outer): 1.0}
+    assert hottest(heat | {(callee,): 5.0}) == ((entry, outer, inner, callee), 2, 8.0)
+
+
+@pytest.mark.parametrize(
+    ("hits", "depth", "chosen"),
+    [
+        ([0, 0, 20, 20], 3, 2),  # a short function, in a long-running loop
+        ([0, 9, 20, 20], 3, 1),  # the inner loop ends soon, so the outer one
+        ([5, 20, 20, 20], 2, 0),  # the function is called again and again
+        ([0, 5, 5, 5], 3, 3),  # calls are long, so their caller has nothing to add
+        ([0, 0, 0, 4], 1, 3),  # the loops take too long to come round
+        ([0, 0, 0, 0], 1, None),
+    ],
+)
+def test_a_probe_picks_the_level_at_which_to_enter(hits, depth, chosen):
+    path = places()
+    probe = Probe(path, depth, lambda: None)
+    for counter, count in zip(probe.traps().values(), hits, strict=True):
+        for _ in range(count):
+            counter.miss(())
+    assert probe.choice() is (None if chosen is None else path[chosen])
