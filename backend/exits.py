@@ -40,3 +40,4 @@ class Settings:
     verify: bool = False
     poll: Callable[[Any], bool] = lambda activation: True  # false to leave the loop
     refute: Callable[[Cause], None] = lambda cause: None
+    on_difference: Callable[[str], None] | None = None  # if set, NumPy checks each result

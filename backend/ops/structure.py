@@ -30,6 +30,7 @@ define("host", Kind.OTHER)
 define("checkpoint", Kind.OTHER)  # *values {number, optional}: where failures from here on leave
 define("check", Kind.OTHER, 1)  # condition {speculation}
 define("poll", Kind.OTHER, 1)  # activation: now and then, lets signals and threads have a turn
+define("observe", Kind.OTHER)  # *values {function}: calls it, and never fails
 define("exit", Kind.OTHER, ends_region=True)  # *values {number}
 define("jump", Kind.OTHER, ends_region=True)  # *values
 

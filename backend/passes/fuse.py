@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, base_of, disjointness, is_fresh, reads, writes
@@ -19,6 +20,7 @@ from ..loops.domain import Domain, iterated_shape, loop_order
 from ..ops import Kind
 
 MAX_NODES = 96  # larger kernels spill registers, and take long to compile
+_MOST_PENDING = 24  # every node is compared with each of them
 
 
 @dataclass(eq=False)
@@ -30,16 +32,20 @@ class _Cluster:
     def nodes(self) -> list[Node]:
         return self.domain.nodes
 
-    @property
+    @cached_property
     def can_fail(self) -> bool:
         return any(node.can_fail for node in self.nodes)
 
+    @cached_property
     def reads(self) -> list[Value]:
-        return [a for node in self.nodes for a in reads(node) if a not in self.domain.axes]
+        arrays = dict.fromkeys(array for node in self.nodes for array in reads(node))
+        return [array for array in arrays if array not in self.domain.axes]
 
+    @cached_property
     def writes(self) -> list[Value]:
-        return [array for node in self.nodes for array in writes(node)]
+        return list(dict.fromkeys(array for node in self.nodes for array in writes(node)))
 
+    @property
     def tables(self) -> list[Value]:
         return [node.table for node in self.nodes if node.table]
 
@@ -115,8 +121,8 @@ class _Fuser:
 
     def conflicts(self, node: Node, cluster: _Cluster) -> list[tuple[Value, Value]]:
         """The pairs of arrays, the node's first, whose order of access may matter."""
-        pairs = [(a, b) for a in reads(node) + writes(node) for b in cluster.writes()]
-        pairs += [(a, b) for a in writes(node) for b in cluster.reads()]
+        pairs = [(a, b) for a in reads(node) + writes(node) for b in cluster.writes]
+        pairs += [(a, b) for a in writes(node) for b in cluster.reads]
         return [(a, b) for a, b in dict.fromkeys(pairs) if self.aliases.may_alias(a, b)]
 
     def depends(self, node: Node, cluster: _Cluster) -> bool:
@@ -136,10 +142,11 @@ class _Fuser:
         self.emit([cluster for cluster in related if cluster not in chosen], sparing=chosen)
         self.pending = [cluster for cluster in self.pending if cluster not in chosen]
         self.pending.append(_Cluster(domain, any(c.precedes_checkpoint for c in chosen)))
+        self.emit(self.pending[:-_MOST_PENDING])
 
     def can_share_memory(self, node: Node, cluster: _Cluster) -> bool:
         """Whether every element that both touch is touched in one and the same iteration."""
-        conflicts, tables = self.conflicts(node, cluster), [node.table, *cluster.tables()]
+        conflicts, tables = self.conflicts(node, cluster), [node.table, *cluster.tables]
         if any(a is b and a in tables for a, b in conflicts):
             return False
         pairs = [(a, b) for a, b in conflicts if a is not b]
@@ -207,9 +214,9 @@ def _checkpoints_failed_to(nodes: Sequence[Node]) -> set[Node | None]:
 
 def _are_siblings(one: _Cluster, other: _Cluster) -> bool:
     """Whether one pass for both would save reading an array twice."""
-    if (one.can_fail or other.can_fail) and (one.writes() or other.writes()):
+    if (one.can_fail or other.can_fail) and (one.writes or other.writes):
         return False
-    return not set(map(base_of, one.reads())).isdisjoint(map(base_of, other.reads()))
+    return not set(map(base_of, one.reads)).isdisjoint(map(base_of, other.reads))
 
 
 def _joined(clusters: Sequence[_Cluster], *extra: Node) -> Domain | None:

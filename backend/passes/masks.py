@@ -102,12 +102,13 @@ def _groups(region: Region, aliases: Aliases) -> list[_Group]:
                 group.arrays.add(node.result)
                 group.selections.add(node.result)
                 by_selection[node.result] = group
-        if node.body or writes(node):
+        if node.body or node.name == "checkpoint":
+            by_mask = {}
+        for written in writes(node):
             by_mask = {
                 mask: kept
                 for mask, kept in by_mask.items()
-                if not node.body
-                and not any(aliases.may_alias(a, b) for a in writes(node) for b in kept.arrays)
+                if not any(aliases.may_alias(written, array) for array in kept.arrays)
             }
     return found
 

@@ -33,6 +33,13 @@ def _plain(run: Callable[[Graph], None]) -> Pass:
     return lambda graph, settings: run(graph)
 
 
+def _compare(graph: Graph, settings: Settings) -> None:
+    if settings.on_difference:
+        from .compare import compare_with_numpy
+
+        compare_with_numpy(graph, settings.on_difference)
+
+
 PASSES: dict[str, Pass] = {
     "rolls": _plain(expand_rolls),
     "fold": _plain(fold_constants),
@@ -52,6 +59,7 @@ PASSES: dict[str, Pass] = {
     "defer-errors": defer_errors,
     "partition": partition,
     "fuse": fuse,
+    "compare": _compare,
     "checkpoints": _plain(remove_unused_checkpoints),
     "memory": _plain(plan_memory),
 }
@@ -78,6 +86,7 @@ LOWER = (
     "defer-errors",
     "partition",
     "fuse",
+    "compare",
     "checkpoints",
     "dead-code",
     "memory",
