@@ -10,11 +10,12 @@ import numpy as np
 from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.types import is_native
 from ..breaks import Unsupported
-from ..context import Context
+from ..context import Context, refuse
 from ..models import apply_model, method_name
-from ..symbols import Array, Constant, Method, Object, Scalar, Symbol
+from ..symbols import Array, Constant, Method, Object, Scalar, Symbol, Variant
 from . import (  # noqa: F401  (importing a module enters its models in the table)
     borders,
+    convolutions,
     creation,
     diagonals,
     differences,
@@ -122,6 +123,8 @@ def _call_method(
         return draws.draw(context, receiver, method, positional, keywords)
     if isinstance(receiver, Constant):
         return ufunc_calls.call_method(context, receiver, method, positional, keywords)
+    if isinstance(receiver, Variant):
+        raise refuse(method, receiver)  # so that it is traced for each form
     if not isinstance(receiver, Array | Scalar):
         return None
     name = f".{method}"

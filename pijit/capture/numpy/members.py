@@ -7,12 +7,22 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...backend.ir.graph import ONE
 from ...guards import checks
 from ..context import Context
-from ..symbols import Array, Constant, Object, Symbol, integer, literal
+from ..symbols import Array, Constant, Object, Symbol, Tuple, integer, literal
 from . import host, inspection, numerics, shapes
 from .operands import attempt
+from .strides import stride_of
 from .table import MODELS
+
+
+def _strides(context: Context, array: Array) -> Symbol:
+    if not array.value.array.layout.dense or any(size.low < 2 for size in array.shape):
+        return host.run(context, "{}.strides", array)
+    strides = (stride_of(context, array.value, axis) or ONE for axis in range(len(array.shape)))
+    return Tuple.of(*(integer(context.builder.multiply(s, array.dtype.itemsize)) for s in strides))
+
 
 _OF_ARRAYS: dict[str, Callable[[Context, Array], Symbol]] = {
     "shape": inspection.shape,
@@ -23,6 +33,7 @@ _OF_ARRAYS: dict[str, Callable[[Context, Array], Symbol]] = {
     "nbytes": lambda context, array: integer(
         context.builder.multiply(context.builder.product(array.shape), array.dtype.itemsize)
     ),
+    "strides": _strides,
     "T": shapes.transpose,
     "mT": shapes.matrix_transpose,
     "real": functools.partial(numerics.component, "real"),

@@ -104,6 +104,8 @@ def dot(context: Context, a: Symbol, b: Symbol, /) -> Symbol:
     *stack, inner = left.shape
     matrix = as_shape(context, left, [context.builder.product(stack), inner])
     product = as_array(inner_loops.dot(context, matrix, right), "dot")
+    assert product.value.node
+    product.value.node.attrs["pays"] = True
     return reshaped(context, product, [*stack, *right.shape[1:]])
 
 

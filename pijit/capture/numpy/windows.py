@@ -1,19 +1,21 @@
-"""Views in which an element appears many times: broadcasts and sliding windows."""
+"""Views in which an element appears many times: broadcasts and windows."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...backend.ir.graph import ONE, Value
+from ...backend.ir import graph
+from ...backend.ir.graph import ONE, ZERO, Value
 from ...backend.ir.layouts import moving_axes
 from ...backend.ir.types import ArrayType, Layout
 from ..context import Context
 from ..symbols import NONE, Array, Symbol, is_none
-from .arguments import axis_of, one_or_many, require
+from .arguments import YES, axis_of, flag, one_or_many, require, sequence
 from .creation import require_room, sizes_of, to_array
-from .operands import require_fit
+from .operands import as_array, require_fit
 from .table import models
 
+_WIDEST_STRIDE = 2**28  # bytes; times any size that fits in memory, it cannot overflow
 Along = Sequence[tuple[int, ...]]  # for each axis of a view, the array's axes that it moves along
 
 
@@ -30,13 +32,16 @@ def restrided(
     order = tuple(sorted(ranks, key=ranks.__getitem__))
     is_unit = not order or (source.unit and tuple(along[order[-1]]) == source.order[-1:])
     layout = Layout(order, dense=not moving_axes(shape), unit=is_unit)
-    operands, type = (
-        [array.value, *[ONE] * len(shape)],
-        ArrayType(array.dtype, tuple(shape), layout),
-    )
-    flags = {} if writeable else {"read_only": True}
-    view = context.builder.emit("restride", operands, type, axes=tuple(along), **flags)
+    type = ArrayType(array.dtype, tuple(shape), layout)
+    view = _view(context, array, [ONE] * len(shape), along, type, writeable)
     return Array(view, writeable and array.writeable)
+
+
+def _view(
+    context: Context, array: Array, steps: Sequence[Value], along: Along, type: ArrayType, writeable: bool
+) -> Value:
+    flags = {} if writeable else {"read_only": True}
+    return context.builder.emit("restride", [array.value, *steps], type, axes=tuple(along), **flags)
 
 
 @models("np.broadcast_to")
@@ -62,3 +67,25 @@ def _sliding_window_view(
         shape[along] = builder.add(spare, 1)
     require_room(context, shape + windows)
     return restrided(context, array, [(a,) for a in (*range(len(shape)), *axes)], shape + windows)
+
+
+@models("np.lib.stride_tricks.as_strided")
+def _as_strided(
+    context: Context, x: Symbol, shape: Symbol, strides: Symbol, *, writeable: Symbol = YES
+) -> Symbol:
+    """For constant strides that stay inside a dense array."""
+    array, builder, sizes = as_array(x, "as_strided"), context.builder, sizes_of(context, shape)
+    own, itemsize = array.value.array.layout, array.dtype.itemsize
+    gaps = [context.known(stride, "a stride") for stride in sequence(context, strides)]
+    require(own.dense and own.order and len(gaps) == len(sizes), "as_strided")
+    require(all(0 <= gap < _WIDEST_STRIDE and gap % itemsize == 0 for gap in gaps), "as_strided")
+    steps = [graph.Constant(gap // itemsize) for gap in gaps]
+    last: Value = ZERO
+    for size, step in zip(sizes, steps, strict=True):
+        last = builder.add(last, builder.multiply(builder.subtract(size, 1), step))
+    builder.check(builder.test("less", last, builder.product(array.shape)))
+    order = tuple(sorted((a for a in moving_axes(sizes) if gaps[a]), key=lambda a: -gaps[a]))
+    layout = Layout(order, not moving_axes(sizes), not order or gaps[order[-1]] == itemsize)
+    type, along = ArrayType(array.dtype, tuple(sizes), layout), [own.order[-1:]] * len(sizes)
+    view = _view(context, array, steps, along, type, flag(context, writeable))
+    return Array(view, writeable=False)  # its elements may overlap
