@@ -26,11 +26,17 @@ def _correlated(context: Context, a: Symbol, v: Symbol, mode: Symbol | str, step
     dtype = np.result_type(signal.dtype, kernel.dtype)
     require(len(signal.shape) == len(kernel.shape) == 1, "convolve")
     count, (length,) = kernel.shape[0].known or 0, signal.shape
-    require(0 < count <= _MOST_WEIGHTS and dtype.kind in ("iu" if context.exact else "iuf"), "convolve")
+    require(
+        0 < count <= _MOST_WEIGHTS and dtype.kind in ("iu" if context.exact else "iuf"), "convolve"
+    )
     builder.check(builder.test("greater_equal", length, count))  # or the two change places
     given = (as_operand(context, x, "convolve").value for x in sequence(context, kernel)[::step])
     weights, zero = [cast(context, x, dtype) for x in given], graph.Constant(0, dtype)
-    borders = {"valid": (0, 0), "same": (count // 2, (count - 1) // 2), "full": (count - 1, count - 1)}
+    borders = {
+        "valid": (0, 0),
+        "same": (count // 2, (count - 1) // 2),
+        "full": (count - 1, count - 1),
+    }
     before, after = borders[option(context, mode, borders)]
     values = cast(context, signal.value, dtype)
     if before:
@@ -42,7 +48,9 @@ def _correlated(context: Context, a: Symbol, v: Symbol, mode: Symbol | str, step
         values = padded
     size = builder.scalar("maximum", builder.add(length, before + after + 1 - count), 1)
     terms = (
-        compute(context, "multiply", [part(context, Array(values), 0, start, size).value, weight], dtype)
+        compute(
+            context, "multiply", [part(context, Array(values), 0, start, size).value, weight], dtype
+        )
         for start, weight in enumerate(weights)
     )
     return Array(functools.reduce(lambda *pair: compute(context, "add", pair, dtype), terms, zero))

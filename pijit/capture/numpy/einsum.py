@@ -120,7 +120,11 @@ def _by_blas(
         operands.append(cast(context, as_shape(context, ordered, matrices(*sides)).value, dtype))
     product = Value(dense_type(dtype, matrices(rows, columns)))
     host.emit(
-        context, "np.errstate(all='ignore')(np.matmul)(_0, _1, order='C')", operands, [product], pays=True
+        context,
+        "np.errstate(all='ignore')(np.matmul)(_0, _1, order='C')",
+        operands,
+        [product],
+        pays=True,
     )
     labels = [*stack, *rows, *columns]
     whole = reshaped(context, Array(product), [sizes[x] for x in labels])

@@ -57,7 +57,9 @@ def _median(context: Context, a: Symbol, axis: Symbol = NONE) -> Symbol:
     count = math.prod(sizes)
     require(axes and 0 < count <= _MOST_ELEMENTS and array.dtype.kind in "iuf", "median")
     if axes[1:]:  # NumPy refuses these for an empty array
-        context.builder.check(context.builder.test("greater", context.builder.product(array.shape), 0))
+        context.builder.check(
+            context.builder.test("greater", context.builder.product(array.shape), 0)
+        )
     keys = (dict(zip(axes, index, strict=True)) for index in itertools.product(*map(range, sizes)))
     elements = [Formula.of(context, Array(slab(context.builder, array.value, key))) for key in keys]
     middle = _ranked(elements, {(count - 1) // 2, count // 2})

@@ -38,7 +38,12 @@ def restrided(
 
 
 def _view(
-    context: Context, array: Array, steps: Sequence[Value], along: Along, type: ArrayType, writeable: bool
+    context: Context,
+    array: Array,
+    steps: Sequence[Value],
+    along: Along,
+    type: ArrayType,
+    writeable: bool,
 ) -> Value:
     flags = {} if writeable else {"read_only": True}
     return context.builder.emit("restride", [array.value, *steps], type, axes=tuple(along), **flags)
