@@ -231,7 +231,7 @@ def test_a_decorated_program_is_reported_with_its_breaks(run_program):
 @pytest.mark.parametrize(
     ("source", "options", "complaint"),
     [
-        ("import os\ndef hot(): pass\nprint(os.getpid())", ["--decorated"], "the output differs"),
+        ("import os; print(os.getpid())", [], "the output differs"),
         ("1 / 0", [], "ZeroDivisionError"),
         ("while True: pass", ["--timeout=0.1"], "no result after 0.1 s"),
     ],
@@ -240,3 +240,9 @@ def test_a_program_that_goes_wrong_has_no_figures(run_program, source, options, 
     status, table = run_program(source, *options)
     assert (status, "geomean" in table) == (1, False)
     assert complaint in table
+
+
+def test_an_unedited_program_is_reported_with_both_caches(run_program):
+    status, table = run_program("print(1)")
+    assert status == 0
+    assert re.search(r"tiny +[\d.]+ s +[\d.]+x +[\d.]+x +[-+]\d+ MB\ngeomean of 1", table)
