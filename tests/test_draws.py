@@ -97,16 +97,32 @@ def test_what_only_a_generator_has(backend):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("kind", KINDS)
-def test_one_choice(kind, backend):
+def test_choices(kind, backend):
     calls = "choice(n)", "choice([-1, 1])", "choice(x)", "choice(n, p=x)", "choice(x, p=x[::-1])"
     weights = np.array([0, 0.1, 0.2, 0, 0.3, 0.4])
-    check_stream(looping(*calls, "choice(2, p=[0.25, 0.75])"), kind, weights, 6, backend=backend)
+    calls += "choice(2, p=[0.25, 0.75])", "choice(n, 3)", "choice(x[::2], size=(n, 50))"
+    check_stream(looping(*calls), kind, weights, 6, backend=backend)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_other_draws_are_left_to_numpy_in_their_turn(kind):
-    calls = "normal(x, 2)", "normal()", "uniform(0, x, (2, 2))", "random(())", "choice(x, 3)"
+    calls = "normal([1, 2])", "normal()", "vonmises(0, x)", "random(())", "choice(x, 2, False)"
     check_stream(looping(*calls), kind, np.array([1.0, 2.0]), 0, host_ops=4)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_parameters_may_be_arrays_that_broadcast(kind, backend):
+    calls = [
+        "normal(x, 2)",
+        "normal(x.T, x[:, 0])",
+        "uniform(-x[:, :1], x[0], (2, 3, 4))",
+        "poisson(x * 9)",
+        "exponential(x[0, 0, ...])",
+        "exponential(x > 0.5)",
+        *["binomial((x * 99).astype(int), x[::-1])"] * (kind is np.random.Generator),
+    ]
+    check_stream(looping(*calls), kind, np.linspace(0, 1, 12).reshape(3, 4), 0, backend=backend)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -116,6 +132,9 @@ def test_other_draws_are_left_to_numpy_in_their_turn(kind):
         ("normal(0, x)", 1.0, [-1.0, -0.0, np.nan]),
         ("uniform(1, x)", 2.0, [0.0, np.inf, np.nan]),
         ("poisson(x)", 2.0, [-1.0, 1e19, np.nan]),
+        ("normal(0, x)", np.ones(2), [np.array([1.0, -1.0]), np.ones(0), np.ones(3)]),
+        ("normal(0, x, (2, 2))", np.ones(2), [np.ones(3), np.ones((2, 2, 2))]),
+        ("normal(0, x, (0, 2))", np.ones(2), [-np.ones(2)]),
         ("random(x)", 2, [3, -1, 2**62]),
         ("INTEGERS(1, x)", 2, [3, 1, -5]),
         ("INTEGERS(x, 5, 0)", 2, [3, 9]),

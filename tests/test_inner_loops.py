@@ -67,6 +67,14 @@ def test_sizes_may_vary_down_to_nothing():
     check_calls(looped(lambda a, b: np.nextafter(a, b)), calls)
 
 
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_threads_share_a_large_loop_and_report_its_errors(monkeypatch, threads):
+    monkeypatch.setenv("PIJIT_NUM_THREADS", threads)
+    x = RANDOM.normal(size=(7, 3001))
+    x[-1, -1] = np.finfo(float).max
+    check_natively(lambda x: (np.nextafter(x, np.inf), np.nextafter(x[:, ::-1], x[0])), x)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("left", "right"),

@@ -52,7 +52,8 @@ void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, W
 void pijit_release(Run *run, Word slot);
 void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners);
 
-Word pijit_loop(Run *run, PyObject *ufunc, Word index, Word rank, Word size_count, Word is_long);
+Word pijit_loop(Run *run, PyObject *ufunc, Word index, Word rank, Word size_count, Word elements,
+                Word may_share);
 PyObject *inner_loop(PyObject *module, PyObject *arguments);
 
 int draws_init(void);

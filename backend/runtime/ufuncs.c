@@ -3,43 +3,75 @@
 #define NO_IMPORT_UFUNC
 #include <fenv.h>
 #include <numpy/ufuncobject.h>
+#include <stdatomic.h>
 
 enum { REPORTED_FLAGS = FE_DIVBYZERO | FE_OVERFLOW | FE_INVALID };
 enum { LOOP_FLAGGED = 1, LOOP_RAISED = 2 }; /* see inner_loops.py */
+
+enum { WORTH_RELEASING = 4096, WORTH_SHARING = 16384 }; /* elements of all the operands */
+enum { TASKS = 16, NANOSECONDS_PER_ELEMENT = 5 };
 
 typedef struct {
     PyUFuncGenericFunction function;
     void *extra;
     int operand_count;
+    char **data;
+    Word *axes, rank;        /* each outer axis, the slowest first: its size, then the strides */
     npy_intp *sizes, *steps; /* as the inner loop takes them */
+    atomic_int flags;
 } Loop;
 
-/* Each outer axis is its size, then every operand's stride. The slowest comes first. */
-static void sweep(Loop *loop, char **data, Word *axis, Word rank) {
-    if (!rank) return loop->function(data, loop->sizes, loop->steps, loop->extra);
+static void advance(Loop *loop, char **to, char **from, Word *strides, Word distance) {
+    for (int k = 0; k < loop->operand_count; k++) to[k] = from[k] + distance * strides[k];
+}
+
+static void sweep(Loop *loop, char **data, Word *axis, Word rank, Word start, Word stop) {
     char *moved[loop->operand_count]; /* an inner loop may advance its own pointers */
-    for (Word i = 0; i < axis[0]; i++) {
-        for (int k = 0; k < loop->operand_count; k++) moved[k] = data[k] + i * axis[1 + k];
-        sweep(loop, moved, axis + 1 + loop->operand_count, rank - 1);
+    Word *inner = axis + 1 + loop->operand_count;
+    for (Word i = start; i < stop; i++) {
+        advance(loop, moved, data, axis + 1, i);
+        if (rank == 1) loop->function(moved, loop->sizes, loop->steps, loop->extra);
+        else sweep(loop, moved, inner, rank - 1, 0, *inner);
     }
+}
+
+/* One share of the slowest axis. Only a loop without core dimensions has several. */
+static Word run_task(Word *argument, Word task, Word tasks) {
+    Loop *loop = (Loop *)argument;
+    Word size = loop->rank ? loop->axes[0] : loop->sizes[0];
+    Word start = size * task / tasks, stop = size * (task + 1) / tasks;
+    if (fetestexcept(REPORTED_FLAGS)) feclearexcept(REPORTED_FLAGS); /* testing is far cheaper */
+    if (loop->rank) {
+        sweep(loop, loop->data, loop->axes, loop->rank, start, stop);
+    } else {
+        char *moved[loop->operand_count];
+        npy_intp count = stop - start;
+        advance(loop, moved, loop->data, (Word *)loop->steps, start);
+        loop->function(moved, tasks == 1 ? loop->sizes : &count, loop->steps, loop->extra);
+    }
+    if (fetestexcept(REPORTED_FLAGS)) loop->flags = LOOP_FLAGGED;
+    return 0;
 }
 
 /* Run the loop of `ufunc.types[index]`. The words are the operands' data, the `rank` outer axes,
  * the loop's sizes and its steps. Returns what NumPy would have had to tell the user of. */
-Word pijit_loop(Run *run, PyObject *object, Word index, Word rank, Word size_count, Word is_long) {
+Word pijit_loop(Run *run, PyObject *object, Word index, Word rank, Word size_count, Word elements,
+                Word may_share) {
     PyUFuncObject *ufunc = (PyUFuncObject *)object;
     Word *axes = run->words + ufunc->nargs;
     npy_intp *sizes = (npy_intp *)axes + rank * (1 + ufunc->nargs);
     Loop loop = {ufunc->functions[index], ufunc->data ? ufunc->data[index] : NULL, ufunc->nargs,
-                 sizes, sizes + size_count};
+                 (char **)run->words, axes, rank, sizes, sizes + size_count, 0};
     if (!sizes[0]) return 0;
-    if (fetestexcept(REPORTED_FLAGS)) feclearexcept(REPORTED_FLAGS); /* testing is far cheaper */
-    PyThreadState *saved = is_long ? PyEval_SaveThread() : NULL;
-    sweep(&loop, (char **)run->words, axes, rank);
-    int flags = fetestexcept(REPORTED_FLAGS);
-    if (saved) PyEval_RestoreThread(saved);
+    if (may_share && elements >= WORTH_SHARING) {
+        pijit_launch(run_task, (Word *)&loop, TASKS, elements * NANOSECONDS_PER_ELEMENT);
+    } else {
+        PyThreadState *saved = elements >= WORTH_RELEASING ? PyEval_SaveThread() : NULL;
+        run_task((Word *)&loop, 0, 1);
+        if (saved) PyEval_RestoreThread(saved);
+    }
     if (PyErr_Occurred()) return PyErr_Clear(), LOOP_RAISED;
-    return flags ? LOOP_FLAGGED : 0;
+    return loop.flags;
 }
 
 /* The addresses of a ufunc's inner loop, by its index in `ufunc.types`, and of the loop's data. */

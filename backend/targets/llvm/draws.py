@@ -35,6 +35,9 @@ class _Draw:
         self.driver, self.code, self.generator = driver, driver.function, generator
         self.name, self.is_legacy = node.attrs["distribution"], "legacy" in node.attrs
         self.result = node.result
+        self.count = functools.reduce(
+            operator.mul, driver.shape(node.result), self.code.constant(1)
+        )
         self.routine = routine_of(self.name, self.is_legacy, self.result.dtype)
         address, offset = (
             generators.routine_address(self.routine),
@@ -55,35 +58,55 @@ class _Draw:
         self.code.jump_if(held.eq(0), self.driver.failure(Cause.RAISED), rarely=True)
 
     @contextlib.contextmanager
-    def filling(self) -> Iterator[tuple[Lane, Lane]]:
-        """Gives the address of the result's elements, and their number."""
-        driver, code, result = self.driver, self.code, self.result
+    def filling(self) -> Iterator[Lane]:
+        """Gives the address of the result's elements."""
+        driver, code, result, count = self.driver, self.code, self.result, self.count
         if not result.is_array:
             self.hold_generator()
-            yield (data := code.reserve_bytes(8)), code.constant(1)
+            yield (data := code.reserve_bytes(8))
             driver.values[result] = code.load(data, result.dtype)
             return
         array = driver.allocate(result, on_stack=False)
-        count = functools.reduce(operator.mul, array.shape)
         self.hold_generator()
         thread = code.variable(code.constant(None, POINTER))
         with code.when(count >= _WORTH_RELEASING):
             thread.set(code.call("PyEval_SaveThread", result=POINTER))
-        yield array.data, count
+        yield array.data
         with code.when(count >= _WORTH_RELEASING):
             code.call("PyEval_RestoreThread", thread.get())
 
-    def fill_by_samples(self, *arguments: Lane) -> None:
-        code, size = self.code, self.result.dtype.itemsize
-        with self.filling() as (data, count), code.loop(code.constant(0), count) as index:
-            code.store(code.offset(data, index, size), self.sample(*arguments))
+    def fill_by_samples(
+        self,
+        parameters: Sequence[Value],
+        accepts: Callable[..., Lane] | None,
+        arguments: Callable[..., Sequence[Lane]],
+    ) -> None:
+        """A parameter is a scalar, or an array that is laid out as the result is."""
+        code, driver, zero = self.code, self.driver, self.code.constant(0)
+
+        def at(index: Lane) -> Iterator[Lane]:
+            for value in parameters:
+                if value.is_array:
+                    address = code.offset(driver.array(value).data, index, value.dtype.itemsize)
+                    yield code.load(address, value.dtype)
+                else:
+                    yield driver.scalar(value)
+
+        if accepts and any(value.is_array for value in parameters):
+            # NumPy checks a parameter even where broadcasting leaves it no element.
+            self.require(self.count > 0)
+            with code.loop(zero, self.count) as index:
+                self.require(accepts(*at(index)))
+        elif accepts:
+            self.require(accepts(*at(zero)))
+        with self.filling() as data, code.loop(zero, self.count) as index:
+            address = code.offset(data, index, self.result.dtype.itemsize)
+            code.store(address, self.sample(*arguments(*at(index))))
 
 
 def _from_table(draw: _Draw, parameters: Sequence[Value]) -> None:
-    entry, lanes = DISTRIBUTIONS[draw.name], [*map(draw.driver.scalar, parameters)]
-    if entry.accepts:
-        draw.require(entry.accepts(*lanes))
-    draw.fill_by_samples(*entry.arguments(*lanes))
+    entry = DISTRIBUTIONS[draw.name]
+    draw.fill_by_samples(parameters, entry.accepts, entry.arguments)
 
 
 def _integers(draw: _Draw, parameters: Sequence[Value]) -> None:
@@ -93,17 +116,17 @@ def _integers(draw: _Draw, parameters: Sequence[Value]) -> None:
     limits = np.iinfo(draw.result.dtype)
     draw.require((low < high) & (low >= limits.min) & (high - 1 <= min(limits.max, 2**63 - 1)))
     width = -1 if limits.bits == 64 else 2**limits.bits - 1
-    with draw.filling() as (data, count):
-        masks = count.like(int(draw.is_legacy))
-        draw.code.call(draw.routine, draw.state, low & width, high - 1 - low, count, masks, data)
+    with draw.filling() as data:
+        arguments = low & width, high - 1 - low, draw.count, low.like(int(draw.is_legacy)), data
+        draw.code.call(draw.routine, draw.state, *arguments)
 
 
 def _binomial(draw: _Draw, parameters: Sequence[Value]) -> None:
-    trials, chance = map(draw.driver.scalar, parameters)
-    draw.require((trials >= 0) & (chance >= 0) & (chance <= 1))
     setup = draw.code.reserve_bytes(_BINOMIAL_SETUP_BYTES)
-    draw.code.store(setup, trials.like(0))
-    draw.fill_by_samples(chance, trials, setup)
+    draw.code.store(setup, draw.code.constant(0))
+    draw.fill_by_samples(
+        parameters, lambda n, p: (n >= 0) & (p >= 0) & (p <= 1), lambda n, p: (p, n, setup)
+    )
 
 
 def _choice(draw: _Draw, parameters: Sequence[Value]) -> None:

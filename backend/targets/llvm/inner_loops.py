@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from .driver import Driver
 
 _FLAGGED, _RAISED = 1, 2
-_WORTH_RELEASING = 2048  # elements of a result or an operand; other threads run meanwhile
 
 # For each operand, the number n of each core dimension, or ~n for an optional one that it lacks.
 Core = Sequence[Sequence[int]]
@@ -61,18 +60,22 @@ def write_call(driver: Driver, node: Node) -> None:
     sizes, core_steps = _core_layout(driver, operands, core)
     words = [operand.data for operand in operands] + [word for axis in outer for word in axis]
     driver.calls.write([*words, count, *sizes, *steps, *core_steps])
-    is_long = functools.reduce(
-        operator.or_, (_product(driver, x.shape) >= _WORTH_RELEASING for x in operands)
-    )
+    elements = functools.reduce(operator.add, (_product(driver, x.shape) for x in operands))
     numbers = map(code.constant, (node.attrs.get("loop", 0), len(outer), 1 + len(sizes)))
-    status = code.call(
-        "pijit_loop", driver.run, ufunc, *numbers, is_long.astype(INT64), result=INT64
-    )
+    may_share = code.constant(int(_may_share(driver, node)))
+    status = code.call("pijit_loop", driver.run, ufunc, *numbers, elements, may_share, result=INT64)
     with code.when(status >= (_RAISED if "quiet" in node.attrs else _FLAGGED), rarely=True):
         hosts.call(driver, host_function(node), node.args, [], replayable=True)
     for operand in operands[len(inputs) :]:
         if not operand.value.is_array:
             driver.values[operand.value] = code.load(operand.data, operand.value.dtype)
+
+
+def _may_share(driver: Driver, node: Node) -> bool:
+    """Threads may split NumPy's own elementwise loops over floats, which never raise. Another
+    library's may keep its error settings by thread."""
+    is_plain = node.attrs["ufunc"] != "_0" and "core" not in node.attrs
+    return is_plain and node.results[0].dtype.kind in "fc" and not driver.settings.exact
 
 
 def _operand(driver: Driver, value: Value, dimensions: Sequence[int]) -> _Operand:

@@ -1,34 +1,45 @@
 """Random draws, from a generator or from `np.random`'s own.
 
-Those with scalar parameters are made by compiled code. The rest are left to NumPy.
+Compiled code makes the common ones itself, and the rest are host operations.
 """
 
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...backend.distributions import DISTRIBUTIONS, routine_of
-from ...backend.ir import graph
 from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.graph import ZERO, Value, integer_range
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import FLOAT64, INT64, DType, ScalarType
 from ...backend.runtime import generators
 from ..breaks import Reason, Unsupported
-from ..context import Context, refuse
-from ..models import apply_model
-from ..symbols import NONE, Array, Constant, Object, Scalar, Symbol, Tuple, is_none
+from ..context import Context
+from ..symbols import (
+    NONE,
+    Array,
+    Constant,
+    Object,
+    Scalar,
+    Symbol,
+    Tuple,
+    is_integer,
+    is_none,
+    literal,
+)
 from . import host
-from .creation import sizes_of
-from .operands import as_dtype, cast
-from .table import MODELS
+from .creation import sizes_of, to_array
+from .operands import as_dtype, as_operand, broadcast, cast, require_fit, wrap
 
-# RandomState's other spellings. Those that end in a star take each size as an argument.
-_ALIASES = {"random_sample": "random", "rand": "random*", "randn": "standard_normal*"}
+# RandomState's other spellings. Two of them take each size as an argument of its own.
+_ALIASES = {"random_sample": "random", "rand": "random", "randn": "standard_normal"}
+_TAKE_SIZES = ("rand", "randn")
+_SPECIAL = ("integers", "randint", "binomial", "choice")  # each is a method of `_Stream`
 
 
 def draw(
@@ -68,20 +79,25 @@ class _Stream:
     def is_legacy(self) -> bool:
         return not self.generator or type(self.generator.example) is np.random.RandomState
 
+    def require(self, holds: object) -> None:
+        if not holds:
+            raise Unsupported(Reason.ARGUMENTS, self.method)
+
     def draw(self, positional: list[Symbol], keywords: dict[str, Symbol]) -> Symbol:
-        if not hasattr(self.generator.example if self.generator else np.random, self.method):
-            raise self.refusal()
+        self.require(hasattr(self.generator.example if self.generator else np.random, self.method))
+        if self.method in _TAKE_SIZES and positional:
+            positional = [Tuple.of(*positional)]
+        self.require(not (self.method in _TAKE_SIZES and keywords))
         name = _ALIASES.get(self.method, self.method)
-        if name.endswith("*") and not keywords:
-            name, positional = name[:-1], [Tuple.of(*positional)] if positional else []
         if name in DISTRIBUTIONS:
             return self.from_table(name, positional, keywords)
-        if name not in _MODELS:
-            raise self.refusal()
-        return apply_model(_MODELS[name], self, name, positional, keywords)  # type: ignore[arg-type]
-
-    def refusal(self) -> Unsupported:
-        return Unsupported(Reason.ARGUMENTS, self.method)
+        self.require(name in _SPECIAL)
+        model: Callable[..., Symbol] = getattr(self, name)
+        try:
+            inspect.signature(model).bind(*positional, **keywords)
+        except TypeError:
+            raise Unsupported(Reason.ARGUMENTS, name) from None
+        return model(*positional, **keywords)
 
     def from_table(
         self, name: str, positional: list[Symbol], keywords: dict[str, Symbol]
@@ -90,15 +106,15 @@ class _Stream:
         defaults = dict(entry.parameters)
         names = [*defaults, "size", *["dtype"] * (entry.has_float32 and not self.is_legacy)]
         given = dict(zip(names, positional, strict=False)) | keywords
-        if len(given) < len(positional) + len(keywords) or not given.keys() <= set(names):
-            raise self.refusal()
-        parameters = [self.real(given.get(key), default) for key, default in defaults.items()]
-        size = given.get("size", NONE)
+        self.require(len(given) == len(positional) + len(keywords) and given.keys() <= set(names))
+        self.require(all(key in given for key, default in defaults.items() if default is None))
+        symbols = [given.get(key) or literal(default) for key, default in defaults.items()]
+        parameters = [self.parameter(symbol, FLOAT64) for symbol in symbols]
+        parameters, shape = self.spread(parameters, given.get("size", NONE))
         dtype = as_dtype(given["dtype"]) if "dtype" in given else entry.dtype
-        if dtype != entry.dtype and (dtype != np.float32 or is_none(size)):
-            raise self.refusal()
+        self.require(dtype == entry.dtype or (dtype == np.float32 and shape))
         options = f", dtype=np.{dtype.name}" * (dtype != entry.dtype)
-        return self.symbol(self.emit(name, parameters, size, dtype, options))
+        return self.symbol(self.emit(name, parameters, shape, dtype, options))
 
     def integers(
         self,
@@ -108,16 +124,14 @@ class _Stream:
         dtype: Symbol | None = None,
         endpoint: Symbol | None = None,
     ) -> Symbol:
-        builder = self.context.builder
-        start, stop = (ZERO, self.whole(low)) if is_none(high) else map(self.whole, (low, high))
+        start, stop = (ZERO, self.bound(low)) if is_none(high) else map(self.bound, (low, high))
         if endpoint and self.context.known(endpoint, "endpoint", "b"):
-            stop = builder.scalar("checked_add", stop, 1)
+            stop = self.context.builder.scalar("checked_add", stop, 1)
         wanted = as_dtype(dtype) if dtype else INT64
-        if wanted.kind not in "iu":
-            raise self.refusal()
+        self.require(wanted.kind in "iu")
         is_python = isinstance(dtype, Constant) and dtype.value is int if dtype else self.is_legacy
         options = ", dtype=int" if is_python else f", dtype=np.{wanted.name}"
-        drawn = self.emit("integers", [start, stop], size, wanted, options, is_python)
+        drawn = self.emit("integers", [start, stop], self.shape(size), wanted, options, is_python)
         least, most = integer_range(wanted)
         return self.symbol(drawn, max(start.low, least), min(stop.high - 1, most))
 
@@ -127,46 +141,60 @@ class _Stream:
         return self.integers(low, high, size, dtype)
 
     def binomial(self, n: Symbol, p: Symbol, size: Symbol = NONE) -> Symbol:
-        return self.symbol(self.emit("binomial", [self.whole(n), self.real(p)], size, INT64))
+        parameters = [self.parameter(n, INT64), self.parameter(p, FLOAT64)]
+        return self.symbol(self.emit("binomial", *self.spread(parameters, size), INT64))
 
-    def choice(self, a: Symbol, *, p: Symbol = NONE) -> Symbol:
-        """One number below `a`, or one of its elements."""
+    def choice(self, a: Symbol, size: Symbol = NONE, *, p: Symbol = NONE) -> Symbol:
+        """Numbers below `a`, or elements of it, with replacement."""
+        builder, shape = self.context.builder, self.shape(size)
         population = None if isinstance(a, Scalar) else self.vector(a)
-        count = self.whole(a) if population is None else population.shape[0]
+        count = self.bound(a) if population is None else population.shape[0]
         if is_none(p):
-            self.context.builder.check(self.context.builder.test("greater", count, 0))
-            drawn = self.emit("integers", [ZERO, count], NONE, INT64, ", dtype=int")
-        elif (weights := self.vector(p)).dtype == FLOAT64:
-            drawn = self.emit("choice", [count, weights], NONE, INT64)
+            builder.check(builder.test("greater", count, 0))
+            drawn = self.emit("integers", [ZERO, count], shape, INT64, ", dtype=int")
         else:
-            raise self.refusal()
+            weights = self.vector(p)
+            self.require(weights.dtype == FLOAT64 and not shape)
+            drawn = self.emit("choice", [count, weights], shape, INT64)
         index = self.symbol(drawn, 0, count.high - 1)
         if population is None:
             return index
-        type = ScalarType(population.dtype)
-        return Scalar(self.context.builder.emit("load", [population, index.value], type), True)
+        type = dense_type(population.dtype, shape) if shape else ScalarType(population.dtype)
+        return wrap(builder.emit("gather" if shape else "load", [population, index.value], type))
 
     # Parameters
 
-    def real(self, symbol: Symbol | None, default: float | None = None) -> Value:
-        if symbol is None and default is not None:
-            return graph.Constant(default, FLOAT64)
-        if not isinstance(symbol, Scalar) or symbol.dtype.kind == "c":
-            raise self.refusal()
-        return cast(self.context, symbol.value, FLOAT64)
+    def parameter(self, symbol: Symbol, dtype: DType) -> Value:
+        operand = as_operand(self.context, symbol, self.method)
+        self.require(np.can_cast(operand.dtype, dtype))
+        return cast(self.context, operand.value, dtype)
 
-    def whole(self, symbol: Symbol) -> Value:
-        if not isinstance(symbol, Scalar) or symbol.dtype.kind not in "iu":
-            raise self.refusal()
-        if symbol.dtype == np.uint64:
-            raise self.refusal()
-        return cast(self.context, symbol.value, INT64)
+    def bound(self, symbol: Symbol) -> Value:
+        self.require(is_integer(symbol))
+        return self.parameter(symbol, INT64)
 
     def vector(self, symbol: Symbol) -> Value:
-        array = MODELS["np.asarray"](self.context, symbol)
-        if not isinstance(array, Array) or len(array.shape) != 1:
-            raise refuse(self.method, symbol)
+        array = to_array(self.context, symbol)
+        self.require(len(array.shape) == 1)
         return array.value
+
+    def shape(self, size: Symbol) -> Sequence[Value]:
+        """Empty for one number. NumPy makes an array with no axes for `size=()`."""
+        shape = [] if is_none(size) else sizes_of(self.context, size)
+        self.require(shape or is_none(size))
+        return shape
+
+    def spread(self, values: list[Value], size: Symbol) -> tuple[list[Value], Sequence[Value]]:
+        """The parameters, with each array laid out as the result will be, and its shape."""
+        context = self.context
+        shape = broadcast(context, values) if values and is_none(size) else self.shape(size)
+
+        def laid_out(array: Value) -> Value:
+            require_fit(context, array, shape)
+            type = dense_type(array.dtype, shape)
+            return array if array.type == type else context.builder.emit("copy", [array], type)
+
+        return [laid_out(value) if value.is_array else value for value in values], shape
 
     # The draw
 
@@ -174,17 +202,15 @@ class _Stream:
         self,
         name: str,
         parameters: Sequence[Value],
-        size: Symbol,
+        shape: Sequence[Value],
         dtype: DType,
         options: str = "",
         is_python: bool = True,
     ) -> Value:
         context, is_legacy = self.context, self.is_legacy
         routine = routine_of(name, is_legacy, dtype)
-        shape = [] if is_none(size) else sizes_of(context, size)
-        is_found = routine and generators.routine_address(routine)
-        if not (is_found and generators.state_offset(is_legacy) and (shape or is_none(size))):
-            raise self.refusal()
+        self.require(routine and generators.routine_address(routine))
+        self.require(generators.state_offset(is_legacy))
         leading = [context.inputs.as_object(self.generator)] if self.generator else []
         generator = "_0" if self.generator else f"np.random.{self.method}.__self__"
         operands = [*leading, *parameters, *shape]
@@ -216,9 +242,3 @@ class _Stream:
         if bounds and bounds[0] <= bounds[1]:
             scalar.value.low, scalar.value.high = bounds
         return scalar
-
-
-_MODELS: dict[str, Callable[..., Symbol]] = {
-    model.__name__: model
-    for model in (_Stream.integers, _Stream.randint, _Stream.binomial, _Stream.choice)
-}

@@ -322,7 +322,7 @@ class _StandIns:
         count, layout = math.prod(shape), array.value.array.layout
         values = np.arange(count).reshape(shape)
         if array.dtype.kind in "fc":
-            values = values / (count + 1)
+            values = (values + 1) / (count + 1)
             if len(shape) > 1 and shape[-1] == shape[-2]:  # symmetric and positive definite
                 values = values + values.swapaxes(-1, -2) + 2 * shape[-1] * np.eye(shape[-1])
         else:
