@@ -31,3 +31,7 @@ def is_logged(topic: str) -> bool:
 def log(topic: str, message: str, *arguments: object) -> None:
     if is_logged(topic):
         _logger().getChild(topic).info(message, *arguments)
+
+
+def report_difference(message: str) -> None:
+    _logger().getChild("verify").error("%s", message)

@@ -54,6 +54,7 @@ def _items(name: str) -> tuple[str, ...]:
 class Environment(NamedTuple):
     enabled: bool
     strict: bool
+    compares: bool
     backend: str
     exact: bool
     topics: frozenset[str]
@@ -75,6 +76,7 @@ class Environment(NamedTuple):
         return cls(
             _switch("PIJIT", "1"),
             _switch("PIJIT_STRICT"),
+            _switch("PIJIT_VERIFY"),
             _variable("PIJIT_BACKEND", BACKENDS[0], BACKENDS),
             _switch("PIJIT_EXACT"),
             frozenset(_choose("a topic of PIJIT_LOG", topic, LOG_TOPICS) for topic in topics),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .. import diagnostics
+from .. import diagnostics, logs
 from ..backend import runtime
 from ..backend.compiler import compile_graph
 from ..backend.exits import CAUSES, Cause, Program, Settings
@@ -50,6 +50,7 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
             journal.verifies,
             lambda entry: exits.is_current(entry) and not site.wants_exit(),
             exits.refute,
+            logs.report_difference if journal.environment.compares else None,
         )
         program = compile_graph(captured.graph, options.backend, settings, journal.observe)
         numbers = {n.attrs["number"] for n in captured.graph.walk() if "number" in n.attrs}
