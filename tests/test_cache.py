@@ -13,7 +13,7 @@ import pytest
 
 from pijit import pijit, reset, stats
 from pijit.backend.runtime import cache
-from pijit.backend.targets.llvm import elf, engine
+from pijit.backend.targets.llvm import codegen, elf, engine
 from tests.support import check_compiled
 
 X = np.linspace(0, 1, 1000)
@@ -188,3 +188,19 @@ def test_machine_code_is_freed_with_its_function():
     del compiled
     gc.collect()
     assert memory() is None
+
+
+def test_an_entry_too_long_to_optimise_gives_the_same_answers(monkeypatch):
+    def run(x, small):
+        for k in range(len(x)):
+            x[k] = np.sqrt(x[k]) + (small * k).max() // 3
+        return x * 2 + np.sort(x)
+
+    sizes = []
+    for limit in (10**6, 0):
+        monkeypatch.setattr(codegen, "_MOST_LINES_WITH_LOOPS", limit)
+        reset()
+        cache.clear()
+        check_compiled(run, X, np.arange(5), host_ops=1)
+        sizes.append(cache.usage()[1])
+    assert sizes[0] < sizes[1]

@@ -15,6 +15,10 @@ import llvmlite.binding as llvm
 
 from .abi import ENTRY
 
+# Optimising a function takes more than linear time. An entry with more lines than this is left as
+# it is written, which costs it a few times in speed; its kernels are still optimised.
+_MOST_LINES, _MOST_LINES_WITH_LOOPS = 15_000, 40_000
+
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 
@@ -57,8 +61,12 @@ def _optimised(text: str, has_loops: bool) -> Iterator[Any]:
         llvm.create_context() as context,
         llvm.parse_assembly(tools.header + text, context) as module,
     ):
+        lines = text.count("\n", text.index(f"@{ENTRY}("))
+        is_too_long = lines > (_MOST_LINES_WITH_LOOPS if has_loops else _MOST_LINES)
+        for attribute in ("noinline", "optnone") if is_too_long else ():
+            module.get_function(ENTRY).add_function_attribute(attribute)
         tools.for_all.run(module, tools.builder)
-        if has_loops:
+        if has_loops and not is_too_long:
             tools.for_loops.run(module.get_function(ENTRY), tools.builder)
         yield module
 
