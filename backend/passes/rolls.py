@@ -63,8 +63,10 @@ class _Rolls:
             roll: [u for u in users.get(roll.result, ()) if roll.result in u.required_args()]
             for roll in self.rolls
         }
-        stencils = list(self.stencils([roll for roll in self.rolls if readers[roll]]))
-        shared = {roll for stencil in stencils for roll in stencil}
+        stencils = {
+            group[0]: group for group in self.stencils([r for r in self.rolls if readers[r]])
+        }
+        shared = {roll for stencil in stencils.values() for roll in stencil}
         stored = {
             found[0]: roll
             for roll, found in readers.items()
@@ -73,20 +75,19 @@ class _Rolls:
         self.region.nodes = []
         builder = Builder(self.region)
         for node in self.nodes:
-            for stencil in stencils:
-                if node is stencil[0]:
-                    _share_borders(builder, stencil)
+            builder.origin = next(iter(node.origins), None)
+            if node in stencils:
+                _share_borders(builder, stencils[node])
             if node in stored:
-                for destination, source in _pieces(builder, stored[node], node.args[0]):
+                for destination, source in _pieces(builder, stored[node].args, node.args[0]):
                     builder.effect("assign", [destination, source])
             elif node.name != "roll":
                 builder.append(node)
             elif not readers[node] or node in stored.values():
                 yield node.result
             else:
-                roll = Node(node.op, node.args)
-                node.op, node.args = OPS["empty"], []
-                for destination, source in _pieces(builder, roll, builder.append(node).result):
+                operands, node.op, node.args = node.args, OPS["empty"], []
+                for destination, source in _pieces(builder, operands, builder.append(node).result):
                     fill(builder, destination, source)
 
     def stencils(self, rolls: Sequence[Node]) -> Iterator[list[Node]]:
@@ -132,13 +133,15 @@ def _share_borders(builder: Builder, rolls: Sequence[Node]) -> None:
         roll.op, roll.args = OPS["copy"], [slab(builder, padded, spans)]
 
 
-def _pieces(builder: Builder, roll: Node, result: Value) -> Iterator[tuple[Value, Value]]:
+def _pieces(
+    builder: Builder, operands: Sequence[Value], result: Value
+) -> Iterator[tuple[Value, Value]]:
     """The pairs of a part of the result and the part of the source that goes there."""
-    source, *shifts = roll.args
+    source, *shifts = operands
     halves = {}
     for axis, (shift, size) in enumerate(zip(shifts, source.shape, strict=True)):
         if shift != ZERO:
-            head = shift if shift.low >= 0 else builder.add(size, shift)
+            head = builder.add(size, shift) if (shift.known or 0) < 0 else shift
             tail = builder.subtract(size, head)
             halves[axis] = (Span(head, tail), Span(0, tail)), (Span(0, head), Span(tail, head))
     for choice in itertools.product(*halves.values()):

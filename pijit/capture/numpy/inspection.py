@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -66,43 +65,28 @@ def _is_plain_type(value: Any) -> bool:
     return type(value) is str or (isinstance(value, np.dtype) and value.kind in "biufc")
 
 
-def _examples(context: Context, symbol: Symbol) -> list[Any]:
-    """Objects that NumPy's rules for dtypes treat as they would the symbol's own."""
+def _example(context: Context, symbol: Symbol, takes_numbers: bool) -> Any:
+    """An object that NumPy's rules for dtypes treat as they would the symbol's own."""
     symbol = context.inputs.fixed(symbol)
-    if isinstance(symbol, Array):
-        return [np.zeros(1, symbol.dtype)]
-    if isinstance(symbol, Scalar):
-        return [cls(0) for cls in symbol.classes]
+    if takes_numbers and isinstance(symbol, Array):
+        return np.zeros(1, symbol.dtype)
+    if takes_numbers and isinstance(symbol, Scalar) and len(symbol.classes) == 1:
+        return symbol.classes[0](0)
     if isinstance(symbol, Constant) and _is_plain_type(symbol.value):
-        return [symbol.value]
+        return symbol.value
     raise refuse("a question about dtypes", symbol)
 
 
-def _ask(
-    function: Callable[..., Any], context: Context, *positional: Symbol, **keywords: Symbol
-) -> Symbol:
-    examples = [_examples(context, x) for x in (*positional, *keywords.values())]
-    if any(choices[1:] for choices in examples):
-        raise refuse(function.__name__, *positional)
-    values = [example for (example,) in examples]
+def _ask(name: str, takes_numbers: bool, context: Context, /, *arguments: Symbol) -> Symbol:
+    examples = [_example(context, argument, takes_numbers) for argument in arguments]
     try:
         with warnings.catch_warnings(action="error"):
-            named = dict(zip(keywords, values[len(positional) :], strict=True))
-            return literal(function(*values[: len(positional)], **named))
+            return literal(getattr(np, name)(*examples))
     except (TypeError, ValueError, Warning) as error:
         raise Unsupported(Reason.RAISES, str(error)[:80]) from None
 
 
-for _name in (
-    "can_cast",
-    "dtype",
-    "finfo",
-    "iinfo",
-    "iscomplexobj",
-    "isdtype",
-    "isrealobj",
-    "issubdtype",
-    "promote_types",
-    "result_type",
-):
-    models(f"np.{_name}")(functools.partial(_ask, getattr(np, _name)))
+for _name in ("dtype", "finfo", "iinfo", "isdtype", "issubdtype", "promote_types"):
+    models(f"np.{_name}")(functools.partial(_ask, _name, False))
+for _name in ("can_cast", "iscomplexobj", "isrealobj", "result_type"):
+    models(f"np.{_name}")(functools.partial(_ask, _name, True))

@@ -16,7 +16,7 @@ from ..context import Context, refuse
 from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_none
 from .arguments import INT_0, axis_of, dtype_or, one_or_many, require, whole_number
 from .creation import as_size, common_shape, copied, require_room, to_array
-from .operands import Operand, cast, convert_number, require_equal
+from .operands import Operand, cast, convert_number, require_equal, wrap
 from .reshapes import flat, written_as
 from .shapes import Sources, aligned, rearranged, widening
 from .strides import order_given_by
@@ -72,6 +72,7 @@ def concatenate(
 ) -> Array:
     pieces = _pieces(context, arrays)
     if is_none(axis):
+        require(all(isinstance(x, Array) or x.numpy is True for x in pieces), "concatenate")
         lines = [flat(context, x) if isinstance(x, Array) else x for x in pieces]
         return _joined(context, np.hstack, lines, functools.partial(widening, 1), 0, dtype)
     along = axis_of(context, axis, _rank(pieces[0]))
@@ -80,7 +81,8 @@ def concatenate(
 
 @models("np.append")
 def _append(context: Context, arr: Symbol, values: Symbol, axis: Symbol = NONE) -> Symbol:
-    return concatenate(context, Tuple.of(arr, values), axis)
+    pieces = (wrap(x.value) if isinstance(x, Scalar) else x for x in (arr, values))
+    return concatenate(context, Tuple.of(*pieces), axis)
 
 
 @models("np.stack")
