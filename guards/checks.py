@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,16 +10,16 @@ import numpy as np
 
 from . import _table
 from .float_policy import FloatPolicy
-from .sources import Source, Step
+from .sources import Code, Source, Step
 
-_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 
 
 @dataclass(frozen=True, eq=False)
 class Guard:
     source: Source
     claim: str  # completes a sentence that starts with the source
-    step: Step = field(repr=False)
+    step: Step | None = field(repr=False)  # None: it is enough that the source loads
     others: tuple[Source, ...] = ()  # their registers are the step's details
 
     def __str__(self) -> str:
@@ -27,7 +27,7 @@ class Guard:
 
 
 def can_change(cls: type) -> bool:
-    return bool(cls.__flags__ & _HEAP_TYPE)
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
 
 
 def has_version(cls: type) -> bool:
@@ -35,32 +35,64 @@ def has_version(cls: type) -> bool:
     return not can_change(cls) or bool(_table.version_of(cls))
 
 
+def namespace_of(value: Any) -> Any:
+    """The dict of an object's own attributes, whatever its class says `__dict__` is."""
+    return _table.namespace_of(value)
+
+
 def has_type(source: Source, cls: type) -> Guard:
     """A class that can change is guarded by its version, which also keeps nothing alive."""
-    step = Step(7, _table.version_of(cls)) if can_change(cls) else Step(6, object=cls)
+    step = (
+        Step(Code.HAS_TYPE_VERSION, _table.version_of(cls))
+        if can_change(cls)
+        else Step(Code.HAS_TYPE, object=cls)
+    )
     return Guard(source, f"is of type {cls.__qualname__}", step)
 
 
 def is_same(source: Source, value: Any, name: str) -> Guard:
     if isinstance(value, type) and can_change(value):
-        return Guard(source, f"is {name}", Step(8, _table.version_of(value)))
-    return Guard(source, f"is {name}", Step(9, object=value))
+        return Guard(source, f"is {name}", Step(Code.IS_CLASS_VERSION, _table.version_of(value)))
+    return Guard(source, f"is {name}", Step(Code.IS, object=value))
 
 
 def is_other(source: Source, value: Any, name: str) -> Guard:
-    return Guard(source, f"is not {name}", Step(16, object=value))
+    return Guard(source, f"is not {name}", Step(Code.IS_NOT, object=value))
 
 
 def equals(source: Source, value: Any) -> Guard:
-    return Guard(source, f"== {value!r:.60}", Step(10, object=value))
+    return Guard(source, f"== {value!r:.60}", Step(Code.EQUALS, object=value))
 
 
 def is_int64(source: Source) -> Guard:
-    return Guard(source, "is an int of at most 64 bits", Step(11))
+    return Guard(source, "is an int of at most 64 bits", Step(Code.IS_INT64))
 
 
 def has_length(source: Source, length: int) -> Guard:
-    return Guard(source, f"has length {length}", Step(12, length))
+    return Guard(source, f"has length {length}", Step(Code.HAS_LENGTH, length))
+
+
+def has_keys(source: Source, keys: tuple[Hashable, ...]) -> Guard:
+    """Of a dict or a set, in order."""
+    return Guard(source, f"has the keys {keys!r}", Step(Code.HAS_KEYS, object=keys))
+
+
+def exists(source: Source) -> Guard:
+    return Guard(source, "exists", None)
+
+
+def lacks(source: Source, key: Hashable) -> Guard:
+    """A dict's key, or anything else's attribute."""
+    return Guard(source, f"has no {key!r}", Step(Code.LACKS, object=key))
+
+
+def is_alias(source: Source, other: Source) -> Guard:
+    return Guard(source, f"is {other}", Step(Code.IS_ALIAS), (other,))
+
+
+def is_distinct(source: Source, others: Sequence[Source]) -> Guard:
+    claim = f"is not {' or '.join(map(str, others))}"
+    return Guard(source, claim, Step(Code.IS_DISTINCT), tuple(others))
 
 
 def is_array(
@@ -88,13 +120,13 @@ def is_array(
         *order,
         *shape,
     )
-    return Guard(source, claim, Step(13, len(shape), details=details))
+    return Guard(source, claim, Step(Code.IS_ARRAY, len(shape), details=details))
 
 
 def is_disjoint(source: Source, others: Sequence[Source]) -> Guard:
     claim = f"does not overlap {', '.join(map(str, others))}"
-    return Guard(source, claim, Step(14), tuple(others))
+    return Guard(source, claim, Step(Code.IS_DISJOINT), tuple(others))
 
 
 def runs_under(source: Source, policy: FloatPolicy) -> Guard:
-    return Guard(source, f"runs while {policy.description}", Step(15, policy.value))
+    return Guard(source, f"runs while {policy.description}", Step(Code.FLOAT_POLICY, policy.value))

@@ -2,8 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import enum
+from collections.abc import Hashable
 from typing import Any, ClassVar, NamedTuple
+
+# As in table.c: the loads, and then the checks.
+Code = enum.IntEnum(
+    "Code",
+    """ARGUMENT LITERAL ATTRIBUTE ITEM NAMESPACE GLOBALS BUILTINS CELL CLASS INHERITED RESULT
+    HAS_TYPE HAS_TYPE_VERSION IS_CLASS_VERSION IS IS_NOT EQUALS IS_INT64 HAS_LENGTH HAS_KEYS LACKS
+    IS_ARRAY IS_DISJOINT IS_ALIAS IS_DISTINCT FLOAT_POLICY""",
+    start=0,
+)
 
 
 class Step(NamedTuple):
@@ -15,102 +25,131 @@ class Step(NamedTuple):
     details: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
-class Argument:
+class Source:
+    """One step from a parent. Two that take the same steps are equal."""
+
+    __slots__ = ("_hash", "_key", "parent", "step")
+    _TEXT: ClassVar[str]
+
+    def __init__(self, parent: Source | None, step: Step) -> None:
+        self.parent, self.step = parent, step
+        detail = id(step.object) if step.code == Code.LITERAL else step.object
+        self._key = parent, step.code, step.number, detail
+        self._hash = hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __str__(self) -> str:
+        return self._TEXT.format(self.parent, self.step.object)
+
+
+class _Named(Source):
+    def __init__(self, parent: Source | None, step: Step, name: str) -> None:
+        super().__init__(parent, step)
+        self.name = name
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Argument(_Named):
     """An item of the activation: the function itself, then the state of its frame."""
 
-    index: int
-    name: str = field(compare=False)
-    parent: ClassVar[None] = None
-
-    def step(self) -> Step:
-        return Step(0, self.index)
-
-    def __str__(self) -> str:
-        return self.name
+    def __init__(self, index: int, name: str) -> None:
+        super().__init__(None, Step(Code.ARGUMENT, index), name)
 
 
-@dataclass(frozen=True)
-class Attribute:
-    """Found by the plain lookup, with no `__getattr__`. The parent's class must be guarded."""
+class Literal(_Named):
+    """An object that the table itself keeps alive."""
 
-    parent: Source
-    name: str
-
-    def step(self) -> Step:
-        return Step(1, object=self.name)
-
-    def __str__(self) -> str:
-        return f"{self.parent}.{self.name}"
+    def __init__(self, value: Any) -> None:
+        name = getattr(value, "__qualname__", type(value).__name__)
+        super().__init__(None, Step(Code.LITERAL, object=value), name)
 
 
-@dataclass(frozen=True)
-class Item:
-    """Of a tuple, a list or a dict. The parent's class must be guarded."""
-
-    parent: Source
-    key: int | str
-
-    def step(self) -> Step:
-        return Step(2, object=self.key)
-
-    def __str__(self) -> str:
-        return f"{self.parent}[{self.key!r}]"
-
-
-@dataclass(frozen=True)
-class Global:
-    """A global or builtin name, as the parent function sees it."""
-
-    parent: Source
-    name: str
-
-    def step(self) -> Step:
-        return Step(3, object=self.name)
-
-    def __str__(self) -> str:
-        return self.name
-
-
-@dataclass(frozen=True)
-class Cell:
+class Cell(_Named):
     """A cell of the parent function's closure. The function's code must be guarded."""
 
-    parent: Source
-    index: int
-    name: str = field(compare=False)
-
-    def step(self) -> Step:
-        return Step(4, self.index)
-
-    def __str__(self) -> str:
-        return self.name
+    def __init__(self, parent: Source, index: int, name: str) -> None:
+        super().__init__(parent, Step(Code.CELL, index), name)
 
 
-@dataclass(frozen=True)
-class Contents:
-    """What the parent cell holds."""
+class Attribute(Source):
+    """Found by the plain lookup, with no `__getattr__`. The parent's class must be guarded."""
 
-    parent: Source
+    _TEXT = "{}.{}"
 
-    def step(self) -> Step:
-        return Step(1, object="cell_contents")
+    def __init__(self, parent: Source, name: str) -> None:
+        super().__init__(parent, Step(Code.ATTRIBUTE, object=name))
 
     def __str__(self) -> str:
-        return str(self.parent)
+        return str(self.parent) if self.step.object == "cell_contents" else super().__str__()
 
 
-@dataclass(frozen=True)
-class Reduced:
-    """What a built-in iterator's `__reduce__` gives. The parent's class must be guarded."""
+class Inherited(Source):
+    """The entry of the parent class, or of its nearest base that has one, unbound."""
 
-    parent: Source
+    _TEXT = "{}.{}"
 
-    def step(self) -> Step:
-        return Step(5, object="__reduce__")
+    def __init__(self, parent: Source, name: str) -> None:
+        super().__init__(parent, Step(Code.INHERITED, object=name))
+
+
+class Item(Source):
+    """Of a tuple, a list or a dict. The parent's class must be guarded."""
+
+    _TEXT = "{}[{!r}]"
+
+    def __init__(self, parent: Source, key: Hashable) -> None:
+        super().__init__(parent, Step(Code.ITEM, object=key))
 
     def __str__(self) -> str:
-        return f"the state of {self.parent}"
+        if isinstance(self.parent, Namespace):
+            return f"{self.parent.parent}.{self.step.object}"
+        is_variable = isinstance(self.parent, Globals | Builtins)
+        return str(self.step.object) if is_variable else super().__str__()
 
 
-Source = Argument | Attribute | Item | Global | Cell | Contents | Reduced
+class LastItem(Item):
+    """Of a list that compiled code may append to, and so only good for the entry."""
+
+    def __init__(self, parent: Source) -> None:
+        super().__init__(parent, -1)
+
+
+class Result(Source):
+    """What a built-in method gives when called with no arguments."""
+
+    _TEXT = "{}.{}()"
+
+    def __init__(self, parent: Source, method: str) -> None:
+        super().__init__(parent, Step(Code.RESULT, object=method))
+
+
+class _Part(Source):
+    _CODE: ClassVar[int]
+
+    def __init__(self, parent: Source) -> None:
+        super().__init__(parent, Step(self._CODE))
+
+
+class ClassOf(_Part):
+    _CODE, _TEXT = Code.CLASS, "type({})"
+
+
+class Namespace(_Part):
+    """The dict of an object's own attributes."""
+
+    _CODE, _TEXT = Code.NAMESPACE, "vars({})"
+
+
+class Globals(_Part):
+    _CODE, _TEXT = Code.GLOBALS, "the module of {}"
+
+
+class Builtins(_Part):
+    _CODE, _TEXT = Code.BUILTINS, "the builtins of {}"

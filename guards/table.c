@@ -10,9 +10,9 @@
 #include <stddef.h>
 
 enum {
-    ARGUMENT, ATTRIBUTE, ITEM, GLOBAL, CELL, METHOD_RESULT, /* loads */
-    HAS_TYPE, HAS_TYPE_VERSION, IS_CLASS_VERSION, IS, EQUALS, IS_INT64, HAS_LENGTH, IS_ARRAY,
-    IS_DISJOINT, FLOAT_POLICY, IS_NOT,
+    ARGUMENT, LITERAL, ATTRIBUTE, ITEM, NAMESPACE, GLOBALS, BUILTINS, CELL, CLASS, INHERITED, RESULT, /* loads */
+    HAS_TYPE, HAS_TYPE_VERSION, IS_CLASS_VERSION, IS, IS_NOT, EQUALS, IS_INT64, HAS_LENGTH, HAS_KEYS, LACKS,
+    IS_ARRAY, IS_DISJOINT, IS_ALIAS, IS_DISTINCT, FLOAT_POLICY,
 };
 
 typedef struct { int64_t code, subject, number, detail_count; } Header;
@@ -48,19 +48,27 @@ static long float_policy(void) {
     return known;
 }
 
+/* Steals. A subclass of dict could run the user's code. */
+static PyObject *plain_dict(PyObject *dict) {
+    if (dict && !PyDict_CheckExact(dict)) Py_CLEAR(dict);
+    return dict;
+}
+
 static PyObject *load(const Step *step, PyObject *from) {
     PyObject *value;
     switch (step->h.code) {
+    case ITEM:
+        if (PyDict_Check(from)) return Py_XNewRef(PyDict_GetItemWithError(from, step->object));
+        return PyObject_GetItem(from, step->object);
     case ATTRIBUTE: return PyObject_GenericGetAttr(from, step->object);
-    case ITEM: return PyObject_GetItem(from, step->object);
+    case NAMESPACE: return plain_dict(PyObject_GenericGetDict(from, NULL));
+    case GLOBALS: return plain_dict(Py_NewRef(PyFunction_GET_GLOBALS(from)));
+    case BUILTINS: return plain_dict(Py_NewRef(((PyFunctionObject *)from)->func_builtins));
+    case CLASS: return Py_NewRef(Py_TYPE(from));
+    case INHERITED: return Py_XNewRef(_PyType_Lookup((PyTypeObject *)from, step->object));
     case CELL:
         value = PyFunction_GET_CLOSURE(from);
         return Py_XNewRef(value ? PyTuple_GET_ITEM(value, step->h.number) : NULL);
-    case GLOBAL:
-        if (!PyDict_CheckExact(PyFunction_GET_GLOBALS(from))) return NULL;
-        value = PyDict_GetItemWithError(PyFunction_GET_GLOBALS(from), step->object);
-        if (!value) value = PyDict_GetItem(((PyFunctionObject *)from)->func_builtins, step->object);
-        return Py_XNewRef(value);
     default: return PyObject_CallMethodNoArgs(from, step->object);
     }
 }
@@ -126,7 +134,32 @@ static int equals(PyObject *value, PyObject *wanted) {
     if (Py_TYPE(value) != Py_TYPE(wanted)) return 0;
     if (PyFloat_Check(value)) /* by bits, so that -0.0 is not 0.0 */
         return !memcmp(&((PyFloatObject *)value)->ob_fval, &((PyFloatObject *)wanted)->ob_fval, 8);
-    return PyObject_RichCompareBool(value, wanted, Py_EQ) > 0;
+    if (!PyTuple_CheckExact(value)) return PyObject_RichCompareBool(value, wanted, Py_EQ) > 0;
+    int same = PyTuple_GET_SIZE(value) == PyTuple_GET_SIZE(wanted);
+    for (Py_ssize_t i = 0; same && i < PyTuple_GET_SIZE(value); i++)
+        same = equals(PyTuple_GET_ITEM(value, i), PyTuple_GET_ITEM(wanted, i));
+    return same;
+}
+
+static int has_keys(PyObject *container, PyObject *wanted) {
+    if (PyObject_Length(container) != PyTuple_GET_SIZE(wanted)) return 0;
+    PyObject *keys = PySequence_Tuple(container);
+    int same = keys && equals(keys, wanted);
+    Py_XDECREF(keys);
+    return same;
+}
+
+static int lacks(PyObject *value, PyObject *key) {
+    if (PyDict_Check(value)) return !PyDict_Contains(value, key);
+    PyObject *found = PyObject_GenericGetAttr(value, key);
+    if (found) return Py_DECREF(found), 0;
+    return PyErr_Clear(), 1;
+}
+
+static int is_among(const Step *step, PyObject *value, PyObject **registers) {
+    for (int64_t i = 0; i < step->h.detail_count; i++)
+        if (registers[step->details[i]] == value) return 1;
+    return 0;
 }
 
 static int holds(const Step *step, PyObject *value, PyObject **registers, npy_intp *sizes) {
@@ -143,6 +176,10 @@ static int holds(const Step *step, PyObject *value, PyObject **registers, npy_in
     case IS_INT64:
         return PyLong_CheckExact(value) && (PyLong_AsLongLongAndOverflow(value, &overflow), !overflow);
     case HAS_LENGTH: return PyObject_Length(value) == step->h.number;
+    case HAS_KEYS: return has_keys(value, step->object);
+    case LACKS: return lacks(value, step->object);
+    case IS_ALIAS: return is_among(step, value, registers);
+    case IS_DISTINCT: return !is_among(step, value, registers);
     case IS_DISJOINT: return is_disjoint(step, value, registers);
     default: return float_policy() == step->h.number;
     }
@@ -158,7 +195,9 @@ static Py_ssize_t run(Table *self, PyObject *const *arguments, Py_ssize_t count,
         if (step->h.code == ARGUMENT) {
             if (step->h.number >= count) break;
             registers[i] = Py_NewRef(arguments[step->h.number]);
-        } else if (step->h.code <= METHOD_RESULT) {
+        } else if (step->h.code == LITERAL) {
+            registers[i] = Py_NewRef(step->object);
+        } else if (step->h.code <= RESULT) {
             if (!(registers[i] = load(step, registers[step->h.subject]))) break;
         } else if (!holds(step, registers[step->h.subject], registers, sizes)) break;
     }
@@ -250,9 +289,12 @@ static PyObject *version_of(PyObject *module, PyObject *type) {
     return PyLong_FromUnsignedLong(class_version((PyTypeObject *)type));
 }
 
+static PyObject *namespace_of(PyObject *module, PyObject *object) { return PyObject_GenericGetDict(object, NULL); }
+
 PyMODINIT_FUNC PyInit__table(void) {
     static PyMethodDef functions[] = {
-        {"watch_float_policy", watch_float_policy, METH_VARARGS}, {"version_of", version_of, METH_O}, {NULL}};
+        {"watch_float_policy", watch_float_policy, METH_VARARGS}, {"version_of", version_of, METH_O},
+        {"namespace_of", namespace_of, METH_O}, {NULL}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_table", NULL, -1, functions};
     import_array();
     PyObject *module = (policy.key = PyUnicode_InternFromString("filters")) ? PyModule_Create(&definition) : NULL;

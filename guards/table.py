@@ -21,18 +21,19 @@ class GuardTable:
         self._program = array.array("q")
         self._registers: dict[Source, int] = {}
         for guard in guards:
-            details = guard.step.details + tuple(map(self._load, guard.others))
-            self._append(guard, guard.step._replace(details=details), self._load(guard.source))
+            subject, others = self._load(guard.source), tuple(map(self._load, guard.others))
+            if step := guard.step:
+                self._append(guard, step._replace(details=step.details + others), subject)
         registers = [self._load(source) for source in outputs]
         self._program.extend(registers)
-        size_count = max((-d for guard in guards for d in guard.step.details), default=0)
+        size_count = max((-d for g in guards if g.step for d in g.step.details), default=0)
         self.run = _table.Table(self._program.tobytes(), tuple(self._objects), max(size_count, 0))
 
     def _load(self, source: Source) -> int:
         if source not in self._registers:
             parent = 0 if source.parent is None else self._load(source.parent)
             self._registers[source] = len(self._rows)
-            self._append(source, source.step(), parent)
+            self._append(source, source.step, parent)
         return self._registers[source]
 
     def _append(self, row: Guard | Source, step: Step, subject: int) -> None:

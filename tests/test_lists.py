@@ -3,7 +3,7 @@
 import numpy as np
 
 from pijit import pijit, stats
-from tests.support import check, check_compiled, report_of
+from tests.support import check, check_compiled
 
 X = np.linspace(0, 1, 100)
 
@@ -17,16 +17,15 @@ def record(x, history, steps):
 
 
 def test_a_loop_appends_without_a_break():
-    check_compiled(record, X, [], 300, host_ops=1)
+    check_compiled(record, X, [], 300)
 
 
-def test_a_list_made_before_the_loop_costs_one_break():
+def test_a_list_made_before_the_loop_costs_no_break():
     def run(x):
         history = []
         return record(x, history, 300), history
 
-    assert len(report_of(run, X).breaks) == 1
-    check(run, X)
+    check_compiled(run, X)
 
 
 def test_a_list_is_read_after_its_appends_under_any_name():
@@ -71,5 +70,5 @@ def test_rows_are_swapped_through_lists_of_indices():
             m[[k, order[k]]] = m[[order[k], k]]
 
     m = np.arange(100.0 * 100).reshape(100, 100)
-    check_compiled(swap, m, np.arange(100)[::-1] // 2, host_ops=2)
+    check_compiled(swap, m, np.arange(100)[::-1] // 2)
     check(swap, m, np.arange(100) * 2)

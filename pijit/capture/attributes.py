@@ -1,67 +1,51 @@
-"""Reading attributes, wherever that runs none of the user's code."""
+"""Reading attributes, and the built-in functions that read and write them by name."""
 
 from __future__ import annotations
-
-import collections
-import types
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ..backend.ir.types import ScalarType, real_dtype
-from ..guards import checks
-from ..guards.sources import Attribute, Item
-from ..hook import _hook
+from . import classes, constants, instances, polyfills
 from .breaks import Reason, Unsupported
-from .context import Context
-from .numpy import host, shapes
+from .context import Context, refuse
+from .inlining import Result, finished
+from .lookup import defines
+from .models import METHODS, models
+from .numpy import members
 from .numpy.names import is_generator
 from .symbols import (
+    MISSING,
+    NONE,
     Array,
-    BoundMethod,
     Constant,
-    List,
+    Cursor,
+    Generator,
+    Instance,
     Method,
     Object,
     Range,
     Scalar,
     Slice,
+    Super,
     Symbol,
     Tuple,
-    integer,
+    boolean,
     literal,
+    type_of,
 )
 
-_ABSENT = object()
-_PLAIN_LOOKUPS: list[object] = [
-    cls.__getattribute__ for cls in (object, tuple, types.ModuleType, types.SimpleNamespace)
-]
-_PLAIN_DESCRIPTORS = (
-    types.FunctionType,
-    types.MemberDescriptorType,
-    staticmethod,
-    _hook.Dispatcher,
-    type(collections.namedtuple("Pair", "first").first),  # type: ignore[attr-defined]
-)
-_ARRAY_ATTRIBUTES: dict[str, Callable[[Context, Array], Symbol]] = {
-    "shape": lambda context, array: Tuple.of(*map(integer, array.shape)),
-    "ndim": lambda context, array: integer(len(array.shape)),
-    "size": lambda context, array: integer(context.builder.product(array.shape)),
-    "dtype": lambda context, array: Constant(array.dtype),
-    "itemsize": lambda context, array: integer(array.dtype.itemsize),
-    "T": shapes.transpose,
-    "real": lambda context, array: (
-        host.run(context, "{}.real", array) if array.dtype.kind == "c" else array
-    ),
-    "imag": lambda context, array: host.run(context, "{}.imag", array),
-}
+
+def load(context: Context, owner: Symbol, name: str) -> Result:
+    if not (found := find(context, owner, name, is_optional=False)):
+        raise Unsupported(Reason.RAISES, f"{owner.describe()} has no attribute {name}")
+    return found
 
 
-def load(context: Context, owner: Symbol, name: str) -> Symbol:
+def find(context: Context, owner: Symbol, name: str, is_optional: bool) -> Result | None:
+    """None if it has no such attribute."""
+    if found := members.attribute(context, owner, name):
+        return found
     match owner:
-        case Array() if name in _ARRAY_ATTRIBUTES:
-            return _ARRAY_ATTRIBUTES[name](context, owner)
         case Array() if callable(getattr(np.ndarray, name, None)):
             return _method(owner, name)
         case Scalar() if name in ("real", "imag") and owner.dtype.kind != "b":
@@ -72,26 +56,30 @@ def load(context: Context, owner: Symbol, name: str) -> Symbol:
             return literal(getattr(owner.dtype.type(0), name))
         case Slice() | Range() if name in ("start", "stop", "step"):
             return owner.parts[("start", "stop", "step").index(name)]
-        case Tuple() if name in getattr(owner.build, "_fields", ()):
+        case Tuple(cls=None) if name in getattr(owner.build, "_fields", ()):
             return owner.parts[owner.build._fields.index(name)]  # type: ignore[attr-defined]
-        case List() if name in ("append", "extend"):
-            return _method(owner, name)
-        case Object() if type(owner.example) is list and name == "append":
+        case _ if (type_of(owner), name) in METHODS:
             return _method(owner, name)
         case Constant(value=np.ufunc()) if name in ("reduce", "accumulate", "outer", "at"):
             return _method(owner, name)
-        case Constant(value=np.dtype()) if name in ("type", "kind", "itemsize"):
-            return literal(getattr(owner.value, name))
-        case Constant() if owner.source and (found := _class_attribute(context, owner, name)):
-            return found
+        case Constant() if isinstance(owner.value, type):
+            return classes.attribute(context, owner, name)
+        case Super():
+            return classes.inherited(context, owner, name)
         case Object() if is_generator(owner.example) and callable(
             getattr(type(owner.example), name, None)
         ):
             return _method(owner, name)
-        case Object() if (
-            owner.source and (value := _plain_attribute(owner.example, name)) is not _ABSENT
-        ):
-            return context.inputs.read(Attribute(owner.source, name), value)
+        case Instance() | Tuple(cls=Symbol()) | Object() if not context.holder(owner):
+            return instances.load(context, owner, name, is_optional)
+    cls = type_of(owner)
+    if (
+        cls
+        and not cls.__dictoffset__
+        and not defines(cls, name)
+        and not defines(cls, "__getattr__")
+    ):
+        return None
     raise Unsupported(Reason.ATTRIBUTE, f"{name} of {owner.describe()}")
 
 
@@ -108,45 +96,43 @@ def _part(context: Context, number: Scalar, name: str) -> Scalar:
     return number if name == "real" else Scalar(zero.value, number.numpy)
 
 
-def _class_attribute(context: Context, owner: Constant, name: str) -> Symbol | None:
-    """The guard on the class's version fixes which of its bases has the attribute."""
-    cls = owner.value
-    if type(cls) is not type or hasattr(type, name) or not owner.source:
-        return None
-    depth = next((depth for depth, base in enumerate(cls.__mro__) if name in vars(base)), None)
-    if depth is None or not checks.can_change(cls.__mro__[depth]):
-        return None
-    value = vars(cls.__mro__[depth])[name]
-    if not _is_plain(value):
-        return None
-    # The guard table's lookup gives the entry of the base's own dict, unbound.
-    source = Attribute(Item(Attribute(owner.source, "__mro__"), depth), name)
-    entry = context.inputs.read(source, value)
-    if type(value) not in (staticmethod, classmethod):
-        return entry
-    function = context.inputs.attribute(entry, "__func__")
-    is_static = type(value) is staticmethod
-    return function if is_static else BoundMethod(types.MethodType, (function, owner))
+@models(getattr)
+def _getattr(
+    context: Context, owner: Symbol, name: Symbol, default: Symbol | None = None, /
+) -> Result:
+    key = constants.name_of(context, name)
+    return (
+        find(context, owner, key, is_optional=True) or default
+        if default
+        else load(context, owner, key)
+    )
 
 
-def _is_plain(entry: Any) -> bool:
-    """Whether reading this entry of a class runs none of the user's code."""
-    if type(entry) is classmethod:
-        return type(entry.__func__) is types.FunctionType
-    return type(entry) in _PLAIN_DESCRIPTORS or not hasattr(type(entry), "__get__")
+@models(hasattr)
+def _hasattr(context: Context, owner: Symbol, name: Symbol, /) -> Symbol:
+    key, cls = constants.name_of(context, name), type_of(owner)
+    if key == "__next__" and isinstance(owner, Generator | Cursor):
+        return boolean(True)
+    is_simple = cls in (np.ndarray, list, tuple, dict, str) or isinstance(owner, Scalar)
+    if is_simple and cls and not (cls is np.ndarray and key == "mT"):  # which a vector lacks
+        return boolean(defines(cls, key))
+    if not isinstance(found := find(context, owner, key, is_optional=True), Symbol | None):
+        raise refuse("hasattr", owner)
+    return boolean(found is not None)
 
 
-def _plain_attribute(owner: Any, name: str) -> Any:
-    """The attribute, if the guard table's lookup finds it just as CPython's would."""
-    cls = type(owner)
-    if cls.__getattribute__ not in _PLAIN_LOOKUPS or not checks.has_version(cls):
-        return _ABSENT
-    inherited = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
-    if not _is_plain(inherited):
-        return _ABSENT
-    if owner is np and name in ("fft", "random"):
-        getattr(np, name)  # NumPy imports these when they are first asked for
-    try:
-        return object.__getattribute__(owner, name)
-    except AttributeError:
-        return _ABSENT
+def _stored(context: Context, owner: Symbol, name: Symbol, value: Symbol) -> Result:
+    result = instances.store(context, owner, constants.name_of(context, name), value)
+    return NONE if isinstance(result, Symbol) else finished(context, result, polyfills.nothing)
+
+
+models(setattr)(lambda context, owner, name, value, /: _stored(context, owner, name, value))
+models(delattr)(lambda context, owner, name, /: _stored(context, owner, name, MISSING))
+models(vars)(lambda context, owner, /: load(context, owner, "__dict__"))
+
+
+@models(callable)
+def _callable(context: Context, symbol: Symbol, /) -> Symbol:
+    if not (cls := type_of(symbol)) and not isinstance(symbol, Method):
+        raise refuse("callable", symbol)
+    return boolean(not cls or defines(cls, "__call__"))

@@ -11,6 +11,8 @@ MAX_NESTING = 60
 MAX_UNROLLED = 64
 MAX_ALTERNATIVES = 4
 MAX_VERSIONS = 8
+MAX_OBJECT_DEPTH = 10
+MAX_RECURSIVE_CALLS = 48
 
 _OUTSIDE = "move it out of the hot code"
 
@@ -25,11 +27,13 @@ class Reason(enum.Enum):
     OPERANDS = "{} is not compiled for {}", "use NumPy arrays of booleans or numbers"
     ITERATION = "a loop over {} runs in Python", "loop over a range or an array"
     NOT_CONSTANT = "{} must be known when the code is compiled", "keep it fixed, or use an array"
+    ESCAPED = "{} belongs to an object that only Python can look into by now", "read it earlier"
     UNSTABLE = "a variable takes too many forms", "give each variable one type and rank"
     RAISES = "this line is left to Python because it may raise: {}", "check its operands"
     UNDERFLOW = "errstate asks for underflow, which only NumPy detects", "set under='ignore'"
     RECURSION = "the call to {} is recursive or too deep to inline", "it is compiled by itself"
     TOO_LARGE = "the graph has reached its limit of {}", "it is compiled in several parts"
+    TOO_DEEP = "branches and loops are nested {} deep", "it is compiled in several parts"
     REQUESTED = "{} asks for Python", "remove it to compile through"
     RECOMPILES = (
         f"compiled {MAX_VERSIONS} times, and last because it no longer held that {{}}",
@@ -45,7 +49,18 @@ class Unsupported(Exception):
 
     def __init__(self, reason: Reason, *details: object) -> None:
         super().__init__(reason.value[0].format(*details))
-        self.reason = reason
+        self.reason, self.details = reason, details
+
+
+class Unroll(Exception):
+    """The innermost open loop that has no more passes than this is to be unrolled."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+
+
+class Retrace(Exception):
+    """The site's history has learnt something that changes code which is already traced."""
 
 
 @dataclass(frozen=True)

@@ -2,24 +2,61 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from types import CodeType
-from typing import Any
+from typing import Any, TypeVar
 
 from ..backend.exits import Cause
 from ..backend.ir.builder import Builder
+from ..backend.ir.graph import Value
 from ..guards import checks
 from ..guards.float_policy import FloatPolicy, current_policy
 from ..guards.sources import Argument
 from .breaks import Reason, Unsupported
 from .flow import Flow
 from .inputs import Inputs
+from .outside import Outsiders
 from .snapshots import Snapshot, SnapshotWriter
-from .state import Frame, State
-from .symbols import List, Object, Scalar, Symbol, Tuple, boolean
+from .state import Contents, Frame, State, site_of
+from .symbols import (
+    THREAD,
+    UNWRITTEN,
+    Dict,
+    Errstate,
+    Holder,
+    Key,
+    List,
+    Mutable,
+    Object,
+    Opaque,
+    Outside,
+    Scalar,
+    Set,
+    Symbol,
+    Tuple,
+    Variant,
+    boolean,
+    type_of,
+)
 
+M = TypeVar("M", bound=Mutable)
 FUNCTION = Argument(0, "the function")
+
+
+_CONTAINERS = (list, dict, set, frozenset, collections.defaultdict, collections.deque)
+_ERRORS = ("divide", "over", "invalid")
+
+
+@dataclass
+class OpenLoop:
+    """A native loop that is being traced."""
+
+    mark: int  # objects with a lower serial are older than it
+    count: float  # of its passes; infinite if unknown
+    first_node: int
 
 
 class Context:
@@ -27,16 +64,20 @@ class Context:
         self, state: State, inputs: Inputs, exact: bool, refuted: frozenset[Cause]
     ) -> None:
         self.state, self.inputs, self.exact, self.refuted = state, inputs, exact, refuted
-        self.builder = Builder()
+        self.builder, self.outside = Builder(), Outsiders(inputs)
         self.before = state  # at the start of the current instruction
         self.consumed: list[Symbol] = []  # from the stack, by the current instruction
         self.had_effect = False  # in the current instruction
+        self.made: list[Mutable] = []  # by the current instruction
         self.snapshots: list[Snapshot] = []
         self.checkpoint_count = 0
-        self.loop_depth = 0
+        self.open_loops: list[OpenLoop] = []
+        self.recursive_calls = 0
+        self.iterated: set[Holder | None] = set()  # the dicts and sets that have had an iterator
         self.flows: dict[int, Flow] = {}  # by the address of the code, which each keeps alive
         self.iterators_are_shared: Symbol = boolean(True)
-        self.policy: FloatPolicy | None = None  # once the graph depends on it
+        self.errors_raise = False
+        self._outer_policy: FloatPolicy | None = None  # once the graph depends on it
         self._is_decomposing = False
 
     def flow_of(self, code: CodeType) -> Flow:
@@ -45,6 +86,27 @@ class Context:
     @property
     def frame(self) -> Frame:
         return self.state.frame
+
+    @property
+    def loop_depth(self) -> int:
+        return len(self.open_loops)
+
+    @property
+    def site(self) -> Hashable:
+        return site_of(self.state.frames)
+
+    def loops_since(self, holder: Holder) -> list[OpenLoop]:
+        """The open native loops that are younger than an object."""
+        serial = holder.serial if isinstance(holder, Mutable) else -1
+        return [loop for loop in self.open_loops if loop.mark > serial]
+
+    def consider_unrolling(self, problem: Unsupported) -> None:
+        """Let a short enclosing loop be unrolled, if that may cure a problem."""
+
+    def undecided(self, variant: Symbol) -> Unsupported:
+        """What to raise so that the instruction is traced once for each form of a symbol."""
+        self.consumed.insert(0, variant)
+        return Unsupported(Reason.UNSTABLE)
 
     def push(self, symbol: Symbol) -> None:
         self.frame.stack.append(symbol)
@@ -67,13 +129,29 @@ class Context:
 
     # Floating-point errors
 
+    @property
+    def errstate(self) -> dict[str, str]:
+        """What the open `errstate` blocks of traced code have set."""
+        entered = self.state.held(THREAD, Key.WHOLE)
+        blocks = entered.parts if isinstance(entered, Tuple) else ()
+        return dict(
+            pair for block in blocks if isinstance(block, Errstate) for pair in block.settings
+        )
+
     def float_policy(self) -> FloatPolicy:
-        if self.policy is None:
-            self.policy = current_policy()
-            self.inputs.guard(checks.runs_under(FUNCTION, self.policy))
-        if self.policy is FloatPolicy.UNDERFLOW:
+        if self._outer_policy is None:
+            self._outer_policy = current_policy()
+            self.inputs.guard(checks.runs_under(FUNCTION, self._outer_policy))
+        policy, actions = self._outer_policy, self.errstate
+        if policy is FloatPolicy.UNDERFLOW or actions.pop("under", "ignore") != "ignore":
             raise Unsupported(Reason.UNDERFLOW)
-        return self.policy
+        harmless = ("ignore", "warn") if policy is FloatPolicy.WARN else ("ignore",)
+        if all(actions.get(error) == "ignore" for error in _ERRORS):
+            policy = FloatPolicy.IGNORE
+        elif any(action not in harmless for action in actions.values()):
+            policy = FloatPolicy.RAISE
+        self.errors_raise |= policy is FloatPolicy.RAISE
+        return policy
 
     def errors(self) -> dict[str, str]:
         """The attributes of a NumPy operation that may have a floating-point error."""
@@ -95,23 +173,79 @@ class Context:
 
     # Looking into symbols
 
-    def items(self, symbol: Symbol) -> list[Symbol] | None:
-        """The items of a tuple or a list, or None for anything else."""
-        if isinstance(symbol, List):
-            symbol = self.state.heap[symbol]
-        if isinstance(symbol, Tuple):
-            return [self.inputs.resolve(part) for part in symbol.parts]
-        if isinstance(symbol, Object) and self.inputs.is_short_list(symbol):
-            return [self.inputs.resolve(item) for item in self.inputs.items(symbol)]
+    def holder(self, symbol: Symbol) -> Holder | None:
+        """Where a list, a dict, a set or a deque keeps its items."""
+        if isinstance(symbol, List | Dict | Set):
+            return symbol
+        if isinstance(symbol, Object) and symbol.source and type(symbol.example) in _CONTAINERS:
+            storage = self.outside.storage(symbol.source, symbol.example)
+            storage.is_live |= type(symbol.example) is collections.deque
+            return storage
         return None
+
+    def is_live(self, holder: Holder) -> bool:
+        """Whether host operations work on the real object, of which the heap then knows nothing."""
+        if isinstance(holder, Outside):
+            return holder.is_live
+        return Key.OBJECT in self.state.heap.get(holder, ())
+
+    def whole(self, holder: Holder) -> Symbol:
+        held = self.state.held(holder, Key.WHOLE)
+        if isinstance(held, Variant):
+            raise self.undecided(held)
+        is_initial = held is UNWRITTEN and isinstance(holder, Outside)
+        return self.outside.initial(holder, Key.WHOLE) if is_initial else held  # type: ignore[arg-type]
+
+    def parts(self, symbol: Symbol) -> list[Symbol] | None:
+        """The items of a tuple, or of a list whose length is known, with no look at them."""
+        if type_of(symbol) is list and (holder := self.holder(symbol)) and not self.is_live(holder):
+            symbol = self.whole(holder)
+        return list(symbol.parts) if isinstance(symbol, Tuple) else None
+
+    def items(self, symbol: Symbol) -> list[Symbol] | None:
+        """The items of a tuple, or of a list whose length is known. None for anything else."""
+        parts = self.parts(symbol)
+        items = None if parts is None else [self.inputs.resolve(part) for part in parts]
+        self.consumed += items or ()
+        return items
+
+    def operand(self, symbol: Symbol) -> Symbol:
+        """A symbol as a host operation takes it: a live list is its real object."""
+        symbol = self.inputs.resolve(symbol)
+        holder = self.holder(symbol) if type_of(symbol) in (list, collections.deque) else None
+        if holder and self.is_live(holder):
+            return Opaque(self.real(holder), [self.sample(holder)] * 6)
+        return symbol
+
+    def real(self, holder: Holder) -> Value:
+        """A live container, as a graph value."""
+        if isinstance(holder, Outside):
+            return self.inputs.as_object(holder)
+        held = self.state.held(holder, Key.OBJECT)
+        assert isinstance(held, Opaque)
+        return held.value
+
+    def sample(self, holder: Holder) -> Any:
+        """What the items of a live container are taken to be like. Each read of one checks it."""
+        samples = self.inputs.history.samples
+        if isinstance(holder, Outside) and holder.example:
+            samples[holder.site] = self.outside.sample(holder)
+        if samples.setdefault(holder.site, None) is None:
+            raise Unsupported(Reason.OPERANDS, "reading an item", "a container of any length")
+        return samples[holder.site]
 
     def owns_iterators(self) -> bool:
         """Whether nothing else refers to the iterators that were on the stack at the entry."""
         return not self.known(self.inputs.resolve(self.iterators_are_shared), "an iterator", "b")
 
-    def new_list(self, items: list[Symbol]) -> List:
-        self.state.hold(made := List(), Tuple.of(*items))
+    def make(self, made: M, contents: Contents) -> M:
+        made.site = self.site
+        self.made.append(made)
+        self.state.fill(made, contents)
         return made
+
+    def new_list(self, items: Sequence[Symbol]) -> List:
+        return self.make(List(), {Key.WHOLE: Tuple.of(*items)})
 
     def known(self, symbol: Symbol, what: str, kinds: str = "iu") -> Any:
         """The value of a number that shapes the graph, such as an axis."""

@@ -6,9 +6,10 @@ they work on is the real one, NULLs included, so a frame can be rebuilt at any i
 
 from __future__ import annotations
 
+import builtins
 import dis
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
@@ -17,13 +18,13 @@ from bytecode import ConcreteBytecode
 from bytecode.instr import CellVar, FreeVar, Instr, Label, TryBegin, TryEnd
 
 Step = tuple[str, Any]
+AGAIN: Step = ("AGAIN", None)  # run the instruction anew, on what a call has made of its operand
 _VERSION = sys.version_info[:2]
 _PREFIXES = ("KW_NAMES", "PRECALL")  # parts of the CALL that follows
 _ENDINGS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _BINARY_SYMBOLS = [symbol for _, symbol in dis._nb_ops]  # type: ignore[attr-defined]
 _COMPARISONS = {"LT": "<", "LE": "<=", "EQ": "==", "NE": "!=", "GT": ">", "GE": ">="}
 _IGNORED = ("NOP", "RESUME", "NOT_TAKEN")
-_FORMATTING = ("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC", "CONVERT_VALUE", "BUILD_STRING")
 _RENAMED = {
     "LOAD_FAST_CHECK": "LOAD_FAST",
     "LOAD_FAST_BORROW": "LOAD_FAST",
@@ -33,9 +34,15 @@ _RENAMED = {
     "BINARY_SUBSCR": "GET_ITEM",
     "STORE_SUBSCR": "SET_ITEM",
     **dict.fromkeys(["JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"], "JUMP"),
-    **dict.fromkeys(_FORMATTING, "FORMAT"),
+    "DELETE_SUBSCR": "DELETE_ITEM",
+    "YIELD_VALUE": "YIELD",
+    "GET_YIELD_FROM_ITER": "GET_ITER",
+    # Only code whose locals are its globals is traced.
+    **{f"{verb}_NAME": f"{verb}_GLOBAL" for verb in ("LOAD", "STORE", "DELETE")},
 }
 _UNARY = {"UNARY_NEGATIVE": "-", "UNARY_POSITIVE": "+", "UNARY_INVERT": "~"}
+_CONVERSIONS = (None, str, repr, ascii)
+_ERRORS = {"assertion_error": AssertionError, "not_implemented_error": NotImplementedError}
 _FUNCTION_PARTS = {1: "defaults", 2: "keyword defaults", 4: "annotations", 8: "closure"}
 
 
@@ -62,6 +69,10 @@ class Instruction:
     def raises(self) -> bool:
         return self.raw[-1].name == "RAISE_VARARGS"
 
+    @property
+    def asks_for_item(self) -> bool:
+        return self.starts_with("FOR_ITER") or self.starts_with("SEND")
+
     def starts_with(self, step: str) -> bool:
         return bool(self.steps) and self.steps[0][0] == step
 
@@ -86,7 +97,8 @@ class Decoded:
         start = 1 + next(i for i, x in enumerate(items) if getattr(x, "name", "") == "RESUME")
         self.prologue = [item for item in items[:start] if isinstance(item, Instr)]
         self.initial_cells = [self.slot(i.arg) for i in self.prologue if i.name == "MAKE_CELL"]
-        self.instructions = self._group(items[start:])
+        opened = [item for item in items[:start] if isinstance(item, TryBegin | TryEnd)]
+        self.instructions = self._group(opened + items[start:])
         for instruction in self.instructions:
             instruction.steps = tuple(self._steps(instruction.raw))
 
@@ -159,7 +171,7 @@ def _conditional_jump(name: str) -> Iterator[Step]:
     yield "JUMP_IF", ("FALSE" not in name, name.endswith("OR_POP"))
 
 
-def _with_null(load: Step) -> list[Step]:
+def with_null(load: Step) -> list[Step]:
     """A callable and its NULL, in this version's order."""
     return [load, ("PUSH_NULL", None)] + ([("SWAP", 2)] if _VERSION < (3, 13) else [])
 
@@ -167,7 +179,7 @@ def _with_null(load: Step) -> list[Step]:
 def _flagged(name: str) -> Callable[[Any], list[Step]]:
     def translate(arg: Any) -> list[Step]:
         is_called, text = arg if isinstance(arg, tuple) else (False, arg)
-        return _with_null((name, text)) if is_called else [(name, text)]
+        return with_null((name, text)) if is_called else [(name, text)]
 
     return translate
 
@@ -194,10 +206,28 @@ def _make_function(flags: Any) -> list[Step]:
     return [("MAKE_FUNCTION", None)] + [("SET_FUNCTION_PART", part) for part in reversed(parts)]
 
 
+def _format(flags: int) -> list[Step]:
+    has_spec = [] if flags & 4 else [("LOAD_CONST", "")]
+    conversion = (
+        [("SWAP", 2), ("CONVERT", _CONVERSIONS[flags & 3]), ("SWAP", 2)] if flags & 3 else []
+    )
+    return [*has_spec, *conversion, ("FORMAT", None)]
+
+
+def _load_super(arg: tuple[bool, bool, str]) -> list[Step]:
+    is_called, _, name = arg
+    return [("MAKE_SUPER", None), *_flagged("LOAD_ATTR")((is_called, name))]
+
+
+def _common_constant(arg: Any) -> list[Step]:
+    name = arg.name.removeprefix("BUILTIN_").lower()
+    return [("LOAD_CONST", vars(builtins).get(name) or _ERRORS[name])]
+
+
 _TRANSLATIONS: dict[str, Callable[[Any], list[Step]]] = {
     "LOAD_GLOBAL": _flagged("LOAD_GLOBAL"),
     "LOAD_ATTR": _flagged("LOAD_ATTR"),
-    "LOAD_METHOD": lambda name: _with_null(("LOAD_ATTR", name)),
+    "LOAD_METHOD": lambda name: with_null(("LOAD_ATTR", name)),
     "BINARY_OP": _binary,
     "COMPARE_OP": _compare,
     "BINARY_SLICE": lambda _: [("BUILD_SLICE", 2), ("GET_ITEM", None)],
@@ -206,6 +236,24 @@ _TRANSLATIONS: dict[str, Callable[[Any], list[Step]]] = {
     "CALL_KW": lambda count: [("CALL", (count, None))],  # the keywords are on the stack
     "CALL_FUNCTION_EX": lambda flags: [("CALL_SPREAD", _VERSION >= (3, 14) or bool(flags))],
     "CALL_INTRINSIC_1": _intrinsic,
+    "FORMAT_VALUE": _format,
+    "FORMAT_SIMPLE": lambda _: _format(0),
+    "FORMAT_WITH_SPEC": lambda _: _format(4),
+    "CONVERT_VALUE": lambda kind: [("CONVERT", _CONVERSIONS[kind])],
+    "LOAD_SUPER_ATTR": _load_super,
+    "LOAD_SPECIAL": lambda kind: with_null(("LOAD_SPECIAL", f"__{kind.name.lower()}__")),
+    "BEFORE_WITH": lambda _: [
+        ("COPY", 1),
+        ("LOAD_SPECIAL", "__exit__"),
+        ("SWAP", 2),
+        *with_null(("LOAD_SPECIAL", "__enter__")),
+        ("CALL", (0, ())),
+    ],
+    "SEND": lambda _: [("SEND", _VERSION >= (3, 12))],  # whether the iterator stays at its end
+    "END_SEND": lambda _: [("SWAP", 2), ("POP_TOP", None)],
+    "LOAD_ASSERTION_ERROR": lambda _: [("LOAD_CONST", AssertionError)],
+    "LOAD_COMMON_CONSTANT": _common_constant,
+    "UNPACK_EX": lambda counts: [("UNPACK_STARRED", (counts & 255, counts >> 8))],
     "MAKE_FUNCTION": _make_function,
     "SET_FUNCTION_ATTRIBUTE": lambda bit: [
         ("SET_FUNCTION_PART", _FUNCTION_PARTS.get(bit, "annotations"))
@@ -213,11 +261,20 @@ _TRANSLATIONS: dict[str, Callable[[Any], list[Step]]] = {
 }
 
 
-def call_instructions(function: object, *arguments: int) -> list[Instr]:
-    """Instructions that call a constant function on constants."""
-    callee = [Instr("PUSH_NULL"), Instr("LOAD_CONST", function)]
-    loads = [Instr("LOAD_CONST", argument) for argument in arguments]
-    calls = ["PRECALL", "CALL"] if _VERSION < (3, 12) else ["CALL"]
-    return (
-        callee[:: -1 if _VERSION >= (3, 13) else 1] + loads + [Instr(c, len(loads)) for c in calls]
-    )
+def call_steps(function: object, *arguments: list[Step]) -> list[Step]:
+    """Steps that call a constant function on what these steps load."""
+    loads = [step for argument in arguments for step in argument]
+    return [*with_null(("LOAD_CONST", function)), *loads, ("CALL", (len(arguments), ()))]
+
+
+def encode(steps: Iterable[Step]) -> list[Instr]:
+    """Instructions for the few steps that resume functions need besides the user's own code."""
+    instrs = []
+    for name, argument in steps:
+        if name == "CALL":
+            instrs += [
+                Instr(call, argument[0]) for call in ["PRECALL"] * (_VERSION < (3, 12)) + [name]
+            ]
+        else:
+            instrs.append(Instr(name, argument) if argument is not None else Instr(name))
+    return instrs

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Hashable, Iterable
 from types import CodeType
 from typing import Generic, NamedTuple, TypeVar
 
-from .decode import Decoded
+from .decode import Decoded, Instruction
 
 T = TypeVar("T", bound=Hashable)
 _INTROSPECTION = {
@@ -85,6 +86,10 @@ class Flow(Decoded):
                 )
         self._structures: dict[int, Structure] = {}
 
+    @property
+    def is_generator(self) -> bool:
+        return bool(self.code.co_flags & inspect.CO_GENERATOR)
+
     def successors(self, index: int) -> list[int]:
         instruction = self.instructions[index]
         targets = [] if instruction.target is None else [instruction.target]
@@ -98,6 +103,34 @@ class Flow(Decoded):
         steps = (step for index in self.loops[header] for step in self.instructions[index].steps)
         return {slot for name, slot in steps if name == "STORE_FAST"}
 
+    @functools.cached_property
+    def assigned_keys(self) -> set[object]:
+        """The names of the attributes and globals that it assigns, and of what it may assign."""
+        steps = [step for instruction in self.instructions for step in instruction.steps]
+        names = {name for name, _ in steps}
+        keys = {key for name, key in steps if name in ("STORE_ATTR", "STORE_GLOBAL")}
+        if "SET_ITEM" in names:
+            keys |= {key for name, key in steps if name == "LOAD_CONST" and type(key) is str}
+        return keys | {"cell_contents"} if "STORE_DEREF" in names else keys
+
+    @functools.cached_property
+    def rejoins(self) -> tuple[int, ...]:
+        """Where exception handlers come back to code that can also be reached without them."""
+        handled = [i for i in range(len(self.instructions)) if i not in self.depths]
+        return tuple({i for index in handled for i in self.successors(index) if i in self.depths})
+
+    @functools.cached_property
+    def yields_unguarded(self) -> bool:
+        """Whether nothing has to run if its generator is dropped before it has finished."""
+        return not any(self._is_guarded(i) for i in self.instructions if i.starts_with("YIELD"))
+
+    def _is_guarded(self, instruction: Instruction) -> bool:
+        """Whether a handler of the user's covers it."""
+        handler = instruction.handler and self.instructions[instruction.handler.target]
+        if handler and handler.starts_with("CLEANUP_THROW"):
+            return self._is_guarded(handler)
+        return bool(handler and not handler.starts_with("STOPITERATION_ERROR"))
+
     def leads_to_raise(self, index: int) -> bool:
         while len(following := self.successors(index)) == 1 and following[0] > index:
             index = following[0]
@@ -108,7 +141,7 @@ class Flow(Decoded):
         start = index
         while len(following := self.successors(index)) == 1 and following[0] > index:
             steps, index = self.instructions[index].steps, following[0]
-            if steps and steps[-1][0] in ("POP_TOP", "STORE_FAST"):
+            if steps and steps[-1][0] in ("POP_TOP", "STORE_FAST", "STORE_GLOBAL"):
                 break
         return max(index, start + 1)
 
@@ -163,7 +196,7 @@ class Structure:
         self.flow = flow
         self._entered = [header for header in flow.loops_around(entry) if header != entry]
         self.entry = Point(entry, len(self._entered))
-        analysis = Analysis(self.entry, lambda p: [self.step(p, i) for i in flow.successors(p.at)])
+        analysis = Analysis(self.entry, self._successors)
         self.headers = set(analysis.loops)
         self.after_branch: dict[Point, list[Point]] = {}
         self.after_loop: dict[Point, list[Point]] = {}
@@ -176,6 +209,12 @@ class Structure:
                 self.after_loop.setdefault(left[0], []).append(point)
             elif len(analysis.forward[point]) > 1:
                 self.after_branch.setdefault(dominator, []).append(point)
+
+    def _successors(self, point: Point) -> list[Point]:
+        """A yield leaves the frame, so a loop that yields in every pass is no loop here."""
+        if self.flow.instructions[point.at].starts_with("YIELD"):
+            return []
+        return [self.step(point, index) for index in self.flow.successors(point.at)]
 
     def step(self, point: Point, index: int) -> Point:
         """The point reached by going from one point to an instruction."""

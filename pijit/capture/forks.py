@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Value
 from .state import State
-from .symbols import Compound, Mutable, Scalar, Symbol, Variant, within
+from .symbols import Scalar, Symbol, Variant, rewritten, within
 
 
 def first_undecided(symbols: Sequence[Symbol]) -> Symbol | None:
@@ -20,6 +20,12 @@ def first_undecided(symbols: Sequence[Symbol]) -> Symbol | None:
     return None
 
 
+def is_in(state: State, undecided: Symbol) -> bool:
+    """Whether narrowing it would change what an instruction starts from."""
+    held = [symbol for contents in state.heap.values() for symbol in contents.values()]
+    return any(undecided in within(symbol) for symbol in [*state.frame.stack, *held])
+
+
 def alternatives(builder: Builder, symbol: Symbol) -> list[tuple[Value, Symbol]]:
     """Each form, after the condition for it. The last condition is never tested."""
     if isinstance(symbol, Variant):
@@ -29,20 +35,19 @@ def alternatives(builder: Builder, symbol: Symbol) -> list[tuple[Value, Symbol]]
     return [(symbol.numpy, Scalar(symbol.value, numpy)) for numpy in (True, False)]
 
 
-def _narrow(undecided: Symbol, form: Symbol, symbol: Symbol) -> Symbol:
-    if isinstance(symbol, Compound) and undecided in within(symbol):
-        return symbol.with_parts(tuple(_narrow(undecided, form, part) for part in symbol.parts))
-    return form if symbol is undecided else symbol
+def _narrow(undecided: Symbol, form: Symbol, symbols: Iterable[Symbol]) -> list[Symbol]:
+    return [rewritten(s, lambda part: form if part is undecided else None) for s in symbols]
 
 
-def narrowed(state: State, undecided: Symbol, form: Symbol, in_locals: bool) -> State:
-    narrow = functools.partial(_narrow, undecided, form)
-    state = state.copy()
-    frame = state.frame
-    for symbol in frame.stack:
-        if isinstance(symbol, Mutable):
-            state.hold(symbol, narrow(state.heap[symbol]))
-    frame.stack = [narrow(symbol) for symbol in frame.stack]
-    if in_locals:
-        frame.slots = [narrow(symbol) for symbol in frame.slots]
-    return state
+def decided(state: State, undecided: Symbol, form: Symbol) -> State:
+    """The state in which a symbol has one form, in the innermost frame and in the heap."""
+    narrow, frame = functools.partial(_narrow, undecided, form), state.frame
+    heap = {h: dict(zip(c, narrow(c.values()), strict=True)) for h, c in state.heap.items()}
+    return State(state.callers, frame.with_symbols(narrow(frame.slots), narrow(frame.stack)), heap)
+
+
+def narrowed(state: State, undecided: Symbol, form: Symbol) -> State:
+    """The state in which it has one form for the next instruction, and stays as it is elsewhere."""
+    stack = _narrow(undecided, form, state.frame.stack)
+    heap = decided(state, undecided, form).heap if stack == state.frame.stack else state.heap
+    return State(state.callers, state.frame.with_symbols(state.frame.slots[:], stack), heap)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,12 @@ from ..backend.ir.aliases import Aliases
 from ..backend.ir.graph import Graph
 from ..guards import checks
 from ..guards.checks import Guard
-from ..guards.float_policy import FloatPolicy
 from ..guards.sources import Argument, Source
 from ..hook import _hook
-from .breaks import Break
-from .calls import free_cells, new_frame
+from .breaks import Break, Retrace
 from .context import FUNCTION
 from .flow import Flow
+from .inlining import free_cells, new_frame
 from .inputs import History, Inputs
 from .snapshots import Snapshot
 from .state import Frame, State
@@ -48,7 +48,8 @@ def state_sources(flow: Flow, count: int) -> list[Argument]:
     """The sources of a frame's locals and stack, as they follow the function in an activation."""
     names = flow.local_names
     return [
-        Argument(1 + i, names[i] if i < len(names) else "an unnamed value") for i in range(count)
+        Argument(1 + i, names[i] if i < len(names) else "an iterator or operand")
+        for i in range(count)
     ]
 
 
@@ -59,8 +60,26 @@ def capture(
     history: History,
     exact: bool,
     refuted: frozenset[Cause],
+    within: Container[int] | None = None,
 ) -> Capture:
-    """Trace from an instruction, or from the call itself if the index is None."""
+    """Trace from an instruction, or from the call itself if the index is None. The graph ends
+    where the frame leaves the instructions `within`."""
+    flows = {id(flow.code): flow}
+    while True:
+        tracer = _tracer_at(flow, index, activation, history, exact, refuted)
+        tracer.flows, tracer.within = flows, within
+        with contextlib.suppress(Retrace):
+            return _captured(tracer)
+
+
+def _tracer_at(
+    flow: Flow,
+    index: int | None,
+    activation: Sequence[Any],
+    history: History,
+    exact: bool,
+    refuted: frozenset[Cause],
+) -> Tracer:
     inputs, function = Inputs(history), Object(activation[0], source=FUNCTION)
     sources = state_sources(flow, len(activation) - 1)
     symbols: list[Symbol] = [
@@ -68,7 +87,6 @@ def capture(
     ]
     state = State((), Frame(flow, function, [], [], index or 0), {})
     tracer = Tracer(state, inputs, exact, refuted)
-    tracer.flows[id(flow.code)] = flow
     if index is None:
         state.frame = new_frame(state, flow, function, symbols)
     else:
@@ -79,22 +97,26 @@ def capture(
             )
         state.frame.slots = symbols[:count] + free_cells(function, flow.code)
         state.frame.stack = symbols[count:]
-    body = tracer.trace()
+    return tracer
+
+
+def _captured(tracer: Tracer) -> Capture:
+    body, inputs = tracer.trace(), tracer.inputs
     body.nodes[:0] = inputs.prologue
     polls = any(node.name == "poll" for node in body.walk())
     body.params = [tracer.poll_input] * polls + list(inputs.values)
     groups = inputs.overlapping_groups()
     graph = Graph(body, tuple(tuple(map(body.params.index, g)) for g in groups if len(g) > 1))
     _guard_overlaps(inputs, graph)
-    errors_raise = tracer.policy is FloatPolicy.RAISE
+    tracer.outside.guard_sharing()
     loaded = list(inputs.values.values())
     return Capture(
         graph,
-        list(inputs.guards.values()),
+        inputs.needed_guards(),
         loaded,
         polls,
         tracer.snapshots,
-        errors_raise,
+        tracer.errors_raise,
         inputs.has_special_values,
     )
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 import types
-from collections.abc import Collection
+import weakref
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from ..backend.ir.layouts import layout_of
 from ..backend.ir.types import OBJECT, ArrayType, ScalarType, is_native
 from ..guards import checks
 from ..guards.checks import Guard
-from ..guards.sources import Attribute, Item, Reduced, Source
+from ..guards.sources import Attribute, ClassOf, Item, Literal, Source
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .numpy.names import numpy_name
 from .symbols import (
@@ -23,6 +25,7 @@ from .symbols import (
     BoundMethod,
     Constant,
     Object,
+    Outside,
     Range,
     Scalar,
     Slice,
@@ -32,8 +35,18 @@ from .symbols import (
     literal,
 )
 
+_MOST_AXES = 32
 _SAMPLE = 256  # elements of an input that are searched for infinity and NaN
-_SINGLETONS = (type(None), type(...), bool, np.bool_, types.CodeType, np.ufunc)
+_SEQUENCE_METHODS = ("__getitem__", "__len__", "__iter__", "__contains__", "__getattribute__")
+_SINGLETONS = (
+    type(None),
+    type(...),
+    type(NotImplemented),
+    bool,
+    np.bool_,
+    types.CodeType,
+    np.ufunc,
+)
 
 
 class History:
@@ -41,18 +54,38 @@ class History:
 
     def __init__(self, dynamic: bool | None, varying: Collection[Source] = ()) -> None:
         self._dynamic = dynamic
-        self._first: dict[object, object] = {}
+        self._seen: dict[object, list[object]] = {}
         self._varying: set[object] = set(varying)
+        self._growing: set[Hashable] = set()
+        self.samples: dict[Hashable, Any] = {}  # of a live container's items; None if one is wanted
+        self.refusals: dict[Hashable, tuple[Any, ...]] = {}  # calls that are not to be inlined
+        self.too_recursive: set[int] = set()  # the addresses of code that is not inlined in itself
 
-    def varies(self, key: Any, value: object) -> bool:
-        if self._first.setdefault(key, value) != value:
+    def varies(self, key: Any, value: object, times: int = 1) -> bool:
+        if value not in (seen := self._seen.setdefault(key, [])) and key not in self._varying:
+            seen.append(value)
+        if len(seen) > times:
             self._varying.add(key)
         return self._descends_from_varying(key)
 
+    def expect_change(self, key: object) -> None:
+        self._varying.add(key)
+
+    def grows(self, site: Hashable) -> bool:
+        """Whether the container from this instruction or source has no fixed set of items."""
+        return site in self._growing
+
+    def note_growth(self, site: Hashable) -> bool:
+        """Gives whether that is news."""
+        is_news = site not in self._growing
+        self._growing.add(site)
+        return is_news
+
     def size_varies(self, source: Source, shape: tuple[int, ...], axis: int) -> bool:
-        if shape[axis] < 2 or self._dynamic is not None:
-            return shape[axis] >= 2 and bool(self._dynamic)
-        return self.varies((source, len(shape), axis), shape[axis])
+        """Zero and one are always constants, since they broadcast and leave strides open."""
+        if self._dynamic is not None:
+            return self._dynamic and shape[axis] >= 2
+        return self.varies((source, len(shape), axis), shape[axis]) and shape[axis] >= 2
 
     def _descends_from_varying(self, key: Any) -> bool:
         while key is not None and key not in self._varying:
@@ -63,19 +96,22 @@ class History:
 class Inputs:
     def __init__(self, history: History) -> None:
         self.history = history
-        self.guards: dict[tuple[Source, str], Guard] = {}
+        self.guards: dict[Hashable, Guard] = {}
         self.values: dict[Value, Source] = {}  # the graph's inputs
         self.prologue: list[graph.Node] = []  # takes Python's numbers out of their boxes
         self.examples: dict[Value, np.ndarray[Any, Any]] = {}
-        # Any two lists from outside may be one, so a graph does only one of these to them.
-        self.reads_lists = self.appends_to_lists = False
         self.has_special_values = False  # infinity or NaN
         self._symbols: dict[Source, Symbol] = {}
         self._objects: dict[Source, Value] = {}
         self._sizes: dict[int, Value] = {}  # varying sizes that are equal now are taken to stay so
 
     def guard(self, guard: Guard) -> None:
-        self.guards.setdefault((guard.source, guard.claim), guard)
+        self.guards.setdefault((guard.source, guard.claim, guard.others), guard)
+
+    def needed_guards(self) -> list[Guard]:
+        """Any other guard on a source also tests that it exists."""
+        tested = {guard.source for guard in self.guards.values() if guard.step}
+        return [guard for guard in self.guards.values() if guard.step or guard.source not in tested]
 
     def is_input(self, value: Value) -> bool:
         """Whether it exists from the graph's start, however late it was first read."""
@@ -98,31 +134,30 @@ class Inputs:
         assert isinstance(owner, Object) and owner.source
         return self.read(Attribute(owner.source, name), getattr(owner.example, name))
 
-    def reduced(self, iterator: Object) -> Symbol:
-        assert iterator.source
-        return self.read(Reduced(iterator.source), iterator.example.__reduce__())
+    def own(self, value: Any) -> Symbol:
+        """An object that is Python's or pijit's own, or a member of an enum, and so is known."""
+        known = literal(value)
+        is_plain = not isinstance(known, Constant) or type(value) in (str, bytes, type(None))
+        return known if is_plain else self.read(Literal(value), value)
 
-    def is_short_list(self, symbol: Object) -> bool:
-        """Whether its items can be read now, once and for all. One that grows cannot be."""
-        if type(symbol.example) is not list or self.appends_to_lists:
-            return False
-        length = len(symbol.example)
-        return not self.history.varies((symbol.source, len), length) and length <= MAX_UNROLLED
-
-    def items(self, sequence: Object) -> tuple[Symbol, ...]:
+    def items(self, source: Source, sequence: Any) -> tuple[Symbol, ...]:
         """The items of a short list or tuple."""
-        source, example = sequence.source, sequence.example
-        assert source
-        self.reads_lists |= type(example) is list
-        self.guard(checks.has_length(source, len(example)))
-        return tuple(Unread(item, source=Item(source, i)) for i, item in enumerate(example))
+        self.guard(checks.has_length(source, len(sequence)))
+        return tuple(Unread(item, source=Item(source, i)) for i, item in enumerate(sequence))
 
-    def as_object(self, symbol: Symbol) -> Value:
+    def as_object(self, symbol: Symbol | Outside) -> Value:
         """An outside object as an operand of a host operation."""
         assert symbol.source
         if symbol.source not in self._objects:
             self._objects[symbol.source] = self._input(Value(OBJECT), symbol.source)
         return self._objects[symbol.source]
+
+    @staticmethod
+    def has_finaliser(value: Any) -> bool:
+        cls = type(value)
+        return hasattr(cls, "__del__") or (
+            weakref.getweakrefcount(value) > 0 and not callable(value)
+        )
 
     def constant(self, scalar: Scalar, what: str) -> Any:
         """The value of a number that has to be known. An input is fixed by a guard."""
@@ -149,6 +184,7 @@ class Inputs:
         if (
             cls is np.ndarray
             and is_native(value.dtype)
+            and value.ndim <= _MOST_AXES
             and value.flags.aligned
             and value.flags.num >= 0
         ):
@@ -169,7 +205,9 @@ class Inputs:
             self.guard(checks.has_type(source, cls))
         outside = Object(value, source=source)
         if cls is tuple and len(value) <= MAX_UNROLLED:
-            return Tuple.of(*self.items(outside))
+            return Tuple.of(*self.items(source, value))
+        if is_named_tuple(cls) and isinstance(known := self.read(ClassOf(source), cls), Constant):
+            return Tuple(cls, self.items(source, value), known)
         if cls is range or cls is slice:
             parts = tuple(self.attribute(outside, name) for name in ("start", "stop", "step"))
             if cls is slice or all(isinstance(part, Scalar) for part in parts):
@@ -240,8 +278,34 @@ def _has_distinct_elements(array: np.ndarray[Any, Any], order: tuple[int, ...]) 
     return not array.size or len(order) == sum(size != 1 for size in array.shape)
 
 
+def is_named_tuple(cls: type) -> bool:
+    """Whether its instances are their items and nothing more."""
+    if (
+        not issubclass(cls, tuple)
+        or cls is tuple
+        or cls.__dictoffset__
+        or not checks.can_change(cls)
+    ):
+        return False
+    return all(getattr(cls, name) is getattr(tuple, name) for name in _SEQUENCE_METHODS)
+
+
+def is_plain_key(key: Any) -> bool:
+    """Whether it hashes and compares by its value, or is a member of an enum."""
+    cls = type(key)
+    if cls is tuple:
+        return all(map(is_plain_key, key))
+    if cls in (int, bool, float) or isinstance(literal(key), Scalar):
+        return bool(key == key)
+    return cls in (str, bytes, type(None)) or issubclass(cls, enum.Enum)
+
+
 def _is_fixed_callable(value: Any) -> bool:
     """Whether it is a class, or a function of NumPy's or of an extension module's."""
     if type(value) is types.BuiltinFunctionType and isinstance(value.__self__, types.ModuleType):
+        return True
+    if type(value) in (types.WrapperDescriptorType, types.MethodDescriptorType) or any(
+        value is new for new in (object.__new__, tuple.__new__)
+    ):
         return True
     return (issubclass(type(value), type) and checks.has_version(value)) or bool(numpy_name(value))

@@ -1,75 +1,67 @@
-"""Iterators. Each kind knows how many items remain and can step ahead by any number of them, so a
-loop over any of them is a counted loop."""
+"""The kinds of iterator: over ranges, sequences and dicts, and `zip` and `enumerate` of those."""
 
 from __future__ import annotations
 
+import enum
 import functools
-from dataclasses import dataclass
+import itertools
+from collections import defaultdict
 from typing import Any
-
-import numpy as np
 
 from ..backend.ir.builder import Operand, as_value
 from ..backend.ir.graph import MAX_SIZE, Value
 from ..backend.ir.sizes import linear_form
-from ..guards.sources import Argument
-from .breaks import Reason, Unsupported
+from ..guards.checks import can_change
+from . import heap, live
+from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .context import Context
+from .iterators import Iterator
+from .lookup import defines
 from .numpy.indexing import element_or_row
-from .state import State
-from .symbols import Array, Compound, Object, Range, Scalar, Symbol, Tuple, integer, is_none
+from .symbols import (
+    Array,
+    Constant,
+    Cursor,
+    Generator,
+    Holder,
+    Instance,
+    Object,
+    Range,
+    Scalar,
+    Set,
+    Symbol,
+    Tuple,
+    View,
+    integer,
+    type_of,
+)
 
 
-def _value(symbol: Symbol) -> Value:
+def number_in(symbol: Symbol) -> Value:
     assert isinstance(symbol, Scalar)
     return symbol.value
-
-
-@dataclass(eq=False)
-class Iterator(Compound):
-    """It never changes: a step gives a new symbol. That is sound because it lives only on the
-    stack, where nothing else can refer to it."""
-
-    has_item: bool = False  # the loop around it has made sure
-
-    @property
-    def is_static(self) -> bool:
-        """Whether its items can be had only at known positions."""
-        return any(isinstance(part, Iterator) and part.is_static for part in self.parts)
-
-    def remaining(self, context: Context) -> Value:
-        raise NotImplementedError
-
-    def item(self, context: Context) -> Symbol:
-        raise NotImplementedError
-
-    def stepped(self, context: Context, count: Value) -> tuple[Symbol, ...]:
-        raise NotImplementedError
-
-    def advanced(self, context: Context, count: Operand, has_item: bool = False) -> Iterator:
-        return type(self)(self.build, self.stepped(context, as_value(count)), has_item)
 
 
 class _Counter(Iterator):
     """Its parts are a range's start, step and length, the position, and bounds on its items."""
 
     def remaining(self, context: Context) -> Value:
-        return context.builder.subtract(_value(self.parts[2]), _value(self.parts[3]))
+        return context.builder.subtract(number_in(self.parts[2]), number_in(self.parts[3]))
 
-    def stepped(self, context: Context, count: Value) -> tuple[Symbol, ...]:
+    def stepped(self, context: Context, count: Value, has_item: bool) -> tuple[Symbol, ...]:
         return (
             *self.parts[:3],
-            integer(context.builder.add(_value(self.parts[3]), count)),
+            integer(context.builder.add(number_in(self.parts[3]), count)),
             *self.parts[4:],
         )
 
     def item(self, context: Context) -> Symbol:
         builder = context.builder
-        start, step, _, position, low, high = map(_value, self.parts)
+        start, step, _, position, low, high = map(number_in, self.parts)
         value = builder.add(start, builder.multiply(position, step))
-        if value is not start and value.known is None and position.known is None:
+        if self.has_item and value is not start and value.known is None:
             # It depends on the loop's index, so it exists only where there is an item.
-            value.low, value.high = max(value.low, low.known), min(value.high, high.known)
+            value.low, value.high = max(value.low, low.low), min(value.high, high.high)
             if step.known is not None:  # an item of a range cannot have wrapped
                 value.form = linear_form(start).plus(linear_form(position).scaled(step.known))
         return integer(value)
@@ -80,7 +72,7 @@ def _build_counter(start: int, step: int, length: int, position: int, *span: int
 
 
 def range_length(context: Context, span: Range) -> Value:
-    builder, (start, stop, step) = context.builder, map(_value, span.parts)
+    builder, (start, stop, step) = context.builder, map(number_in, span.parts)
     if step.known is not None and abs(step.known) < MAX_SIZE:
         ends = (stop, start) if step.known > 0 else (start, stop)
         return builder.span_length(builder.scalar("checked_subtract", *ends), abs(step.known))
@@ -90,7 +82,7 @@ def range_length(context: Context, span: Range) -> Value:
 
 
 def _over_range(context: Context, span: Range, backwards: bool) -> Iterator:
-    builder, (start, stop, step) = context.builder, map(_value, span.parts)
+    builder, (start, stop, step) = context.builder, map(number_in, span.parts)
     length = range_length(context, span)
     ascending, descending = (start.low, stop.high - 1), (stop.low + 1, start.high)
     ends = ascending if step.low > 0 else descending if step.high < 0 else ascending + descending
@@ -118,40 +110,127 @@ def _build_backward(sequence: Any, position: int) -> Any:
 class _Indexer(Iterator):
     """Its parts are an array, a tuple or a list, and the next index."""
 
-    @property
-    def is_static(self) -> bool:
-        return not isinstance(self.parts[0], Array)
+    def is_static(self, context: Context) -> bool:
+        return context.parts(self.parts[0]) is not None
+
+    def is_counted(self, context: Context) -> bool:
+        return isinstance(self.parts[0], Array | Tuple)
 
     @property
     def step(self) -> int:
         return 1 if self.build is _build_forward else -1
 
     def remaining(self, context: Context) -> Value:
-        builder, index = context.builder, _value(self.parts[1])
-        length = _length(context, self.parts[0])
+        builder, index = context.builder, number_in(self.parts[1])
+        length = sequence_length(context, self.parts[0])
         if self.step > 0:
             return builder.scalar("maximum", builder.subtract(length, index), 0)
-        has_shrunk = self.is_static and index.known >= length.known
-        return as_value(0) if has_shrunk else builder.add(index, 1)
+        left = builder.add(index, 1)
+        return (
+            left
+            if self.is_counted(context)
+            else builder.scalar("where", builder.test("less", index, length), left, 0)
+        )
 
-    def stepped(self, context: Context, count: Value) -> tuple[Symbol, ...]:
+    def stepped(self, context: Context, count: Value, has_item: bool) -> tuple[Symbol, ...]:
         offset = context.builder.multiply(count, self.step)
-        return self.parts[0], integer(context.builder.add(_value(self.parts[1]), offset))
+        return self.parts[0], integer(context.builder.add(number_in(self.parts[1]), offset))
 
     def item(self, context: Context) -> Symbol:
-        sequence, index = self.parts[0], _value(self.parts[1])
+        sequence, index = self.parts[0], number_in(self.parts[1])
         if isinstance(sequence, Array):
             return element_or_row(context, sequence, index)
-        item: Symbol = (context.items(sequence) or [])[index.known]
-        return item
+        if (items := context.parts(sequence)) is None:
+            return live.item(context, sequence, self.parts[1])
+        return items[_known_position(index)]
 
 
-def _length(context: Context, sequence: Symbol) -> Value:
+def _known_position(index: Value) -> int:
+    if index.known is None:
+        raise Unsupported(Reason.NOT_CONSTANT, "a position in a list or a dict")
+    return int(index.known)
+
+
+def indexer(sequence: Symbol, index: Symbol, backwards: bool) -> Iterator:
+    return _Indexer(_build_backward if backwards else _build_forward, (sequence, index))
+
+
+def sequence_length(context: Context, sequence: Symbol) -> Value:
     if isinstance(sequence, Array) and sequence.shape:
         return sequence.shape[0]
-    if (items := context.items(sequence)) is None:
+    if (items := context.parts(sequence)) is not None:
+        return as_value(len(items))
+    if type_of(sequence) is not list:
         raise Unsupported(Reason.ITERATION, sequence.describe())
-    return as_value(len(items))
+    return live.length(context, sequence)
+
+
+def _build_skipped(iterable: Any, keys: object, position: int) -> Any:
+    iterator = iter(iterable)
+    next(itertools.islice(iterator, position, position), None)
+    return iterator
+
+
+class _Keys(Iterator):
+    """Its parts are a dict, a view of one, a set or a string, then its keys, and the position."""
+
+    @property
+    def keys(self) -> tuple[Any, ...]:
+        if not isinstance(self.parts[1], Constant):
+            raise Unsupported(Reason.UNSTABLE)
+        keys: tuple[Any, ...] = self.parts[1].value
+        return keys
+
+    @property
+    def container(self) -> Symbol:
+        return self.parts[0].parts[0] if isinstance(self.parts[0], View) else self.parts[0]
+
+    def is_static(self, context: Context) -> bool:
+        return True
+
+    def remaining(self, context: Context) -> Value:
+        return context.builder.subtract(len(self.keys), number_in(self.parts[2]))
+
+    def stepped(self, context: Context, count: Value, has_item: bool) -> tuple[Symbol, ...]:
+        return *self.parts[:2], integer(context.builder.add(number_in(self.parts[2]), count))
+
+    def item(self, context: Context) -> Symbol:
+        key, view = self.keys[_known_position(number_in(self.parts[2]))], self.parts[0]
+        if not isinstance(view, View) or (kind := view_kind(view)) == "keys":
+            return context.inputs.own(key)
+        holder = context.holder(self.container)
+        assert holder
+        value = heap.require(context, holder, key)
+        return value if kind == "values" else Tuple.of(context.inputs.own(key), value)
+
+
+def view_kind(view: View) -> str:
+    assert isinstance(view.parts[1], Constant)
+    return str(view.parts[1].value)
+
+
+def members(context: Context, symbol: Symbol) -> tuple[Any, ...] | None:
+    """The keys of a dict or a set, or the characters of a string, in order, if they are known."""
+    if isinstance(symbol, Constant) and type(symbol.value) in (str, frozenset):
+        return tuple(symbol.value)
+    holder = (
+        context.holder(symbol) if type_of(symbol) in (dict, defaultdict, set, frozenset) else None
+    )
+    if not holder or context.is_live(holder):
+        return None
+    if isinstance(holder, Set):
+        recipe = context.whole(holder)
+        assert isinstance(recipe, Constant)
+        return tuple(recipe.value())
+    return tuple(heap.keys(context, holder))
+
+
+def is_iterated(context: Context, holder: Holder) -> bool:
+    """Whether an iterator over a dict or a set may still be asked for an item."""
+    return holder in context.iterated and any(
+        isinstance(symbol, _Keys) and context.holder(symbol.container) is holder
+        for symbol in context.state.reachable(context.frame.slots + context.frame.stack)
+    )
 
 
 def _build_zip(*iterators: Any) -> Any:
@@ -159,38 +238,30 @@ def _build_zip(*iterators: Any) -> Any:
 
 
 class _Zip(Iterator):
-    def iterators(self) -> list[Iterator]:
-        return [part for part in self.parts if isinstance(part, Iterator)]
-
     def remaining(self, context: Context) -> Value:
-        counts = (iterator.remaining(context) for iterator in self.iterators())
+        counts = (iterator.remaining(context) for iterator in self.inner)
         return functools.reduce(functools.partial(context.builder.scalar, "minimum"), counts)
 
-    def stepped(self, context: Context, count: Value) -> tuple[Symbol, ...]:
-        return tuple(iterator.advanced(context, count) for iterator in self.iterators())
+    def stepped(self, context: Context, count: Value, has_item: bool) -> tuple[Symbol, ...]:
+        return tuple(iterator.advanced(context, count, has_item) for iterator in self.inner)
 
     def item(self, context: Context) -> Symbol:
-        return Tuple.of(*(iterator.item(context) for iterator in self.iterators()))
+        return Tuple.of(*(iterator.item(context) for iterator in self.inner))
 
 
 class _Enumerate(Iterator):
     """Its parts are an iterator and the next number."""
 
-    @property
-    def inner(self) -> Iterator:
-        assert isinstance(self.parts[0], Iterator)
-        return self.parts[0]
-
     def remaining(self, context: Context) -> Value:
-        return self.inner.remaining(context)
+        return self.inner[0].remaining(context)
 
-    def stepped(self, context: Context, count: Value) -> tuple[Symbol, ...]:
-        return self.inner.advanced(context, count), integer(
-            context.builder.add(_value(self.parts[1]), count)
+    def stepped(self, context: Context, count: Value, has_item: bool) -> tuple[Symbol, ...]:
+        return self.inner[0].advanced(context, count, has_item), integer(
+            context.builder.add(number_in(self.parts[1]), count)
         )
 
     def item(self, context: Context) -> Symbol:
-        return Tuple.of(self.parts[1], self.inner.item(context))
+        return Tuple.of(self.parts[1], self.inner[0].item(context))
 
 
 def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterator:
@@ -198,16 +269,28 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
         return symbol
     if isinstance(symbol, Range):
         return _over_range(context, symbol, backwards)
-    length = _length(context, symbol)
-    if backwards:
-        return _Indexer(_build_backward, (symbol, integer(context.builder.subtract(length, 1))))
-    return _Indexer(_build_forward, (symbol, integer(0)))
+    if isinstance(symbol, Constant) and type(symbol.value) is enum.EnumType:
+        symbol = Tuple.of(*map(context.inputs.own, symbol.value))
+    container = symbol.parts[0] if isinstance(symbol, View) else symbol
+    if (
+        not backwards
+        and (keys := members(context, container)) is not None
+        and len(keys) <= MAX_UNROLLED
+    ):
+        context.iterated.add(context.holder(container))
+        return _Keys(_build_skipped, (symbol, Constant(keys), integer(0)))
+    length = sequence_length(context, symbol)
+    return indexer(
+        symbol, integer(context.builder.subtract(length, 1) if backwards else 0), backwards
+    )
 
 
 def zipped(context: Context, iterators: list[Iterator], strict: bool) -> Iterator:
     """Once the lengths are known to agree, a strict zip is a plain one."""
-    counts = [iterator.remaining(context) for iterator in iterators]
-    for count in counts[1:] if strict else ():
+    if strict and not all(i.is_counted(context) or i.is_static(context) for i in iterators):
+        raise Unsupported(Reason.ARGUMENTS, "zip")
+    counts = [iterator.remaining(context) for iterator in iterators] if strict else []
+    for count in counts[1:]:
         context.builder.check(context.builder.test("equal", count, counts[0]))
     return _Zip(_build_zip, tuple(iterators))
 
@@ -217,69 +300,21 @@ def enumerated(context: Context, iterator: Iterator, start: Value) -> Iterator:
     return _Enumerate(enumerate, (iterator, integer(start)))
 
 
-def all_items(context: Context, symbol: Symbol, limit: int) -> list[Symbol]:
+def is_lazy(symbol: Symbol) -> bool:
+    """Whether asking for its items changes it, or runs the user's code."""
+    if isinstance(symbol, Instance | Object) and (cls := type_of(symbol)):
+        return can_change(cls) and defines(cls, "__iter__")
+    return isinstance(symbol, Generator | Cursor)
+
+
+def known_items(context: Context, symbol: Symbol) -> list[Symbol] | None:
+    """An iterable's items, or None if it takes a loop to get them."""
+    if is_lazy(symbol):
+        return None
+    if (parts := context.parts(symbol)) is not None:
+        return parts
     iterator = iterate(context, symbol)
     count = iterator.remaining(context).known
-    if count is None or count > limit:
-        raise Unsupported(Reason.ITERATION, symbol.describe())
+    if count is None or count > MAX_UNROLLED:
+        return None
     return [iterator.advanced(context, index).item(context) for index in range(count)]
-
-
-# Iterators that were already running when compiled code was entered
-
-_RANGE_ITERATOR = type(iter(range(0)))
-_FORWARD: tuple[type, ...] = (type(iter(np.empty(1))), type(iter(())), type(iter([])))
-_BACKWARD: tuple[type, ...] = (reversed, type(reversed([])))
-_REOPENED = (_RANGE_ITERATOR, zip, enumerate, *_FORWARD, *_BACKWARD)
-
-
-def _pickled(context: Context, iterator: Object) -> list[Symbol]:
-    """An iterator's arguments and state."""
-    _, arguments, *state = context.items(context.inputs.reduced(iterator)) or []
-    return [*(context.items(arguments) or []), *(item for item in state if not is_none(item))]
-
-
-def as_iterator(context: Context, state: State) -> Iterator:
-    """The iterator on top of the stack."""
-    context.state = state
-    symbol = context.inputs.resolve(state.frame.stack[-1])
-    if isinstance(symbol, Iterator):
-        return symbol
-    if (
-        isinstance(symbol, Object)
-        and isinstance(symbol.source, Argument)
-        and context.owns_iterators()
-    ):
-        return _reopen(context, symbol)
-    raise Unsupported(Reason.ITERATION, symbol.describe())
-
-
-def _reopen(context: Context, symbol: Symbol) -> Iterator:
-    cls = type(symbol.example) if isinstance(symbol, Object) else None
-    if not isinstance(symbol, Object) or cls not in _REOPENED:
-        raise Unsupported(Reason.ITERATION, symbol.describe())
-    builder, parts = context.builder, _pickled(context, symbol)
-    if cls is zip:
-        iterators = [_reopen(context, part) for part in parts if not isinstance(part, Scalar)]
-        return zipped(context, iterators, strict=len(iterators) < len(parts))
-    if cls is enumerate and isinstance(parts[1], Scalar):
-        return enumerated(context, _reopen(context, parts[0]), parts[1].value)
-    if cls is _RANGE_ITERATOR and isinstance(parts[0], Range):
-        start, stop, step = parts[0].parts
-        step = integer(context.known(step, "a range's step"))
-        skipped = builder.multiply(_value(parts[1]), _value(step)) if parts[1:] else as_value(0)
-        start = integer(builder.scalar("checked_add", _value(start), skipped))
-        return _over_range(context, Range(range, (start, stop, step)), backwards=False)
-    if cls in _FORWARD + _BACKWARD:
-        sequence, index = parts[0], parts[1] if parts[1:] else integer(0 if cls in _FORWARD else -1)
-        length = _length(context, sequence)
-        if not isinstance(sequence, Array):
-            index = integer(context.known(index, "a position"))
-        builder.check_within(
-            _value(index), -(cls in _BACKWARD), builder.subtract(length, int(cls in _BACKWARD))
-        )
-        index = integer(
-            builder.scalar("minimum", builder.scalar("maximum", _value(index), -1), length)
-        )
-        return _Indexer(_build_forward if cls in _FORWARD else _build_backward, (sequence, index))
-    raise Unsupported(Reason.ITERATION, symbol.describe())

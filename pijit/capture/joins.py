@@ -6,23 +6,35 @@ that arrives. It then gives the values that a jump passes, and a symbol of the v
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..backend.ir import graph
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import ABSENT, Value, new_array, new_size
-from ..backend.ir.types import BOOL, INDEX, ArrayType, DType, Layout, ScalarType
-from .breaks import MAX_ALTERNATIVES, Reason, Unsupported
-from .inputs import Inputs
-from .state import Frame, State
+from ..backend.ir.types import BOOL, INDEX, OBJECT, ArrayType, DType, Layout, ScalarType
+from ..guards import checks
+from .breaks import MAX_ALTERNATIVES, Reason, Retrace, Unsupported
+from .outside import Outsiders
+from .renaming import Names
+from .state import Contents, State
 from .symbols import (
     MISSING,
+    THREAD,
+    UNWRITTEN,
     Array,
     Compound,
     Constant,
+    Dict,
+    Function,
+    Holder,
+    Key,
+    List,
     Mutable,
+    Opaque,
+    Outside,
     Scalar,
+    Set,
     Symbol,
     Variant,
     own_values,
@@ -50,6 +62,11 @@ class _Array:
 
 
 @dataclass(frozen=True)
+class _Opaque:
+    pass
+
+
+@dataclass(frozen=True)
 class _Compound:
     model: Compound
     parts: tuple[Pattern, ...]
@@ -61,7 +78,7 @@ class _Choice:
 
 
 _DROPPED = _Fixed(Symbol())  # a dead local whose values have no common pattern
-Pattern = _Fixed | _Number | _Array | _Compound | _Choice
+Pattern = _Fixed | _Number | _Array | _Opaque | _Compound | _Choice
 
 
 def _form(symbol: Symbol) -> Hashable:
@@ -71,7 +88,9 @@ def _form(symbol: Symbol) -> Hashable:
     if isinstance(symbol, Array):
         return symbol.dtype, len(symbol.shape), symbol.value.array.layout.order
     if isinstance(symbol, Compound):
-        return id(type(symbol)), id(symbol.build), len(symbol.parts)
+        return symbol.form
+    if isinstance(symbol, Opaque):
+        return Opaque
     if isinstance(symbol, Constant):
         return (symbol.value,) if type(symbol.value) is str else id(symbol.value)
     return symbol
@@ -80,16 +99,28 @@ def _form(symbol: Symbol) -> Hashable:
 def _is_same(one: Symbol, other: Symbol) -> bool:
     if isinstance(one, Scalar) and isinstance(other, Scalar):
         return (one.value, one.numpy) == (other.value, other.numpy)
+    if isinstance(one, Opaque) and isinstance(other, Opaque):
+        return one.value is other.value
     return one is other or (isinstance(one, Constant) and _form(one) == _form(other))
+
+
+def _exists(holder: Holder, state: State) -> bool:
+    return holder in state.heap or holder is THREAD or isinstance(holder, Outside)
 
 
 class Join:
     """The pattern of a whole state. Values made after `mark` are out of scope at the join."""
 
-    def __init__(self, inputs: Inputs, state: State, mark: int, is_loop: bool) -> None:
-        self.inputs, self.model, self.mark, self.is_loop = inputs, state, mark, is_loop
+    def __init__(self, outside: Outsiders, state: State, mark: int) -> None:
+        self.outside, self.inputs, self.mark = outside, outside.inputs, mark
+        self.names = Names(mark)
+        self.model = state = self.names.applied(state)
         self.patterns = [self._start(symbol) for symbol in state.frame.slots + state.frame.stack]
-        self.heap = {mutable: self._start(symbol) for mutable, symbol in state.heap.items()}
+        self.heap: dict[Holder, dict[Hashable, Pattern]] = {
+            holder: {key: self._start(symbol) for key, symbol in contents.items()}
+            for holder, contents in state.heap.items()
+        }
+        self._unwritten: dict[tuple[Holder, Hashable], Symbol] = {}
 
     def loosen(self, slots: set[int]) -> None:
         """Expect the numbers in these slots to change, which saves a trace of the loop."""
@@ -109,7 +140,10 @@ class Join:
             return self._general(symbol)
         return _Choice(
             tuple(
-                (_form(a), self._start(a) if a.source else self._general(a))
+                (
+                    _form(a),
+                    self._start(a) if a.source or isinstance(a, Function) else self._general(a),
+                )
                 for a in self._alternatives(symbol).values()
             )
         )
@@ -117,6 +151,7 @@ class Join:
     def widen(self, state: State) -> bool:
         """Cover one more state. Gives whether anything changed."""
         before, frame = (self.patterns[:], dict(self.heap)), self.model.frame
+        state = self.names.applied(state)
         for position, symbol in enumerate(state.frame.slots + state.frame.stack):
             try:
                 self.patterns[position] = self._widen(self.patterns[position], symbol)
@@ -124,12 +159,58 @@ class Join:
                 if position >= len(frame.slots) or frame.flow.is_live(position, frame.index):
                     raise
                 self.patterns[position] = _DROPPED
-        for mutable, symbol in state.heap.items():
-            if mutable in self.heap:
-                self.heap[mutable] = self._widen(self.heap[mutable], symbol)
-            elif not self.is_loop:
-                self.heap[mutable] = self._start(symbol)
+        for holder in {**self.heap, **state.heap}:
+            if _exists(holder, state):
+                self.heap[holder] = self._widen_contents(holder, state.heap.get(holder, {}))
         return before != (self.patterns, self.heap)
+
+    def _widen_contents(self, holder: Holder, contents: Contents) -> dict[Hashable, Pattern]:
+        if holder not in self.heap and isinstance(holder, Mutable) and holder is not THREAD:
+            return {key: self._start(symbol) for key, symbol in contents.items()}
+        old, patterns = self.heap.get(holder, {}), {}
+        for key in old if list(old) == list(contents) else self._merged_keys(holder, old, contents):
+            pattern = old.get(key) or self._start(self._held(holder, {}, key))
+            try:
+                patterns[key] = self._widen(pattern, self._held(holder, contents, key))
+            except Unsupported:
+                if key is not Key.LAST:
+                    raise
+                patterns[key] = _DROPPED
+            is_static = key is Key.WHOLE and isinstance(holder, List | Set | Outside)
+            if (is_static or key is Key.OBJECT) and isinstance(patterns[key], _Choice):
+                raise self.outside.make_live(holder)
+        return patterns
+
+    def _merged_keys(
+        self, holder: Holder, old: Iterable[Hashable], arriving: Iterable[Hashable]
+    ) -> list[Hashable]:
+        """An order for the keys of both that keeps the order in which each gained them."""
+        merged, position = list(old), 0
+        for key in arriving:
+            if isinstance(key, Key) or (
+                isinstance(holder, Outside) and self.outside.has(holder, key)
+            ):
+                merged += [key] * (key not in merged)
+                continue
+            if key not in merged:
+                merged.insert(position, key)
+            if merged.index(key) < position:
+                raise Unsupported(Reason.UNSTABLE)
+            position = merged.index(key) + 1
+        if isinstance(holder, Outside):
+            for key in merged:
+                if not isinstance(key, Key) and self.outside.has(holder, key):
+                    self.inputs.guard(checks.exists(self.outside.source_of(holder, key)))
+        return merged
+
+    def _held(self, holder: Holder, contents: Contents, key: Hashable) -> Symbol:
+        """Where one path has not written, what the graph has read there stands for that."""
+        if (held := contents.get(key, UNWRITTEN)) is not UNWRITTEN:
+            return held
+        initial = holder.initial.get(key, MISSING) if isinstance(holder, Outside) else MISSING
+        return self._unwritten.setdefault(
+            (holder, key), UNWRITTEN if initial is MISSING else initial
+        )
 
     def _is_visible(self, value: Value) -> bool:
         return value.serial < self.mark or self.inputs.is_input(value)
@@ -137,10 +218,7 @@ class Join:
     def _start(self, symbol: Symbol) -> Pattern:
         if symbol.source:
             return _Fixed(symbol)
-        parts = list(within(symbol))
-        if self.is_loop and any(isinstance(p, Mutable) and p.serial > self.mark for p in parts):
-            raise Unsupported(Reason.UNSTABLE)
-        is_visible = all(self._is_visible(value) for part in parts for value in own_values(part))
+        is_visible = all(self._is_visible(v) for part in within(symbol) for v in own_values(part))
         return _Fixed(symbol) if is_visible else self._general(symbol)
 
     def _general(self, symbol: Symbol) -> Pattern:
@@ -149,6 +227,8 @@ class Join:
         if isinstance(symbol, Array):
             shape = tuple(size if self._is_visible(size) else None for size in symbol.shape)
             return _Array(symbol.dtype, shape, symbol.value.array.layout, symbol.writeable)
+        if isinstance(symbol, Opaque):
+            return _Opaque()
         if isinstance(symbol, Compound):
             return _Compound(symbol, tuple(map(self._start, symbol.parts)))
         if isinstance(symbol, Variant):
@@ -173,6 +253,9 @@ class Join:
                 else self._start(alternative)
             )
         if len(forms) > MAX_ALTERNATIVES:
+            for container in (form for form in forms if isinstance(form, List | Set | Dict)):
+                if isinstance(retrace := self.outside.make_live(container), Retrace):
+                    raise retrace
             raise Unsupported(Reason.UNSTABLE)
         return _Choice(tuple(forms.items())) if len(forms) > 1 else forms.popitem()[1]
 
@@ -186,6 +269,8 @@ class Join:
                 return [(pattern.dtype, pattern)]
             case _Array():
                 return [((pattern.dtype, len(pattern.shape), pattern.layout.order), pattern)]
+            case _Opaque():
+                return [(Opaque, pattern)]
             case _Compound():
                 return [(_form(pattern.model), pattern)]
 
@@ -195,6 +280,8 @@ class Join:
             if _is_same(pattern.symbol, symbol):
                 return pattern
             pattern = self._general(pattern.symbol)
+        if isinstance(pattern, _Opaque):
+            return pattern
         if isinstance(pattern, _Number) and isinstance(symbol, Scalar):
             return pattern if pattern.numpy is symbol.numpy else replace(pattern, numpy=None)
         if isinstance(pattern, _Array) and isinstance(symbol, Array):
@@ -209,8 +296,15 @@ class Join:
 
     def operands(self, builder: Builder, state: State) -> list[Value]:
         """What a jump passes to arrive from this state."""
-        symbols = [*state.frame.slots, *state.frame.stack, *map(state.heap.get, self.heap)]
-        pairs = zip([*self.patterns, *self.heap.values()], symbols, strict=True)
+        state = self.names.applied(state)
+        symbols = state.frame.slots + state.frame.stack
+        pairs: list[tuple[Pattern, Symbol | None]] = list(zip(self.patterns, symbols, strict=True))
+        for holder, patterns in self.heap.items():
+            exists, contents = _exists(holder, state), state.heap.get(holder, {})
+            pairs += [
+                (p, self._held(holder, contents, key) if exists else None)
+                for key, p in patterns.items()
+            ]
         return [
             value for pattern, symbol in pairs for value in self._flatten(builder, pattern, symbol)
         ]
@@ -223,7 +317,10 @@ class Join:
         if symbol is None:
             receivers: list[Value] = []
             _instantiate(pattern, receivers)
-            yield from (ABSENT if r.is_array else graph.Constant(0, r.dtype) for r in receivers)
+            yield from (
+                graph.Constant(0, r.dtype) if isinstance(r.type, ScalarType) else ABSENT
+                for r in receivers
+            )
             return
         symbol = self.inputs.resolve(symbol)
         if isinstance(pattern, _Choice):
@@ -234,7 +331,7 @@ class Join:
         elif isinstance(pattern, _Number) and isinstance(symbol, Scalar):
             yield from (symbol.value, symbol.flag) if pattern.numpy is None else (symbol.value,)
         else:
-            assert isinstance(symbol, Array)
+            assert isinstance(symbol, Array | Opaque)
             yield symbol.value
 
     def _flatten_choice(
@@ -258,9 +355,12 @@ class Join:
         """The state after the join, and the values that it receives."""
         receivers: list[Value] = []
         symbols = [_instantiate(pattern, receivers) for pattern in self.patterns]
-        heap = {mutable: _instantiate(pattern, receivers) for mutable, pattern in self.heap.items()}
-        model, count = self.model.frame, len(self.model.frame.slots)
-        frame = Frame(model.flow, model.function, symbols[:count], symbols[count:], model.index)
+        heap = {
+            holder: {key: _instantiate(pattern, receivers) for key, pattern in patterns.items()}
+            for holder, patterns in self.heap.items()
+        }
+        count = len(self.model.frame.slots)
+        frame = self.model.frame.with_symbols(symbols[:count], symbols[count:])
         return State(self.model.callers, frame, heap), receivers
 
 
@@ -282,6 +382,8 @@ def _instantiate(pattern: Pattern, receivers: list[Value]) -> Symbol:
             bound = [size for size, known in zip(shape, pattern.shape, strict=True) if not known]
             array = new_array(ArrayType(pattern.dtype, shape, pattern.layout), bound)
             return Array(receive(array), pattern.writeable)
+        case _Opaque():
+            return Opaque(receive(Value(OBJECT)))
         case _Compound():
             return pattern.model.with_parts(
                 tuple(_instantiate(p, receivers) for p in pattern.parts)

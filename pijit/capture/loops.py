@@ -6,40 +6,38 @@ import functools
 import math
 from typing import TYPE_CHECKING
 
-from ..backend.ir.graph import Node, Value, next_serial
+from ..backend.ir.graph import TRUE, Node, Value, next_serial
 from ..backend.ir.types import INDEX
 from ..backend.ops import OPS
-from .breaks import MAX_UNROLLED, Reason, Unsupported
+from . import generators
+from .breaks import MAX_UNROLLED, Reason, Unroll, Unsupported
+from .context import OpenLoop
 from .flow import Point
-from .iteration import Iterator, as_iterator
+from .iterators import Iterator
 from .joins import Join
 from .regions import Label
+from .reopening import reopened
 from .state import State
+from .symbols import Cursor, Generator, Key, Symbol, Variant
 
 if TYPE_CHECKING:
     from .tracer import Tracer
 
-
+_SHORT = 16  # passes; a loop over a generator is taken to have as many, until it shows otherwise
+_MOST_TRACES = 12  # of one loop's body
 # For each problem that unrolling may cure, the most passes that it is tried on.
-_UNROLLED_FOR = {Reason.NOT_CONSTANT: MAX_UNROLLED, Reason.UNSTABLE: 16}
-
-
-class _Unroll(Exception):
-    """The innermost open loop that has no more passes than this is to be unrolled."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
+_UNROLLED_FOR = {Reason.NOT_CONSTANT: MAX_UNROLLED, Reason.UNSTABLE: _SHORT}
 
 
 class LoopTracer:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
-        self.counts: list[float] = []  # the passes of the open `for` loops; infinite if unknown
+        self.uncounted: set[Symbol] = set()  # generators and cursors whose end only a run can tell
 
     def consider_unrolling(self, problem: Unsupported) -> None:
         limit = _UNROLLED_FOR.get(problem.reason, 0)
-        if any(count <= limit for count in self.counts):
-            raise _Unroll(limit)
+        if any(loop.count <= limit for loop in self.tracer.open_loops):
+            raise Unroll(limit)
 
     def trace(self, header: Point, state: State) -> None:
         tracer = self.tracer
@@ -48,83 +46,130 @@ class LoopTracer:
             if state.frame.instruction.starts_with("FOR_ITER"):
                 self.trace_for(header, state.copy())
             else:
-                self.native(header, state, None)
+                self.native(header, state, None, math.inf)
         except Unsupported as problem:
             undo()
-            self.consider_unrolling(problem)
-            tracer.leave(state, problem)
+            tracer.give_up(state, problem)
 
     def trace_for(self, header: Point, state: State) -> None:
         tracer = self.tracer
-        iterator = state.frame.stack[-1] = as_iterator(tracer, state)
-        count = iterator.remaining(tracer).known
-        if count == 0 or iterator.is_static:
+        with tracer.running(state):
+            top = state.frame.stack[-1] = self.top()
+            held = state.held(top, Key.WHOLE) if isinstance(top, Cursor) else top
+            is_static = isinstance(held, Iterator) and held.is_static(tracer)
+            counted = top if isinstance(top, Iterator) and top.is_counted(tracer) else None
+            count = counted.remaining(tracer).known if counted else None
+        if is_static or count == 0:
             return self.unrolled(header, state)
+        if count is None:
+            count = math.inf if isinstance(top, Iterator) else _SHORT
         undo = tracer.attempt()
-        self.counts.append(math.inf if count is None else count)
         try:
-            return self.native(header, state, iterator)
-        except (_Unroll, Unsupported) as problem:
-            if self.counts[-1] > (problem.limit if isinstance(problem, _Unroll) else MAX_UNROLLED):
+            return self.native(header, state, counted, count)
+        except (Unroll, Unsupported) as problem:
+            if count > (problem.limit if isinstance(problem, Unroll) else MAX_UNROLLED):
+                raise
+            if isinstance(problem, Unsupported) and problem.reason is Reason.TOO_LARGE:
                 raise
             undo()
-        finally:
-            self.counts.pop()
-        return self.unrolled(header, state)
+        try:
+            return self.unrolled(header, state)
+        except _Endless:
+            undo()
+        return self.native(header, state, counted, math.inf)
 
     def unrolled(self, header: Point, state: State) -> None:
-        tracer = self.tracer
+        tracer, top = self.tracer, state.frame.stack[-1]
 
         def one_pass(state: State, label: Label) -> None:
             with tracer.naming(header, label):
                 tracer.follow(header, state, in_loop=True)
 
         following: State | None = state
-        while following:
+        self.uncounted.discard(top)
+        for _ in range(2 * MAX_UNROLLED):
+            if not following:
+                return
+            if top in self.uncounted:
+                break
             following = tracer.block(functools.partial(one_pass, following))
+        raise _Endless(Reason.ITERATION, "a list that keeps growing")
+
+    def top(self) -> Iterator | Cursor | Generator:
+        """The iterator on top of the stack."""
+        frame = self.tracer.frame
+        symbol = self.tracer.inputs.resolve(frame.stack[frame.iterator_position])
+        if isinstance(symbol, Variant):
+            raise self.tracer.undecided(symbol)
+        is_ours = isinstance(symbol, Iterator | Cursor | Generator)
+        return symbol if is_ours else reopened(self.tracer, symbol)  # type: ignore[return-value]
 
     def advance(self, point: Point, state: State) -> tuple[Point, State] | None:
-        """FOR_ITER. Inside a native loop there is an item; an unrolled loop knows if there is."""
-        tracer, state = self.tracer, state.copy()
+        """FOR_ITER. Inside a counted loop there is an item; an unrolled loop knows if there is."""
+        tracer = self.tracer
         structure, target = tracer.activation.structure, state.frame.instruction.target
         assert target is not None
-        try:
-            iterator = as_iterator(tracer, state)
-        except Unsupported as problem:
-            tracer.leave(state, problem)
-            return None
-        tracer.state = exhausted = state.copy()
-        exhausted.frame.stack.pop()
+        with tracer.running(state):
+            top = self.top()
+            iterator = tracer.whole(top) if isinstance(top, Cursor) else top
+            if isinstance(iterator, Iterator):
+                if (
+                    isinstance(top, Cursor)
+                    and iterator.is_static(tracer)
+                    and tracer.loops_since(top)
+                ):
+                    raise Unsupported(Reason.NOT_CONSTANT, "an iterator's place in a list")
+                has_item = (
+                    TRUE
+                    if iterator.has_item
+                    else tracer.builder.test("greater", iterator.remaining(tracer), 0)
+                )
+        if isinstance(top, Generator):
+            return generators.resume(tracer, point, state, top)
+        assert isinstance(iterator, Iterator)
+        exhausted = state.copy().without_item()
 
-        def with_item() -> tuple[Point, State]:
-            state.frame.stack[-1:] = iterator.advanced(tracer, 1), iterator.item(tracer)
-            return structure.step(point, point.at + 1), state
+        def with_item() -> tuple[Point, State] | None:
+            try:
+                with tracer.running(state):
+                    item, following = iterator.item(tracer), iterator.advanced(tracer, 1)
+            except Unsupported as problem:
+                tracer.give_up(state, problem)
+                return None
+            after = tracer.state
+            if isinstance(top, Cursor):
+                after.hold(top, Key.WHOLE, following)
+            else:
+                after.frame.stack[after.frame.iterator_position] = following
+            return structure.step(point, point.at + 1), after.with_item(item)
 
-        if iterator.has_item:
-            return with_item()
-        has_item = tracer.builder.test("greater", iterator.remaining(tracer), 0)
+        def go_on() -> None:
+            if following := with_item():
+                tracer.follow(*following)
+
         if has_item.known is not None:
             return with_item() if has_item.known else (structure.step(point, target), exhausted)
-        tracer.branch(
-            has_item,
-            lambda: tracer.follow(*with_item()),
-            lambda: tracer.go(point, target, exhausted),
-        )
+        self.uncounted.add(top)
+        tracer.branch(has_item, go_on, lambda: tracer.go(point, target, exhausted))
         return None
 
-    def native(self, header: Point, state: State, iterator: Iterator | None) -> None:
+    def native(self, header: Point, state: State, iterator: Iterator | None, count: float) -> None:
+        """A counted loop over an iterator, or else a `while` loop."""
         tracer, builder, flow = self.tracer, self.tracer.builder, state.frame.flow
+        tracer.state = state
         counts = [iterator.remaining(tracer)] if iterator else []
         start = _without_top(state) if iterator else state
-        join = Join(tracer.inputs, start, next_serial(), is_loop=True)
+        loop = OpenLoop(next_serial(), count, builder.node_count)
+        join = Join(tracer.outside, start, loop.mark)
         join.loosen(flow.assigned_in(header.at))
-        undo, sizes = tracer.attempt(), (builder.node_count, tracer.instruction_count)
-        while True:
-            label = self.body(header, join, iterator, counts)
+        undo = tracer.attempt()
+        for _ in range(_MOST_TRACES):
+            label = self.body(header, join, iterator, counts, loop)
             if not sum(join.widen(arrival) for _, arrival in label.arrivals):
                 break
             undo()
-            builder.node_count, tracer.instruction_count = sizes
+        else:
+            raise Unsupported(Reason.UNSTABLE)
         tracer.pass_operands(label, join)
         initial = join.operands(builder, start)
         if not iterator:
@@ -138,11 +183,16 @@ class LoopTracer:
         tracer.go(header, target, after)
 
     def body(
-        self, header: Point, join: Join, iterator: Iterator | None, counts: list[Value]
+        self,
+        header: Point,
+        join: Join,
+        iterator: Iterator | None,
+        counts: list[Value],
+        loop: OpenLoop,
     ) -> Label:
-        tracer, label = self.tracer, Label()
+        tracer, label = self.tracer, Label(names=join.names)
         state, label.region.params = join.instantiate()
-        tracer.loop_depth += 1
+        tracer.open_loops.append(loop)
         try:
             with tracer.opened(label), tracer.naming(header, label):
                 if iterator:
@@ -154,10 +204,14 @@ class LoopTracer:
                 tracer.builder.effect("poll", [tracer.poll_input])
                 tracer.follow(header, state, in_loop=True)
         finally:
-            tracer.loop_depth -= 1
+            tracer.open_loops.pop()
         if iterator:
             label.arrivals = [(jump, _without_top(arrival)) for jump, arrival in label.arrivals]
         return label
+
+
+class _Endless(Unsupported):
+    """Unrolling has come to no end."""
 
 
 def _without_top(state: State) -> State:

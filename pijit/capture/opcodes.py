@@ -7,24 +7,45 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..backend.ir.graph import TRUE, Value
-from ..guards.sources import Contents, Global
-from . import attributes, calls, operators
-from .breaks import MAX_UNROLLED, Reason, Unsupported
+from . import (
+    attributes,
+    calls,
+    classes,
+    dicts,
+    heap,
+    inlining,
+    instances,
+    iterables,
+    lists,
+    matching,
+    operators,
+    overloads,
+    polyfills,
+    sets,
+    texts,
+    variables,
+)
+from .breaks import Reason, Unsupported
 from .context import Context, refuse
-from .iteration import Iterator, all_items, iterate
+from .decode import AGAIN, Step, with_null
+from .inlining import Inlined, Result
+from .iteration import is_lazy, iterate, known_items
+from .iterators import storable
 from .state import State
 from .symbols import (
+    CONTENTS,
     MISSING,
     NONE,
-    Cell,
     Constant,
+    Errstate,
     Function,
-    Object,
+    Method,
     Slice,
     Symbol,
     Tuple,
-    Variant,
     boolean,
+    integer,
+    is_none,
     literal,
 )
 
@@ -45,7 +66,7 @@ class Return:
     value: Symbol
 
 
-Outcome = Jump | Return | calls.Inlined | None
+Outcome = Jump | Return | Inlined | Step | None  # the step is AGAIN
 Handler = Callable[[Context, Any], Outcome]
 _HANDLERS: dict[str, Handler] = {}
 
@@ -56,18 +77,45 @@ def handles(name: str) -> Callable[[Handler], Handler]:
 
 def run(context: Context, name: str, argument: Any) -> Outcome:
     if name not in _HANDLERS:
-        if name.startswith(("STORE_", "DELETE_")):
-            raise Unsupported(
-                Reason.STORE, argument if isinstance(argument, str) else "this target"
-            )
-        raise Unsupported(Reason.FORMATTING if name == "FORMAT" else Reason.INSTRUCTION, name)
+        raise Unsupported(Reason.INSTRUCTION, name)
     return _HANDLERS[name](context, argument)
 
 
-def _storable(symbol: Symbol) -> Symbol:
-    if isinstance(symbol, Iterator):
-        raise Unsupported(Reason.INSTRUCTION, "keeping an iterator")
-    return symbol
+def await_call(context: Context, call: Inlined) -> tuple[Step, ...]:
+    """Put an inlined call's finishers on the stack. Gives the steps that take in its result."""
+    for finisher, arguments in reversed(call.finishers):
+        for step in with_null(("PUSH", inlining.polyfill_symbol(finisher))):
+            run(context, *step)
+        context.frame.stack += arguments
+    return *(("CALL", (len(arguments) + 1, ())) for _, arguments in call.finishers), *call.steps
+
+
+def _give(context: Context, result: Result) -> Outcome:
+    if isinstance(result, Inlined):
+        return result
+    context.push(result)
+    return None
+
+
+def _discard(result: Result) -> Outcome:
+    return result.before(("POP_TOP", None)) if isinstance(result, Inlined) else None
+
+
+def _again(context: Context, result: Result) -> Outcome:
+    """The instruction is run once more, with this in place of its last operand."""
+    if isinstance(result, Inlined):
+        return result.before(AGAIN)
+    context.push(result)
+    return AGAIN
+
+
+def _pop_unread(context: Context, count: int = 1) -> list[Symbol]:
+    return [storable(context, context.frame.stack.pop()) for _ in range(count)][::-1]
+
+
+def _peek(context: Context, depth: int = 1) -> Symbol:
+    context.consumed.append(context.inputs.resolve(context.frame.stack[-depth]))
+    return context.consumed[-1]
 
 
 # The stack
@@ -76,6 +124,11 @@ def _storable(symbol: Symbol) -> Symbol:
 @handles("LOAD_CONST")
 def load_const(context: Context, value: Any) -> None:
     context.push(literal(value))
+
+
+@handles("PUSH")
+def push(context: Context, symbol: Symbol) -> None:
+    context.push(symbol)
 
 
 @handles("PUSH_NULL")
@@ -90,7 +143,9 @@ def pop_top(context: Context, _: None) -> None:
 
 @handles("COPY")
 def copy(context: Context, depth: int) -> None:
-    context.push(_storable(context.frame.stack[-depth]))
+    stack = context.frame.stack
+    stack[-depth] = storable(context, stack[-depth])
+    context.push(stack[-depth])
 
 
 @handles("SWAP")
@@ -102,21 +157,9 @@ def swap(context: Context, depth: int) -> None:
 # Variables
 
 
-def _bound(context: Context, symbol: Symbol) -> Symbol:
-    """A variable's value, after a check that it has one."""
-    if symbol is MISSING:
-        raise Unsupported(Reason.RAISES, "a variable is unbound")
-    if not isinstance(symbol, Variant) or MISSING not in symbol.alternatives.values():
-        return symbol
-    forms = {tag: form for tag, form in symbol.alternatives.items() if form is not MISSING}
-    (unbound,) = symbol.alternatives.keys() - forms.keys()
-    context.builder.check(context.builder.test("not_equal", symbol.tag, unbound))
-    return Variant(symbol.tag, forms) if len(forms) > 1 else forms.popitem()[1]
-
-
 @handles("LOAD_FAST")
 def load_fast(context: Context, slot: int) -> None:
-    context.push(_bound(context, context.frame.slots[slot]))
+    context.push(heap.bound(context, context.frame.slots[slot], "a variable"))
 
 
 @handles("LOAD_FAST_AND_CLEAR")
@@ -127,12 +170,12 @@ def load_fast_and_clear(context: Context, slot: int) -> None:
 
 @handles("STORE_FAST")
 def store_fast(context: Context, slot: int) -> None:
-    context.frame.slots[slot] = _storable(context.frame.stack.pop())
+    (context.frame.slots[slot],) = _pop_unread(context)
 
 
 @handles("DELETE_FAST")
 def delete_fast(context: Context, slot: int) -> None:
-    if _bound(context, context.frame.slots[slot]).source:
+    if heap.bound(context, context.frame.slots[slot], "a variable").source:
         # Compiled code holds what it was given until it ends, and this object should die now.
         raise Unsupported(Reason.INSTRUCTION, "deleting an argument")
     context.frame.slots[slot] = MISSING
@@ -140,101 +183,150 @@ def delete_fast(context: Context, slot: int) -> None:
 
 @handles("MAKE_CELL")
 def make_cell(context: Context, slot: int) -> None:
-    calls.make_cell(context.state, context.frame, slot)
+    inlining.make_cell(context.state, context.frame, slot)
 
 
 @handles("LOAD_DEREF")
 def load_deref(context: Context, slot: int) -> None:
-    cell = context.inputs.resolve(context.frame.slots[slot])
-    if isinstance(cell, Cell):
-        return context.push(_bound(context, context.state.heap[cell]))
-    if not (isinstance(cell, Object) and cell.source):
-        raise refuse("reading a closure's variable", cell)
-    try:
-        contents = cell.example.cell_contents
-    except ValueError:
-        raise Unsupported(Reason.RAISES, "a variable is unbound") from None
-    return context.push(context.inputs.read(Contents(cell.source), contents))
+    context.push(variables.load_cell(context, context.frame.slots[slot]))
 
 
 @handles("STORE_DEREF")
 def store_deref(context: Context, slot: int) -> None:
-    cell = context.frame.slots[slot]
-    if not isinstance(cell, Cell):
-        raise Unsupported(Reason.STORE, "a variable of an enclosing function")
-    context.state.hold(cell, _storable(context.frame.stack.pop()))
+    cell = variables.cell_holder(context, context.frame.slots[slot])
+    heap.write(context, cell, CONTENTS, *_pop_unread(context))
+
+
+@handles("DELETE_DEREF")
+def delete_deref(context: Context, slot: int) -> None:
+    heap.delete(context, variables.cell_holder(context, context.frame.slots[slot]), CONTENTS)
 
 
 @handles("LOAD_GLOBAL")
 def load_global(context: Context, name: str) -> None:
-    owner = calls.real_function(context.frame.function)
-    assert owner.source
-    for names in (owner.example.__globals__, owner.example.__builtins__):
-        if type(names) is dict and name in names:
-            return context.push(context.inputs.read(Global(owner.source, name), names[name]))
-    raise Unsupported(Reason.RAISES, f"{name} is not defined")
+    context.push(variables.load_global(context, name))
+
+
+@handles("STORE_GLOBAL")
+def store_global(context: Context, name: str) -> None:
+    heap.write(context, variables.global_holder(context), name, *_pop_unread(context))
+
+
+@handles("DELETE_GLOBAL")
+def delete_global(context: Context, name: str) -> None:
+    heap.delete(context, variables.global_holder(context), name)
+
+
+@handles("IMPORT_NAME")
+def import_name(context: Context, name: str) -> None:
+    level, wanted = context.pop_many(2)
+    context.push(
+        variables.imported(context, name, context.known(level, "a level"), is_none(wanted))
+    )
+
+
+@handles("IMPORT_FROM")
+def import_from(context: Context, name: str) -> Outcome:
+    return _give(context, attributes.load(context, _peek(context), name))
+
+
+# Attributes
 
 
 @handles("LOAD_ATTR")
-def load_attr(context: Context, name: str) -> None:
-    context.push(attributes.load(context, context.pop(), name))
+def load_attr(context: Context, name: str) -> Outcome:
+    return _give(context, attributes.load(context, context.pop(), name))
+
+
+@handles("STORE_ATTR")
+def store_attr(context: Context, name: str) -> Outcome:
+    return _discard(instances.store(context, context.pop(), name, *_pop_unread(context)))
+
+
+@handles("DELETE_ATTR")
+def delete_attr(context: Context, name: str) -> Outcome:
+    return _discard(instances.store(context, context.pop(), name, MISSING))
+
+
+@handles("MAKE_SUPER")
+def make_super(context: Context, _: None) -> None:
+    function, cls, receiver = context.pop_many(3)
+    if not (isinstance(function, Constant) and function.value is super):
+        raise Unsupported(Reason.CALL, "super")
+    context.push(classes.make_super(context, cls, receiver))
+
+
+@handles("LOAD_SPECIAL")
+def load_special(context: Context, name: str) -> None:
+    manager = context.pop()
+    if isinstance(manager, Errstate):
+        return context.push(Method(getattr, (manager, Constant(name))))
+    if not (function := overloads.method(context, manager, name)):
+        raise refuse("with", manager)
+    return context.push(classes.bind(function, manager))
 
 
 # Operators
 
 
 @handles("BINARY")
-def binary(context: Context, symbol: str) -> None:
-    context.push(operators.binary(context, symbol, *context.pop_many(2)))
+def binary(context: Context, symbol: str) -> Outcome:
+    return _give(context, operators.binary(context, symbol, *context.pop_many(2)))
 
 
 @handles("UNARY")
-def unary(context: Context, symbol: str) -> None:
-    context.push(operators.unary(context, symbol, context.pop()))
+def unary(context: Context, symbol: str) -> Outcome:
+    return _give(context, operators.unary(context, symbol, context.pop()))
 
 
-@handles("UNARY_NOT")
-def unary_not(context: Context, _: None) -> None:
-    context.push(
-        boolean(context.builder.test("logical_not", operators.truth(context, context.pop())))
+def _give_test(context: Context, holds: Result, inverted: int) -> Outcome:
+    if isinstance(holds, Inlined):
+        return holds.before(("UNARY_NOT", None)) if inverted else holds
+    value = operators.truth(context, holds)
+    return _give(
+        context, boolean(context.builder.test("logical_not", value) if inverted else value)
     )
 
 
+@handles("UNARY_NOT")
+def unary_not(context: Context, _: None) -> Outcome:
+    return _give_test(context, overloads.truth(context, operand := context.pop()) or operand, True)
+
+
 @handles("TO_BOOL")
-def to_bool(context: Context, _: None) -> None:
-    context.push(boolean(operators.truth(context, context.pop())))
-
-
-def _push_test(context: Context, holds: Value, inverted: int) -> None:
-    context.push(boolean(context.builder.test("logical_not", holds) if inverted else holds))
+def to_bool(context: Context, _: None) -> Outcome:
+    return _give_test(context, overloads.truth(context, operand := context.pop()) or operand, False)
 
 
 @handles("IS_OP")
-def is_op(context: Context, inverted: int) -> None:
-    _push_test(context, operators.identical(context, *context.pop_many(2)), inverted)
+def is_op(context: Context, inverted: int) -> Outcome:
+    return _give_test(
+        context, boolean(operators.identical(context, *context.pop_many(2))), inverted
+    )
 
 
 @handles("CONTAINS_OP")
-def contains_op(context: Context, inverted: int) -> None:
-    _push_test(context, operators.contains(context, *context.pop_many(2)), inverted)
+def contains_op(context: Context, inverted: int) -> Outcome:
+    return _give_test(context, operators.contains(context, *context.pop_many(2)), inverted)
 
 
 @handles("GET_ITEM")
-def get_item(context: Context, _: None) -> None:
-    context.push(operators.get_item(context, *context.pop_many(2)))
+def get_item(context: Context, _: None) -> Outcome:
+    return _give(context, operators.get_item(context, *context.pop_many(2)))
 
 
 @handles("SET_ITEM")
-def set_item(context: Context, _: None) -> None:
+def set_item(context: Context, _: None) -> Outcome:
     value, container, key = context.pop_many(3)
-    operators.set_item(context, container, key, _storable(value))
+    return _discard(operators.set_item(context, container, key, storable(context, value)))
 
 
-# Tuples, lists and slices
+@handles("DELETE_ITEM")
+def delete_item(context: Context, _: None) -> Outcome:
+    return _discard(operators.delete_item(context, *context.pop_many(2)))
 
 
-def _pop_unread(context: Context, count: int) -> list[Symbol]:
-    return [_storable(context.frame.stack.pop()) for _ in range(count)][::-1]
+# Containers
 
 
 @handles("BUILD_TUPLE")
@@ -249,38 +341,156 @@ def build_list(context: Context, count: int) -> None:
 
 @handles("BUILD_SLICE")
 def build_slice(context: Context, count: int) -> None:
-    context.push(Slice(slice, (*map(_storable, context.pop_many(count)), *[NONE] * (3 - count))))
+    parts = [storable(context, part) for part in context.pop_many(count)]
+    context.push(Slice(slice, (*parts, *[NONE] * (3 - count))))
+
+
+@handles("BUILD_SET")
+def build_set(context: Context, count: int) -> None:
+    context.push(sets.new(context, context.pop_many(count)))
+
+
+@handles("BUILD_MAP")
+def build_map(context: Context, count: int) -> None:
+    items = _pop_unread(context, 2 * count)
+    context.push(dicts.new(context, zip(items[::2], items[1::2], strict=True)))
+
+
+@handles("BUILD_CONST_KEY_MAP")
+def build_const_key_map(context: Context, count: int) -> None:
+    keys = context.items(context.pop()) or ()
+    context.push(dicts.new(context, zip(keys, _pop_unread(context, count), strict=True)))
 
 
 @handles("LIST_APPEND")
 def list_append(context: Context, depth: int) -> None:
-    items = _pop_unread(context, 1)
-    operators.extend(context, context.frame.stack[-depth], items)
+    (item,) = _pop_unread(context)
+    lists.append(context, _peek(context, depth), item)
 
 
 @handles("LIST_EXTEND")
-def list_extend(context: Context, depth: int) -> None:
-    items = all_items(context, context.pop(), MAX_UNROLLED)
-    operators.extend(context, context.frame.stack[-depth], items)
+def list_extend(context: Context, depth: int) -> Outcome:
+    iterable = context.pop()
+    return _discard(lists.extend(context, _peek(context, depth), iterable))
+
+
+@handles("SET_ADD")
+def set_add(context: Context, depth: int) -> None:
+    item = context.pop()
+    sets.change("add", context, _peek(context, depth), item)
+
+
+@handles("SET_UPDATE")
+def set_update(context: Context, depth: int) -> Outcome:
+    iterable = context.pop()
+    return _discard(sets.update(context, _peek(context, depth), iterable))
+
+
+@handles("MAP_ADD")
+def map_add(context: Context, depth: int) -> None:
+    (value,), key = _pop_unread(context), context.pop()
+    dicts.set_item(context, _peek(context, depth), key, value)
+
+
+@handles("DICT_UPDATE")
+def dict_update(context: Context, depth: int) -> None:
+    more = dicts.entries(context, context.pop())
+    dicts.merge(context, _peek(context, depth), more)
+
+
+@handles("DICT_MERGE")
+def dict_merge(context: Context, depth: int) -> None:
+    more, keywords = dicts.entries(context, context.pop()), _peek(context, depth)
+    if not more.keys().isdisjoint(dicts.entries(context, keywords)):
+        raise Unsupported(Reason.RAISES, "a keyword argument is given twice")
+    dicts.merge(context, keywords, more)
+
+
+def _all_items(context: Context, iterable: Symbol) -> list[Symbol]:
+    if (items := known_items(context, iterable)) is None:
+        raise Unsupported(Reason.NOT_CONSTANT, "the number of items to unpack")
+    return items
 
 
 @handles("LIST_TO_TUPLE")
 def list_to_tuple(context: Context, _: None) -> None:
-    context.push(Tuple.of(*all_items(context, context.pop(), MAX_UNROLLED)))
+    context.push(Tuple.of(*_all_items(context, context.pop())))
 
 
 @handles("UNPACK_SEQUENCE")
-def unpack_sequence(context: Context, count: int) -> None:
-    sequence = context.pop()
-    if isinstance(sequence, Tuple):
-        items = list(sequence.parts)
-    else:
+def unpack_sequence(context: Context, count: int) -> Outcome:
+    if is_lazy(sequence := context.pop()):
+        return _again(
+            context, inlining.polyfill(context, polyfills.leading, sequence, integer(count))
+        )
+    if (items := context.parts(sequence)) is None:
         iterator = iterate(context, sequence)
         context.builder.check(context.builder.test("equal", iterator.remaining(context), count))
         items = [iterator.advanced(context, index).item(context) for index in range(count)]
     if len(items) != count:
         raise Unsupported(Reason.RAISES, "the number of values to unpack is wrong")
     context.frame.stack += reversed(items)
+    return None
+
+
+@handles("UNPACK_STARRED")
+def unpack_starred(context: Context, counts: tuple[int, int]) -> Outcome:
+    if is_lazy(sequence := context.pop()):
+        return _again(context, inlining.polyfill(context, polyfills.listed, sequence))
+    items, (start, trailing) = _all_items(context, sequence), counts
+    if (end := len(items) - trailing) < start:
+        raise Unsupported(Reason.RAISES, "the number of values to unpack is wrong")
+    context.frame.stack += reversed(
+        [*items[:start], context.new_list(items[start:end]), *items[end:]]
+    )
+    return None
+
+
+# Text
+
+
+@handles("CONVERT")
+def convert(context: Context, function: Callable[[Any], str]) -> None:
+    context.push(texts.converted(function, context, context.pop()))
+
+
+@handles("FORMAT")
+def format_value(context: Context, _: None) -> None:
+    context.push(texts.formatted(context, *context.pop_many(2)))
+
+
+@handles("BUILD_STRING")
+def build_string(context: Context, count: int) -> None:
+    context.push(texts.joined(context, context.pop_many(count)))
+
+
+# Patterns
+
+
+@handles("GET_LEN")
+def get_len(context: Context, _: None) -> None:
+    context.push(integer(operators.length(context, _peek(context))))
+
+
+@handles("MATCH_SEQUENCE")
+def match_sequence(context: Context, _: None) -> None:
+    context.push(matching.is_kind(context, _peek(context), matching.SEQUENCE))
+
+
+@handles("MATCH_MAPPING")
+def match_mapping(context: Context, _: None) -> None:
+    context.push(matching.is_kind(context, _peek(context), matching.MAPPING))
+
+
+@handles("MATCH_KEYS")
+def match_keys(context: Context, _: None) -> None:
+    context.push(matching.values_of(context, _peek(context, 2), _peek(context)))
+
+
+@handles("MATCH_CLASS")
+def match_class(context: Context, count: int) -> None:
+    subject, cls, keywords = context.pop_many(3)
+    context.push(matching.attributes_of(context, subject, cls, count, keywords))
 
 
 # Functions
@@ -288,7 +498,7 @@ def unpack_sequence(context: Context, count: int) -> None:
 
 @handles("MAKE_FUNCTION")
 def make_function(context: Context, _: None) -> None:
-    context.push(Function.of(calls.real_function(context.frame.function), context.pop()))
+    context.push(Function.of(inlining.real_function(context.frame.function), context.pop()))
 
 
 @handles("SET_FUNCTION_PART")
@@ -306,34 +516,40 @@ def call(context: Context, shape: tuple[int, tuple[str, ...] | None]) -> Outcome
     if keywords is None:
         names = context.items(context.pop()) or ()
         keywords = tuple(name.value for name in names if isinstance(name, Constant))
+    callee, *operands = _pop_call(context, count)
+    split = len(operands) - len(keywords)
+    named = dict(zip(keywords, operands[split:], strict=True))
+    return _give(context, calls.call(context, callee, operands[:split], named))
+
+
+def _pop_call(context: Context, count: int) -> list[Symbol]:
+    """The callee and its arguments, without the NULL beside it."""
     stack = context.frame.stack
     operands, stack[-count - 2 :] = [s for s in stack[-count - 2 :] if s is not MISSING], []
-    split = len(operands) - len(keywords)
-    callee, *positional = operands[:split]
-    result = calls.call(
-        context, callee, positional, dict(zip(keywords, operands[split:], strict=True))
-    )
-    if isinstance(result, calls.Inlined):
-        return result
-    context.push(result)
-    return None
+    return operands
 
 
 @handles("CALL_SPREAD")
 def call_spread(context: Context, has_keywords_slot: bool) -> Outcome:
-    if has_keywords_slot and context.frame.stack.pop() is not MISSING:
-        raise Unsupported(Reason.INSTRUCTION, "a call with ** arguments")
-    arguments = all_items(context, context.pop(), MAX_UNROLLED)
-    context.frame.stack += arguments
-    return call(context, (len(arguments), ()))
+    mapping = context.pop() if has_keywords_slot else MISSING
+    named = {} if mapping is MISSING else dicts.entries(context, mapping)
+    if not all(type(name) is str for name in named):
+        raise Unsupported(Reason.RAISES, "a keyword must be a string")
+    if is_lazy(iterable := context.pop()) and mapping is MISSING:
+        listing = inlining.polyfill(context, polyfills.listed, iterable)
+        assert isinstance(listing, Inlined)
+        return listing.before(*[("PUSH_NULL", None)] * has_keywords_slot, AGAIN)
+    arguments = _all_items(context, iterable)
+    callee, *receiver = _pop_call(context, 0)
+    return _give(context, calls.call(context, callee, receiver + arguments, named))
 
 
 # Control
 
 
 @handles("GET_ITER")
-def get_iter(context: Context, _: None) -> None:
-    context.push(iterate(context, context.pop()))
+def get_iter(context: Context, _: None) -> Outcome:
+    return _give(context, iterables.iterator_of(context, context.pop()))
 
 
 @handles("JUMP")
@@ -344,6 +560,8 @@ def jump(context: Context, _: None) -> Outcome:
 @handles("JUMP_IF")
 def jump_if(context: Context, how: tuple[bool, bool]) -> Outcome:
     (when, keeps), tested = how, context.pop()
+    if not keeps and (result := overloads.truth(context, tested)):
+        return _again(context, result)
     condition = operators.truth(context, tested)
     return Jump(
         condition if when else context.builder.test("logical_not", condition),
@@ -353,4 +571,6 @@ def jump_if(context: Context, how: tuple[bool, bool]) -> Outcome:
 
 @handles("RETURN_VALUE")
 def return_value(context: Context, _: None) -> Outcome:
+    if context.frame.generator and not is_none(context.frame.stack[-1]):
+        raise Unsupported(Reason.INSTRUCTION, "a generator's own result")
     return Return(context.frame.stack.pop())

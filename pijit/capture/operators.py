@@ -1,25 +1,30 @@
-"""Python's operators, truth, identity and subscripts, on each kind of symbol."""
+"""Python's operators, truth, identity and subscripts: each finds the kind of symbol that it has."""
 
 from __future__ import annotations
 
-import types
-from collections.abc import Sequence
+import abc
+import operator
+from collections import deque
 
 import numpy as np
 
 from ..backend.ir import graph
 from ..backend.ir.graph import FALSE, TRUE, ZERO, Value
 from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
-from ..guards.sources import Item
-from . import scalars
-from .breaks import MAX_UNROLLED, Reason, Unsupported
+from ..guards import checks
+from . import constants, dicts, lists, live, overloads, polyfills, scalars, sets, texts
+from .breaks import Reason, Unsupported
 from .context import Context, refuse
-from .iteration import range_length
+from .inlining import Result, finished, polyfill
+from .iteration import is_lazy, members, range_length, view_kind
+from .lookup import defines, find
 from .numpy import indexing, products, ufuncs
+from .numpy.members import subscript
 from .symbols import (
+    NONE,
     Array,
     Constant,
-    List,
+    Generator,
     Mutable,
     Object,
     Range,
@@ -27,89 +32,163 @@ from .symbols import (
     Slice,
     Symbol,
     Tuple,
+    Union,
     Variant,
+    View,
     boolean,
-    is_integer,
     is_none,
     literal,
+    type_of,
 )
 
-_PLAIN_CONSTANTS = (str, type(None), type, np.dtype)  # they compare without running any code
+_SETS = (set, frozenset)
 
 
-def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol:
+def _is_sequence(symbol: Symbol) -> bool:
+    return isinstance(symbol, Tuple) or type_of(symbol) in (list, deque)
+
+
+def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result:
     is_in_place = symbol.endswith("=") and symbol not in scalars.COMPARISONS
     symbol = symbol[:-1] if is_in_place else symbol
+    left, right = overloads.as_plain(context, left), overloads.as_plain(context, right)
+    is_overloaded = overloads.is_users(left) or overloads.is_users(right)
+    is_text = symbol == "%" and type_of(left) is str
+    if (
+        is_overloaded
+        and not is_text
+        and (result := overloads.binary(context, symbol, left, right, is_in_place))
+    ):
+        return result
+    if any(isinstance(x, Array) for x in (left, right)) or all(
+        isinstance(x, Scalar) for x in (left, right)
+    ):
+        return numeric(context, symbol, left, right, is_in_place)
+    if type_of(left) is set and not is_in_place and symbol in scalars.OPERATORS:
+        return sets.combine(context, scalars.OPERATORS[symbol][1], left, right)
+    if symbol in ("==", "!="):
+        same = _equal(context, left, right)
+        return boolean(same if symbol == "==" else context.builder.test("logical_not", same))
+    if type_of(left) is str:
+        return _of_text(context, symbol, left, right)
+    if symbol == "|" and all(
+        isinstance(x, Union) or type_of(x) in (type, abc.ABCMeta) for x in (left, right)
+    ):
+        return Union(operator.or_, (left, right))
+    if symbol == "|":
+        return dicts.union(context, left, right, is_in_place)
+    if is_in_place and type_of(left) is list:
+        if symbol == "*":
+            lists.set_item(context, left, literal(slice(None)), lists.repeat(context, left, right))
+            return left
+        if symbol != "+":
+            raise refuse(f"{symbol}=", left, right)
+        result = lists.extend(context, left, right)
+        return (
+            left
+            if isinstance(result, Symbol)
+            else finished(context, result, polyfills.initialised, left)
+        )
+    if symbol == "+" and (isinstance(left, Tuple) or type_of(left) is list):
+        return lists.concatenate(context, left, right)
+    if symbol == "*":
+        return lists.repeat(
+            context, *((right, left) if isinstance(left, Scalar) else (left, right))
+        )
+    raise refuse(symbol, left, right)
+
+
+def numeric(
+    context: Context, symbol: str, left: Symbol, right: Symbol, is_in_place: bool = False
+) -> Symbol:
+    """An operator on two numbers, or on an array and anything."""
     if symbol == "@" and not is_in_place and isinstance(left, Array) and isinstance(right, Array):
         return products.matmul(context, left, right)
     if symbol == "@":
         raise refuse(symbol, left, right)
-    if isinstance(left, Scalar) and isinstance(right, Scalar):
-        if left.dtype == COMPLEX128 and left.numpy is not True and right.dtype == FLOAT64:
-            # Python's complex takes a float64 for a float, before NumPy is asked.
-            if left.numpy is not False:
-                raise refuse(symbol, left, right)
-            right = Scalar(right.value)
-        if left.numpy is not True and right.numpy is not True:
-            return scalars.binary(context, symbol, left, right)
-        return ufuncs.scalar_operator(context, symbol, left, right)
-    if isinstance(left, Array) or isinstance(right, Array):
+    if not (isinstance(left, Scalar) and isinstance(right, Scalar)):
         out = left if is_in_place and isinstance(left, Array) else None
         return ufuncs.array_operator(context, symbol, left, right, out)
-    if symbol in ("==", "!="):
-        same = _equal(context, left, right)
-        return boolean(same if symbol == "==" else context.builder.test("logical_not", same))
-    if isinstance(left, Tuple | List):
-        return _concatenate(context, symbol, left, right, is_in_place)
-    raise refuse(symbol, left, right)
+    if left.dtype == COMPLEX128 and left.numpy is not True and right.dtype == FLOAT64:
+        # Python's complex takes a float64 for a float, before NumPy is asked.
+        if left.numpy is not False:
+            raise refuse(symbol, left, right)
+        right = Scalar(right.value)
+    if left.numpy is not True and right.numpy is not True:
+        return scalars.binary(context, symbol, left, right)
+    return ufuncs.scalar_operator(context, symbol, left, right)
 
 
-def _concatenate(
-    context: Context, symbol: str, left: Tuple | List, right: Symbol, is_in_place: bool
-) -> Symbol:
-    first, second = context.items(left), context.items(right) if type(right) is type(left) else None
-    if symbol == "+" and first is not None and second is not None:
-        items = first + second
-    elif symbol == "*" and first is not None and isinstance(right, Scalar) and right.numpy is False:
-        items = first * min(context.known(right, "a repetition"), MAX_UNROLLED + 1)
-    else:
+def _of_text(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol:
+    if symbol == "%":
+        return texts.interpolated(context, left, right)
+    if symbol == "+":
+        return texts.joined(context, [left, right])
+    if symbol not in scalars.OPERATORS:
         raise refuse(symbol, left, right)
-    if len(items) > MAX_UNROLLED:
-        raise refuse(symbol, left, right)
-    if isinstance(left, Tuple):
-        return Tuple.of(*items)
-    if not is_in_place:
-        return context.new_list(items)
-    context.state.hold(left, Tuple.of(*items))
-    return left
+    return texts.folded(context, scalars.OPERATORS[symbol][1], left, right)
 
 
 def _equal(context: Context, left: Symbol, right: Symbol) -> Value:
+    """Whether two items of containers are the same, or else equal."""
+    builder, (left, right) = (
+        context.builder,
+        (overloads.as_plain(context, x) for x in (left, right)),
+    )
     if isinstance(left, Scalar) and isinstance(right, Scalar):
-        return truth(context, binary(context, "==", left, right))
-    if isinstance(left, Tuple) and isinstance(right, Tuple):
-        lefts, rights = context.items(left) or [], context.items(right) or []
-        # A NaN equals itself in a tuple if it is the same object, so floats are left alone.
-        if not any(isinstance(x, Scalar) and x.dtype.kind in "fc" for x in lefts):
-            pairs = zip(lefts, rights, strict=False)
-            return context.builder.all(
-                boolean(len(lefts) == len(rights)).value, *(_equal(context, *p) for p in pairs)
-            )
-    left, right = context.inputs.fixed(left), context.inputs.fixed(right)
-    constants = [x.value for x in (left, right) if isinstance(x, Constant)]
-    if all(type(value) in _PLAIN_CONSTANTS or isinstance(value, np.dtype) for value in constants):
-        if len(constants) == 2:
-            return boolean(bool(constants[0] == constants[1])).value
-        if any(isinstance(x, Scalar) and x.numpy is False for x in (left, right)) and constants:
+        if left.dtype.kind in "fc" and right.dtype.kind in "fc":
+            # A NaN equals itself here if it is the same object, which only Python knows.
+            builder.check(builder.test("equal", left.value, left.value))
+        return truth(context, numeric(context, "==", left, right))
+    if left is right:
+        return TRUE
+    if any(
+        overloads.method(context, x, name) for x in (left, right) for name in ("__eq__", "__ne__")
+    ):
+        raise refuse("==", left, right)
+    lefts, rights = context.items(left), context.items(right)
+    if lefts is not None and rights is not None:
+        if len(lefts) != len(rights) or isinstance(left, Tuple) != isinstance(right, Tuple):
             return FALSE
+        return builder.all(*(_equal(context, *pair) for pair in zip(lefts, rights, strict=True)))
+    if type_of(left) is str and type_of(right) is str:
+        return boolean(
+            constants.value_of(context, left, "text") == constants.value_of(context, right, "text")
+        ).value
+    values = [
+        x.value
+        for x in (context.inputs.fixed(left), context.inputs.fixed(right))
+        if isinstance(x, Constant)
+    ]
+    if len(values) == 2 and any(isinstance(value, np.dtype) for value in values):
+        if all(isinstance(value, np.dtype) or type(value) in (type, str) for value in values):
+            return boolean(bool(values[0] == values[1])).value
+    elif all(map(_equals_only_its_kind, (left, right))):
+        return identical(context, left, right) if type_of(left) is type_of(right) else FALSE
     raise refuse("==", left, right)
 
 
-def unary(context: Context, symbol: str, operand: Symbol) -> Symbol:
-    if isinstance(operand, Scalar) and operand.numpy is not True:
+def _equals_only_its_kind(symbol: Symbol) -> bool:
+    cls = type_of(symbol)
+    if isinstance(symbol, Scalar):
+        return symbol.numpy is False
+    return (
+        cls in (str, list, tuple, dict)
+        or isinstance(symbol, Tuple)
+        or bool(cls and find(cls, "__eq__") is find(object, "__eq__"))
+    )
+
+
+def unary(context: Context, symbol: str, operand: Symbol) -> Result:
+    if (
+        isinstance(operand := overloads.as_plain(context, operand), Scalar)
+        and operand.numpy is not True
+    ):
         return scalars.unary(context, symbol, operand)
     if isinstance(operand, Scalar | Array):
         return ufuncs.unary_operator(context, scalars.UNARY[symbol][0], operand)
+    if result := overloads.call(context, operand, overloads.UNARY[symbol]):
+        return result
     raise refuse(symbol, operand)
 
 
@@ -118,15 +197,22 @@ def length(context: Context, symbol: Symbol) -> Value:
         return symbol.shape[0]
     if isinstance(symbol, Range):
         return range_length(context, symbol)
-    if isinstance(symbol, Constant) and type(symbol.value) is str:
-        return graph.Constant(len(symbol.value))
-    if (items := context.items(symbol)) is None:
+    if isinstance(symbol, View) or type_of(symbol) in dicts.DICTS:
+        return dicts.length(context, symbol.parts[0] if isinstance(symbol, View) else symbol)
+    if type_of(symbol) in _SETS:
+        return sets.length(context, symbol)
+    if type_of(symbol) is str:
+        return graph.Constant(len(constants.value_of(context, symbol, "text")))
+    if (items := context.parts(symbol)) is not None:
+        return graph.Constant(len(items))
+    if not _is_sequence(symbol):
         raise refuse("len", symbol)
-    return graph.Constant(len(items))
+    return live.length(context, symbol)
 
 
 def truth(context: Context, symbol: Symbol) -> Value:
-    if isinstance(symbol, Scalar):
+    """Of anything whose class runs none of the user's code for it."""
+    if isinstance(symbol := overloads.as_plain(context, symbol), Scalar):
         return scalars.cast(context, symbol.value, BOOL)
     if isinstance(symbol, Array):
         context.builder.check(
@@ -135,150 +221,137 @@ def truth(context: Context, symbol: Symbol) -> Value:
         return truth(context, indexing.element(context, symbol, [ZERO] * len(symbol.shape)))
     if is_none(symbol):
         return FALSE
-    if isinstance(symbol, Object) and type(symbol.example) is types.FunctionType:
+    cls = type_of(symbol)
+    if isinstance(symbol, Generator) or (
+        cls and not any(defines(cls, name) for name in ("__bool__", "__len__"))
+    ):
         return TRUE
+    if overloads.method(context, symbol, "__bool__") or overloads.method(
+        context, symbol, "__len__"
+    ):
+        raise refuse("a test of truth", symbol)
     return context.builder.test("not_equal", length(context, symbol), 0)
 
 
 def identical(context: Context, left: Symbol, right: Symbol) -> Value:
     if isinstance(left, Variant) or isinstance(right, Variant):
         raise refuse("is", left, right)
-    if is_none(left) or is_none(right):
-        return boolean(is_none(left) and is_none(right)).value
-    if isinstance(left, Scalar):
-        if isinstance(right, Scalar) and right.classes == [bool]:
-            if bool not in left.classes:
-                return FALSE
-            if left.classes == [bool]:
-                return context.builder.test("equal", left.value, right.value)
+    if isinstance(left, Mutable) or isinstance(right, Mutable):
+        return boolean(left is right).value
+    one, other = (set(x.classes) if isinstance(x, Scalar) else {type_of(x)} for x in (left, right))
+    if is_none(left) != is_none(right) or (None not in one | other and one.isdisjoint(other)):
+        return FALSE
+    if isinstance(left, Scalar) and isinstance(right, Scalar):
+        if one == other == {bool}:
+            return context.builder.test("equal", left.value, right.value)
     elif left is right:
         return TRUE
     elif isinstance(left, Constant) and isinstance(right, Constant):
-        if isinstance(left.value, str | int | bytes | np.dtype):
-            raise refuse("is", left, right)  # only its value is known
-        return boolean(left.value is right.value).value
-    if isinstance(left, Mutable) or isinstance(right, Mutable):
-        return FALSE
+        if not isinstance(
+            left.value, str | int | bytes | np.dtype
+        ):  # of which only the value is known
+            return boolean(left.value is right.value).value
+    elif (
+        left.source
+        and right.source
+        and None not in (examples := [_example(context, x) for x in (left, right)])
+    ):
+        is_same = examples[0] == examples[1]
+        context.inputs.guard(
+            checks.is_alias(left.source, right.source)
+            if is_same
+            else checks.is_distinct(left.source, [right.source])
+        )
+        return boolean(is_same).value
     raise refuse("is", left, right)
 
 
-def contains(context: Context, item: Symbol, container: Symbol) -> Value:
-    builder, members = context.builder, context.items(container)
-    if isinstance(container, Constant) and type(container.value) is frozenset:
-        members = [literal(member) for member in container.value]
+def _example(context: Context, symbol: Symbol) -> int | None:
+    """The address of the object that a symbol from outside stands for now."""
+    if isinstance(symbol, Array):
+        return id(context.inputs.examples[symbol.value])
+    return id(symbol.example) if isinstance(symbol, Object) else None
+
+
+def contains(context: Context, item: Symbol, container: Symbol) -> Result:
+    if result := overloads.call(context, container, "__contains__", item):
+        return finished(context, result, polyfills.truth)
+    if is_lazy(container):
+        is_number = isinstance(item, Scalar) and dicts.is_hashable_data(context, item)
+        return polyfill(context, polyfills.holds, container, item, boolean(is_number))
+    return boolean(_contains(context, item, container))
+
+
+def _contains(context: Context, item: Symbol, container: Symbol) -> Value:
+    builder = context.builder
+    if isinstance(container, View) and view_kind(container) == "keys":
+        container = container.parts[0]
+    if type_of(container) in dicts.DICTS:
+        return dicts.contains(context, container, item)
+    if type_of(container) is str:
+        return truth(context, texts.folded(context, str.__contains__, container, item))
     if isinstance(container, Range) and isinstance(item, Scalar) and item.dtype == INT64:
         start, stop, step = container.parts
         if isinstance(step, Scalar) and step.value.known == 1:
-            tests = binary(context, "<=", start, item), binary(context, "<", item, stop)
+            tests = numeric(context, "<=", start, item), numeric(context, "<", item, stop)
             return builder.all(*(truth(context, test) for test in tests))
-    if members is None or isinstance(item, Array):
+    candidates = context.items(container)
+    if type_of(container) in _SETS and (
+        constants.is_known(context, item) or dicts.is_hashable_data(context, item)
+    ):
+        if (keys := members(context, container)) is None:
+            return live.number(context, "operator.contains", container, item, like=True).value
+        candidates = [context.inputs.own(key) for key in keys]
+    if candidates is None and _is_sequence(container) and dicts.is_hashable_data(context, item):
+        return live.number(context, "operator.contains", container, item, like=True).value
+    if candidates is None or isinstance(item, Array):
         raise refuse("in", item, container)
-    if isinstance(item, Scalar) and item.dtype.kind in "fc":
-        # A NaN is found if it is the same object, which only Python knows.
-        builder.check(builder.test("equal", item.value, item.value))
-    return builder.any(*(_equal(context, item, member) for member in members))
+    return builder.any(*(_equal(context, item, candidate) for candidate in candidates))
 
 
-def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
+def get_item(context: Context, container: Symbol, key: Symbol) -> Result:
+    if result := subscript(context, container, key) or overloads.call(
+        context, container, "__getitem__", key
+    ):
+        return result
+    if type_of(container) in dicts.DICTS:
+        return dicts.get_item(context, container, key)
+    key = overloads.as_plain(context, key)
     if isinstance(container, Array):
         return indexing.get_item(context, container, key)
-    if isinstance(container, Object) and type(container.example) is dict and container.source:
-        key = context.inputs.fixed(key)
-        name = key.value if isinstance(key, Constant) else context.known(key, "a dict's key")
-        if type(name) in (str, int) and name in container.example:
-            return context.inputs.read(Item(container.source, name), container.example[name])
-    if isinstance(container, Tuple):
-        items: list[Symbol] | None = list(container.parts)
-    else:
-        items = context.items(container)
-    if items is None:
+    if type_of(container) is str:
+        parts = key.parts if isinstance(key, Slice) else (key,)
+        return texts.folded(
+            context, lambda text, *at: text[slice(*at) if at[1:] else at[0]], container, *parts
+        )
+    if not _is_sequence(container):
         raise refuse("a subscript", container, key)
-    if isinstance(key, Slice):
-        bounds = [context.inputs.resolve(part) for part in key.parts]
-        span = slice(
-            *(
-                None if is_none(x) else context.known(x, "a slice of a tuple or list")
-                for x in bounds
-            )
+    return lists.get_item(context, container, key)
+
+
+def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> Result:
+    if result := overloads.call(context, container, "__setitem__", key, value):
+        return result
+    if type_of(container) in dicts.DICTS:
+        dicts.set_item(context, container, key, value)
+    elif isinstance(container, Array):
+        indexing.set_item(
+            context, container, overloads.as_plain(context, key), overloads.as_plain(context, value)
         )
-        if span.step == 0:
-            raise Unsupported(Reason.RAISES, "a slice's step is zero")
-        return (
-            Tuple.of(*items[span])
-            if isinstance(container, Tuple)
-            else context.new_list(items[span])
-        )
-    if _is_unknown_index(key) and _are_alike(context, items):
-        found, *others = items
-        for item, is_chosen in zip(others, _choices(context, key, len(items))[1:], strict=True):
-            found = _select(context, is_chosen, item, found)
-        return found
-    return items[_position(context, key, len(items))]
-
-
-def _is_unknown_index(key: Symbol) -> bool:
-    return isinstance(key, Scalar) and is_integer(key) and key.value.known is None
-
-
-def _are_alike(context: Context, symbols: Sequence[Symbol]) -> bool:
-    """Whether they are numbers of one dtype, or tuples whose columns are alike."""
-    symbols = [context.inputs.resolve(symbol) for symbol in symbols]
-    rows = [x.parts for x in symbols if isinstance(x, Tuple) and x.is_plain]
-    if len(rows) == len(symbols) and len(set(map(len, rows))) == 1:
-        return all(_are_alike(context, column) for column in zip(*rows, strict=True))
-    dtypes = [x.dtype for x in symbols if isinstance(x, Scalar)]
-    return len(dtypes) == len(symbols) and len(set(dtypes)) == 1
-
-
-def _select(context: Context, condition: Value, chosen: Symbol, other: Symbol) -> Symbol:
-    """One of two symbols that are alike."""
-    chosen, other = context.inputs.resolve(chosen), context.inputs.resolve(other)
-    if isinstance(chosen, Scalar) and isinstance(other, Scalar):
-        return scalars.select(context, condition, chosen, other)
-    assert isinstance(chosen, Tuple) and isinstance(other, Tuple)
-    pairs = zip(chosen.parts, other.parts, strict=True)
-    return Tuple.of(*(_select(context, condition, *pair) for pair in pairs))
-
-
-def _choices(context: Context, key: Symbol, count: int) -> list[Value]:
-    """For each position in a sequence, whether an index names it."""
-    assert isinstance(key, Scalar)
-    builder, index = context.builder, scalars.as_python(context, key).value
-    builder.check_within(index, -count, count - 1)
-    index = builder.scalar(
-        "where", builder.test("less", index, 0), builder.add(index, count), index
-    )
-    return [builder.test("equal", index, position) for position in range(count)]
-
-
-def _position(context: Context, key: Symbol, count: int) -> int:
-    index: int = context.known(key, "an index into a tuple or list")
-    if not -count <= index < count:
-        raise Unsupported(Reason.RAISES, "an index is out of range")
-    return index
-
-
-def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> None:
-    if isinstance(container, Array):
-        return indexing.set_item(context, container, key, value)
-    if not isinstance(container, List):
-        raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
-    if (items := context.items(container)) is None:
-        raise Unsupported(Reason.UNSTABLE)
-    if _is_unknown_index(key) and _are_alike(context, [*items, value]):
-        pairs = zip(_choices(context, key, len(items)), items, strict=True)
-        items = [_select(context, is_chosen, value, old) for is_chosen, old in pairs]
+    elif type_of(container) in (list, deque):
+        lists.set_item(context, container, overloads.as_plain(context, key), value)
     else:
-        items[_position(context, key, len(items))] = value
-    return context.state.hold(container, Tuple.of(*items))
+        raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
+    return NONE
 
 
-def extend(context: Context, container: Symbol, more: list[Symbol]) -> None:
-    if not isinstance(container, List):
-        raise Unsupported(Reason.STORE, f"the end of {container.describe()}")
-    held = context.state.heap[container]
-    if not isinstance(held, Tuple):
-        raise Unsupported(Reason.UNSTABLE)
-    if len(held.parts) + len(more) > MAX_UNROLLED:
-        raise Unsupported(Reason.STORE, "the end of a long list")
-    context.state.hold(container, Tuple.of(*held.parts, *more))
+def delete_item(context: Context, container: Symbol, key: Symbol) -> Result:
+    if result := overloads.call(context, container, "__delitem__", key):
+        return result
+    if type_of(container) in dicts.DICTS:
+        dicts.delete_item(context, container, key)
+    elif type_of(container) in (list, deque):
+        lists.delete_item(context, container, key)
+    else:
+        raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
+    return NONE

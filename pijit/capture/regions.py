@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ..backend.ir.graph import Node, Region
 from .flow import Point, Structure
+from .renaming import Names
 from .state import State
 
 
@@ -15,6 +16,7 @@ class Label:
 
     region: Region = field(default_factory=Region)
     arrivals: list[tuple[Node, State]] = field(default_factory=list)
+    names: Names | None = None  # of a loop's header
 
     def region_ending_in(self, jump: Node) -> Region:
         return next(region for region in self.region.regions() if region.nodes[-1] is jump)
@@ -26,4 +28,5 @@ class Activation:
 
     structure: Structure
     returns: Label | None = None  # None in the outermost frame, where a return is an exit
+    yields: Label | None = None  # in a generator
     labels: dict[Point, Label] = field(default_factory=dict)

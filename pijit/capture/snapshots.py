@@ -6,39 +6,70 @@ and what the exit gave (`v0`, `v1`, ...). It holds none of the objects that were
 
 from __future__ import annotations
 
+import collections
+import contextlib
+import inspect
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Value
 from ..backend.ir.types import ScalarType
 from ..guards.sources import Source
 from ..hook import _hook
+from ..hook.resume import Restarter
+from . import polyfills
 from .breaks import Break
+from .decode import Step
 from .flow import Flow
-from .state import State
+from .state import Contents, Frame, State
 from .symbols import (
     MISSING,
+    THREAD,
+    UNWRITTEN,
     Array,
+    Cell,
     Compound,
     Constant,
+    Cursor,
+    Dict,
+    Errstate,
+    Generator,
+    Instance,
+    Key,
     List,
     Mutable,
+    Opaque,
+    Outside,
+    Polyfill,
     Scalar,
+    Set,
+    Suspended,
     Symbol,
     Tuple,
     Variant,
 )
 
 
+class Position(NamedTuple):
+    """Where a frame goes on."""
+
+    flow: Flow
+    at: int
+    rest: tuple[Step, ...] | None
+
+
 @dataclass
 class Snapshot:
     """With no frames, it gives the function's result. Otherwise it gives, for each frame from the
-    outermost, its function and then its locals and stack."""
+    outermost, its function and then its locals and stack. A running generator has a list in
+    place of its function, from which it takes its resumption."""
 
-    frames: list[tuple[Flow, int]] = field(default_factory=list)
+    frames: list[Position] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     sources: dict[Source, str] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)
@@ -46,52 +77,81 @@ class Snapshot:
     stops: tuple[int, ...] = ()  # where to enter compiled code again, besides loop headers
     watches_callees: bool = False
     reported: Break | None = None
+    owes_writes: bool = False
 
     @property
     def is_direct_return(self) -> bool:
         """Whether the result is the exit's one value, or None if it has none."""
         return not self.frames and self.lines in (["return v0"], ["return None"])
 
+    def stop_after(self, frame: Frame) -> None:
+        self.stops = tuple(frame.flow.successors(frame.index))
+
     def compile(self, loaded: Sequence[Source]) -> Callable[..., Any]:
         """The function `(loaded, outcome)`, for a program's result."""
-        lines = [
-            f"{name} = loaded[{loaded.index(source)}]" for source, name in self.sources.items()
-        ]
+        positions = {source: position for position, source in enumerate(loaded)}
+        lines = [f"{name} = loaded[{positions[source]}]" for source, name in self.sources.items()]
         lines += [f"v{index} = outcome[{2 + index}]" for index in range(self.operand_count)]
         text = "\n    ".join(["def rebuild(loaded, outcome):", *lines, *self.lines])
-        names = dict(self.constants)
-        names.update(MISSING=_hook.MISSING, Cell=types.CellType, fill=_fill)
+        names = self.constants | _HELPERS
         exec(compile(text, "<pijit>", "exec"), names)
         rebuild: Callable[..., Any] = names.pop("rebuild")
         return rebuild
 
 
-def _fill(cell: types.CellType, contents: object) -> None:
-    if contents is not _hook.MISSING:
-        cell.cell_contents = contents
+_SAME = object()  # what UNWRITTEN is rebuilt as
+
+
+def _put_item(target: Any, key: Hashable, value: object) -> None:
+    if value is _hook.MISSING:
+        target.pop(key, None)
+    elif value is not _SAME:
+        target[key] = value
+
+
+def _put_attribute(target: Any, name: str, value: object) -> None:
+    if value is _hook.MISSING:
+        with contextlib.suppress(AttributeError):
+            object.__delattr__(target, name)
+    elif value is not _SAME:
+        object.__setattr__(target, name, value)
+
+
+_HELPERS: dict[str, Any] = {
+    "MISSING": _hook.MISSING,
+    "SAME": _SAME,
+    "Cell": types.CellType,
+    "defaultdict": collections.defaultdict,
+    "errstate": np.errstate,
+    "put_item": _put_item,
+    "put_attribute": _put_attribute,
+}
 
 
 class SnapshotWriter:
+    """An object that traced code made is rebuilt by a local function, the first time that it is
+    asked for. One that exists only under some tag is then never built from absent parts."""
+
     def __init__(self, builder: Builder, state: State) -> None:
         self.builder, self.state, self.snapshot = builder, state, Snapshot()
         self.operands: list[Value] = []
         self.optional_count = 0
         self._names: dict[Symbol, str] = {}
-        self._unfilled: list[Mutable] = []
+        self._positions: dict[Value, str] = {}
 
     def of_result(self, result: Symbol) -> Snapshot:
-        text = self._text(result)
-        self._fill_mutables()
-        return self._finish(text)
+        self._write_back()
+        return self._finish(self._text(result))
 
     def of_state(self, keeps_dead_arrays: bool) -> Snapshot:
         """An array that no later code reads may have been fused away. Unless it is to be kept, it
         is handed back only if it exists, and its local is otherwise left unbound."""
         rows, dead = [], []
-        for frame in self.state.frames:
-            self.snapshot.frames.append((frame.flow, frame.index))
-            local_count = len(frame.flow.local_names)
-            row = [self._text(frame.function)]
+        heads = [self._head(frame) for frame in self.state.frames]
+        self._write_back()
+        for head, frame in zip(heads, self.state.frames, strict=True):
+            self.snapshot.frames.append(Position(frame.flow, frame.index, frame.rest))
+            local_count, row = len(frame.flow.local_names), [head]
             for slot, symbol in enumerate(frame.slots[:local_count] + frame.stack):
                 is_dead = slot < local_count and not keeps_dead_arrays and _is_made_array(symbol)
                 if is_dead and not frame.flow.is_live(slot, frame.index):
@@ -102,12 +162,53 @@ class SnapshotWriter:
                 else:
                     row.append(self._text(symbol))
             rows.append(row)
-        self._fill_mutables()
+        self._enter_errstates()
         required = len(self.operands)
         for row, position, symbol in dead:
             row[position] = f"(MISSING if (dead := {self._text(symbol)}) is None else dead)"
         self.optional_count = len(self.operands) - required
         return self._finish("".join(f"({row[0]}, [{', '.join(row[1:])}]), " for row in rows))
+
+    def _head(self, frame: Frame) -> str:
+        if not frame.generator:
+            return self._text(frame.function)
+        inbox, is_calling = f"b{frame.generator.serial}", frame is not self.state.frame
+        is_calling = is_calling and not frame.instruction.asks_for_item
+        restarter = Restarter(frame.flow, frame.index, len(frame.stack), frame.rest, is_calling)
+        self.snapshot.lines.append(f"{inbox} = []")
+        start = f"{self._constant(restarter)}.waiting({self._text(frame.function)}, {inbox})"
+        self._lazily(frame.generator, lambda name: [f"{name} = {start}"])
+        return inbox
+
+    def _write_back(self) -> None:
+        """Lists come first, since an iterator cannot be set past its list's end."""
+        owed = [
+            (h, c) for h, c in self.state.heap.items() if isinstance(h, Outside) and not h.is_live
+        ]
+        for storage, contents in sorted(owed, key=lambda pair: Key.WHOLE not in pair[1]):
+            target = self._source(storage.source)
+            self.snapshot.lines += self._entries(
+                target, contents, isinstance(storage.example, dict)
+            )
+            self.snapshot.owes_writes = True
+
+    def _entries(self, target: str, contents: Contents, is_dict: bool) -> list[str]:
+        lines = []
+        for key, symbol in contents.items():
+            value = self._text(symbol)
+            if key is Key.WHOLE:
+                lines.append(f"if (items := {value}) is not SAME: {target}[:] = items")
+            elif is_dict and not (isinstance(symbol, Variant) or symbol in (MISSING, UNWRITTEN)):
+                lines.append(f"{target}[{self._constant(key)}] = {value}")
+            else:
+                put = "put_item" if is_dict else "put_attribute"
+                lines.append(f"{put}({target}, {self._constant(key)}, {value})")
+        return lines
+
+    def _enter_errstates(self) -> None:
+        if (entered := self.state.held(THREAD, Key.WHOLE)) is not UNWRITTEN:
+            blocks = self._text(entered)
+            self.snapshot.lines.append(f"for block in {blocks}: block.__enter__()")
 
     def _finish(self, result: str) -> Snapshot:
         self.snapshot.lines.append(f"return {result}")
@@ -115,20 +216,23 @@ class SnapshotWriter:
         return self.snapshot
 
     def _operand(self, value: Value) -> str:
-        if value not in self.operands:
+        if value not in self._positions:
+            self._positions[value] = f"v{len(self.operands)}"
             self.operands.append(value)
-        return f"v{self.operands.index(value)}"
+        return self._positions[value]
 
     def _constant(self, value: Any) -> str:
         name = f"c{len(self.snapshot.constants)}"
         self.snapshot.constants[name] = value
         return name
 
-    def _text(self, symbol: Symbol, conditional: bool = False) -> str:
-        """An expression for a symbol. An object with an identity is made once, by a statement,
-        unless it exists only under a tag."""
+    def _source(self, source: Source) -> str:
+        return self.snapshot.sources.setdefault(source, f"s{len(self.snapshot.sources)}")
+
+    def _text(self, symbol: Symbol) -> str:
+        """An expression for a symbol."""
         if symbol.source:
-            return self.snapshot.sources.setdefault(symbol.source, f"s{len(self.snapshot.sources)}")
+            return self._source(symbol.source)
         if symbol in self._names:
             return self._names[symbol]
         match symbol:
@@ -141,27 +245,73 @@ class SnapshotWriter:
                 self.operands.append(symbol.value)
                 return self._names.setdefault(symbol, f"v{len(self.operands) - 1}")
             case Variant():
-                tag = self._operand(symbol.tag)
-                *others, (_, last) = [
-                    (t, self._text(a, True)) for t, a in symbol.alternatives.items()
-                ]
-                return f"({''.join(f'{text} if {tag} == {t} else ' for t, text in others)}{last})"
+                return self._by_tag(symbol, self._text)
             case Compound():
-                parts = ", ".join(self._text(part, conditional) for part in symbol.parts)
-                if not isinstance(symbol, Tuple) and any(isinstance(p, List) for p in symbol.parts):
-                    self._fill_mutables()  # an iterator cannot be set past its list's end
-                call = f"{self._constant(symbol.build)}({parts})"
-                return call if conditional else self._define(symbol, call)
+                return self._lazily(symbol, lambda name: self._compound(name, symbol))
+            case Mutable() if isinstance(real := self.state.held(symbol, Key.OBJECT), Opaque):
+                return self._operand(real.value)
             case Mutable():
-                self._unfilled.append(symbol)
-                return self._define(symbol, "[]" if isinstance(symbol, List) else "Cell()")
-        assert symbol is MISSING
-        return "MISSING"
+                return self._lazily(symbol, lambda name: self._mutable(name, symbol))
+        return "MISSING" if symbol is MISSING else "SAME"
 
-    def _define(self, symbol: Symbol, text: str) -> str:
-        name = self._names[symbol] = f"t{len(self._names)}"
-        self.snapshot.lines.append(f"{name} = {text}")
-        return name
+    def _by_tag(self, symbol: Symbol, text_of: Callable[[Symbol], str]) -> str:
+        if not isinstance(symbol, Variant):
+            return text_of(symbol)
+        tag = self._operand(symbol.tag)
+        *others, (_, last) = [(t, text_of(form)) for t, form in symbol.alternatives.items()]
+        return f"({''.join(f'{text} if {tag} == {t} else ' for t, text in others)}{last})"
+
+    def _lazily(self, symbol: Symbol, statements: Callable[[str], list[str]]) -> str:
+        name = f"t{len(self._names)}"
+        self._names[symbol] = f"make_{name}()"
+        body = [f"    if {name} is None:", *(f"        {line}" for line in statements(name))]
+        head = [f"{name} = None", f"def make_{name}():", f"    nonlocal {name}"]
+        self.snapshot.lines[:0] = [*head, *body, f"    return {name}"]
+        return self._names[symbol]
+
+    def _compound(self, name: str, compound: Compound) -> list[str]:
+        """Its parts may lead back to it, and so have made it already."""
+        made = f"{self._constant(compound.build)}(*parts)"
+        if isinstance(compound, Tuple) and (compound.cls or compound.is_plain):
+            made = f"tuple.__new__({self._text(compound.cls)}, parts)" if compound.cls else "parts"
+        parts = "".join(f"{self._text(part)}, " for part in compound.parts)
+        return [f"parts = ({parts})", f"if {name} is None: {name} = {made}"]
+
+    def _mutable(self, name: str, mutable: Mutable) -> list[str]:
+        contents, whole = self.state.heap[mutable], self.state.held(mutable, Key.WHOLE)
+        match mutable:
+            case Set():
+                return [f"{name} = {self._text(whole)}()"]
+            case Cursor():
+                return [f"{name} = {self._text(whole)}"]
+            case Errstate():
+                return [f"{name} = errstate(**dict({self._constant(mutable.settings)}))"]
+            case Generator():
+                return [f"{name} = {self._by_tag(whole, lambda s: self._generator(mutable, s))}"]
+            case Instance():
+                empty = "{0}.__new__({0})".format(self._text(mutable.cls))
+            case Dict(factory=Symbol() as factory):
+                empty = f"defaultdict({self._text(factory)})"
+            case _:
+                empty = {List: "[]", Dict: "{}", Cell: "Cell()"}[type(mutable)]
+        return [f"{name} = {empty}", *self._entries(name, contents, isinstance(mutable, Dict))]
+
+    def _generator(self, generator: Generator, frame: Symbol) -> str:
+        flow, function = generator.flow, self._text(generator.function)
+        if not isinstance(frame, Suspended):
+            return f"{self._constant(Restarter(flow, 0, 0))}.finished({function})"
+        if isinstance(generator.function, Polyfill) and (
+            rebuild := polyfills.REAL_ITERATORS.get(generator.function.value)
+        ):
+            count = len(inspect.signature(generator.function.value).parameters)
+            return f"{self._constant(rebuild)}({', '.join(map(self._text, frame.parts[:count]))})"
+        locals_end = len(flow.local_names)
+        stack = frame.parts[locals_end + len(flow.code.co_freevars) :]
+        state = "".join(f"{self._text(part)}, " for part in frame.parts[:locals_end] + stack)
+        if frame.index is None:
+            return f"{self._constant(Restarter(flow, 0, 0))}.fresh({function}, [{state}])"
+        restarter = self._constant(Restarter(flow, frame.index, len(stack) + 1))
+        return f"{restarter}.suspended({function}, [{state}None])"
 
     def _number(self, scalar: Scalar) -> str:
         if isinstance(scalar.numpy, Value):
@@ -170,15 +320,6 @@ class SnapshotWriter:
         if (known := scalar.value.known) is not None:
             return self._constant(scalar.dtype.type(known) if scalar.numpy else known)
         return self._operand(boxable(self.builder, scalar))
-
-    def _fill_mutables(self) -> None:
-        while self._unfilled:
-            mutable = self._unfilled.pop()
-            name, contents = self._names[mutable], self._text(self.state.heap[mutable], True)
-            is_list = isinstance(mutable, List)
-            self.snapshot.lines.append(
-                f"{name}.extend({contents})" if is_list else f"fill({name}, {contents})"
-            )
 
 
 def boxable(builder: Builder, scalar: Scalar) -> Value:

@@ -1,12 +1,26 @@
-"""The symbolic state of the interpreter: the inlined frames, and the objects that they made."""
+"""The symbolic state of the interpreter: the inlined frames, and what objects hold."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .decode import Instruction
+from .decode import Instruction, Step
 from .flow import Flow
-from .symbols import Mutable, Symbol
+from .symbols import (
+    THREAD,
+    UNWRITTEN,
+    Generator,
+    Holder,
+    Mutable,
+    Outside,
+    Polyfill,
+    Symbol,
+    within,
+)
+
+Contents = Mapping[Hashable, Symbol]
+Heap = Mapping[Holder, Contents]
 
 
 @dataclass(slots=True)
@@ -15,14 +29,33 @@ class Frame:
     function: Symbol
     slots: list[Symbol]
     stack: list[Symbol]
-    index: int  # of the instruction about to run; in a caller, of its call
+    index: int  # of the instruction about to run, or under way
+    rest: tuple[Step, ...] | None = None  # of an instruction that has made a call
+    generator: Generator | None = None  # whose frame it is
 
     @property
     def instruction(self) -> Instruction:
         return self.flow.instructions[self.index]
 
+    @property
+    def place(self) -> tuple[str, int, str]:
+        return self.flow.code.co_filename, self.instruction.line, self.flow.code.co_name
+
+    @property
+    def iterator_position(self) -> int:
+        """On the stack. In a `yield from`, the None that is sent to it lies above."""
+        return -2 if self.instruction.starts_with("SEND") else -1
+
+    def with_symbols(self, slots: list[Symbol], stack: list[Symbol]) -> Frame:
+        return Frame(self.flow, self.function, slots, stack, self.index, self.rest, self.generator)
+
     def copy(self) -> Frame:
-        return Frame(self.flow, self.function, self.slots[:], self.stack[:], self.index)
+        return self.with_symbols(self.slots[:], self.stack[:])
+
+
+def site_of(frames: Sequence[Frame]) -> Hashable:
+    """An instruction, with the calls that lead to it."""
+    return tuple((id(frame.flow.code), frame.index) for frame in frames)
 
 
 @dataclass(slots=True)
@@ -31,18 +64,67 @@ class State:
 
     callers: tuple[Frame, ...]
     frame: Frame
-    heap: dict[Mutable, Symbol]
+    heap: Heap
 
     @property
     def frames(self) -> tuple[Frame, ...]:
         return (*self.callers, self.frame)
 
+    @property
+    def users_frames(self) -> list[Frame]:
+        return [frame for frame in self.frames if not isinstance(frame.function, Polyfill)]
+
     def copy(self) -> State:
         return State(self.callers, self.frame.copy(), self.heap)
 
     def at(self, index: int) -> State:
-        self.frame.index = index
+        self.frame.index, self.frame.rest = index, None
         return self
 
-    def hold(self, mutable: Mutable, contents: Symbol) -> None:
-        self.heap = self.heap | {mutable: contents}
+    def with_item(self, item: Symbol) -> State:
+        """Move past an instruction that has asked an iterator for this item."""
+        stack = self.frame.stack
+        stack[len(stack) + 1 + self.frame.iterator_position :] = [item]
+        return self.at(self.frame.index + 1)
+
+    def without_item(self) -> State:
+        """Move past one whose iterator is at its end."""
+        instruction = self.frame.instruction
+        assert instruction.target is not None
+        if instruction.steps[0] != ("SEND", True):
+            del self.frame.stack[self.frame.iterator_position]
+        return self.at(instruction.target)
+
+    def returned(self) -> State:
+        """The state in the caller, without the innermost frame."""
+        return State(self.callers[:-1], self.callers[-1].copy(), self.heap)
+
+    def held(self, holder: Holder, key: Hashable) -> Symbol:
+        return self.heap.get(holder, {}).get(key, UNWRITTEN)
+
+    def hold(self, holder: Holder, key: Hashable, symbol: Symbol) -> None:
+        self.fill(holder, {**self.heap.get(holder, {}), key: symbol})
+
+    def fill(self, holder: Holder, contents: Contents) -> None:
+        self.heap = {**self.heap, holder: contents}
+
+    def collected(self) -> State:
+        """The state without the objects that nothing can reach any more."""
+        if all(isinstance(holder, Outside) for holder in self.heap):
+            return self
+        alive = set(self.reachable(self.frame.slots + self.frame.stack))
+        heap = {h: c for h, c in self.heap.items() if isinstance(h, Outside) or h in alive}
+        return State(self.callers, self.frame, heap)
+
+    def reachable(self, roots: Sequence[Symbol]) -> Iterator[Symbol]:
+        """Every symbol that these, the callers or the objects from outside can reach."""
+        pending = [THREAD, *roots, *(frame.function for frame in self.frames)]
+        pending += [symbol for frame in self.callers for symbol in (*frame.slots, *frame.stack)]
+        pending += [s for h, c in self.heap.items() if isinstance(h, Outside) for s in c.values()]
+        seen = set()
+        while pending:
+            for symbol in within(pending.pop()):
+                if isinstance(symbol, Mutable) and symbol not in seen:
+                    seen.add(symbol)
+                    pending += [*self.heap.get(symbol, {}).values(), *symbol.references()]
+                yield symbol

@@ -6,17 +6,26 @@ very object. Any other is built anew from its parts.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import collections
+import copy
+import enum
+import functools
+import types
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from types import CodeType, FunctionType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from ..backend.ir import graph
 from ..backend.ir.graph import Value, next_serial
 from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64, DType, is_native
+from ..guards.checks import has_version
 from ..guards.sources import Source
+
+if TYPE_CHECKING:
+    from .flow import Flow
 
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 PYTHON_TYPES = {dtype: cls for cls, dtype in PYTHON_DTYPES.items()}
@@ -30,7 +39,8 @@ class Symbol:
         return type(self).__name__.lower()
 
 
-MISSING = Symbol()  # an unbound local, an empty cell, or NULL on the stack
+MISSING = Symbol()  # an unbound local, an empty cell, an absent key, or NULL on the stack
+UNWRITTEN = Symbol()  # in the heap: whatever was there when the graph was entered
 
 
 @dataclass(eq=False)
@@ -63,6 +73,24 @@ class Constant(Symbol):
 
 
 NONE = Constant(None)
+
+
+class Polyfill(Constant):
+    """A function of `polyfills.py`, which is traced in place of something that CPython does."""
+
+
+@dataclass(eq=False)
+class Opaque(Symbol):
+    """An object that exists while compiled code runs, and that only host operations look into."""
+
+    value: Value
+    example: Any = None  # of its type, with the types of its items
+
+    def stand_in(self) -> Any:
+        return copy.deepcopy(self.example)
+
+    def describe(self) -> str:
+        return f"a {type(self.example).__name__} of unknown length"
 
 
 @dataclass(eq=False)
@@ -116,6 +144,11 @@ class Compound(Symbol):
     build: Callable[..., Any]
     parts: tuple[Symbol, ...]
 
+    @property
+    def form(self) -> Hashable:
+        """Equal for those that differ only in their parts."""
+        return id(type(self)), id(self.build), len(self.parts)
+
     def with_parts(self, parts: tuple[Symbol, ...]) -> Self:
         return replace(self, parts=parts, source=None)
 
@@ -124,8 +157,11 @@ def _pack(*items: Any) -> tuple[Any, ...]:
     return items
 
 
+@dataclass(eq=False)
 class Tuple(Compound):
     """A tuple. A named tuple has its class for `build`."""
+
+    cls: Constant | None = None  # where a class of the user's is loaded from
 
     @classmethod
     def of(cls, *items: Symbol, source: Source | None = None) -> Tuple:
@@ -144,6 +180,29 @@ class Range(Compound):
     """Its parts are the start, the stop and the step, which are Python ints."""
 
 
+class Text(Compound):
+    """A string that is made from numbers, once something needs it."""
+
+    def describe(self) -> str:
+        return "formatted text"
+
+
+class View(Compound):
+    """Its parts are a dict, and the name of the method that gave the view."""
+
+
+class Super(Compound):
+    """Its parts are a class and the receiver."""
+
+
+class Union(Compound):
+    """Its parts are the classes, or unions, on either side of a `|`."""
+
+
+class Partial(Compound):
+    """Its parts are the function, a tuple of arguments, the keywords' names, and their values."""
+
+
 class Method(Compound):
     """A built-in method. Its parts are the receiver and the name."""
 
@@ -153,9 +212,10 @@ class BoundMethod(Compound):
 
 
 def _make_function(
-    owner: FunctionType, code: CodeType, defaults: Any, closure: Any, annotations: Any
+    owner: FunctionType, code: CodeType, defaults: Any, closure: Any, annotations: Any, named: Any
 ) -> Any:
     function: Any = FunctionType(code, owner.__globals__, None, defaults, closure)
+    function.__kwdefaults__ = named
     if callable(annotations):
         function.__annotate__ = annotations
     elif annotations:
@@ -166,26 +226,126 @@ def _make_function(
 class Function(Compound):
     """A function made by traced code. Its owner is the real function whose globals it shares."""
 
-    PARTS = ("owner", "code", "defaults", "closure", "annotations")
+    PARTS = ("owner", "code", "defaults", "closure", "annotations", "keyword defaults")
+
+    @property
+    def form(self) -> Hashable:
+        return id(getattr(self.parts[1], "value", None))
 
     @classmethod
     def of(cls, owner: Symbol, code: Symbol) -> Function:
-        return cls(_make_function, (owner, code, NONE, NONE, NONE))
+        return cls(_make_function, (owner, code, NONE, NONE, NONE, NONE))
 
 
 @dataclass(eq=False)
 class Mutable(Symbol):
     """An object made by traced code. What it holds is in the state's heap."""
 
-    serial: int = field(default_factory=next_serial)
+    serial: int = field(default_factory=next_serial, kw_only=True)
+    site: Hashable = field(
+        default=None, kw_only=True
+    )  # the instruction that made it, and its calls
+
+    def references(self) -> tuple[Symbol, ...]:
+        """What it refers to apart from the heap."""
+        return ()
+
+
+class Key(enum.Enum):
+    """In the heap, beside the keys of dicts and the names of attributes."""
+
+    WHOLE = enum.auto()  # all that it holds
+    OBJECT = enum.auto()  # the real object, once it is *live*: host operations change it at once
+    LAST = enum.auto()  # the last item of a live list, if that is an array
+
+
+CONTENTS = "cell_contents"
 
 
 class List(Mutable):
     """It holds a tuple."""
 
 
+@dataclass(eq=False)
+class Dict(Mutable):
+    """It holds a symbol under each key."""
+
+    factory: Symbol | None = None  # of a defaultdict
+
+    def references(self) -> tuple[Symbol, ...]:
+        return (self.factory,) if self.factory else ()
+
+
+class Set(Mutable):
+    """It holds a function that makes it, as a constant."""
+
+
+@dataclass(eq=False)
+class Instance(Mutable):
+    """It holds a symbol under the name of each attribute."""
+
+    cls: Constant
+
+    def describe(self) -> str:
+        return self.cls.describe()
+
+
 class Cell(Mutable):
-    """It holds any symbol, or MISSING."""
+    """It holds its CONTENTS."""
+
+
+class Cursor(Mutable):
+    """It holds an iterator that has been given a name."""
+
+
+@dataclass(eq=False)
+class Generator(Mutable):
+    """It holds its suspended frame, None once it has finished, and nothing while it runs."""
+
+    function: Symbol
+    flow: Flow
+
+    def references(self) -> tuple[Symbol, ...]:
+        return (self.function,)
+
+
+@dataclass(eq=False)
+class Suspended(Compound):
+    """A generator's frame. Its parts are the slots and the stack."""
+
+    index: int | None = None  # of the yield that it waits at
+
+    @property
+    def form(self) -> Hashable:
+        return self.index, len(self.parts)
+
+
+@dataclass(eq=False)
+class Errstate(Mutable):
+    """An `np.errstate`. It holds something once it has been entered."""
+
+    settings: tuple[tuple[str, str], ...]
+
+
+@dataclass(eq=False)
+class Outside:
+    """Where an object from outside keeps what can change: a list, a set, a dict (also that of
+    attributes or of globals), a cell, or an instance with slots. The heap holds only what traced
+    code has written to it, and each exit writes that back."""
+
+    example: Any
+    source: Source
+    is_live: bool = False
+    initial: dict[Hashable, Symbol] = field(default_factory=dict)  # what has been read of it
+    written: set[Hashable] = field(default_factory=set)
+
+    @property
+    def site(self) -> Hashable:
+        return self.source
+
+
+Holder = Mutable | Outside
+THREAD = Mutable()  # it holds a tuple of the errstates that have been entered and not left
 
 
 @dataclass(eq=False)
@@ -221,6 +381,38 @@ def literal(value: Any) -> Symbol:
     return NONE if value is None else Constant(value)
 
 
+_TYPES: dict[type[Symbol], type] = {
+    Array: np.ndarray,
+    BoundMethod: types.MethodType,
+    Errstate: np.errstate,
+    Function: FunctionType,
+    List: list,
+    Partial: functools.partial,
+    Range: range,
+    Set: set,
+    Slice: slice,
+    Text: str,
+}
+
+
+def type_of(symbol: Symbol) -> type | None:
+    """The class of a symbol's object, if that is known."""
+    match symbol:
+        case Object():
+            return type(symbol.example) if has_version(type(symbol.example)) else None
+        case Constant():
+            return type(symbol.value)
+        case Scalar():
+            return symbol.classes[0] if isinstance(symbol.numpy, bool) else None
+        case Tuple():
+            return tuple if symbol.is_plain else cast(type, symbol.build)
+        case Dict():
+            return collections.defaultdict if symbol.factory else dict
+        case Instance():
+            return cast(type, symbol.cls.value)
+    return _TYPES.get(type(symbol))
+
+
 def is_none(symbol: Symbol | None) -> bool:
     return isinstance(symbol, Constant) and symbol.value is None
 
@@ -244,6 +436,19 @@ def own_values(symbol: Symbol) -> list[Value]:
     """The graph values that a symbol refers to directly."""
     if isinstance(symbol, Scalar):
         return [symbol.value] if isinstance(symbol.numpy, bool) else [symbol.value, symbol.numpy]
-    if isinstance(symbol, Array):
+    if isinstance(symbol, Array | Opaque):
         return [symbol.value]
     return [symbol.tag] if isinstance(symbol, Variant) else []
+
+
+def rewritten(symbol: Symbol, change: Callable[[Symbol], Symbol | None]) -> Symbol:
+    """A symbol with each part that `change` gives another for replaced. If none is, itself."""
+    if changed := change(symbol):
+        return changed
+    if isinstance(symbol, Compound):
+        parts = tuple(rewritten(part, change) for part in symbol.parts)
+        return symbol if parts == symbol.parts else symbol.with_parts(parts)
+    if isinstance(symbol, Variant):
+        forms = {tag: rewritten(form, change) for tag, form in symbol.alternatives.items()}
+        return symbol if forms == symbol.alternatives else Variant(symbol.tag, forms)
+    return symbol

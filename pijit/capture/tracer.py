@@ -4,28 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from ..backend.exits import Cause
 from ..backend.ir.builder import AlwaysFails, Builder
 from ..backend.ir.graph import Node, Origin, Region, Value, make, next_serial
 from ..backend.ir.types import OBJECT
-from . import opcodes
-from .breaks import MAX_NESTING, MAX_NODES, Break, Reason, Unsupported
-from .calls import Inlined, globals_of
+from . import generators, live, opcodes
+from .breaks import MAX_NESTING, MAX_NODES, Break, Reason, Retrace, Unsupported
 from .context import Context
+from .decode import AGAIN
 from .flow import Point
-from .forks import alternatives, first_undecided, narrowed
+from .forks import alternatives, decided, first_undecided, is_in, narrowed
+from .inlining import Inlined, globals_of
 from .inputs import Inputs
 from .joins import Join
 from .loops import LoopTracer
 from .regions import Activation, Label
-from .snapshots import SnapshotWriter
-from .state import State
-from .symbols import List, Symbol
+from .renaming import without_dead_objects
+from .snapshots import Snapshot, SnapshotWriter
+from .state import State, site_of
+from .symbols import Dict, List, Polyfill, Set, Symbol
 
 Action = Callable[[], None]  # traces code up to the end of the current region
-_REGARDLESS_OF_FORM = (Reason.CALL, Reason.FORMATTING, Reason.TOO_LARGE)
+_REGARDLESS_OF_FORM = (Reason.CALL, Reason.FORMATTING, Reason.TOO_LARGE, Reason.TOO_DEEP)
 
 
 class Tracer(Context):
@@ -38,6 +40,7 @@ class Tracer(Context):
         self.loops = LoopTracer(self)
         self.poll_input = Value(OBJECT)
         self.nesting = self.instruction_count = 0
+        self.within: Container[int] | None = None  # the outermost frame's instructions to trace
 
     @property
     def activation(self) -> Activation:
@@ -121,18 +124,23 @@ class Tracer(Context):
     def attempt(self) -> Action:
         """Gives a way to take back all that is traced from here on."""
         mark, counts = self.builder.mark(), [len(label.arrivals) for label in self.open_labels]
+        sizes = self.builder.node_count, self.instruction_count, self.recursive_calls
 
         def undo() -> None:
             self.builder.rewind(mark)
+            self.builder.node_count, self.instruction_count, self.recursive_calls = sizes
             for label, count in zip(self.open_labels, counts, strict=True):
                 del label.arrivals[count:]
 
         return undo
 
     def jump(self, label: Label, state: State) -> None:
+        if label.names and (variant := label.names.ambiguity(state)):
+            choices = alternatives(self.builder, variant)
+            return self.choose(choices, lambda c: self.jump(label, decided(state, variant, c)))
         node = self.builder.effect("jump", [])
         node.target = label.region
-        label.arrivals.append((node, state))
+        return label.arrivals.append((node, state))
 
     def block(self, body: Callable[[Label], None]) -> State | None:
         """Trace code that may jump to its own end, and give the state there."""
@@ -146,7 +154,9 @@ class Tracer(Context):
         if [jump for jump, _ in label.arrivals] == nodes[-1:]:
             self.builder.splice(nodes[:-1])
             return label.arrivals[0][1]
-        join = self.join_arrivals(label, mark)
+        if not (join := self.join_arrivals(label, mark)):
+            self.builder.splice(nodes)
+            return None
         self.pass_operands(label, join)
         state, results = join.instantiate()
         for result, *passed in zip(
@@ -159,18 +169,21 @@ class Tracer(Context):
             self.checkpoint(state)
         return state
 
-    def join_arrivals(self, label: Label, mark: int) -> Join:
-        join = Join(self.inputs, label.arrivals[0][1], mark, is_loop=False)
+    def join_arrivals(self, label: Label, mark: int) -> Join | None:
+        """None if the states have no common pattern. Each then leaves the graph."""
+        jumps, states = zip(*label.arrivals, strict=True)
+        label.arrivals = list(zip(jumps, without_dead_objects(states), strict=True))
         try:
+            join = Join(self.outside, label.arrivals[0][1], mark)
             for _, state in label.arrivals[1:]:
                 join.widen(state)
         except Unsupported as problem:
-            for jump, state in label.arrivals[1:]:
+            self.loops.consider_unrolling(problem)
+            for jump, state in label.arrivals:
                 region = label.region_ending_in(jump)
                 region.nodes.pop()
                 self.leave(state, problem, Builder(region))
-            del label.arrivals[1:]
-            return Join(self.inputs, label.arrivals[0][1], mark, is_loop=False)
+            return None
         return join
 
     def pass_operands(self, label: Label, join: Join) -> None:
@@ -200,13 +213,22 @@ class Tracer(Context):
     def step(self, point: Point, state: State) -> tuple[Point, State] | None:
         """Run one instruction. Gives what comes next, or None if the region has ended."""
         instruction, structure = state.frame.instruction, self.activation.structure
-        if instruction.starts_with("FOR_ITER"):
-            return self.loops.advance(point, state)
+        if self.within is not None and not state.callers and point.at not in self.within:
+            self.exit(state, self.builder).stop_after(state.frame)
+            return None
         try:
+            if instruction.asks_for_item:
+                return self.loops.advance(point, state)
+            if instruction.starts_with("YIELD"):
+                with self.running(state):
+                    generators.suspend(self)
+                return None
             outcome = self.execute(state)
         except Unsupported as problem:
             return self.fork_or_leave(point, state, problem)
         after = self.state
+        if outcome is AGAIN:
+            return self.step(point, after.at(point.at))
         if isinstance(outcome, opcodes.Return):
             self.give_back(after, outcome.value)
             return None
@@ -221,28 +243,25 @@ class Tracer(Context):
         elif isinstance(outcome, Inlined):
             if not (returned := self.block(functools.partial(self.inline, after, outcome))):
                 return None
-            after = returned
+            if (after := returned).frame.rest:
+                return self.step(point, after)
         elif self.had_effect:
             self.checkpoint(after.at(point.at + 1))
         return structure.step(point, point.at + 1), after
 
-    def execute(self, state: State) -> opcodes.Outcome:
-        """Run the instruction's steps on a copy of the state, or else leave no trace of it."""
-        self.before, self.state, self.consumed, self.had_effect = state, state.copy(), [], False
-        frame, mark, outcome = state.frame, self.builder.mark(), None
+    @contextlib.contextmanager
+    def running(self, state: State) -> Iterator[None]:
+        """Run the instruction on a copy of the state, or else leave no trace of it."""
+        self.before, self.state, self.had_effect = state, state.copy(), False
+        self.consumed, self.made, mark = [], [], self.builder.mark()
         self.instruction_count += 1
-        code, names = frame.flow.code, globals_of(frame.function)
-        self.builder.origin = Origin(
-            code.co_filename, frame.instruction.line, code.co_name, names, self.instruction_count
-        )
+        self.builder.origin = self.origin()
         try:
-            size = max(self.builder.node_count, self.instruction_count // 16)
-            if size > MAX_NODES:
+            if max(self.builder.node_count, self.instruction_count // 16) > MAX_NODES:
                 raise Unsupported(Reason.TOO_LARGE, f"{MAX_NODES} nodes")
             if self.nesting > MAX_NESTING:
-                raise Unsupported(Reason.TOO_LARGE, f"{MAX_NESTING} nested regions")
-            for name, argument in frame.instruction.steps:
-                outcome = opcodes.run(self, name, argument)
+                raise Unsupported(Reason.TOO_DEEP, MAX_NESTING)
+            yield
         except (Unsupported, AlwaysFails) as problem:
             self.builder.rewind(mark)
             if isinstance(problem, AlwaysFails):
@@ -250,29 +269,58 @@ class Tracer(Context):
                     Reason.RAISES, "an index, a shape or a value is out of range"
                 ) from None
             raise
+
+    def origin(self) -> Origin:
+        *callers, frame = self.state.users_frames
+        names, actions = globals_of(frame.function), tuple(self.errstate.items())
+        calls = tuple(caller.place for caller in callers)
+        return Origin(*frame.place, names, self.instruction_count, calls, actions)
+
+    def execute(self, state: State) -> opcodes.Outcome:
+        """Run what remains of the instruction's steps, as far as an inlined call."""
+        steps, outcome = list(state.frame.rest or state.frame.instruction.steps), None
+        with self.running(state):
+            while steps and not isinstance(outcome, Inlined):
+                step = steps.pop(0)
+                outcome = AGAIN if step is AGAIN else opcodes.run(self, *step)
+            if isinstance(outcome, Inlined):
+                self.frame.rest = *opcodes.await_call(self, outcome), *steps
+            for made in self.made[:]:
+                if isinstance(made, List | Dict | Set) and self.inputs.history.grows(made.site):
+                    live.boxed(self, made)
         return outcome
+
+    def consider_unrolling(self, problem: Unsupported) -> None:
+        self.loops.consider_unrolling(problem)
+
+    def give_up(self, state: State, problem: Unsupported) -> None:
+        """A loop that is too large is left whole, so that its parts start at the same places in
+        every pass."""
+        if problem.reason is Reason.TOO_LARGE and self.open_loops:
+            raise problem
+        self.consider_unrolling(problem)
+        self.leave(state, problem)
 
     def fork_or_leave(
         self, point: Point, state: State, problem: Unsupported
     ) -> tuple[Point, State] | None:
         """An operand that may have several forms is the first suspect: try each form apart."""
-        undecided = first_undecided(
-            [self.state.heap[s] if isinstance(s, List) else s for s in self.consumed]
-        )
-        if undecided is None or problem.reason in _REGARDLESS_OF_FORM:
-            self.loops.consider_unrolling(problem)
-            self.leave(state, problem)
+        undecided = first_undecided(self.consumed)
+        if (
+            undecided is None
+            or problem.reason in _REGARDLESS_OF_FORM
+            or not is_in(state, undecided)
+        ):
+            self.give_up(state, problem)
             return None
         choices = alternatives(self.builder, undecided)
         if len(state.frame.flow.successors(point.at)) != 1:
-            self.choose(
-                choices, lambda c: self.run_from(point, narrowed(state, undecided, c, True))
-            )
+            self.choose(choices, lambda c: self.run_from(point, decided(state, undecided, c)))
             return None
 
         def body(label: Label) -> None:
             def run(choice: Symbol) -> None:
-                if following := self.step(point, narrowed(state, undecided, choice, False)):
+                if following := self.step(point, narrowed(state, undecided, choice)):
                     self.jump(label, following[1].at(point.at + 1))
 
             self.choose(choices, run)
@@ -291,35 +339,54 @@ class Tracer(Context):
     # Calls and exits
 
     def inline(self, caller: State, call: Inlined, label: Label) -> None:
-        structure = call.frame.flow.structure(0)
-        self.activations.append(Activation(structure, label))
+        activation = Activation(call.frame.flow.structure(0), label)
+        self.enter(activation, State(caller.frames, call.frame, caller.heap))
+
+    def enter(self, activation: Activation, state: State) -> None:
+        self.activations.append(activation)
         try:
-            self.follow(structure.entry, State(caller.frames, call.frame, caller.heap))
+            self.follow(activation.structure.entry, state)
         finally:
             self.activations.pop()
 
     def give_back(self, state: State, result: Symbol) -> None:
+        if state.frame.generator:
+            return generators.finish(self, state, state.frame.generator)
         if label := self.activation.returns:
-            caller = State(state.callers[:-1], state.callers[-1].copy(), state.heap)
+            caller = state.returned()
             caller.frame.stack.append(result)
-            return self.jump(label, caller.at(caller.frame.index + 1))
+            return self.jump(
+                label, caller if caller.frame.rest else caller.at(caller.frame.index + 1)
+            )
         writer = SnapshotWriter(self.builder, state)
         self.snapshots.append(writer.of_result(result))
         self.builder.effect("exit", writer.operands, number=len(self.snapshots) - 1)
         return None
 
-    def leave(self, state: State, problem: Unsupported, builder: Builder | None = None) -> None:
-        """End the region with a graph break."""
-        builder, frame = builder or self.builder, state.frame
+    def exit(self, state: State, builder: Builder) -> Snapshot:
+        """End the region, and hand the frames to CPython."""
         writer = SnapshotWriter(builder, state)
-        snapshot = writer.of_state(keeps_dead_arrays=True)
-        if not frame.flow.leads_to_raise(frame.index):
-            snapshot.reported = Break.of(
-                problem, frame.flow.code.co_filename, frame.instruction.line
-            )
-            snapshot.stops = tuple(frame.flow.successors(frame.index))
-            if problem.reason is Reason.FORMATTING:
-                snapshot.stops = (frame.flow.end_of_statement(frame.index),)
-            snapshot.watches_callees = problem.reason is not Reason.FORMATTING
-        self.snapshots.append(snapshot)
+        self.snapshots.append(writer.of_state(keeps_dead_arrays=True))
         builder.effect("exit", writer.operands, number=len(self.snapshots) - 1)
+        return self.snapshots[-1]
+
+    def leave(self, state: State, problem: Unsupported, builder: Builder | None = None) -> None:
+        """End the region with a graph break. Code that goes on to raise is not worth compiling."""
+        snapshot, frame = self.exit(state, builder or self.builder), state.frame
+        if frame.flow.leads_to_raise(frame.index):
+            return
+        self.refuse_polyfills(state, problem)
+        snapshot.reported = Break.of(problem, *state.users_frames[-1].place[:2])
+        snapshot.stop_after(frame)
+        if problem.reason is Reason.FORMATTING:
+            snapshot.stops = (frame.flow.end_of_statement(frame.index),)
+        snapshot.watches_callees = problem.reason is not Reason.FORMATTING
+
+    def refuse_polyfills(self, state: State, problem: Unsupported) -> None:
+        """Where Python is to take over anyway, CPython's own function is the quicker."""
+        refusals = self.inputs.history.refusals
+        for depth, frame in reversed(list(enumerate(state.frames))):
+            site = frame.generator.site if frame.generator else site_of(state.frames[:depth])
+            if isinstance(frame.function, Polyfill) and site not in refusals:
+                refusals[site] = problem.reason, *map(str, problem.details)
+                raise Retrace

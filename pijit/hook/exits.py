@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import functools
+import signal
+import threading
+import time
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from ..backend.exits import CAUSES, Cause
 from ..capture.snapshots import Snapshot
-from ..guards.sources import Source
+from ..guards.sources import LastItem, Source
 from ..guards.table import GuardTable
 from . import _hook
 
 if TYPE_CHECKING:
     from .sites import Site
+
+
+_STALE_SECONDS = 0.01  # how long other code may go without seeing a write to an attribute
+_SIGNALS = tuple(signal.valid_signals())
 
 
 class Exits:
@@ -23,6 +31,7 @@ class Exits:
         self.loaded: Sequence[Source] = ()
         self.table: GuardTable | None = None
         self.is_refuted = False
+        self._written_at = time.monotonic()
         self._rebuilders: dict[int, Callable[..., Any]] = {}
 
     def refute(self, speculation: Cause) -> None:
@@ -34,8 +43,25 @@ class Exits:
         other threads run, and they may have changed anything that the graph has read."""
         activation, before = entry
         assert self.table
-        now = self.table.run(*activation)
-        return not self.is_refuted and now is not None and all(map(_is_unchanged, before, now))
+        if self.owes_writes and (now := time.monotonic()) > self._written_at + _STALE_SECONDS:
+            self._written_at = now
+            if _is_watched():
+                return False
+        loaded = self.table.run(*activation)
+        return (
+            not self.is_refuted
+            and loaded is not None
+            and all(_is_unchanged(before[position], loaded[position]) for position in self._steady)
+        )
+
+    @functools.cached_property
+    def owes_writes(self) -> bool:
+        return any(snapshot.owes_writes for snapshot in self.snapshots.values() if snapshot.frames)
+
+    @functools.cached_property
+    def _steady(self) -> list[int]:
+        """The positions of what was loaded, but for the ends of lists that the graph appends to."""
+        return [i for i, source in enumerate(self.loaded) if not isinstance(source, LastItem)]
 
     def leave(
         self,
@@ -60,12 +86,32 @@ class Exits:
             self.refute(Cause(cause))
         session = self.site.record.session
         stops, watches = snapshot.stops, snapshot.watches_callees
-        for (flow, index), (owner, state) in zip(snapshot.frames[::-1], rebuilt[::-1], strict=True):
-            if type(pending) is _hook.Resumption:
-                stops, watches = (index + 1,), False
+        for (flow, index, rest), (owner, state) in zip(
+            snapshot.frames[::-1], rebuilt[::-1], strict=True
+        ):
             self.site.charge()
-            pending = session.record_of(flow).resume(owner, index, state, stops, pending, watches)
+            if type(pending) is _hook.Resumption:
+                stops = tuple(flow.successors(index))
+            if flow.is_generator:  # it goes on when its consumer asks it for an item once more
+                owner.append(_hook.Resumption(function, None, state, pending, None, None))
+                pending = None
+            else:
+                stops += flow.rejoins
+                pending = session.record_of(flow).resume(
+                    owner, index, state, stops, pending, watches, rest
+                )
+            stops, watches = (), False
         return pending
+
+
+def _is_watched() -> bool:
+    """Whether any of the user's code can run while compiled code does."""
+    if sum(not thread.name.startswith("pijit") for thread in threading.enumerate()) > 1:
+        return True
+    handlers = map(signal.getsignal, _SIGNALS)
+    return any(
+        callable(handler) and handler is not signal.default_int_handler for handler in handlers
+    )
 
 
 def _is_unchanged(before: Any, now: Any) -> bool:

@@ -7,40 +7,82 @@ of just the instructions that can run before a stop.
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Collection, Iterator
-from types import CodeType
+from dataclasses import dataclass
+from types import CodeType, FunctionType
 from typing import Any
 
 from bytecode import Bytecode
 from bytecode.instr import Instr, Label, TryBegin, TryEnd
 
-from ..capture.decode import Handler, call_instructions
+from ..capture.decode import AGAIN, Handler, Step, call_steps, encode
 from ..capture.flow import Flow
+from ..capture.polyfills import is_polyfill
 from . import _hook
 
 _DISCARD = ".discard"  # a local that takes stack items, since POP_TOP cannot take a NULL
-_EXTRA_STACK = 6
+_EXTRA_STACK = 8
 _UNINTERRUPTED = 2  # this RESUME runs no signal handler, which would find the frame still empty
 
 
 def resume_code(
-    flow: Flow, index: int, depth: int, stops: Collection[int], is_pending: bool
+    flow: Flow,
+    index: int,
+    depth: int,
+    stops: Collection[int],
+    is_pending: bool,
+    rest: tuple[Step, ...] | None = None,
 ) -> CodeType:
     """Code that takes a state with `depth` stack items and goes on from an instruction.
 
-    `is_pending`: that instruction is under way. `restore` finishes it, or raises from it.
+    `is_pending`: `restore` finishes the call that the instruction has made, or raises from it.
+    `rest`: the steps that remain of it, once it has made a call.
     """
     code, original = Bytecode(), flow.code
-    code.extend(_Assembler(flow, stops).items(index, depth, is_pending))
+    stops = () if flow.is_generator or is_polyfill(original) else stops
+    code.extend(_Assembler(flow, stops).items(index, depth, is_pending, rest))
     code.name, code.qualname = original.co_name, original.co_qualname
     code.filename, code.first_lineno = original.co_filename, original.co_firstlineno
     code.argnames = [*flow.local_names, _DISCARD]
     code.cellvars, code.freevars = list(original.co_cellvars), list(original.co_freevars)
-    code.argcount = min(original.co_argcount, 1)  # super() wants there to be a first argument
+    # super() wants there to be a first argument, and a generator is given its inbox as the last.
+    code.argcount = len(code.argnames) if flow.is_generator else min(original.co_argcount, 1)
     code.flags = original.co_flags & ~(inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)  # type: ignore[assignment]
-    stack_size = original.co_stacksize + _EXTRA_STACK
+    stack_size = max(original.co_stacksize, depth) + _EXTRA_STACK
     return code.to_code(stacksize=stack_size, compute_exception_stack_depths=False)
+
+
+@dataclass
+class Restarter:
+    """Makes generators that go on from the middle of their code, at their first `next`."""
+
+    flow: Flow
+    index: int
+    depth: int
+    rest: tuple[Step, ...] | None = None
+    is_pending: bool = False
+
+    @functools.cached_property
+    def code(self) -> CodeType:
+        return resume_code(self.flow, self.index, self.depth, (), self.is_pending, self.rest)
+
+    def waiting(self, function: FunctionType, inbox: list[_hook.Resumption]) -> Any:
+        start = FunctionType(self.code, function.__globals__, None, None, function.__closure__)
+        return start(*[None] * len(self.flow.local_names), inbox)
+
+    def fresh(self, function: FunctionType, state: list[object]) -> Any:
+        return self.waiting(function, [_hook.Resumption(function, None, state, None, None, None)])
+
+    def suspended(self, function: FunctionType, state: list[object]) -> Any:
+        """It is started at its yield, with a value to yield on its stack."""
+        next(generator := self.fresh(function, state))
+        return generator
+
+    def finished(self, function: FunctionType) -> Any:
+        (generator := self.waiting(function, [])).close()
+        return generator
 
 
 class _Assembler:
@@ -51,27 +93,30 @@ class _Assembler:
     def label(self, kind: str, index: int) -> Label:
         return self.labels.setdefault((kind, index), Label())
 
-    def items(self, index: int, depth: int, is_pending: bool) -> Iterator[Any]:
+    def items(
+        self, index: int, depth: int, is_pending: bool, rest: tuple[Step, ...] | None
+    ) -> Iterator[Any]:
         flow, current = self.flow, self.flow.instructions[index]
-        start = index + 1 if is_pending else index
-        entry = [Instr("PUSH_NULL") for _ in range(depth)]
         yield from (instr.copy() for instr in flow.prologue[:-1])
-        yield from _located([Instr("RESUME", _UNINTERRUPTED)], flow.prologue[-1])
-        yield from _located(entry, current.raw[-1])
-        restore = _located(call_instructions(_hook.restore, len(flow.local_names)), current.raw[-1])
-        yield from self.covered(restore, current.handler)
-        # Only an inlined call comes back with a result. An exception never does.
-        returns = is_pending and any(map(current.starts_with, ("CALL", "CALL_SPREAD")))
+        # Until a frame has passed a RESUME, CPython leaves it out of tracebacks and stacks.
+        if flow.is_generator or not is_polyfill(flow.code):
+            yield from _located([Instr("RESUME", _UNINTERRUPTED)], flow.prologue[-1])
+        yield from _located([Instr("PUSH_NULL") for _ in range(depth)], current.raw[-1])
+        inbox = call_steps(list.pop, [("LOAD_FAST", _DISCARD), ("DELETE_FAST", _DISCARD)])
+        arguments = [[("LOAD_CONST", len(flow.local_names))], *[inbox] * flow.is_generator]
+        steps = call_steps(_hook.restore, *arguments) + [("POP_TOP", None)] * (not is_pending)
+        steps += [step for step in rest or () if step != AGAIN]
+        yield from self.covered(_located(encode(steps), current.raw[-1]), current.handler)
         handlers = [current.handler.target] if current.handler else []
-        if is_pending and not returns:
+        if rest is None and is_pending:  # only an exception is pending where no call was made
             yield Instr("RETURN_VALUE")
             yield from self.body(handlers, None)
-        elif returns:
-            yield Instr("JUMP_FORWARD", self.label("arrive", start))
-            yield from self.body([*handlers, start], None)
+        elif rest is None or AGAIN in rest:
+            yield Instr("JUMP_FORWARD", self.label("run", index))
+            yield from self.body(handlers, index)
         else:
-            yield from [Instr("POP_TOP"), Instr("JUMP_FORWARD", self.label("run", start))]
-            yield from self.body(handlers, start)
+            yield Instr("JUMP_FORWARD", self.label("arrive", index + 1))
+            yield from self.body([*handlers, index + 1], None)
 
     def body(self, arrivals: list[int], start: int | None) -> Iterator[Any]:
         """The instructions in their own order, so that every jump keeps its direction."""
@@ -123,7 +168,8 @@ class _Assembler:
     def stop(self, index: int) -> list[Any]:
         """A signal handler may raise as the call returns, so the user's handler covers it."""
         depth, instruction = self.flow.depths[index], self.flow.instructions[index]
-        call = call_instructions(_hook.suspend, index, len(self.flow.local_names), depth)
+        numbers = index, len(self.flow.local_names), depth
+        call = encode(call_steps(_hook.suspend, *([("LOAD_CONST", n)] for n in numbers)))
         ending = []
         for _ in range(depth):
             ending += [Instr("SWAP", 2), Instr("STORE_FAST", _DISCARD)]

@@ -13,8 +13,9 @@ from typing import Any
 from .. import diagnostics
 from ..backend.exits import Cause
 from ..capture.breaks import Break, Reason, Unsupported
-from ..capture.calls import is_library, is_traceable
+from ..capture.decode import Step
 from ..capture.flow import Flow
+from ..capture.inlining import is_library, is_traceable
 from ..logs import is_logged
 from ..options import Options
 from . import _hook
@@ -117,13 +118,14 @@ class Record(dict[int, "Site"]):
         stops: Stops,
         pending: Any = None,
         watches_callees: bool = False,
+        rest: tuple[Step, ...] | None = None,
     ) -> _hook.Resumption:
         flow = self.flow
-        key = index, stops, pending is not None, len(state)
+        key = index, stops, pending is not None, len(state), rest
         if key not in self._codes:
             active = set() if self._starts_debugger(index) else self._active(stops)
             depth = len(state) - len(flow.local_names)
-            self._codes[key] = resume_code(flow, index, depth, active, pending is not None)
+            self._codes[key] = resume_code(flow, index, depth, active, pending is not None, rest)
         runner = FunctionType(
             self._codes[key], function.__globals__, None, (None,), function.__closure__
         )

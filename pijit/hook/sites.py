@@ -89,11 +89,12 @@ class Site(_hook.Site):
         record, options = self.record, self.record.session.options
         entry = diagnostics.Entry(record.flow.code.co_qualname, *self.place, failed_guard)
         refuted = frozenset(record.refuted)
+        within = None if self.borrowed_loop is None else record.flow.loops[self.borrowed_loop]
         captured = capture(
-            record.flow, self.index, activation, self.history, options.exact, refuted
+            record.flow, self.index, activation, self.history, options.exact, refuted, within
         )
         entry.captured(captured)
-        if options.fullgraph and entry.breaks:
+        if options.fullgraph and entry.breaks and self.index is None:
             raise GraphBreakError(str(entry.breaks[0]))
         return captured, entry
 

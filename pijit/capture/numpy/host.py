@@ -58,7 +58,7 @@ class _Call:
 
     def text(self, symbol: Symbol) -> str:
         context = self.context
-        symbol = context.inputs.resolve(symbol)
+        symbol = context.operand(symbol)
         if isinstance(symbol, Array):
             return self.operand(symbol, symbol.value)
         if isinstance(symbol, Scalar) and isinstance(symbol.numpy, bool):

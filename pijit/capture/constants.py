@@ -1,0 +1,55 @@
+"""The values of symbols that have to be known: keys, names and formats."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from ..guards import checks
+from .breaks import Reason, Unsupported
+from .context import Context
+from .inputs import is_plain_key
+from .symbols import Constant, Object, Scalar, Symbol, Text, Tuple, type_of
+
+
+def is_known(context: Context, symbol: Symbol, or_input: bool = False) -> bool:
+    """Whether `value_of` needs no more guards. `or_input`: whether it can succeed at all."""
+    symbol = context.inputs.resolve(symbol)
+    if isinstance(symbol, Scalar):
+        is_fixed = symbol.value.known is not None or (or_input and symbol.source)
+        return bool(is_fixed) and isinstance(symbol.numpy, bool)
+    if isinstance(symbol, Text) or type_of(symbol) is tuple:
+        return all(
+            is_known(context, part, or_input) for part in getattr(symbol, "parts", [Symbol()])
+        )
+    if isinstance(symbol, Object):
+        return isinstance(symbol.example, enum.Enum) or (or_input and type_of(symbol) is str)
+    return isinstance(symbol, Constant) and is_plain_key(symbol.value)
+
+
+def value_of(context: Context, symbol: Symbol, what: str) -> Any:
+    """A number, a string, None, a member of an enum, or a tuple of those. An input is guarded."""
+    if not is_known(context, symbol := context.inputs.resolve(symbol), or_input=True):
+        context.consumed.append(symbol)
+        raise Unsupported(Reason.NOT_CONSTANT, what)
+    if isinstance(symbol, Scalar):
+        return symbol.classes[0](context.inputs.constant(symbol, what))
+    if isinstance(symbol, Text | Tuple):
+        return symbol.build(*(value_of(context, part, what) for part in symbol.parts))
+    if isinstance(symbol := context.inputs.fixed(symbol), Constant):
+        return symbol.value
+    assert isinstance(symbol, Object) and symbol.source
+    context.inputs.guard(checks.is_same(symbol.source, symbol.example, symbol.example._name_))
+    return symbol.example
+
+
+def name_of(context: Context, symbol: Symbol) -> str:
+    if type(name := value_of(context, symbol, "a name")) is not str:
+        raise Unsupported(Reason.RAISES, "a name must be a string")
+    return name
+
+
+def key_of(context: Context, symbol: Symbol) -> Any:
+    if not is_plain_key(key := value_of(context, symbol, "a key")):
+        raise Unsupported(Reason.OPERANDS, "a key", "NaN")
+    return key

@@ -1,0 +1,259 @@
+"""Inlining: binding a Python function's arguments to a new frame."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sysconfig
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from ..directives import DISABLED
+from ..guards import sources
+from ..hook import _hook
+from . import heap
+from .breaks import MAX_INLINE_DEPTH, MAX_RECURSIVE_CALLS, Reason, Retrace, Unsupported
+from .context import Context
+from .decode import Step
+from .flow import Flow
+from .iterators import storable
+from .state import Frame, State
+from .symbols import (
+    CONTENTS,
+    MISSING,
+    Cell,
+    Constant,
+    Dict,
+    Function,
+    Generator,
+    Key,
+    Object,
+    Polyfill,
+    Suspended,
+    Symbol,
+    Tuple,
+    Unread,
+    literal,
+)
+
+_AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
+_OWN_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+
+
+@dataclass
+class Inlined:
+    """A call that is yet to be traced, and what becomes of its result."""
+
+    frame: Frame
+    finishers: tuple[tuple[Callable[..., Any], Sequence[Symbol]], ...] = ()  # with first arguments
+    steps: tuple[Step, ...] = ()  # after those
+
+    def before(self, *steps: Step) -> Inlined:
+        return replace(self, steps=self.steps + steps)
+
+
+Result = Symbol | Inlined
+
+
+@functools.cache
+def _library_folders() -> tuple[tuple[str, ...], str]:
+    numpy = os.path.dirname(np.__file__)
+    folders = numpy, os.path.join(os.path.dirname(numpy), "scipy"), _OWN_PACKAGE
+    return tuple(f"{folder}{os.sep}" for folder in folders), sysconfig.get_path("stdlib")
+
+
+def is_library(code: CodeType) -> bool:
+    """Whether it is Python's, NumPy's, SciPy's or pijit's own, and is left alone when called."""
+    packages, standard = _library_folders()
+    name = code.co_filename
+    is_standard = name.startswith((standard, "<frozen")) and "-packages" not in name
+    return is_standard or name.startswith((*packages, "<pijit>"))
+
+
+def is_traceable(code: CodeType) -> bool:
+    """Whether a call of it can be where compiled code is entered."""
+    suspends = code.co_flags & (_AWAITS | inspect.CO_GENERATOR)
+    return bool(code.co_flags & inspect.CO_OPTIMIZED) and not suspends and code not in DISABLED
+
+
+def real_function(function: Symbol) -> Object | Polyfill:
+    """The function whose globals a function uses."""
+    owner = function.parts[0] if isinstance(function, Function) else function
+    assert isinstance(owner, Object | Polyfill)
+    return owner
+
+
+def globals_of(function: Symbol) -> dict[str, Any]:
+    owner = real_function(function)
+    names: dict[str, Any] = (
+        owner.example if isinstance(owner, Object) else owner.value
+    ).__globals__
+    return names
+
+
+def python_function(context: Context, callee: Symbol) -> Symbol | None:
+    """The function whose code a call runs directly, if there is one."""
+    if isinstance(callee, Object) and type(callee.example) is _hook.Dispatcher:
+        is_exact = context.known(context.inputs.attribute(callee, "_exact"), "exact", "b")
+        return context.inputs.attribute(callee, "_function") if is_exact == context.exact else None
+    is_outside = isinstance(callee, Object) and type(callee.example) is FunctionType
+    return callee if is_outside or isinstance(callee, Function | Polyfill) else None
+
+
+polyfill_symbol = functools.cache(Polyfill)
+
+
+def polyfill(context: Context, function: Callable[..., Any], *arguments: Symbol) -> Result:
+    if refusal := context.inputs.history.refusals.get(context.site):
+        raise Unsupported(*refusal)
+    return inline(context, polyfill_symbol(function), arguments)
+
+
+def finished(
+    context: Context, result: Result, finisher: Callable[..., Any], *first: Symbol
+) -> Result:
+    """The result of a polyfill that takes these arguments and then the result of a call."""
+    if isinstance(result, Symbol):
+        return polyfill(context, finisher, *first, result)
+    if refusal := context.inputs.history.refusals.get(context.site):
+        raise Unsupported(*refusal)
+    return replace(result, finishers=(*result.finishers, (finisher, first)))
+
+
+def inline(
+    context: Context,
+    callee: Symbol,
+    positional: Sequence[Symbol],
+    keywords: Mapping[str, Symbol] | None = None,
+) -> Result:
+    function = python_function(context, callee := context.inputs.resolve(callee))
+    code = function and _code_of(context, function)
+    if not (function and code):
+        raise Unsupported(Reason.CALL, callee.source or callee.describe())
+    name = code.co_qualname
+    if code in DISABLED:
+        raise Unsupported(Reason.REQUESTED, name)
+    is_ours = isinstance(real_function(function), Polyfill)
+    is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _AWAITS
+    if not is_function or (is_library(code) and not is_ours):
+        raise Unsupported(Reason.CALL, name)
+    _limit_depth(context, code, counts_recursion=not is_ours)
+    flow = context.flow_of(code)
+    if not flow.is_reducible or not flow.yields_unguarded:
+        raise Unsupported(Reason.CALL, name)
+    if code.co_varnames[:1] != (".0",):  # a comprehension loads its iterator just once
+        positional = [storable(context, argument) for argument in positional]
+    named = {key: storable(context, argument) for key, argument in (keywords or {}).items()}
+    frame = new_frame(
+        context.state, flow, function, _bind(context, function, code, positional, named)
+    )
+    if not flow.is_generator:
+        return Inlined(frame)
+    return context.make(
+        Generator(function, flow), {Key.WHOLE: Suspended(tuple, tuple(frame.slots))}
+    )
+
+
+def _code_of(context: Context, function: Symbol) -> CodeType | None:
+    if isinstance(function, Polyfill):
+        return function.value.__code__  # type: ignore[no-any-return]
+    is_made = isinstance(function, Function)
+    code = function.parts[1] if is_made else context.inputs.attribute(function, "__code__")  # type: ignore[attr-defined]
+    return code.value if isinstance(code, Constant) else None
+
+
+def _limit_depth(context: Context, code: CodeType, counts_recursion: bool) -> None:
+    """Recursion is inlined only if all of it is. Otherwise each call is compiled by itself."""
+    frames, too_recursive = context.state.frames, context.inputs.history.too_recursive
+    is_recursive = counts_recursion and any(frame.flow.code is code for frame in frames)
+    context.recursive_calls += is_recursive
+    is_too_deep = len(frames) > MAX_INLINE_DEPTH
+    if is_recursive and id(code) not in too_recursive:
+        if is_too_deep or context.recursive_calls > MAX_RECURSIVE_CALLS:
+            too_recursive.add(id(code))
+            raise Retrace
+    elif is_recursive or is_too_deep:
+        raise Unsupported(Reason.RECURSION, code.co_qualname)
+
+
+def _bind(
+    context: Context,
+    function: Symbol,
+    code: CodeType,
+    positional: Sequence[Symbol],
+    keywords: Mapping[str, Symbol],
+) -> list[Symbol]:
+    count, flags = code.co_argcount, code.co_flags
+    names = code.co_varnames[: count + code.co_kwonlyargcount]
+    given = dict(zip(names[:count], positional, strict=False))
+    extra = {k: v for k, v in keywords.items() if k not in names[code.co_posonlyargcount :]}
+    named = {k: v for k, v in keywords.items() if k not in extra}
+    fits = (len(positional) <= count or flags & inspect.CO_VARARGS) and given.keys().isdisjoint(
+        named
+    )
+    given |= named
+    arguments = [
+        given.get(name) or _default(context, function, index - count if index < count else name)
+        for index, name in enumerate(names)
+    ]
+    if not fits or (extra and not flags & inspect.CO_VARKEYWORDS) or MISSING in arguments:
+        raise Unsupported(Reason.RAISES, f"the arguments do not fit {code.co_qualname}")
+    if flags & inspect.CO_VARARGS:
+        arguments.append(Tuple.of(*positional[count:]))
+    if flags & inspect.CO_VARKEYWORDS:
+        arguments.append(context.make(Dict(), dict(extra.items())))
+    return arguments
+
+
+def _default(context: Context, function: Symbol, key: int | str) -> Symbol:
+    """By its position from the end, or its name if it is keyword-only. MISSING if it has none."""
+    if isinstance(function, Function):
+        defaults = function.parts[2 if isinstance(key, int) else 5]
+    elif isinstance(function, Object):
+        name = "__defaults__" if isinstance(key, int) else "__kwdefaults__"
+        defaults = context.inputs.attribute(function, name)
+    else:
+        defaults = literal(None)
+    if isinstance(key, int):
+        return (
+            defaults.parts[key]
+            if isinstance(defaults, Tuple) and -key <= len(defaults.parts)
+            else MISSING
+        )
+    holder = context.holder(defaults)
+    return heap.read(context, holder, key) if holder else MISSING
+
+
+def free_cells(function: Symbol, code: CodeType) -> list[Symbol]:
+    if not code.co_freevars:
+        return []
+    if isinstance(function, Function):
+        closure = function.parts[3]
+        assert isinstance(closure, Tuple)
+        return list(closure.parts)
+    assert isinstance(function, Object) and function.source
+    cells = zip(code.co_freevars, function.example.__closure__, strict=True)
+    return [
+        Unread(cell, source=sources.Cell(function.source, i, name))
+        for i, (name, cell) in enumerate(cells)
+    ]
+
+
+def new_frame(state: State, flow: Flow, function: Symbol, arguments: Sequence[Symbol]) -> Frame:
+    """A frame as it is after the prologue. Its cells are put in the state's heap."""
+    unbound = [MISSING] * (len(flow.local_names) - len(arguments))
+    frame = Frame(flow, function, [*arguments, *unbound, *free_cells(function, flow.code)], [], 0)
+    for slot in flow.initial_cells:
+        make_cell(state, frame, slot)
+    return frame
+
+
+def make_cell(state: State, frame: Frame, slot: int) -> None:
+    contents = frame.slots[slot]
+    state.fill(cell := Cell(), {} if contents is MISSING else {CONTENTS: contents})
+    frame.slots[slot] = cell

@@ -1,0 +1,271 @@
+"""Models of the built-in functions that make iterators, and of those that use them up."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ..backend.ir.builder import Builder
+from ..backend.ir.graph import Value
+from . import constants, iteration, lists, live, numbers, operators, overloads, polyfills, texts
+from .breaks import Reason, Unsupported
+from .context import Context, refuse
+from .inlining import Result, finished, polyfill
+from .iteration import is_lazy, known_items
+from .iterators import Iterator, storable
+from .models import models
+from .numpy import host
+from .samples import sample_of_symbol
+from .symbols import (
+    NONE,
+    Constant,
+    Cursor,
+    Generator,
+    Range,
+    Scalar,
+    Slice,
+    Symbol,
+    Tuple,
+    boolean,
+    integer,
+    type_of,
+)
+
+
+@models(len)
+def _len(context: Context, sequence: Symbol, /) -> Result:
+    return overloads.length(context, sequence) or integer(operators.length(context, sequence))
+
+
+@models(range)
+def _range(
+    context: Context, first: Symbol, stop: Symbol | None = None, step: Symbol | None = None, /
+) -> Symbol:
+    bounds = (first, stop) if stop else (integer(0), first)
+    parts = tuple(numbers.index(context, part) for part in (*bounds, step or integer(1)))
+    context.builder.check(context.builder.test("not_equal", parts[2].value, 0))
+    return Range(range, parts)
+
+
+@models(slice)
+def _slice(
+    context: Context, first: Symbol, stop: Symbol | None = None, step: Symbol = NONE, /
+) -> Symbol:
+    return Slice(slice, (first, stop, step) if stop else (NONE, first, NONE))
+
+
+# Iterators
+
+
+@models(iter)
+def iterator_of(context: Context, iterable: Symbol, /) -> Result:
+    if isinstance(iterable, Generator | Cursor):
+        return iterable
+    if result := overloads.call(context, iterable, "__iter__"):
+        is_done = isinstance(result, Generator)
+        return result if is_done else finished(context, result, polyfills.as_iterator)
+    return iteration.iterate(context, iterable)
+
+
+def _shared_iterators(context: Context, *iterables: Symbol) -> list[Symbol]:
+    """Iterators that a polyfill can hold."""
+    iterators = [iterator_of(context, iterable) for iterable in iterables]
+    if not all(isinstance(iterator, Symbol) for iterator in iterators):
+        raise refuse("a loop", *iterables)
+    return [storable(context, iterator) for iterator in iterators if isinstance(iterator, Symbol)]
+
+
+@models(next)
+def _next(context: Context, iterator: Symbol, default: Symbol | None = None, /) -> Result:
+    if not isinstance(iterator, Generator | Cursor | Iterator):
+        raise refuse("next", iterator)
+    return polyfill(context, polyfills.first, iterator, *[default] if default else [])
+
+
+@models(enumerate)
+def _enumerate(context: Context, iterable: Symbol, start: Symbol | None = None) -> Result:
+    first = numbers.index(context, start or integer(0))
+    if is_lazy(iterable):
+        return polyfill(context, polyfills.enumerated, *_shared_iterators(context, iterable), first)
+    return iteration.enumerated(context, iteration.iterate(context, iterable), first.value)
+
+
+@models(zip)
+def _zip(context: Context, /, *iterables: Symbol, strict: Symbol | None = None) -> Result:
+    is_strict = bool(strict and context.known(strict, "strict", "b"))
+    if not iterables or (is_strict and any(map(is_lazy, iterables))):
+        raise Unsupported(Reason.ARGUMENTS, "zip")
+    if any(map(is_lazy, iterables)):
+        return polyfill(
+            context, polyfills.zipped, Tuple.of(*_shared_iterators(context, *iterables))
+        )
+    return iteration.zipped(context, [iteration.iterate(context, x) for x in iterables], is_strict)
+
+
+@models(reversed)
+def _reversed(context: Context, sequence: Symbol, /) -> Result:
+    if isinstance(sequence, Iterator):
+        raise refuse("reversed", sequence)
+    return overloads.call(context, sequence, "__reversed__") or iteration.iterate(
+        context, sequence, backwards=True
+    )
+
+
+@models(map)
+def _map(context: Context, function: Symbol, first: Symbol, /, *others: Symbol) -> Result:
+    iterators = _shared_iterators(context, first, *others)
+    if others:
+        return polyfill(context, polyfills.mapped_together, function, Tuple.of(*iterators))
+    return polyfill(context, polyfills.mapped, function, *iterators)
+
+
+@models(filter)
+def _filter(context: Context, test: Symbol, iterable: Symbol, /) -> Result:
+    return polyfill(context, polyfills.filtered, test, *_shared_iterators(context, iterable))
+
+
+# Consumers
+
+
+def _items(context: Context, iterable: Symbol) -> list[Symbol] | None:
+    items = known_items(context, iterable)
+    resolved = None if items is None else [context.inputs.resolve(item) for item in items]
+    context.consumed += resolved or ()
+    return resolved
+
+
+def _numbers(context: Context, iterable: Symbol) -> list[Symbol] | None:
+    items = _items(context, iterable)
+    return items if items is not None and all(isinstance(x, Scalar) for x in items) else None
+
+
+@models(tuple)
+def _tuple(context: Context, iterable: Symbol | None = None, /) -> Result:
+    if iterable and type_of(iterable) is tuple:
+        return iterable
+    if (items := known_items(context, iterable) if iterable else []) is not None:
+        return Tuple.of(*items)
+    if not (iterable and is_lazy(iterable)):
+        raise Unsupported(Reason.NOT_CONSTANT, "the length of a tuple")
+    return polyfill(context, polyfills.converted, Constant(tuple), iterable)
+
+
+@models(list)
+def _list(context: Context, iterable: Symbol | None = None, /) -> Result:
+    if iterable and type_of(iterable) is list:
+        return lists.copy(context, iterable)
+    if (items := known_items(context, iterable) if iterable else []) is not None:
+        return context.new_list(items)
+    assert iterable
+    return polyfill(context, polyfills.listed, iterable)
+
+
+@models(sorted)
+def _sorted(context: Context, iterable: Symbol, /, *, reverse: Symbol | None = None) -> Result:
+    backwards = boolean(bool(reverse and context.known(reverse, "reverse", "b")))
+    if is_lazy(iterable):
+        return polyfill(context, polyfills.ordered, iterable, backwards)
+    items = _items(context, iterable)
+    if items is not None and all(constants.is_known(context, item) for item in items):
+        return texts.folded(context, _sort, Tuple.of(*items), backwards)
+    if items is None and type_of(iterable) is list and (holder := context.holder(iterable)):
+        return live.new_list(
+            context, _sort_numbers, iterable, backwards, like=context.sample(holder)
+        )
+    if not items or not all(isinstance(item, Scalar) for item in items):
+        raise refuse("sorted", iterable)
+    return live.new_list(
+        context, _sort, Tuple.of(*items), backwards, like=sample_of_symbol(items[0])
+    )
+
+
+def _sort(items: Any, backwards: bool) -> list[Any]:
+    return sorted(items, reverse=backwards)
+
+
+def _sort_numbers(items: Any, backwards: bool) -> list[Any]:
+    """It fails, and so is left to CPython, if comparing the items could run the user's code."""
+    if any(cls.__module__ not in ("builtins", "numpy") for cls in set(map(type, items))):
+        raise TypeError
+    return _sort(items, backwards)
+
+
+def _is_left_to_host(context: Context, iterable: Symbol) -> bool:
+    """CPython's own loop over a live list is quicker than calling it for each item."""
+    return type_of(iterable) is list and context.parts(iterable) is None
+
+
+@models(sum)
+def _sum(context: Context, iterable: Symbol, /, start: Symbol | None = None) -> Result:
+    total = start or integer(0)
+    if _is_left_to_host(context, iterable):
+        return host.call(context, context.inputs.own(sum), [iterable, total], {})
+    if type_of(total) is str:
+        raise Unsupported(Reason.RAISES, "strings cannot be summed")
+    return polyfill(context, polyfills.summed, iterable, total)
+
+
+def _quantified(
+    combine: Callable[..., Value],
+    function: Callable[..., bool],
+    context: Context,
+    iterable: Symbol,
+    /,
+) -> Result:
+    if (items := _numbers(context, iterable)) is None:
+        return polyfill(context, function, iterable)
+    return boolean(combine(context.builder, *(operators.truth(context, item) for item in items)))
+
+
+models(any)(functools.partial(_quantified, Builder.any, polyfills.any_true))
+models(all)(functools.partial(_quantified, Builder.all, polyfills.all_true))
+
+
+def _extreme(
+    function: Callable[..., Any],
+    context: Context,
+    first: Symbol,
+    /,
+    *others: Symbol,
+    key: Symbol = NONE,
+    default: Symbol | None = None,
+) -> Result:
+    iterable, is_plain = Tuple.of(first, *others) if others else first, type_of(key) is type(None)
+    if others and default:
+        raise Unsupported(Reason.ARGUMENTS, function.__name__)
+    if is_plain and (items := _numbers(context, iterable)):
+        return numbers.extreme("<" if function is min else ">", context, items)
+    if is_plain and not default and _is_left_to_host(context, iterable):
+        return host.call(context, context.inputs.own(function), [iterable], {})
+    return polyfill(
+        context,
+        polyfills.extreme,
+        boolean(function is min),
+        iterable,
+        key,
+        *[default] if default else [],
+    )
+
+
+models(min)(functools.partial(_extreme, min))
+models(max)(functools.partial(_extreme, max))
+
+
+@models(functools.reduce)
+def _reduce(
+    context: Context, function: Symbol, iterable: Symbol, initial: Symbol | None = None, /
+) -> Result:
+    return polyfill(context, polyfills.reduced, function, iterable, *[initial] if initial else [])
+
+
+def _of_list(function: Callable[..., Any], context: Context, iterable: Symbol, /) -> Result:
+    """A host operation takes it from there."""
+    if not is_lazy(iterable):
+        raise refuse(function.__name__, iterable)
+    return polyfill(context, polyfills.converted, context.inputs.own(function), iterable)
+
+
+models(math.fsum)(functools.partial(_of_list, math.fsum))
+models(math.prod)(functools.partial(_of_list, math.prod))

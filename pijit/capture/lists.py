@@ -1,0 +1,361 @@
+"""Tuples, lists and deques: subscripts, concatenation and methods."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+
+from ..backend.ir.graph import Value
+from . import constants, heap, live, polyfills, scalars
+from .breaks import MAX_UNROLLED, Reason, Unsupported
+from .context import Context, refuse
+from .inlining import Result, polyfill
+from .iteration import known_items
+from .models import methods
+from .samples import has_arrays, sample_of_symbol
+from .symbols import (
+    MISSING,
+    NONE,
+    UNWRITTEN,
+    Holder,
+    Key,
+    Outside,
+    Scalar,
+    Slice,
+    Symbol,
+    Tuple,
+    Variant,
+    integer,
+    is_integer,
+    is_none,
+    type_of,
+)
+
+_MOST_SELECTED = 16  # items of a list that an unknown index chooses among
+
+
+def _holder(context: Context, container: Symbol) -> Holder:
+    holder = context.holder(container)
+    assert holder
+    return holder
+
+
+def _replace_items(context: Context, container: Symbol, items: Sequence[Symbol]) -> None:
+    holder = _holder(context, container)
+    if isinstance(holder, Outside):
+        if any(map(context.inputs.has_finaliser, holder.example)):
+            raise Unsupported(Reason.STORE, "a list whose items have finalisers")
+        holder.written.add(Key.WHOLE)
+    context.state.hold(holder, Key.WHOLE, Tuple.of(*items))
+
+
+def _change(
+    context: Context,
+    function: live.Function,
+    container: Symbol,
+    *symbols: Symbol,
+    last: Symbol = MISSING,
+) -> None:
+    live.change(context, function, container, *symbols)
+    context.state.hold(_holder(context, container), Key.LAST, last)
+
+
+def _like(context: Context, model: Symbol, items: list[Symbol]) -> Symbol:
+    """A new list, or a tuple. CPython gives the very tuple where it would only copy one."""
+    if not isinstance(model, Tuple):
+        return context.new_list(items)
+    return model if model.is_plain and tuple(items) == model.parts else Tuple.of(*items)
+
+
+# Subscripts
+
+
+def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
+    if (items := context.parts(container)) is None:
+        return _live_item(context, container, key)
+    if isinstance(key, Slice):
+        part = items[_span(context, key)]
+        return _like(context, container, part)
+    if _is_unknown_index(key) and _are_alike(context, items):
+        found, *others = items
+        for item, is_chosen in zip(others, _choices(context, key, len(items))[1:], strict=True):
+            found = _select(context, is_chosen, item, found)
+        return found
+    return items[_position(context, key, len(items))]
+
+
+def _live_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
+    if not (holder := context.holder(container)):
+        raise refuse("a subscript", container, key)
+    if isinstance(key, Slice) and all(_is_bound(context.inputs.resolve(p)) for p in key.parts):
+        return live.new_list(
+            context, "operator.getitem", container, key, like=context.sample(holder)
+        )
+    if not (isinstance(key, Scalar) and is_integer(key)):
+        raise refuse("a subscript", container, key)
+    if key.value.known == -1 and type_of(container) is list and has_arrays(context.sample(holder)):
+        return _last(context, holder)
+    return live.item(context, container, key)
+
+
+def _is_bound(symbol: Symbol) -> bool:
+    return is_none(symbol) or is_integer(symbol)
+
+
+def _last(context: Context, holder: Holder) -> Symbol:
+    held = context.state.held(holder, Key.LAST)
+    if isinstance(holder, Outside) and held is UNWRITTEN:
+        held = context.outside.initial(holder, Key.LAST)
+    elif (
+        isinstance(holder, Outside)
+        and isinstance(held, Variant)
+        and UNWRITTEN in held.alternatives.values()
+    ):
+        raise context.undecided(held)
+    if held in (MISSING, UNWRITTEN):
+        raise Unsupported(
+            Reason.OPERANDS, "reading an item", "a list of any length, unless it is a number"
+        )
+    return heap.bound(context, held, "the last item")
+
+
+def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> None:
+    holder = _holder(context, container)
+    live.note_item(context, holder, value)
+    items = context.parts(container)
+    if (
+        items is not None
+        and _is_unknown_index(key)
+        and not context.inputs.history.grows(holder.site)
+    ):
+        if len(items) <= _MOST_SELECTED and _are_alike(context, [*items, value]):
+            pairs = zip(_choices(context, key, len(items)), items, strict=True)
+            return _replace_items(
+                context,
+                container,
+                [_select(context, is_chosen, value, old) for is_chosen, old in pairs],
+            )
+        live.before_unknown_key(context, holder)
+    if context.is_live(holder) and is_integer(key):
+        return _change(context, "operator.setitem", container, key, value)
+    if items is None:
+        raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
+    if isinstance(key, Slice):
+        span, more = _span(context, key), known_items(context, context.inputs.resolve(value))
+        if more is None or (span.step not in (None, 1) and len(items[span]) != len(more)):
+            raise Unsupported(Reason.STORE, "this slice of a list")
+        items[span] = more
+    else:
+        items[_position(context, key, len(items))] = value
+    return _replace_items(context, container, items)
+
+
+def delete_item(context: Context, container: Symbol, key: Symbol) -> None:
+    live.before_growing(context, _holder(context, container), [])
+    if (items := context.parts(container)) is None:
+        if not is_integer(key):
+            raise Unsupported(Reason.STORE, "this slice of a list")
+        return _change(context, "operator.delitem", container, key)
+    del items[
+        _span(context, key) if isinstance(key, Slice) else _position(context, key, len(items))
+    ]
+    return _replace_items(context, container, items)
+
+
+def _span(context: Context, key: Slice) -> slice:
+    bounds = [context.inputs.resolve(part) for part in key.parts]
+    span = slice(*(None if is_none(x) else context.known(x, "a slice of a list") for x in bounds))
+    if span.step == 0:
+        raise Unsupported(Reason.RAISES, "a slice's step is zero")
+    return span
+
+
+def _is_unknown_index(key: Symbol) -> bool:
+    return isinstance(key, Scalar) and is_integer(key) and key.value.known is None
+
+
+def _are_alike(context: Context, symbols: Sequence[Symbol]) -> bool:
+    """Whether they are numbers of one dtype, or tuples whose columns are alike."""
+    symbols = [context.inputs.resolve(symbol) for symbol in symbols]
+    rows = [x.parts for x in symbols if isinstance(x, Tuple) and x.is_plain]
+    if len(rows) == len(symbols) and len(set(map(len, rows))) == 1:
+        return all(_are_alike(context, column) for column in zip(*rows, strict=True))
+    dtypes = [x.dtype for x in symbols if isinstance(x, Scalar)]
+    return len(dtypes) == len(symbols) and len(set(dtypes)) == 1
+
+
+def _select(context: Context, condition: Value, chosen: Symbol, other: Symbol) -> Symbol:
+    """One of two symbols that are alike."""
+    chosen, other = context.inputs.resolve(chosen), context.inputs.resolve(other)
+    if isinstance(chosen, Scalar) and isinstance(other, Scalar):
+        return scalars.select(context, condition, chosen, other)
+    assert isinstance(chosen, Tuple) and isinstance(other, Tuple)
+    pairs = zip(chosen.parts, other.parts, strict=True)
+    return Tuple.of(*(_select(context, condition, *pair) for pair in pairs))
+
+
+def _choices(context: Context, key: Symbol, count: int) -> list[Value]:
+    """For each position in a sequence, whether an index names it."""
+    assert isinstance(key, Scalar)
+    builder, index = context.builder, scalars.as_python(context, key).value
+    builder.check_within(index, -count, count - 1)
+    index = builder.scalar(
+        "where", builder.test("less", index, 0), builder.add(index, count), index
+    )
+    return [builder.test("equal", index, position) for position in range(count)]
+
+
+def _position(context: Context, key: Symbol, count: int) -> int:
+    index: int = context.known(key, "an index into a tuple or list")
+    if not -count <= index < count:
+        raise Unsupported(Reason.RAISES, "an index is out of range")
+    return index
+
+
+# Operators
+
+
+def concatenate(context: Context, left: Symbol, right: Symbol) -> Symbol:
+    first, second = context.parts(left), context.parts(right)
+    if isinstance(left, Tuple) != isinstance(right, Tuple) or not (
+        isinstance(right, Tuple) or type_of(right) is list
+    ):
+        raise refuse("+", left, right)
+    if first is not None and second is not None and len(first + second) <= MAX_UNROLLED:
+        return _like(context, left if first else right, first + second)
+    if isinstance(left, Tuple):
+        raise refuse("+", left, right)
+    known = first or second
+    sample = sample_of_symbol(known[-1]) if known else context.sample(_holder(context, left))
+    return live.new_list(
+        context, "operator.add", _copied(context, left), _copied(context, right), like=sample
+    )
+
+
+def _copied(context: Context, container: Symbol) -> Symbol:
+    """A list that a host operation can read while the original stays as it is."""
+    items = context.parts(container)
+    return container if items is None else context.new_list(items)
+
+
+def repeat(context: Context, sequence: Symbol, times: Symbol) -> Symbol:
+    items = context.parts(sequence)
+    if items is None or not (isinstance(times, Scalar) and times.classes == [int]):
+        raise refuse("*", sequence, times)
+    if (
+        times.value.known is not None and len(items) * times.value.known <= MAX_UNROLLED
+    ) or isinstance(sequence, Tuple):
+        items *= min(context.known(times, "a repetition"), MAX_UNROLLED + 1)
+        if len(items) > MAX_UNROLLED:
+            raise refuse("*", sequence, times)
+        return _like(context, sequence, items)
+    sample = sample_of_symbol(items[-1]) if items else None
+    return live.new_list(context, "operator.mul", _copied(context, sequence), times, like=sample)
+
+
+# Methods
+
+
+@methods("append", list, deque)
+def append(context: Context, container: Symbol, item: Symbol, /) -> Symbol:
+    holder = _holder(context, container)
+    live.note_item(context, holder, item)
+    live.before_growing(context, holder, [item])
+    frame = context.frame
+    is_display = frame.instruction.starts_with("LIST_APPEND") and not frame.flow.loops_around(
+        frame.index
+    )
+    if (items := context.parts(container)) is not None and (
+        len(items) < MAX_UNROLLED or is_display
+    ):
+        _replace_items(context, container, [*items, item])
+    else:
+        live.become(context, holder)
+        function = "list.append" if type_of(container) is list else deque.append
+        _change(
+            context, function, container, item, last=MISSING if isinstance(item, Scalar) else item
+        )
+    return NONE
+
+
+@methods("extend", list)
+def extend(context: Context, container: Symbol, iterable: Symbol, /) -> Result:
+    holder, iterable = _holder(context, container), context.inputs.resolve(iterable)
+    if (more := known_items(context, iterable)) is None and type_of(iterable) is not list:
+        return polyfill(context, polyfills.extend, container, iterable)
+    for item in more or ():
+        live.note_item(context, holder, item)
+    live.before_growing(context, holder, more or [])
+    items = context.parts(container)
+    if items is not None and more is not None and len(items + more) <= MAX_UNROLLED:
+        _replace_items(context, container, items + more)
+    else:
+        live.become(context, holder)
+        _change(context, "list.extend", container, iterable if more is None else Tuple.of(*more))
+    return NONE
+
+
+@methods("insert", list)
+def _insert(context: Context, container: Symbol, index: Symbol, item: Symbol, /) -> Symbol:
+    holder = _holder(context, container)
+    live.note_item(context, holder, item)
+    live.before_growing(context, holder, [item])
+    if (items := context.parts(container)) is not None:
+        items.insert(context.known(index, "an index into a list"), item)
+        _replace_items(context, container, items)
+    elif is_integer(index := context.inputs.resolve(index)):
+        _change(context, "list.insert", container, index, item)
+    else:
+        raise refuse("insert", index)
+    return NONE
+
+
+@methods("pop", list)
+def _pop(context: Context, container: Symbol, index: Symbol | None = None, /) -> Symbol:
+    key = context.inputs.resolve(index or integer(-1))
+    if not is_integer(key):
+        raise refuse("pop", key)
+    live.before_growing(context, _holder(context, container), [])
+    item = get_item(context, container, key)
+    delete_item(context, container, key)
+    return item
+
+
+def _pop_end(end: int, context: Context, container: Symbol, /) -> Symbol:
+    return _pop(context, container, integer(end))
+
+
+methods("pop", deque)(partial(_pop_end, -1))
+methods("popleft", deque)(partial(_pop_end, 0))
+
+
+def _rearrange(name: str, context: Context, container: Symbol, /) -> Symbol:
+    if (items := context.parts(container)) is None:
+        _change(context, f"list.{name}", container)
+    else:
+        getattr(items, name)()
+        _replace_items(context, container, items)
+    return NONE
+
+
+methods("clear", list)(partial(_rearrange, "clear"))
+methods("reverse", list)(partial(_rearrange, "reverse"))
+
+
+@methods("copy", list)
+def copy(context: Context, container: Symbol, /) -> Symbol:
+    return get_item(context, container, Slice(slice, (NONE, NONE, NONE)))
+
+
+def _search(name: str, context: Context, container: Symbol, item: Symbol, /) -> Symbol:
+    if (items := context.parts(container)) is None:
+        raise refuse(name, container)
+    wanted, values = constants.key_of(context, item), [constants.key_of(context, x) for x in items]
+    if name == "index" and wanted not in values:
+        raise Unsupported(Reason.RAISES, "the item is not there")
+    return integer(getattr(values, name)(wanted))
+
+
+methods("index", list, tuple)(partial(_search, "index"))
+methods("count", list, tuple)(partial(_search, "count"))

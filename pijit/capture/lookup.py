@@ -1,0 +1,16 @@
+"""Looking into a class as CPython does for its instances, which is without its metaclass."""
+
+from __future__ import annotations
+
+from typing import Any
+
+ABSENT = object()
+
+
+def find(cls: type, name: str, start: int = 0) -> Any:
+    """The entry of a class or of its nearest base, or ABSENT."""
+    return next((vars(base)[name] for base in cls.__mro__[start:] if name in vars(base)), ABSENT)
+
+
+def defines(cls: type, name: str) -> bool:
+    return find(cls, name) is not ABSENT

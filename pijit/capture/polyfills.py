@@ -1,0 +1,317 @@
+"""What CPython does in C around calls of the user's code, written as Python to be traced.
+
+An exit inside one of these resumes it for real, in a frame that tracebacks leave out. A *finisher*
+takes the result of an inlined call as its last argument.
+"""
+
+# ruff: noqa: SIM110, SIM401 (the shorter forms are what these stand for)
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType
+from typing import Any
+
+
+def is_polyfill(code: CodeType) -> bool:
+    return code.co_filename == is_polyfill.__code__.co_filename
+
+
+def _leave_to_cpython() -> None:
+    """A break in a polyfill has the call traced again without it."""
+    id(None)
+
+
+# Finishers
+
+
+def initialised(instance: Any, result: Any) -> Any:
+    if result is not None:
+        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+    return instance
+
+
+def as_bool(result: Any) -> Any:
+    if type(result) is not bool:
+        raise TypeError(f"__bool__ should return bool, returned {type(result).__name__}")
+    return result
+
+
+def as_length(result: Any) -> Any:
+    length = range(result).stop
+    if length < 0:
+        raise ValueError("__len__() should return >= 0")
+    return length
+
+
+def as_iterator(result: Any) -> Any:
+    if not hasattr(result, "__next__"):
+        raise TypeError(f"iter() returned non-iterator of type '{type(result).__name__}'")
+    return result
+
+
+def nothing(result: Any) -> None:
+    return None
+
+
+def truth(result: Any) -> bool:
+    return bool(result)
+
+
+def negated(result: Any) -> Any:
+    """How `!=` follows from `==`."""
+    return result if result is NotImplemented else not result
+
+
+def cached(instance: Any, name: str, result: Any) -> Any:
+    object.__setattr__(instance, name, result)
+    return result
+
+
+def settled(symbol: str, left: Any, right: Any, others: Any, result: Any) -> Any:
+    """The rest of a binary operator, once its first method has answered."""
+    if result is not NotImplemented:
+        return result
+    for method, first, second, is_negated in others:
+        result = method(first, second)
+        if result is not NotImplemented:
+            return not result if is_negated else result
+    if symbol in ("==", "!="):
+        return (left is right) == (symbol == "==")
+    names = f"'{type(left).__name__}' and '{type(right).__name__}'"
+    if symbol in ("<", "<=", ">", ">="):
+        raise TypeError(f"'{symbol}' not supported between instances of {names}")
+    raise TypeError(
+        f"unsupported operand type(s) for {symbol}{' or pow()' * (symbol == '**')}: {names}"
+    )
+
+
+# Consumers of iterables
+
+
+def listed(iterable: Iterable[Any]) -> list[Any]:
+    items: list[Any] = []
+    extend(items, iterable)
+    return items
+
+
+def extend(items: Any, iterable: Iterable[Any]) -> None:
+    for item in iterable:
+        items.append(item)
+
+
+def converted(convert: Callable[[Any], Any], iterable: Iterable[Any]) -> Any:
+    return convert(listed(iterable))
+
+
+def leading(iterable: Iterable[Any], count: int) -> list[Any]:
+    """Unpacking asks for one item more than it wants, and no further."""
+    items = []
+    for item in iterable:
+        items.append(item)
+        if len(items) > count:
+            break
+    return items
+
+
+def first(iterator: Iterator[Any], *default: Any) -> Any:
+    for item in iterator:
+        return item
+    if not default:
+        raise StopIteration
+    return default[0]
+
+
+def any_true(iterable: Iterable[Any]) -> bool:
+    for item in iterable:
+        if item:
+            return True
+    return False
+
+
+def all_true(iterable: Iterable[Any]) -> bool:
+    for item in iterable:
+        if not item:
+            return False
+    return True
+
+
+def holds(iterable: Iterable[Any], wanted: Any, is_number: bool) -> bool:
+    for item in iterable:
+        if (not is_number and item is wanted) or item == wanted:
+            return True
+    return False
+
+
+def _added(iterable: Iterable[Any], total: Any) -> Any:
+    for item in iterable:
+        total = total + item
+    return total
+
+
+def _added_with_compensation(iterable: Iterable[Any], total: Any) -> Any:
+    lost = 0.0
+    for item in iterable:
+        kind = type(item)
+        if kind is float or (_COMPENSATES_MORE and (kind is int or kind is bool)):
+            if type(total) is float:
+                term = float(item)
+                large, small = (total, term) if abs(total) >= abs(term) else (term, total)
+                total += term
+                lost += (large - total) + small
+                continue
+        elif _COMPENSATES_MORE and kind is complex:
+            _leave_to_cpython()
+        elif kind is not int and kind is not bool and type(total) is float:
+            total, lost = total + lost if lost and math.isfinite(lost) else total, 0.0
+        total = total + item
+    return total + lost if type(total) is float and lost and math.isfinite(lost) else total
+
+
+# From 3.12 `sum` adds floats with compensation, and from 3.14 integers and complex numbers too.
+summed = _added_with_compensation if sum([1e100, 1.0, -1e100]) else _added
+_COMPENSATES_MORE = bool(sum([1e100, 1, -1e100]))
+
+
+def ordered(iterable: Iterable[Any], backwards: bool) -> list[Any]:
+    return sorted(listed(iterable), reverse=backwards)
+
+
+def extreme(wants_least: bool, iterable: Iterable[Any], key: Any, *default: Any) -> Any:
+    iterator = iter(iterable)
+    for best in iterator:
+        best_score = best if key is None else key(best)
+        for item in iterator:
+            score = item if key is None else key(item)
+            if score < best_score if wants_least else score > best_score:
+                best, best_score = item, score
+        return best
+    if not default:
+        raise ValueError(_COMPLAINTS[int(wants_least)])
+    return default[0]
+
+
+def _complaint(function: Callable[[Any], Any]) -> Any:
+    try:
+        function(())
+    except ValueError as error:
+        return error.args[0]
+
+
+_COMPLAINTS = _complaint(max), _complaint(min)
+
+
+def reduced(function: Callable[[Any, Any], Any], iterable: Iterable[Any], *initial: Any) -> Any:
+    iterator = iter(iterable)
+    for total in initial or iterator:
+        for item in iterator:
+            total = function(total, item)
+        return total
+    raise TypeError("reduce() of empty iterable with no initial value")
+
+
+def updated(mapping: Any, pairs: Iterable[Any]) -> Any:
+    for key, value in pairs:
+        mapping[key] = value
+    return mapping
+
+
+def gather(members: Any, iterable: Iterable[Any]) -> None:
+    for item in iterable:
+        members.add(item)
+
+
+def set_of(iterable: Iterable[Any]) -> set[Any]:
+    members: set[Any] = set()
+    members.update(iterable)
+    return members
+
+
+def joined(separator: str, iterable: Iterable[str]) -> str:
+    return separator.join(tuple(listed(iterable)))
+
+
+# Dicts
+
+
+def get(mapping: Any, key: Any, default: Any) -> Any:
+    return mapping[key] if key in mapping else default
+
+
+def set_default(mapping: Any, key: Any, default: Any) -> Any:
+    if key in mapping:
+        return mapping[key]
+    mapping[key] = default
+    return default
+
+
+def popped(mapping: Any, key: Any, *default: Any) -> Any:
+    if key not in mapping:
+        if default:
+            return default[0]
+        raise KeyError(key)
+    value = mapping[key]
+    del mapping[key]
+    return value
+
+
+def defaulted(mapping: Any, key: Any, factory: Callable[[], Any]) -> Any:
+    value = mapping[key] = factory()
+    return value
+
+
+def looked_up(mapping: Any, key: Any, factory: Callable[[], Any]) -> Any:
+    return dict.__getitem__(mapping, key) if key in mapping else defaulted(mapping, key, factory)
+
+
+def replaced(instance: Any, names: tuple[str, ...], changes: dict[str, Any]) -> Any:
+    for name in names:
+        if name not in changes:
+            changes[name] = getattr(instance, name)
+    return type(instance)(**changes)
+
+
+# Iterators. Between items, the arguments are all the state that each has.
+
+
+def mapped(function: Callable[..., Any], iterator: Iterator[Any]) -> Iterator[Any]:
+    for item in iterator:
+        yield function(item)
+
+
+def mapped_together(function: Callable[..., Any], iterators: Any) -> Iterator[Any]:
+    for items in zipped(iterators):
+        yield function(*items)
+
+
+def filtered(test: Any, iterator: Iterator[Any]) -> Iterator[Any]:
+    for item in iterator:
+        if item if test is None else test(item):
+            yield item
+
+
+def enumerated(iterator: Iterator[Any], following: int) -> Iterator[Any]:
+    for item in iterator:
+        following += 1
+        yield following - 1, item
+
+
+def zipped(iterators: Any) -> Iterator[Any]:
+    while True:
+        row = []
+        for iterator in iterators:
+            for item in iterator:
+                row.append(item)
+                break
+            else:
+                return
+        yield tuple(row)
+
+
+REAL_ITERATORS: dict[Any, Callable[..., Any]] = {
+    mapped: map,
+    mapped_together: lambda function, iterators: map(function, *iterators),
+    filtered: filter,
+    enumerated: enumerate,
+    zipped: lambda iterators: zip(*iterators, strict=False),
+}

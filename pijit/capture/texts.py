@@ -1,0 +1,133 @@
+"""Strings. Constants are folded, and text made from numbers is put off until an exit needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from . import constants, polyfills
+from .breaks import MAX_UNROLLED, Reason, Unsupported
+from .context import Context
+from .inlining import Result, polyfill
+from .iteration import known_items
+from .models import methods, models
+from .symbols import Constant, Object, Scalar, Symbol, Text, Tuple, literal, type_of
+
+
+def _stand_in(context: Context, symbol: Symbol) -> Any:
+    """A value that can be formatted in just the ways that the symbol's can. Those that could
+    change before the text is made, or that run the user's code, are refused."""
+    symbol = context.inputs.resolve(symbol)
+    if isinstance(symbol, Scalar):
+        # Only `%c` and the like reject some integers, and only `%d` and the like some floats.
+        return symbol.classes[-1]({"f": "nan", "i": -1, "u": 1}.get(symbol.dtype.kind, 1))
+    if isinstance(symbol, Tuple) and symbol.is_plain:
+        return tuple(_stand_in(context, part) for part in symbol.parts)
+    if isinstance(symbol, Constant) and type(symbol.value) in (str, type(None)):
+        return symbol.value
+    if isinstance(symbol, Text | Object) and type_of(symbol) is str:
+        return ""
+    raise Unsupported(Reason.FORMATTING)
+
+
+def _is_folded(context: Context, symbol: Symbol) -> bool:
+    """NumPy's numbers are printed by its options, which may change."""
+    symbol = context.inputs.resolve(symbol)
+    if isinstance(symbol, Tuple):
+        return all(_is_folded(context, part) for part in symbol.parts)
+    return constants.is_known(context, symbol) and not (isinstance(symbol, Scalar) and symbol.numpy)
+
+
+def text(
+    context: Context,
+    build: Callable[..., str],
+    parts: Sequence[Symbol],
+    pattern: Symbol | None = None,
+) -> Symbol:
+    """What a function makes of symbols. `pattern` is the part that says how: it has to be known."""
+    stand_ins = [_stand_in(context, part) for part in parts]
+    form = constants.value_of(context, pattern, "a format") if pattern else ""
+    if pattern:
+        stand_ins = [
+            form if part is pattern else x for part, x in zip(parts, stand_ins, strict=True)
+        ]
+    is_folded = all(_is_folded(context, part) for part in parts)
+    values = (
+        [constants.value_of(context, part, "text") for part in parts] if is_folded else stand_ins
+    )
+    try:
+        made = build(*values)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        raise Unsupported(Reason.FORMATTING) from None
+    if is_folded:
+        return Constant(made)
+    if (
+        build is not format and any(mark in form for mark in ("*", ":{", ".{", "["))
+    ) or "c" in form[-1:]:
+        raise Unsupported(Reason.FORMATTING)  # it may fail for some values and not for others
+    return Text(build, tuple(map(context.inputs.resolve, parts)))
+
+
+def _joined(separator: str, *pieces: str) -> str:
+    return separator.join(pieces)
+
+
+def _interpolated(pattern: str, values: Any) -> str:
+    return pattern % values  # type: ignore[no-any-return]
+
+
+def joined(context: Context, pieces: Sequence[Symbol], separator: Symbol | None = None) -> Symbol:
+    return text(context, _joined, [separator or Constant(""), *pieces])
+
+
+def interpolated(context: Context, pattern: Symbol, values: Symbol) -> Symbol:
+    return text(context, _interpolated, [pattern, values], pattern)
+
+
+@models(format)
+def formatted(context: Context, value: Symbol, spec: Symbol | None = None, /) -> Symbol:
+    spec = spec or Constant("")
+    return text(context, format, [value, spec], spec)
+
+
+def converted(convert: Callable[[Any], str], context: Context, value: Symbol, /) -> Symbol:
+    return text(context, convert, [value])
+
+
+for _convert in (str, repr, ascii):
+    models(_convert)(partial(converted, _convert))
+
+
+@methods("format", str)
+def _format(context: Context, pattern: Symbol, /, *values: Symbol) -> Symbol:
+    return text(context, str.format, [pattern, *values], pattern)
+
+
+@methods("join", str)
+def _join(context: Context, separator: Symbol, iterable: Symbol, /) -> Result:
+    if (pieces := known_items(context, context.inputs.resolve(iterable))) is None:
+        return polyfill(context, polyfills.joined, separator, iterable)
+    return joined(context, pieces, separator)
+
+
+def folded(context: Context, function: Callable[..., Any], *symbols: Symbol) -> Symbol:
+    """The result of a function without effects, on constants."""
+    values = [constants.value_of(context, symbol, "text") for symbol in symbols]
+    try:
+        result = function(*values)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise Unsupported(Reason.RAISES, error) from None
+    if type(result) is list and len(result) > MAX_UNROLLED:
+        raise Unsupported(Reason.FORMATTING)
+    return context.new_list(list(map(literal, result))) if type(result) is list else literal(result)
+
+
+def _method(name: str, context: Context, /, *symbols: Symbol) -> Symbol:
+    return folded(context, getattr(str, name), *symbols)
+
+
+_FOLDED = """count endswith find index isalpha isdigit lower lstrip partition removeprefix
+removesuffix replace rsplit rstrip split startswith strip title upper zfill"""
+for _name in _FOLDED.split():
+    methods(_name, str)(partial(_method, _name))
