@@ -173,6 +173,16 @@ def test_each_special_value_warns_as_in_numpy(function):
             assert outcome(jitted, operands).warnings == outcome(plain, operands).warnings, operands
 
 
+@pytest.mark.parametrize(
+    ("dividend", "divisor"),
+    [(np.inf, 3e-309 + 5e-324j), (complex(0, np.nan), 3e-309j), (1.5e308 - 1e308j, 1 - 2j)],
+)
+def test_complex_division_warns_of_an_overflow_on_the_way(dividend, divisor):
+    x, y, holes = np.ones(37, complex), np.ones(37, complex), np.full(3700, complex(np.nan, 0))
+    x[5], y[5] = dividend, divisor
+    check_calls(lambda x, y: x / y, [(x, y), (holes, holes), (x, y)], bits=False, dynamic=True)
+
+
 @pytest.mark.parametrize("source", DTYPES.values(), ids=str)
 def test_casts(source):
     targets = [d for d in DTYPES.values() if source.kind != "c" or d.kind in "bc"]

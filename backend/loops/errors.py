@@ -6,6 +6,7 @@ tests only the *sinks*, where they might be lost or leave, and looks closer when
 
 from __future__ import annotations
 
+import cmath
 import functools
 import math
 import operator
@@ -41,7 +42,8 @@ class Watch:
         if "errors" in node.attrs:
             self.watched.append((op.name, operands, result))
             if op.name == "divide" and result.kind == "c":
-                self.include(_span(operands[1]))  # its overflow gives a quotient of zero
+                for operand in operands:  # a sum of its parts may overflow, and leave no trace
+                    self.include(_span(operand))
         if "errors" in node.attrs or any(sink is not None for sink in absorbed):
             self._sinks[result.text] = result
 
@@ -76,20 +78,20 @@ class Watch:
         """For each operation, one mask for each kind of error that NumPy tells apart."""
         for operands, result in self._steps():
             yield _is_new_nan(operands, result)
-            overflowed = result.is_infinite() & ~any_of([~x.is_finite() for x in operands])
+            overflowed = _all_of([result.is_infinite(), *(x.is_finite() for x in operands)])
             has_zero = any_of([~operand.astype(bool) for operand in operands])
             yield overflowed & has_zero
             yield overflowed & ~has_zero
 
     def error(self) -> Lane:
         """True in just the lanes where an operation made an infinity or a NaN."""
-        return any_of(
-            [
-                _is_new_nan(operands, result)
-                | (~result.is_finite() & ~any_of([~x.is_finite() for x in operands]))
-                for operands, result in self._steps()
-            ]
-        )
+        is_finite, is_number = functools.cache(Lane.is_finite), functools.cache(_is_number)
+        errors = []
+        for operands, result in self._steps():
+            doubtful = [x for x in operands if x.known is None or not cmath.isfinite(x.known)]
+            for test in (is_finite, is_number):
+                errors.append(_all_of([~test(result), *map(test, doubtful)]))
+        return any_of(errors)
 
     def _steps(self, skipping: Sequence[str] = ()) -> Iterator[Step]:
         for name, operands, result in self.watched:
@@ -115,8 +117,10 @@ def _real_steps(name: str, operands: Sequence[Lane], result: Lane) -> Iterator[S
     elif name == "divide":
         span = _span(b)
         yield b.parts, span
+        yield a.parts, _span(a)
         yield [span.like(1)], span  # NumPy reports comparing the parts of a NaN divisor
         yield b.parts, abs(b.real) - abs(b.imag)
+        yield [span], 2 / span  # NumPy multiplies by a reciprocal, which is at most this
         for part in a.parts:
             yield (part, span), part / span
             for other in b.parts:
@@ -128,8 +132,12 @@ def _real_steps(name: str, operands: Sequence[Lane], result: Lane) -> Iterator[S
         yield [x.imag for x in operands], result.imag
 
 
+def _is_number(lane: Lane) -> Lane:
+    return ~lane.is_nan() if lane.kind == "c" else lane.eq(lane)
+
+
 def _is_new_nan(operands: Sequence[Lane], result: Lane) -> Lane:
-    return result.is_nan() & ~any_of([operand.is_nan() for operand in operands])
+    return _all_of([result.is_nan(), *map(_is_number, operands)])
 
 
 def _total(lanes: Sequence[Lane]) -> Lane:
@@ -150,3 +158,7 @@ def _is_special(lane: Lane) -> Lane:
 
 def any_of(masks: Sequence[Lane]) -> Lane:
     return functools.reduce(operator.or_, masks)
+
+
+def _all_of(masks: Sequence[Lane]) -> Lane:
+    return functools.reduce(operator.and_, masks)

@@ -139,7 +139,9 @@ class Lane:
         return self.in_any_part(lambda part: abs(part).eq(np.inf))
 
     def is_finite(self) -> Lane:
-        return ~self.in_any_part(lambda part: ~(abs(part) < np.inf))
+        if self.kind == "c":
+            return self.real.is_finite() & self.imag.is_finite()
+        return abs(self) < np.inf if self.kind == "f" else ~self.is_nan()
 
     def in_any_part(self, test: Callable[[Lane], Lane]) -> Lane:
         """Apply a test that no integer passes."""

@@ -7,7 +7,7 @@ import contextlib
 import numpy as np
 
 from ..exits import Cause, Settings
-from ..ir.aliases import Aliases, reads, writes
+from ..ir.aliases import Aliases, base_of, reads, writes
 from ..ir.builder import AlwaysFails, Builder, is_shareable
 from ..ir.graph import MAX_SIZE, ZERO, Graph, Node, Region, Value
 from ..ir.sizes import linear_form
@@ -132,7 +132,7 @@ class _Hoister:
     def hoist_arrays(self, aliases: Aliases, users: Users) -> None:
         """Costly array work moves, with what it is computed from. It may not warn once for all
         passes, so it is checked instead."""
-        written = [array for node in self.body.walk() for array in writes(node)]
+        written = {base_of(array) for node in self.body.walk() for array in writes(node)}
         candidates: dict[Value, Node] = {}
         for node in self.body.nodes:
             if node.name == "check":
@@ -157,9 +157,9 @@ class _Hoister:
                 return
             has_passes = self.before.test("greater", self.count, 0)
             self.before.check(has_passes, speculation=Cause.HOISTED.name)
+        self.body.nodes = [node for node in self.body.nodes if chosen.isdisjoint(node.results)]
         for value, node in candidates.items():
             if value in chosen:
-                self.body.nodes.remove(node)
                 node.attrs.update({"errors": "check"} if "errors" in node.attrs else {})
                 self.move(node)
 

@@ -24,23 +24,38 @@ def select_instead_of_branching(graph: Graph, settings: Settings) -> None:
     """Both arms then run. A failure in the one not taken costs an exit, and no wrong answer."""
     trusts_floats = Cause.FINITE not in settings.refuted
     results: dict[Value, Value] = {}
-    absent = _maybe_absent(graph)
+    pairs = list(flows(graph))
+    absent, tags = _reached({ABSENT}, pairs), _tags(pairs)
     for region in reversed(list(graph.body.regions())):
         region.nodes = [member for node in region.nodes for member in _opened(node, results)]
+        # Such an array exists only under a tag, and must not be read before that is tested.
         reads_absent = any(n.name == "load" and n.args[0] in absent for n in region.walk())
-        while not reads_absent and _merge_last_branch(region, trusts_floats):
+        while not reads_absent and _merge_last_branch(region, tags, trusts_floats):
             pass
     while any(value in results for value in results.values()):
         results = {old: results.get(new, new) for old, new in results.items()}
     graph.substitute(results)
 
 
-def _maybe_absent(graph: Graph) -> set[Value]:
-    """The arrays that exist only under a tag, and must not be read before it is tested."""
-    absent, pairs = {ABSENT}, list(flows(graph))
-    while more := {receiver for value, receiver in pairs if value in absent} - absent:
-        absent |= more
-    return absent
+def _reached(values: set[Value], pairs: list[tuple[Value, Value]]) -> set[Value]:
+    """These values, and all that they may be passed to."""
+    receivers: dict[Value, list[Value]] = {}
+    for value, receiver in pairs:
+        receivers.setdefault(value, []).append(receiver)
+    found, pending = set(values), list(values)
+    while pending:
+        more = set(receivers.get(pending.pop(), ())) - found
+        found |= more
+        pending += more
+    return found
+
+
+def _tags(pairs: list[tuple[Value, Value]]) -> set[Value]:
+    """The carried values that only ever hold one of some constants."""
+    choices = [(arm, v) for v, _ in pairs if (n := v.made_by("where")) for arm in n.args[1:]]
+    carried = {receiver for _, receiver in pairs + choices}
+    computed = {value for value, _ in pairs + choices if value.known is None} - carried - {ABSENT}
+    return carried - _reached(computed, pairs + choices)
 
 
 def _opened(node: Node, results: dict[Value, Value]) -> list[Node]:
@@ -72,15 +87,17 @@ def _can_run_anyway(node: Node, earlier: list[Node], trusts_floats: bool) -> boo
     )
 
 
-def _merge_last_branch(region: Region, trusts_floats: bool) -> bool:
+def _merge_last_branch(region: Region, tags: set[Value], trusts_floats: bool) -> bool:
     position = next((i for i in reversed(range(len(region.nodes))) if region.nodes[i].body), None)
     if position is None or (branch := region.nodes[position]).name != "if":
         return False
     assert branch.body
     (*taken, one), (*other, jump) = branch.body.nodes, region.nodes[position + 1 :]
     (condition,) = branch.args
-    if not jump.target or one.target is not jump.target or _tests_a_tag(condition):
+    if not jump.target or one.target is not jump.target:
         return False
+    if (test := condition.made_by("equal")) and test.args[0] in tags:
+        return False  # it seldom changes after the first pass, and LLVM peels that pass off
     passed = one.args + jump.args
     if max(len(taken), len(other)) > _MOST_NODES or not all(arg.is_scalar for arg in passed):
         return False
@@ -99,14 +116,6 @@ def _merge_last_branch(region: Region, trusts_floats: bool) -> bool:
     replaced = [n for n in taken + other if n.name == "checked_add" and n.result in unused]
     region.nodes = [node for node in region.nodes if node not in replaced]
     return True
-
-
-def _tests_a_tag(condition: Value) -> bool:
-    """Such a test changes only after the first pass, and LLVM peels that pass off."""
-    test = condition.made_by("equal")
-    return bool(
-        test and not test.args[0].node and test.args[0].low == 0 and 0 < test.args[0].high < 8
-    )
 
 
 def _select(builder: Builder, condition: Value, chosen: Value, other: Value) -> Value:

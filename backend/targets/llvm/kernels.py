@@ -19,9 +19,9 @@ from ...runtime import thread_count
 from .abi import OUT_OF_MEMORY, word_count
 from .code import POINTER, Variable
 from .machine import Function
-from .nests import NestWriter, is_summed_in_pieces
+from .nests import NestWriter
 from .probes import Prober
-from .sums import piece_count
+from .sums import tree_of
 
 if TYPE_CHECKING:
     from .driver import Driver
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 _COST_PER_NANOSECOND = 32  # a cost is in additions of one float64 element, in vectors
 _WORTH_SHARING = 6_000  # nanoseconds
 _WORTH_BALANCING = 200_000  # longer kernels are cut finer, in case one core is slow
-_LEAST_TASK = 256  # elements; no subtree of a sum is smaller than a leaf
 _STACK_SCRATCH = 32 * 1024
 
 
@@ -183,7 +182,7 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     if partials is not None:
         root = NestWriter(nest, function, inline, inline.prober)
         totals = root.join_shares(tasks, partials)
-        if is_summed_in_pieces(nest.phases[0], elements):
+        if tree_of(nest.phases[0]).has_pieces(elements):
             function.call("free", partials)
     for cause in results:
         target = driver.abandon(cause) if cause < 0 else driver.failure(Cause(cause))
@@ -197,9 +196,9 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
 def _allocate_partials(driver: Driver, nest: Nest, elements: Lane) -> Lane:
     """Room for the totals and specials of each task, or else of each piece, on the heap."""
     function, size = driver.function, 16 * len(nest.phases[0].reductions)
-    if not is_summed_in_pieces(nest.phases[0], elements):
+    if not (tree := tree_of(nest.phases[0])).has_pieces(elements):
         return function.reserve_bytes(size * _most_tasks())
-    memory = function.call("malloc", piece_count(elements) * size + 1, result=POINTER)
+    memory = function.call("malloc", tree.piece_count(elements) * size + 1, result=POINTER)
     function.jump_if(memory.eq(None), driver.abandon(OUT_OF_MEMORY), rarely=True)
     return memory
 
@@ -223,7 +222,8 @@ def _task_count(nest: Nest, elements: Lane, time: Lane) -> Lane:
     # Narrow stripes of many rows would defeat the processor's prefetcher.
     cuts_rows = nest.split == len(nest.loops) - 1 > 0
     finest = _fewest_tasks() if cuts_rows else _most_tasks()
+    least_task = 2 * tree_of(nest.phases[0]).leaf  # no subtree of a sum is smaller than a leaf
     tasks = time.like(1)
     for least_time, count in ((_WORTH_SHARING, _fewest_tasks()), (_WORTH_BALANCING, finest)):
-        tasks = ((time >= least_time) & (elements >= _LEAST_TASK * count)).select(count, tasks)
+        tasks = ((time >= least_time) & (elements >= least_task * count)).select(count, tasks)
     return tasks

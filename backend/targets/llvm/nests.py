@@ -35,15 +35,6 @@ class Surroundings(Protocol):
     def scratch(self, size: Lane) -> Lane: ...
 
 
-def _is_float_sum(term: Term) -> bool:
-    return bool(term.node and term.node.name == "sum" and term.dtype.kind == "f")
-
-
-def is_summed_in_pieces(phase: Phase, count: Lane) -> bool:
-    is_long = count.known is None or count.known > sums.PIECE
-    return bool(sums.PIECE) and is_long and any(map(_is_float_sum, phase.reductions))
-
-
 def _counted(phase: Phase, term: Term) -> Term | None:
     """The mask whose true elements a reduction counts. Its total is then kept in a scalar."""
     ones = term.operands[0]
@@ -98,14 +89,15 @@ class NestWriter:
         """Write one task's part of a reduction of everything: a subtree, or some pieces."""
         function, (phase,), (count,) = self.function, self.nest.phases, self.counts
         self.compute_row_terms(0)
-        self.alignment = sums.LANES
-        if is_summed_in_pieces(phase, count):
-            pieces = sums.piece_count(count)
+        tree = sums.tree_of(phase)
+        self.alignment = tree.lanes
+        if tree.has_pieces(count):
+            pieces = tree.piece_count(count)
             with function.loop(pieces * task / tasks, pieces * (task + 1) / tasks) as number:
-                totals = self.write_phase(phase, *sums.piece(count, number))
+                totals = self.write_phase(phase, *tree.piece_range(count, number))
                 self.write_partials(partials, number, totals)
         else:
-            totals = self.write_phase(phase, *sums.subtree(function, count, task, tasks))
+            totals = self.write_phase(phase, *sums.subtree(function, tree, count, task, tasks))
             self.write_partials(partials, task, totals)
 
     def join_shares(self, tasks: Lane, partials: Lane) -> list[Lane]:
@@ -122,9 +114,9 @@ class NestWriter:
 
         write = functools.partial(self.write_partials, partials)
         combine = functools.partial(self.combine, phase)
-        if is_summed_in_pieces(phase, count):
+        if (tree := sums.tree_of(phase)).has_pieces(count):
             identities = [_identity(function, term) for term in terms]
-            return sums.join_pieces(function, count, read, combine, identities)
+            return sums.join_pieces(function, tree.piece_count(count), read, combine, identities)
         return sums.join_subtrees(function, tasks, read, write, combine)
 
     def write_partials(self, partials: Lane, task: Lane, totals: Sequence[Lane]) -> None:
@@ -181,7 +173,7 @@ class NestWriter:
         self.prober.test(watch, computed, self.row, given)
 
     def sums_with_specials(self, phase: Phase) -> list[Term]:
-        return [term for term in phase.reductions if _is_watched(term) and _is_float_sum(term)]
+        return [term for term in phase.reductions if _is_watched(term) and sums.is_float_sum(term)]
 
     def accept_totals(self, phase: Phase, totals: Sequence[Lane]) -> None:
         self.row.update(zip(phase.reductions, totals, strict=False))
@@ -198,8 +190,8 @@ class NestWriter:
     # Phases
 
     def width(self, phase: Phase) -> int:
-        if any(map(_is_float_sum, phase.reductions)):
-            return sums.LANES
+        if any(map(sums.is_float_sum, phase.reductions)):
+            return sums.tree_of(phase).lanes
         if any(isinstance(store, Scatter) and store.rereads for store in phase.serial_stores):
             return 1
         counts = [term for term in phase.reductions if _counted(phase, term)]
@@ -239,18 +231,21 @@ class NestWriter:
         elements = _Elements(self, phase, dict(zip(watched, specials, strict=True)))
         leaf = functools.partial(self.write_range, elements, width)
         combine = functools.partial(self.combine, phase)
-        if is_summed_in_pieces(phase, count) and start.known == 0:  # a whole row
+        tree = sums.tree_of(phase)
+        if tree.has_pieces(count) and start.known == 0:  # a whole row
             totals = sums.join_pieces(
                 function,
-                count,
-                lambda number: sums.pairwise(function, *sums.piece(count, number), leaf, combine),
+                tree.piece_count(count),
+                lambda number: sums.pairwise(
+                    function, tree, *tree.piece_range(count, number), leaf, combine
+                ),
                 combine,
                 [_identity(function, term) for term in phase.reductions],
             )
-        elif any(map(_is_float_sum, phase.reductions)) and (
-            count.known is None or count.known > sums.LEAF
+        elif any(map(sums.is_float_sum, phase.reductions)) and (
+            count.known is None or count.known > tree.leaf
         ):
-            totals = sums.pairwise(function, start, count, leaf, combine)
+            totals = sums.pairwise(function, tree, start, count, leaf, combine)
         else:
             totals = leaf(start, count)
         self.watched.update(phase.terms)
@@ -277,7 +272,7 @@ class NestWriter:
             with function.loop(start, middle, width) as index:
                 elements.write(index, width, vectors)
             totals = [
-                sums.across_lanes(function, vector.get(), _combiner(term), _is_float_sum(term))
+                sums.across_lanes(function, vector.get(), _combiner(term), sums.is_float_sum(term))
                 for term, vector in zip(reductions, vectors, strict=True)
             ]
         scalars = [function.variable(total) for total in totals]

@@ -3,28 +3,67 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...ir.types import INT64
+from ...loops.nest import Phase, Term
 from ...ops.lanes import Lane
 from .code import Code, Variable
 
-LANES = 8  # a leaf is added up in this many interleaved sums
-LEAF = 128  # the most elements in a leaf
-# Before 2.3 NumPy adds up one buffer's worth at a time, and then these pieces one after another.
-PIECE = 8192 if np.lib.NumpyVersion(np.__version__) < "2.3.0" else 0
 _DEPTH = 48
 
 Combine = Callable[[Sequence[Lane], Sequence[Lane]], list[Lane]]
 
 
-def _left_half(count: Lane) -> Lane:
-    return count >> 1 & -LANES
+@dataclass(frozen=True)
+class Tree:
+    """An order of addition."""
+
+    lanes: int  # a leaf is added up in this many interleaved sums
+    leaf: int  # the most elements in a leaf
+    piece: int = 0  # if not zero, each so many elements have a tree, and are then added in turn
+
+    def left_half(self, count: Lane) -> Lane:
+        return count >> 1 & -self.lanes
+
+    def has_pieces(self, count: Lane) -> bool:
+        return bool(self.piece) and (count.known is None or count.known > self.piece)
+
+    def piece_count(self, count: Lane) -> Lane:
+        return (count + (self.piece - 1)) / self.piece
+
+    def piece_range(self, count: Lane, number: Lane) -> tuple[Lane, Lane]:
+        """Its start and its length."""
+        rest = count - number * self.piece
+        return number * self.piece, (rest < self.piece).select(rest, self.piece)
+
+
+# Before 2.3 NumPy adds up one buffer's worth at a time.
+NUMPYS = Tree(8, 128, piece=8192 if np.lib.NumpyVersion(np.__version__) < "2.3.0" else 0)
+WIDE = Tree(16, 1024)  # for what BLAS would add, in an order of its own
+_ANY = Tree(8, 128)  # by which threads share other reductions
+
+
+def is_float_sum(term: Term) -> bool:
+    return bool(term.node and term.node.name == "sum" and term.dtype.kind == "f")
+
+
+def tree_of(phase: Phase) -> Tree:
+    nodes = [term.node for term in phase.reductions if term.node and is_float_sum(term)]
+    if not nodes:
+        return _ANY
+    return WIDE if all("any_order" in node.attrs for node in nodes) else NUMPYS
 
 
 def pairwise(
-    code: Code, start: Lane, count: Lane, leaf: Callable[[Lane, Lane], list[Lane]], combine: Combine
+    code: Code,
+    tree: Tree,
+    start: Lane,
+    count: Lane,
+    leaf: Callable[[Lane, Lane], list[Lane]],
+    combine: Combine,
 ) -> list[Lane]:
     """Reduce a range by halves, without recursion. Each level of the stack holds the length of a
     right half still to do, or zero and the totals of the finished left half."""
@@ -34,8 +73,8 @@ def pairwise(
 
     code.go_on_at(descend)
     whole, level = length.get(), depth.get()
-    code.jump_if(whole <= LEAF, at_leaf)
-    length.set(half := _left_half(whole))
+    code.jump_if(whole <= tree.leaf, at_leaf)
+    length.set(half := tree.left_half(whole))
     code.store(code.offset(lengths, level, 8), whole - half)
     depth.set(level + 1)
     code.jump(descend)
@@ -70,25 +109,15 @@ def pairwise(
     return [total.get() for total in totals]
 
 
-def piece_count(count: Lane) -> Lane:
-    return (count + (PIECE - 1)) / PIECE
-
-
-def piece(count: Lane, number: Lane) -> tuple[Lane, Lane]:
-    """The start and length of a piece."""
-    rest = count - number * PIECE
-    return number * PIECE, (rest < PIECE).select(rest, PIECE)
-
-
 def join_pieces(
     code: Code,
-    count: Lane,
+    pieces: Lane,
     totals_of: Callable[[Lane], list[Lane]],
     combine: Combine,
     identities: Sequence[Lane],
 ) -> list[Lane]:
     totals = [code.variable(identity) for identity in identities]
-    with code.loop(code.constant(0), piece_count(count)) as number:
+    with code.loop(code.constant(0), pieces) as number:
         _set_all(totals, combine([total.get() for total in totals], totals_of(number)))
     return [total.get() for total in totals]
 
@@ -98,13 +127,13 @@ def _set_all(variables: Sequence[Variable], lanes: Sequence[Lane]) -> None:
         variable.set(lane)
 
 
-def subtree(code: Code, count: Lane, task: Lane, tasks: Lane) -> tuple[Lane, Lane]:
+def subtree(code: Code, tree: Tree, count: Lane, task: Lane, tasks: Lane) -> tuple[Lane, Lane]:
     """The start and length of one task's part of the tree. The task count is a power of two."""
     start, length, bit = map(code.variable, (code.constant(0), count, tasks >> 1))
     again, done = code.label(), code.label()
     code.go_on_at(again)
     code.jump_if(bit.get().eq(0), done)
-    half, goes_right = _left_half(length.get()), (task & bit.get()).ne(0)
+    half, goes_right = tree.left_half(length.get()), (task & bit.get()).ne(0)
     start.set(start.get() + goes_right.select(half, 0))
     length.set(goes_right.select(length.get() - half, half))
     bit.set(bit.get() >> 1)

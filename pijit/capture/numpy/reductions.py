@@ -33,7 +33,8 @@ def _is_stored(value: Value) -> bool:
 def reduce_axes(
     context: Context, name: str, value: Value, axes: Sequence[int], keeps: bool, through: str = ""
 ) -> Value:
-    """`through` names the function of NumPy's that a sum's warnings come from."""
+    """`through` names the function of NumPy's that a sum's warnings come from. With "blas" the
+    order of addition is free."""
     op, builder, dtype = OPS[name], context.builder, value.dtype
     if name == "sum" and dtype.kind == "c":
         parts = [combined(context, p, value, dtype=real_dtype(dtype)) for p in ("real", "imag")]
@@ -75,6 +76,8 @@ def _errors(context: Context, op: Op, dtype: DType, through: str = "") -> dict[s
         return {}
     if op.name == "sum":
         errors = context.errors()
+        if through == "blas":
+            return errors | {"any_order": "blas"}
         return errors | {"through": through} if errors and through else errors
     with context.decomposing(op.name):
         return context.errors()
