@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -59,16 +60,17 @@ def main(argv=None):
 def _run(options):
     worker, failures = Worker(options.backend), collections.defaultdict(list)
     seed, ran, native = options.first, 0, 0
-    while ran < options.count:
-        verdict = worker.judge(source := program(options.kind, seed))
-        ran, native = ran + verdict.was_run, native + verdict.was_native
-        if verdict.symptom:
-            failures[verdict.symptom].append(seed)
-            if len(failures[verdict.symptom]) <= options.shrink:
-                source = worker.shrunk(source, verdict.symptom)
-                detail = textwrap.indent(worker.judge(source).detail, "# ")
-                print(f"# Seed {seed}: {verdict.symptom}\n{source}\n{detail}\n", flush=True)
-        seed += 1
+    with contextlib.suppress(KeyboardInterrupt):  # what has run is still summed up
+        while ran < options.count:
+            verdict = worker.judge(source := program(options.kind, seed))
+            ran, native = ran + verdict.was_run, native + verdict.was_native
+            if verdict.symptom:
+                failures[verdict.symptom].append(seed)
+                if len(failures[verdict.symptom]) <= options.shrink:
+                    source = worker.shrunk(source, verdict.symptom)
+                    detail = textwrap.indent(worker.judge(source).detail, "# ")
+                    print(f"# Seed {seed}: {verdict.symptom}\n{source}\n{detail}\n", flush=True)
+            seed += 1
     for symptom, seeds in failures.items():
         print(f"{len(seeds):5} {symptom}: seeds {', '.join(map(str, seeds[:12]))}")
     failed = sum(map(len, failures.values()))
