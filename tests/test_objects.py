@@ -1,7 +1,6 @@
 """Python objects as run-time values of a graph: made by the host, carried, and handed back."""
 
 import gc
-import sys
 import traceback
 import weakref
 
@@ -54,7 +53,9 @@ def test_a_list_is_made_filled_and_read_in_order(target):
     assert (number, *numbers) == (4, 0, 5, 7.0)
     assert made[:3] == [1.0, 2.0, 4.0] and type(made[0]) is np.float64
     assert made[3] is x and made[4] is item
-    assert sys.getrefcount(made) == 2
+    reference = weakref.ref(item)
+    del made, item
+    assert reference() is None
 
 
 @on_both_targets

@@ -3,6 +3,7 @@
 #include <math.h>
 
 static struct { PyObject *bit_generator, *lock, *acquire, *release; } names;
+static _Thread_local Run *holder; /* of a generator's lock */
 
 int draws_init(void) {
     return (names.bit_generator = PyUnicode_InternFromString("_bit_generator"))
@@ -11,8 +12,8 @@ int draws_init(void) {
         && (names.release = PyUnicode_InternFromString("release")) ? 0 : -1;
 }
 
-/* Take the lock of a generator's bits. It is kept from one draw to the next, until Python code has
- * to run. Returns 0 if a signal handler raised during the wait. */
+/* Take the lock of a generator's bits. It is kept from one draw to the next, until Python code or
+ * another thread may run. Returns 0 if a signal handler raised during the wait. */
 Word pijit_hold_generator(Run *run, PyObject *generator) {
     if (run->raised) return 0;
     if (run->generator == generator) return 1;
@@ -20,8 +21,12 @@ Word pijit_hold_generator(Run *run, PyObject *generator) {
     PyObject *bits = PyObject_GetAttr(generator, names.bit_generator);
     PyObject *lock = bits ? PyObject_GetAttr(bits, names.lock) : NULL;
     PyObject *acquired = lock ? PyObject_CallMethodNoArgs(lock, names.acquire) : NULL;
-    if (acquired) run->generator = Py_NewRef(generator), run->lock = Py_NewRef(lock);
-    else hold_exception(run, 0);
+    if (acquired) {
+        holder = run, run->generator = Py_NewRef(generator), run->lock = Py_NewRef(lock);
+        run->is_reentrant = !strcmp(Py_TYPE(lock)->tp_name, "_thread.RLock");
+    } else {
+        hold_exception(run, 0);
+    }
     Py_XDECREF(bits);
     Py_XDECREF(lock);
     Py_XDECREF(acquired);
@@ -30,11 +35,18 @@ Word pijit_hold_generator(Run *run, PyObject *generator) {
 
 void let_go_of_generator(Run *run) {
     if (!run->generator) return;
+    holder = NULL;
     PyObject *released = PyObject_CallMethodNoArgs(run->lock, names.release);
     if (!released) hold_exception(run, 0);
     Py_XDECREF(released);
     Py_CLEAR(run->lock);
     Py_CLEAR(run->generator);
+}
+
+/* Let other threads run, and draw. */
+PyThreadState *release_gil(void) {
+    if (holder) let_go_of_generator(holder);
+    return PyEval_SaveThread();
 }
 
 static double uniform(bitgen_t *bits) { return bits->next_double(bits->state); }

@@ -58,10 +58,12 @@ static int unbox_results(Run *run, PyObject *formats, PyObject *result, Word fir
  * results of another type, or RAISED. An exception from a call that CPython can replay is dropped.
  * `fresh`: the arrays must be new ones, since the compiler has assumed that they alias nothing. */
 static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, Word fresh) {
-    let_go_of_generator(run);
-    if (run->raised) return RAISED;
     PyObject *host = PyTuple_GET_ITEM(run->program->hosts, index);
     PyObject *callee = PyTuple_GET_ITEM(host, 0), *formats = PyTuple_GET_ITEM(host, 1), *result = NULL;
+    int has_frame = PyFunction_Check(callee) || PyMethod_Check(callee);
+    /* A direct call is brief. In the rare case that it leads to a draw, that must not block. */
+    if (run->generator && (has_frame || !run->is_reentrant)) let_go_of_generator(run);
+    if (run->raised) return RAISED;
     Py_ssize_t count = FORMAT_COUNT(formats), boxed = 0;
     PyObject *operands[count + 1];
     operands[0] = NULL;
@@ -71,7 +73,7 @@ static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, W
     while (boxed--) Py_DECREF(operands[boxed]);
     if (!result) {
         if (replayable && PyErr_ExceptionMatches(PyExc_Exception)) return PyErr_Clear(), 1;
-        return hold_exception(run, PyFunction_Check(callee) || PyMethod_Check(callee)), RAISED;
+        return hold_exception(run, has_frame), RAISED;
     }
     int expected = unbox_results(run, PyTuple_GET_ITEM(host, 2), result, first_slot, fresh);
     Py_DECREF(result);

@@ -32,6 +32,7 @@ typedef struct {
     PyObject **slots;                   /* every reference that the run owns */
     PyObject *raised;                   /* an exception on its way to the caller */
     PyObject *generator, *lock;         /* the last one drawn from, and its lock, which is held */
+    int is_reentrant;                   /* that lock, as it is in recent NumPy */
     char *notes;                        /* operands that may have to be warned about */
     size_t notes_size, notes_capacity;
     PyArrayObject *spare[SPARE_ARRAYS]; /* dead temporaries, to be used again */
@@ -59,6 +60,7 @@ PyObject *inner_loop(PyObject *module, PyObject *arguments);
 int draws_init(void);
 Word pijit_hold_generator(Run *run, PyObject *generator);
 void let_go_of_generator(Run *run);
+PyThreadState *release_gil(void);
 double pijit_legacy_gauss(LegacyState *state);
 double pijit_legacy_normal(LegacyState *state, double mean, double deviation);
 double pijit_legacy_lognormal(LegacyState *state, double mean, double deviation);

@@ -114,7 +114,7 @@ static Word run_together(Kernel kernel, Word *arguments, Word tasks, int is_long
 Word pijit_launch(Kernel kernel, Word *arguments, Word tasks, Word nanoseconds) {
     if (tasks == 1) return kernel(arguments, 0, 1);
     int is_long = nanoseconds >= LONG_NANOSECONDS;
-    PyThreadState *saved = is_long ? PyEval_SaveThread() : NULL;
+    PyThreadState *saved = is_long ? release_gil() : NULL;
     Word failure = 0;
     if (thread_count > 1 && !atomic_exchange(&pool.busy, 1)) {
         failure = run_together(kernel, arguments, tasks, is_long);

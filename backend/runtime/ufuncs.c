@@ -66,7 +66,7 @@ Word pijit_loop(Run *run, PyObject *object, Word index, Word rank, Word size_cou
     if (may_share && elements >= WORTH_SHARING) {
         pijit_launch(run_task, (Word *)&loop, TASKS, elements * NANOSECONDS_PER_ELEMENT);
     } else {
-        PyThreadState *saved = elements >= WORTH_RELEASING ? PyEval_SaveThread() : NULL;
+        PyThreadState *saved = elements >= WORTH_RELEASING ? release_gil() : NULL;
         run_task((Word *)&loop, 0, 1);
         if (saved) PyEval_RestoreThread(saved);
     }
