@@ -172,7 +172,7 @@ class Builder:
                     starts[axis] = self.add(starts[axis], offset)
                     composed[axis] = (outer_axes[middle][0], step * outer_axes[middle][1])
             axes = tuple(composed)
-        type = ArrayType(base.dtype, tuple(shape), view_layout(base.array, axes, shape))
+        type = ArrayType(base.dtype, tuple(shape), view_layout(base, axes, shape))
         return self.emit("view", [base, *starts], type, axes=axes)
 
 

@@ -74,11 +74,20 @@ def miniature(shape: Sequence[int], order: Sequence[int], dtype: Any) -> np.ndar
     return np.ndarray(shape, dtype, bytes(itemsize << len(order)), strides=strides)
 
 
-def view_layout(base: ArrayType, axes: AxisMap, shape: Sequence[Value]) -> Layout:
-    moving = moving_axes(shape)
+def unit_axes(array: Value) -> tuple[int, ...]:
+    """The axes that are known to step by one element. A sliding window has two."""
+    layout, windows = array.array.layout, array.made_by("restride")
+    if not (windows and layout.unit and layout.order):
+        return layout.order[-1:] * layout.unit
+    moves = list(zip(windows.attrs["axes"], windows.args[1:], strict=True))
+    return tuple(axis for axis in layout.order if moves[axis] == moves[layout.order[-1]])
+
+
+def view_layout(array: Value, axes: AxisMap, shape: Sequence[Value]) -> Layout:
+    base, moving = array.array, moving_axes(shape)
     kept = [(axis, *axes[axis]) for axis in base.layout.order if axes[axis][0] in moving]
     order = tuple(view_axis for _, view_axis, _ in kept if view_axis is not None)
-    unit = not kept or (base.layout.unit and kept[-1][::2] == (base.layout.order[-1], 1))
+    unit = not kept or (kept[-1][0] in unit_axes(array) and kept[-1][2] == 1)
     # Dense means the fastest axes of the base, all but the slowest of them whole.
     dense = len(kept) == len(moving) and (
         not kept

@@ -6,6 +6,7 @@ cheap work. Errors must still be found in every element, so the views must leave
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ..exits import Cause, Settings
@@ -139,12 +140,35 @@ def _is_flat(array: Value, shape: Sequence[Value]) -> bool:
     return array.shape == shape and layout.dense and layout.is_c_ordered
 
 
-def _are_rows(views: Sequence[Node]) -> bool:
-    """Whether each has one index, its own, on some axis. Then no element is in two of them."""
-    return all(view.name == "view" for view in views) and any(
-        all(view.attrs["axes"][axis][0] is None for view in views)
-        and len({view.args[1 + axis].known for view in views} - {None}) == len(views)
+def _indexed_axes(views: Sequence[Node]) -> list[int]:
+    """The axes of the base on which every view has one index, a constant."""
+    if any(view.name != "view" for view in views):
+        return []
+    return [
+        axis
         for axis in range(len(views[0].args) - 1)
+        if all(
+            v.attrs["axes"][axis][0] is None and v.args[1 + axis].known is not None for v in views
+        )
+    ]
+
+
+def _are_rows(views: Sequence[Node]) -> bool:
+    """Whether each has indices of its own. Then no element is in two of them."""
+    axes = _indexed_axes(views)
+    return bool(axes) and len({tuple(v.args[1 + a] for a in axes) for v in views}) == len(views)
+
+
+def _are_all_rows(views: Sequence[Node], base: Value) -> bool:
+    axes = _indexed_axes(views)
+    return (
+        _are_rows(views)
+        and len(views) == math.prod(base.shape[axis].known or 0 for axis in axes)
+        and all(
+            axis in axes or (target is not None and view.result.shape[target] == base.shape[axis])
+            for view in views
+            for axis, (target, _) in enumerate(view.attrs["axes"])
+        )
     )
 
 
@@ -164,7 +188,8 @@ def _cover(views: Sequence[Node], base: Value) -> bool:
         if len(partial) == 1:
             ((axis, span),) = partial.items()
             spans.setdefault(axis, []).append(span)
-    return any(_spans(found, base.shape[axis]) for axis, found in spans.items())
+    is_spanned = any(_spans(found, base.shape[axis]) for axis, found in spans.items())
+    return is_spanned or _are_all_rows(views, base)
 
 
 def _spans(ranges: list[tuple[Value, Value]], size: Value) -> bool:

@@ -13,7 +13,7 @@ from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..models import apply_model
 from ..symbols import NONE, Constant, Scalar, Symbol, Tuple, integer, is_none
-from . import host, indexing, lookups, reductions, statistics, ufuncs  # noqa: F401
+from . import host, indexing, reductions, ufuncs
 from .operands import as_array, as_operand, attempt, cast, convert_number
 from .shapes import rearranged
 
