@@ -3,7 +3,6 @@
 import os
 import sys
 import types
-from typing import Any
 
 from .api import disable, explain, graph_break, pijit, reset
 from .counters import stats
@@ -32,8 +31,7 @@ def unload_ipython_extension(shell: object) -> None:
 class _CallableModule(types.ModuleType):
     """Lets `import pijit` be followed by `@pijit`."""
 
-    def __call__(self, *function: Any, **options: Any) -> Any:
-        return pijit(*function, **options)
+    __call__ = staticmethod(pijit)
 
 
 sys.modules[__name__].__class__ = _CallableModule

@@ -6,7 +6,7 @@ import argparse
 import os
 import sys
 
-from . import autojit, launch, logs, opt
+from . import api, autojit, launch, logs, opt
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -57,6 +57,9 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _cache(options: argparse.Namespace) -> int:
+    if not api.HAS_CORE:
+        print("pijit cache: nothing is compiled on this Python", file=sys.stderr)
+        return 1
     from .backend.runtime import cache
 
     try:
