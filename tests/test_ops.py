@@ -10,13 +10,21 @@ from hypothesis import strategies as st
 
 from pijit import pijit
 from pijit.backend.ir.types import DTYPES
-from pijit.backend.ops import UFUNCS
-from tests.support import BACKENDS, LAYOUTS, check, check_calls, check_compiled, laid_out, outcome
+from pijit.backend.ops import REDUCTIONS, SCANS, UFUNCS
+from tests.support import (
+    BACKENDS,
+    LAYOUTS,
+    check,
+    check_calls,
+    check_compiled,
+    laid_out,
+    outcome,
+    report_of,
+)
 
 SHAPES = [(0,), (1,), (3,), (32,), (37,), (0, 3), (1, 5), (4, 8), (7, 19), (2, 3, 11), (150, 301)]
 MODES = [{"backend": "llvm"}, {"backend": "llvm", "exact": True}, {"backend": "numpy"}]
 FLOATS = [np.dtype(np.float32), np.dtype(np.float64)]
-REDUCTIONS = ["sum", "min", "max", "any", "all"]
 
 
 def each(functions):
@@ -197,8 +205,8 @@ def test_casts(source):
     check(convert, *every_combination(special_values(source), 1))
 
 
-@pytest.mark.parametrize("name", [*REDUCTIONS, "mean", "var", "std"])
-@examples(20)
+@pytest.mark.parametrize("name", ["sum", "min", "max", "any", "all", "mean", "var", "std"])
+@examples(14)
 @given(seed=st.integers(0, 2**32))
 def test_reduction(name, seed):
     rng = np.random.default_rng([seed, *name.encode()])
@@ -222,6 +230,72 @@ def test_reduction(name, seed):
         native=native and not mode.get("exact") and bool(np.isfinite(values).all()),
         **mode,
     )
+
+
+def check_along_an_axis(function, rng, dtypes, bits=True):
+    """Any dtype, shape and layout, on each target, with special values, and a wrong axis too."""
+
+    def one_of(choices):
+        return choices[rng.integers(len(choices))]
+
+    dtype, shape, mode = one_of(dtypes), one_of(SHAPES), one_of(MODES)
+    axis = one_of([None, *range(-1, len(shape)), *range(len(shape) + 1)])
+    values = rng.choice([1, 1, 1, 2, 0, 3], shape).astype(dtype)  # sums are exact in any order
+    if dtype.kind == "c":
+        values.imag = rng.integers(0, 3, shape)
+    is_special = dtype.kind == "f" and values.size and one_of([False, True])
+    if is_special:
+        values.flat[rng.integers(values.size, size=2)] = one_of([np.nan, np.nan, np.inf, -np.inf])
+    check(
+        lambda x: function(x * 1 if dtype.kind != "b" else ~x, axis=axis),
+        laid_out(values, one_of(LAYOUTS)),
+        bits=bits,
+        native=axis != len(shape) and "exact" not in mode,
+        **mode,
+    )
+
+
+@pytest.mark.parametrize("op", [*REDUCTIONS.values(), *SCANS.values()], ids=lambda op: op.name)
+@examples(8)
+@given(seed=st.integers(0, 2**32))
+def test_reduce_and_accumulate(op, seed):
+    dtypes = [dtype for dtype in [*DTYPES.values(), *FLOATS * 2] if dtype.kind in op.kinds]
+    check_along_an_axis(op.reference, np.random.default_rng([seed, *op.name.encode()]), dtypes)
+
+
+@pytest.mark.parametrize(
+    "name",
+    """argmin argmax count_nonzero cumsum prod nansum nanprod nancumsum nancumprod nanmin nanmax
+    nanargmin nanargmax nanmean nanvar nanstd""".split(),  # noqa: SIM905
+)
+@examples(6)
+@given(seed=st.integers(0, 2**32))
+def test_function_along_an_axis(name, seed):
+    rng, dtypes = np.random.default_rng([seed, *name.encode()]), [*DTYPES.values(), *FLOATS * 5]
+    check_along_an_axis(getattr(np, name), rng, dtypes, bits=name not in ("nanvar", "nanstd"))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_exp_and_powers_are_accurate(dtype):
+    def functions(z):
+        return np.exp(z), z**3, z.mean(), z.std()
+
+    z = sample(np.random.default_rng(0), np.dtype(dtype), 5001) * 9 + 4
+    assert not report_of(functions, z).host_ops
+    for got, true in zip(pijit(functions)(z), functions(z.astype(np.clongdouble)), strict=True):
+        assert np.all(abs(got - true) <= 4 * np.spacing(abs(got)))
+
+
+@pytest.mark.parametrize("state", ["warn", "ignore"])
+def test_complex_functions_of_special_values_are_numpys(state):
+    z = np.tile(special_values(np.dtype(complex)), 2)
+    with np.errstate(all=state):
+        check_calls(
+            lambda z: (np.exp(z), z**3, z < z[::-1], z >= 1),
+            [[np.ones_like(z)], [z], [z], [np.full_like(z, 709.9 + 1j)]],
+            bits=False,
+            native=False,
+        )
 
 
 @pytest.mark.parametrize("name", ["sum", "min", "max", "mean"])

@@ -125,7 +125,8 @@ def _is_python_number(value: Value) -> bool:
 def _operation(source: _Source, node: Node) -> Lines:
     op, result, operands = node.op, node.result, source.list(node.args)
     if op.combine:
-        operands += f", {node.attrs['axes']}, {DTYPE_NAMES[result.dtype]}"
+        axes = node.attrs["axes"] if result.is_array else None  # with any of size one
+        operands += f", {axes}, {DTYPE_NAMES[result.dtype]}"
         if op.kind is Kind.REDUCTION:
             operands += f", keepdims={len(result.shape) == len(node.args[0].shape)}"
         call = f"np.{op.combine.name}.{op.reference.__name__}({operands})"
