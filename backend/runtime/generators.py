@@ -1,4 +1,4 @@
-"""Finds what compiled code needs of `numpy.random`. Where it is not found, NumPy draws."""
+"""Finds what compiled code needs of random generators. Where it is not found, Python draws."""
 
 from __future__ import annotations
 
@@ -27,6 +27,16 @@ def state_offset(is_legacy: bool) -> int | None:
     if offset >= 0 and isinstance(generator, np.random.RandomState):
         tail = _LEGACY_TAIL.pack(id(generator) + offset, 1, generator.standard_normal())
         return offset if memory.startswith(wanted + tail, offset) else None
+    return offset if offset >= 0 else None
+
+
+@functools.cache
+def twister_offset() -> int | None:
+    """Where one of Python's own generators holds its position and its words."""
+    generator = importlib.import_module("_random").Random(0)
+    *words, index = generator.getstate()
+    memory = ctypes.string_at(id(generator), type(generator).__basicsize__)
+    offset = memory.find(struct.pack("i624I", index, *words))
     return offset if offset >= 0 else None
 
 

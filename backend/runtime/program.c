@@ -208,6 +208,8 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
         SYMBOL(pijit_loop), SYMBOL(pijit_hold_generator), SYMBOL(pijit_weighted_index),
         SYMBOL(pijit_legacy_gauss), SYMBOL(pijit_legacy_normal), SYMBOL(pijit_legacy_lognormal),
         SYMBOL(pijit_legacy_standard_exponential), SYMBOL(pijit_legacy_exponential),
+        SYMBOL(pijit_twister_random), SYMBOL(pijit_twister_getrandbits),
+        SYMBOL(pijit_twister_randbelow),
     };
     PyObject *table = PyDict_New();
     for (size_t i = 0; table && i < Py_ARRAY_LENGTH(exported); i++) {
@@ -218,7 +220,10 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
     return table;
 }
 
+static PyObject *pack(PyObject *module, PyObject *items) { return Py_NewRef(items); }
+
 static PyMethodDef functions[] = {
+    {"pack", pack, METH_VARARGS, NULL},
     {"native_calls", count_native_calls, METH_NOARGS, NULL},
     {"symbols", symbols, METH_NOARGS, NULL},
     {"inner_loop", inner_loop, METH_VARARGS, NULL},

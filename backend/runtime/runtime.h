@@ -68,6 +68,11 @@ double pijit_legacy_standard_exponential(bitgen_t *bits);
 double pijit_legacy_exponential(bitgen_t *bits, double scale);
 Word pijit_weighted_index(bitgen_t *bits, char *weights, Word count, Word stride);
 
+struct Twister;
+double pijit_twister_random(struct Twister *twister);
+Word pijit_twister_getrandbits(struct Twister *twister, Word count);
+Word pijit_twister_randbelow(struct Twister *twister, Word limit);
+
 Word now(void); /* in nanoseconds */
 void threads_init(void);
 PyObject *set_thread_count(PyObject *module, PyObject *count);

@@ -150,3 +150,13 @@ def write_draw(driver: Driver, node: Node) -> None:
     generator, operands = hosts.subject(driver, node, node.attrs["generator"])
     draw = _Draw(driver, node, generator)
     _WRITERS.get(draw.name, _from_table)(draw, operands[: len(operands) - len(node.result.shape)])
+
+
+def write_twister(driver: Driver, node: Node) -> None:
+    """A draw from one of Python's own generators, which have no lock and cannot fail."""
+    code, offset = driver.function, generators.twister_offset()
+    assert offset
+    generator, *arguments = map(driver.scalar, node.args)
+    routine = f"pijit_twister_{node.attrs['method'].lstrip('_')}"
+    state = code.offset(generator, offset)
+    driver.values[node.result] = code.call(routine, state, *arguments, result=node.result.dtype)

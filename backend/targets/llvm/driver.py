@@ -35,6 +35,7 @@ _HOST_WRITERS: dict[str | None, Writer] = {
     "direct": hosts.write_direct_call,
     "loop": inner_loops.write_call,
     "draw": draws.write_draw,
+    "twister": draws.write_twister,
 }
 # Errors in scalars are tested for together, before whatever could reveal or hide one. A release
 # is such a thing: it may free an array that the checkpoint of a pending error still needs.
