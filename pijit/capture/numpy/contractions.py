@@ -91,12 +91,8 @@ def contract(
         terms = builder.emit("copy", [terms], type)
     if not summed:
         return Array(terms)
-    total = reduce_axes(context, "any" if dtype == BOOL else "sum", terms, summed, keeps=False)
-    if not warns:
-        _silence(total)
+    name, count = "any" if dtype == BOOL else "sum", len(builder.region.nodes)
+    total = reduce_axes(context, name, terms, summed, keeps=False, through="" if output else "blas")
+    for node in builder.region.nodes[count:] if not warns else ():
+        node.attrs.pop("errors", None)
     return wrap(total)
-
-
-def _silence(total: Value) -> None:
-    assert total.node
-    total.node.attrs.pop("errors", None)

@@ -122,6 +122,26 @@ def _column_stack(context: Context, tup: Symbol) -> Symbol:
     return _joined(context, np.column_stack, _pieces(context, tup), _as_columns, 1)
 
 
+@models("np.block")
+def _block(context: Context, arrays: Symbol) -> Symbol:
+    """For a list of lists of matrices in C order, and of vectors and numbers."""
+
+    def listed(symbol: Symbol) -> list[Symbol]:
+        require(not isinstance(symbol, Tuple) and context.items(symbol), "block")
+        return context.items(symbol) or []
+
+    rows = [[x for x in listed(row) if isinstance(x, Operand)] for row in listed(arrays)]
+    require(rows == list(map(listed, listed(arrays))), "block")
+    matrices = [x.value.array for row in rows for x in row if isinstance(x, Array)]
+    require(
+        all(len(x.shape) <= 2 and x.layout.dense and x.layout.is_c_ordered for x in matrices),
+        "block",
+    )
+    sources = functools.partial(widening, 2)
+    bands = [_joined(context, lambda x: np.block([list(x)]), row, sources, 1) for row in rows]
+    return _joined(context, np.vstack, bands, sources, 0)
+
+
 def _promoted(context: Context, key: Symbol, most_axes: int) -> list[Operand]:
     """The items of a subscript of `r_` or `c_`, where Python's numbers are weak."""
     pieces = _pieces(context, key if isinstance(key, Tuple) else Tuple.of(key))

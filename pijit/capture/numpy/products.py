@@ -8,7 +8,7 @@ import numpy as np
 
 from ...backend.ir.graph import Constant as Number
 from ...backend.ir.graph import Value
-from ...backend.ir.layouts import dense_type
+from ...backend.ir.layouts import dense_type, unit_axes
 from ...backend.ir.sizes import most_elements
 from ...backend.ir.slabs import fill_at, slab
 from ..context import Context
@@ -27,6 +27,7 @@ from .table import models
 # The most multiplications that beat a call to BLAS.
 _SMALL_MATRIX_PRODUCT = 512
 _SMALL_VECTOR_PRODUCT = 128 * 128
+_HIGHEST_POWER = 16
 
 
 def is_worth_fusing(
@@ -54,7 +55,9 @@ def _fused(
 
 
 def _has_no_blas(a: Array, b: Array) -> bool:
-    return np.result_type(a.dtype, b.dtype).kind in "iu"
+    """BLAS has no integers, and cannot read a matrix of sliding windows without a copy."""
+    is_filter = len(b.shape) == 1 and len(unit_axes(a.value)) > 1
+    return is_filter or np.result_type(a.dtype, b.dtype).kind in "iu"
 
 
 @models("np.matmul", "np.linalg.matmul")
@@ -133,6 +136,22 @@ def _tensordot(context: Context, a: Symbol, b: Symbol, axes: Symbol | None = Non
         require(len(first) == len(second), "tensordot")
         summed = list(zip(first, second, strict=True))
     return to_array(context, _tensor_product(context, "tensordot", left, right, summed))
+
+
+@models("np.linalg.matrix_power")
+def _matrix_power(context: Context, a: Symbol, n: Symbol) -> Symbol:
+    """By squaring, for a small matrix."""
+    square, power = as_array(a, "matrix_power"), context.known(n, "a matrix's power")
+    require(len(square.shape) == 2 and 1 < power <= _HIGHEST_POWER, "matrix_power")
+
+    def product(left: Array, right: Array) -> Array:
+        return as_array(_tensor_product(context, "matrix_power", left, right, [(1, 0)]), "@")
+
+    result = square
+    for bit in f"{power:b}"[1:]:
+        result = product(result, result)
+        result = product(result, square) if bit == "1" else result
+    return result
 
 
 def _conjugate(context: Context, array: Array) -> Array:
