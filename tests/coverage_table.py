@@ -4,8 +4,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from pijit.backend.ops import UFUNCS
+from pijit.capture.numpy import functions, library  # noqa: F401
 from pijit.capture.numpy.catalogue import BREAKS, PURE, SIZED_BY_DATA, WRITING
-from pijit.capture.numpy.functions import MODELS
+from pijit.capture.numpy.table import MODELS
 
 PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
 MARKER = "<!-- The rest is written by `python -m tests.coverage_table`. -->\n"

@@ -7,9 +7,10 @@ import warnings
 import numpy as np
 import pytest
 
+from pijit.capture.numpy import functions, library  # noqa: F401
 from pijit.capture.numpy.catalogue import BREAKS, PURE, WRITING
-from pijit.capture.numpy.functions import MODELS
 from pijit.capture.numpy.names import numpy_name
+from pijit.capture.numpy.table import MODELS
 from tests import coverage_table
 from tests.support import check_calls, outcome
 

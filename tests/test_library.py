@@ -159,6 +159,17 @@ def test_the_rolls_of_a_stencil_share_one_copy(function, dynamic):
     assert "remainder" not in operations(report)
 
 
+def along_each_axis(u):
+    total = 0
+    for axis in range(u.ndim):
+        total = total + np.roll(u, 1, axis) - np.diff(u, axis=axis, append=0)
+    return total
+
+
+def test_a_short_loop_over_axes_is_unrolled():
+    check_compiled(along_each_axis, grid(5, 6, 7))
+
+
 def stream(f, moved, shifts):
     for q in range(len(f)):
         moved[q] = np.roll(np.roll(f[q], shifts[q, 0], 0), shifts[q, 1], 1)

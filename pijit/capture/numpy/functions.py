@@ -9,38 +9,28 @@ import numpy as np
 
 from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.types import is_native
-from ..breaks import Unsupported
-from ..context import Context, refuse
+from ..breaks import Reason, Unsupported
+from ..context import Context
 from ..models import apply_model, method_name
 from ..symbols import Array, Constant, Method, Object, Scalar, Symbol, Variant
 from . import (  # noqa: F401  (importing a module enters its models in the table)
-    borders,
-    convolutions,
     creation,
-    diagonals,
-    differences,
     draws,
-    einsum,
     host,
     inspection,
-    joining,
-    linalg,
     lookups,
-    medians,
     names,
-    norms,
     numerics,
     products,
-    ranges,
     reductions,
     reshapes,
     shapes,
     statistics,
     ufunc_calls,
-    windows,
 )
 from .catalogue import PURE, SIZED_BY_DATA, WRITING
-from .table import MODELS
+from .operands import attempt
+from .table import MODELS, model_of
 
 
 def call(
@@ -66,47 +56,45 @@ def call(
             positional,
             keywords,
         )
-    if name in MODELS and (result := _try(context, name, positional, keywords)):
-        return result
     if type(function) is np.ufunc:
-        return ufunc_calls.call(context, callee, positional, keywords)
+        modelled = name in MODELS and attempt(
+            context, lambda: _apply(context, name, positional, keywords)
+        )
+        return modelled or ufunc_calls.call(context, callee, positional, keywords)
     if name.startswith("np.random."):
         return draws.draw(context, None, name.removeprefix("np.random."), positional, keywords)
-    return _call_on_host(context, name, name, positional, keywords)
+    return _call_by_name(context, name, positional, keywords) if name else None
 
 
-def _try(
+def _apply(
+    context: Context, name: str, positional: list[Symbol], keywords: dict[str, Symbol]
+) -> Symbol:
+    return apply_model(MODELS[name], context, name.lstrip("."), positional, keywords)
+
+
+def _call_by_name(
     context: Context, name: str, positional: list[Symbol], keywords: dict[str, Symbol]
 ) -> Symbol | None:
-    mark = context.builder.mark()
+    """A method's name starts with a dot, and its receiver is the first argument."""
+    has_host, mark = name in PURE or name in WRITING, context.builder.mark()
     try:
-        return apply_model(MODELS[name], context, name.lstrip("."), positional, keywords)
-    except (Unsupported, AlwaysFails):
-        if not (name in PURE or name in WRITING or _is_ufunc(name)):
+        if model_of(name):
+            return _apply(context, name, positional, keywords)
+    except (Unsupported, AlwaysFails) as problem:
+        if not has_host:
             raise
-    context.builder.rewind(mark)
-    return None
-
-
-def _is_ufunc(name: str) -> bool:
-    return type(vars(np).get(name.removeprefix("np."))) is np.ufunc and name.startswith("np.")
-
-
-def _call_on_host(
-    context: Context,
-    name: str,
-    callee: Symbol | str,
-    positional: list[Symbol],
-    keywords: dict[str, Symbol],
-) -> Symbol | None:
-    if name not in PURE and name not in WRITING:
+        if isinstance(problem, Unsupported) and problem.reason is Reason.NOT_CONSTANT:
+            context.consider_unrolling(problem)
+        context.builder.rewind(mark)
+    if not has_host:
         return None
+    is_method = name.startswith(".")
     return host.call(
         context,
-        callee,
-        positional,
+        positional[0] if is_method else name,
+        positional[is_method:],
         keywords,
-        method=name[1:] if name.startswith(".") else "",
+        method=name[1:] if is_method else "",
         effect="write" if name in WRITING else "",
         by_data=name in SIZED_BY_DATA and (name != "np.where" or len(positional) == 1),
     )
@@ -124,10 +112,7 @@ def _call_method(
     if isinstance(receiver, Constant):
         return ufunc_calls.call_method(context, receiver, method, positional, keywords)
     if isinstance(receiver, Variant):
-        raise refuse(method, receiver)  # so that it is traced for each form
+        raise context.undecided(receiver)
     if not isinstance(receiver, Array | Scalar):
         return None
-    name = f".{method}"
-    if name in MODELS and (result := _try(context, name, [receiver, *positional], keywords)):
-        return result
-    return _call_on_host(context, name, receiver, positional, keywords)
+    return _call_by_name(context, f".{method}", [receiver, *positional], keywords)

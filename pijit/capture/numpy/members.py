@@ -14,7 +14,7 @@ from ..symbols import Array, Constant, Object, Symbol, Tuple, integer, literal
 from . import host, inspection, numerics, shapes
 from .operands import attempt
 from .strides import stride_of
-from .table import MODELS
+from .table import model_of
 
 
 def _strides(context: Context, array: Array) -> Symbol:
@@ -69,5 +69,6 @@ def subscript(context: Context, container: Symbol, key: Symbol) -> Symbol | None
     context.inputs.guard(checks.is_same(container.source, container.example, f"np.{name}"))
     if name == "s_":
         return key
-    native = attempt(context, lambda: MODELS[f"np.{name}[]"](context, key))
+    model = model_of(f"np.{name}[]")
+    native = model and attempt(context, lambda: model(context, key))
     return native or host.run(context, f"np.{name}[{{}}]", key)

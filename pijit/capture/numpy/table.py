@@ -19,3 +19,9 @@ def models(*names: str) -> Callable[[_M], _M]:
         return model
 
     return register
+
+
+def model_of(name: str) -> Model | None:
+    if name not in MODELS:
+        from . import library  # noqa: F401
+    return MODELS.get(name)
