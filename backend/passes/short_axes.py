@@ -1,19 +1,29 @@
-"""Writes out a reduction across a few rows, such as the sum of an image's planes.
+"""Writes out a reduction of a few elements, such as the sum of an image's planes or of a window.
 
-It would accumulate in memory, and end its kernel. As elementwise work on one view of each row it
-stays in registers, combines the rows in the same order, and fuses with what uses it.
+It would accumulate in memory, or run a short loop for each result. As elementwise work on one view
+for each element it stays in registers, takes them in the same order, and fuses with what uses it.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
 from ..exits import Cause, Settings
 from ..ir.builder import Builder
 from ..ir.graph import ZERO, Constant, Graph, Node, Value, make
+from ..ir.layouts import unit_axes
+from ..ir.sizes import most_elements
 from ..loops.domain import loop_order
 from ..ops import OPS, Kind
 from .partition import is_tiny
 
 _MOST_ROWS = 12
+_LARGEST_WINDOW = 27
+_LONG_ROW = 16  # elements of the result, enough for vectors
+_LANES = 8  # of NumPy's pairwise sum
 
 
 def unroll_short_reductions(graph: Graph, settings: Settings) -> None:
@@ -32,25 +42,56 @@ def unroll_short_reductions(graph: Graph, settings: Settings) -> None:
 def _is_short(node: Node) -> bool:
     if node.op.kind is not Kind.REDUCTION or is_tiny(node):
         return False
-    (array,), (axis, *others) = node.args, node.attrs["axes"]
-    rows = array.shape[axis].known
-    return not others and axis != loop_order(array)[-1] and 1 < (rows or 0) <= _MOST_ROWS
+    (array,), axes = node.args, node.attrs["axes"]
+    count, order = math.prod(array.shape[axis].known or 0 for axis in axes), loop_order(array)
+    kept = [axis for axis in order if axis not in axes]
+    if len(axes) == 1 and order[-1] in kept:
+        return 1 < count <= _MOST_ROWS
+    if not (kept and 1 < count <= _LARGEST_WINDOW) or node.is_in_order:
+        return False
+    # Short rows that lie side by side in memory are vectorised as they are.
+    is_one_row = set(order[len(kept) :]) == set(axes) and not _slides(array, kept[-1])
+    return not is_one_row and most_elements([array.shape[kept[-1]]]) >= _LONG_ROW
+
+
+def _slides(array: Value, axis: int) -> bool:
+    """Whether it, or what it is computed from, is a window that moves one element along an axis."""
+    operands = array.node.args if array.node and array.node.op.kind is Kind.ELEMENTWISE else [array]
+    return any(x.shape == array.shape and axis in unit_axes(x) for x in operands)
 
 
 def _unrolled(builder: Builder, node: Node) -> Value:
-    (array,), (axis,), result = node.args, node.attrs["axes"], node.result
-    assert node.op.combine
-    is_dropped = len(result.shape) < len(array.shape)
-    axes = tuple(
-        (None if other == axis else other - (is_dropped and other > axis), 1)
-        for other in range(len(array.shape))
-    )
+    (array,), result, combine = node.args, node.result, node.op.combine
+    assert combine
+    reduced = [axis for axis in loop_order(array) if axis in node.attrs["axes"]]
+    is_dropped, rank = len(result.shape) < len(array.shape), len(array.shape)
+    others = [axis for axis in range(rank) if not (is_dropped and axis in reduced)]
+    axes = tuple((None if axis in reduced else others.index(axis), 1) for axis in range(rank))
     errors = {"errors": "check"} if "errors" in node.attrs else {}
-    total: Value = Constant(node.op.identity(result.dtype), result.dtype)
-    for row in range(array.shape[axis].known):
-        starts = [Constant(row) if other == axis else ZERO for other in range(len(array.shape))]
-        operands = [total, builder.view(array, starts, axes, result.shape)]
-        step = make(node.op.combine.name, operands, result.type, **errors)
+
+    def element(*index: int) -> Value:
+        starts = dict(zip(reduced, map(Constant, index), strict=True))
+        return builder.view(array, [starts.get(a, ZERO) for a in range(rank)], axes, result.shape)
+
+    def combined(left: Value, right: Value) -> Value:
+        step = make(combine.name, [left, right], result.type, **errors)
         step.origins = node.origins
-        total = builder.append(step).result
+        return builder.append(step).result
+
+    *outer, inner = (range(array.shape[axis].known) for axis in reduced)
+    total: Value = Constant(node.op.identity(result.dtype), result.dtype)
+    for index in itertools.product(*outer):
+        row = [element(*index, position) for position in inner]
+        if node.name == "sum" and reduced[-1] == loop_order(array)[-1]:
+            row = [_pairwise(row, combined)]
+        total = functools.reduce(combined, row, total)
     return total
+
+
+def _pairwise(terms: Sequence[Value], add: Callable[[Value, Value], Value]) -> Value:
+    """NumPy's order for a short sum along its innermost loop."""
+    whole = len(terms) // _LANES * _LANES
+    sums = [functools.reduce(add, terms[lane:whole:_LANES]) for lane in range(min(whole, _LANES))]
+    while len(sums) > 1:
+        sums = list(map(add, sums[::2], sums[1::2]))
+    return functools.reduce(add, [*sums, *terms[whole:]])
