@@ -16,7 +16,8 @@ enum {
 };
 
 typedef struct { int64_t code, subject, number, detail_count; } Header;
-typedef struct { Header h; const int64_t *details; PyObject *object; } Step;
+typedef struct { Header h; const int64_t *details; PyObject *object; Py_ssize_t place; } Step;
+enum { UNSEEN = -1, NOWHERE = -2 };
 
 typedef struct {
     PyObject_HEAD
@@ -54,11 +55,25 @@ static PyObject *plain_dict(PyObject *dict) {
     return dict;
 }
 
-static PyObject *load(const Step *step, PyObject *from) {
+/* Borrowed. Instances of a class mostly keep an attribute at the place where it was first seen,
+ * and looking there is quicker than hashing. */
+static PyObject *dict_item(Step *step, PyObject *dict) {
+    PyObject *key, *value;
+    Py_ssize_t place = step->place;
+    if (place >= 0 && PyDict_Next(dict, &place, &key, &value) && key == step->object) return value;
+    if (step->place == UNSEEN) {
+        step->place = NOWHERE;
+        for (place = 0; place < 256 && PyDict_Next(dict, &place, &key, &value);)
+            if (key == step->object) step->place = place - 1;
+    }
+    return PyDict_GetItemWithError(dict, step->object);
+}
+
+static PyObject *load(Step *step, PyObject *from) {
     PyObject *value;
     switch (step->h.code) {
     case ITEM:
-        if (PyDict_Check(from)) return Py_XNewRef(PyDict_GetItemWithError(from, step->object));
+        if (PyDict_Check(from)) return Py_XNewRef(dict_item(step, from));
         return PyObject_GetItem(from, step->object);
     case ATTRIBUTE: return PyObject_GenericGetAttr(from, step->object);
     case NAMESPACE: return plain_dict(PyObject_GenericGetDict(from, NULL));
@@ -190,7 +205,7 @@ static Py_ssize_t run(Table *self, PyObject *const *arguments, Py_ssize_t count,
     npy_intp *sizes = alloca(self->size_count * sizeof *sizes);
     for (Py_ssize_t i = 0; i < self->size_count; i++) sizes[i] = 0;
     Py_ssize_t i = 0;
-    for (const Step *step = self->steps; i < self->step_count; i++, step++) {
+    for (Step *step = self->steps; i < self->step_count; i++, step++) {
         registers[i] = NULL;
         if (step->h.code == ARGUMENT) {
             if (step->h.number >= count) break;
@@ -243,7 +258,7 @@ static PyObject *table_new(PyTypeObject *type, PyObject *arguments, PyObject *ke
     if (!(self->steps = PyMem_New(Step, self->step_count))) return Py_DECREF(self), PyErr_NoMemory();
     const int64_t *start = (const int64_t *)PyBytes_AS_STRING(program), *cursor = start;
     for (Py_ssize_t i = 0; i < self->step_count; i++) {
-        self->steps[i] = (Step){*(const Header *)cursor, cursor + 4, PyTuple_GET_ITEM(objects, i)};
+        self->steps[i] = (Step){*(const Header *)cursor, cursor + 4, PyTuple_GET_ITEM(objects, i), UNSEEN};
         cursor += 4 + self->steps[i].h.detail_count;
     }
     self->outputs = cursor, self->output_count = PyBytes_GET_SIZE(program) / 8 - (cursor - start);

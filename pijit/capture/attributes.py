@@ -23,6 +23,7 @@ from .symbols import (
     Instance,
     Method,
     Object,
+    Opaque,
     Range,
     Scalar,
     Slice,
@@ -66,7 +67,7 @@ def find(context: Context, owner: Symbol, name: str, is_optional: bool) -> Resul
             return classes.attribute(context, owner, name)
         case Super():
             return classes.inherited(context, owner, name)
-        case Object() if is_generator(owner.example) and callable(
+        case Object() | Opaque() if is_generator(owner.example) and callable(
             getattr(type(owner.example), name, None)
         ):
             return _method(owner, name)

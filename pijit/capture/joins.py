@@ -7,7 +7,8 @@ that arrives. It then gives the values that a jump passes, and a symbol of the v
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..backend.ir import graph
 from ..backend.ir.builder import Builder
@@ -63,7 +64,7 @@ class _Array:
 
 @dataclass(frozen=True)
 class _Opaque:
-    pass
+    example: Any = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _form(symbol: Symbol) -> Hashable:
     if isinstance(symbol, Compound):
         return symbol.form
     if isinstance(symbol, Opaque):
-        return Opaque
+        return Opaque, type(symbol.example)
     if isinstance(symbol, Constant):
         return (symbol.value,) if type(symbol.value) is str else id(symbol.value)
     return symbol
@@ -228,7 +229,7 @@ class Join:
             shape = tuple(size if self._is_visible(size) else None for size in symbol.shape)
             return _Array(symbol.dtype, shape, symbol.value.array.layout, symbol.writeable)
         if isinstance(symbol, Opaque):
-            return _Opaque()
+            return _Opaque(symbol.example)
         if isinstance(symbol, Compound):
             return _Compound(symbol, tuple(map(self._start, symbol.parts)))
         if isinstance(symbol, Variant):
@@ -270,7 +271,7 @@ class Join:
             case _Array():
                 return [((pattern.dtype, len(pattern.shape), pattern.layout.order), pattern)]
             case _Opaque():
-                return [(Opaque, pattern)]
+                return [((Opaque, type(pattern.example)), pattern)]
             case _Compound():
                 return [(_form(pattern.model), pattern)]
 
@@ -383,7 +384,7 @@ def _instantiate(pattern: Pattern, receivers: list[Value]) -> Symbol:
             array = new_array(ArrayType(pattern.dtype, shape, pattern.layout), bound)
             return Array(receive(array), pattern.writeable)
         case _Opaque():
-            return Opaque(receive(Value(OBJECT)))
+            return Opaque(receive(Value(OBJECT)), pattern.example)
         case _Compound():
             return pattern.model.with_parts(
                 tuple(_instantiate(p, receivers) for p in pattern.parts)

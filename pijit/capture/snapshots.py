@@ -244,6 +244,8 @@ class SnapshotWriter:
                 # Equal views are one value in the graph, but each is an object of its own.
                 self.operands.append(symbol.value)
                 return self._names.setdefault(symbol, f"v{len(self.operands) - 1}")
+            case Opaque():
+                return self._operand(symbol.value)
             case Variant():
                 return self._by_tag(symbol, self._text)
             case Compound():

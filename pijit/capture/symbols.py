@@ -90,7 +90,7 @@ class Opaque(Symbol):
         return copy.deepcopy(self.example)
 
     def describe(self) -> str:
-        return f"a {type(self.example).__name__} of unknown length"
+        return type(self.example).__name__
 
 
 @dataclass(eq=False)
@@ -398,7 +398,7 @@ _TYPES: dict[type[Symbol], type] = {
 def type_of(symbol: Symbol) -> type | None:
     """The class of a symbol's object, if that is known."""
     match symbol:
-        case Object():
+        case Object() | Opaque():
             return type(symbol.example) if has_version(type(symbol.example)) else None
         case Constant():
             return type(symbol.value)
