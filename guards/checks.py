@@ -114,7 +114,7 @@ def is_array(
     details = (
         dtype.num,
         writeable + (writeable and distinct),
-        dense,
+        dense + (dense and not ordering and min(shape, default=1) > 0),
         unit,
         len(order),
         *order,

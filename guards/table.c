@@ -88,8 +88,14 @@ static PyObject *load(Step *step, PyObject *from) {
     }
 }
 
-/* The details: dtype, writeable (2 if compiled code may write it), dense, unit, the number of
- * ordered axes, those axes from the slowest, then the sizes. A size of -1-k is the k-th varying
+static int has_shape(PyArrayObject *array, const int64_t *shape) {
+    for (int k = 0; k < PyArray_NDIM(array); k++)
+        if (PyArray_DIM(array, k) != shape[k]) return 0;
+    return 1;
+}
+
+/* The details: dtype, writeable (2 if compiled code may write it), dense (2 if in C order, with
+ * sizes that are fixed and not zero), unit, the number of ordered axes, those axes from the slowest, then the sizes. A size of -1-k is the k-th varying
  * size, which is at least two. */
 static int is_array(const Step *step, PyObject *value, npy_intp *sizes) {
     PyArrayObject *array = (PyArrayObject *)value;
@@ -99,6 +105,7 @@ static int is_array(const Step *step, PyObject *value, npy_intp *sizes) {
         || PyArray_FLAGS(array) < 0 /* NumPy's private flag for "warn on write" */
         || PyDataType_METADATA(PyArray_DESCR(array))) return 0;
     npy_intp *dims = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
+    if (d[2] == 2) return PyArray_IS_C_CONTIGUOUS(array) && has_shape(array, shape);
     int moving = 0;
     for (int k = 0; k < step->h.number; k++) {
         if (shape[k] < 0 && !sizes[-1 - shape[k]] && dims[k] >= 2) sizes[-1 - shape[k]] = dims[k];

@@ -10,7 +10,18 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..guards import checks
-from . import classes, dicts, errstates, iterables, numbers, operators, overloads, scalars  # noqa: F401
+from . import (  # noqa: F401 (they register their models)
+    classes,
+    dicts,
+    errstates,
+    iterables,
+    numbers,
+    operators,
+    overloads,
+    printing,
+    randoms,
+    scalars,
+)
 from .breaks import Reason, Unsupported
 from .context import Context, refuse
 from .inlining import Result, inline, python_function
@@ -44,6 +55,8 @@ def call(
     if isinstance(callee, Object) and id(callee.example) in FUNCTIONS and callee.source:
         context.inputs.guard(checks.is_same(callee.source, callee.example, callee.example.__name__))
         callee = Constant(callee.example, source=callee.source)
+    if drawn := randoms.call(context, callee, positional, keywords):
+        return drawn
     if python_function(context, callee):
         return inline(context, callee, positional, keywords)
     if type_of(callee) is functools.partial:

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 from ..backend.exits import Cause
 from ..backend.ir.builder import Builder
-from ..backend.ir.graph import Value
+from ..backend.ir.graph import Node, Value
 from ..guards import checks
 from ..guards.float_policy import FloatPolicy, current_policy
 from ..guards.sources import Argument
-from .breaks import Reason, Unsupported
+from .breaks import Break, Reason, Unsupported
 from .flow import Flow
 from .inputs import Inputs
 from .outside import Outsiders
@@ -70,6 +70,7 @@ class Context:
         self.had_effect = False  # in the current instruction
         self.made: list[Mutable] = []  # by the current instruction
         self.snapshots: list[Snapshot] = []
+        self.breaks: list[tuple[Node, Break]] = []  # that a host operation stands in for
         self.checkpoint_count = 0
         self.open_loops: list[OpenLoop] = []
         self.recursive_calls = 0

@@ -24,6 +24,7 @@ _PREFIXES = ("KW_NAMES", "PRECALL")  # parts of the CALL that follows
 _ENDINGS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _BINARY_SYMBOLS = [symbol for _, symbol in dis._nb_ops]  # type: ignore[attr-defined]
 _COMPARISONS = {"LT": "<", "LE": "<=", "EQ": "==", "NE": "!=", "GT": ">", "GE": ">="}
+_MOVES = {"LOAD_FAST", "STORE_FAST", "LOAD_CONST", "POP_TOP", "PUSH_NULL", "SWAP", "COPY", "JUMP"}
 _IGNORED = ("NOP", "RESUME", "NOT_TAKEN")
 _RENAMED = {
     "LOAD_FAST_CHECK": "LOAD_FAST",
@@ -60,6 +61,7 @@ class Instruction:
     target: int | None = None
     handler: Handler | None = None
     landing: list[Instr] = field(default_factory=list)  # where FOR_ITER really jumps, from 3.12
+    only_moves: bool = False  # between the stack and the locals
 
     @property
     def falls_through(self) -> bool:
@@ -101,6 +103,7 @@ class Decoded:
         self.instructions = self._group(opened + items[start:])
         for instruction in self.instructions:
             instruction.steps = tuple(self._steps(instruction.raw))
+            instruction.only_moves = all(name in _MOVES for name, _ in instruction.steps)
 
     def slot(self, variable: Any) -> int:
         if isinstance(variable, FreeVar):

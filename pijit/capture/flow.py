@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Hashable, Iterable
 from types import CodeType
 from typing import Generic, NamedTuple, TypeVar
@@ -102,6 +103,18 @@ class Flow(Decoded):
     def assigned_in(self, header: int) -> set[int]:
         steps = (step for index in self.loops[header] for step in self.instructions[index].steps)
         return {slot for name, slot in steps if name == "STORE_FAST"}
+
+    def appended_in(self, header: int) -> set[int]:
+        """The locals whose `append` a loop asks for."""
+        steps = [
+            step for index in sorted(self.loops[header]) for step in self.instructions[index].steps
+        ]
+        pairs = itertools.pairwise(steps)
+        return {
+            slot
+            for (name, slot), then in pairs
+            if name == "LOAD_FAST" and then[0] == "LOAD_ATTR" and then[1] == "append"
+        }
 
     @functools.cached_property
     def assigned_keys(self) -> set[object]:

@@ -36,12 +36,14 @@ class Capture:
     snapshots: list[Snapshot]
     errors_raise: bool
     has_special_values: bool
+    prints: list[Break]  # breaks that need no exit
 
     def exits(self) -> list[Snapshot]:
         return [self.snapshots[n.attrs["number"]] for n in self.graph.walk() if n.name == "exit"]
 
     def breaks(self) -> list[Break]:
-        return list(dict.fromkeys(exit.reported for exit in self.exits() if exit.reported))
+        exits = [exit.reported for exit in self.exits() if exit.reported]
+        return list(dict.fromkeys(self.prints + exits))
 
 
 def state_sources(flow: Flow, count: int) -> list[Argument]:
@@ -103,7 +105,8 @@ def _tracer_at(
 def _captured(tracer: Tracer) -> Capture:
     body, inputs = tracer.trace(), tracer.inputs
     body.nodes[:0] = inputs.prologue
-    polls = any(node.name == "poll" for node in body.walk())
+    nodes = set(body.walk())
+    polls = any(node.name == "poll" for node in nodes)
     body.params = [tracer.poll_input] * polls + list(inputs.values)
     groups = inputs.overlapping_groups()
     graph = Graph(body, tuple(tuple(map(body.params.index, g)) for g in groups if len(g) > 1))
@@ -118,6 +121,7 @@ def _captured(tracer: Tracer) -> Capture:
         tracer.snapshots,
         tracer.errors_raise,
         inputs.has_special_values,
+        [reported for node, reported in tracer.breaks if node in nodes],
     )
 
 

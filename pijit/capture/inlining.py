@@ -130,6 +130,7 @@ def inline(
     callee: Symbol,
     positional: Sequence[Symbol],
     keywords: Mapping[str, Symbol] | None = None,
+    enters_library: bool = False,
 ) -> Result:
     function = python_function(context, callee := context.inputs.resolve(callee))
     code = function and _code_of(context, function)
@@ -140,7 +141,7 @@ def inline(
         raise Unsupported(Reason.REQUESTED, name)
     is_ours = isinstance(real_function(function), Polyfill)
     is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _AWAITS
-    if not is_function or (is_library(code) and not is_ours):
+    if not is_function or (is_library(code) and not (is_ours or enters_library)):
         raise Unsupported(Reason.CALL, name)
     _limit_depth(context, code, counts_recursion=not is_ours)
     flow = context.flow_of(code)

@@ -91,7 +91,7 @@ def _form(symbol: Symbol) -> Hashable:
     if isinstance(symbol, Compound):
         return symbol.form
     if isinstance(symbol, Opaque):
-        return Opaque, type(symbol.example)
+        return id(type(symbol.example))
     if isinstance(symbol, Constant):
         return (symbol.value,) if type(symbol.value) is str else id(symbol.value)
     return symbol
@@ -148,6 +148,43 @@ class Join:
                 for a in self._alternatives(symbol).values()
             )
         )
+
+    def learn_from(self, earlier: Join) -> None:
+        """Expect what changed when this loop was traced before, in an earlier trace of an
+        enclosing one. That saves a trace at each level of a nest."""
+        state, count = self.model.copy(), len(self.model.frame.slots)
+        for slot, pattern in enumerate(earlier.patterns[:count]):
+            if pattern is _DROPPED:
+                self.patterns[slot] = pattern
+            elif self._is_portable(pattern):
+                state.frame.slots[slot] = _instantiate(pattern, [])
+        for holder, patterns in earlier.heap.items():
+            held = state.heap.get(holder, {})
+            if _exists(holder, state) and held.keys() <= patterns.keys():
+                state.fill(
+                    holder,
+                    {
+                        key: _instantiate(p, [])
+                        if self._is_portable(p)
+                        else held.get(key, UNWRITTEN)
+                        for key, p in patterns.items()
+                    },
+                )
+        self.widen(state)
+
+    def _is_portable(self, pattern: Pattern) -> bool:
+        """Whether it stands for many symbols, and refers to no value of the trace that made it."""
+        if isinstance(pattern, _Choice):
+            return all(
+                self._is_portable(p)
+                or (isinstance(p, _Fixed) and (p.symbol.source or p.symbol in (MISSING, UNWRITTEN)))
+                for _, p in pattern.forms
+            )
+        if isinstance(pattern, _Array):
+            return all(
+                not s or s.known is not None or self.inputs.is_input(s) for s in pattern.shape
+            )
+        return isinstance(pattern, _Number)
 
     def widen(self, state: State) -> bool:
         """Cover one more state. Gives whether anything changed."""
@@ -271,7 +308,7 @@ class Join:
             case _Array():
                 return [((pattern.dtype, len(pattern.shape), pattern.layout.order), pattern)]
             case _Opaque():
-                return [((Opaque, type(pattern.example)), pattern)]
+                return [(id(type(pattern.example)), pattern)]
             case _Compound():
                 return [(_form(pattern.model), pattern)]
 

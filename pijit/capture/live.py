@@ -60,6 +60,11 @@ def _call(
     host.emit(context, f"{head}({', '.join(names)})", operands, results, effect, native="direct")
 
 
+def perform(context: Context, function: Function, *symbols: Symbol) -> None:
+    """Make a call that has effects. It must be the last thing that an instruction does."""
+    _call(context, function, [boxed(context, symbol) for symbol in symbols], [], "append")
+
+
 def made_by(context: Context, function: Function, *symbols: Symbol) -> Value:
     """The object that a call without effects gives."""
     _call(context, function, [boxed(context, s) for s in symbols], [made := Value(OBJECT)], "read")
@@ -114,10 +119,10 @@ def _row(found: Any, width: int) -> Any:
 
 
 def change(context: Context, function: Function, container: Symbol, *symbols: Symbol) -> None:
-    """Call a function that changes a container. It must be the last thing an instruction does."""
+    """Call a function that changes a container."""
     holder = context.holder(container)
     assert holder
-    _call(context, function, [boxed(context, s) for s in (container, *symbols)], [], "append")
+    perform(context, function, container, *symbols)
     if isinstance(holder, Outside):
         holder.written.add(Key.WHOLE)
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from ..backend.ir.graph import TRUE, Node, Value, next_serial
 from ..backend.ir.types import INDEX
 from ..backend.ops import OPS
-from . import generators
+from . import generators, live
 from .breaks import MAX_UNROLLED, Reason, Unroll, Unsupported
 from .context import OpenLoop
 from .flow import Point
@@ -17,8 +19,8 @@ from .iterators import Iterator
 from .joins import Join
 from .regions import Label
 from .reopening import reopened
-from .state import State
-from .symbols import Cursor, Generator, Key, Symbol, Variant
+from .state import State, site_of
+from .symbols import Cursor, Generator, Key, List, Mutable, Symbol, Variant
 
 if TYPE_CHECKING:
     from .tracer import Tracer
@@ -33,6 +35,7 @@ class LoopTracer:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
         self.uncounted: set[Symbol] = set()  # generators and cursors whose end only a run can tell
+        self.joins: dict[Hashable, Join] = {}  # of the loops inside the outermost open one
 
     def consider_unrolling(self, problem: Unsupported) -> None:
         limit = _UNROLLED_FOR.get(problem.reason, 0)
@@ -158,10 +161,16 @@ class LoopTracer:
         tracer, builder, flow = self.tracer, self.tracer.builder, state.frame.flow
         tracer.state = state
         counts = [iterator.remaining(tracer)] if iterator else []
+        if count > _SHORT:
+            state = self.with_live_histories(state, header)
         start = _without_top(state) if iterator else state
         loop = OpenLoop(next_serial(), count, builder.node_count)
         join = Join(tracer.outside, start, loop.mark)
         join.loosen(flow.assigned_in(header.at))
+        if not tracer.open_loops:
+            self.joins.clear()
+        elif earlier := self.joins.get((site_of(state.frames), header)):
+            join.learn_from(earlier)
         undo = tracer.attempt()
         for _ in range(_MOST_TRACES):
             label = self.body(header, join, iterator, counts, loop)
@@ -170,6 +179,7 @@ class LoopTracer:
             undo()
         else:
             raise Unsupported(Reason.UNSTABLE)
+        self.joins[site_of(state.frames), header] = join
         tracer.pass_operands(label, join)
         initial = join.operands(builder, start)
         if not iterator:
@@ -181,6 +191,19 @@ class LoopTracer:
         assert target is not None
         tracer.checkpoint(after.at(target))
         tracer.go(header, target, after)
+
+    def with_live_histories(self, state: State, header: Point) -> State:
+        """Make live the lists that a loop is seen to append to, which saves a trace of it all."""
+        tracer, frame = self.tracer, state.frame
+        with tracer.running(state):
+            for slot in frame.flow.appended_in(header.at) - frame.flow.assigned_in(header.at):
+                held = frame.slots[slot]
+                if isinstance(held, List) and not any(
+                    isinstance(x, Mutable) for x in tracer.parts(held) or ()
+                ):
+                    with contextlib.suppress(Unsupported):
+                        live.become(tracer, held)
+        return tracer.state
 
     def body(
         self,

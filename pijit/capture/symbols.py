@@ -21,6 +21,7 @@ import numpy as np
 from ..backend.ir import graph
 from ..backend.ir.graph import Value, next_serial
 from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64, DType, is_native
+from ..backend.runtime._runtime import pack
 from ..guards.checks import has_version
 from ..guards.sources import Source
 
@@ -153,10 +154,6 @@ class Compound(Symbol):
         return replace(self, parts=parts, source=None)
 
 
-def _pack(*items: Any) -> tuple[Any, ...]:
-    return items
-
-
 @dataclass(eq=False)
 class Tuple(Compound):
     """A tuple. A named tuple has its class for `build`."""
@@ -165,11 +162,11 @@ class Tuple(Compound):
 
     @classmethod
     def of(cls, *items: Symbol, source: Source | None = None) -> Tuple:
-        return cls(_pack, items, source=source)
+        return cls(pack, items, source=source)
 
     @property
     def is_plain(self) -> bool:
-        return self.build is _pack
+        return self.build is pack
 
 
 class Slice(Compound):

@@ -255,7 +255,8 @@ class Tracer(Context):
         self.before, self.state, self.had_effect = state, state.copy(), False
         self.consumed, self.made, mark = [], [], self.builder.mark()
         self.instruction_count += 1
-        self.builder.origin = self.origin()
+        if not state.frame.instruction.only_moves:
+            self.builder.origin = self.origin()
         try:
             if max(self.builder.node_count, self.instruction_count // 16) > MAX_NODES:
                 raise Unsupported(Reason.TOO_LARGE, f"{MAX_NODES} nodes")

@@ -1,0 +1,47 @@
+"""`print` in a native loop. It is a graph break, but one that needs no exit: leaving the loop would
+mean compiling all of it once more, to be entered from the line after."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+
+from ..guards import checks, sources
+from . import constants, live
+from .breaks import Break, Reason, Unsupported
+from .context import Context
+from .lookup import find
+from .models import models
+from .symbols import NONE, Array, Constant, Scalar, Symbol, Text, Tuple, type_of
+
+
+def _is_plain(context: Context, symbol: Symbol) -> bool:
+    """Whether showing it runs none of the user's code."""
+    if isinstance(symbol, Tuple):
+        return symbol.is_plain and all(_is_plain(context, x) for x in context.items(symbol) or ())
+    is_none = isinstance(symbol, Constant) and symbol.value is None
+    return is_none or isinstance(symbol, Scalar | Array | Text) or type_of(symbol) is str
+
+
+@models(print)
+def _print(context: Context, /, *values: Symbol, **options: Symbol) -> Symbol:
+    problem, stream = Unsupported(Reason.CALL, "print"), type(sys.stdout)
+    # A stream written in Python could look at attributes whose writes are still owed.
+    is_direct = type(find(stream, "write")) is types.MethodDescriptorType and checks.has_version(
+        stream
+    )
+    if not (
+        context.open_loops
+        and is_direct
+        and all(constants.is_known(context, x) for x in options.values())
+    ):
+        raise problem
+    if not all(_is_plain(context, value) for value in values):
+        raise problem
+    context.inputs.guard(checks.has_type(sources.Attribute(sources.Literal(sys), "stdout"), stream))
+    named = {name: constants.value_of(context, option, name) for name, option in options.items()}
+    live.perform(context, functools.partial(print, **named), *values)
+    reported = Break.of(problem, *context.state.users_frames[-1].place[:2])
+    context.breaks.append((context.builder.region.nodes[-1], reported))
+    return NONE
