@@ -324,6 +324,10 @@ def test_a_kernel_of_dead_values_is_dropped():
     check(program("t = b * 1; u = np.ones_like(a); w = u[:k]; t[::-1].max() * 1; w"), *operands())
 
 
+def test_a_kernel_may_be_left_with_nothing_to_do():
+    check(program("t = np.zeros_like(a); t[:] = 2; b + 1"), *operands())
+
+
 def test_one_version_serves_every_size():
     jitted, before = pijit(softmax), stats().captures
     for size in range(2, 40):

@@ -45,6 +45,7 @@ NATIVE = """
         t[1:][a[1:] > 5] = -1; u = i.copy(); u[u < 0] = s; u[:3, v > 0] = b[:3, :1]; t, u
     t = a.copy(); m = b > 0; t[m] = b[m] * 2 + a[m]; t[~m] += 1; t[t > 3] *= t[t > 3];
         t[:, v > 0] = b[:, v > 0][::-1]; t[m] = a[m][::-1]; t
+    a = a.copy(); a[:1][b[:1, 0] > -10, 0] = 1; a[:1, :1][b[:1, 0] > 0] = 2; a
     t = a.copy(); m = b > 0; t[m] = np.sqrt(b[m]); t[b != 0] /= b[b != 0]; u = i.copy();
         u[i != 0] = 100 // i[i != 0]; t, u
     m = a > -5; a[m].sum(), a[m].mean(), b[m].max(), i[m].min(), (a[m] * b[m]).sum(), len(a[m]),
@@ -168,6 +169,8 @@ def test_native_program_as_sizes_vary(text):
     a += 1; np.add(a, b, out=a, where=i)
     a += 1; np.add(a, b, out=a, where=a[1:] > 0)
     a += 1; np.add(a, b, dtype=int)
+    a += 1; np.add(a * 1e300, b, dtype="f4"), np.bincount([0, 0], [1e308, 1e308])
+    a += 1; np.histogram(a * 1e-312, 4), np.histogram(a, 2, (5, 5))
     a += 1; np.add(a, s, out=i, casting="unsafe"), np.divide(a, b, out=b, where=a > 0)
 """)
 def test_errors_and_oddities_are_numpys(text):
@@ -224,9 +227,9 @@ def test_random_subscript(statement, seed):
         picked = eval(f"x[{key}]").shape
     except IndexError:
         picked = ()
-    y = sample(
-        rng, dtype, [size if rng.random() < 0.8 else 1 for size in picked[rng.integers(2) :]]
-    )
+    if ".at" not in statement:  # there NumPy reads past the end of values with fewer axes
+        picked = picked[rng.integers(2) :]
+    y = sample(rng, dtype, [size if rng.random() < 0.8 else 1 for size in picked])
     text = statement.format(key)
     names = {"np": np}
     exec(f"def subscript(x, y, *arrays): {text}", names)

@@ -28,7 +28,7 @@ def schedule(nest: Nest) -> None:
     roots = [store.term for store in stores]
     roots += [term for store in nest.serial_stores for term in store.operands]
     roots += [term for term in nest.terms if term not in used and term.node and not term.per_row]
-    count = max([term.phase for term in reductions] + [term.phase + 1 for term in roots])
+    count = max([1] + [term.phase for term in reductions] + [term.phase + 1 for term in roots])
     computed_in: dict[Term, Phase] = {}
     for number in range(count):
         phase = Phase(reductions=[term for term in reductions if term.phase == number + 1])

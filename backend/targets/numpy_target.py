@@ -208,12 +208,14 @@ def _assign(source: _Source, node: Node) -> Lines:
 def _scatter(source: _Source, node: Node) -> Lines:
     array, values, *indices = node.args
     operands = f"flattened({source.name(array)}, {source.tuple(indices)}, {source.name(values)})"
-    if "combine" in node.attrs:
+    if "errors" in node.attrs:
         # It has written by the time that it errs, so it gives NumPy's warning itself.
         origin = node.origins[0] if node.origins else Origin("<graph>", 1, "<graph>", {})
         source.hosts.append(function_at(origin, "lambda at, operands: at(*operands)"))
         arguments = f"np.{node.attrs['combine']}.at, {operands}"
         yield f"run.call(hosts[{len(source.hosts) - 1}], ({arguments}), False)"
+    elif "combine" in node.attrs:
+        yield f"np.{node.attrs['combine']}.at(*{operands})"
     else:
         yield f"np.ndarray.__setitem__(*{operands})"
 

@@ -347,7 +347,7 @@ class _Elements:
         writer, function, phase = self.writer, self.function, self.phase
         needed = [x for term in phase.terms + phase.reductions for x in term.operands]
         needed += [x for store in phase.serial_stores for x in store.operands]
-        needed += [store.term for store in phase.stores]
+        needed += [store.term for store in phase.stores] + ([phase.mask] if phase.mask else [])
         lanes = {
             t: function.splat(writer.row[t], width) for t in dict.fromkeys(needed) if t.per_row
         }

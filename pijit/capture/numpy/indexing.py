@@ -29,7 +29,15 @@ from ..symbols import (
     is_none,
 )
 from . import host
-from .operands import Operand, as_operand, attempt, cast, convert_number, require_fit
+from .operands import (
+    Operand,
+    as_operand,
+    attempt,
+    cast,
+    cast_within_call,
+    convert_number,
+    require_fit,
+)
 from .picking import Picking
 from .table import MODELS
 
@@ -257,8 +265,8 @@ def _set_picked(context: Context, array: Array, items: Sequence[Symbol], value: 
     picked, operand = _picking(context, array, items), as_operand(context, value, "a store")
     if isinstance(operand, Scalar):
         source = convert_number(context, operand, array.dtype)
-    else:  # NumPy may convert only what it writes
-        source = cast(context, operand.value, array.dtype, context.errors() and {"errors": "check"})
+    else:
+        source = cast_within_call(context, operand.value, array.dtype)
     if selection := picked.selection(source):
         assign(context, Array(picked.view), selection)
     else:

@@ -268,8 +268,8 @@ def _uniform_bins(context: Context, values: Value, edges: Value) -> Value:
     builder, real, dtype = context.builder, partial(combined, context), values.dtype
     count = builder.subtract(edges.shape[0], ONE)
     first, last = (_element(context, edges, index) for index in (ZERO, count))
-    scale = real("divide", cast(context, count, dtype), real("subtract", last, first))
-    guess = real("multiply", real("subtract", values, first), scale)
+    fraction = real("divide", real("subtract", values, first), real("subtract", last, first))
+    guess = real("multiply", fraction, cast(context, count, dtype))
     most = builder.subtract(count, ONE)
     guess = real("fmin", real("fmax", guess, Constant(0, dtype)), cast(context, most, dtype))
     bins = real("minimum", real("cast", guess, dtype=INT64), most)

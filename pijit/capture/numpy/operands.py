@@ -141,6 +141,13 @@ def cast(
     return context.builder.emit("cast", [value], type, **attributes)
 
 
+def cast_within_call(context: Context, value: Value, dtype: DType) -> Value:
+    """A conversion that NumPy makes on the way. Its warning would name the caller, and cover only
+    the elements that are used, so an error fails instead."""
+    narrows = value.dtype.kind in "fc" and not np.can_cast(value.dtype, dtype)
+    return cast(context, value, dtype, {"errors": "check"} if narrows and context.errors() else {})
+
+
 def convert_number(context: Context, number: Scalar, dtype: DType) -> Value:
     """Convert as a store does. What NumPy would reject, or might wrap, fails a check."""
     value = number.value

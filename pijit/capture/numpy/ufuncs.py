@@ -28,6 +28,7 @@ from .operands import (
     as_operand,
     attempt,
     cast,
+    cast_within_call,
     like,
     loop_dtypes,
     loop_operand,
@@ -99,7 +100,12 @@ def call_natively(
         raise refuse(function.__name__, *symbols)
     if not (decomposition or _is_compiled(context, op, common, operands)):
         raise refuse(function.__name__, *symbols)
-    values = [loop_operand(context, operand, common) for operand in operands]
+    values = [
+        loop_operand(context, x, common)
+        if isinstance(x, Scalar) and x.numpy is not True
+        else cast_within_call(context, x.value, common)
+        for x in operands
+    ]
     mask = as_operand(context, where, "where").value if where else None
     if mask:
         if not out or mask.dtype != BOOL:  # without `out`, the other elements are left undefined
@@ -148,8 +154,7 @@ def _deliver(context: Context, result: Value, out: Array, mask: Value | None) ->
     if result.is_array and result.node and len(result.shape) == len(out.shape):
         order = out.value.array.layout.order
         result.type = dense_type(result.dtype, result.shape, order if out.writeable else ())
-    # NumPy would name the ufunc, and not the cast, in a warning.
-    result = cast(context, result, out.dtype, context.errors() and {"errors": "check"})
+    result = cast_within_call(context, result, out.dtype)
     if mask:
         require_fit(context, mask, out.shape)
         result = context.builder.emit(
