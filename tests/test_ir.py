@@ -7,6 +7,7 @@ import pytest
 
 from pijit.backend.compiler import compile_graph
 from pijit.backend.exits import Cause, Settings
+from pijit.backend.ir.aliases import Aliases
 from pijit.backend.ir.parser import ParseError, parse_graph
 from pijit.backend.ir.verifier import InvalidGraph, verify
 from pijit.backend.passes.pipeline import LOWER, SIMPLIFY, run_passes
@@ -88,6 +89,23 @@ def test_positions_and_gathers_fuse_but_a_table_is_stored(order):
     fused = parse_graph(graph)
     run_passes(fused, LOWER, SETTINGS, ignore)
     assert [node.name for node in fused.walk()].count("kernel") == 2
+
+
+def test_an_array_from_an_object_may_be_any_that_python_has_seen():
+    graph = parse_graph("""
+        graph (%list: object, %x: f64[9]):
+          %stored: f64[9] = negative %x
+          %private: f64[9] = absolute %x
+          host %list, %stored {call='_0.append(_1)', effect='append'}
+          %one: f64[9] = host %list {call='_0[0]', effect='read', aliases='any'}
+          %other: f64[9] = host %list {call='_0[1]', effect='read', aliases='any'}
+          %later: f64[9] = negative %one
+          exit {number=0}
+        """)
+    arrays = [graph.inputs[1], *(result for node in graph.walk() for result in node.results)]
+    for fetched in arrays[3:5]:
+        overlaps = [Aliases(graph).may_alias(fetched, array) for array in arrays]
+        assert overlaps == [True, True, False, True, True, False]
 
 
 def test_an_operation_that_fails_is_not_folded():

@@ -58,6 +58,17 @@ def flows(graph: Graph) -> Iterator[tuple[Value, Value]]:
             yield from zip(carried, node.results, strict=False)
 
 
+def _edges_through_objects(graph: Graph) -> list[tuple[Value, Value]]:
+    """An array that is fetched from a Python object may be any that Python has seen."""
+    hosts = [node for node in graph.walk() if node.name == "host"]
+    fetched = [r for n in hosts if n.attrs.get("aliases") == "any" for r in n.results if r.is_array]
+    if not fetched:
+        return []
+    seen = [*graph.inputs, *fetched, *(arg for node in hosts for arg in node.args)]
+    first, *others = fetched
+    return [(array, first) for array in seen if array.is_array] + [(first, a) for a in others]
+
+
 class Aliases:
     """Traces every array back to the inputs and allocations that it may be part of."""
 
@@ -74,6 +85,7 @@ class Aliases:
                 results = [result for result in node.results if result.is_array]
                 self._roots.update({result: frozenset({node.results[0]}) for result in results})
                 edges += [(arg, result) for arg in reads(node) for result in results]
+        edges += _edges_through_objects(graph)
         changed = True
         while changed:
             changed = False

@@ -74,18 +74,23 @@ def miniature(shape: Sequence[int], order: Sequence[int], dtype: Any) -> np.ndar
     return np.ndarray(shape, dtype, bytes(itemsize << len(order)), strides=strides)
 
 
+def _stride_ranks(array: Value) -> dict[int, int]:
+    """Each moving axis's place in the order. The two axes of a sliding window share one."""
+    order, windows = array.array.layout.order, array.made_by("restride")
+    moves = [(windows.attrs["axes"][a], windows.args[1 + a]) if windows else a for a in order]
+    return {axis: moves.index(move) for axis, move in zip(order, moves, strict=True)}
+
+
 def unit_axes(array: Value) -> tuple[int, ...]:
-    """The axes that are known to step by one element. A sliding window has two."""
-    layout, windows = array.array.layout, array.made_by("restride")
-    if not (windows and layout.unit and layout.order):
-        return layout.order[-1:] * layout.unit
-    moves = list(zip(windows.attrs["axes"], windows.args[1:], strict=True))
-    return tuple(axis for axis in layout.order if moves[axis] == moves[layout.order[-1]])
+    """The axes that are known to step by one element."""
+    layout, ranks = array.array.layout, _stride_ranks(array)
+    return tuple(a for a in layout.order if layout.unit and ranks[a] == ranks[layout.order[-1]])
 
 
 def view_layout(array: Value, axes: AxisMap, shape: Sequence[Value]) -> Layout:
-    base, moving = array.array, moving_axes(shape)
+    base, moving, ranks = array.array, moving_axes(shape), _stride_ranks(array)
     kept = [(axis, *axes[axis]) for axis in base.layout.order if axes[axis][0] in moving]
+    kept.sort(key=lambda entry: (ranks[entry[0]], -abs(entry[2]), entry[1]))
     order = tuple(view_axis for _, view_axis, _ in kept if view_axis is not None)
     unit = not kept or (kept[-1][0] in unit_axes(array) and kept[-1][2] == 1)
     # Dense means the fastest axes of the base, all but the slowest of them whole.

@@ -169,7 +169,8 @@ def view(
             )
     kept = [axis for axis, _ in axes if axis is not None]
     ordered = base[(*index, ...)].transpose(sorted(range(len(kept)), key=kept.__getitem__))
-    return ordered[(*(slice(None) if axis in kept else None for axis in range(len(shape))), ...)]
+    widened = ordered[(*(slice(None) if axis in kept else None for axis in range(len(shape))), ...)]
+    return widened[(*map(slice, shape), ...)]  # a new axis may have been cut to nothing
 
 
 def restride(

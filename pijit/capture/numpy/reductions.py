@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Constant, Value
-from ...backend.ir.layouts import dense_type, moving_axes
+from ...backend.ir.layouts import dense_type, moving_axes, result_order
 from ...backend.ir.types import BOOL, INT64, DType, ScalarType, real_dtype
 from ...backend.loops.domain import loop_order
 from ...backend.ops import OPS, Op
@@ -65,7 +65,7 @@ def reduce_axes(
     if dtype.kind in op.in_order and not is_one_run:
         raise Unsupported(Reason.ARGUMENTS, name)
     shape = [ONE if axis in axes else value.shape[axis] for axis in kept]
-    order = [kept.index(axis) for axis in loop_order(value) if axis in kept]
+    order = [kept.index(axis) for axis in result_order(value.shape, [value]) if axis in kept]
     type = dense_type(dtype, shape, order) if kept else ScalarType(dtype)
     return builder.emit(name, [value], type, axes=moving, **_errors(context, op, dtype, through))
 
