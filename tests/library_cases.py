@@ -311,3 +311,18 @@ case("(np.can_cast(a.dtype, float), np.issubdtype(a.dtype, np.floating))", a="n"
 case("(np.dtype(float).itemsize, np.isdtype(a.dtype, 'integral'), a.dtype.kind)", a="n")
 case("np.finfo(a.dtype).eps", "np.finfo(float).max", a="n", kinds="fc")
 case("np.iinfo(a.dtype).min", a="n", kinds="iu")
+
+# Steps that take an array `a` of almost any shape, for chains of them.
+STEPS = [
+    *("a.T", "a[::-1]", "a[1:]", "a[..., :-1]", "a[..., ::2]", "a[::2]", "a[None]", "a[-1, ...]"),
+    *("a[..., None]", "np.moveaxis(a, 0, -1)", "np.flip(a)", "np.squeeze(a)", "a.real"),
+    *("a.ravel()", "a.ravel('F')", "a.reshape(-1)", "a.reshape(len(a), -1)", "a.reshape(-1, 2)"),
+    *("a.reshape(2, -1, order='F')", "a.reshape(*a.shape[:-1], 2, -1)", "a.flatten()"),
+    *("np.ascontiguousarray(a)", "np.asfortranarray(a)", "a.copy('K')", "a.copy('A')", "a + 1"),
+    *("np.broadcast_to(a, (2, *a.shape))", "np.broadcast_to(a[..., None], (*a.shape, 2))"),
+    *("sliding_window_view(a, 2, 0)", "sliding_window_view(a, 2, -1)", "np.diagonal(a)"),
+    *("np.roll(a, 1, 0)", "np.roll(a, -1)", "np.roll(a, 1, -1) + np.roll(a, -1, -1)"),
+    *("np.pad(a, 1, 'edge')", "np.concatenate([a, a[::-1]])", "np.stack([a, a], -1)"),
+    *("np.tile(a, 2)", "np.repeat(a, 2, 0)", "np.diff(a)", "np.triu(a)", "np.array([a, a])"),
+    *("a.max(axis=0)", "a.sum(axis=(0, -1))", "np.einsum('...i,...i', a, a)", "np.median(a, -1)"),
+]

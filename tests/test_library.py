@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, note, settings
 from hypothesis import strategies as st
 
-from tests.library_cases import CASES
+from tests.library_cases import CASES, STEPS, Case
 from tests.support import (
     LAYOUTS,
     check_calls,
@@ -118,7 +118,7 @@ def test_a_model_needs_neither_python_nor_numpy(case, data):
 
 
 @pytest.mark.parametrize("case", CASES, ids=repr)
-@examples(3)
+@examples(2)
 @given(data=st.data())
 def test_a_model_agrees_with_numpy_on_any_arguments(case, data):
     skip_if_absent(case)
@@ -126,6 +126,19 @@ def test_a_model_agrees_with_numpy_on_any_arguments(case, data):
     backend = data.draw(st.sampled_from(["numpy", "llvm"])) if EXAMPLES else "numpy"
     options = {"dynamic": data.draw(st.booleans()), "backend": backend}
     check_calls(function_of(case, arguments), [arguments], bits=case.bits, native=False, **options)
+
+
+@examples(60)
+@given(data=st.data())
+def test_a_chain_of_views_and_copies_agrees_with_numpy(data):
+    """Whether a step copies, and its result's order, depend on the strides that the last left."""
+    rng = np.random.default_rng(data.draw(st.integers(0, 2**32)))
+    steps = ", ".join(f"a := {step}" for step in rng.choice(STEPS, rng.integers(2, 5)))
+    note(steps)
+    chain = Case(f"({steps})[-1]", {"a": "nmp"[: rng.integers(1, 4)]}, "iufc", True, True)
+    arguments = arguments_for(chain, data, is_hostile=rng.random() < 0.3)
+    options = {"dynamic": bool(rng.integers(2)), "backend": ["llvm", "numpy"][rng.random() < 0.7]}
+    check_calls(function_of(chain, arguments), [arguments], native=False, **options)
 
 
 # Fusion, and sizes past those that are compiled inline

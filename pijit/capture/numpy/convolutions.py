@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from ...backend.ir import graph
+from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.slabs import fill_padded
 from ..context import Context
@@ -53,7 +52,10 @@ def _correlated(context: Context, a: Symbol, v: Symbol, mode: Symbol | str, step
         )
         for start, weight in enumerate(weights)
     )
-    return Array(functools.reduce(lambda *pair: compute(context, "add", pair, dtype), terms, zero))
+    total: Value = zero
+    for term in terms:
+        total = compute(context, "add", [total, term], dtype)
+    return Array(total)
 
 
 @models("np.convolve")
