@@ -75,6 +75,7 @@ case("a.reshape(len(a), 2, -1)", "a.reshape(-1, 1, 6)", a="n6")
 case("a.transpose(1, 0, 2).reshape(a.shape[1], -1)", "a.T.ravel()", a="nmp", strided=False)
 case("(~a)[:, 1:].reshape(-1)", "(~a)[1:, ::2].ravel()", "(~a)[::-1].ravel()", a="n4", kinds="biu")
 case("a.copy()[..., ::2].reshape(-1)", "a.copy()[:, :2].reshape(-1, 2, 2)", a="n34")
+case("sliding_window_view(a, (2, 2)).reshape(-1, 4)", a="54", strided=False)
 
 # New arrays
 

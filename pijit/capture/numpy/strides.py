@@ -47,10 +47,13 @@ def stride_of(context: Context, array: Value, axis: int) -> Value | None:
         )
     if layout.unit and axis == layout.order[-1]:
         return ONE
-    view = array.made_by("view")
-    for source, (target, step) in enumerate(view.attrs["axes"] if view else ()):
-        if view and target == axis and (stride := stride_of(context, view.args[0], source)):
-            return builder.multiply(stride, step)
+    view = array.made_by("view", "restride")
+    if view and view.name == "view":
+        moves = [(a, step) for a, (target, step) in enumerate(view.attrs["axes"]) if target == axis]
+    else:
+        moves = [(a, view.args[1 + axis]) for a in view.attrs["axes"][axis]] if view else []
+    if view and len(moves) == 1 and (stride := stride_of(context, view.args[0], moves[0][0])):
+        return builder.multiply(stride, moves[0][1])
     return None
 
 
@@ -58,12 +61,11 @@ def continues(context: Context, array: Value, outer: int, inner: int | None) -> 
     """Whether one step along `outer` is a whole pass along `inner`, or without that, one element.
     None if that is not known. Only True holds where a size is zero or one."""
     layout, builder = array.array.layout, context.builder
-    if outer not in layout.order or (inner is not None and inner not in layout.order):
-        return inner is not None and outer not in layout.order and inner not in layout.order
-    if (outer, inner) not in itertools.pairwise((*layout.order, None)):
-        return False if layout.dense or _is_out_of_order(array, outer, inner) else None
-    if layout.dense:
-        return True
+    order = (*layout.order, None)
+    if outer not in order or inner not in order:
+        return outer not in order and inner not in order
+    if layout.dense or order.index(outer) > order.index(inner):
+        return (outer, inner) in itertools.pairwise(order)
     stride = stride_of(context, array, outer)
     faster = ONE if inner is None else stride_of(context, array, inner)
     if stride is None or faster is None:
@@ -71,11 +73,6 @@ def continues(context: Context, array: Value, outer: int, inner: int | None) -> 
     whole_pass = faster if inner is None else builder.multiply(faster, array.shape[inner])
     known: bool | None = builder.test("equal", stride, whole_pass).known
     return known
-
-
-def _is_out_of_order(array: Value, outer: int, inner: int | None) -> bool:
-    order = array.array.layout.order
-    return inner is not None and order.index(outer) > order.index(inner)
 
 
 def require_long_axes(context: Context, array: Array) -> None:
