@@ -59,6 +59,10 @@ def require_room(context: Context, sizes: Sequence[Value]) -> None:
         builder.check(builder.test("less_equal", total, graph.Constant(_MOST_ELEMENTS, FLOAT64)))
 
 
+def require_elements(context: Context, array: Array) -> None:
+    context.builder.check(context.builder.test("greater", context.builder.product(array.shape), 0))
+
+
 def laid_out(dtype: DType, shape: Sequence[Value], order: str) -> ArrayType:
     return dense_type(dtype, shape, range(len(shape))[:: -1 if order == "F" else 1])
 

@@ -15,7 +15,7 @@ from ...backend.ir.slabs import Span, fill_at
 from ..context import Context, refuse
 from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_none
 from .arguments import INT_0, axis_of, dtype_or, one_or_many, require, whole_number
-from .creation import as_size, common_shape, copied, require_room, to_array
+from .creation import as_size, common_shape, copied, require_elements, require_room, to_array
 from .operands import Operand, cast, convert_number, require_equal, wrap
 from .reshapes import flat, written_as
 from .shapes import Sources, aligned, rearranged, widening
@@ -189,6 +189,7 @@ def _tile(context: Context, A: Symbol, reps: Symbol) -> Symbol:
         return copied(context, array)
     is_larger = any(count.low > 1 for count in counts)  # else it may be a copy in the same order
     require(is_larger or array.value.array.layout.is_c_ordered, "tile")
+    require_elements(context, array)  # or else NumPy gives a view
     return _repeated(context, array, [ONE] * -missing + counts, is_tiled=True)
 
 

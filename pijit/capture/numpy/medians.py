@@ -15,7 +15,7 @@ from ...backend.ir.types import FLOAT64
 from ..context import Context
 from ..symbols import NONE, Array, Symbol
 from .arguments import axes_or_all, require
-from .creation import copy_as, to_array
+from .creation import copy_as, require_elements, to_array
 from .formulas import Formula, inside
 from .strides import order_given_by
 from .table import models
@@ -57,9 +57,7 @@ def _median(context: Context, a: Symbol, axis: Symbol = NONE) -> Symbol:
     count = math.prod(sizes)
     require(axes and 0 < count <= _MOST_ELEMENTS and array.dtype.kind in "iuf", "median")
     if axes[1:]:  # NumPy refuses these for an empty array
-        context.builder.check(
-            context.builder.test("greater", context.builder.product(array.shape), 0)
-        )
+        require_elements(context, array)
     keys = (dict(zip(axes, index, strict=True)) for index in itertools.product(*map(range, sizes)))
     elements = [Formula.of(context, Array(slab(context.builder, array.value, key))) for key in keys]
     middle = _ranked(elements, {(count - 1) // 2, count // 2})

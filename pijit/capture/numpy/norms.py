@@ -11,7 +11,7 @@ from ...backend.ir.types import FLOAT64, real_dtype
 from ..context import Context
 from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_none
 from .arguments import NO, axes_or_all, flag, option, require
-from .creation import common_shape, copied, to_array
+from .creation import common_shape, copied, require_elements, to_array
 from .formulas import Formula, inside
 from .operands import part, require_equal
 from .shapes import aligned
@@ -85,8 +85,7 @@ def _average(
     array = to_array(context, a)
     axes, keeps = _axes(context, axis, array), flag(context, keepdims)
     if is_none(weights):
-        count = context.builder.product(array.shape)
-        context.builder.check(context.builder.test("greater", count, 0))
+        require_elements(context, array)
         with inside(context, "average", FLOAT64):
             x = Formula(context, array)
             return x.call(MODELS[".mean"], array, axis, keepdims=keepdims).symbol
