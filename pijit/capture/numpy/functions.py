@@ -12,7 +12,7 @@ from ...backend.ir.types import is_native
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from ..models import apply_model, method_name
-from ..symbols import Array, Constant, Method, Object, Scalar, Symbol, Variant
+from ..symbols import Array, Constant, Method, Object, Opaque, Scalar, Symbol, Variant
 from . import (  # noqa: F401  (importing a module enters its models in the table)
     creation,
     draws,
@@ -107,7 +107,7 @@ def _call_method(
     positional: list[Symbol],
     keywords: dict[str, Symbol],
 ) -> Symbol | None:
-    if isinstance(receiver, Object) and method in names.RANDOM:
+    if isinstance(receiver, Object | Opaque) and method in names.RANDOM:
         return draws.draw(context, receiver, method, positional, keywords)
     if isinstance(receiver, Constant):
         return ufunc_calls.call_method(context, receiver, method, positional, keywords)

@@ -20,8 +20,9 @@ RANDOM = frozenset(
     integers laplace logistic lognormal logseries multinomial multivariate_normal negative_binomial
     normal pareto permutation permuted poisson power rand randint randn random random_sample
     rayleigh standard_cauchy standard_exponential standard_gamma standard_normal standard_t
-    triangular uniform vonmises wald weibull zipf shuffle""".split()  # noqa: SIM905
+    triangular uniform vonmises wald weibull zipf seed shuffle""".split()  # noqa: SIM905
 )
+MAKE_GENERATORS = ("default_rng", "RandomState")
 
 
 def numpy_name(function: Any) -> str | None:
@@ -30,14 +31,21 @@ def numpy_name(function: Any) -> str | None:
     if cls is np.ufunc:
         own_name: str = function.__name__
         return f"np.{own_name}" if vars(np).get(own_name) is function else None
-    if cls.__name__ in ("builtin_function_or_method", "cython_function_or_method", "method"):
+    if cls.__name__ in (
+        "builtin_function_or_method",
+        "cython_function_or_method",
+        "method",
+        "type",
+    ):
         random, name = sys.modules.get("numpy.random"), getattr(function, "__name__", "")
-        if random and name in RANDOM and vars(random).get(name) is function:
-            return (
-                f"np.random.{name}"
-                if type(getattr(function, "__self__", None)) is random.RandomState
-                else None
-            )
+        if (
+            random
+            and (name in RANDOM or name in MAKE_GENERATORS)
+            and vars(random).get(name) is function
+        ):
+            is_method = type(getattr(function, "__self__", None)) is random.RandomState
+            is_own = is_method or str(function.__module__).startswith("numpy.random")
+            return f"np.random.{name}" if is_own else None
     if cls not in _FUNCTION_TYPES and not any(function is known for known in _CLASSES):
         return None
     package, dot, module = str(function.__module__).partition(".")
