@@ -97,6 +97,8 @@ def routine_of(name: str, is_legacy: bool, dtype: DType) -> str:
         return "" if is_legacy else "random_binomial"
     if name == "choice":
         return "pijit_weighted_index"
+    if name == "shuffle":
+        return "random_interval"
     entry = DISTRIBUTIONS[name]
     if is_legacy:
         return entry.legacy_routine

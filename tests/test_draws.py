@@ -56,7 +56,7 @@ def test_every_distribution_of_the_table_follows_the_stream(kind, backend):
 @pytest.mark.parametrize("kind", KINDS)
 def test_half_used_words_and_spare_normals_carry_over(kind, bits):
     method = "integers" if kind is np.random.Generator else "randint"
-    calls = f"{method}(n)", "normal()", f"{method}(-n, 2**40)", "random()", "permutation(3)"
+    calls = f"{method}(n)", "normal()", f"{method}(-n, 2**40)", "random()", "zipf(3)"
     check_stream(looping(*calls), kind, 0.5, 10, bits=bits, host_ops=1)
 
 
@@ -102,6 +102,21 @@ def test_choices(kind, backend):
     weights = np.array([0, 0.1, 0.2, 0, 0.3, 0.4])
     calls += "choice(2, p=[0.25, 0.75])", "choice(n, 3)", "choice(x[::2], size=(n, 50))"
     check_stream(looping(*calls), kind, weights, 6, backend=backend)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_vectors_are_shuffled(kind, backend):
+    def run(rng, x, n):
+        y = x * 1j
+        for _ in range(40):
+            before = y * 2
+            rng.shuffle(y[::-2])
+            y += before * rng.permutation(n)[0] / 64
+        return y, rng.permutation(x > 3), rng.permutation([4, n]), rng.permutation(5000)
+
+    for size in (1, 9):
+        check_stream(run, kind, np.arange(float(size)), size, backend=backend)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -197,6 +212,28 @@ def test_the_global_generator_may_be_reseeded_restored_or_replaced():
             assert not differences(*results, exact=True)
     finally:
         np.random.set_bit_generator(original)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_generators_are_made_and_seeded_inside_the_graph(backend):
+    def run(seed):
+        rng, total = np.random.default_rng(seed), 0.0
+        for k in range(40):
+            legacy = np.random.RandomState([seed, k])
+            total += rng.normal() + legacy.randn() + rng.zipf(5) + np.random.randn()
+            np.random.seed(k)
+        return total, rng, legacy
+
+    assert not report_of(run, 3, backend=backend).breaks
+    compiled = pijit(run, backend=backend)
+    for seed in (3, 4, 2**32 - 1):
+        results = []
+        for function in (run, compiled):
+            np.random.seed(0)
+            total, *generators = function(seed)
+            results.append((total, *map(state_of, generators), np.random.randn()))
+        assert results[0] == results[1]
+    check(lambda seed, x: x * np.random.default_rng(seed).random(), -1, np.ones(3), native=False)
 
 
 def test_a_failure_after_a_draw_does_not_repeat_it():

@@ -34,15 +34,12 @@ class _Draw:
     def __init__(self, driver: Driver, node: Node, generator: Lane) -> None:
         self.driver, self.code, self.generator = driver, driver.function, generator
         self.name, self.is_legacy = node.attrs["distribution"], "legacy" in node.attrs
-        self.result = node.result
-        self.count = functools.reduce(
-            operator.mul, driver.shape(node.result), self.code.constant(1)
-        )
+        self.result = node.result if node.results else node.args[-1]  # a shuffle works in place
+        sizes = driver.shape(self.result)
+        self.count = functools.reduce(operator.mul, sizes, self.code.constant(1))
         self.routine = routine_of(self.name, self.is_legacy, self.result.dtype)
-        address, offset = (
-            generators.routine_address(self.routine),
-            generators.state_offset(self.is_legacy),
-        )
+        address = generators.routine_address(self.routine)
+        offset = generators.state_offset(self.is_legacy)
         assert address and offset
         engine.link(self.routine, address)
         self.state = self.code.offset(generator, offset)
@@ -53,27 +50,31 @@ class _Draw:
     def sample(self, *arguments: Lane) -> Lane:
         return self.code.call(self.routine, self.state, *arguments, result=self.result.dtype)
 
-    def hold_generator(self) -> None:
-        held = self.code.call("pijit_hold_generator", self.driver.run, self.generator, result=INT64)
-        self.code.jump_if(held.eq(0), self.driver.failure(Cause.RAISED), rarely=True)
+    @contextlib.contextmanager
+    def drawing(self) -> Iterator[None]:
+        """Hold the generator's lock, and for many numbers give up the GIL."""
+        code = self.code
+        held = code.call("pijit_hold_generator", self.driver.run, self.generator, result=INT64)
+        code.jump_if(held.eq(0), self.driver.failure(Cause.RAISED), rarely=True)
+        if self.count.known is not None and self.count.known < _WORTH_RELEASING:
+            yield
+            return
+        thread = code.variable(code.constant(None, POINTER))
+        with code.when(self.count >= _WORTH_RELEASING):
+            thread.set(code.call("PyEval_SaveThread", result=POINTER))
+        yield
+        with code.when(self.count >= _WORTH_RELEASING):
+            code.call("PyEval_RestoreThread", thread.get())
 
     @contextlib.contextmanager
     def filling(self) -> Iterator[Lane]:
         """Gives the address of the result's elements."""
-        driver, code, result, count = self.driver, self.code, self.result, self.count
+        driver, code, result = self.driver, self.code, self.result
+        data = driver.allocate(result, False).data if result.is_array else code.reserve_bytes(8)
+        with self.drawing():
+            yield data
         if not result.is_array:
-            self.hold_generator()
-            yield (data := code.reserve_bytes(8))
             driver.values[result] = code.load(data, result.dtype)
-            return
-        array = driver.allocate(result, on_stack=False)
-        self.hold_generator()
-        thread = code.variable(code.constant(None, POINTER))
-        with code.when(count >= _WORTH_RELEASING):
-            thread.set(code.call("PyEval_SaveThread", result=POINTER))
-        yield array.data
-        with code.when(count >= _WORTH_RELEASING):
-            code.call("PyEval_RestoreThread", thread.get())
 
     def fill_by_samples(
         self,
@@ -133,15 +134,28 @@ def _choice(draw: _Draw, parameters: Sequence[Value]) -> None:
     count, weights = draw.driver.scalar(parameters[0]), draw.driver.array(parameters[1])
     assert parameters[1].dtype == FLOAT64
     draw.require(count.eq(weights.shape[0]))
-    draw.hold_generator()
-    index = draw.driver.values[draw.result] = draw.sample(weights.data, count, *weights.strides)
+    with draw.drawing():
+        index = draw.driver.values[draw.result] = draw.sample(weights.data, count, *weights.strides)
     draw.require(index >= 0)
+
+
+def _shuffle(draw: _Draw, parameters: Sequence[Value]) -> None:
+    """Fisher and Yates's, from the end of a vector."""
+    code, vector, dtype = draw.code, draw.driver.array(draw.result), draw.result.dtype
+    with draw.drawing(), code.loop(code.constant(1), draw.count) as done:
+        last = draw.count - done
+        other = code.call(draw.routine, draw.state, last, result=INT64)
+        places = [vector.address(code, [index]) for index in (last, other)]
+        elements = [code.load(place, dtype) for place in places]
+        for place, element in zip(places, reversed(elements), strict=True):
+            code.store(place, element)
 
 
 _WRITERS: dict[str, Callable[[_Draw, Sequence[Value]], None]] = {
     "integers": _integers,
     "binomial": _binomial,
     "choice": _choice,
+    "shuffle": _shuffle,
 }
 
 
@@ -149,7 +163,7 @@ def write_draw(driver: Driver, node: Node) -> None:
     """The operands are the parameters, and then the result's sizes."""
     generator, operands = hosts.subject(driver, node, node.attrs["generator"])
     draw = _Draw(driver, node, generator)
-    _WRITERS.get(draw.name, _from_table)(draw, operands[: len(operands) - len(node.result.shape)])
+    _WRITERS.get(draw.name, _from_table)(draw, operands[: len(operands) - len(draw.result.shape)])
 
 
 def write_twister(driver: Driver, node: Node) -> None:

@@ -58,7 +58,7 @@ def _processor() -> str:
         found = [line for line in lines if line.startswith(_PROCESSOR_FIELDS)]
         if len(found) > 1:
             return " ".join(found)
-    return " ".join(_codegen().processor()).replace(",+", " ")
+    return " ".join(_codegen().processor()).replace(",", " ").replace("+", "")
 
 
 @functools.cache

@@ -19,12 +19,13 @@ from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import FLOAT64, INT64, DType, ScalarType
 from ...backend.runtime import generators
 from ..breaks import Reason, Unsupported
-from ..context import Context
+from ..context import Context, refuse
 from ..symbols import (
     NONE,
     Array,
     Constant,
     Object,
+    Opaque,
     Scalar,
     Symbol,
     Tuple,
@@ -34,21 +35,25 @@ from ..symbols import (
 )
 from . import host
 from .creation import sizes_of, to_array
-from .operands import as_dtype, as_operand, broadcast, cast, require_fit, wrap
+from .names import MAKE_GENERATORS, is_generator
+from .operands import as_array, as_dtype, as_operand, broadcast, cast, require_fit, wrap
 
 # RandomState's other spellings. Two of them take each size as an argument of its own.
 _ALIASES = {"random_sample": "random", "rand": "random", "randn": "standard_normal"}
 _TAKE_SIZES = ("rand", "randn")
-_SPECIAL = ("integers", "randint", "binomial", "choice")  # each is a method of `_Stream`
+# Each is a method of `_Stream`.
+_SPECIAL = ("integers", "randint", "binomial", "choice", "shuffle", "permutation")
 
 
 def draw(
     context: Context,
-    generator: Object | None,
+    generator: Object | Opaque | None,
     name: str,
     positional: list[Symbol],
     keywords: dict[str, Symbol],
 ) -> Symbol:
+    if name in MAKE_GENERATORS:
+        return _make_generator(context, name, positional, keywords)
     mark = context.builder.mark()
     with contextlib.suppress(Unsupported, AlwaysFails):
         return _Stream(context, generator, name).draw(positional, keywords)
@@ -57,6 +62,15 @@ def draw(
     if generator:
         return host.call(context, generator, positional, keywords, method=name, effect=effect)
     return host.call(context, f"np.random.{name}", positional, keywords, effect=effect)
+
+
+def _make_generator(
+    context: Context, name: str, positional: list[Symbol], keywords: dict[str, Symbol]
+) -> Symbol:
+    for seed in (*positional, *keywords.values()):
+        if isinstance(seed, Object | Opaque) and is_generator(seed.example):
+            raise refuse(name, seed)  # the result would be that generator, or share its bits
+    return host.call(context, f"np.random.{name}", positional, keywords, effect="read")
 
 
 def _effect(name: str, positional: list[Symbol]) -> str:
@@ -72,7 +86,7 @@ class _Stream:
     """One call on a generator. Nothing may refuse or fail once its draw has been emitted."""
 
     context: Context
-    generator: Object | None
+    generator: Object | Opaque | None
     method: str
 
     @property
@@ -162,6 +176,24 @@ class _Stream:
         type = dense_type(population.dtype, shape) if shape else ScalarType(population.dtype)
         return wrap(builder.emit("gather" if shape else "load", [population, index.value], type))
 
+    def shuffle(self, x: Symbol) -> Symbol:
+        vector = as_array(x, self.method)
+        self.require(len(vector.shape) == 1 and vector.writeable)
+        self.call("shuffle", "{}", [vector.value], [], vector.dtype)
+        return NONE
+
+    def permutation(self, x: Symbol) -> Symbol:
+        builder = self.context.builder
+        if isinstance(x, Scalar):
+            self.require(x.dtype == INT64)
+            vector = builder.emit("iota", [], dense_type(INT64, self.shape(x)), axis=0)
+        else:
+            given = self.vector(x)
+            builder.check(builder.test("greater", given.shape[0], 0))  # or else it is not copied
+            vector = builder.emit("copy", [given], dense_type(given.dtype, given.shape))
+        self.shuffle(result := Array(vector))
+        return result
+
     # Parameters
 
     def parameter(self, symbol: Symbol, dtype: DType) -> Value:
@@ -207,33 +239,34 @@ class _Stream:
         options: str = "",
         is_python: bool = True,
     ) -> Value:
-        context, is_legacy = self.context, self.is_legacy
-        routine = routine_of(name, is_legacy, dtype)
-        self.require(routine and generators.routine_address(routine))
-        self.require(generators.state_offset(is_legacy))
-        leading = [context.inputs.as_object(self.generator)] if self.generator else []
-        generator = "_0" if self.generator else f"np.random.{self.method}.__self__"
-        operands = [*leading, *parameters, *shape]
-        holes = [f"_{index}" for index in range(len(leading), len(operands))]
-        arguments = holes[: len(parameters)]
-        if name == "choice":
-            arguments[-1] = f"p={arguments[-1]}"
-        if shape:
-            arguments.append(f"size=({', '.join(holes[len(parameters) :])},)")
-        method = "randint" if is_legacy and name == "integers" else name
+        holes = ["{}", "p={}"] if name == "choice" else ["{}"] * len(parameters)
+        holes += [f"size=({'{}, ' * len(shape)})"] * bool(shape)
         result = Value(dense_type(dtype, shape) if shape else ScalarType(dtype, is_python))
+        self.call(name, ", ".join(holes) + options, [*parameters, *shape], [result], dtype)
+        return result
+
+    def call(
+        self, name: str, arguments: str, operands: list[Value], results: list[Value], dtype: DType
+    ) -> None:
+        """The text of the arguments has a `{}` for each operand."""
+        routine = routine_of(name, self.is_legacy, dtype)
+        self.require(routine and generators.routine_address(routine))
+        self.require(generators.state_offset(self.is_legacy))
+        leading = [host.as_object(self.context, self.generator)] if self.generator else []
+        generator = "_0" if leading else f"np.random.{self.method}.__self__"
+        method = "randint" if self.is_legacy and name == "integers" else name
+        names = (f"_{index}" for index, _ in enumerate(operands, len(leading)))
         host.emit(
-            context,
-            f"{generator}.{method}({', '.join(arguments)}{options})",
-            operands,
-            [result],
-            effect="random",
+            self.context,
+            f"{generator}.{method}({arguments.format(*names)})",
+            leading + operands,
+            results,
+            effect="random" if results else "write",
             native="draw",
             generator=generator,
-            legacy=is_legacy,
+            legacy=self.is_legacy,
             distribution=name,
         )
-        return result
 
     def symbol(self, drawn: Value, *bounds: int) -> Array | Scalar:
         if drawn.is_array:

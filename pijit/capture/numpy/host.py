@@ -11,14 +11,14 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
 from ...backend.ir import graph
 from ...backend.ir.graph import Node, Value, new_array, new_size
 from ...backend.ir.layouts import allocation_order, dense_type, layout_of
-from ...backend.ir.types import INT64, ArrayType, Layout, ScalarType, is_native
+from ...backend.ir.types import INT64, OBJECT, ArrayType, Layout, ScalarType, is_native
 from ...backend.ops import OPS
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
@@ -29,6 +29,7 @@ from ..symbols import (
     Array,
     Constant,
     Object,
+    Opaque,
     Scalar,
     Slice,
     Symbol,
@@ -73,28 +74,21 @@ class _Call:
             return spelling
         is_function = isinstance(symbol, Constant) and _is_pure_function(symbol.value)
         is_drawn_from = isinstance(symbol, Object) and is_generator(symbol.example)
-        if isinstance(symbol, RunTimeObject) or (symbol.source and (is_function or is_drawn_from)):
+        if isinstance(symbol, Opaque) or (symbol.source and (is_function or is_drawn_from)):
             return self.object(symbol)
         raise refuse("a NumPy call", symbol)
 
     def object(self, symbol: Symbol) -> str:
         """The text for the very object, and not for one that equals it."""
-        inputs = self.context.inputs
-        value = symbol.value if isinstance(symbol, RunTimeObject) else inputs.as_object(symbol)
-        return self.operand(symbol, value)
+        return self.operand(symbol, as_object(self.context, symbol))
 
     @property
-    def reads_objects(self) -> bool:
-        return any(isinstance(symbol, RunTimeObject) for symbol in self.symbols)
+    def reads_containers(self) -> bool:
+        return any(isinstance(x, Opaque) and not is_generator(x.example) for x in self.symbols)
 
 
-@runtime_checkable
-class RunTimeObject(Protocol):
-    """A symbol for an object whose contents only the running program knows."""
-
-    value: Value
-
-    def stand_in(self) -> Any: ...
+def as_object(context: Context, symbol: Symbol) -> Value:
+    return symbol.value if isinstance(symbol, Opaque) else context.inputs.as_object(symbol)
 
 
 def is_pure_builtin(value: Any) -> bool:
@@ -156,7 +150,7 @@ def run(
     """Evaluate an expression that has a `{}` for each symbol."""
     site = _Call(context)
     text = template.format(*map(site.text, symbols))
-    example, stand_ins, maker = _rehearse(site, text, writes=effect == "write")
+    example, stand_ins, maker = _rehearse(site, text, effect)
     is_tuple = isinstance(example, tuple)
     examples = list(example) if is_tuple else [] if example is None and effect else [example]
     arrays = [x for x in examples if type(x) is np.ndarray]
@@ -166,9 +160,9 @@ def run(
     if is_tuple and len(results) < 2:
         text += "[0]"
     # A call with an effect is not replayed, so the types of its results must be certain.
-    if effect and results and (site.reads_objects or site.lists_none):
+    if effect and results and (site.reads_containers or site.lists_none):
         raise Unsupported(Reason.OPERANDS, text.partition("(")[0], "a list of any objects")
-    effect = effect or "read" * site.reads_objects
+    effect = effect or "read" * site.reads_containers
     emit(context, text, site.operands, results, effect=effect, aliases=aliases)
     made = [_symbol(context, value, x) for value, x in zip(results, examples, strict=True)]
     if not is_tuple:
@@ -219,6 +213,8 @@ def emit(
 
 def _result(example: Any, sized: bool, ones_vary: bool, text: str) -> Value:
     """Unless the example is `sized` as the result will be, only its sizes of one are kept."""
+    if is_generator(example):
+        return Value(OBJECT)
     if type(example) in PYTHON_DTYPES:
         return Value(ScalarType(PYTHON_DTYPES[type(example)], python=True))
     if isinstance(example, np.generic) and isinstance(literal(example), Scalar):
@@ -243,7 +239,7 @@ def _result(example: Any, sized: bool, ones_vary: bool, text: str) -> Value:
 def _symbol(context: Context, result: Value, example: Any) -> Symbol:
     if result.is_array:
         return Array(result, example.flags.writeable)
-    return as_scalar(context, result)
+    return as_scalar(context, result) if result.is_scalar else Opaque(result, example)
 
 
 def as_scalar(context: Context, result: Value) -> Scalar:
@@ -254,16 +250,14 @@ def as_scalar(context: Context, result: Value) -> Scalar:
     return Scalar(context.builder.append(graph.make("copy", [result], plain)).result)
 
 
-def _rehearse(site: _Call, text: str, writes: bool) -> tuple[Any, list[Any], _StandIns]:
+def _rehearse(site: _Call, text: str, effect: str) -> tuple[Any, list[Any], _StandIns]:
     """Gives the result for stand-ins, those stand-ins, and their maker."""
     code, problem = compile(text, "<pijit>", "eval"), ""
-    module = (
-        SimpleNamespace(**vars(np) | {"random": np.random.RandomState(0)})
-        if "np.random." in text
-        else np
-    )
+    module: Any = np
+    if "np.random." in text and effect != "read":  # the global stream must not move
+        module = SimpleNamespace(**vars(np) | {"random": np.random.RandomState(0)})
     for cuts, number in ((True, 2), (True, 1), (True, 1000), (False, 0)):
-        maker = _StandIns(cuts, number, writes)
+        maker = _StandIns(cuts, number, writes=effect == "write")
         stand_ins = [maker.make(symbol) for symbol in site.symbols]
         names = {f"_{index}": value for index, value in enumerate(stand_ins)}
         try:
@@ -284,8 +278,9 @@ class _StandIns:
         self.guessed_one = False  # for an unknown size, or an integer that may be one
 
     def make(self, symbol: Symbol) -> Any:
-        if isinstance(symbol, RunTimeObject):
-            self.is_full_size, self.guessed_one = False, True
+        if isinstance(symbol, Opaque):
+            if not is_generator(symbol.example):
+                self.is_full_size, self.guessed_one = False, True
             return symbol.stand_in()
         match symbol:
             case Array():
