@@ -8,9 +8,11 @@ import shutil
 import signal
 import textwrap
 
+import numpy as np
 import pytest
 
 from pijit.autojit.choice import Probe, hottest
+from pijit.autojit.iterators import passes_left
 from pijit.autojit.places import Place
 from pijit.hook.offsets import spans_of
 from tests.processes import ROOT, run_python
@@ -258,27 +260,47 @@ def places():
     return [Place(nested.__code__, span) for span in (whole, *loops[:2], whole)]
 
 
-def test_the_deepest_place_with_most_of_the_heat_is_chosen():
+def test_the_hottest_path_is_followed_inwards():
     entry, outer, inner, callee = places()
     heat = {(entry, outer, inner, callee): 3.0, (entry, outer, inner): 4.0, (entry, outer): 1.0}
-    assert hottest(heat | {(callee,): 5.0}) == ((entry, outer, inner, callee), 2, 8.0)
+    assert hottest(heat | {(callee,): 5.0}) == {entry: 8.0, outer: 8.0, inner: 7.0, callee: 3.0}
 
 
 @pytest.mark.parametrize(
-    ("hits", "depth", "chosen"),
+    ("heat", "hits", "soon", "in_the_end"),
     [
-        ([0, 0, 20, 20], 3, 2),  # a short function, in a long-running loop
-        ([0, 9, 20, 20], 3, 1),  # the inner loop ends soon, so the outer one
-        ([5, 20, 20, 20], 2, 0),  # the function is called again and again
-        ([0, 5, 5, 5], 3, 3),  # calls are long, so their caller has nothing to add
-        ([0, 0, 0, 4], 1, 3),  # the loops take too long to come round
-        ([0, 0, 0, 0], 1, None),
+        ([9, 9, 9, 9], [0, 0, 20, 20], 2, 2),  # a short function, in a long-running loop
+        ([9, 9, 9, 9], [0, 9, 20, 20], 1, 1),  # the inner loop ends soon, so the outer one
+        ([9, 9, 9, 1], [5, 20, 20, 20], 0, 0),  # the function is called again and again
+        ([9, 9, 9, 9], [0, 5, 5, 5], 3, 3),  # calls are long, so their caller has nothing to add
+        ([9, 9, 9, 6], [0, 0, 5, 5], 2, 2),  # but here it has work of its own
+        ([9, 9, 7, 7], [0, 0, 0, 4], 3, 3),  # the loops take too long to come round
+        ([9, 9, 2, 2], [0, 1, 9, 9], 1, 1),  # a slow loop, with little in any one part
+        ([9, 9, 2, 2], [0, 0, 9, 9], None, 2),
+        ([9, 9, 9, 9], [0, 0, 0, 0], None, None),
     ],
 )
-def test_a_probe_picks_the_level_at_which_to_enter(hits, depth, chosen):
+def test_a_probe_picks_the_level_at_which_to_enter(heat, hits, soon, in_the_end):
     path = places()
-    probe = Probe(path, depth, lambda: None)
+    probe = Probe(dict(zip(path, heat, strict=True)), lambda: None)
     for counter, count in zip(probe.traps().values(), hits, strict=True):
         for _ in range(count):
             counter.miss(())
-    assert probe.choice() is (None if chosen is None else path[chosen])
+    for seconds, chosen in ((0.0, None), (0.03, soon), (1.0, in_the_end)):
+        probe.seconds = seconds
+        assert probe.choice() is (None if chosen is None else path[chosen])
+
+
+@pytest.mark.parametrize(
+    ("iterable", "left"),
+    [
+        (range(9), 8),
+        ([1, 2], 1),
+        (enumerate(zip(np.ones((4, 2)), "abcd", strict=True)), 3),
+        ((letter for letter in "ab"), None),
+        (type("Users", (), {"__getitem__": lambda *_: 1, "__len__": lambda _: 1 / 0})(), None),
+    ],
+)
+def test_an_iterator_may_tell_how_many_passes_are_left(iterable, left):
+    next(iterator := iter(iterable))
+    assert passes_left(iterator) == left

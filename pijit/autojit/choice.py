@@ -3,33 +3,36 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..hook import _hook
+from .iterators import passes_left
 from .places import Place
 
 Path = tuple[Place, ...]
 
-_MAJORITY = 0.6
-_OFTEN = 20  # calls while a probe lasts; then the caller's own time between them matters too
+_NEARLY_ALL = 0.9  # what is left outside would soon be hot, and compile the inside again
+_MOST = 0.6
+_SHORTEST, _LONGEST = 0.02, 0.15  # seconds that a probe lasts
+_OFTEN = 20  # calls in a probe; then the caller's own time between them matters too
 
 
-def hottest(heat: Mapping[Path, float]) -> tuple[Path, int, float]:
-    """Follows the most heat from the outermost place to the innermost. Gives that path, the depth
-    of the last place on it that holds the majority of the first's heat, and the first's heat."""
-    path: Path = ()
-    totals: list[float] = []
+def hottest(heat: Mapping[Path, float]) -> dict[Place, float]:
+    """Follows the most heat from an outermost place inwards, and gives that of each on the way."""
+    found: dict[Place, float] = {}
     while True:
         inner: dict[Place, float] = collections.defaultdict(float)
-        for sampled, seconds in heat.items():
-            if len(sampled) > len(path) and sampled[: len(path)] == path:
-                inner[sampled[len(path)]] += seconds
+        for path, seconds in heat.items():
+            if len(path) > len(found) and path[: len(found)] == tuple(found):
+                inner[path[len(found)]] += seconds
         if not inner:
-            return path, sum(t >= _MAJORITY * totals[0] for t in totals) - 1, max(totals, default=0)
+            return found
         place = max(inner, key=inner.__getitem__)
-        path, totals = (*path, place), [*totals, inner[place]]
+        found[place] = inner[place]
 
 
 class Counter(_hook.Site):
@@ -37,23 +40,42 @@ class Counter(_hook.Site):
 
     def __init__(self, on_hit: Callable[[Counter], None]) -> None:
         self.hits, self._on_hit = 0, on_hit
+        self._times: list[float] = []
+        self.passes_left: list[int | None] = []  # at each hit of a loop
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[()]:
         self.hits += 1
+        self._times.append(time.monotonic())
         self._on_hit(self)
         return ()
 
     def arrive(self, function: Any, state: tuple[Any, ...]) -> None:
+        self.passes_left.append(passes_left(state[-2]) if len(state) > 1 else None)
         self.miss(state)
+
+    @property
+    def period(self) -> float:
+        """Seconds from one hit to the next."""
+        return min((b - a for a, b in itertools.pairwise(self._times)), default=math.inf)
+
+    @property
+    def seconds_left(self) -> float:
+        """In this run of a loop, as far as its iterator tells."""
+        match self.passes_left:
+            case [*_, int(before), int(after)] if after == before - 1:
+                return after * self.period
+        return math.inf
 
 
 class Probe:
-    """Counts the calls and passes along a path for a short while. Entering compiled code has a
-    price, so it should happen seldom, and yet soon."""
+    """Counts the calls and passes along a hot path for a short while. Entering compiled code has
+    a price, so it should happen seldom, and yet soon."""
 
-    def __init__(self, path: Sequence[Place], depth: int, on_change: Callable[[], None]) -> None:
-        self._path, self._depth, self._on_change = path, depth, on_change
-        self._counters = [Counter(self._count) for _ in path]
+    def __init__(self, heat: dict[Place, float], on_change: Callable[[], None]) -> None:
+        whole = max(heat.values())
+        self._shares = {place: part / whole for place, part in heat.items()}
+        self._counters = {place: Counter(self._count) for place in heat}
+        self._on_change = on_change
         self.seconds = 0.0
 
     def _count(self, counter: Counter) -> None:
@@ -61,18 +83,26 @@ class Probe:
             self._on_change()
 
     def traps(self) -> dict[Place, _hook.Site]:
-        counted = zip(self._path, self._counters, strict=True)
-        return {place: counter for place, counter in counted if counter.hits < _OFTEN}
+        return {place: each for place, each in self._counters.items() if each.hits < _OFTEN}
+
+    @property
+    def is_over(self) -> bool:
+        return self.seconds >= _LONGEST
 
     def choice(self) -> Place | None:
-        """None if control has not yet come by any place that would do."""
-        hits, depth = [counter.hits for counter in self._counters], self._depth
-        while (
-            depth and hits[depth - 1] >= 2 and (self._path[depth].is_loop or hits[depth] >= _OFTEN)
-        ):
+        """None if there is no telling yet."""
+        path, hits = list(self._counters), [each.hits for each in self._counters.values()]
+        depth = sum(share >= _NEARLY_ALL for share in self._shares.values()) - 1
+        while depth and hits[depth - 1] >= 2 and (path[depth].is_loop or hits[depth] >= _OFTEN):
             depth -= 1
-        for place, count in zip(self._path[depth:], hits[depth:], strict=True):
-            if count:
-                place.period = self.seconds / (count - 1) if count > 1 else math.inf
-                return place
-        return None
+        inner = {p: count for p, count in zip(path[depth:], hits[depth:], strict=True) if count}
+        choices = [p for p, count in inner.items() if count >= 2 and self._shares[p] >= _MOST]
+        choices += [place for place in inner if place.is_loop and place is path[depth]]
+        choices += list(inner) * self.is_over
+        if self.seconds < _SHORTEST or not choices:
+            return None
+        place, counter = choices[0], self._counters[choices[0]]
+        may_start_again = any(outer.is_loop for outer in path[: path.index(place)])
+        place.period = counter.period
+        place.seconds_left = math.inf if may_start_again else counter.seconds_left
+        return place

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -17,12 +18,13 @@ from ..hook.offsets import ending_of, offsets_of
 from ..hook.sessions import Record, Session, Stops
 from ..hook.sites import Site
 from ..hook.versions import ALWAYS_PLAIN, Version
-from ..options import Options
+from ..options import Environment, Options
 from .places import Place
 from .trials import CallTrial, LoopTrial, Trial
 from .worker import Job, Worker
 
-_DUE = 0.04  # seconds of plain running from a site, since its last version, that earn it another
+# A site earns a version by running plainly for as long as its last one held the program up.
+_LEAST_PRICE = 0.04  # seconds
 _MOST_DRAFTS = 2
 
 
@@ -49,6 +51,10 @@ class HotSession(Session):
     def new_site(self, record: Record, index: int | None) -> Site:
         return HotSite(record, index, self)
 
+    def program_seconds(self) -> float:
+        records = list(self.records.values())
+        return sum(site.program_time for each in records for site in each.sites_in(None)) / 1e9
+
     def adopt(self, place: Place) -> None:
         """Give a hot place its site, which compiles when control next comes by."""
         place.refusal = "pijit failed to read its code"
@@ -59,8 +65,12 @@ class HotSession(Session):
             if not (record.flow.is_reducible and isinstance(site, HotSite)):
                 place.refusal = "its control flow is too tangled"
                 return
-            site.heat, site.comes_round_soon = place.seconds, math.isfinite(place.period)
-            site.trial = LoopTrial(site, place.period) if place.is_loop else CallTrial(site)
+            site.heat, site.comes_round_soon = (
+                place.seconds,
+                not place.is_loop or math.isfinite(place.period),
+            )
+            if not Environment.read().compares:  # which is slow on purpose
+                site.trial = LoopTrial(site, place.period) if place.is_loop else CallTrial(site)
             place.site, place.refusal = site, None
 
     def _loop_site(self, record: Record, place: Place) -> Site | None:
@@ -120,6 +130,7 @@ class HotSite(Site):
         self.comes_round_soon = False
         self._draft: tuple[Capture, diagnostics.Entry] | None = None
         self._failed_drafts = 0
+        self._price = _LEAST_PRICE
         self._job: Job | None = None
         self._paid_time = 0  # the plain time that has earned versions already
 
@@ -193,7 +204,7 @@ class HotSite(Site):
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[Version, ...]:
         worker = self.session.worker
-        if not self._job and (self.is_urgent or self._cost >= _DUE):
+        if not self._job and (self.is_urgent or self._cost >= self._price):
             if versions := super().miss(activation):
                 return versions
             if (started := self._job) and worker.program_holds_gil:
@@ -228,12 +239,19 @@ class HotSite(Site):
 
     def _submit(self, captured: Capture, entry: diagnostics.Entry) -> None:
         job = self._job = Job(lambda: self._finish(captured, entry), self._cost)
-        entry.on_source, self._failed_drafts = job.needs_no_gil.set, 0
+        self._failed_drafts = 0
         self.session.on_change()
         self.session.worker.submit(job)
 
     def _finish(self, captured: Capture, entry: diagnostics.Entry) -> None:
-        version = ALWAYS_PLAIN
+        version, job, start = ALWAYS_PLAIN, self._job, time.thread_time()
+        assert job
+
+        def on_source() -> None:
+            self._price = max(_LEAST_PRICE, time.thread_time() - start)
+            job.needs_no_gil.set()
+
+        entry.on_source = on_source
         try:
             with diagnostics.containing_faults():
                 version = self.build(captured, entry)

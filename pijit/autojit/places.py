@@ -37,7 +37,8 @@ class Place:
         self.seconds = 0.0  # that plain code spent in it, and in the user's functions that it calls
         self.numeric_seconds = 0.0  # the part of that which worked on arrays or numbers
         self.own_seconds = 0.0  # the part spent in no place inside it, with no site around it
-        self.period = 0.0  # seconds from one call or pass to the next, when it was chosen
+        # As last probed: the seconds from one call or pass to the next, and to the loop's end.
+        self.period = self.seconds_left = 0.0
         self.site: HotSite | None = None  # once it has been chosen
         self.refusal: str | None = None  # why it could have no site
 

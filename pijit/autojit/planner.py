@@ -18,23 +18,29 @@ if TYPE_CHECKING:
 
 # In seconds.
 _BUSY_TICK, _IDLE_TICK = 0.004, 0.025
-HOT = 0.06  # of plain running before anything is compiled, which itself takes a few times that
-_PROBE = 0.02
+_HOT = 0.06  # of plain running before anything is compiled, which itself takes a few times that
+_WORTHWHILE = 0.6  # spent and yet to be spent, in a loop whose end is in sight
+_MOST_PER_SAMPLE = 0.04
 _HALF_LIFE = 1.0  # of heat, so that code which takes under 4% of the time never gets hot
 _UNDOUBTED = 8.0  # after which trying costs so small a part that code need not look numeric
 
 
 class Planner:
     def __init__(self, environment: Environment) -> None:
-        self.atlas, self.worker = Atlas(environment.included), Worker(self._tick)
+        self.atlas, self.worker = (
+            Atlas(environment.included),
+            Worker(self._tick, self._plain_seconds),
+        )
         self._options = Options.of({}, environment)
         self._session: HotSession | None = None
         self._heat: dict[Path, float] = collections.defaultdict(float)
         self._probe: Probe | None = None
+        self._pause = _BUSY_TICK
+        self._rest = 0.0  # seconds before the next probe
         self._chosen: list[Place] = []
         self._awaited: dict[Place, _hook.Site] = {}  # while the compiler is being imported
         self._is_on = False
-        self._clocks = _clocks()
+        self._clocks = self._read_clocks()
 
     def start(self) -> None:
         self._is_on = True
@@ -55,10 +61,7 @@ class Planner:
         _hook.catch_loops(tuple((p.code, at, site) for p, site in items for at in p.span.turns))
 
     def _tick(self) -> float:
-        before, self._clocks = self._clocks, _clocks()
-        seconds = min(
-            2 * _IDLE_TICK, *(now - then for then, now in zip(before, self._clocks, strict=True))
-        )
+        seconds = self._plain_seconds()
         samples = [
             (sample, thread == main_thread().ident)
             for thread, frames in _hook.sample_stacks()
@@ -73,18 +76,33 @@ class Planner:
                 place.site.review()
         if self._probe:
             self._review(self._probe, seconds)
+        elif self._rest > 0:
+            self._rest -= seconds
         else:
             self._look_for_heat()
         if is_near_trap or self._probe:
             self.set_traps()
-        is_busy = self._probe or self._chosen or any(sample.is_numeric for sample, _ in samples)
-        return _BUSY_TICK if is_busy and seconds > _BUSY_TICK / 10 else _IDLE_TICK
+        is_busy = seconds and (self._probe or any(sample.is_numeric for sample, _ in samples))
+        self._pause = _BUSY_TICK if is_busy else min(2 * self._pause, _IDLE_TICK)
+        return self._pause
+
+    def _plain_seconds(self) -> float:
+        """Since the last tick. Waiting makes nothing hot. Nor does compiled code, which keeps the
+        sampler waiting for the GIL until plain code runs again."""
+        before, now = self._clocks, self._read_clocks()
+        self._clocks = now
+        wall, others, compiled = (after - then for then, after in zip(before, now, strict=True))
+        return max(0.0, min(min(wall, others) - compiled, _MOST_PER_SAMPLE))
+
+    def _read_clocks(self) -> tuple[float, float, float]:
+        others = time.process_time() - time.thread_time()
+        return time.monotonic(), others, self._session.program_seconds() if self._session else 0.0
 
     def _cool(self, seconds: float) -> None:
         factor = 0.5 ** (seconds / _HALF_LIFE)
         for path in list(self._heat):
             self._heat[path] *= factor
-            if self._heat[path] < HOT / 10_000:
+            if self._heat[path] < _HOT / 10_000:
                 del self._heat[path]
 
     def _account(self, sample: Sample, is_main: bool, seconds: float) -> bool:
@@ -104,25 +122,28 @@ class Planner:
         return False
 
     def _look_for_heat(self) -> None:
-        if sum(self._heat.values()) >= HOT:
-            path, depth, heat = hottest(self._heat)
-            if heat >= HOT:
-                self._probe = Probe(path, depth, self.set_traps)
+        if sum(self._heat.values()) >= _HOT and max((heat := hottest(self._heat)).values()) >= _HOT:
+            self._probe = Probe(heat, self.set_traps)
 
     def _review(self, probe: Probe, seconds: float) -> None:
         probe.seconds += seconds
-        if probe.seconds < _PROBE:
+        place = probe.choice()
+        if place and place.seconds + place.seconds_left >= _WORTHWHILE:
+            self._choose(place)
+        elif place or probe.is_over:
+            self._rest = _HOT
+        else:
             return
-        if place := probe.choice():
-            self._heat = collections.defaultdict(
-                float, {p: s for p, s in self._heat.items() if place not in p}
-            )
-            job = Job(lambda: self._adopt(place), place.seconds)
-            if self.worker.program_holds_gil:
-                self._awaited = {place: Counter(lambda _: self.worker.wait(job.done))}
-            self.worker.submit(job)
         self._probe = None
         self.set_traps()
+
+    def _choose(self, place: Place) -> None:
+        for path in [path for path in self._heat if place in path]:
+            del self._heat[path]
+        job = Job(lambda: self._adopt(place), place.seconds)
+        if self.worker.program_holds_gil:
+            self._awaited = {place: Counter(lambda _: self.worker.wait(job.done))}
+        self.worker.submit(job)
 
     def _adopt(self, place: Place) -> None:
         try:
@@ -136,8 +157,3 @@ class Planner:
         finally:
             self._awaited = {}
             self.set_traps()
-
-
-def _clocks() -> tuple[float, float]:
-    """The wall's, and the processor time of the other threads: waiting makes nothing hot."""
-    return time.monotonic(), time.process_time() - time.thread_time()

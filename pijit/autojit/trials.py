@@ -8,17 +8,16 @@ bad results in a row to condemn a site, and one good one to acquit it.
 from __future__ import annotations
 
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..hook import _hook
+from .iterators import passes_left
 
 _STRIKES = 3
 _TOLERANCE = 1.05
 _CLEAR_GAIN = 2  # of the interpreter's time as the program estimates it, over its own time
 _LEAST_RUN, _REST = 30_000_000, 10_000_000  # nanoseconds
 _RUNS_PER_REST = 20  # bounds what the rests cost
-_COUNTING_DOWN: tuple[type, ...] = (type(iter(range(0))), type(iter([])), type(iter(())))
-_COUNTING_UP = type(iter(type("Sequence", (), {"__getitem__": None})()))  # as over an array
 
 
 class _Reading(NamedTuple):
@@ -82,8 +81,8 @@ class LoopTrial(Trial):
         self._has_left = False
 
     def _reading(self, iterator: object) -> _Reading | None:
-        passes = _position(iterator)
-        return None if passes is None else _Reading(passes, time.monotonic_ns(), self._site.work)
+        left = passes_left(iterator)
+        return None if left is None else _Reading(-left, time.monotonic_ns(), self._site.work)
 
     def enter(self, iterator: object) -> None:
         self._site.is_resting = self._has_left = False
@@ -107,13 +106,3 @@ class LoopTrial(Trial):
             self._site.is_resting = False
         if not self._site.is_resting:
             self.enter(iterator)
-
-
-def _position(iterator: Any) -> int | None:
-    """A number that each pass raises by one, if it can be had without running the user's code."""
-    cls = type(iterator)
-    if cls is enumerate or cls is zip:
-        return next(map(_position, iterator.__reduce__()[1]), None)
-    if cls is _COUNTING_UP:
-        return next(iter(iterator.__reduce__()[2:]), None)
-    return -int(iterator.__length_hint__()) if cls in _COUNTING_DOWN else None

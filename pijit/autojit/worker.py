@@ -28,9 +28,10 @@ class Job:
 
 
 class Worker:
-    def __init__(self, tick: Callable[[], float]) -> None:
-        """`tick` is called whenever there is no job, and gives the seconds until its next call."""
-        self._tick = tick
+    def __init__(self, tick: Callable[[], float], on_done: Callable[[], object]) -> None:
+        """`tick` is called whenever there is no job, and gives the seconds until its next call.
+        `on_done` is called after each job."""
+        self._tick, self._on_done = tick, on_done
         self._jobs: list[Job] = []
         self._alarm = Lock()  # released to wake the thread
         self._is_wanted = self._is_running = self._is_forking = False
@@ -102,6 +103,7 @@ class Worker:
             self._jobs.remove(job)
             job.needs_no_gil.set()
             job.done.set()
+            self._on_done()
 
 
 @contextlib.contextmanager
