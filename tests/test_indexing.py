@@ -95,8 +95,8 @@ NATIVE = """
         np.add(i, 1, dtype=np.int64), np.less(a, b, dtype=bool), np.add(a, b, dtype=None)
     t = a[:2, None, :3, None] * b[:2, None, :4]; t.sum((0, 3)), t.max((1, 3)), a[:1].sum(0),
         a[:1, :1].max(), (a[:, :1] * -0.0).sum(1, keepdims=True)
-    z = a + 1j * b; z.sum(), z.sum(0), z[z.real > 0], z[i[:, 0] % 4], z < z[::-1], z >= 1, z**3,
-        np.nansum(z, 1), np.count_nonzero(z)
+    z = a + 1j * b; z.sum(), z.sum(0), z.cumsum(0), z.cumsum(1), z[z.real > 0], z[i[:, 0] % 4],
+        z < z[::-1], z >= 1, z**3, np.nansum(z, 1), np.count_nonzero(z)
 """
 
 

@@ -108,6 +108,55 @@ def test_an_array_from_an_object_may_be_any_that_python_has_seen():
         assert overlaps == [True, True, False, True, True, False]
 
 
+def test_work_on_a_selection_is_done_in_place_on_harmless_operands():
+    check(
+        "masks",
+        """
+        graph (%x: f64[%n], %mask: bool[%n]):
+          checkpoint {number=0}
+          %ones: i64[%n] = cast %mask
+          %count: i64 = sum %ones {axes=(0,)}
+          %picked: f64[%count] = compress %x, %mask
+          %roots: f64[%count] = sqrt %picked {errors='warn'}
+          %top: f64 = max %roots {axes=(0,)}
+          exit %top {number=1}
+        """,
+        """
+        graph (%x: f64[%n], %mask: bool[%n]):
+          checkpoint {number=0}
+          %safe: f64[%n] = where %mask, %x, 1.0:f64
+          %roots: f64[%n] = sqrt %safe {errors='warn'}
+          %terms: f64[%n] = where %mask, %roots, -inf:f64
+          %greatest: f64 = max %terms {axes=(0,)}
+          %top: f64 = copy %greatest
+          exit %top {number=1}
+        """,
+        on=[[VECTOR, VECTOR > 0]],
+    )
+
+
+def test_a_view_moves_to_the_operands_of_what_it_views():
+    check(
+        "views",
+        """
+        graph (%x: f64[40]):
+          %negated: f64[40] = negative %x
+          %tail: f64[39] = view %negated, 1 {axes=((0, 1),)}
+          %result: f64[39] = absolute %tail
+          exit %result {number=0}
+        """,
+        """
+        graph (%x: f64[40]):
+          %part: f64[39] = view %x, 1 {axes=((0, 1),)}
+          %negated: f64[39] = negative %part
+          %tail: f64[39] = copy %negated
+          %result: f64[39] = absolute %tail
+          exit %result {number=0}
+        """,
+        on=[[VECTOR]],
+    )
+
+
 def test_an_operation_that_fails_is_not_folded():
     check(
         "fold dead-code",

@@ -26,7 +26,7 @@ def reduction(
     name: str, ufunc: np.ufunc, identity: Identity, kinds: str, in_order: str = ""
 ) -> None:
     facts = _combining(ufunc, identity, kinds)
-    facts.update(cost=UFUNCS[ufunc].cost, in_order=in_order)
+    facts.update(cost=UFUNCS[ufunc].cost, in_order=in_order, needs_elements=ufunc.identity is None)
     REDUCTIONS[ufunc] = define(name, Kind.REDUCTION, 1, reference=ufunc.reduce, **facts)
 
 
@@ -35,6 +35,11 @@ def scan(name: str, ufunc: np.ufunc, identity: Identity, kinds: str) -> None:
     facts = _combining(ufunc, identity, kinds)
     facts.update(cost=16, in_order=kinds)
     SCANS[ufunc] = define(name, Kind.SCAN, reference=ufunc.accumulate, **facts)
+
+
+def _negative_zero(dtype: DType) -> Any:
+    """-0.0 + x is x, even where x is 0.0 or -0.0."""
+    return -dtype.type(0) if dtype.kind in "fc" else 0
 
 
 def _lowest(dtype: DType) -> Any:
@@ -56,7 +61,7 @@ reduction("all", np.logical_and, lambda dtype: True, "b")
 reduction("bitwise_all", np.bitwise_and, lambda dtype: ~dtype.type(0), "biu")
 reduction("bitwise_any", np.bitwise_or, lambda dtype: 0, "biu")
 reduction("bitwise_parity", np.bitwise_xor, lambda dtype: 0, "biu")
-scan("cumsum", np.add, lambda dtype: -0.0, "biuf")  # -0.0 + x is x, even for 0.0 and -0.0
+scan("cumsum", np.add, _negative_zero, "biufc")
 scan("cumprod", np.multiply, lambda dtype: 1, "biuf")
 scan("cummin", np.minimum, _highest, "biuf")
 scan("cummax", np.maximum, _lowest, "biuf")

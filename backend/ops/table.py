@@ -61,6 +61,7 @@ class Op:
     approximation: Formula | None = None  # of a transcendental function, faster than a library's
     combine: Op | None = None  # of a reduction or a scan
     identity: Callable[[DType], Any] = _no_formula  # of a reduction or a scan
+    needs_elements: bool = False  # NumPy rejects this reduction of nothing
     in_order: str = ""  # the kinds of dtype whose elements must be combined one after another
     has_table: bool = False  # its first operand is not broadcast, but accessed at computed indices
     ends_region: bool = False

@@ -170,7 +170,9 @@ def view(
     kept = [axis for axis, _ in axes if axis is not None]
     ordered = base[(*index, ...)].transpose(sorted(range(len(kept)), key=kept.__getitem__))
     widened = ordered[(*(slice(None) if axis in kept else None for axis in range(len(shape))), ...)]
-    return widened[(*map(slice, shape), ...)]  # a new axis may have been cut to nothing
+    cuts: list[Any] = [*map(slice, shape), ...]  # a new axis may have been cut to nothing
+    result: Array = widened[tuple(cuts)]
+    return result
 
 
 def restride(

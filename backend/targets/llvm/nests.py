@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from ...exits import Cause
 from ...ir.graph import Value
-from ...ir.types import BOOL, INT64, real_dtype
+from ...ir.types import real_dtype
 from ...loops.errors import Watch
 from ...loops.nest import Access, Append, Counter, Nest, Phase, Scatter, Term
 from ...loops.schedule import is_row_store
 from ...ops.lanes import Lane
 from . import engine, sums
 from .code import Variable
+from .elements import Elements, combiner, counted, identity
 from .machine import Function
 from .probes import Prober
 from .tables import Table
@@ -33,15 +34,6 @@ class Surroundings(Protocol):
     def data(self, array: Value) -> Lane: ...
     def stride(self, array: Value, axis: int) -> Lane: ...
     def scratch(self, size: Lane) -> Lane: ...
-
-
-def _counted(phase: Phase, term: Term) -> Term | None:
-    """The mask whose true elements a reduction counts. Its total is then kept in a scalar."""
-    ones = term.operands[0]
-    if term.node and term.node.name == "sum" and term.dtype == INT64 and ones in phase.terms:
-        is_mask = ones.node and ones.node.name == "cast" and ones.operands[0].dtype == BOOL
-        return ones.operands[0] if is_mask else None
-    return None
 
 
 def _is_watched(term: Term) -> bool:
@@ -115,7 +107,7 @@ class NestWriter:
         write = functools.partial(self.write_partials, partials)
         combine = functools.partial(self.combine, phase)
         if (tree := sums.tree_of(phase)).has_pieces(count):
-            identities = [_identity(function, term) for term in terms]
+            identities = [identity(function, term) for term in terms]
             return sums.join_pieces(function, tree.piece_count(count), read, combine, identities)
         return sums.join_subtrees(function, tasks, read, write, combine)
 
@@ -194,7 +186,7 @@ class NestWriter:
             return sums.tree_of(phase).lanes
         if any(isinstance(store, Scatter) and store.rereads for store in phase.serial_stores):
             return 1
-        counts = [term for term in phase.reductions if _counted(phase, term)]
+        counts = [term for term in phase.reductions if counted(phase, term)]
         uncounted = {*counts, *(term.operands[0] for term in counts)}
         terms = phase.terms + phase.restores + phase.reductions + [s.term for s in phase.stores]
         terms += [term for store in phase.serial_stores for term in store.operands]
@@ -221,14 +213,14 @@ class NestWriter:
     def combine(self, phase: Phase, left: Sequence[Lane], right: Sequence[Lane]) -> list[Lane]:
         """Totals, and their specials if those follow."""
         terms = phase.reductions + self.sums_with_specials(phase)
-        return [_combiner(term)(a, b) for term, a, b in zip(terms, left, right, strict=False)]
+        return [combiner(term)(a, b) for term, a, b in zip(terms, left, right, strict=False)]
 
     def write_phase(self, phase: Phase, start: Lane, count: Lane) -> list[Lane]:
         """Gives the totals of the phase's reductions, then the specials of its watched sums."""
         function, width = self.function, self.width(phase)
         watched = self.sums_with_specials(phase)
         specials = [function.variable(function.constant(0, t.dtype, width)) for t in watched]
-        elements = _Elements(self, phase, dict(zip(watched, specials, strict=True)))
+        elements = Elements(self, phase, dict(zip(watched, specials, strict=True)))
         leaf = functools.partial(self.write_range, elements, width)
         combine = functools.partial(self.combine, phase)
         tree = sums.tree_of(phase)
@@ -240,7 +232,7 @@ class NestWriter:
                     function, tree, *tree.piece_range(count, number), leaf, combine
                 ),
                 combine,
-                [_identity(function, term) for term in phase.reductions],
+                [identity(function, term) for term in phase.reductions],
             )
         elif any(map(sums.is_float_sum, phase.reductions)) and (
             count.known is None or count.known > tree.leaf
@@ -253,11 +245,11 @@ class NestWriter:
             sums.across_lanes(function, s.get(), operator.add, False) for s in specials
         ]
 
-    def write_range(self, elements: _Elements, width: int, start: Lane, count: Lane) -> list[Lane]:
+    def write_range(self, elements: Elements, width: int, start: Lane, count: Lane) -> list[Lane]:
         """Whole vectors, then the rest."""
         function, reductions = self.function, elements.phase.reductions
         row_length = self.counts[-1].known
-        identities = [_identity(function, term) for term in reductions]
+        identities = [identity(function, term) for term in reductions]
         if row_length is not None and row_length <= _UNROLLED and count.known is not None:
             width = _UNROLLED + 1
             middle = start
@@ -266,13 +258,13 @@ class NestWriter:
         totals = identities
         if middle is not start and (count.known is None or count.known >= width):
             vectors = [
-                function.variable(function.splat(lane, 1 if _counted(elements.phase, t) else width))
+                function.variable(function.splat(lane, 1 if counted(elements.phase, t) else width))
                 for t, lane in zip(reductions, identities, strict=True)
             ]
             with function.loop(start, middle, width) as index:
                 elements.write(index, width, vectors)
             totals = [
-                sums.across_lanes(function, vector.get(), _combiner(term), sums.is_float_sum(term))
+                sums.across_lanes(function, vector.get(), combiner(term), sums.is_float_sum(term))
                 for term, vector in zip(reductions, vectors, strict=True)
             ]
         scalars = [function.variable(total) for total in totals]
@@ -317,122 +309,3 @@ class NestWriter:
         if term not in self.watched:
             watch.record(node, operands, result)
         return result
-
-
-def _combiner(reduction: Term) -> Callable[[Lane, Lane], Lane]:
-    assert reduction.node and reduction.node.op.combine
-    if reduction.node.is_in_order:  # its operand is a running total
-        return lambda earlier, later: later
-    return reduction.node.op.combine.formula
-
-
-def _identity(function: Function, term: Term) -> Lane:
-    assert term.node
-    return function.constant(term.node.op.identity(term.dtype), term.dtype)
-
-
-class _Elements:
-    """Writes the body of a phase for some consecutive elements."""
-
-    def __init__(self, writer: NestWriter, phase: Phase, specials: dict[Term, Variable]) -> None:
-        self.writer, self.phase, self.specials = writer, phase, specials
-        self.function = function = writer.function
-        self.running = {
-            term: function.variable(_identity(function, term))
-            for term in phase.terms
-            if term.is_running_total
-        }
-
-    def write(self, index: Lane, width: int, totals: Sequence[Variable]) -> None:
-        writer, function, phase = self.writer, self.function, self.phase
-        needed = [x for term in phase.terms + phase.reductions for x in term.operands]
-        needed += [x for store in phase.serial_stores for x in store.operands]
-        needed += [store.term for store in phase.stores] + ([phase.mask] if phase.mask else [])
-        lanes = {
-            t: function.splat(writer.row[t], width) for t in dict.fromkeys(needed) if t.per_row
-        }
-        for access in phase.prefetches if width > 1 else ():
-            assert access.axes[-2] is not None
-            next_row = writer.around.stride(access.array, access.axes[-2])
-            function.prefetch(function.offset(self.addresses(access, index, width)[0], next_row))
-        for term in phase.restores:
-            lanes[term] = function.load(self.buffer(term, index), term.dtype, width)
-        if phase.mask and (width > 1 or phase.mask.per_row):
-            self.compute([t for t in phase.terms if t not in phase.masked], lanes, index, width, {})
-            with function.when(function.any(lanes[phase.mask])):
-                self.compute(phase.masked, lanes, index, width, self.specials)
-                with function.storing_every_lane():
-                    self.finish(lanes, index, totals)
-        else:
-            self.compute(phase.terms, lanes, index, width, self.specials)
-            self.finish(lanes, index, totals)
-
-    def compute(
-        self,
-        terms: Sequence[Term],
-        lanes: dict[Term, Lane],
-        index: Lane,
-        width: int,
-        specials: dict[Term, Variable],
-    ) -> None:
-        """Add these terms to the lanes, and test them for errors."""
-        writer, function = self.writer, self.function
-        given, watch = list(lanes), Watch()
-        for term in terms:
-            if isinstance(term.source, Access):
-                addresses = self.addresses(term.source, index, width)
-                lanes[term] = function.load_from(addresses, term.dtype, width)
-            elif isinstance(term.source, Counter):
-                lanes[term] = function.counting_from(index, width)
-            elif term in self.running:
-                lanes[term] = self.running_totals(term, lanes[term.operands[0]], watch)
-            else:
-                lanes[term] = writer.apply(term, lanes, watch, index)
-        fresh = [term for term in terms if term not in writer.watched]
-        summands = [(special, lanes[term.operands[0]]) for term, special in specials.items()]
-        writer.prober.test(watch, fresh, lanes, given, summands)
-
-    def finish(self, lanes: dict[Term, Lane], index: Lane, totals: Sequence[Variable]) -> None:
-        """Reduce and store."""
-        writer, function, phase = self.writer, self.function, self.phase
-        for term, total in zip(phase.reductions, totals, strict=True):
-            mask = _counted(phase, term)
-            operand = function.count(lanes[mask]) if mask else lanes[term.operands[0]]
-            total.set(_combiner(term)(total.get(), operand))
-        for term in phase.saves:
-            function.store(self.buffer(term, index), lanes[term])
-        for store in phase.stores:
-            lane = lanes[store.term]
-            function.store_at(self.addresses(store.access, index, lane.width), lane)
-        for serial in phase.serial_stores:
-            value, *others = (lanes[term] for term in serial.operands)
-            table = writer.table(serial.array, lanes, index)
-            if isinstance(serial, Scatter):
-                function.store_at(table.addresses(others), value)
-            else:
-                table.append(writer.appended[serial], value, *others)
-
-    def running_totals(self, term: Term, elements: Lane, watch: Watch) -> Lane:
-        function, node, totals = self.function, term.node, [self.running[term].get()]
-        assert node and node.op.combine
-        for lane in range(elements.width):
-            totals.append(node.op.combine.formula(totals[-1], function.extract(elements, lane)))
-        self.running[term].set(totals[-1])
-        result = function.gather(totals[1:])
-        if term not in self.writer.watched:
-            watch.record(node, [function.gather(totals[:-1]), elements], result)
-        return result
-
-    def buffer(self, term: Term, index: Lane) -> Lane:
-        buffer = self.writer.buffers[term]
-        start = self.writer.row_starts[buffer] if isinstance(buffer, Access) else buffer
-        return self.function.offset(start, index, term.dtype.itemsize)
-
-    def addresses(self, access: Access, index: Lane, width: int) -> list[Lane]:
-        """One address if the elements are consecutive, and otherwise one for each."""
-        function, start, axis = self.function, self.writer.row_starts[access], access.axes[-1]
-        if access.is_contiguous or axis is None:
-            return [function.offset(start, index, access.array.dtype.itemsize)]
-        stride = self.writer.around.stride(access.array, axis)
-        first = function.offset(start, index * stride)
-        return [function.offset(first, stride * lane) for lane in range(width)]

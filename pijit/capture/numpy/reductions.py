@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def reduce_axes(
         raise Unsupported(Reason.ARGUMENTS, name)
     if name in ("any", "all") and _is_stored(value) and builder.product(value.shape).low > _LONG:
         raise Unsupported(Reason.ARGUMENTS, name)  # NumPy stops at the first element that decides
-    if op.reference.__self__.identity is None:  # type: ignore[attr-defined]
+    if op.needs_elements:
         builder.check(builder.test("greater", builder.product([value.shape[a] for a in axes]), 0))
     moving = tuple(sorted(axis for axis in axes if value.shape[axis] != ONE))
     kept = [axis for axis in range(len(value.shape)) if keeps or axis not in axes]
@@ -70,14 +71,14 @@ def reduce_axes(
     return builder.emit(name, [value], type, axes=moving, **_errors(context, op, dtype, through))
 
 
-def _errors(context: Context, op: Op, dtype: DType, through: str = "") -> dict[str, str]:
+def _errors(context: Context, op: Op, dtype: DType, through: str = "") -> dict[str, Any]:
     """Only a sum's warnings can be worked out afterwards. Any other's error fails."""
-    if not (op.warns and dtype.kind == "f"):
+    if not (op.warns and dtype.kind in "fc"):
         return {}
     if op.name == "sum":
         errors = context.errors()
         if through == "blas":
-            return errors | {"any_order": "blas"}
+            return errors | {"any_order": True}
         return errors | {"through": through} if errors and through else errors
     with context.decomposing(op.name):
         return context.errors()

@@ -1,0 +1,144 @@
+"""Writes the body of a nest's inner loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from ...ir.types import BOOL, INT64
+from ...loops.errors import Watch
+from ...loops.nest import Access, Counter, Phase, Scatter, Term
+from ...ops.lanes import Lane
+from .code import Variable
+from .machine import Function
+
+if TYPE_CHECKING:
+    from .nests import NestWriter
+
+
+def counted(phase: Phase, term: Term) -> Term | None:
+    """The mask whose true elements a reduction counts. Its total is then kept in a scalar."""
+    ones = term.operands[0]
+    if term.node and term.node.name == "sum" and term.dtype == INT64 and ones in phase.terms:
+        is_mask = ones.node and ones.node.name == "cast" and ones.operands[0].dtype == BOOL
+        return ones.operands[0] if is_mask else None
+    return None
+
+
+def combiner(reduction: Term) -> Callable[[Lane, Lane], Lane]:
+    assert reduction.node and reduction.node.op.combine
+    if reduction.node.is_in_order:  # its operand is a running total
+        return lambda earlier, later: later
+    return reduction.node.op.combine.formula
+
+
+def identity(function: Function, term: Term) -> Lane:
+    assert term.node
+    return function.constant(term.node.op.identity(term.dtype), term.dtype)
+
+
+class Elements:
+    """Writes the body of a phase for some consecutive elements."""
+
+    def __init__(self, writer: NestWriter, phase: Phase, specials: dict[Term, Variable]) -> None:
+        self.writer, self.phase, self.specials = writer, phase, specials
+        self.function = function = writer.function
+        self.running = {
+            term: function.variable(identity(function, term))
+            for term in phase.terms
+            if term.is_running_total
+        }
+
+    def write(self, index: Lane, width: int, totals: Sequence[Variable]) -> None:
+        writer, function, phase = self.writer, self.function, self.phase
+        needed = [x for term in phase.terms + phase.reductions for x in term.operands]
+        needed += [x for store in phase.serial_stores for x in store.operands]
+        needed += [store.term for store in phase.stores] + ([phase.mask] if phase.mask else [])
+        lanes = {
+            t: function.splat(writer.row[t], width) for t in dict.fromkeys(needed) if t.per_row
+        }
+        for access in phase.prefetches if width > 1 else ():
+            assert access.axes[-2] is not None
+            next_row = writer.around.stride(access.array, access.axes[-2])
+            function.prefetch(function.offset(self.addresses(access, index, width)[0], next_row))
+        for term in phase.restores:
+            lanes[term] = function.load(self.buffer(term, index), term.dtype, width)
+        if phase.mask and (width > 1 or phase.mask.per_row):
+            self.compute([t for t in phase.terms if t not in phase.masked], lanes, index, width, {})
+            with function.when(function.any(lanes[phase.mask])):
+                self.compute(phase.masked, lanes, index, width, self.specials)
+                with function.storing_every_lane():
+                    self.finish(lanes, index, totals)
+        else:
+            self.compute(phase.terms, lanes, index, width, self.specials)
+            self.finish(lanes, index, totals)
+
+    def compute(
+        self,
+        terms: Sequence[Term],
+        lanes: dict[Term, Lane],
+        index: Lane,
+        width: int,
+        specials: dict[Term, Variable],
+    ) -> None:
+        """Add these terms to the lanes, and test them for errors."""
+        writer, function = self.writer, self.function
+        given, watch = list(lanes), Watch()
+        for term in terms:
+            if isinstance(term.source, Access):
+                addresses = self.addresses(term.source, index, width)
+                lanes[term] = function.load_from(addresses, term.dtype, width)
+            elif isinstance(term.source, Counter):
+                lanes[term] = function.counting_from(index, width)
+            elif term in self.running:
+                lanes[term] = self.running_totals(term, lanes[term.operands[0]], watch)
+            else:
+                lanes[term] = writer.apply(term, lanes, watch, index)
+        fresh = [term for term in terms if term not in writer.watched]
+        summands = [(special, lanes[term.operands[0]]) for term, special in specials.items()]
+        writer.prober.test(watch, fresh, lanes, given, summands)
+
+    def finish(self, lanes: dict[Term, Lane], index: Lane, totals: Sequence[Variable]) -> None:
+        """Reduce and store."""
+        writer, function, phase = self.writer, self.function, self.phase
+        for term, total in zip(phase.reductions, totals, strict=True):
+            mask = counted(phase, term)
+            operand = function.count(lanes[mask]) if mask else lanes[term.operands[0]]
+            total.set(combiner(term)(total.get(), operand))
+        for term in phase.saves:
+            function.store(self.buffer(term, index), lanes[term])
+        for store in phase.stores:
+            lane = lanes[store.term]
+            function.store_at(self.addresses(store.access, index, lane.width), lane)
+        for serial in phase.serial_stores:
+            value, *others = (lanes[term] for term in serial.operands)
+            table = writer.table(serial.array, lanes, index)
+            if isinstance(serial, Scatter):
+                function.store_at(table.addresses(others), value)
+            else:
+                table.append(writer.appended[serial], value, *others)
+
+    def running_totals(self, term: Term, elements: Lane, watch: Watch) -> Lane:
+        function, node, totals = self.function, term.node, [self.running[term].get()]
+        assert node and node.op.combine
+        for lane in range(elements.width):
+            totals.append(node.op.combine.formula(totals[-1], function.extract(elements, lane)))
+        self.running[term].set(totals[-1])
+        result = function.gather(totals[1:])
+        if term not in self.writer.watched:
+            watch.record(node, [function.gather(totals[:-1]), elements], result)
+        return result
+
+    def buffer(self, term: Term, index: Lane) -> Lane:
+        buffer = self.writer.buffers[term]
+        start = self.writer.row_starts[buffer] if isinstance(buffer, Access) else buffer
+        return self.function.offset(start, index, term.dtype.itemsize)
+
+    def addresses(self, access: Access, index: Lane, width: int) -> list[Lane]:
+        """One address if the elements are consecutive, and otherwise one for each."""
+        function, start, axis = self.function, self.writer.row_starts[access], access.axes[-1]
+        if access.is_contiguous or axis is None:
+            return [function.offset(start, index, access.array.dtype.itemsize)]
+        stride = self.writer.around.stride(access.array, axis)
+        first = function.offset(start, index * stride)
+        return [function.offset(first, stride * lane) for lane in range(width)]
