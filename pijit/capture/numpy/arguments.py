@@ -9,7 +9,7 @@ from ...backend.ir.types import DType
 from .. import scalars
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context, refuse
-from ..symbols import Array, Constant, Scalar, Symbol, boolean, integer, is_integer, is_none
+from ..symbols import Array, Constant, Scalar, Symbol, boolean, integer, is_none
 from .indexing import element_or_row
 from .operands import as_dtype
 
@@ -50,10 +50,14 @@ def one_or_many(context: Context, symbol: Symbol) -> list[Symbol]:
     return [symbol] if isinstance(symbol, Scalar) else sequence(context, symbol)
 
 
+def as_number(symbol: Symbol, function: str, kinds: str = "biufc") -> Scalar:
+    if not (isinstance(symbol, Scalar) and symbol.dtype.kind in kinds):
+        raise refuse(function, symbol)
+    return symbol
+
+
 def whole_number(context: Context, symbol: Symbol) -> Value:
-    if not (isinstance(symbol, Scalar) and is_integer(symbol)):
-        raise refuse("an integer", symbol)
-    return scalars.as_python(context, symbol).value
+    return scalars.as_python(context, as_number(symbol, "an integer", "iu")).value
 
 
 def bounded(context: Context, number: Value, low: int = 0, high: int = MAX_SIZE) -> Value:

@@ -11,7 +11,7 @@ from ...backend.ir.layouts import dense_type, moving_axes, result_order
 from ...backend.ir.types import BOOL, DType
 from ..context import Context
 from ..symbols import Array
-from .operands import Operand, as_operand, broadcast, cast, require_equal, result_type, wrap
+from .operands import Operand, as_operand, cast, require_equal, result_type, wrap
 from .reductions import reduce_axes
 from .shapes import aligned
 
@@ -83,9 +83,7 @@ def contract(
         terms = combine("add", terms, graph.Constant(0, dtype))
     if not domain:
         return wrap(terms)
-    shape = [sizes[label] for label in domain]
-    if len(terms.shape) == len(shape):
-        shape = list(broadcast(context, operands))
+    shape = [ONE] * (len(domain) - len(terms.shape)) + list(terms.shape)
     type = dense_type(dtype, shape, _loop_order(shape, operands, kept, summed))
     if type != terms.type:
         terms = builder.emit("copy", [terms], type)

@@ -18,7 +18,17 @@ from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..symbols import NONE, Array, Scalar, Symbol, is_none
-from .arguments import YES, bounded, dtype_or, flag, one_or_many, option, require, whole_number
+from .arguments import (
+    YES,
+    as_number,
+    bounded,
+    dtype_or,
+    flag,
+    one_or_many,
+    option,
+    require,
+    whole_number,
+)
 from .indexing import assign
 from .operands import (
     Operand,
@@ -156,9 +166,7 @@ def _full_like(
 @models(".fill")
 def _fill_in_place(context: Context, a: Symbol, value: Symbol, /) -> Symbol:
     array = as_array(a, "fill")
-    if not isinstance(value, Scalar):
-        raise refuse("fill", value)
-    assign(context, array, element_of(context, value, array.dtype))
+    assign(context, array, element_of(context, as_number(value, "fill"), array.dtype))
     return NONE
 
 

@@ -13,8 +13,8 @@ from ...backend.ir.layouts import dense_type
 from ...backend.ir.slabs import Span, fill, slab
 from ...backend.ir.types import BOOL, FLOAT64, INT64
 from ..context import Context
-from ..symbols import NONE, Array, Scalar, Symbol, Tuple, integer, is_none
-from .arguments import INT_0, INT_1, LAST, axes_of, dtype_or, offset_of, require
+from ..symbols import NONE, Array, Symbol, Tuple, integer, is_none
+from .arguments import INT_0, INT_1, LAST, as_number, axes_of, dtype_or, offset_of, require
 from .creation import copy_as, element_of, require_room, sizes_of, to_array
 from .formulas import Formula, inside
 from .indexing import assign
@@ -72,12 +72,14 @@ def _trace(
         return Formula(context, diagonal).reduce("sum", [-1]).symbol
 
 
-for _name, _model in {"diagonal": _diagonal, "trace": _trace}.items():
-    models(f"np.linalg.{_name}")(
-        lambda context, x, /, *, offset=INT_0, _model=_model: _model(
-            context, x, offset, integer(-2), LAST
-        )
-    )
+@models("np.linalg.diagonal")
+def _last_diagonal(context: Context, x: Symbol, /, *, offset: Symbol = INT_0) -> Symbol:
+    return _diagonal(context, x, offset, integer(-2), LAST)
+
+
+@models("np.linalg.trace")
+def _last_trace(context: Context, x: Symbol, /, *, offset: Symbol = INT_0) -> Symbol:
+    return _trace(context, x, offset, integer(-2), LAST)
 
 
 @models("np.diag")
@@ -97,10 +99,9 @@ def _diag(context: Context, v: Symbol, k: Symbol = INT_0) -> Symbol:
 @models("np.fill_diagonal")
 def _fill_diagonal(context: Context, a: Symbol, val: Symbol) -> Symbol:
     array = as_array(a, "fill_diagonal")
-    require(len(array.shape) == 2 and isinstance(val, Scalar), "fill_diagonal")
-    assert isinstance(val, Scalar)
+    require(len(array.shape) == 2, "fill_diagonal")
     diagonal = _diagonal_view(context, array, ZERO, (0, 1), writeable=True)
-    assign(context, diagonal, element_of(context, val, array.dtype))
+    assign(context, diagonal, element_of(context, as_number(val, "fill_diagonal"), array.dtype))
     return NONE
 
 

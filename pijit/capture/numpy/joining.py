@@ -10,13 +10,13 @@ import numpy as np
 
 from ...backend.ir.builder import Operand as Index
 from ...backend.ir.graph import ONE, ZERO, Value
-from ...backend.ir.layouts import dense_type
+from ...backend.ir.layouts import dense_type, moving_axes
 from ...backend.ir.slabs import Span, fill_at
 from ..context import Context, refuse
 from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_none
 from .arguments import INT_0, axis_of, dtype_or, one_or_many, require, whole_number
 from .creation import as_size, common_shape, copied, require_elements, require_room, to_array
-from .operands import Operand, cast, convert_number, require_equal, wrap
+from .operands import Operand, as_array, cast, convert_number, require_equal, wrap
 from .reshapes import flat, written_as
 from .shapes import Sources, aligned, rearranged, widening
 from .strides import order_given_by
@@ -127,16 +127,19 @@ def _block(context: Context, arrays: Symbol) -> Symbol:
     """For a list of lists of matrices in C order, and of vectors and numbers."""
 
     def listed(symbol: Symbol) -> list[Symbol]:
-        require(not isinstance(symbol, Tuple) and context.items(symbol), "block")
-        return context.items(symbol) or []
+        if isinstance(symbol, Tuple) or not (items := context.items(symbol)):
+            raise refuse("block", symbol)
+        return items
 
-    rows = [[x for x in listed(row) if isinstance(x, Operand)] for row in listed(arrays)]
-    require(rows == list(map(listed, listed(arrays))), "block")
-    matrices = [x.value.array for row in rows for x in row if isinstance(x, Array)]
-    require(
-        all(len(x.shape) <= 2 and x.layout.dense and x.layout.is_c_ordered for x in matrices),
-        "block",
-    )
+    def piece(symbol: Symbol) -> Operand:
+        if isinstance(symbol, Scalar):
+            return symbol
+        array = as_array(symbol, "block")
+        is_plain = array.value.array.layout.order == moving_axes(array.shape)
+        require(len(array.shape) <= 2 and is_plain, "block")
+        return array
+
+    rows = [list(map(piece, listed(row))) for row in listed(arrays)]
     sources = functools.partial(widening, 2)
     bands = [_joined(context, lambda x: np.block([list(x)]), row, sources, 1) for row in rows]
     return _joined(context, np.vstack, bands, sources, 0)

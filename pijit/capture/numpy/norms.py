@@ -11,10 +11,11 @@ from ...backend.ir.types import FLOAT64, real_dtype
 from ..context import Context
 from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_none
 from .arguments import NO, axes_or_all, flag, option, require
+from .contractions import contract
 from .creation import common_shape, copied, require_elements, to_array
 from .formulas import Formula, inside
-from .operands import part, require_equal
-from .shapes import aligned
+from .operands import as_array, part, require_equal
+from .shapes import rearranged
 from .table import MODELS, models
 
 
@@ -57,12 +58,20 @@ def _norm(
     if array.dtype.kind not in "fc":
         values = Formula(context, copied(context, array, "K", FLOAT64))
     require(len(axes) in (1, 2) or (is_none(axis) and is_none(ord)), "norm")
+    order = context.known(ord, "ord", "iuf") if isinstance(ord, Scalar) else None
+    if order is None and not is_none(ord):
+        require(option(context, ord, ("fro", "f")) and len(axes) == 2, "norm")
     with inside(context, "norm", values.dtype):
-        if isinstance(ord, Scalar):
-            norm = _vector_norm if len(axes) == 1 else _matrix_norm
-            return norm(values, context.known(ord, "ord", "iuf"), axes, keeps).symbol
-        require(is_none(ord) or (option(context, ord, ("fro", "f")) and len(axes) == 2), "norm")
-        return _vector_norm(values, 2, axes, keeps).symbol
+        if order is not None and len(axes) == 2:
+            return _matrix_norm(values, order, axes, keeps).symbol
+        if order in (None, 2) and is_none(axis) and not keeps and values.dtype.kind == "f":
+            factor = as_array(values.symbol, "norm"), axes  # a dot product, which has no set order
+            return (
+                values.holding(contract(context, [factor] * 2, [], values.dtype))
+                .apply(np.sqrt)
+                .symbol
+            )
+        return _vector_norm(values, 2 if order is None else order, axes, keeps).symbol
 
 
 @models("np.ptp")
@@ -89,26 +98,17 @@ def _average(
         with inside(context, "average", FLOAT64):
             x = Formula(context, array)
             return x.call(MODELS[".mean"], array, axis, keepdims=keepdims).symbol
-    given = to_array(context, weights)
-    if len(given.shape) == len(array.shape):
+    given, rank = to_array(context, weights), len(array.shape)
+    dtype = np.result_type(array.dtype, given.dtype, *[FLOAT64] * (array.dtype.kind in "biu"))
+    if len(given.shape) == rank:
         common_shape(context, [array, given])
-        own_axes = axes
     else:
         require(len(given.shape) == len(axes) == 1 and not is_none(axis), "average")
         require_equal(context, given.shape[0], array.shape[axes[0]])
-        own_axes = [0]
-    dtype = np.result_type(array.dtype, given.dtype, *[FLOAT64] * (array.dtype.kind in "biu"))
+        given = rearranged(context, given, [0 if a in axes else None for a in range(rank)])
     with inside(context, "average", dtype):
-        total = (
-            Formula(context, given)
-            .astype(dtype)
-            .reduce("sum", own_axes, keeps and own_axes is axes)
-        )
-        if own_axes is not axes:
-            given = aligned(
-                context, given, [0 if a in axes else None for a in range(len(array.shape))]
-            )
+        values, shares = (Formula(context, x).astype(dtype) for x in (array, given))
+        total = shares.reduce("sum", axes, keeps)
         has_zero = total.apply(np.equal, 0).reduce("any").symbol.value
         context.builder.check(context.builder.test("logical_not", has_zero))
-        weighted = Formula(context, array).astype(dtype) * Formula(context, given).astype(dtype)
-        return (weighted.reduce("sum", axes, keeps) / total).symbol
+        return ((values * shares).reduce("sum", axes, keeps) / total).symbol

@@ -10,12 +10,12 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import ZERO
 from ...backend.ir.layouts import dense_type
-from ...backend.ir.types import FLOAT64, ScalarType
+from ...backend.ir.types import FLOAT64, ScalarType, real_dtype
 from ..context import Context
 from ..models import apply_model
 from ..symbols import NONE, Array, Scalar, Symbol, boolean, is_none, literal
 from . import ufuncs
-from .arguments import INT_0, NO, flag, require, sequence
+from .arguments import INT_0, NO, as_number, flag, require, sequence
 from .creation import copied, copy_as, laid_out, to_array
 from .formulas import Formula, inside
 from .indexing import element
@@ -29,7 +29,7 @@ _MOST_DECIMALS = 22  # a higher power of ten is not exact
 def component(which: str, context: Context, val: Symbol) -> Symbol:
     """`real` or `imag`. The imaginary part of a real array is read-only zeros, made by NumPy."""
     if isinstance(val, Scalar) and val.dtype.kind == "c":
-        type = ScalarType(np.finfo(val.dtype).dtype)
+        type = ScalarType(real_dtype(val.dtype))
         return Scalar(context.builder.emit(which, [val.value], type), val.numpy)
     array = as_array(val, which)
     require(array.dtype.kind == "c" or which == "real", which)
@@ -58,9 +58,8 @@ def _item(context: Context, a: Symbol, /) -> Symbol:
     if isinstance(a, Array):
         context.builder.check(context.builder.test("equal", context.builder.product(a.shape), 1))
         a = element(context, a, [ZERO] * len(a.shape))
-    assert isinstance(a, Scalar)
-    dtype = np.dtype(type(a.dtype.type(0).item()))
-    return Scalar(convert_number(context, Scalar(a.value, numpy=True), dtype))
+    number = as_number(a, "item")
+    return Scalar(convert_number(context, number, np.dtype(type(number.dtype.type(0).item()))))
 
 
 # Rounding and special values
@@ -112,12 +111,9 @@ def _nan_to_num(
         (values.apply(np.equal, math.inf), posinf, largest),
         (values.apply(np.equal, -math.inf), neginf, -largest),
     ):
-        number = literal(default) if is_none(given) else given
-        require(isinstance(number, Scalar) and number.dtype.kind != "c", "nan_to_num")
-        assert isinstance(number, Scalar)
-        result = test.where(
-            result.holding(wrap(convert_number(context, number, values.dtype))), result
-        )
+        number = as_number(literal(default) if is_none(given) else given, "nan_to_num", "biuf")
+        replacement = wrap(convert_number(context, number, values.dtype))
+        result = test.where(Formula(context, replacement), result)
     if not isinstance(values.symbol, Array):
         return result.symbol
     return copy_as(context, result.symbol.value, like(values.symbol.value, values.dtype))
@@ -136,16 +132,12 @@ def _isclose(
     equal_nan: Symbol = NO,
 ) -> Symbol:
     x, y = Formula.of(context, a), Formula.of(context, b)
-    relative, absolute = (
-        Formula.of(context, s) for s in (rtol or literal(1e-5), atol or literal(1e-8))
-    )
-    for tolerance in (relative.symbol, absolute.symbol):
-        require(isinstance(tolerance, Scalar), "isclose")
+    tolerances = [as_number(t, "isclose") for t in (rtol or literal(1e-5), atol or literal(1e-8))]
+    for tolerance in tolerances:
         context.builder.check(context.builder.test("isfinite", tolerance.value))
+    relative, absolute = (Formula(context, tolerance) for tolerance in tolerances)
     if y.dtype.kind in "biu":
-        is_numpy = y.symbol.numpy if isinstance(y.symbol, Scalar) else True
-        y = y.astype(FLOAT64)
-        y = y.holding(Scalar(y.symbol.value, is_numpy)) if isinstance(y.symbol, Scalar) else y
+        y *= 1.0  # a Python int becomes a Python float, and stays weak
     with inside(context, "isclose", y.dtype):
         is_near = abs(x - y).apply(np.less_equal, absolute + relative * abs(y))
     result = (is_near & y.apply(np.isfinite)) | x.apply(np.equal, y)

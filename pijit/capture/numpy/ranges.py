@@ -14,7 +14,7 @@ from ...backend.ir.slabs import fill_at
 from ...backend.ir.types import BOOL, FLOAT64, INT64, DType
 from ..context import Context, refuse
 from ..symbols import NONE, Array, Scalar, Slice, Symbol, Tuple, is_none, literal
-from .arguments import INT_0, INT_1, NO, YES, dtype_or, flag, offset_of, option, require
+from .arguments import INT_0, INT_1, NO, YES, as_number, dtype_or, flag, offset_of, option, require
 from .creation import as_size, copy_as, require_room, sizes_of, to_array
 from .formulas import Formula, inside
 from .operands import as_dtype, cast, convert_number, wrap
@@ -26,10 +26,7 @@ from .ufuncs import common_dtype, compute
 
 
 def _reals(function: str, *symbols: Symbol) -> list[Scalar]:
-    numbers = [x for x in symbols if isinstance(x, Scalar) and x.dtype.kind in "if"]
-    if len(numbers) < len(symbols):
-        raise refuse(function, *symbols)
-    return numbers
+    return [as_number(symbol, function, "if") for symbol in symbols]
 
 
 def _widened(context: Context, numbers: Sequence[Scalar]) -> list[Value]:
