@@ -114,13 +114,6 @@ class Item(Source):
         return str(self.step.object) if is_variable else super().__str__()
 
 
-class LastItem(Item):
-    """Of a list that compiled code may append to, and so only good for the entry."""
-
-    def __init__(self, parent: Source) -> None:
-        super().__init__(parent, -1)
-
-
 class Result(Source):
     """What a built-in method gives when called with no arguments."""
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
+MAX_CODE_BYTES = 40_000
 MAX_NODES = 4000
 MAX_INLINE_DEPTH = 12
 MAX_NESTING = 60
 MAX_UNROLLED = 64
+MAX_UNROLLED_OBJECTS = 6  # that are alike, and hold only data
 MAX_ALTERNATIVES = 4
 MAX_VERSIONS = 8
 MAX_OBJECT_DEPTH = 10
@@ -27,12 +29,14 @@ class Reason(enum.Enum):
     OPERANDS = "{} is not compiled for {}", "use NumPy arrays of booleans or numbers"
     ITERATION = "a loop over {} runs in Python", "loop over a range or an array"
     NOT_CONSTANT = "{} must be known when the code is compiled", "keep it fixed, or use an array"
+    MIXED = "a container of any length holds items of several kinds", "keep them to one type"
     ESCAPED = "{} belongs to an object that only Python can look into by now", "read it earlier"
     UNSTABLE = "a variable takes too many forms", "give each variable one type and rank"
     RAISES = "this line is left to Python because it may raise: {}", "check its operands"
     UNDERFLOW = "errstate asks for underflow, which only NumPy detects", "set under='ignore'"
     RECURSION = "the call to {} is recursive or too deep to inline", "it is compiled by itself"
     TOO_LARGE = "the graph has reached its limit of {}", "it is compiled in several parts"
+    TOO_LONG = f"{{}} has more than {MAX_CODE_BYTES:,} bytes of bytecode", "split it up"
     TOO_DEEP = "branches and loops are nested {} deep", "it is compiled in several parts"
     REQUESTED = "{} asks for Python", "remove it to compile through"
     RECOMPILES = (

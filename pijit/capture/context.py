@@ -18,6 +18,7 @@ from ..guards.sources import Argument
 from .breaks import Break, Reason, Unsupported
 from .flow import Flow
 from .inputs import Inputs
+from .kinds import Kind, is_data, sample
 from .outside import Outsiders
 from .snapshots import Snapshot, SnapshotWriter
 from .state import Contents, Frame, State, site_of
@@ -215,7 +216,9 @@ class Context:
         symbol = self.inputs.resolve(symbol)
         holder = self.holder(symbol) if type_of(symbol) in (list, collections.deque) else None
         if holder and self.is_live(holder):
-            return Opaque(self.real(holder), [self.sample(holder)] * 6)
+            if not (kind := self.kind_in(holder)) or not is_data(kind):
+                raise Unsupported(Reason.MIXED)
+            return Opaque(self.real(holder), [sample(kind)] * 6)
         return symbol
 
     def real(self, holder: Holder) -> Value:
@@ -226,14 +229,11 @@ class Context:
         assert isinstance(held, Opaque)
         return held.value
 
-    def sample(self, holder: Holder) -> Any:
-        """What the items of a live container are taken to be like. Each read of one checks it."""
-        samples = self.inputs.history.samples
-        if isinstance(holder, Outside) and holder.example:
-            samples[holder.site] = self.outside.sample(holder)
-        if samples.setdefault(holder.site, None) is None:
-            raise Unsupported(Reason.OPERANDS, "reading an item", "a container of any length")
-        return samples[holder.site]
+    def kind_in(self, holder: Holder) -> Kind | None:
+        """What the items of a live container are taken to be."""
+        if isinstance(holder, Outside):
+            self.outside.inspect(holder)
+        return self.inputs.history.kinds.get(holder.site)
 
     def owns_iterators(self) -> bool:
         """Whether nothing else refers to the iterators that were on the stack at the entry."""

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 from ..backend.ir.graph import Value
-from . import constants, heap, live, polyfills
+from . import constants, fetches, heap, live, polyfills
 from .breaks import Reason, Unsupported
 from .context import Context, refuse
 from .inlining import Result, finished, polyfill
 from .iteration import is_iterated
+from .kinds import Numbers, kind_of, kind_of_value
 from .lookup import defines
 from .models import methods, models
-from .samples import has_arrays, sample_of_symbol, sample_of_value
 from .symbols import (
     MISSING,
     NONE,
@@ -60,20 +61,14 @@ def is_hashable_data(context: Context, symbol: Symbol) -> bool:
 
 
 def _suits_numbers(context: Context, holder: Holder, key: Symbol) -> bool:
-    """Whether it maps numbers to numbers. If not, a key that is an input is worth a guard, since
-    there are few of them, or else the values could not be read from a live dict."""
-    is_outside = isinstance(holder, Outside)
-    values = (
-        holder.example.values()
-        if isinstance(holder, Outside)
-        else context.state.heap[holder].values()
-    )
-    first = next(iter(values), integer(0))
-    sample = sample_of_value(first) if is_outside and values else sample_of_symbol(first)
-    return (
-        type_of(context.inputs.resolve(key)) is not str
-        and sample is not None
-        and not has_arrays(sample)
+    """Whether it maps numbers to numbers. Any other has few keys, so that one which is an input
+    is worth a guard."""
+    if isinstance(holder, Outside):
+        kinds = map(kind_of_value, holder.example.values())
+    else:
+        kinds = map(kind_of, context.state.heap[holder].values())
+    return type_of(context.inputs.resolve(key)) is not str and all(
+        isinstance(kind, Numbers) for kind in itertools.islice(kinds, 1)
     )
 
 
@@ -119,7 +114,7 @@ def get_item(context: Context, mapping: Symbol, key: Symbol) -> Result:
 def _present_item(context: Context, mapping: Symbol, key: Symbol, /) -> Symbol:
     """A missing key fails, and is left to CPython."""
     if (name := _key(context, holder := _holder(context, mapping), key)) is _UNKNOWN:
-        return live.item(context, mapping, key, "dict.get")
+        return fetches.item(context, mapping, key, "dict.get")
     return heap.require(context, holder, name)
 
 
@@ -231,7 +226,7 @@ def union(context: Context, left: Symbol, right: Symbol, is_in_place: bool) -> S
 @methods("get", *DICTS)
 def _get(context: Context, mapping: Symbol, key: Symbol, default: Symbol = NONE, /) -> Result:
     if (name := _key(context, holder := _holder(context, mapping), key)) is _UNKNOWN:
-        if context.inputs.history.samples.get(holder.site) is None:
+        if not is_none(default):
             live.note_item(context, holder, default)
         return polyfill(context, polyfills.get, mapping, key, default)
     return default if (found := heap.read(context, holder, name)) is MISSING else found

@@ -70,6 +70,7 @@ def capture(
     while True:
         tracer = _tracer_at(flow, index, activation, history, exact, refuted)
         tracer.flows, tracer.within = flows, within
+        history.kinds.relied_on, history.kinds.is_outdated = set(), False
         with contextlib.suppress(Retrace):
             return _captured(tracer)
 

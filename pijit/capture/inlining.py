@@ -17,7 +17,14 @@ from ..directives import DISABLED
 from ..guards import sources
 from ..hook import _hook
 from . import heap
-from .breaks import MAX_INLINE_DEPTH, MAX_RECURSIVE_CALLS, Reason, Retrace, Unsupported
+from .breaks import (
+    MAX_CODE_BYTES,
+    MAX_INLINE_DEPTH,
+    MAX_RECURSIVE_CALLS,
+    Reason,
+    Retrace,
+    Unsupported,
+)
 from .context import Context
 from .decode import Step
 from .flow import Flow
@@ -143,6 +150,8 @@ def inline(
     is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _AWAITS
     if not is_function or (is_library(code) and not (is_ours or enters_library)):
         raise Unsupported(Reason.CALL, name)
+    if len(code.co_code) > MAX_CODE_BYTES:
+        raise Unsupported(Reason.TOO_LONG, name)
     _limit_depth(context, code, counts_recursion=not is_ours)
     flow = context.flow_of(code)
     if not flow.is_reducible or not flow.yields_unguarded:

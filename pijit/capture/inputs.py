@@ -18,6 +18,7 @@ from ..guards import checks
 from ..guards.checks import Guard
 from ..guards.sources import Attribute, ClassOf, Item, Literal, Source
 from .breaks import MAX_UNROLLED, Reason, Unsupported
+from .kinds import Kinds
 from .numpy.names import numpy_name
 from .symbols import (
     PYTHON_DTYPES,
@@ -57,7 +58,7 @@ class History:
         self._seen: dict[object, list[object]] = {}
         self._varying: set[object] = set(varying)
         self._growing: set[Hashable] = set()
-        self.samples: dict[Hashable, Any] = {}  # of a live container's items; None if one is wanted
+        self.kinds = Kinds()
         self.refusals: dict[Hashable, tuple[Any, ...]] = {}  # calls that are not to be inlined
         self.too_recursive: set[int] = set()  # the addresses of code that is not inlined in itself
 
@@ -72,7 +73,8 @@ class History:
         self._varying.add(key)
 
     def grows(self, site: Hashable) -> bool:
-        """Whether the container from this instruction or source has no fixed set of items."""
+        """Whether what comes from this instruction or source, or is of the class at this address,
+        is live."""
         return site in self._growing
 
     def note_growth(self, site: Hashable) -> bool:

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..guards import checks, sources
-from . import classes, heap, polyfills
+from . import classes, fetches, heap, live, polyfills
 from .breaks import Reason, Unsupported
 from .classes import class_of, entry, is_function
 from .context import Context, refuse
 from .inlining import Inlined, Result, finished, inline, polyfill
+from .kinds import attribute_key
 from .lookup import ABSENT, defines, find
 from .models import methods, models
 from .symbols import (
@@ -56,6 +57,7 @@ def _namespace(context: Context, owner: Symbol) -> Holder | None:
     """Where an object keeps the attributes that are not slots."""
     if not class_of(context, owner).value.__dictoffset__:
         return None
+    _rely_on(context, owner)
     if isinstance(owner, Instance):
         return owner
     assert isinstance(owner, Object) and owner.source
@@ -65,7 +67,16 @@ def _namespace(context: Context, owner: Symbol) -> Holder | None:
     return context.outside.storage(sources.Namespace(owner.source), names)
 
 
+def _rely_on(context: Context, owner: Symbol) -> None:
+    """From here on the heap may hold an instance of its class."""
+    if _is_live(context, owner, cls := class_of(context, owner)):
+        raise Unsupported(Reason.ESCAPED, "an attribute")
+    if isinstance(owner, Object):
+        context.outside.known_classes.add(id(cls.value))
+
+
 def _slots(context: Context, owner: Symbol, member: Any, name: str) -> Holder:
+    _rely_on(context, owner)
     if member.__name__ != name or not isinstance(owner, Instance | Object):
         raise Unsupported(Reason.ATTRIBUTE, f"{name} of {owner.describe()}")
     if isinstance(owner, Instance):
@@ -114,6 +125,8 @@ def _generic(
     context: Context, owner: Symbol, cls: Constant, name: str, must_exist: bool
 ) -> Result | None:
     value, read = find(cls.value, name), heap.require if must_exist else heap.read
+    if _is_live(context, owner, cls) and (found := _fetched(context, owner, cls, name, must_exist)):
+        return found
     if type(value) is types.MemberDescriptorType and name != "__dict__":
         found = read(context, _slots(context, owner, value, name), name)
         return None if found is MISSING else found
@@ -121,7 +134,7 @@ def _generic(
         return _special(context, owner, cls, name, value) or classes.described(
             context, entry(context, cls, name), value, owner, cls
         )
-    if namespace := _namespace(context, owner):
+    if namespace := None if _is_live(context, owner, cls) else _namespace(context, owner):
         found = (read if value is ABSENT else heap.read)(context, namespace, name)
         if found is not MISSING:
             return found
@@ -142,6 +155,34 @@ def _generic(
     )
 
 
+def _is_live(context: Context, owner: Symbol, cls: Constant) -> bool:
+    if isinstance(owner, Instance):
+        return context.is_live(owner)
+    return isinstance(owner, Object) and context.inputs.history.grows(id(cls.value))
+
+
+def _fetched(
+    context: Context, owner: Symbol, cls: Constant, name: str, must_exist: bool
+) -> Symbol | None:
+    """A live instance's attribute. None if that comes from a descriptor of its class."""
+    value, kinds = find(cls.value, name), context.inputs.history.kinds
+    is_slot = type(value) is types.MemberDescriptorType
+    if name == "__dict__" or (not must_exist and (is_slot or value is ABSENT)):
+        raise Unsupported(Reason.ESCAPED, name)
+    if _is_data_descriptor(value) and not is_slot:
+        return None
+    if isinstance(owner, Object):
+        kinds.note_values(None, [owner.example])
+    if is_slot or value is ABSENT or kinds.get(attribute_key(cls.value, name)):
+        if value is not ABSENT and not defines(type(value), "__get__"):
+            kinds.note_values(attribute_key(cls.value, name), [value])
+        if is_slot or not defines(type(value), "__get__"):
+            return fetches.attribute(context, owner, cls.value, name)
+    if cls.value.__dictoffset__:
+        fetches.check_inherits(context, owner, name)
+    return None
+
+
 def _special(
     context: Context, owner: Symbol, cls: Constant, name: str, value: Any
 ) -> Symbol | None:
@@ -154,6 +195,7 @@ def _special(
         return value_of_member(context, owner, name)
     if type(value) is types.GetSetDescriptorType and isinstance(owner, Object):
         if name == "__dict__" and owner.source:
+            _rely_on(context, owner)
             return context.inputs.read(
                 sources.Namespace(owner.source), checks.namespace_of(owner.example)
             )
@@ -163,6 +205,9 @@ def _special(
 
 
 def value_of_member(context: Context, member: Symbol, part: str = "value") -> Symbol:
+    if _is_live(context, member, cls := class_of(context, member)):
+        context.inputs.history.kinds.note_values(None, list(cls.value))
+        return fetches.attribute(context, member, cls.value, f"_{part}_")
     namespace = _namespace(context, member)
     assert namespace
     return context.inputs.resolve(heap.require(context, namespace, f"_{part}_"))
@@ -192,7 +237,19 @@ def _store_plainly(context: Context, owner: Symbol, name: str, value: Symbol) ->
         return inline(
             context, entry(context, class_of(context, descriptor), method), [descriptor, *operands]
         )
-    if type(found) is types.MemberDescriptorType and "__slots__" in vars(found.__objclass__):
+    is_slot = type(found) is types.MemberDescriptorType and "__slots__" in vars(found.__objclass__)
+    if (
+        _is_live(context, owner, cls)
+        and not deletes
+        and (is_slot or not _is_data_descriptor(found))
+    ):
+        context.inputs.history.kinds.note_symbol(attribute_key(cls.value, name), value)
+        is_plain = find(cls.value, "__setattr__") in _PLAIN_WRITES
+        live.perform(
+            context, setattr if is_plain else object.__setattr__, owner, Constant(name), value
+        )
+        return NONE
+    if is_slot:
         holder: Holder | None = _slots(context, owner, found, name)
     else:
         holder = None if _is_data_descriptor(found) else _namespace(context, owner)

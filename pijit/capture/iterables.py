@@ -15,9 +15,9 @@ from .context import Context, refuse
 from .inlining import Result, finished, polyfill
 from .iteration import is_lazy, known_items
 from .iterators import Iterator, storable
+from .kinds import Numbers
 from .models import models
 from .numpy import host
-from .samples import sample_of_symbol
 from .symbols import (
     NONE,
     Constant,
@@ -170,15 +170,11 @@ def _sorted(context: Context, iterable: Symbol, /, *, reverse: Symbol | None = N
     items = _items(context, iterable)
     if items is not None and all(constants.is_known(context, item) for item in items):
         return texts.folded(context, _sort, Tuple.of(*items), backwards)
-    if items is None and type_of(iterable) is list and (holder := context.holder(iterable)):
-        return live.new_list(
-            context, _sort_numbers, iterable, backwards, like=context.sample(holder)
-        )
+    if items is None and type_of(iterable) is list:
+        return live.new_list(context, _sort_numbers, iterable, backwards, like=[iterable])
     if not items or not all(isinstance(item, Scalar) for item in items):
         raise refuse("sorted", iterable)
-    return live.new_list(
-        context, _sort, Tuple.of(*items), backwards, like=sample_of_symbol(items[0])
-    )
+    return live.new_list(context, _sort, Tuple.of(*items), backwards, like=[Tuple.of(*items)])
 
 
 def _sort(items: Any, backwards: bool) -> list[Any]:
@@ -193,8 +189,9 @@ def _sort_numbers(items: Any, backwards: bool) -> list[Any]:
 
 
 def _is_left_to_host(context: Context, iterable: Symbol) -> bool:
-    """CPython's own loop over a live list is quicker than calling it for each item."""
-    return type_of(iterable) is list and context.parts(iterable) is None
+    """CPython's own loop over a live list of numbers is quicker than calling it for each item."""
+    holder = context.holder(iterable) if type_of(iterable) is list else None
+    return bool(holder and context.is_live(holder) and isinstance(context.kind_in(holder), Numbers))
 
 
 @models(sum)

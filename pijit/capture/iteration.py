@@ -12,7 +12,7 @@ from ..backend.ir.builder import Operand, as_value
 from ..backend.ir.graph import MAX_SIZE, Value
 from ..backend.ir.sizes import linear_form
 from ..guards.checks import can_change
-from . import heap, live
+from . import fetches, heap, live
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .context import Context
 from .iterators import Iterator
@@ -141,7 +141,7 @@ class _Indexer(Iterator):
         if isinstance(sequence, Array):
             return element_or_row(context, sequence, index)
         if (items := context.parts(sequence)) is None:
-            return live.item(context, sequence, self.parts[1])
+            return fetches.item(context, sequence, self.parts[1])
         return items[_known_position(index)]
 
 

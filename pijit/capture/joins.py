@@ -208,12 +208,7 @@ class Join:
         old, patterns = self.heap.get(holder, {}), {}
         for key in old if list(old) == list(contents) else self._merged_keys(holder, old, contents):
             pattern = old.get(key) or self._start(self._held(holder, {}, key))
-            try:
-                patterns[key] = self._widen(pattern, self._held(holder, contents, key))
-            except Unsupported:
-                if key is not Key.LAST:
-                    raise
-                patterns[key] = _DROPPED
+            patterns[key] = self._widen(pattern, self._held(holder, contents, key))
             is_static = key is Key.WHOLE and isinstance(holder, List | Set | Outside)
             if (is_static or key is Key.OBJECT) and isinstance(patterns[key], _Choice):
                 raise self.outside.make_live(holder)

@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..backend.ir.graph import Value
-from . import constants, heap, live, polyfills, scalars
+from . import constants, fetches, live, polyfills, scalars
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .context import Context, refuse
 from .inlining import Result, polyfill
 from .iteration import known_items
+from .kinds import kind_of
 from .models import methods
-from .samples import has_arrays, sample_of_symbol
 from .symbols import (
-    MISSING,
     NONE,
-    UNWRITTEN,
     Holder,
     Key,
     Outside,
@@ -25,7 +23,6 @@ from .symbols import (
     Slice,
     Symbol,
     Tuple,
-    Variant,
     integer,
     is_integer,
     is_none,
@@ -50,17 +47,6 @@ def _replace_items(context: Context, container: Symbol, items: Sequence[Symbol])
     context.state.hold(holder, Key.WHOLE, Tuple.of(*items))
 
 
-def _change(
-    context: Context,
-    function: live.Function,
-    container: Symbol,
-    *symbols: Symbol,
-    last: Symbol = MISSING,
-) -> None:
-    live.change(context, function, container, *symbols)
-    context.state.hold(_holder(context, container), Key.LAST, last)
-
-
 def _like(context: Context, model: Symbol, items: list[Symbol]) -> Symbol:
     """A new list, or a tuple. CPython gives the very tuple where it would only copy one."""
     if not isinstance(model, Tuple):
@@ -82,42 +68,31 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
         for item, is_chosen in zip(others, _choices(context, key, len(items))[1:], strict=True):
             found = _select(context, is_chosen, item, found)
         return found
+    holder = context.holder(container)
+    if holder and _is_unknown_index(key) and not key.source and _are_worth_fetching(context, items):
+        live.before_unknown_key(context, holder)
+        return _live_item(context, container, key)
     return items[_position(context, key, len(items))]
 
 
+def _are_worth_fetching(context: Context, items: Sequence[Symbol]) -> bool:
+    """Whether they are alike, and the loop that indexes them is too long to unroll."""
+    is_short = all(loop.count <= MAX_UNROLLED for loop in context.open_loops[-1:])
+    return bool(context.open_loops) and not is_short and len(set(map(kind_of, items))) == 1
+
+
 def _live_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
-    if not (holder := context.holder(container)):
+    if not context.holder(container):
         raise refuse("a subscript", container, key)
     if isinstance(key, Slice) and all(_is_bound(context.inputs.resolve(p)) for p in key.parts):
-        return live.new_list(
-            context, "operator.getitem", container, key, like=context.sample(holder)
-        )
+        return live.new_list(context, "operator.getitem", container, key, like=[container])
     if not (isinstance(key, Scalar) and is_integer(key)):
         raise refuse("a subscript", container, key)
-    if key.value.known == -1 and type_of(container) is list and has_arrays(context.sample(holder)):
-        return _last(context, holder)
-    return live.item(context, container, key)
+    return fetches.item(context, container, key)
 
 
 def _is_bound(symbol: Symbol) -> bool:
     return is_none(symbol) or is_integer(symbol)
-
-
-def _last(context: Context, holder: Holder) -> Symbol:
-    held = context.state.held(holder, Key.LAST)
-    if isinstance(holder, Outside) and held is UNWRITTEN:
-        held = context.outside.initial(holder, Key.LAST)
-    elif (
-        isinstance(holder, Outside)
-        and isinstance(held, Variant)
-        and UNWRITTEN in held.alternatives.values()
-    ):
-        raise context.undecided(held)
-    if held in (MISSING, UNWRITTEN):
-        raise Unsupported(
-            Reason.OPERANDS, "reading an item", "a list of any length, unless it is a number"
-        )
-    return heap.bound(context, held, "the last item")
 
 
 def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> None:
@@ -138,7 +113,7 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
             )
         live.before_unknown_key(context, holder)
     if context.is_live(holder) and is_integer(key):
-        return _change(context, "operator.setitem", container, key, value)
+        return live.change(context, "operator.setitem", container, key, value)
     if items is None:
         raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
     if isinstance(key, Slice):
@@ -156,7 +131,7 @@ def delete_item(context: Context, container: Symbol, key: Symbol) -> None:
     if (items := context.parts(container)) is None:
         if not is_integer(key):
             raise Unsupported(Reason.STORE, "this slice of a list")
-        return _change(context, "operator.delitem", container, key)
+        return live.change(context, "operator.delitem", container, key)
     del items[
         _span(context, key) if isinstance(key, Slice) else _position(context, key, len(items))
     ]
@@ -226,10 +201,8 @@ def concatenate(context: Context, left: Symbol, right: Symbol) -> Symbol:
         return _like(context, left if first else right, first + second)
     if isinstance(left, Tuple):
         raise refuse("+", left, right)
-    known = first or second
-    sample = sample_of_symbol(known[-1]) if known else context.sample(_holder(context, left))
     return live.new_list(
-        context, "operator.add", _copied(context, left), _copied(context, right), like=sample
+        context, "operator.add", _copied(context, left), _copied(context, right), like=[left, right]
     )
 
 
@@ -250,8 +223,9 @@ def repeat(context: Context, sequence: Symbol, times: Symbol) -> Symbol:
         if len(items) > MAX_UNROLLED:
             raise refuse("*", sequence, times)
         return _like(context, sequence, items)
-    sample = sample_of_symbol(items[-1]) if items else None
-    return live.new_list(context, "operator.mul", _copied(context, sequence), times, like=sample)
+    return live.new_list(
+        context, "operator.mul", _copied(context, sequence), times, like=[sequence]
+    )
 
 
 # Methods
@@ -273,9 +247,7 @@ def append(context: Context, container: Symbol, item: Symbol, /) -> Symbol:
     else:
         live.become(context, holder)
         function = "list.append" if type_of(container) is list else deque.append
-        _change(
-            context, function, container, item, last=MISSING if isinstance(item, Scalar) else item
-        )
+        live.change(context, function, container, item)
     return NONE
 
 
@@ -292,7 +264,9 @@ def extend(context: Context, container: Symbol, iterable: Symbol, /) -> Result:
         _replace_items(context, container, items + more)
     else:
         live.become(context, holder)
-        _change(context, "list.extend", container, iterable if more is None else Tuple.of(*more))
+        live.change(
+            context, "list.extend", container, iterable if more is None else Tuple.of(*more)
+        )
     return NONE
 
 
@@ -305,7 +279,7 @@ def _insert(context: Context, container: Symbol, index: Symbol, item: Symbol, /)
         items.insert(context.known(index, "an index into a list"), item)
         _replace_items(context, container, items)
     elif is_integer(index := context.inputs.resolve(index)):
-        _change(context, "list.insert", container, index, item)
+        live.change(context, "list.insert", container, index, item)
     else:
         raise refuse("insert", index)
     return NONE
@@ -332,7 +306,7 @@ methods("popleft", deque)(partial(_pop_end, 0))
 
 def _rearrange(name: str, context: Context, container: Symbol, /) -> Symbol:
     if (items := context.parts(container)) is None:
-        _change(context, f"list.{name}", container)
+        live.change(context, f"list.{name}", container)
     else:
         getattr(items, name)()
         _replace_items(context, container, items)

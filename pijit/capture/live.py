@@ -1,14 +1,13 @@
-"""Live objects: containers whose items only the running program knows, and what is put in them.
+"""Live objects: those that exist while compiled code runs, because only it knows their contents.
 
-Compiled code calls CPython's own functions on them, at once and in order. Only numbers are read
-back, because nothing would tell the compiler what else a stored array or object is.
+It calls CPython's own functions on them, at once and in order. `fetches.py` reads from them.
 """
 
 from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,12 @@ from ..backend.ir.graph import Value
 from ..backend.ir.types import OBJECT, ScalarType
 from ..guards.sources import Literal
 from . import heap
-from .breaks import MAX_UNROLLED, Reason, Retrace, Unroll, Unsupported
+from .breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, Unroll
 from .context import Context, refuse
 from .iterators import Iterator
+from .kinds import attribute_key, is_data, is_flat, kind_of
 from .numpy import host
-from .samples import sample_of_symbol
 from .snapshots import boxable
-from .state import Contents
 from .symbols import (
     Array,
     Compound,
@@ -50,72 +48,57 @@ Function = str | Callable[..., Any]  # a name is one that host operations know
 _SHORT_LOOP, _SMALL_GRAPH = 16, 600  # passes and nodes that are unrolled to keep a container known
 
 
-def _call(
-    context: Context, function: Function, operands: list[Value], results: list[Value], effect: str
+def call(
+    context: Context,
+    function: Function,
+    operands: list[Value],
+    results: list[Value],
+    effect: str,
+    **traits: str,
 ) -> None:
     if not isinstance(function, str):
         operands = [boxed(context, Constant(function)), *operands]
     names = [f"_{index}" for index in range(len(operands))]
     head = function if isinstance(function, str) else names.pop(0)
-    host.emit(context, f"{head}({', '.join(names)})", operands, results, effect, native="direct")
+    host.emit(
+        context, f"{head}({', '.join(names)})", operands, results, effect, native="direct", **traits
+    )
 
 
 def perform(context: Context, function: Function, *symbols: Symbol) -> None:
     """Make a call that has effects. It must be the last thing that an instruction does."""
-    _call(context, function, [boxed(context, symbol) for symbol in symbols], [], "append")
+    call(context, function, [boxed(context, symbol) for symbol in symbols], [], "append")
 
 
 def made_by(context: Context, function: Function, *symbols: Symbol) -> Value:
     """The object that a call without effects gives."""
-    _call(context, function, [boxed(context, s) for s in symbols], [made := Value(OBJECT)], "read")
+    call(context, function, [boxed(context, s) for s in symbols], [made := Value(OBJECT)], "read")
     return made
 
 
+def numbers(
+    context: Context, function: Function, *symbols: Symbol, like: Sequence[Any]
+) -> list[Scalar]:
+    """The results of a call without effects, which fails unless they are of these ones' classes."""
+    types = [ScalarType(np.dtype(type(x)), python=not isinstance(x, np.generic)) for x in like]
+    found = [Value(type_) for type_ in types]
+    call(context, function, [boxed(context, s) for s in symbols], found, "read")
+    return [
+        Scalar(context.builder.append(graph.make("copy", [value], ScalarType(value.dtype))).result)
+        if type_.python
+        else Scalar(value, numpy=True)
+        for value, type_ in zip(found, types, strict=True)
+    ]
+
+
 def number(context: Context, function: Function, *symbols: Symbol, like: Any) -> Scalar:
-    """The result of a call without effects, which fails unless it is of this number's class."""
-    model = literal(like)
-    if not isinstance(model, Scalar):
-        raise Unsupported(
-            Reason.OPERANDS, "reading an item", "a container of any length, unless it is a number"
-        )
-    found = Value(ScalarType(model.dtype, python=not isinstance(like, np.generic)))
-    _call(context, function, [boxed(context, s) for s in symbols], [found], "read")
-    if not model.numpy:
-        found = context.builder.append(graph.make("copy", [found], ScalarType(model.dtype))).result
-    return Scalar(found, model.numpy)
+    return numbers(context, function, *symbols, like=[like])[0]
 
 
 def length(context: Context, container: Symbol) -> Value:
     size = number(context, "len", container, like=0).value
     size.low, size.high = 0, graph.MAX_SIZE
     return size
-
-
-def item(
-    context: Context, container: Symbol, key: Symbol, function: Function = "operator.getitem"
-) -> Symbol:
-    holder = context.holder(container)
-    assert holder
-    sample = context.sample(holder)
-    if type(sample) is not tuple:
-        return number(context, function, container, key, like=sample)
-    row = Opaque(
-        made_by(
-            context, _row, Opaque(made_by(context, function, container, key)), literal(len(sample))
-        )
-    )
-    return Tuple.of(
-        *(
-            number(context, "operator.getitem", row, literal(i), like=x)
-            for i, x in enumerate(sample)
-        )
-    )
-
-
-def _row(found: Any, width: int) -> Any:
-    if type(found) is not tuple or len(found) != width:
-        raise TypeError
-    return found
 
 
 def change(context: Context, function: Function, container: Symbol, *symbols: Symbol) -> None:
@@ -128,13 +111,7 @@ def change(context: Context, function: Function, container: Symbol, *symbols: Sy
 
 
 def note_item(context: Context, holder: Holder, symbol: Symbol) -> None:
-    """Learn what a container's items are like."""
-    samples = context.inputs.history.samples
-    if (sample := sample_of_symbol(symbol)) is not None:
-        was_wanted = samples.get(holder.site, sample) is None
-        samples[holder.site] = sample
-        if was_wanted:
-            raise Retrace
+    context.inputs.history.kinds.note_symbol(holder.site, symbol)
 
 
 def become(context: Context, holder: Holder) -> None:
@@ -157,11 +134,22 @@ def before_growing(context: Context, holder: Holder, items: Sequence[Symbol]) ->
     if isinstance(holder, Mutable) and loops:
         passes = math.prod(loop.count for loop in loops)
         nodes = passes * (context.builder.node_count - loops[0].first_node)
-        is_data = all(sample_of_symbol(item) is not None for item in items)
-        if (passes <= _SHORT_LOOP and nodes <= _SMALL_GRAPH) if is_data else passes <= MAX_UNROLLED:
+        if all(is_data(kind_of(item)) for item in items):
+            most = _SHORT_LOOP if nodes <= _SMALL_GRAPH else 0
+        else:
+            most = (
+                MAX_UNROLLED_OBJECTS if all(_is_record(context, x) for x in items) else MAX_UNROLLED
+            )
+        if passes <= most:
             raise Unroll(MAX_UNROLLED)
     if loops or isinstance(holder, Outside):
         become(context, holder)
+
+
+def _is_record(context: Context, symbol: Symbol) -> bool:
+    """Whether it is an instance that can be live and still be read."""
+    held = context.state.heap[symbol].values() if isinstance(symbol, Instance) else [symbol]
+    return all(isinstance(x, Opaque) or is_flat(kind_of(x)) for x in held)
 
 
 def before_unknown_key(context: Context, holder: Holder) -> None:
@@ -197,11 +185,21 @@ def boxed(context: Context, symbol: Symbol, around: tuple[Symbol, ...] = ()) -> 
     operands = [Opaque(boxed(context, part, (*around, symbol))) for part in parts]
     made = made_by(context, function, *operands)
     if isinstance(symbol, Mutable):
-        last: Contents = {Key.LAST: parts[-1]} if isinstance(symbol, List) and parts else {}
-        for part in parts if isinstance(symbol, List) else parts[2:]:
-            note_item(context, symbol, part)
-        context.state.fill(symbol, {Key.OBJECT: Opaque(made), **last})
+        kinds = context.inputs.history.kinds
+        for key, part in _kept(context, symbol, parts):
+            kinds.note_symbol(key, part)
+        context.state.fill(symbol, {Key.OBJECT: Opaque(made)})
     return made
+
+
+def _kept(
+    context: Context, made: Mutable, parts: Sequence[Symbol]
+) -> list[tuple[Hashable, Symbol]]:
+    """What its recipe puts in it, each with the key of its kind."""
+    if isinstance(made, Instance):
+        keys = [attribute_key(made.cls.value, name) for name in heap.keys(context, made)]
+        return list(zip(keys, parts[2:], strict=True))
+    return [(made.site, part) for part in (parts if isinstance(made, List) else parts[2:])]
 
 
 def _recipe(context: Context, symbol: Symbol) -> tuple[Function, Sequence[Symbol]]:
@@ -240,9 +238,16 @@ def _instance_of(cls: Any, names: tuple[str, ...], *values: Any) -> Any:
     return instance
 
 
-def new_list(context: Context, function: Function, *symbols: Symbol, like: Any) -> List:
-    """A live list that a call makes. `like` is a sample of its items, or None."""
-    made = context.make(List(), {Key.OBJECT: Opaque(made_by(context, function, *symbols))})
-    if like is not None:
-        context.inputs.history.samples.setdefault(made.site, like)
+def new_list(
+    context: Context, function: Function, *symbols: Symbol, like: Sequence[Symbol]
+) -> List:
+    """A live list that a call makes out of the items of these tuples and lists."""
+    made, kinds = context.make(List(), {}), context.inputs.history.kinds
+    for sequence in like:
+        if (items := context.parts(sequence)) is None and (holder := context.holder(sequence)):
+            kinds.note(made.site, context.kind_in(holder))
+            kinds.note((made.site,), kinds.peek((holder.site,)))
+        for item in items or ():
+            note_item(context, made, item)
+    context.state.fill(made, {Key.OBJECT: Opaque(made_by(context, function, *symbols))})
     return made

@@ -27,6 +27,7 @@ from .symbols import (
     Generator,
     Mutable,
     Object,
+    Opaque,
     Range,
     Scalar,
     Slice,
@@ -36,6 +37,7 @@ from .symbols import (
     Variant,
     View,
     boolean,
+    is_integer,
     is_none,
     literal,
     type_of,
@@ -152,6 +154,8 @@ def _equal(context: Context, left: Symbol, right: Symbol) -> Value:
             return FALSE
         return builder.all(*(_equal(context, *pair) for pair in zip(lefts, rights, strict=True)))
     if type_of(left) is str and type_of(right) is str:
+        if not all(constants.is_known(context, x, or_input=True) for x in (left, right)):
+            return live.number(context, "operator.eq", left, right, like=True).value
         return boolean(
             constants.value_of(context, left, "text") == constants.value_of(context, right, "text")
         ).value
@@ -163,7 +167,9 @@ def _equal(context: Context, left: Symbol, right: Symbol) -> Value:
     if len(values) == 2 and any(isinstance(value, np.dtype) for value in values):
         if all(isinstance(value, np.dtype) or type(value) in (type, str) for value in values):
             return boolean(bool(values[0] == values[1])).value
-    elif all(map(_equals_only_its_kind, (left, right))):
+    elif all(map(_equals_only_its_kind, (left, right))) and not (
+        type_of(left) is type_of(right) in (list, dict, tuple)
+    ):
         return identical(context, left, right) if type_of(left) is type_of(right) else FALSE
     raise refuse("==", left, right)
 
@@ -201,11 +207,11 @@ def length(context: Context, symbol: Symbol) -> Value:
         return dicts.length(context, symbol.parts[0] if isinstance(symbol, View) else symbol)
     if type_of(symbol) in _SETS:
         return sets.length(context, symbol)
-    if type_of(symbol) is str:
-        return graph.Constant(len(constants.value_of(context, symbol, "text")))
+    if isinstance(symbol, Constant) and type_of(symbol) is str:
+        return graph.Constant(len(symbol.value))
     if (items := context.parts(symbol)) is not None:
         return graph.Constant(len(items))
-    if not _is_sequence(symbol):
+    if not _is_sequence(symbol) and type_of(symbol) is not str:
         raise refuse("len", symbol)
     return live.length(context, symbol)
 
@@ -236,6 +242,12 @@ def truth(context: Context, symbol: Symbol) -> Value:
 def identical(context: Context, left: Symbol, right: Symbol) -> Value:
     if isinstance(left, Variant) or isinstance(right, Variant):
         raise refuse("is", left, right)
+    if (
+        left is not right
+        and all(_may_be_live(context, x) for x in (left, right))
+        and any(isinstance(x, Mutable) for x in (left, right))
+    ):
+        return live.number(context, "operator.is_", left, right, like=True).value
     if isinstance(left, Mutable) or isinstance(right, Mutable):
         return boolean(left is right).value
     one, other = (set(x.classes) if isinstance(x, Scalar) else {type_of(x)} for x in (left, right))
@@ -264,6 +276,10 @@ def identical(context: Context, left: Symbol, right: Symbol) -> Value:
         )
         return boolean(is_same).value
     raise refuse("is", left, right)
+
+
+def _may_be_live(context: Context, symbol: Symbol) -> bool:
+    return context.is_live(symbol) if isinstance(symbol, Mutable) else isinstance(symbol, Object)
 
 
 def _example(context: Context, symbol: Symbol) -> int | None:
@@ -319,6 +335,12 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Result:
     key = overloads.as_plain(context, key)
     if isinstance(container, Array):
         return indexing.get_item(context, container, key)
+    if (
+        type_of(container) is str
+        and is_integer(key)
+        and not all(constants.is_known(context, x) for x in (container, key))
+    ):
+        return Opaque(live.made_by(context, "operator.getitem", container, key), "")
     if type_of(container) is str:
         parts = key.parts if isinstance(key, Slice) else (key,)
         return texts.folded(

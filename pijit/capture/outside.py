@@ -6,16 +6,18 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..guards import checks
-from ..guards.sources import Attribute, Item, LastItem, Source
-from .breaks import MAX_UNROLLED, Reason, Retrace, Unsupported
+from ..guards.sources import Attribute, Item, Source
+from .breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, Reason, Retrace, Unsupported
 from .inputs import Inputs, is_plain_key
-from .samples import sample_of_value
+from .kinds import Numbers, attributes_of, is_flat, kind_of_value
 from .symbols import MISSING, Constant, Holder, Key, Outside, Symbol, Tuple, Unread
 
 
 class Outsiders:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
+        self.known_classes: set[int] = set()  # the addresses of those with an instance in the heap
+        self._inspected: set[Outside] = set()
         self._by_address: dict[int, Outside] = {}
 
     def storage(self, source: Source, example: Any) -> Outside:
@@ -23,20 +25,19 @@ class Outsiders:
         if not (found := self._by_address.get(id(example))):
             found = self._by_address[id(example)] = Outside(example, source)
             found.is_live = self._is_live(source, example)
+            if not found.is_live:
+                self.known_classes.add(id(type(example)))
         if found.source != source:
             self.inputs.guard(checks.is_alias(source, found.source))
         return found
 
     def _is_live(self, source: Source, example: Any) -> bool:
         history = self.inputs.history
-        if isinstance(example, list | set):
-            length = len(example)
-            return (
-                history.varies((source, len), length)
-                or length > MAX_UNROLLED
-                or history.grows(source)
-            )
-        return history.grows(source)
+        if not isinstance(example, list | set):
+            return history.grows(source)
+        varies = history.varies((source, len), length := len(example))
+        is_long = length > MAX_UNROLLED or (length > MAX_UNROLLED_OBJECTS and _are_records(example))
+        return varies or is_long or history.grows(source) or history.grows(id(type(example)))
 
     def make_live(self, holder: Holder) -> Retrace | Unsupported:
         """What to raise so that a container is a real object from the start of the graph."""
@@ -58,8 +59,9 @@ class Outsiders:
 
     def initial(self, storage: Outside, key: Any) -> Symbol:
         if key not in storage.initial:
-            read = {Key.WHOLE: self._whole, Key.LAST: self._last}.get(key)
-            storage.initial[key] = read(storage) if read else self._entry(storage, key)
+            storage.initial[key] = (
+                self._whole(storage) if key is Key.WHOLE else self._entry(storage, key)
+            )
         return storage.initial[key]
 
     def _entry(self, storage: Outside, key: Any) -> Symbol:
@@ -71,21 +73,18 @@ class Outsiders:
         value = example[key] if isinstance(example, dict) else object.__getattribute__(example, key)
         return Unread(value, source=source)
 
-    def sample(self, storage: Outside) -> Any:
-        """Of the items of a container that has some."""
+    def inspect(self, storage: Outside) -> None:
+        """Note the kinds of a live container's items. A guard on the last brings a new trace, and
+        a new look, if they change."""
         example = storage.example
-        last = next(reversed(example.values() if isinstance(example, dict) else example))
-        if (sample := sample_of_value(last)) is not None and isinstance(example, list):
-            self.inputs.guard(checks.has_type(LastItem(storage.source), type(last)))
-        return sample
-
-    def _last(self, storage: Outside) -> Symbol:
-        """MISSING says only that it is not known."""
-        return (
-            Unread(storage.example[-1], source=LastItem(storage.source))
-            if storage.example
-            else MISSING
-        )
+        if storage not in self._inspected and example:
+            self._inspected.add(storage)
+            items = example.values() if isinstance(example, dict) else example
+            self.inputs.history.kinds.note_values(storage.site, items)
+            kind = self.inputs.history.kinds.peek(storage.site)
+            is_one_class = not isinstance(kind, Numbers) or len(kind.classes) == 1
+            if type(example) is list and is_one_class and checks.has_version(type(example[-1])):
+                self.inputs.guard(checks.has_type(Item(storage.source, -1), type(example[-1])))
 
     def _whole(self, storage: Outside) -> Symbol:
         """A list's items, or the keys of a dict or a set."""
@@ -106,6 +105,18 @@ class Outsiders:
             others.remove(storage)
             if rivals := [other.source for other in others if _conflict(storage, other)]:
                 self.inputs.guard(checks.is_distinct(storage.source, rivals))
+
+
+def _are_records(items: Any) -> bool:
+    """Whether they are instances of one class that hold no other objects."""
+    cls = type(first := next(iter(items)))
+    if (
+        not checks.can_change(cls)
+        or isinstance(first, tuple | type)
+        or any(type(x) is not cls for x in items)
+    ):
+        return False
+    return all(is_flat(kind_of_value(x)) for x in attributes_of(first).values())
 
 
 def _conflict(written: Outside, other: Outside) -> bool:

@@ -228,7 +228,7 @@ def set_of(iterable: Iterable[Any]) -> set[Any]:
 
 
 def joined(separator: str, iterable: Iterable[str]) -> str:
-    return separator.join(tuple(listed(iterable)))
+    return separator.join(listed(iterable))
 
 
 # Dicts

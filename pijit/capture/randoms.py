@@ -16,8 +16,8 @@ from . import instances
 from .breaks import Reason, Unsupported
 from .context import Context
 from .inlining import Result, inline
+from .kinds import is_data, kind_of
 from .numpy import host
-from .samples import sample_of_symbol
 from .symbols import Array, Compound, Constant, Object, Scalar, Symbol
 
 _INLINED = (
@@ -79,8 +79,8 @@ def _name_of(callee: Symbol) -> str:
 def _holds_numbers(context: Context, sequence: Symbol) -> bool:
     """Choosing anything else would break the graph all the same, and at more cost."""
     items = context.items(sequence)
-    is_data = items is not None and all(sample_of_symbol(item) is not None for item in items)
-    return is_data or isinstance(sequence, Array)
+    has_data = items is not None and all(is_data(kind_of(item)) for item in items)
+    return has_data or isinstance(sequence, Array)
 
 
 def _whole(name: str, number: Symbol) -> Value:

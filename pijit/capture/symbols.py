@@ -253,7 +253,6 @@ class Key(enum.Enum):
 
     WHOLE = enum.auto()  # all that it holds
     OBJECT = enum.auto()  # the real object, once it is *live*: host operations change it at once
-    LAST = enum.auto()  # the last item of a live list, if that is an array
 
 
 CONTENTS = "cell_contents"

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from . import constants, polyfills
+from . import constants, live, polyfills
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .context import Context
 from .inlining import Result, polyfill
 from .iteration import known_items
 from .models import methods, models
-from .symbols import Constant, Object, Scalar, Symbol, Text, Tuple, literal, type_of
+from .symbols import Constant, Object, Opaque, Scalar, Symbol, Text, Tuple, literal, type_of
 
 
 def _stand_in(context: Context, symbol: Symbol) -> Any:
@@ -26,7 +26,7 @@ def _stand_in(context: Context, symbol: Symbol) -> Any:
         return tuple(_stand_in(context, part) for part in symbol.parts)
     if isinstance(symbol, Constant) and type(symbol.value) in (str, type(None)):
         return symbol.value
-    if isinstance(symbol, Text | Object) and type_of(symbol) is str:
+    if isinstance(symbol, Text | Object | Opaque) and type_of(symbol) is str:
         return ""
     raise Unsupported(Reason.FORMATTING)
 
@@ -78,6 +78,8 @@ def _interpolated(pattern: str, values: Any) -> str:
 
 
 def joined(context: Context, pieces: Sequence[Symbol], separator: Symbol | None = None) -> Symbol:
+    if not all(type_of(context.inputs.resolve(piece)) is str for piece in pieces):
+        raise Unsupported(Reason.FORMATTING)
     return text(context, _joined, [separator or Constant(""), *pieces])
 
 
@@ -106,7 +108,9 @@ def _format(context: Context, pattern: Symbol, /, *values: Symbol) -> Symbol:
 
 @methods("join", str)
 def _join(context: Context, separator: Symbol, iterable: Symbol, /) -> Result:
-    if (pieces := known_items(context, context.inputs.resolve(iterable))) is None:
+    if (pieces := known_items(context, iterable)) is None and type_of(iterable) is list:
+        return Opaque(live.made_by(context, str.join, separator, iterable), "")
+    if pieces is None:
         return polyfill(context, polyfills.joined, separator, iterable)
     return joined(context, pieces, separator)
 

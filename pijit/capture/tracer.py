@@ -289,6 +289,8 @@ class Tracer(Context):
             for made in self.made[:]:
                 if isinstance(made, List | Dict | Set) and self.inputs.history.grows(made.site):
                     live.boxed(self, made)
+        if self.inputs.history.kinds.is_outdated:
+            raise Retrace
         return outcome
 
     def consider_unrolling(self, problem: Unsupported) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..backend.exits import CAUSES, Cause
 from ..capture.snapshots import Snapshot
-from ..guards.sources import LastItem, Source
+from ..guards.sources import Source
 from ..guards.table import GuardTable
 from . import _hook
 
@@ -49,19 +49,12 @@ class Exits:
                 return False
         loaded = self.table.run(*activation)
         return (
-            not self.is_refuted
-            and loaded is not None
-            and all(_is_unchanged(before[position], loaded[position]) for position in self._steady)
+            not self.is_refuted and loaded is not None and all(map(_is_unchanged, before, loaded))
         )
 
     @functools.cached_property
     def owes_writes(self) -> bool:
         return any(snapshot.owes_writes for snapshot in self.snapshots.values() if snapshot.frames)
-
-    @functools.cached_property
-    def _steady(self) -> list[int]:
-        """The positions of what was loaded, but for the ends of lists that the graph appends to."""
-        return [i for i, source in enumerate(self.loaded) if not isinstance(source, LastItem)]
 
     def leave(
         self,

@@ -190,6 +190,17 @@ class Depth:
         return kind is IndexError
 
 
+@dataclasses.dataclass(eq=False)
+class Particle:
+    position: object
+    mass: float = 1
+    mode: Mode = Mode.FAST
+    name: str = "p"
+
+    def push(self, other):
+        self.position += 0.01 * (other.position - self.position) * other.mass
+
+
 class Model:
     mass = Positive()
     default = 7
@@ -209,6 +220,10 @@ class Model:
         self.window = collections.deque([1.0], maxlen=5)
         self.scaled = functools.partial(affine, shift=1.0)
         self.counter = make_counter()
+        self.particles = [Particle(np.arange(3.0) * i) for i in range(70)]
+        self.first, self.shared = self.particles[0], self.particles[1].position
+        self.rows = [[i, i + 1] for i in range(70)]
+        self.frames = [np.full(20, float(i)) for i in range(70)]
 
     @property
     def energy(self):

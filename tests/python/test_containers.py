@@ -108,6 +108,28 @@ match m.point, n:
 match [x, 1, 2]:
     case [first, *_, 3]: return first
     case [first, *others]: return others
+
+for frame in m.frames:
+    frame *= 0.5
+    m.frames[0][1] += frame.sum()
+kept = [x]
+for i in range(n):
+    kept.append(x); kept[0][0] += 1; x = x + kept[i // 2]
+return kept
+
+for row in m.rows: row[0] += row[1]; m.rows[0].append(row[0])
+table = [[0.0] * n for _ in range(n)]
+for i in range(1, n):
+    for j in range(1, n): table[i][j] = table[i - 1][j] + table[i][j - 1] + 1
+return table
+
+mixed = [1]
+for i in range(n): mixed.append(x[0] * mixed[0] + mixed[-1])
+return mixed
+
+a, b, moves = "kitten" * 10, "sitting" * 10, []
+for i in range(n): moves.append("M" if a[i] == b[i] else b[i])
+return "".join(reversed(moves))
 """
 
 RESUMED = """
@@ -127,9 +149,8 @@ for i in range(n):
     if i == 1: order["second"] = i
 return order
 
-mixed = [1]
-for i in range(n): mixed.append(x[0] * mixed[0])
-return mixed
+m.frames[9] = m.frames[9][::-1]; m.frames[12].flags.writeable = False; noisy(0)
+for frame in m.frames: frame += 1
 
 first, second = m.params["w"], m.params["missing"]
 

@@ -85,9 +85,30 @@ return m.t, m.time
 
 with m.depth as d, Depth() as e: x = x * d.level + e.level
 return x, m.depth.level
+
+for p in m.particles:
+    for q in m.particles:
+        if p is not q: p.push(q)
+    p.mass = p.mass * 0.5 + m.first.position[0] + m.shared[1]
+    m.shared += 1
+
+m.first.mass = 3
+for i in range(n):
+    p = m.particles[i]
+    if p.mode is Mode.FAST and p.name == "p": p.mode, p.name = Mode.SLOW, f"q{i}"
+    x = x + p.mass * p.mode.value
+return x, max(m.particles, key=lambda p: p.position[1]), sum(p.mass for p in m.particles)
+
+swarm = [Particle(x * i, 2.0) for i in range(n)]
+for i, p in enumerate(swarm):
+    for q in swarm[i + 1 :]: p.push(q)
+return swarm, [p for p in swarm if p.position[0] > 20]
 """
 
 RESUMED = """
+m.particles[5].push = lambda other: LOG.append(1); m.particles[6].mass = "heavy"; noisy(0)
+for p in m.particles: p.push(m.first); m.t += p.mass
+
 m.t += 1; m.u = x; m.u[n]; m.t += 1
 
 for i in range(n):

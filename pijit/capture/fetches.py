@@ -1,0 +1,137 @@
+"""Fetching from live containers and instances. Each fetch checks that what it finds is of the kind
+that has been seen there, and fails otherwise."""
+
+from __future__ import annotations
+
+import enum
+import types
+from collections.abc import Hashable
+
+import numpy as np
+
+from ..backend.ir import graph
+from ..backend.ir.graph import Value, new_array, new_size
+from ..backend.ir.layouts import dense_type
+from ..guards import _table, checks
+from . import live
+from .breaks import Reason, Retrace, Unsupported
+from .context import Context
+from .kinds import MIXED, Arrays, Kind, Numbers, Rows, attribute_key
+from .lookup import find
+from .symbols import (
+    NONE,
+    Array,
+    Constant,
+    Instance,
+    Key,
+    List,
+    Opaque,
+    Scalar,
+    Symbol,
+    Tuple,
+    Variant,
+    integer,
+)
+
+_INTEGERS: set[type] = {int, np.int64}
+_FLOATS: set[type] = {float, np.float64}
+
+
+def item(
+    context: Context, container: Symbol, key: Symbol, function: live.Function = "operator.getitem"
+) -> Symbol:
+    holder = context.holder(container)
+    assert holder
+    return _fetch(context, holder.site, context.kind_in(holder), function, container, key)
+
+
+def attribute(context: Context, owner: Symbol, cls: type, name: str) -> Symbol:
+    """One that is plain data, of the instance or of its class."""
+    key = attribute_key(cls, name)
+    return _fetch(
+        context, key, context.inputs.history.kinds.get(key), getattr, owner, Constant(name)
+    )
+
+
+def _fetch(
+    context: Context, key: Hashable, kind: Kind | None, function: live.Function, *operands: Symbol
+) -> Symbol:
+    if isinstance(kind, Numbers) and len(kind.classes) == 1:
+        return live.number(context, function, *operands, like=next(iter(kind.classes))(1))
+    found = Opaque(live.made_by(context, function, *operands))
+    if isinstance(kind, Numbers) and kind.classes <= _INTEGERS | _FLOATS:
+        return _any_number(context, found, kind)
+    if isinstance(kind, Arrays):
+        return _array(context, found, kind)
+    if isinstance(kind, Rows):
+        row = Opaque(_expecting(context, found, tuple))
+        context.builder.check(
+            context.builder.test("equal", live.length(context, row), len(kind.parts))
+        )
+        parts = enumerate(kind.parts)
+        return Tuple.of(
+            *(_fetch(context, key, part, "operator.getitem", row, integer(i)) for i, part in parts)
+        )
+    if kind is None or kind is MIXED or isinstance(kind, Numbers):
+        raise Unsupported(Reason.MIXED)
+    return _object(context, key, _expecting(context, found, kind.cls), kind.cls)
+
+
+def _expecting(context: Context, found: Opaque, cls: type) -> Value:
+    return live.made_by(context, _table.expect, found, Constant(cls))
+
+
+def _any_number(context: Context, found: Opaque, kind: Numbers) -> Symbol:
+    is_float, is_numpy, whole, real = live.numbers(
+        context, _table.split_number, found, like=(True, True, 1, 1.0)
+    )
+    forms: dict[int, Symbol] = {}
+    for tag, (classes, number) in enumerate([(_INTEGERS, whole), (_FLOATS, real)]):
+        if classes & kind.classes:
+            forms[tag] = Scalar(number.value, is_numpy.value)
+    tag_value = context.builder.scalar("cast", is_float.value, dtype=whole.dtype)
+    if len(forms) > 1:
+        return Variant(tag_value, forms)
+    context.builder.check(context.builder.test("equal", tag_value, next(iter(forms))))
+    return forms.popitem()[1]
+
+
+def _array(context: Context, found: Opaque, kind: Arrays) -> Symbol:
+    shape = tuple(new_size() if size is None else graph.Constant(size) for size in kind.shape)
+    array = new_array(dense_type(kind.dtype, shape), [size for size in shape if size.known is None])
+    operands = [found.value, live.boxed(context, Constant(np.ndarray))]
+    live.call(context, _table.expect, operands, [array], "read", aliases="any")
+    return Array(array)
+
+
+def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
+    """Any list, or any instance of the class, may be this one. So from now on all are live."""
+    if cls is types.NoneType:
+        return NONE
+    if cls is str:
+        return Opaque(value, "")
+    if cls is not list and not _is_plain_class(cls):
+        raise Unsupported(Reason.OPERANDS, "reading from a container of any length", cls.__name__)
+    is_news = not issubclass(cls, enum.Enum) and context.inputs.history.note_growth(id(cls))
+    if is_news and id(cls) in context.outside.known_classes:
+        raise Retrace
+    known = context.inputs.own(cls)
+    if not isinstance(known, Constant):
+        raise Unsupported(Reason.MIXED)
+    made = List(site=(key,)) if cls is list else Instance(known)
+    context.state.fill(made, {Key.OBJECT: Opaque(value)})
+    return made
+
+
+def _is_plain_class(cls: type) -> bool:
+    """Whether its instances are their attributes and nothing more, and may die at any time."""
+    is_python = (
+        all(checks.can_change(base) for base in cls.__mro__[:-1]) or cls is types.SimpleNamespace
+    )
+    return is_python and not issubclass(cls, type) and not callable(find(cls, "__del__"))
+
+
+def check_inherits(context: Context, owner: Symbol, name: str) -> None:
+    """Fail if a live instance has an attribute of its own that hides its class's."""
+    has_own = live.number(context, _table.has_own, owner, Constant(name), like=True)
+    context.builder.check(context.builder.test("logical_not", has_own.value))

@@ -1,0 +1,186 @@
+"""Kinds: what the items of a live container, or an attribute of live instances, have been seen to
+be. Compiled code expects no others, and checks that each time it fetches one."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import itertools
+import types
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..backend.ir.types import DType, is_native
+from ..guards import checks
+from .symbols import Array, Mutable, Scalar, Symbol, Tuple, Unread, Variant, literal, type_of
+
+_LARGEST_FIXED = 16  # a larger size is not expected to be the same in every array
+_MOST_INSPECTED = 32  # items of one container
+_DEEPEST = 3  # objects within objects
+_UNKNOWN_SIZE = 6  # in a sample
+
+
+@dataclass(frozen=True)
+class Numbers:
+    classes: frozenset[type]
+
+
+@dataclass(frozen=True)
+class Arrays:
+    dtype: DType
+    shape: tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Tuples."""
+
+    parts: tuple[Kind, ...]
+
+
+@dataclass(frozen=True)
+class Objects:
+    cls: type
+
+
+MIXED = Objects(object)
+Kind = Numbers | Arrays | Rows | Objects
+
+
+def merged(one: Kind, other: Kind) -> Kind:
+    match one, other:
+        case Numbers(), Numbers():
+            return Numbers(one.classes | other.classes)
+        case Arrays(), Arrays() if (one.dtype, len(one.shape)) == (other.dtype, len(other.shape)):
+            sizes = zip(one.shape, other.shape, strict=True)
+            return Arrays(one.dtype, tuple(a if a == b else None for a, b in sizes))
+        case Rows(), Rows() if len(one.parts) == len(other.parts):
+            return Rows(tuple(map(merged, one.parts, other.parts)))
+    return one if one == other else MIXED
+
+
+def _arrays(dtype: DType, shape: Iterable[int | None]) -> Arrays:
+    return Arrays(dtype, tuple(n if n is not None and n <= _LARGEST_FIXED else None for n in shape))
+
+
+def kind_of_value(value: Any) -> Kind:
+    if type(value) is np.ndarray:
+        is_plain = is_native(value.dtype) and value.flags.c_contiguous and value.flags.writeable
+        return _arrays(value.dtype, value.shape) if is_plain else MIXED
+    if type(value) is tuple:
+        return Rows(tuple(map(kind_of_value, value))) if len(value) <= _LARGEST_FIXED else MIXED
+    return (
+        Numbers(frozenset({type(value)}))
+        if isinstance(literal(value), Scalar)
+        else Objects(type(value))
+    )
+
+
+def kind_of(symbol: Symbol) -> Kind:
+    if isinstance(symbol, Array):
+        layout = symbol.value.array.layout
+        is_plain = layout.dense and layout.is_c_ordered and symbol.writeable
+        return _arrays(symbol.dtype, (size.known for size in symbol.shape)) if is_plain else MIXED
+    if isinstance(symbol, Tuple) and symbol.is_plain:
+        return Rows(tuple(map(kind_of, symbol.parts)))
+    if isinstance(symbol, Variant):
+        return functools.reduce(merged, map(kind_of, symbol.alternatives.values()))
+    if isinstance(symbol, Scalar):
+        return Numbers(frozenset(symbol.classes))
+    return (
+        kind_of_value(symbol.example)
+        if isinstance(symbol, Unread)
+        else Objects(type_of(symbol) or object)
+    )
+
+
+def is_data(kind: Kind) -> bool:
+    return (
+        all(map(is_data, kind.parts)) if isinstance(kind, Rows) else not isinstance(kind, Objects)
+    )
+
+
+def is_flat(kind: Kind) -> bool:
+    """Whether it can be fetched with no look into any other object."""
+    return (
+        not isinstance(kind, Objects)
+        or kind.cls in (str, types.NoneType)
+        or issubclass(kind.cls, enum.Enum)
+    )
+
+
+def sample(kind: Kind) -> Any:
+    """A small value of a kind of data. Of several classes of number, it has the widest."""
+    if isinstance(kind, Arrays):
+        return np.ones([_UNKNOWN_SIZE if n is None else n for n in kind.shape], kind.dtype)
+    if isinstance(kind, Rows):
+        return tuple(map(sample, kind.parts))
+    assert isinstance(kind, Numbers)
+    return max(kind.classes, key=lambda cls: (np.dtype(cls).num, cls.__module__))(1)
+
+
+def attribute_key(cls: type, name: str) -> Hashable:
+    return id(cls), name
+
+
+def attributes_of(instance: Any) -> dict[str, Any]:
+    """What an instance holds in its dict and in its slots."""
+    cls = type(instance)
+    found = dict(checks.namespace_of(instance)) if cls.__dictoffset__ else {}
+    for name, entry in (pair for base in cls.__mro__ for pair in vars(base).items()):
+        if type(entry) is types.MemberDescriptorType and "__slots__" in vars(entry.__objclass__):
+            try:
+                found[name] = entry.__get__(instance)
+            except AttributeError:
+                continue
+    return found
+
+
+class Kinds:
+    """By a container's site, or by an attribute's key. The lists that are found under a key have
+    that key, in a tuple, for their site."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Hashable, Kind] = {}
+        self.relied_on: set[Hashable] = set()  # by the trace under way
+        self.is_outdated = False  # some of those have changed since
+
+    def get(self, key: Hashable) -> Kind | None:
+        self.relied_on.add(key)
+        return self._seen.get(key)
+
+    def peek(self, key: Hashable) -> Kind | None:
+        return self._seen.get(key)
+
+    def note(self, key: Hashable, kind: Kind | None) -> None:
+        old = self._seen.get(key)
+        if kind and (new := merged(old or kind, kind)) != old:
+            self._seen[key] = new
+            self.is_outdated |= key in self.relied_on
+
+    def note_symbol(self, key: Hashable, symbol: Symbol) -> None:
+        self.note(key, kind_of(symbol))
+        if isinstance(symbol, Mutable):
+            self.note((key,), self.peek(symbol.site))
+        elif symbol.source and hasattr(symbol, "example") and not isinstance(symbol, Scalar):
+            self.note_values(key, [symbol.example])
+
+    def note_values(self, key: Hashable, values: Iterable[Any], depth: int = 0) -> None:
+        for value in _some(values):
+            self.note(key, kind_of_value(value))
+            if depth < _DEEPEST and type(value) is list:
+                self.note_values((key,), value, depth + 1)
+            elif (
+                depth < _DEEPEST and checks.can_change(type(value)) and not isinstance(value, type)
+            ):
+                for name, held in attributes_of(value).items():
+                    self.note_values(attribute_key(type(value), name), [held], depth + 1)
+
+
+def _some(values: Iterable[Any]) -> Sequence[Any]:
+    if type(values) is list:
+        return values[:: len(values) // _MOST_INSPECTED + 1] + values[-1:]
+    return list(itertools.islice(values, _MOST_INSPECTED))
