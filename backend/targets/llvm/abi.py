@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,14 @@ from .code import POINTER, Code
 ENTRY = "entry"  # the function that the runtime calls
 OUT_OF_MEMORY, MISTYPED_EFFECT = -1, -2  # outcomes that are no exit
 _ARRAY, _NUMPY_SCALAR, _PYTHON_SCALAR, _OBJECT = range(4)
+
+
+class Loops(enum.Enum):
+    """The user's loops in an entry function, which say how much optimising it will repay."""
+
+    NONE = enum.auto()
+    OF_KERNELS = enum.auto()
+    OF_SCALARS = enum.auto()
 
 
 def formats(values: Sequence[Value]) -> bytes:

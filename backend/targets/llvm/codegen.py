@@ -13,7 +13,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from .abi import ENTRY
+from .abi import ENTRY, Loops
 
 # Optimising a function takes more than linear time. An entry with more lines than this is left as
 # it is written, which costs it a few times in speed; its kernels are still optimised.
@@ -35,7 +35,7 @@ def _new_machine() -> Any:
 
 
 class _Tools:
-    """Kernels are written vectorised and need only registers. The user's own loops get LLVM's
+    """Kernels are written vectorised and need only registers. Loops of scalars get LLVM's
     simplification pipeline, which takes about as long as generating the code."""
 
     def __init__(self) -> None:
@@ -55,29 +55,29 @@ _tools = functools.cache(_Tools)
 
 
 @contextlib.contextmanager
-def _optimised(text: str, has_loops: bool) -> Iterator[Any]:
+def _optimised(text: str, loops: Loops) -> Iterator[Any]:
     tools = _tools()
     with (
         llvm.create_context() as context,
         llvm.parse_assembly(tools.header + text, context) as module,
     ):
         lines = text.count("\n", text.index(f"@{ENTRY}("))
-        is_too_long = lines > (_MOST_LINES_WITH_LOOPS if has_loops else _MOST_LINES)
+        is_too_long = lines > (_MOST_LINES if loops is Loops.NONE else _MOST_LINES_WITH_LOOPS)
         for attribute in ("noinline", "optnone") if is_too_long else ():
             module.get_function(ENTRY).add_function_attribute(attribute)
         tools.for_all.run(module, tools.builder)
-        if has_loops and not is_too_long:
+        if loops is Loops.OF_SCALARS and not is_too_long:
             tools.for_loops.run(module.get_function(ENTRY), tools.builder)
         yield module
 
 
-def object_file(text: str, has_loops: bool) -> bytes:
-    with _optimised(text, has_loops) as module:
+def object_file(text: str, loops: Loops) -> bytes:
+    with _optimised(text, loops) as module:
         return bytes(_tools().machine.emit_object(module))
 
 
-def assembly(text: str, has_loops: bool) -> str:
-    with _optimised(text, has_loops) as module:
+def assembly(text: str, loops: Loops) -> str:
+    with _optimised(text, loops) as module:
         return str(_tools().machine.emit_assembly(module))
 
 

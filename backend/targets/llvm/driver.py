@@ -68,7 +68,6 @@ class Driver:
         self.graph, self.settings = graph, settings
         self.aliases = Aliases(graph)
         self.careful = Cause.FINITE in settings.refuted
-        self.has_loops = any(node.name in ("for", "while") for node in graph.walk())
         self.module, self.replay = Module(), Replay(settings.refute)
         parameters = dict.fromkeys(("run", "words", "slots", "objects"), POINTER)
         self.function = Function(self.module, settings.exact, **parameters)

@@ -17,6 +17,7 @@ import llvmlite
 
 from ...runtime import _runtime, cache
 from . import elf
+from .abi import Loops
 
 _PROCESSOR_FIELDS = ("model name", "flags", "CPU part", "Features")
 _symbols = _runtime.symbols()
@@ -43,11 +44,11 @@ _loaded: weakref.WeakValueDictionary[bytes, Loaded] = weakref.WeakValueDictionar
 class MachineCode:
     loaded: Loaded
     source: str
-    has_loops: bool
+    loops: Loops
     was_cached: bool
 
     def __str__(self) -> str:
-        return str(_codegen().assembly(self.source, self.has_loops))
+        return str(_codegen().assembly(self.source, self.loops))
 
 
 @functools.cache
@@ -94,15 +95,15 @@ def _load(image: bytes) -> Loaded:
     return Loaded(*_codegen().load(image, _symbols))
 
 
-def load(text: str, has_loops: bool) -> MachineCode:
+def load(text: str, loops: Loops) -> MachineCode:
     """The text holds no address and no name of the user's, so equal graphs share their code."""
-    key, was_cached = cache.key_of(_toolchain(), str(has_loops), text), True
+    key, was_cached = cache.key_of(_toolchain(), loops.name, text), True
     if (loaded := _loaded.get(key)) is None:
         if (image := cache.fetch(key)) is None:
-            image, was_cached = _codegen().object_file(text, has_loops), False
+            image, was_cached = _codegen().object_file(text, loops), False
             cache.store(key, image)
         loaded = _loaded[key] = _load(image)
-    return MachineCode(loaded, text, has_loops, was_cached)
+    return MachineCode(loaded, text, loops, was_cached)
 
 
 def forget() -> None:
