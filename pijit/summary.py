@@ -117,7 +117,9 @@ def _rows(seconds: float) -> list[_Row]:
     for place in (place for atlas in _atlases for place in atlas.places()):
         if place.site or place.refusal or place.own_seconds >= _NOTABLE * seconds:
             line = place.span.line if place.is_loop else None
-            rows[id(place.site or place)] = _Row(place.code, line, place)
+            rows[id(place.site or place)] = _Row(
+                place.code, line, place, [place.site] if place.site else []
+            )
     for session in _sessions:
         for site, entry in session.journal or ():
             head = site.record.head_of(site.borrowed_loop)

@@ -12,7 +12,7 @@ import pytest
 
 from pijit import pijit, stats
 from pijit.autojit import trials
-from pijit.autojit.hot_sites import HotSession
+from pijit.autojit.hot_sessions import HotSession
 from pijit.autojit.places import Place
 from pijit.hook import _hook
 from pijit.hook.offsets import spans_of
@@ -36,7 +36,7 @@ def hot(code, loop):
     """One of the code's loops, or for None its entry, has just been found to be hot."""
     whole, loops = spans_of(code)
     place = Place(code, whole if loop is None else loops[loop])
-    place.seconds = 1.0
+    place.seconds, place.period = 1.0, 0.001
 
     def set_traps():
         _hook.catch_loops(tuple((code, offset, place.site) for offset in place.span.turns))

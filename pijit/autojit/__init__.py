@@ -2,7 +2,7 @@
 
 The program's code is never changed. A background thread samples its stacks (`places`), chooses
 where compiling would pay (`planner`), and sets traps there for calls and for running loops. The
-tracer and the compiler (`hot_sites`) are imported only then.
+tracer and the compiler (`hot_sessions`) are imported only then.
 """
 
 from __future__ import annotations

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import diagnostics
 from ..capture.breaks import Reason, Unsupported
-from ..capture.flow import Flow
 from ..capture.graphs import Capture
 from ..guards.table import GuardTable
-from ..hook import _hook, locks
-from ..hook.offsets import ending_of, offsets_of
-from ..hook.sessions import Record, Session, Stops
+from ..hook import _hook
+from ..hook.sessions import Record
 from ..hook.sites import Site
 from ..hook.versions import ALWAYS_PLAIN, Version
-from ..options import Environment, Options
+from ..options import Environment
 from .places import Place
 from .trials import CallTrial, LoopTrial, Trial
-from .worker import Job, Worker
+from .worker import Job
+
+if TYPE_CHECKING:
+    from .hot_sessions import HotSession
 
 # A site earns a version by running plainly for as long as its last one held the program up.
 _LEAST_PRICE = 0.04  # seconds
+_LEAST_PERIOD_WITH_BREAK = 25e-6  # seconds; leaving and entering again take a good part of that
 _MOST_DRAFTS = 2
 
 
@@ -37,88 +38,6 @@ class Loan(NamedTuple):
     ending: CodeType
 
 
-class HotSession(Session):
-    def __init__(self, options: Options, worker: Worker, on_change: Callable[[], None]) -> None:
-        """`on_change` is called when a site begins or ceases to want its trap."""
-        super().__init__(options)
-        self.worker, self.on_change = worker, on_change
-        self.callees = None  # one that is hot gets its own trap
-        self.leaving: HotSite | None = None  # whose loop is being left for a rest
-
-    def new_record(self, flow: Flow) -> Record:
-        return HotRecord(self, flow)
-
-    def new_site(self, record: Record, index: int | None) -> Site:
-        return HotSite(record, index, self)
-
-    def program_seconds(self) -> float:
-        records = list(self.records.values())
-        return sum(site.program_time for each in records for site in each.sites_in(None)) / 1e9
-
-    def adopt(self, place: Place) -> None:
-        """Give a hot place its site, which compiles when control next comes by."""
-        place.refusal = "pijit failed to read its code"
-        with locks.SITES, diagnostics.containing_faults():
-            known = self.records.get(id(place.code))
-            record = known or self.record_of(Flow(place.code))
-            site = self._loop_site(record, place) if place.is_loop else record.entry
-            if not (record.flow.is_reducible and isinstance(site, HotSite)):
-                place.refusal = "its control flow is too tangled"
-                return
-            site.heat, site.comes_round_soon = (
-                place.seconds,
-                not place.is_loop or math.isfinite(place.period),
-            )
-            if not Environment.read().compares:  # which is slow on purpose
-                site.trial = LoopTrial(site, place.period) if place.is_loop else CallTrial(site)
-            place.site, place.refusal = site, None
-
-    def _loop_site(self, record: Record, place: Place) -> Site | None:
-        offsets = offsets_of(record.flow)
-        header = offsets.index(place.span.start)
-        if (body := record.flow.loops.get(header)) is None:
-            return None
-        site = record[header]
-        assert isinstance(site, HotSite)
-        hand_backs = {index: offset for index, offset in enumerate(offsets) if index not in body}
-        site.loan = Loan(header, record, hand_backs, ending_of(place.code))
-        record.lend(header)
-        return site
-
-
-class HotRecord(Record):
-    session: HotSession
-
-    def resume(
-        self,
-        function: FunctionType,
-        index: int,
-        state: list[Any],
-        stops: Stops,
-        *rest: Any,
-        **named: Any,
-    ) -> _hook.Resumption:
-        """A loop that is left for a rest stops at nothing but its own header."""
-        if site := self.session.leaving:
-            stops = frozenset(site.loops[-1:] if site.record is self else ())
-            self.session.leaving = None if site.record is self else site
-        return super().resume(function, index, state, stops, *rest, **named)
-
-    def retire(self, header: int | None) -> None:
-        """Exits cannot pay while what follows them is not compiled. So that comes first."""
-        untried = [
-            site
-            for site in self.sites_in(header)
-            if isinstance(site, HotSite)
-            and site.plain_runs
-            and not (site.versions or site.is_urgent)
-        ]
-        for site in untried:
-            site.is_urgent = True
-        if not untried:
-            super().retire(header)
-
-
 class HotSite(Site):
     def __init__(self, record: Record, index: int | None, session: HotSession) -> None:
         super().__init__(record, index)
@@ -127,17 +46,21 @@ class HotSite(Site):
         self.trial: Trial | None = None
         self.heat = 0.0  # seconds that samples have found in its plain code
         self.is_urgent = False  # whether the program waits for its next version
-        self.comes_round_soon = False
+        self.period: float | None = None  # seconds from one call or pass to the next, if probed
         self._draft: tuple[Capture, diagnostics.Entry] | None = None
         self._failed_drafts = 0
         self._price = _LEAST_PRICE
         self._job: Job | None = None
         self._paid_time = 0  # the plain time that has earned versions already
 
+    def take_on(self, place: Place) -> None:
+        self.heat, self.period = place.seconds, place.period
+        if not Environment.read().compares:  # which is slow on purpose
+            self.trial = LoopTrial(self, place.period) if place.is_loop else CallTrial(self)
+
     @property
     def is_spent(self) -> bool:
-        programs = [version.program for version in self.versions]
-        return ALWAYS_PLAIN in self.versions or (len(programs) > 0 and not any(programs))
+        return bool(self.versions) and not any(version.program for version in self.versions)
 
     @property
     def wants_trap(self) -> bool:
@@ -215,27 +138,37 @@ class HotSite(Site):
         return ()
 
     def compile(self, activation: tuple[Any, ...], failed_guard: str | None) -> tuple[Version, ...]:
-        """Code is entered long after its capture. So where the next call or pass comes soon, a
-        capture is only a draft until its guards have held a second time."""
         if self._job:
             return ()
         with diagnostics.containing_faults():
-            draft, self._draft = self._draft, None
-            if failure := draft and GuardTable(draft[0].guards, []).failure(activation):
-                draft, self._failed_drafts = None, self._failed_drafts + 1
-            if self.loan and self._failed_drafts > _MOST_DRAFTS:
-                self.give_up(Unsupported(Reason.RESTLESS, failure))
-            else:
-                is_final = draft or self.is_urgent or not self.comes_round_soon
-                draft = draft or self.capture(activation, failed_guard)
-                if is_final or (self._failed_drafts and not self.loan):
-                    self._submit(*draft)
-                else:
-                    self._draft = draft
+            if not (objection := self._prepare(activation, failed_guard)):
                 return ()
+            self.give_up(objection)
         self.add(ALWAYS_PLAIN)
         self.session.on_change()
         return self.versions
+
+    def _prepare(self, activation: tuple[Any, ...], failed_guard: str | None) -> Unsupported | None:
+        """Code is entered long after its capture. So a chosen place's capture is only a draft until
+        its guards hold a second time. A function may have several versions, and gets one more try.
+        A loop is no use unless one version fits its passes."""
+        if draft := self._draft:
+            self._draft, failure = None, GuardTable(draft[0].guards, []).failure(activation)
+            if not failure:
+                return self._submit(*draft)
+            self._failed_drafts += 1
+            if self._failed_drafts > _MOST_DRAFTS:
+                return Unsupported(Reason.RESTLESS, failure)
+        captured, entry = self.capture(activation, failed_guard)
+        if self.period is None or self.is_urgent:
+            return self._submit(captured, entry)
+        if entry.breaks and not captured.polls and self.period < _LEAST_PERIOD_WITH_BREAK:
+            self.limits += entry.breaks
+            return Unsupported(Reason.STORM)
+        if math.isinf(self.period) if self.loan else self._failed_drafts:
+            return self._submit(captured, entry)
+        self._draft = captured, entry
+        return None
 
     def _submit(self, captured: Capture, entry: diagnostics.Entry) -> None:
         job = self._job = Job(lambda: self._finish(captured, entry), self._cost)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 from collections.abc import Collection, Iterator, Sequence
+from threading import main_thread
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..directives import DISABLED
 from ..hook import _hook
-from ..hook.offsets import Span, spans_of
+from ..hook.offsets import Span, products_in, spans_of
 
 if TYPE_CHECKING:
     from .hot_sites import HotSite
@@ -23,10 +25,12 @@ _LIBRARY_PREFIXES = (
     os.path.join(os.path.dirname(os.path.dirname(__file__)), ""),
 )
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
-_NUMERIC = {int, float, complex, bool, range, NoneType, type}
-_NUMERIC |= {FunctionType, BuiltinFunctionType, ModuleType}
-_TEXTUAL = {str, bytes, set}
+# What a frame that only does arithmetic may hold. Hashing a class could run the user's code.
+_NUMERIC = set(map(id, (int, float, complex, bool, range, NoneType, type)))
+_NUMERIC |= set(map(id, (FunctionType, BuiltinFunctionType, ModuleType)))
+_ROUTINE_MODULES, _ROUTINES = ("numpy.linalg.", "numpy.fft."), ("sort", "partition", "tensordot")
 _MOST_CODES = 2000
+_LONG_PERIOD, _MOSTLY = 0.002, 0.75
 
 
 class Place:
@@ -36,6 +40,7 @@ class Place:
         self.code, self.span = code, span
         self.seconds = 0.0  # that plain code spent in it, and in the user's functions that it calls
         self.numeric_seconds = 0.0  # the part of that which worked on arrays or numbers
+        self.routine_seconds = 0.0  # the part in NumPy's large routines
         self.own_seconds = 0.0  # the part spent in no place inside it, with no site around it
         # As last probed: the seconds from one call or pass to the next, and to the loop's end.
         self.period = self.seconds_left = 0.0
@@ -47,6 +52,11 @@ class Place:
         return bool(self.span.turns)
 
     @property
+    def is_routine_bound(self) -> bool:
+        """In short calls or passes, most of a routine's time is that of calling it."""
+        return self.period > _LONG_PERIOD and self.routine_seconds > _MOSTLY * self.seconds
+
+    @property
     def is_spent(self) -> bool:
         """Whether compiling it has been tried, and there is nothing more to be had."""
         return bool(self.refusal or (self.site and self.site.is_spent))
@@ -54,13 +64,15 @@ class Place:
 
 class Sample(NamedTuple):
     path: tuple[Place, ...]  # from the outermost that could inline the rest
+    is_main_thread: bool
     is_numeric: bool
+    is_in_routine: bool  # of BLAS, LAPACK, the FFT or a sort, which compiled code would call too
 
 
 class _Survey(NamedTuple):
     code: CodeType  # keeps its address its own
     places: list[Place]  # outer ones first
-    uses_numpy: bool
+    products: set[int]
 
 
 class Atlas:
@@ -71,61 +83,76 @@ class Atlas:
     def places(self) -> Iterator[Place]:
         return (place for survey in list(self._surveys.values()) for place in survey.places)
 
-    def locate(self, frames: Sequence[_hook.Frame]) -> Sample | None:
+    def sample(self) -> Iterator[Sample]:
         """Time in NumPy counts for its caller. Time in any other library cannot be saved."""
-        path: list[Place] = []
-        is_numeric = False
-        for code, offset, names, classes in frames:
-            module = names.get("__name__")
-            module = f"{module}." if type(module) is str else ""
-            if not path and module.startswith("numpy.") and not module.startswith(self._included):
-                is_numeric = True
+        self._forget_cold_code()
+        array_class = getattr(sys.modules.get("numpy"), "ndarray", None)
+        for thread, frames, kinds in _hook.sample_stacks(array_class):
+            in_numpy = list(itertools.takewhile(self._is_numpys, frames))
+            if not (path := self._path(frames[len(in_numpy) :])):
                 continue
-            if not (survey := self._survey(code, module, names)):
-                break
-            around = [p for p in survey.places if p.span.start <= offset <= p.span.end]
-            if not around:
-                break
-            if not path:
-                read = [type(names.get(name)) for name in around[-1].span.names]
-                is_numeric |= _is_numeric({*classes, *read}, survey.uses_numpy)
-            path[:0] = around
-            if not code.co_flags & _OPTIMIZED:
-                break
-        return Sample(tuple(dict.fromkeys(path)), is_numeric) if path else None
+            code, offset, names = frames[len(in_numpy)]
+            read = [dict.get(names, name) for name in path[-1].span.names]
+            kinds += [_hook.kind_of(value, array_class) for value in read]
+            is_numeric = (
+                bool(in_numpy)
+                or any(map(_is_from_numpy, [*read, *kinds]))
+                or (
+                    all(id(kind) in _NUMERIC for kind in kinds)
+                    and any(place.is_loop for place in path)
+                )
+            )
+            is_in_routine = offset in self._surveys[id(code)].products or any(
+                _module_of(names).startswith(_ROUTINE_MODULES) or code.co_name.endswith(_ROUTINES)
+                for code, _, names in in_numpy
+            )
+            yield Sample(path, thread == main_thread().ident, is_numeric, is_in_routine)
 
-    def _survey(self, code: CodeType, module: str, names: dict[str, Any]) -> _Survey | None:
-        if survey := self._surveys.get(id(code)):
-            return survey
-        if _is_library(code.co_filename) and not module.startswith(self._included):
+    def _is_numpys(self, frame: _hook.Frame) -> bool:
+        module = _module_of(frame[2])
+        return module.startswith("numpy.") and not module.startswith(self._included)
+
+    def _path(self, frames: Sequence[_hook.Frame]) -> tuple[Place, ...]:
+        path: list[Place] = []
+        for code, offset, names in frames:
+            survey = self._surveys.get(id(code)) or self._survey(code, names)
+            places = survey.places if survey else []
+            around = [place for place in places if place.span.start <= offset <= place.span.end]
+            path[:0] = around
+            if not (around and code.co_flags & _OPTIMIZED):
+                break
+        return tuple(dict.fromkeys(path[::-1]))[::-1]  # of a recursion, the innermost
+
+    def _survey(self, code: CodeType, names: dict[str, Any]) -> _Survey | None:
+        if _is_library(code.co_filename) and not _module_of(names).startswith(self._included):
             return None
-        if len(self._surveys) >= _MOST_CODES:
-            self._forget_cold_code()
-        places = []
+        survey = _Survey(code, [], set())
         is_resumed = any(constant is _hook.restore for constant in code.co_consts)
         if not (code.co_flags & _SUSPENDS or is_resumed or code in DISABLED):
             whole, loops = spans_of(code)
             spans = [whole, *loops] if code.co_flags & _OPTIMIZED else loops
-            places = [Place(code, span) for span in spans]
-        numpy = sys.modules.get("numpy")
-        uses_numpy = bool(numpy) and any(value is numpy for value in list(names.values()))
-        return self._surveys.setdefault(id(code), _Survey(code, places, uses_numpy))
+            survey = _Survey(code, [Place(code, span) for span in spans], products_in(code))
+        return self._surveys.setdefault(id(code), survey)
 
     def _forget_cold_code(self) -> None:
         """A program may make code without end."""
-        surveys = sorted(self._surveys.values(), key=lambda s: -sum(p.seconds for p in s.places))
-        self._surveys = {id(survey.code): survey for survey in surveys[: _MOST_CODES // 2]}
+        if len(self._surveys) >= _MOST_CODES:
+            hot = sorted(self._surveys.values(), key=lambda s: -sum(p.seconds for p in s.places))
+            self._surveys = {id(survey.code): survey for survey in hot[: _MOST_CODES // 2]}
+
+
+def _module_of(names: dict[str, Any]) -> str:
+    """With a dot at its end, so that a package's name is a prefix of its own and its modules'."""
+    name = dict.get(names, "__name__")
+    return f"{name}." if type(name) is str else ""
 
 
 def _is_library(filename: str) -> bool:
     return filename.startswith(_LIBRARY_PREFIXES) or any(part in filename for part in _INSTALLED)
 
 
-def _is_numeric(classes: set[type], uses_numpy: bool) -> bool:
-    """Judged by the variables at hand, since finding out for certain takes the whole compiler.
-    Arrays may hide in objects and containers, where NumPy is used and there is no text."""
-    numpy = sys.modules.get("numpy")
-    own = tuple(getattr(numpy, name) for name in ("ndarray", "generic") if hasattr(numpy, name))
-    if any(issubclass(cls, own) for cls in classes) or classes <= _NUMERIC:
-        return True
-    return uses_numpy and classes.isdisjoint(_TEXTUAL)
+def _is_from_numpy(value: object) -> bool:
+    """NumPy itself, or one of its classes. This runs none of the user's code."""
+    if type(value) is ModuleType:
+        return _module_of(vars(value)).startswith("numpy.")
+    return type(value) is type and value.__module__ == "numpy"

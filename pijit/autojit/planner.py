@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import time
-from threading import main_thread
 from typing import TYPE_CHECKING
 
 from ..hook import _hook, locks
@@ -14,15 +13,17 @@ from .places import Atlas, Place, Sample
 from .worker import Job, Worker
 
 if TYPE_CHECKING:
-    from .hot_sites import HotSession
+    from .hot_sessions import HotSession
 
 # In seconds.
-_BUSY_TICK, _IDLE_TICK = 0.004, 0.025
+_BUSY_TICK, _IDLE_TICK = 0.004, 0.04
 _HOT = 0.06  # of plain running before anything is compiled, which itself takes a few times that
 _WORTHWHILE = 0.6  # spent and yet to be spent, in a loop whose end is in sight
 _MOST_PER_SAMPLE = 0.04
 _HALF_LIFE = 1.0  # of heat, so that code which takes under 4% of the time never gets hot
-_UNDOUBTED = 8.0  # after which trying costs so small a part that code need not look numeric
+_UNDOUBTED = 30.0  # after which trying costs so small a part that code need not look numeric
+
+_ROUTINE_BOUND = "its time goes to large matrix products, transforms or sorts, which are native"
 
 
 class Planner:
@@ -62,15 +63,13 @@ class Planner:
 
     def _tick(self) -> float:
         seconds = self._plain_seconds()
-        samples = [
-            (sample, thread == main_thread().ident)
-            for thread, frames in _hook.sample_stacks()
-            if (sample := self.atlas.locate(frames))
-        ]
+        samples = list(self.atlas.sample())
         self._cool(seconds)
-        is_near_trap = False
-        for sample, is_main in samples:
-            is_near_trap |= self._account(sample, is_main, seconds / len(samples))
+        is_near_trap = is_busy = False
+        for sample in samples:
+            path = self._account(sample, seconds / len(samples))
+            is_near_trap |= any(place.site for place in path)
+            is_busy |= bool(path and seconds)
         for place in self._chosen:
             if place.site:
                 place.site.review()
@@ -82,8 +81,9 @@ class Planner:
             self._look_for_heat()
         if is_near_trap or self._probe:
             self.set_traps()
-        is_busy = seconds and (self._probe or any(sample.is_numeric for sample, _ in samples))
-        self._pause = _BUSY_TICK if is_busy else min(2 * self._pause, _IDLE_TICK)
+        self._pause = (
+            _BUSY_TICK if is_busy or (self._probe and seconds) else min(2 * self._pause, _IDLE_TICK)
+        )
         return self._pause
 
     def _plain_seconds(self) -> float:
@@ -105,21 +105,24 @@ class Planner:
             if self._heat[path] < _HOT / 10_000:
                 del self._heat[path]
 
-    def _account(self, sample: Sample, is_main: bool, seconds: float) -> bool:
-        """Gives whether the sample is in code that should be running compiled."""
+    def _account(self, sample: Sample, seconds: float) -> Path:
+        """Gives the places at which compiling could save the sample's time."""
         for place in sample.path:
             place.seconds += seconds
             place.numeric_seconds += seconds * sample.is_numeric
-        path = tuple(place for place in sample.path if is_main or not place.is_loop)
-        spent = [depth for depth, place in enumerate(path) if place.is_spent]
-        path = path[max(spent, default=-1) + 1 :]  # what inlines it would fare no better
-        if sites := [place.site for place in path if place.site]:
-            sites[0].heat += seconds
-            return True
-        sample.path[-1].own_seconds += seconds
-        if path and (sample.is_numeric or path[-1].seconds > _UNDOUBTED):
-            self._heat[path] += seconds
-        return False
+            place.routine_seconds += seconds * sample.is_in_routine
+        spent = [depth for depth, place in enumerate(sample.path) if place.is_spent]
+        path = sample.path[max(spent, default=-1) + 1 :]  # what inlines one would fare no better
+        path = tuple(place for place in path if sample.is_main_thread or not place.is_loop)
+        if site := next((place.site for place in path if place.site), None):
+            site.heat += seconds
+            return path
+        if not spent:
+            sample.path[-1].own_seconds += seconds
+        if not (path and (sample.is_numeric or path[-1].seconds > _UNDOUBTED)):
+            return ()
+        self._heat[path] += seconds
+        return path
 
     def _look_for_heat(self) -> None:
         if sum(self._heat.values()) >= _HOT and max((heat := hottest(self._heat)).values()) >= _HOT:
@@ -128,7 +131,9 @@ class Planner:
     def _review(self, probe: Probe, seconds: float) -> None:
         probe.seconds += seconds
         place = probe.choice()
-        if place and place.seconds + place.seconds_left >= _WORTHWHILE:
+        if place and place.is_routine_bound:
+            place.refusal, self._heat = _ROUTINE_BOUND, collections.defaultdict(float)
+        elif place and place.seconds + place.seconds_left >= _WORTHWHILE:
             self._choose(place)
         elif place or probe.is_over:
             self._rest = _HOT
@@ -140,6 +145,7 @@ class Planner:
     def _choose(self, place: Place) -> None:
         for path in [path for path in self._heat if place in path]:
             del self._heat[path]
+            path[-1].own_seconds = 0.0
         job = Job(lambda: self._adopt(place), place.seconds)
         if self.worker.program_holds_gil:
             self._awaited = {place: Counter(lambda _: self.worker.wait(job.done))}
@@ -149,7 +155,7 @@ class Planner:
         try:
             with locks.SITES:
                 if not self._session:
-                    from .hot_sites import HotSession
+                    from .hot_sessions import HotSession
 
                     self._session = HotSession(self._options, self.worker, self.set_traps)
             self._session.adopt(place)

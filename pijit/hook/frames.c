@@ -1,4 +1,4 @@
-/* Moves a frame's state in and out of resume functions, and looks at other threads' frames. */
+/* Moves a frame's state in and out of resume functions. */
 #include "frames.h"
 
 static _Thread_local Resumption *restoring;
@@ -70,44 +70,4 @@ PyObject *suspend_frame(PyObject *module, PyObject *const *args, Py_ssize_t coun
     if (count != 3) return PyErr_Format(PyExc_TypeError, "suspend takes three arguments");
     _PyInterpreterFrame *frame = CURRENT_FRAME(PyThreadState_Get());
     return (PyObject *)copy_state(frame, args[0], PyLong_AsSsize_t(args[1]), PyLong_AsSsize_t(args[2]));
-}
-
-static PyObject *classes_of_variables(_PyInterpreterFrame *frame) {
-    PyObject *classes = PyList_New(0);
-    for (int i = 0; classes && i < CODE(frame)->co_nlocalsplus; i++) {
-        PyObject *value = BORROW(frame->localsplus[i]);
-        if (value && PyCell_Check(value)) value = PyCell_GET(value);
-        if (value && PyList_Append(classes, (PyObject *)Py_TYPE(value)) < 0) Py_CLEAR(classes);
-    }
-    return classes;
-}
-
-static PyObject *stack_of(PyThreadState *thread) {
-    enum { DEEPEST = 40 };
-    PyObject *stack = PyList_New(0);
-    _PyInterpreterFrame *frame = CURRENT_FRAME(thread);
-    for (; stack && frame && PyList_GET_SIZE(stack) < DEEPEST; frame = frame->previous) {
-        if (_PyFrame_IsIncomplete(frame)) continue;
-        int offset = _PyInterpreterFrame_LASTI(frame) * sizeof(_Py_CODEUNIT);
-        PyObject *item = Py_BuildValue("OiON", CODE(frame), offset, frame->f_globals, classes_of_variables(frame));
-        if (!item || PyList_Append(stack, item) < 0) Py_CLEAR(stack);
-        Py_XDECREF(item);
-    }
-    return stack;
-}
-
-/* For each other thread that is not in compiled code, its identifier and its innermost frames.
- * Frame objects would keep the user's variables alive, and free them on the wrong thread. */
-PyObject *sample_stacks(PyObject *module, PyObject *unused) {
-    int collects = PyGC_Disable(); /* a finaliser could let the threads move on */
-    PyObject *stacks = PyList_New(0);
-    PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
-    for (; stacks && thread; thread = PyThreadState_Next(thread)) {
-        if (thread == PyThreadState_Get() || thread->thread_id == native_thread) continue;
-        PyObject *item = Py_BuildValue("kN", thread->thread_id, stack_of(thread));
-        if (!item || PyList_Append(stacks, item) < 0) Py_CLEAR(stacks);
-        Py_XDECREF(item);
-    }
-    if (collects) PyGC_Enable();
-    return stacks;
 }

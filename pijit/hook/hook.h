@@ -71,7 +71,10 @@ void forget_other_threads(void);
 PyObject *run_resumption(Resumption *resumption);
 PyObject *restore_frame(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *suspend_frame(PyObject *module, PyObject *const *args, Py_ssize_t count);
-PyObject *sample_stacks(PyObject *module, PyObject *unused);
+
+/* sample.c */
+PyObject *sample_stacks(PyObject *module, PyObject *wanted);
+PyObject *classify(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* background.c */
 PyObject *start_background(PyObject *module, PyObject *function);

@@ -4,10 +4,16 @@
 
 PyMODINIT_FUNC PyInit__hook(void) {
     static PyMethodDef functions[] = {
-        {"restore", (PyCFunction)restore_frame, METH_FASTCALL}, {"suspend", (PyCFunction)suspend_frame, METH_FASTCALL},
-        {"catch_calls", catch_calls, METH_O}, {"catch_loops", catch_loops, METH_O},
-        {"sample_stacks", sample_stacks, METH_NOARGS}, {"start_background", start_background, METH_O},
-        {"join_background", join_background, METH_NOARGS}, {NULL}};
+        {"restore", (PyCFunction)restore_frame, METH_FASTCALL},
+        {"suspend", (PyCFunction)suspend_frame, METH_FASTCALL},
+        {"catch_calls", catch_calls, METH_O},
+        {"catch_loops", catch_loops, METH_O},
+        {"sample_stacks", sample_stacks, METH_O},
+        {"kind_of", (PyCFunction)classify, METH_FASTCALL},
+        {"start_background", start_background, METH_O},
+        {"join_background", join_background, METH_NOARGS},
+        {NULL},
+    };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_hook", NULL, -1, functions};
     PyObject *module = PyModule_Create(&definition);
     PyTypeObject *types[] = {&SuspensionType, &ResumptionType, &SiteType, &DispatcherType};

@@ -46,6 +46,17 @@ def spans_of(code: CodeType) -> tuple[Span, list[Span]]:
     return span(0, len(code.co_code), code.co_firstlineno), loops
 
 
+def products_in(code: CodeType) -> set[int]:
+    """The instructions that seem to multiply matrices: `@`, and the first call after a `dot`."""
+    offsets, is_named = set(), False
+    for each in dis.get_instructions(code):
+        if each.argrepr in ("@", "@=") or (is_named and "CALL" in each.opname):
+            offsets.add(each.offset)
+        is_named &= not each.opname.startswith("CALL")
+        is_named |= each.opcode in dis.hasname and each.argval in ("dot", "matmul")
+    return offsets
+
+
 def _outside_handlers(code: CodeType) -> list[dis.Instruction]:
     reached, targets, falls_through = [], set(), True
     for each in dis.get_instructions(code):
