@@ -115,7 +115,8 @@ def _rows(seconds: float) -> list[_Row]:
     """A site belongs to the borrowed loop that it is in, or else to its function."""
     rows: dict[int, _Row] = {}  # by the address of the site that heads each, or of the place
     for place in (place for atlas in _atlases for place in atlas.places()):
-        if place.site or place.refusal or place.own_seconds >= _NOTABLE * seconds:
+        left_plain = place.seconds if place.refusal else place.own_seconds
+        if place.site or left_plain >= _NOTABLE * seconds:
             line = place.span.line if place.is_loop else None
             rows[id(place.site or place)] = _Row(
                 place.code, line, place, [place.site] if place.site else []

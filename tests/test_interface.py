@@ -144,6 +144,15 @@ def test_directives_break_the_graph_and_fullgraph_raises():
     assert np.array_equal(pijit(affine, fullgraph=True)(X), affine(X))
 
 
+def test_a_very_long_function_is_declined_with_a_reason():
+    names = {}
+    exec("def long(x):\n" + " x = x * 0.5 + 1\n" * 4000 + " return x", names)
+    report = explain(names["long"], X)
+    assert not report.graphs and "long has more than" in report.breaks[0].reason
+    with pytest.raises(GraphBreakError, match="split it up"):
+        pijit(names["long"], fullgraph=True)(X)
+
+
 def test_a_bug_raises_when_strict(monkeypatch):
     monkeypatch.setattr(sites, "build_version", lambda *arguments: 1 / 0)
     with pytest.raises(ZeroDivisionError):

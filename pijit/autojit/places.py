@@ -10,6 +10,7 @@ from threading import main_thread
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..capture.breaks import MAX_CODE_BYTES, Reason, Unsupported
 from ..directives import DISABLED
 from ..hook import _hook
 from ..hook.offsets import Span, products_in, spans_of
@@ -128,7 +129,12 @@ class Atlas:
             return None
         survey = _Survey(code, [], set())
         is_resumed = any(constant is _hook.restore for constant in code.co_consts)
-        if not (code.co_flags & _SUSPENDS or is_resumed or code in DISABLED):
+        if len(code.co_code) > MAX_CODE_BYTES:
+            survey.places.append(
+                place := Place(code, Span(0, sys.maxsize, code.co_firstlineno, ()))
+            )
+            place.refusal = str(Unsupported(Reason.TOO_LONG, code.co_qualname))
+        elif not (code.co_flags & _SUSPENDS or is_resumed or code in DISABLED):
             whole, loops = spans_of(code)
             spans = [whole, *loops] if code.co_flags & _OPTIMIZED else loops
             survey = _Survey(code, [Place(code, span) for span in spans], products_in(code))

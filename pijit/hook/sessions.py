@@ -7,16 +7,17 @@ has reached, and in each record a site for the call and for each place where cod
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from .. import diagnostics
 from ..backend.exits import Cause
-from ..capture.breaks import Break, Reason, Unsupported
+from ..capture.breaks import MAX_CODE_BYTES, Break, Reason, Unsupported
 from ..capture.decode import Step
 from ..capture.flow import Flow
 from ..capture.inlining import is_library, is_traceable
-from ..logs import is_logged
+from ..directives import GraphBreakError
+from ..logs import is_logged, log
 from ..options import Options
 from . import _hook
 from .resume import resume_code
@@ -35,6 +36,7 @@ class Session:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.records: dict[int, Record] = {}  # by the address of the code, which each keeps alive
+        self.refusals: dict[CodeType, Break] = {}
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
         # Gives the site of a function that is called at a break.
         self.callees: Callable[[FunctionType], Site | None] | None = self._callee_entry
@@ -54,23 +56,35 @@ class Session:
         return self.records.get(key) or self.records.setdefault(key, self.new_record(flow))
 
     def entry_of(self, function: FunctionType) -> Site | None:
-        code = function.__code__
+        """Of the decorated function."""
+        site, refusal = self._entry_of(function.__code__), self.refusals.get(function.__code__)
+        if refusal and self.options.fullgraph:
+            raise GraphBreakError(str(refusal))
+        return site
+
+    def _callee_entry(self, function: FunctionType) -> Site | None:
+        return None if is_library(function.__code__) else self._entry_of(function.__code__)
+
+    def _entry_of(self, code: CodeType) -> Site | None:
         if record := self.records.get(id(code)):
             return record.entry
         if not is_traceable(code):
+            return None
+        if len(code.co_code) > MAX_CODE_BYTES:
+            problem = Unsupported(Reason.TOO_LONG, code.co_qualname)
+            if code not in self.refusals:
+                self.refusals[code] = Break.of(problem, code.co_filename, code.co_firstlineno)
+                log("breaks", "%s", self.refusals[code])
             return None
         with diagnostics.containing_faults():
             flow = Flow(code)
             return self.record_of(flow).entry if flow.is_reducible else None
         return None
 
-    def _callee_entry(self, function: FunctionType) -> Site | None:
-        return None if is_library(function.__code__) else self.entry_of(function)
-
     def limits(self) -> list[Break]:
-        """Why sites were given up."""
-        records = list(self.records.values())
-        return [limit for each in records for site in each.sites_in(None) for limit in site.limits]
+        """Why code was refused, and why sites were given up."""
+        sites = [site for record in list(self.records.values()) for site in record.sites_in(None)]
+        return [*self.refusals.values(), *(limit for site in sites for limit in site.limits)]
 
     def reset(self) -> None:
         for record in list(self.records.values()):
