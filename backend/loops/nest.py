@@ -93,6 +93,11 @@ class Phase:
     serial_stores: list[Scatter | Append] = field(default_factory=list)
     prefetches: list[Access] = field(default_factory=list)  # of the next row
 
+    @property
+    def rereads(self) -> bool:
+        """Whether an element may need what the one before it has stored."""
+        return any(isinstance(store, Scatter) and store.rereads for store in self.serial_stores)
+
 
 @dataclass
 class Nest:

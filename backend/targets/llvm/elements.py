@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -104,7 +105,10 @@ class Elements:
         for term, total in zip(phase.reductions, totals, strict=True):
             mask = counted(phase, term)
             operand = function.count(lanes[mask]) if mask else lanes[term.operands[0]]
-            total.set(combiner(term)(total.get(), operand))
+            # A row's last few elements are taken one after another, as NumPy takes them.
+            each = range(operand.width if total.width == 1 else 0)
+            operands = [function.extract(operand, lane) for lane in each] or [operand]
+            total.set(functools.reduce(combiner(term), operands, total.get()))
         for term in phase.saves:
             function.store(self.buffer(term, index), lanes[term])
         for store in phase.stores:

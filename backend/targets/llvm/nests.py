@@ -12,7 +12,7 @@ from ...exits import Cause
 from ...ir.graph import Value
 from ...ir.types import real_dtype
 from ...loops.errors import Watch
-from ...loops.nest import Access, Append, Counter, Nest, Phase, Scatter, Term
+from ...loops.nest import Access, Append, Counter, Nest, Phase, Term
 from ...loops.schedule import is_row_store
 from ...ops.lanes import Lane
 from . import engine, sums
@@ -24,6 +24,7 @@ from .tables import Table
 
 _UNROLLED = 4  # a shorter row is written out element by element
 _LIGHT_COST = 48  # a phase this cheap takes two registers' worth of elements at a time
+_HEAVY_COST = 20  # with such an operation, even a few elements are worth a vector
 _TASK_ALIGNMENT = 64  # elements; tasks then share no cache line
 
 
@@ -184,7 +185,7 @@ class NestWriter:
     def width(self, phase: Phase) -> int:
         if any(map(sums.is_float_sum, phase.reductions)):
             return sums.tree_of(phase).lanes
-        if any(isinstance(store, Scatter) and store.rereads for store in phase.serial_stores):
+        if phase.rereads:
             return 1
         counts = [term for term in phase.reductions if counted(phase, term)]
         uncounted = {*counts, *(term.operands[0] for term in counts)}
@@ -268,17 +269,32 @@ class NestWriter:
                 for term, vector in zip(reductions, vectors, strict=True)
             ]
         scalars = [function.variable(total) for total in totals]
-        rest = None if row_length is None or width > self.alignment else row_length % width
-        if rest is not None and count.known is not None and row_length == rest <= _UNROLLED:
-            for offset in range(rest):
-                elements.write(start + offset, 1, scalars)
-        elif rest and not reductions:
-            with function.when(middle < start + count):
-                elements.write(middle, rest, scalars)
-        elif rest != 0 and width > 1:
-            with function.loop(middle, start + count) as index:
-                elements.write(index, 1, scalars)
+        self.write_rest(elements, width, middle, start + count, scalars)
         return [scalar.get() for scalar in scalars]
+
+    def write_rest(
+        self, elements: Elements, width: int, start: Lane, stop: Lane, totals: list[Variable]
+    ) -> None:
+        """What does not fill a vector. In short rows that is most of the work."""
+        function, phase, row_length = self.function, elements.phase, self.counts[-1].known
+        cost = max((term.node.op.cost for term in phase.terms if term.node), default=0)
+        is_heavy = cost >= _HEAVY_COST and not phase.rereads
+        rest = None if row_length is None or width > self.alignment else row_length % width
+        if rest == 0 or width == 1:
+            return
+        if rest and stop.known is not None and row_length <= _UNROLLED and not is_heavy:
+            for offset in range(rest):
+                elements.write(start + offset, 1, totals)
+        elif rest and (is_heavy or not any(self.nest.reduced)):
+            with function.when(start < stop):
+                elements.write(start, rest, totals)
+        else:
+            if is_heavy and len(self.counts) > 1 and width > _UNROLLED:
+                first, start = start, start + (stop - start & -_UNROLLED)
+                with function.loop(first, start, _UNROLLED) as index:
+                    elements.write(index, _UNROLLED, totals)
+            with function.loop(start, stop) as index:
+                elements.write(index, 1, totals)
 
     def table(self, array: Value, lanes: dict[Term, Lane], index: Lane | None) -> Table:
         """`index` is that of the lanes' first element in the row."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -76,6 +78,9 @@ class Prober:
     def _add_specials(self, specials: Sequence[tuple[Variable, Lane]]) -> None:
         for special, summand in specials:
             magnitude = summand.is_finite().select(0, abs(summand))
+            if magnitude.width != special.width:
+                lanes = (self.function.extract(magnitude, lane) for lane in range(magnitude.width))
+                magnitude = functools.reduce(operator.add, lanes)
             special.set(special.get() + self.function.splat(magnitude, special.width))
 
     def _act_on_errors(
