@@ -107,6 +107,18 @@ case(
 )
 case("np.repeat(a, k)", "a.repeat(K, i)", a="nm", k=count, i=axis(2))
 case("np.block([[a.copy(), a.copy()], [b.copy(), 0, 1]])", a="n3", b="4")
+case(
+    "np.insert(a, K, 1, i)",
+    "np.insert(a, k, x)",
+    a="nm",
+    k=shift,
+    i=axis(2),
+    x=positive,
+    strided=False,
+)
+case(
+    "np.delete(a, K, i)", "np.delete(a, k)", a="nm", k=st.integers(-2, 1), i=axis(2), strided=False
+)
 
 # Borders
 
@@ -198,6 +210,20 @@ case(
 case("np.tensordot(a, a)", "np.tensordot(a, a, 0)", "np.vdot(a, a)", "np.vdot(a, a.T)", a="23")
 case("np.vecdot(a, b)", "np.linalg.vecdot(b, a)", a="nmp", b="mp")
 case("np.linalg.matrix_power(a, k)", a="33", k=count, bits=False)
+case(
+    "np.dot(a, b, out=(a @ b).copy())",
+    "np.matmul(a, a, out=a)",
+    "a.dot(a, out=None)",
+    a="33",
+    b="3",
+)
+case(
+    "np.clip(a, 0, 1, out=a)",
+    "a[::-1].clip(1, out=a)",
+    "np.outer(a[0], a[1], out=a)",
+    a="nn",
+    kinds="iuf",
+)
 case("np.outer(a, b)", a="n", b="mp")
 case("np.kron(a.copy(), b.copy())", a="nm", b="pq")
 case(

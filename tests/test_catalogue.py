@@ -50,6 +50,19 @@ def test_the_coverage_table_is_current():
     assert coverage_table.PAGE.read_text() == coverage_table.page(), message
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, out: np.concatenate([a[2:], a[:2]], out=out),
+        lambda a, out: np.take(a, [3, 0, 1, 1], out=out) + out,
+        lambda a, out: a.round(1, out=out) * 2,
+        lambda a, out: np.median([a, a * 2], axis=0, out=None) + out,
+    ],
+)
+def test_a_host_operation_may_write_to_out(function):
+    check_calls(function, [(np.arange(4) / 7, np.zeros(4))], backend="numpy", fullgraph=True)
+
+
 # A function is called with the first of these that NumPy accepts.
 ARGUMENTS = [
     *("v", "m", "3", "v, 2", "v, v", "m, m", "v, v, v", "v, v, 2", "v, v, v, v", "3, 2", "1, 2, 3"),

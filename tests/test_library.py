@@ -1,6 +1,6 @@
 """The functions of NumPy's that are made of graph operations, against NumPy itself.
 
-PIJIT_TEST_EXAMPLES sets how many examples each case gets.
+TEST_EXAMPLES sets how many examples each case gets.
 """
 
 import itertools
@@ -23,7 +23,7 @@ from tests.support import (
     report_of,
 )
 
-EXAMPLES = int(os.environ.get("PIJIT_TEST_EXAMPLES", "0"))
+EXAMPLES = int(os.environ.get("TEST_EXAMPLES", "0"))
 DTYPES = ["f8", "f4", "i8", "i2", "u1", "?", "c16", "c8"]
 SPECIALS = [np.nan, np.inf, -np.inf, -0.0]
 NAMES = {"np": np} | vars(np.lib.stride_tricks)

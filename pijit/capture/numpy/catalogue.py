@@ -43,7 +43,8 @@ SIZED_BY_DATA = (
     | _names(".", "compress nonzero repeat")
 )
 
-# They have no effect but their result. An `out` is refused when they are tried on read-only arrays.
+# They have no effect but their result. A positional `out` is refused, since they are tried on
+# read-only arrays.
 PURE = SIZED_BY_DATA | _names(
     "np.",
     """all allclose amax amin angle any append arange argmax argmin argpartition argsort around
@@ -89,6 +90,9 @@ PURE |= _names(
     cumprod cumsum diagonal dot flatten getfield item max mean min prod ravel reshape round
     searchsorted squeeze std sum swapaxes take to_device trace transpose var view""",
 )
+
+# Their `out`, if it has the result's dtype and shape, gets just a copy of the result.
+COPIED_TO_OUT = _names("np.", "clip dot matmul outer") | _names(".", "clip dot")
 
 # They write to an argument, and give None.
 WRITING = _names("np.", "copyto fill_diagonal place put put_along_axis putmask") | _names(

@@ -12,7 +12,18 @@ from ...backend.ir.types import is_native
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from ..models import apply_model, method_name
-from ..symbols import Array, Constant, Method, Object, Opaque, Scalar, Symbol, Variant
+from ..symbols import (
+    NONE,
+    Array,
+    Constant,
+    Method,
+    Object,
+    Opaque,
+    Scalar,
+    Symbol,
+    Variant,
+    is_none,
+)
 from . import (  # noqa: F401  (importing a module enters its models in the table)
     creation,
     draws,
@@ -28,84 +39,45 @@ from . import (  # noqa: F401  (importing a module enters its models in the tabl
     statistics,
     ufunc_calls,
 )
-from .catalogue import PURE, SIZED_BY_DATA, WRITING
-from .operands import attempt
+from .arguments import require
+from .catalogue import COPIED_TO_OUT, PURE, SIZED_BY_DATA, WRITING
+from .indexing import assign
+from .operands import as_array, attempt
+from .strides import is_contiguous
 from .table import MODELS, model_of
+
+Keywords = dict[str, Symbol]
 
 
 def call(
-    context: Context,
-    callee: Constant | Method,
-    positional: list[Symbol],
-    keywords: dict[str, Symbol],
+    context: Context, callee: Constant | Method, positional: list[Symbol], keywords: Keywords
 ) -> Symbol | None:
     if isinstance(callee, Method):
         return _call_method(context, callee.parts[0], method_name(callee), positional, keywords)
     function, name = callee.value, names.numpy_name(callee.value) or ""
-    if (
-        type(function) is type
-        and issubclass(function, np.generic)
-        and function.__name__ in np.sctypeDict
-    ):
-        if not is_native(np.dtype(function)):
-            return None
-        return apply_model(
-            partial(creation.number, np.dtype(function)),
-            context,
-            function.__name__,
-            positional,
-            keywords,
-        )
+    if _is_scalar_type(function):
+        model = partial(creation.number, np.dtype(function))
+        return apply_model(model, context, function.__name__, positional, keywords)
     if type(function) is np.ufunc:
-        modelled = name in MODELS and attempt(
-            context, lambda: _apply(context, name, positional, keywords)
-        )
-        return modelled or ufunc_calls.call(context, callee, positional, keywords)
+        by_model = partial(_call_model, context, name, positional, keywords)
+        result = attempt(context, by_model) if name in MODELS else None
+        return result or ufunc_calls.call(context, callee, positional, keywords)
     if name.startswith("np.random."):
         return draws.draw(context, None, name.removeprefix("np.random."), positional, keywords)
     return _call_by_name(context, name, positional, keywords) if name else None
 
 
-def _apply(
-    context: Context, name: str, positional: list[Symbol], keywords: dict[str, Symbol]
-) -> Symbol:
-    return apply_model(MODELS[name], context, name.lstrip("."), positional, keywords)
-
-
-def _call_by_name(
-    context: Context, name: str, positional: list[Symbol], keywords: dict[str, Symbol]
-) -> Symbol | None:
-    """A method's name starts with a dot, and its receiver is the first argument."""
-    has_host, mark = name in PURE or name in WRITING, context.builder.mark()
-    try:
-        if model_of(name):
-            return _apply(context, name, positional, keywords)
-    except (Unsupported, AlwaysFails) as problem:
-        if not has_host:
-            raise
-        if isinstance(problem, Unsupported) and problem.reason is Reason.NOT_CONSTANT:
-            context.consider_unrolling(problem)
-        context.builder.rewind(mark)
-    if not has_host:
-        return None
-    is_method = name.startswith(".")
-    return host.call(
-        context,
-        positional[0] if is_method else name,
-        positional[is_method:],
-        keywords,
-        method=name[1:] if is_method else "",
-        effect="write" if name in WRITING else "",
-        by_data=name in SIZED_BY_DATA and (name != "np.where" or len(positional) == 1),
+def _is_scalar_type(function: object) -> bool:
+    return (
+        type(function) is type
+        and issubclass(function, np.generic)
+        and function.__name__ in np.sctypeDict
+        and is_native(np.dtype(function))
     )
 
 
 def _call_method(
-    context: Context,
-    receiver: Symbol,
-    method: str,
-    positional: list[Symbol],
-    keywords: dict[str, Symbol],
+    context: Context, receiver: Symbol, method: str, positional: list[Symbol], keywords: Keywords
 ) -> Symbol | None:
     if isinstance(receiver, Object | Opaque) and method in names.RANDOM:
         return draws.draw(context, receiver, method, positional, keywords)
@@ -116,3 +88,55 @@ def _call_method(
     if not isinstance(receiver, Array | Scalar):
         return None
     return _call_by_name(context, f".{method}", [receiver, *positional], keywords)
+
+
+def _call_by_name(
+    context: Context, name: str, positional: list[Symbol], keywords: Keywords
+) -> Symbol | None:
+    """A method's name starts with a dot, and its receiver is the first argument."""
+    has_host, mark = name in PURE or name in WRITING, context.builder.mark()
+    try:
+        if model_of(name):
+            return _call_model(context, name, positional, keywords)
+    except (Unsupported, AlwaysFails) as problem:
+        if not has_host:
+            raise
+        if isinstance(problem, Unsupported) and problem.reason is Reason.NOT_CONSTANT:
+            context.consider_unrolling(problem)
+        context.builder.rewind(mark)
+    return _call_on_host(context, name, positional, keywords) if has_host else None
+
+
+def _call_model(
+    context: Context, name: str, positional: list[Symbol], keywords: Keywords
+) -> Symbol:
+    apply = partial(apply_model, MODELS[name], context, name.lstrip("."), positional)
+    if "out" not in keywords or name not in COPIED_TO_OUT:
+        return apply(keywords)
+    result = apply({key: value for key, value in keywords.items() if key != "out"})
+    if is_none(keywords["out"]):
+        return result
+    out, values = as_array(keywords["out"], "out"), as_array(result, "out")
+    require(
+        out.dtype == values.dtype and (not name.endswith("dot") or is_contiguous(context, out)),
+        name,
+    )
+    creation.common_shape(context, [out, values])
+    assign(context, out, values.value)
+    return out
+
+
+def _call_on_host(
+    context: Context, name: str, positional: list[Symbol], keywords: Keywords
+) -> Symbol:
+    require(all(key.isidentifier() for key in keywords), name)
+    is_method, out = name.startswith("."), keywords.get("out", NONE)
+    holes = ["{}"] * (len(positional) - is_method) + [f"{key}={{}}" for key in keywords]
+    text = f"{'{}' * is_method}{name}({', '.join(holes)})"
+    operands = [*positional, *keywords.values()]
+    if not is_none(out):  # it is written to, and given back
+        written = as_array(out, "out")
+        host.run(context, f"({text}, None)[1]", *operands, effect="write")
+        return written
+    by_data = name in SIZED_BY_DATA and (name != "np.where" or len(positional) == 1)
+    return host.run(context, text, *operands, effect="write" * (name in WRITING), by_data=by_data)

@@ -14,12 +14,31 @@ from ...backend.ir.layouts import dense_type, moving_axes
 from ...backend.ir.slabs import Span, fill_at
 from ..context import Context, refuse
 from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_none
-from .arguments import INT_0, axis_of, dtype_or, one_or_many, require, whole_number
-from .creation import as_size, common_shape, copied, require_elements, require_room, to_array
+from .arguments import (
+    INT_0,
+    as_number,
+    axis_of,
+    bounded,
+    dtype_or,
+    offset_of,
+    one_or_many,
+    require,
+    whole_number,
+)
+from .creation import (
+    as_size,
+    common_shape,
+    copied,
+    element_of,
+    laid_out,
+    require_elements,
+    require_room,
+    to_array,
+)
 from .operands import Operand, as_array, cast, convert_number, require_equal, wrap
 from .reshapes import flat, written_as
-from .shapes import Sources, aligned, rearranged, widening
-from .strides import order_given_by
+from .shapes import Sources, aligned, part, rearranged, widening
+from .strides import order_given_by, own_order
 from .table import models
 from .ufuncs import common_dtype
 
@@ -168,6 +187,48 @@ def _columns(context: Context, key: Symbol) -> Symbol:
     return _joined(context, lambda x: np.c_[tuple(x)], _promoted(context, key, 2), _as_columns, 1)
 
 
+def _spliced(context: Context, array: Array, axis: int, index: Symbol, new: Scalar | None) -> Array:
+    """A copy with a number inserted before an index, or else without what is at that index."""
+    builder, size, grows = context.builder, array.shape[axis], int(new is not None)
+    position = offset_of(context, index)
+    builder.check_within(position, builder.subtract(0, size), builder.add(size, grows - 1))
+    is_negative = builder.test("less", position, 0)
+    head = bounded(
+        context, builder.scalar("where", is_negative, builder.add(position, size), position)
+    )
+    length = builder.scalar("maximum", builder.add(size, 2 * grows - 1), 0)
+    tail = builder.scalar("maximum", builder.subtract(length, builder.add(head, grows)), 0)
+    shape = [length if a == axis else other for a, other in enumerate(array.shape)]
+    result = builder.emit("empty", [], laid_out(array.dtype, shape, own_order(context, array)))
+    if new:
+        fill_at(builder, result, {axis: head}, element_of(context, new, array.dtype))
+    moved = builder.add(head, grows), builder.add(head, 1 - grows), tail
+    for start, origin, count in ((ZERO, ZERO, head), moved):
+        piece = part(context, array, axis, origin, count)
+        fill_at(builder, result, {axis: Span(start, count)}, piece.value)
+    return Array(result)
+
+
+def _along(context: Context, symbol: Symbol, axis: Symbol) -> tuple[Array, int]:
+    """With no axis, the array is taken as flat."""
+    array = to_array(context, symbol)
+    if is_none(axis):
+        return flat(context, array), 0
+    return array, axis_of(context, axis, len(array.shape))
+
+
+@models("np.insert")
+def _insert(
+    context: Context, arr: Symbol, obj: Symbol, values: Symbol, axis: Symbol = NONE
+) -> Symbol:
+    return _spliced(context, *_along(context, arr, axis), obj, as_number(values, "insert"))
+
+
+@models("np.delete")
+def _delete(context: Context, arr: Symbol, obj: Symbol, axis: Symbol = NONE) -> Symbol:
+    return _spliced(context, *_along(context, arr, axis), obj, None)
+
+
 # Repetition
 
 
@@ -198,9 +259,7 @@ def _tile(context: Context, A: Symbol, reps: Symbol) -> Symbol:
 
 @models("np.repeat", ".repeat")
 def _repeat(context: Context, a: Symbol, /, repeats: Symbol, axis: Symbol = NONE) -> Symbol:
-    count, array = as_size(context, whole_number(context, repeats)), to_array(context, a)
-    if is_none(axis):
-        array, axis = flat(context, array), INT_0
-    along = axis_of(context, axis, len(array.shape))
+    count = as_size(context, whole_number(context, repeats))
+    array, along = _along(context, a, axis)
     counts = [count if position == along else ONE for position in range(len(array.shape))]
     return _repeated(context, array, counts, is_tiled=False)
