@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import operator
 from collections.abc import Sequence
-from types import SimpleNamespace
+from types import BuiltinFunctionType, SimpleNamespace
 from typing import Any
 
 from ..guards import checks
 from . import (  # noqa: F401 (they register their models)
     classes,
+    combinatorics,
     dicts,
     errstates,
     iterables,
     numbers,
-    operators,
     overloads,
     printing,
     randoms,
-    scalars,
+    standard,
 )
 from .breaks import Reason, Unsupported
 from .context import Context, refuse
@@ -129,6 +128,8 @@ def _modelled(
 def _name_of(callee: Symbol) -> str:
     if isinstance(callee, Method):
         return f"the method {method_name(callee)}"
+    if isinstance(callee, Object) and type(callee.example) is BuiltinFunctionType:
+        return callee.example.__qualname__
     return str(callee.source or callee.describe())
 
 
@@ -171,16 +172,3 @@ def _unpack_partial(
         raise refuse("partial", arguments)
     _refuse_placeholders(earlier)
     return function, earlier, named
-
-
-def _operator(symbol: str, context: Context, left: Symbol, right: Symbol, /) -> Result:
-    return operators.binary(context, symbol, left, right)
-
-
-for _symbol, (_, _function) in scalars.OPERATORS.items():
-    models(_function)(functools.partial(_operator, _symbol))
-models(operator.matmul)(functools.partial(_operator, "@"))
-models(operator.neg)(lambda context, operand, /: operators.unary(context, "-", operand))
-models(operator.getitem)(
-    lambda context, container, key, /: operators.get_item(context, container, key)
-)

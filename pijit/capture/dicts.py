@@ -14,7 +14,7 @@ from .breaks import Reason, Unsupported
 from .context import Context, refuse
 from .inlining import Result, finished, polyfill
 from .iteration import is_iterated
-from .kinds import Numbers, kind_of, kind_of_value
+from .kinds import Numbers, keys_of, kind_of, kind_of_value
 from .lookup import defines
 from .models import methods, models
 from .symbols import (
@@ -132,7 +132,9 @@ def _before_changing_keys(context: Context, holder: Holder) -> None:
 def set_item(context: Context, mapping: Symbol, key: Symbol, value: Symbol) -> None:
     live.note_item(context, holder := _holder(context, mapping), value)
     if (name := _key(context, holder, key)) is _UNKNOWN:
-        _before_changing_keys(context, holder)
+        if is_iterated(context, holder):
+            context.builder.check(contains(context, mapping, key))
+        context.inputs.history.kinds.note_symbol(keys_of(holder.site), key)
         return live.change(context, "operator.setitem", mapping, key, value)
     if is_iterated(context, holder) and heap.read(context, holder, name) is MISSING:
         _before_changing_keys(context, holder)
@@ -162,7 +164,9 @@ def new(
     if factory or not all(is_hashable_data(context, key) for key, _ in pairs):
         raise refuse("a dict's key", *(context.inputs.resolve(key) for key, _ in pairs))
     rows = Tuple.of(*(Tuple.of(*pair) for pair in pairs))
-    live.note_item(context, made, pairs[-1][1])
+    for key, value in pairs:
+        context.inputs.history.kinds.note_symbol(keys_of(made.site), key)
+        live.note_item(context, made, value)
     context.state.fill(made, {Key.OBJECT: Opaque(live.made_by(context, "dict", rows))})
     return made
 
@@ -212,14 +216,14 @@ def _update(
 
 
 @methods("copy", dict)
-def _copy(context: Context, mapping: Symbol, /) -> Symbol:
+def copy(context: Context, mapping: Symbol, /) -> Symbol:
     return context.make(Dict(), entries(context, mapping))
 
 
 def union(context: Context, left: Symbol, right: Symbol, is_in_place: bool) -> Symbol:
     if type_of(left) is not dict or type_of(right) is not dict:
         raise refuse("|", left, right)
-    merge(context, result := left if is_in_place else _copy(context, left), entries(context, right))
+    merge(context, result := left if is_in_place else copy(context, left), entries(context, right))
     return result
 
 

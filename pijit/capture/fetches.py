@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import enum
 import types
+from collections import deque
 from collections.abc import Hashable
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..guards import _table, checks
 from . import live
 from .breaks import Reason, Retrace, Unsupported
 from .context import Context
-from .kinds import MIXED, Arrays, Kind, Numbers, Rows, attribute_key
+from .kinds import MIXED, Arrays, Kind, Numbers, Rows, attribute_key, keys_of
 from .lookup import find
 from .symbols import (
     NONE,
@@ -31,6 +32,7 @@ from .symbols import (
     Tuple,
     Variant,
     integer,
+    type_of,
 )
 
 _INTEGERS: set[type] = {int, np.int64}
@@ -43,6 +45,18 @@ def item(
     holder = context.holder(container)
     assert holder
     return _fetch(context, holder.site, context.kind_in(holder), function, container, key)
+
+
+def listed_keys(context: Context, container: Symbol) -> Symbol:
+    """A live list of what a live dict, set or deque gives a loop now."""
+    holder, kinds = context.holder(container), context.inputs.history.kinds
+    assert holder
+    values = context.kind_in(holder)
+    made = live.new_list(context, "list", container, like=[])
+    kinds.note(
+        made.site, values if type_of(container) is deque else kinds.get(keys_of(holder.site))
+    )
+    return made
 
 
 def attribute(context: Context, owner: Symbol, cls: type, name: str) -> Symbol:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copyreg
 import dataclasses
 import enum
 import functools
@@ -50,6 +51,8 @@ _PLAIN_READS: list[object] = [cls.__getattribute__ for cls in _ORDINARY]
 _PLAIN_WRITES: list[object] = [
     getattr(cls, name) for cls in _ORDINARY for name in ("__setattr__", "__delattr__")
 ]
+_COPY_HOOKS = """__copy__ __del__ __getattr__ __getnewargs__ __getnewargs_ex__ __getstate__ __new__
+__reduce__ __reduce_ex__ __setstate__ __slots__""".split()  # noqa: SIM905
 _TUPLE_FIELD = type(collections.namedtuple("Pair", "first").first)  # type: ignore[attr-defined]
 
 
@@ -306,3 +309,18 @@ def fields_as_dict(context: Context, row: Tuple, /) -> Symbol:
 
 methods("_replace", tuple)(replace_fields)
 methods("_asdict", tuple)(fields_as_dict)
+
+
+def copy(context: Context, original: Symbol) -> Symbol:
+    """As `copy.copy` makes it, of an instance whose class has no say in that."""
+    cls = class_of(context, original)
+    has_say = any(find(cls.value, name) is not find(object, name) for name in _COPY_HOOKS)
+    namespace = (
+        None
+        if has_say or not isinstance(original, Instance | Object)
+        else _namespace(context, original)
+    )
+    if not namespace or cls.value in copyreg.dispatch_table:
+        raise refuse("copy", original)
+    keys = heap.keys(context, namespace)
+    return context.make(Instance(cls), {key: heap.read(context, namespace, key) for key in keys})

@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Value
 from . import constants, iteration, lists, live, numbers, operators, overloads, polyfills, texts
@@ -15,7 +17,7 @@ from .context import Context, refuse
 from .inlining import Result, finished, polyfill
 from .iteration import is_lazy, known_items
 from .iterators import Iterator, storable
-from .kinds import Numbers
+from .kinds import Numbers, is_flat, kind_of
 from .models import models
 from .numpy import host
 from .symbols import (
@@ -30,6 +32,7 @@ from .symbols import (
     Tuple,
     boolean,
     integer,
+    is_none,
     type_of,
 )
 
@@ -69,7 +72,7 @@ def iterator_of(context: Context, iterable: Symbol, /) -> Result:
     return iteration.iterate(context, iterable)
 
 
-def _shared_iterators(context: Context, *iterables: Symbol) -> list[Symbol]:
+def shared_iterators(context: Context, *iterables: Symbol) -> list[Symbol]:
     """Iterators that a polyfill can hold."""
     iterators = [iterator_of(context, iterable) for iterable in iterables]
     if not all(isinstance(iterator, Symbol) for iterator in iterators):
@@ -88,7 +91,7 @@ def _next(context: Context, iterator: Symbol, default: Symbol | None = None, /) 
 def _enumerate(context: Context, iterable: Symbol, start: Symbol | None = None) -> Result:
     first = numbers.index(context, start or integer(0))
     if is_lazy(iterable):
-        return polyfill(context, polyfills.enumerated, *_shared_iterators(context, iterable), first)
+        return polyfill(context, polyfills.enumerated, *shared_iterators(context, iterable), first)
     return iteration.enumerated(context, iteration.iterate(context, iterable), first.value)
 
 
@@ -98,9 +101,7 @@ def _zip(context: Context, /, *iterables: Symbol, strict: Symbol | None = None) 
     if not iterables or (is_strict and any(map(is_lazy, iterables))):
         raise Unsupported(Reason.ARGUMENTS, "zip")
     if any(map(is_lazy, iterables)):
-        return polyfill(
-            context, polyfills.zipped, Tuple.of(*_shared_iterators(context, *iterables))
-        )
+        return polyfill(context, polyfills.zipped, Tuple.of(*shared_iterators(context, *iterables)))
     return iteration.zipped(context, [iteration.iterate(context, x) for x in iterables], is_strict)
 
 
@@ -115,7 +116,7 @@ def _reversed(context: Context, sequence: Symbol, /) -> Result:
 
 @models(map)
 def _map(context: Context, function: Symbol, first: Symbol, /, *others: Symbol) -> Result:
-    iterators = _shared_iterators(context, first, *others)
+    iterators = shared_iterators(context, first, *others)
     if others:
         return polyfill(context, polyfills.mapped_together, function, Tuple.of(*iterators))
     return polyfill(context, polyfills.mapped, function, *iterators)
@@ -123,7 +124,7 @@ def _map(context: Context, function: Symbol, first: Symbol, /, *others: Symbol) 
 
 @models(filter)
 def _filter(context: Context, test: Symbol, iterable: Symbol, /) -> Result:
-    return polyfill(context, polyfills.filtered, test, *_shared_iterators(context, iterable))
+    return polyfill(context, polyfills.filtered, test, *shared_iterators(context, iterable))
 
 
 # Consumers
@@ -163,29 +164,49 @@ def _list(context: Context, iterable: Symbol | None = None, /) -> Result:
 
 
 @models(sorted)
-def _sorted(context: Context, iterable: Symbol, /, *, reverse: Symbol | None = None) -> Result:
+def _sorted(
+    context: Context, iterable: Symbol, /, *, key: Symbol = NONE, reverse: Symbol | None = None
+) -> Result:
     backwards = boolean(bool(reverse and context.known(reverse, "reverse", "b")))
-    if is_lazy(iterable):
-        return polyfill(context, polyfills.ordered, iterable, backwards)
     items = _items(context, iterable)
-    if items is not None and all(constants.is_known(context, item) for item in items):
-        return texts.folded(context, _sort, Tuple.of(*items), backwards)
-    if items is None and type_of(iterable) is list:
-        return live.new_list(context, _sort_numbers, iterable, backwards, like=[iterable])
-    if not items or not all(isinstance(item, Scalar) for item in items):
-        raise refuse("sorted", iterable)
-    return live.new_list(context, _sort, Tuple.of(*items), backwards, like=[Tuple.of(*items)])
+    if not is_none(key) or (items is None and type_of(iterable) is not list):
+        return polyfill(context, polyfills.ordered, iterable, key, backwards)
+    return _by_value(_sort, context, iterable, backwards)
+
+
+def _by_value(
+    function: Callable[..., list[Any]], context: Context, keys: Symbol, backwards: Symbol, /
+) -> Symbol:
+    """The list that a function makes by comparing numbers, strings, or tuples of those."""
+    if (items := _items(context, keys)) is not None:
+        if not all(is_flat(kind_of(item)) for item in items):
+            raise refuse("sorted", *items[:1])
+        keys = Tuple.of(*items)
+        if constants.is_known(context, keys):
+            return texts.folded(context, function, keys, backwards)
+    like = keys if function is _sort else Tuple.of(integer(0))
+    return live.new_list(
+        context, functools.partial(_if_plain, function), keys, backwards, like=[like]
+    )
+
+
+models(polyfills.ranking)(functools.partial(_by_value, polyfills.ranking))
 
 
 def _sort(items: Any, backwards: bool) -> list[Any]:
     return sorted(items, reverse=backwards)
 
 
-def _sort_numbers(items: Any, backwards: bool) -> list[Any]:
+def _if_plain(function: Callable[..., list[Any]], items: Any, backwards: bool) -> list[Any]:
     """It fails, and so is left to CPython, if comparing the items could run the user's code."""
-    if any(cls.__module__ not in ("builtins", "numpy") for cls in set(map(type, items))):
+    classes = set(map(type, items))
+    if tuple in classes:
+        classes = {
+            type(part) for item in items for part in (item if type(item) is tuple else [item])
+        }
+    if not all(cls in (bool, int, float, str) or issubclass(cls, np.number) for cls in classes):
         raise TypeError
-    return _sort(items, backwards)
+    return function(items, backwards)
 
 
 def _is_left_to_host(context: Context, iterable: Symbol) -> bool:

@@ -18,6 +18,7 @@ from .context import Context
 from .iterators import Iterator
 from .lookup import defines
 from .numpy.indexing import element_or_row
+from .state import State
 from .symbols import (
     Array,
     Constant,
@@ -25,6 +26,8 @@ from .symbols import (
     Generator,
     Holder,
     Instance,
+    Key,
+    List,
     Object,
     Range,
     Scalar,
@@ -33,6 +36,7 @@ from .symbols import (
     Tuple,
     View,
     integer,
+    rewritten,
     type_of,
 )
 
@@ -204,6 +208,28 @@ class _Keys(Iterator):
         return value if kind == "values" else Tuple.of(context.inputs.own(key), value)
 
 
+class _LiveKeys(_Keys):
+    """Its keys are a live list. No key can come or go while it exists."""
+
+    def is_static(self, context: Context) -> bool:
+        return False
+
+    def is_counted(self, context: Context) -> bool:
+        return False
+
+    def remaining(self, context: Context) -> Value:
+        return context.builder.subtract(
+            live.length(context, self.parts[1]), number_in(self.parts[2])
+        )
+
+    def item(self, context: Context) -> Symbol:
+        key, view = fetches.item(context, self.parts[1], self.parts[2]), self.parts[0]
+        if not isinstance(view, View) or (kind := view_kind(view)) == "keys":
+            return key
+        value = fetches.item(context, self.container, key, "dict.get")
+        return value if kind == "values" else Tuple.of(key, value)
+
+
 def view_kind(view: View) -> str:
     assert isinstance(view.parts[1], Constant)
     return str(view.parts[1].value)
@@ -279,6 +305,11 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
     ):
         context.iterated.add(context.holder(container))
         return _Keys(_build_skipped, (symbol, Constant(keys), integer(0)))
+    if not backwards and (holder := context.holder(container)) and type_of(container) is not list:
+        context.iterated.add(holder)
+        return _LiveKeys(
+            _build_skipped, (symbol, fetches.listed_keys(context, container), integer(0))
+        )
     length = sequence_length(context, symbol)
     return indexer(
         symbol, integer(context.builder.subtract(length, 1) if backwards else 0), backwards
@@ -298,6 +329,17 @@ def zipped(context: Context, iterators: list[Iterator], strict: bool) -> Iterato
 def enumerated(context: Context, iterator: Iterator, start: Value) -> Iterator:
     context.builder.scalar("checked_add", start, iterator.remaining(context))  # fails past 64 bits
     return _Enumerate(enumerate, (iterator, integer(start)))
+
+
+def spent(state: State, iterator: Symbol) -> Symbol:
+    """An iterator that has come to its end, and stays there whatever is added to its lists."""
+    state.fill(empty := List(), {Key.WHOLE: Tuple.of()})
+
+    def emptied(part: Symbol) -> Symbol | None:
+        is_list = isinstance(part, _Indexer) and type_of(part.parts[0]) is list
+        return indexer(empty, integer(0), backwards=False) if is_list else None
+
+    return rewritten(iterator, emptied)
 
 
 def is_lazy(symbol: Symbol) -> bool:

@@ -126,6 +126,11 @@ def attribute_key(cls: type, name: str) -> Hashable:
     return id(cls), name
 
 
+def keys_of(site: Hashable) -> Hashable:
+    """The key of the kind of a dict's keys, or of a set's members."""
+    return site, dict.keys
+
+
 def attributes_of(instance: Any) -> dict[str, Any]:
     """What an instance holds in its dict and in its slots."""
     cls = type(instance)

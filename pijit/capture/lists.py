@@ -11,7 +11,7 @@ from . import constants, fetches, live, polyfills, scalars
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .context import Context, refuse
 from .inlining import Result, polyfill
-from .iteration import known_items
+from .iteration import is_iterated, iterate, known_items
 from .kinds import kind_of
 from .models import methods
 from .symbols import (
@@ -19,10 +19,12 @@ from .symbols import (
     Holder,
     Key,
     Outside,
+    Range,
     Scalar,
     Slice,
     Symbol,
     Tuple,
+    boolean,
     integer,
     is_integer,
     is_none,
@@ -35,6 +37,8 @@ _MOST_SELECTED = 16  # items of a list that an unknown index chooses among
 def _holder(context: Context, container: Symbol) -> Holder:
     holder = context.holder(container)
     assert holder
+    if type_of(container) is deque and is_iterated(context, holder):
+        raise Unsupported(Reason.RAISES, "a deque changes in a loop over it")
     return holder
 
 
@@ -58,6 +62,8 @@ def _like(context: Context, model: Symbol, items: list[Symbol]) -> Symbol:
 
 
 def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
+    if isinstance(container, Range):
+        return _of_range(context, container, key)
     if (items := context.parts(container)) is None:
         return _live_item(context, container, key)
     if isinstance(key, Slice):
@@ -73,6 +79,18 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
         live.before_unknown_key(context, holder)
         return _live_item(context, container, key)
     return items[_position(context, key, len(items))]
+
+
+def _of_range(context: Context, span: Range, key: Symbol) -> Symbol:
+    if not (isinstance(key, Scalar) and is_integer(key)):
+        raise refuse("a subscript", span, key)
+    builder, iterator = context.builder, iterate(context, span)
+    index, count = scalars.as_python(context, key).value, iterator.remaining(context)
+    index = builder.scalar(
+        "where", builder.test("less", index, 0), builder.add(index, count), index
+    )
+    builder.check_within(index, 0, builder.subtract(count, 1))
+    return iterator.advanced(context, index).item(context)
 
 
 def _are_worth_fetching(context: Context, items: Sequence[Symbol]) -> bool:
@@ -97,7 +115,8 @@ def _is_bound(symbol: Symbol) -> bool:
 
 def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> None:
     holder = _holder(context, container)
-    live.note_item(context, holder, value)
+    if not isinstance(key, Slice):
+        live.note_item(context, holder, value)
     items = context.parts(container)
     if (
         items is not None
@@ -113,6 +132,13 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
             )
         live.before_unknown_key(context, holder)
     if context.is_live(holder) and is_integer(key):
+        return live.change(context, "operator.setitem", container, key, value)
+    if (
+        isinstance(key, Slice)
+        and type_of(value) is type_of(container) is list
+        and None in (items, context.parts(value))
+    ):
+        live.become(context, holder)
         return live.change(context, "operator.setitem", container, key, value)
     if items is None:
         raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
@@ -320,6 +346,13 @@ methods("reverse", list)(partial(_rearrange, "reverse"))
 @methods("copy", list)
 def copy(context: Context, container: Symbol, /) -> Symbol:
     return get_item(context, container, Slice(slice, (NONE, NONE, NONE)))
+
+
+@methods("sort", list)
+def _sort(
+    context: Context, container: Symbol, /, *, key: Symbol = NONE, reverse: Symbol | None = None
+) -> Result:
+    return polyfill(context, polyfills.sort, container, key, reverse or boolean(False))
 
 
 def _search(name: str, context: Context, container: Symbol, item: Symbol, /) -> Symbol:

@@ -20,7 +20,7 @@ from . import heap
 from .breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, Unroll
 from .context import Context, refuse
 from .iterators import Iterator
-from .kinds import attribute_key, is_data, is_flat, kind_of
+from .kinds import attribute_key, is_data, is_flat, keys_of, kind_of
 from .numpy import host
 from .snapshots import boxable
 from .symbols import (
@@ -77,12 +77,16 @@ def made_by(context: Context, function: Function, *symbols: Symbol) -> Value:
 
 
 def numbers(
-    context: Context, function: Function, *symbols: Symbol, like: Sequence[Any]
+    context: Context,
+    function: Function,
+    *symbols: Symbol,
+    like: Sequence[Any],
+    effect: str = "read",
 ) -> list[Scalar]:
-    """The results of a call without effects, which fails unless they are of these ones' classes."""
+    """The results of a call, which fails unless they are of these ones' classes."""
     types = [ScalarType(np.dtype(type(x)), python=not isinstance(x, np.generic)) for x in like]
     found = [Value(type_) for type_ in types]
-    call(context, function, [boxed(context, s) for s in symbols], found, "read")
+    call(context, function, [boxed(context, s) for s in symbols], found, effect)
     return [
         Scalar(context.builder.append(graph.make("copy", [value], ScalarType(value.dtype))).result)
         if type_.python
@@ -188,6 +192,8 @@ def boxed(context: Context, symbol: Symbol, around: tuple[Symbol, ...] = ()) -> 
         kinds = context.inputs.history.kinds
         for key, part in _kept(context, symbol, parts):
             kinds.note_symbol(key, part)
+        if isinstance(symbol, Dict):
+            kinds.note_values(keys_of(symbol.site), heap.keys(context, symbol))
         context.state.fill(symbol, {Key.OBJECT: Opaque(made)})
     return made
 

@@ -15,6 +15,7 @@ from . import generators, live
 from .breaks import MAX_UNROLLED, Reason, Unroll, Unsupported
 from .context import OpenLoop
 from .flow import Point
+from .iteration import spent
 from .iterators import Iterator
 from .joins import Join
 from .regions import Label
@@ -131,6 +132,8 @@ class LoopTracer:
             return generators.resume(tracer, point, state, top)
         assert isinstance(iterator, Iterator)
         exhausted = state.copy().without_item()
+        if isinstance(top, Cursor):
+            exhausted.hold(top, Key.WHOLE, spent(exhausted, iterator))
 
         def with_item() -> tuple[Point, State] | None:
             try:

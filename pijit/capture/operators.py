@@ -37,6 +37,7 @@ from .symbols import (
     Variant,
     View,
     boolean,
+    integer,
     is_integer,
     is_none,
     literal,
@@ -71,6 +72,12 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result
     if symbol in ("==", "!="):
         same = _equal(context, left, right)
         return boolean(same if symbol == "==" else context.builder.test("logical_not", same))
+    if (is_none(left) or is_none(right)) and all(
+        isinstance(x, Scalar) or is_none(x) for x in (left, right)
+    ):
+        raise Unsupported(Reason.RAISES, "an operand is None")
+    if symbol in scalars.COMPARISONS and isinstance(left, Tuple) and isinstance(right, Tuple):
+        return _ordering(context, symbol, left, right)
     if type_of(left) is str:
         return _of_text(context, symbol, left, right)
     if symbol == "|" and all(
@@ -119,6 +126,19 @@ def numeric(
     if left.numpy is not True and right.numpy is not True:
         return scalars.binary(context, symbol, left, right)
     return ufuncs.scalar_operator(context, symbol, left, right)
+
+
+def _ordering(context: Context, symbol: str, left: Tuple, right: Tuple) -> Symbol:
+    """Of two tuples of numbers: the first pair that differs decides."""
+    lefts, rights = context.items(left) or [], context.items(right) or []
+    result = numeric(context, symbol, integer(len(lefts)), integer(len(rights)))
+    for pair in reversed(list(zip(lefts, rights, strict=False))):
+        if not all(isinstance(x, Scalar) and x.dtype.kind != "c" for x in pair):
+            raise refuse(symbol, left, right)
+        decided = numeric(context, symbol, pair[0], pair[1])
+        assert isinstance(result, Scalar) and isinstance(decided, Scalar)
+        result = scalars.select(context, _equal(context, *pair), result, decided)
+    return result
 
 
 def _of_text(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol:
@@ -346,7 +366,7 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Result:
         return texts.folded(
             context, lambda text, *at: text[slice(*at) if at[1:] else at[0]], container, *parts
         )
-    if not _is_sequence(container):
+    if not _is_sequence(container) and not isinstance(container, Range):
         raise refuse("a subscript", container, key)
     return lists.get_item(context, container, key)
 

@@ -9,7 +9,7 @@ from ..guards import checks
 from ..guards.sources import Attribute, Item, Source
 from .breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, Reason, Retrace, Unsupported
 from .inputs import Inputs, is_plain_key
-from .kinds import Numbers, attributes_of, is_flat, kind_of_value
+from .kinds import Numbers, attributes_of, is_flat, keys_of, kind_of_value
 from .symbols import MISSING, Constant, Holder, Key, Outside, Symbol, Tuple, Unread
 
 
@@ -81,6 +81,8 @@ class Outsiders:
             self._inspected.add(storage)
             items = example.values() if isinstance(example, dict) else example
             self.inputs.history.kinds.note_values(storage.site, items)
+            if isinstance(example, dict | set | frozenset):
+                self.inputs.history.kinds.note_values(keys_of(storage.site), example)
             kind = self.inputs.history.kinds.peek(storage.site)
             is_one_class = not isinstance(kind, Numbers) or len(kind.classes) == 1
             if type(example) is list and is_one_class and checks.has_version(type(example[-1])):
@@ -91,7 +93,7 @@ class Outsiders:
         if isinstance(storage.example, list):
             return Tuple.of(*self.inputs.items(storage.source, storage.example))
         if len(storage.example) > MAX_UNROLLED or not all(map(is_plain_key, storage.example)):
-            raise Unsupported(Reason.ITERATION, f"this {type(storage.example).__name__}")
+            raise self.make_live(storage)
         keys = tuple(storage.example)
         if self.inputs.history.varies((storage.source, len), len(keys), times=3):
             raise self.make_live(storage)

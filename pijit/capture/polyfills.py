@@ -173,8 +173,23 @@ summed = _added_with_compensation if sum([1e100, 1.0, -1e100]) else _added
 _COMPENSATES_MORE = bool(sum([1e100, 1, -1e100]))
 
 
-def ordered(iterable: Iterable[Any], backwards: bool) -> list[Any]:
-    return sorted(listed(iterable), reverse=backwards)
+def ranking(keys: Any, backwards: bool) -> list[int]:
+    """It has a model."""
+    return sorted(range(len(keys)), key=keys.__getitem__, reverse=backwards)
+
+
+def ordered(iterable: Iterable[Any], key: Any, backwards: bool) -> list[Any]:
+    items = listed(iterable)
+    if key is None:
+        return sorted(items, reverse=backwards)
+    keys, result = listed(mapped(key, iter(items))), []
+    for position in ranking(keys, backwards):
+        result.append(items[position])
+    return result
+
+
+def sort(items: list[Any], key: Any, backwards: bool) -> None:
+    items[:] = sorted(items, key=key, reverse=backwards)
 
 
 def extreme(wants_least: bool, iterable: Iterable[Any], key: Any, *default: Any) -> Any:
@@ -271,7 +286,7 @@ def replaced(instance: Any, names: tuple[str, ...], changes: dict[str, Any]) -> 
     return type(instance)(**changes)
 
 
-# Iterators. Between items, the arguments are all the state that each has.
+# Iterators. Between items, those in REAL_ITERATORS have no state but their arguments.
 
 
 def mapped(function: Callable[..., Any], iterator: Iterator[Any]) -> Iterator[Any]:
@@ -306,6 +321,54 @@ def zipped(iterators: Any) -> Iterator[Any]:
             else:
                 return
         yield tuple(row)
+
+
+def product(pools: Any) -> Iterator[Any]:
+    for item in pools[0]:
+        if pools[1:]:
+            for rest in product(pools[1:]):
+                yield item, *rest
+        else:
+            yield (item,)
+
+
+def combinations(pool: Any, places: Any, start: int) -> Iterator[Any]:
+    """`places` is a tuple, whose length no loop can make unknown."""
+    for index in range(start, len(pool)):
+        if places[1:]:
+            for rest in combinations(pool, places[1:], index + 1):
+                yield pool[index], *rest
+        else:
+            yield (pool[index],)
+
+
+def pairwise(iterator: Iterator[Any]) -> Iterator[Any]:
+    for previous in iterator:
+        for item in iterator:
+            pair, previous = (previous, item), item
+            yield pair
+        return
+
+
+def chain(head: Iterable[Any], *others: Iterable[Any]) -> Iterator[Any]:
+    for item in head:  # noqa: UP028 (which would pass on a `close`)
+        yield item
+    if others:
+        yield from chain(*others)
+
+
+def count(following: Any, step: Any) -> Iterator[Any]:
+    while True:
+        yield following
+        following += step
+
+
+def islice(iterator: Iterator[Any], left: int) -> Iterator[Any]:
+    if left:
+        for item in iterator:
+            yield item
+            if not (left := left - 1):
+                return
 
 
 REAL_ITERATORS: dict[Any, Callable[..., Any]] = {

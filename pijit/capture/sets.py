@@ -14,6 +14,7 @@ from .context import Context, refuse
 from .dicts import is_hashable_data
 from .inlining import Result, polyfill
 from .iteration import is_iterated, known_items, members
+from .kinds import keys_of
 from .models import methods, models
 from .symbols import NONE, Constant, Key, Opaque, Set, Symbol, Tuple, integer, type_of
 
@@ -70,6 +71,7 @@ def change(method: str, context: Context, container: Symbol, item: Symbol, /) ->
             return NONE
     if not (is_hashable_data(context, item) or constants.is_known(context, item)):
         raise refuse("a set", context.inputs.resolve(item))
+    context.inputs.history.kinds.note_symbol(keys_of(holder.site), item)
     live.become(context, holder)
     live.change(context, f"set.{method}", container, item)
     return NONE

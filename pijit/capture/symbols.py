@@ -262,6 +262,10 @@ class List(Mutable):
     """It holds a tuple."""
 
 
+class Deque(List):
+    """It is always live."""
+
+
 @dataclass(eq=False)
 class Dict(Mutable):
     """It holds a symbol under each key."""
@@ -380,6 +384,7 @@ def literal(value: Any) -> Symbol:
 _TYPES: dict[type[Symbol], type] = {
     Array: np.ndarray,
     BoundMethod: types.MethodType,
+    Deque: collections.deque,
     Errstate: np.errstate,
     Function: FunctionType,
     List: list,

@@ -102,8 +102,13 @@ for _convert in (str, repr, ascii):
 
 
 @methods("format", str)
-def _format(context: Context, pattern: Symbol, /, *values: Symbol) -> Symbol:
-    return text(context, str.format, [pattern, *values], pattern)
+def _format(context: Context, pattern: Symbol, /, *values: Symbol, **named: Symbol) -> Symbol:
+    parts = [pattern, literal(tuple(named)), *named.values(), *values]
+    return text(context, _with_names, parts, pattern)
+
+
+def _with_names(pattern: str, names: tuple[str, ...], *values: Any) -> str:
+    return pattern.format(*values[len(names) :], **dict(zip(names, values, strict=False)))
 
 
 @methods("join", str)

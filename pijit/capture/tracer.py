@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 
 from ..backend.exits import Cause
 from ..backend.ir.builder import AlwaysFails, Builder
@@ -40,6 +40,7 @@ class Tracer(Context):
         self.loops = LoopTracer(self)
         self.poll_input = Value(OBJECT)
         self.nesting = self.instruction_count = 0
+        self.forked: set[Hashable] = set()  # the sites that are traced for several forms
         self.within: Container[int] | None = None  # the outermost frame's instructions to trace
 
     @property
@@ -317,6 +318,7 @@ class Tracer(Context):
             self.give_up(state, problem)
             return None
         choices = alternatives(self.builder, undecided)
+        self.forked.add(site_of(state.frames))
         if len(state.frame.flow.successors(point.at)) != 1:
             self.choose(choices, lambda c: self.run_from(point, decided(state, undecided, c)))
             return None
@@ -376,7 +378,8 @@ class Tracer(Context):
     def leave(self, state: State, problem: Unsupported, builder: Builder | None = None) -> None:
         """End the region with a graph break. Code that goes on to raise is not worth compiling."""
         snapshot, frame = self.exit(state, builder or self.builder), state.frame
-        if frame.flow.leads_to_raise(frame.index):
+        is_one_form = problem.reason is Reason.RAISES and site_of(state.frames) in self.forked
+        if is_one_form or frame.flow.leads_to_raise(frame.index):
             return
         self.refuse_polyfills(state, problem)
         snapshot.reported = Break.of(problem, *state.users_frames[-1].place[:2])

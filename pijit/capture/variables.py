@@ -11,6 +11,7 @@ from . import heap
 from .breaks import Reason, Unsupported
 from .context import Context, refuse
 from .inlining import globals_of, polyfill_symbol, real_function
+from .models import FUNCTIONS
 from .symbols import CONTENTS, MISSING, Cell, Holder, Object, Outside, Symbol, literal
 
 
@@ -55,7 +56,7 @@ def load_global(context: Context, name: str) -> Symbol:
 
 def _polyfills_global(context: Context, name: str) -> Symbol:
     value = globals_of(context.frame.function).get(name, vars(builtins).get(name))
-    if type(value) is FunctionType:
+    if type(value) is FunctionType and id(value) not in FUNCTIONS:
         return polyfill_symbol(value)
     return context.inputs.own(value) if type(value) is ModuleType else literal(value)
 

@@ -70,6 +70,7 @@ class Restarter:
 
     def waiting(self, function: FunctionType, inbox: list[_hook.Resumption]) -> Any:
         start = FunctionType(self.code, function.__globals__, None, None, function.__closure__)
+        start.__name__, start.__qualname__ = function.__name__, function.__qualname__
         return start(*[None] * len(self.flow.local_names), inbox)
 
     def fresh(self, function: FunctionType, state: list[object]) -> Any:

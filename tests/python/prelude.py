@@ -1,10 +1,14 @@
 """What the snippets can use. It is run anew for each."""
 
 import abc
+import bisect
 import collections
+import copy
 import dataclasses
 import enum
 import functools
+import heapq
+import itertools
 import math
 import operator
 import types
@@ -16,7 +20,7 @@ from pijit import graph_break
 
 COUNT = 0
 LOG = []
-TOOLS = abc, collections, math, operator, types, graph_break
+TOOLS = abc, bisect, collections, copy, heapq, itertools, math, operator, types, graph_break
 
 
 class Mode(enum.Enum):

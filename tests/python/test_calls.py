@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.python.harness import check_resumed, check_whole, snippets
+from tests.python.harness import check_resumed, check_whole, compare, snippets
 
 WHOLE = """
 def relay(*args, **kwargs): return affine(*args, **kwargs), kwargs
@@ -75,9 +75,35 @@ except KeyError: y = x
 else: y += 1
 finally: m.t += 1
 return y
+
+for i, j in itertools.product(range(n), range(3)): x[0] += i * j
+
+for i, j in itertools.combinations(range(n), 2): x[0] += i * j
+
+for a, b in itertools.pairwise(x): m.time += a * b
+
+for i in itertools.count():
+    if i > n: break
+
+for v in itertools.chain(x, x): m.time += v
+
+return list(itertools.islice(orbit(x), 3))
+
+def outer():
+    def inner(y: int, *, k=2) -> float: return y
+    return inner
+return [outer(), copy.copy(m.settings), copy.copy([x])]
 """
 
 RESUMED = """
+def outer():
+    def inner(y: int) -> float: return y
+    return inner
+return outer().__annotations__
+
+batches.__name__ = "renamed"
+return batches(x, 2).__name__
+
 global COUNT
 for i in range(n): COUNT += 1; m.counter(); x[i] += 1
 
@@ -147,3 +173,9 @@ def test_captured_whole(body):
 @pytest.mark.parametrize("body", **snippets(RESUMED))
 def test_resumed(body):
     check_resumed(body)
+
+
+def test_a_loop_prints_without_leaving_compiled_code():
+    body = 'for i in range(n):\n    if i % 20 == 0: print(f"{i:2}", x[0], (i, "a"), x, sep="|")'
+    _, session = compare(body)
+    assert not any(record.accounts for record in session.records.values())

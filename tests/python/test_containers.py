@@ -130,9 +130,38 @@ return mixed
 a, b, moves = "kitten" * 10, "sitting" * 10, []
 for i in range(n): moves.append("M" if a[i] == b[i] else b[i])
 return "".join(reversed(moves))
+
+items = [3.0, x[0].item(), 1.0]; items.sort()
+return items, sorted(m.layers, key=lambda k: k.weight), sorted(m.params, key=len, reverse=True)
+
+recent = collections.deque(maxlen=3)
+for i in range(n): recent.append(x[0] * i)
+return sum(recent), list(recent), (1, 2) < (1, n), x.shape > (2,), range(2, n, 3)[-1]
+
+queue = []
+for i in range(n): heapq.heappush(queue, (x[0] * (i % 5), i))
+return heapq.heappop(queue), bisect.bisect(m.table, 3.2)
+
+results = {}
+for i in range(n): results[i] = x[0] * i
+for key, value in results.items(): results[key] = value + 1
+return sum(results.values()), [k for k in results if k > 3], max(results, key=results.get)
+
+items = [1, 2]; spent, waiting = iter(items), iter(items)
+for _ in spent: next(waiting)
+items.append(9)
+return list(spent), list(waiting)
 """
 
 RESUMED = """
+for i in range(n): m.counts[i] = 1
+for key in m.counts: m.counts[key + 5] = 2
+
+for i in range(n): m.counts[i] = 1
+for key, value in m.counts.items(): x[key] += value
+
+for value in m.window: m.window.append(value)
+
 for i in range(n): m.history.append(x[i])
 
 for i in range(n): m.params[f"k{i % 2}"] = x[i]
