@@ -25,7 +25,7 @@ from tests.support import (
 
 EXAMPLES = int(os.environ.get("TEST_EXAMPLES", "0"))
 DTYPES = ["f8", "f4", "i8", "i2", "u1", "?", "c16", "c8"]
-SPECIALS = [np.nan, np.inf, -np.inf, -0.0]
+SPECIALS = [np.nan, -0.0, np.inf, -np.inf]
 NAMES = {"np": np} | vars(np.lib.stride_tricks)
 
 
@@ -39,14 +39,14 @@ def examples(count):
     )
 
 
-def values(rng, shape, dtype, has_specials):
+def values(rng, shape, dtype, specials=()):
     """Floats are quarters, so that sums are exact in any order."""
     numbers = rng.integers(-8, 9, (2, *shape))
     if dtype.kind in "biu":
         return np.asarray(numbers[0] > 0 if dtype.kind == "b" else numbers[0]).astype(dtype)
     array = np.asarray(numbers[0] / 4 + (1j * numbers[1] if dtype.kind == "c" else 0), dtype)
-    if has_specials and dtype.kind == "f":
-        array = np.where(rng.random(shape) < 0.3, rng.choice(SPECIALS, shape), array).astype(dtype)
+    if specials and dtype.kind == "f":
+        array = np.where(rng.random(shape) < 0.3, rng.choice(specials, shape), array).astype(dtype)
     return array
 
 
@@ -55,6 +55,8 @@ def arguments_for(case, data, is_hostile):
     rng = np.random.default_rng(data.draw(st.integers(0, 2**32), "seed") + len(case.source))
     dtypes = [d for d in map(np.dtype, DTYPES) if is_hostile or d.kind in case.kinds]
     layouts = LAYOUTS if is_hostile else LAYOUTS[:4] if case.strided else LAYOUTS[:2]
+    # Whether BLAS calls an infinite operand invalid depends on the processor.
+    specials = SPECIALS[:2] if re.search("@|dot|matmul|inner|power", case.source) else SPECIALS
     sizes, arguments = {}, {}
     for name, form in case.arguments.items():
         is_wrong = is_hostile and rng.random() < 0.15
@@ -69,7 +71,10 @@ def arguments_for(case, data, is_hostile):
         if is_wrong:
             shape = rng.integers(0, 4, rng.integers(0, 4))
         array = values(
-            rng, shape, dtypes[rng.integers(len(dtypes))], is_hostile and rng.random() < 0.4
+            rng,
+            shape,
+            dtypes[rng.integers(len(dtypes))],
+            specials if is_hostile and rng.random() < 0.4 else (),
         )
         arguments[name] = laid_out(array, rng.choice(layouts)) if array.ndim else array
     note(
@@ -145,7 +150,7 @@ def test_a_chain_of_views_and_copies_agrees_with_numpy(data):
 
 
 def grid(*shape, dtype="f8"):
-    return values(np.random.default_rng(0), shape, np.dtype(dtype), has_specials=False)
+    return values(np.random.default_rng(0), shape, np.dtype(dtype))
 
 
 def operations(report):
@@ -298,6 +303,11 @@ def test_a_moving_sum_has_numpys_bits(window):
     signal = np.random.default_rng(0).normal(size=300)
     windows = eval(f"lambda a: sliding_window_view(a, {window}).sum(axis=1)", NAMES)
     assert "sum" not in operations(check_compiled(windows, signal, kernels=1))
+
+
+def test_an_infinite_complex_product_is_left_to_numpy():
+    a, b = grid(3, 4, dtype="c16") + 3, grid(4, 2) + 3
+    check_calls(lambda a, b: a @ b, [(a, b), (a, np.where(b > 3, np.inf, b))])
 
 
 @pytest.mark.parametrize("count", range(1, 28))

@@ -18,7 +18,8 @@ from .arguments import LAST, axes_of, require, sequence
 from .contractions import Factor, Labels, contract
 from .creation import require_room, to_array
 from .formulas import Formula, inside
-from .operands import as_array, attempt, broadcast, require_equal
+from .operands import as_array, attempt, broadcast, require_equal, wrap
+from .positions import provided
 from .reshapes import as_shape, flat, reshaped, written_as
 from .shapes import aligned, moveaxis, rearranged
 from .strides import order_given_by
@@ -51,7 +52,12 @@ def _fused(
 ) -> Symbol:
     dtype = np.result_type(*(array.dtype for array, _ in factors))
     with inside(context, name, dtype):
-        return contract(context, factors, output, dtype, order)
+        result = contract(context, factors, output, dtype, order)
+    if dtype.kind != "c":
+        return result
+    # BLAS multiplies by 1+0j at the end, which turns an infinite part into NaN.
+    is_bounded = Formula(context, result).apply(np.isinf).apply(np.logical_not)
+    return wrap(provided(context, is_bounded.symbol.value, result.value))
 
 
 def _has_no_blas(a: Array, b: Array) -> bool:
