@@ -49,6 +49,7 @@ def main(argv=None):
     add("--first", type=int, default=0, help="the first program's seed (default: 0)")
     add("--kind", choices=WRITERS, default="objects")
     add("--backend", choices=BACKENDS, default=BACKENDS[0])
+    add("--longest", type=int, metavar="N", help="skip functions of more than N characters in all")
     add("--shrink", type=int, default=2, metavar="N", help="programs per symptom (default: 2)")
     options = parser.parse_args(argv)
     warnings.simplefilter("ignore", SyntaxWarning)
@@ -62,7 +63,9 @@ def _run(options):
     seed, ran, native = options.first, 0, 0
     with contextlib.suppress(KeyboardInterrupt):  # what has run is still summed up
         while ran < options.count:
-            verdict = worker.judge(source := program(options.kind, seed))
+            source = program(options.kind, seed)
+            is_long = options.longest and source.index("def scenario") > options.longest
+            verdict = Verdict(was_run=False) if is_long else worker.judge(source)
             ran, native = ran + verdict.was_run, native + verdict.was_native
             if verdict.symptom:
                 failures[verdict.symptom].append(seed)

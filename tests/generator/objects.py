@@ -3,7 +3,7 @@
 Nothing multiplies two variables or joins two whole lists, so no value outgrows memory.
 """
 
-PARAMETERS = ("p", "q", "xs", "ys", "d", "a", "n", "x")
+PARAMETERS = ("p", "q", "xs", "ys", "d", "a", "crowd", "rows", "n", "x")
 # Only a loop or an array operation is worth compiling.
 BODIES = (
     "<loop>",
@@ -22,6 +22,7 @@ LOCALS = {
     "j": "1",
     "b": "a * 2 | a | p.v | a[::-1]",
     "r": "Plain(x, a) | p | Record(x, a) | Slotted(1.0, a)",
+    "row": "rows[0]",
     "z": "Vec(x, 1.0) | Vec(0, 0)",
     "pt": "Point(x) | Frozen(x, n)",
     "zs": "[x, 1.0] | [0.0] * 3 | xs | [n]",
@@ -172,6 +173,49 @@ FEATURES = {
                 del ys[<index>]
         """,
     },
+    "crowds": {
+        "num": "<body>.x | r.x | r.level | r.push(<num>) | r.v[<index>] | <row>[<index>] | r.n"
+        " | max(crowd, key=lambda y: y.x).x | sum(y.x for y in crowd) | sum(<row>)",
+        "int": "len(crowd) | len(<row>) | crowd.index(r) | sum(y is p for y in crowd)",
+        "test": "r is <body> | <body> in crowd | r.x > p.x | <row> is xs | isinstance(r, Heavy)",
+        "body": "r | r | crowd[i] | crowd[k % 7] | crowd[-1] | r.other",
+        "list": "r.items",
+        "array": "r.v | <body>.v",
+        "row": "row | rows[i] | rows[k % 7] | rows[-1]",
+        "items": "<row> | [y.x for y in crowd]",
+        "statement": "r.x <op> <num>\n\n<body>.x <op> <num>\n\nr.n <op> <int>\n\nr.v <op> <array>"
+        "\n\n<row>[<index>] <op> <num>\n\nr.other = <body>\n\ncrowd[i] = <body>\n\nbest = r\n\n"
+        "crowd[i], crowd[-1] = crowd[-1], crowd[i]\n\nrows[i] = <row>\n\nr.items.append(<num>)\n\n"
+        "crowd.sort(key=lambda y: y.x)\n\nrows[i] = <array>\n\nr.level = <num>",
+        "loop": """
+            for r in crowd:
+                <pass>
+
+            for r in <crowd>:
+                <pass>
+
+            for i, r, row in zip(range(4), crowd, rows):
+                <pass>
+
+            for row in rows:
+                <pass>
+
+            for text in ['u', 'v'] * 35:
+                d[text] <op> <num>
+        """,
+        "compound": """
+            if len(crowd) < 11:
+                crowd.append(<class>(<num>, <array>))
+
+            if len(crowd) > 8:
+                r = crowd.pop(<index>)
+
+            for r in crowd:
+                <pass>
+        """,
+        "crowd": "crowd[1:] | reversed(crowd) | [y for y in crowd if y.x > <num>]"
+        " | [<class>(<num>, <array>) for _ in range(9)] | [*crowd, p]",
+    },
     "histories": {
         "num": "d['past'][-1][<index>] | LOG[-1] | np.array(LOG).max()",
         "test": "len(LOG) > 3",
@@ -225,11 +269,12 @@ FEATURES = {
     },
     "closure": {"num": "f(<num>) | f(<num>)", "statement": "f(<num>)\n\ng = f"},
     "helper": {
-        "num": "helper(<arguments>) | <body>.helper(<body>, xs, <list>, d, <array>, 2, <num>)",
+        "num": "helper(<arguments>)"
+        " | <body>.helper(<body>, xs, <list>, d, <array>, crowd, rows, 2, <num>)",
         "statement": "helper(<arguments>)",
-        "arguments": "<body>, <body>, <list>, <list>, <dict>, <array>, n, <num>",
+        "arguments": "<body>, <body>, <list>, <list>, <dict>, <array>, crowd, rows, n, <num>",
     },
-    "generator": {"items": "stream(<body>, q, <list>, ys, d, a, n, <num>)"},
+    "generator": {"items": "stream(<body>, q, <list>, ys, d, a, crowd, rows, n, <num>)"},
     "iterators": {
         "num": "next(it, <num>) | sum(<items>) | sum(y * 2 for y in <items> if <test>)",
         "test": "any(y > <num> for y in <items>) | all(<items>)",
@@ -315,6 +360,10 @@ ARGUMENTS = {
     "xs": "[1.0, 2.5] | [0.5, 1.5, -2.0] | [1, 2.0] | p.items | [0.25] * 70",
     "ys": "[3.0, 0.5] | [2, 1, 0] | xs",
     "d": "{'u': 0.5, 'v': 1.5, 'past': [a], 'seen': {2}}",
+    "crowd": "[Plain(y / 2, a + y) for y in range(8)] | [<class>(y / 4, a) for y in range(7)] + [p]"
+    " | [p, q] * 4 | [kind(0.5, a * 2) for kind in (Plain, Heavy, Slotted, Record) * 2]",
+    "rows": "[a + y for y in range(8)] | [a, p.v] * 4 | [[y, 0.5] for y in range(7)] + [xs]"
+    " | list(np.ones((8, 4))) | [[0.5, 1.5]] * 8",
     "n": "3 | 3 | 4 | 2",
     "x": "1.5 | -0.5",
 }
@@ -329,5 +378,7 @@ CHANGES = (
     " | getattr(p, '__dict__', {}).update(push=abs, scale=5) | Plain.__bool__ = lambda self: True"
     " | mix.__defaults__ = (4,) | mix.__kwdefaults__['scale'] = 3 | max = min | checked = opaque"
     " | checked.__code__ = (lambda y: -y).__code__ | Vec.__iadd__ = Vec.__isub__"
+    " | crowd[3] = p | crowd[5].x = 1 | crowd[2].v = a[::-1] | crowd.append(Heavy(1.0, a))"
+    " | crowd[4] = None | rows[2] = xs | rows[6] = np.arange(4) | crowd[1].other = q"
     " | p = Plain(1.0, a); p.__class__ = Heavy | np.seterr(all='raise')"
 )

@@ -44,6 +44,9 @@ class Body:
     def __setitem__(self, index, value):
         self.v[index] = value
 
+    def __repr__(self):
+        return type(self).__name__  # with no address, which would differ from run to run
+
     def __len__(self):
         return self.n % 3
 
