@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
 
 
 @pytest.mark.parametrize(
-    ("kind", "count", "least_native"), [("loops", 20, 18), ("objects", 60, 45)]
+    ("kind", "count", "least_native"), [("loops", 12, 11), ("arrays", 20, 18), ("objects", 30, 27)]
 )
 def test_generated_programs_agree(kind, count, least_native):
     native = 0
