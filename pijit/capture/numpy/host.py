@@ -18,7 +18,7 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import Node, Value, new_array, new_size
 from ...backend.ir.layouts import allocation_order, dense_type, layout_of
-from ...backend.ir.types import INT64, OBJECT, ArrayType, Layout, ScalarType, is_native
+from ...backend.ir.types import OBJECT, ArrayType, Layout, ScalarType, is_native
 from ...backend.ops import OPS
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
@@ -75,12 +75,8 @@ class _Call:
         is_function = isinstance(symbol, Constant) and _is_pure_function(symbol.value)
         is_drawn_from = isinstance(symbol, Object) and is_generator(symbol.example)
         if isinstance(symbol, Opaque) or (symbol.source and (is_function or is_drawn_from)):
-            return self.object(symbol)
+            return self.operand(symbol, as_object(context, symbol))
         raise refuse("a NumPy call", symbol)
-
-    def object(self, symbol: Symbol) -> str:
-        """The text for the very object, and not for one that equals it."""
-        return self.operand(symbol, as_object(self.context, symbol))
 
     @property
     def reads_containers(self) -> bool:
@@ -125,7 +121,6 @@ def call(
     *,
     method: str = "",
     effect: str = "",
-    by_data: bool = False,
 ) -> Symbol:
     """Call a function, given as a symbol or by its name, or else a method of the callee."""
     if not all(name.isidentifier() and name != "out" for name in keywords):
@@ -133,15 +128,7 @@ def call(
     holes = ["{}"] * len(positional) + [f"{name}={{}}" for name in keywords]
     head, receiver = (callee, []) if isinstance(callee, str) else ("{}", [callee])
     template = f"{head}{f'.{method}' if method else ''}({', '.join(holes)})"
-    return run(
-        context,
-        template,
-        *receiver,
-        *positional,
-        *keywords.values(),
-        effect=effect,
-        by_data=by_data,
-    )
+    return run(context, template, *receiver, *positional, *keywords.values(), effect=effect)
 
 
 def run(
@@ -175,23 +162,6 @@ def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None
     site = _Call(context)
     text = "{}.__setitem__({}, {})".format(*map(site.text, (array, key, value)))
     emit(context, text, site.operands, [], effect="write")
-
-
-def append(context: Context, container: Symbol, item: Symbol) -> None:
-    """Append to an exact list, which is from outside or a run-time object."""
-    site = _Call(context)
-    text = f"list.append({site.object(container)}, {site.text(item)})"
-    native = "direct" * (text == "list.append(_0, _1)")
-    emit(context, text, site.operands, [], effect="append", native=native)
-
-
-def length(context: Context, container: Value) -> Value:
-    """The length of an exact list at this point of the program."""
-    found = Value(ScalarType(INT64, python=True))
-    emit(context, "len(_0)", [container], [found], effect="read", native="direct")
-    size = as_scalar(context, found).value
-    size.low, size.high = 0, graph.MAX_SIZE
-    return size
 
 
 def emit(
