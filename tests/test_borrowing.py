@@ -12,44 +12,19 @@ import pytest
 
 from pijit import pijit, stats
 from pijit.autojit import trials
-from pijit.autojit.hot_sessions import HotSession
-from pijit.autojit.places import Place
 from pijit.hook import _hook
-from pijit.hook.offsets import spans_of
-from pijit.options import Environment, Options
+from tests.hot import places_of, trapping
 from tests.support import mismatches, outcome
 
 X = np.linspace(0, 1, 50)
 
 
-class Immediate:
-    """Stands for the background thread, so that a test does not depend on time."""
-
-    program_holds_gil = False
-
-    def submit(self, job):
-        job.action()
-
-
 @contextlib.contextmanager
 def hot(code, loop):
-    """One of the code's loops, or for None its entry, has just been found to be hot."""
-    whole, loops = spans_of(code)
-    place = Place(code, whole if loop is None else loops[loop])
-    place.seconds, place.period = 1.0, 0.001
-
-    def set_traps():
-        _hook.catch_loops(tuple((code, offset, place.site) for offset in place.span.turns))
-        _hook.catch_calls(() if place.is_loop else ((code, place.site),))
-
-    HotSession(Options.of({}, Environment.read()), Immediate(), set_traps).adopt(place)
-    set_traps()
-    before = stats().native_calls
-    try:
+    """One of the code's loops, or for None its entry, is trapped, and has to run natively."""
+    place, before = places_of(code)[0 if loop is None else 1 + loop], stats().native_calls
+    with trapping([place]):
         yield place.site
-    finally:
-        _hook.catch_loops(())
-        _hook.catch_calls(())
     assert stats().native_calls > before
 
 

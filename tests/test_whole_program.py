@@ -13,8 +13,7 @@ import pytest
 
 from pijit.autojit.choice import Probe, hottest
 from pijit.autojit.iterators import passes_left
-from pijit.autojit.places import Place
-from pijit.hook.offsets import spans_of
+from tests.hot import places_of
 from tests.processes import ROOT, run_python
 
 PRELUDE = """\
@@ -256,8 +255,7 @@ def nested(x):
 
 
 def places():
-    whole, loops = spans_of(nested.__code__)
-    return [Place(nested.__code__, span) for span in (whole, *loops[:2], whole)]
+    return places_of(nested.__code__)[:3] + places_of(nested.__code__)[:1]
 
 
 def test_the_hottest_path_is_followed_inwards():
