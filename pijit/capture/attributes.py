@@ -124,7 +124,9 @@ def _hasattr(context: Context, owner: Symbol, name: Symbol, /) -> Symbol:
 
 def _stored(context: Context, owner: Symbol, name: Symbol, value: Symbol) -> Result:
     result = instances.store(context, owner, constants.name_of(context, name), value)
-    return NONE if isinstance(result, Symbol) else finished(context, result, polyfills.nothing)
+    return (
+        NONE if isinstance(result, Symbol) else finished(context, result, polyfills.instead, NONE)
+    )
 
 
 models(setattr)(lambda context, owner, name, value, /: _stored(context, owner, name, value))

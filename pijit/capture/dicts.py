@@ -212,7 +212,9 @@ def _update(
     context: Context, mapping: Symbol, source: Symbol | None = None, /, **named: Symbol
 ) -> Result:
     result = _filled(context, mapping, source, named)
-    return NONE if isinstance(result, Symbol) else finished(context, result, polyfills.nothing)
+    return (
+        NONE if isinstance(result, Symbol) else finished(context, result, polyfills.instead, NONE)
+    )
 
 
 @methods("copy", dict)

@@ -8,6 +8,7 @@ import dataclasses
 import enum
 import functools
 import math
+import sys
 import types
 from typing import Any
 
@@ -227,8 +228,15 @@ def store(context: Context, owner: Symbol, name: str, value: Symbol) -> Result:
     return inline(context, entry(context, cls, method), [owner, Constant(name), *operands])
 
 
+def _is_library_module(value: Any) -> bool:
+    package = value.__name__.partition(".")[0] if type(value) is types.ModuleType else ""
+    return package == "numpy" or package in sys.stdlib_module_names
+
+
 def _store_plainly(context: Context, owner: Symbol, name: str, value: Symbol) -> Result:
     cls, deletes = class_of(context, owner), value is MISSING
+    if isinstance(owner, Object) and _is_library_module(owner.example):
+        raise Unsupported(Reason.STORE, f"{name} of a library")  # whose own code would not see it
     found, operands = find(cls.value, name), [owner] if deletes else [owner, value]
     if type(found) is property:
         function = context.inputs.attribute(
@@ -275,7 +283,9 @@ def _set_plainly(context: Context, owner: Symbol, name: Symbol, value: Symbol, /
     if not (has_plain_base and isinstance(key, Constant) and type(key.value) is str):
         raise refuse("object.__setattr__", owner, name)
     result = _store_plainly(context, owner, key.value, value)
-    return result if isinstance(result, Symbol) else finished(context, result, polyfills.nothing)
+    return (
+        result if isinstance(result, Symbol) else finished(context, result, polyfills.instead, NONE)
+    )
 
 
 @models(dataclasses.replace)

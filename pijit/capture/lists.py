@@ -139,7 +139,7 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
         and None in (items, context.parts(value))
     ):
         live.become(context, holder)
-        return live.change(context, "operator.setitem", container, key, value)
+        return live.change(context, "operator.setitem", container, key, _copied(context, value))
     if items is None:
         raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
     if isinstance(key, Slice):

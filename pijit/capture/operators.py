@@ -96,7 +96,7 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result
         return (
             left
             if isinstance(result, Symbol)
-            else finished(context, result, polyfills.initialised, left)
+            else finished(context, result, polyfills.instead, left)
         )
     if symbol == "+" and (isinstance(left, Tuple) or type_of(left) is list):
         return lists.concatenate(context, left, right)

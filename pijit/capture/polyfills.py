@@ -50,8 +50,8 @@ def as_iterator(result: Any) -> Any:
     return result
 
 
-def nothing(result: Any) -> None:
-    return None
+def instead(kept: Any, result: Any) -> Any:
+    return kept
 
 
 def truth(result: Any) -> bool:

@@ -117,12 +117,19 @@ def _put_attribute(target: Any, name: str, value: object) -> None:
         object.__setattr__(target, name, value)
 
 
+def _has_changed(old: Any, new: Any) -> bool:
+    """What has not is left alone, since another thread may have written there."""
+    is_number = type(old) is type(new) and isinstance(old, int | float | np.number)
+    return old != new or (not old and str(old) != str(new)) if is_number else old is not new
+
+
 _HELPERS: dict[str, Any] = {
     "MISSING": _hook.MISSING,
     "SAME": _SAME,
     "Cell": types.CellType,
     "defaultdict": collections.defaultdict,
     "errstate": np.errstate,
+    "has_changed": _has_changed,
     "put_item": _put_item,
     "put_attribute": _put_attribute,
 }
@@ -141,6 +148,7 @@ class SnapshotWriter:
 
     def of_result(self, result: Symbol) -> Snapshot:
         self._write_back()
+        self._enter_errstates()
         return self._finish(self._text(result))
 
     def of_state(self, keeps_dead_arrays: bool) -> Snapshot:
@@ -186,10 +194,13 @@ class SnapshotWriter:
             (h, c) for h, c in self.state.heap.items() if isinstance(h, Outside) and not h.is_live
         ]
         for storage, contents in sorted(owed, key=lambda pair: Key.WHOLE not in pair[1]):
-            target = self._source(storage.source)
-            self.snapshot.lines += self._entries(
-                target, contents, isinstance(storage.example, dict)
-            )
+            target, is_dict = self._source(storage.source), isinstance(storage.example, dict)
+            for key, symbol in contents.items():
+                (line,) = self._entries(target, {key: symbol}, is_dict)
+                initial = storage.initial.get(key, MISSING).source
+                if initial and _may_be_unwritten(symbol):
+                    line = f"if has_changed({self._source(initial)}, {self._text(symbol)}): {line}"
+                self.snapshot.lines.append(line)
             self.snapshot.owes_writes = True
 
     def _entries(self, target: str, contents: Contents, is_dict: bool) -> list[str]:
@@ -329,6 +340,12 @@ def boxable(builder: Builder, scalar: Scalar) -> Value:
     if scalar.numpy:
         return scalar.value
     return builder.emit("item", [scalar.value], ScalarType(scalar.dtype, python=True))
+
+
+def _may_be_unwritten(symbol: Symbol) -> bool:
+    """Whether it comes from outside or from a join, where a path that wrote nothing may arrive."""
+    node = symbol.value.node if isinstance(symbol, Scalar | Array) else None
+    return node is None or node.body is not None or symbol.source is not None
 
 
 def _is_made_array(symbol: Symbol) -> bool:
