@@ -243,7 +243,7 @@ case(
 )
 case(
     "np.einsum('ii', a)",
-    "np.einsum('ii->i', a)",
+    "np.einsum('ii->i', a[:, : len(a)])",
     "np.einsum('ji', a)",
     "np.einsum('ij->j', a)",
     a="nn",

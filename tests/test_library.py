@@ -307,7 +307,9 @@ def test_a_moving_sum_has_numpys_bits(window):
 
 def test_an_infinite_complex_product_is_left_to_numpy():
     a, b = grid(3, 4, dtype="c16") + 3, grid(4, 2) + 3
-    check_calls(lambda a, b: a @ b, [(a, b), (a, np.where(b > 3, np.inf, b))])
+    calls = [(a, b), (a, np.where(b > 3, np.inf, b))]
+    check_calls(lambda a, b: a @ b, calls)
+    check_calls(lambda a, b: np.einsum("ij,jk", a, b), calls, dynamic=True)
 
 
 @pytest.mark.parametrize("count", range(1, 28))

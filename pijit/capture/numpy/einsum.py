@@ -10,7 +10,7 @@ import numpy as np
 
 from ...backend.ir.graph import ONE, Value
 from ...backend.ir.layouts import dense_type
-from ...backend.ir.types import DType
+from ...backend.ir.types import BOOL, DType
 from ..context import Context, refuse
 from ..symbols import Array, Constant, Symbol
 from . import host
@@ -18,11 +18,13 @@ from .arguments import require
 from .contractions import Factor, Labels, contract, label_sizes
 from .creation import copy_as, to_array
 from .operands import as_operand, cast, require_equal
+from .positions import provided
 from .products import is_worth_fusing
 from .reshapes import as_shape, reshaped
 from .shapes import rearranged
 from .strides import order_given_by
 from .table import models
+from .ufuncs import compute
 from .windows import restrided
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -126,6 +128,8 @@ def _by_blas(
         [product],
         pays=True,
     )
+    if dtype.kind == "c":  # BLAS turns an infinite part into NaN, and `einsum` does not
+        product = provided(context, compute(context, "isfinite", [product], BOOL), product)
     labels = [*stack, *rows, *columns]
     whole = reshaped(context, Array(product), [sizes[x] for x in labels])
     return rearranged(context, whole, [labels.index(x) for x in output])

@@ -194,7 +194,8 @@ def _select(
 def _polyval(context: Context, p: Symbol, x: Symbol) -> Symbol:
     coefficients, values = to_array(context, p), Formula.of_array(context, x)
     require(len(coefficients.shape) == 1 and coefficients.shape != (ZERO,), "polyval")
-    result = values.holding(wrap(graph.Constant(0, values.dtype)))
+    zero, type = graph.Constant(0, values.dtype), like(values.symbol.value, values.dtype)
+    result = values.holding(wrap(context.builder.emit("copy", [zero], type)))
     with inside(context, "polyval", FLOAT64):
         for coefficient in sequence(context, coefficients):
             result = result * values + Formula.of(context, coefficient)
