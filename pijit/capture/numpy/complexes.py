@@ -23,7 +23,7 @@ def finite(context: Context, number: Value) -> Value:
     """Infinity and NaN have rules of their own, so where they occur the function is NumPy's."""
     if context.exact or Cause.FINITE in context.refuted:
         raise Unsupported(Reason.ARGUMENTS, "a complex function")
-    context.float_policy()
+    context.float_policy()  # where underflow is reported, it is NumPy's too
     is_finite = compared(context, "isfinite", number)
     return provided(context, is_finite, number, speculation=Cause.FINITE.name)
 

@@ -180,7 +180,7 @@ def interp(
     context: Context, x: Symbol, xp: Symbol, fp: Symbol, left: Symbol = NONE, right: Symbol = NONE
 ) -> Symbol:
     """NumPy reports no floating-point errors here, and tries the other end if one gives NaN."""
-    builder, real = context.builder, partial(combined, context)
+    builder, apply = context.builder, partial(combined, context)
     knots, heights = (cast(context, _vector(context, v, "biuf"), FLOAT64) for v in (xp, fp))
     at = cast(context, as_operand(context, x, "interp").value, FLOAT64)
     last = builder.subtract(require_equal(context, knots.shape[0], heights.shape[0]), ONE)
@@ -193,14 +193,14 @@ def interp(
             raise refuse("interp", given)
         end = given.value if isinstance(given, Scalar) else _element(context, heights, index)
         ends.append(cast(context, end, FLOAT64))
-    upper = real("clip", _search(context, knots, at, "right"), ONE, last)
+    upper = apply("clip", _search(context, knots, at, "right"), ONE, last)
     (x0, x1), (y0, y1) = (
-        [_element(context, table, index) for index in (real("subtract", upper, ONE), upper)]
+        [_element(context, table, index) for index in (apply("subtract", upper, ONE), upper)]
         for table in (knots, heights)
     )
-    slope = real("divide", real("subtract", y1, y0), real("subtract", x1, x0))
+    slope = apply("divide", apply("subtract", y1, y0), apply("subtract", x1, x0))
     result, retried = (
-        real("add", real("multiply", slope, real("subtract", at, knot)), height)
+        apply("add", apply("multiply", slope, apply("subtract", at, knot)), height)
         for knot, height in ((x0, y0), (x1, y1))
     )
     is_flat = compared(
@@ -209,8 +209,8 @@ def interp(
         compared(context, "isnan", retried),
         compared(context, "equal", y0, y1),
     )
-    result = real(
-        "where", compared(context, "isnan", result), real("where", is_flat, y0, retried), result
+    result = apply(
+        "where", compared(context, "isnan", result), apply("where", is_flat, y0, retried), result
     )
     # Each case overrides those before it. Only the first and the last interval have an outside.
     for test, knot, value in [
@@ -220,7 +220,7 @@ def interp(
         ("greater", x1, ends[1]),
         ("not_equal", at, at),
     ]:
-        result = real("where", compared(context, test, at, knot), value, result)
+        result = apply("where", compared(context, test, at, knot), value, result)
     if result.is_array:
         result = builder.emit("copy", [result], dense_type(FLOAT64, result.shape))
     return wrap(result)
@@ -265,19 +265,19 @@ def bincount(
 
 def _uniform_bins(context: Context, values: Value, edges: Value) -> Value:
     """A guess from the width of a bin, which rounding may leave one out."""
-    builder, real, dtype = context.builder, partial(combined, context), values.dtype
+    builder, apply, dtype = context.builder, partial(combined, context), values.dtype
     count = builder.subtract(edges.shape[0], ONE)
     first, last = (_element(context, edges, index) for index in (ZERO, count))
-    fraction = real("divide", real("subtract", values, first), real("subtract", last, first))
-    guess = real("multiply", fraction, cast(context, count, dtype))
+    fraction = apply("divide", apply("subtract", values, first), apply("subtract", last, first))
+    guess = apply("multiply", fraction, cast(context, count, dtype))
     most = builder.subtract(count, ONE)
-    guess = real("fmin", real("fmax", guess, Constant(0, dtype)), cast(context, most, dtype))
-    bins = real("minimum", real("cast", guess, dtype=INT64), most)
+    guess = apply("fmin", apply("fmax", guess, Constant(0, dtype)), cast(context, most, dtype))
+    bins = apply("minimum", apply("cast", guess, dtype=INT64), most)
     is_below = compared(context, "less", values, _element(context, edges, bins))
-    bins = real("maximum", real("subtract", bins, cast(context, is_below, INT64)), ZERO)
-    following = _element(context, edges, real("add", bins, ONE))
+    bins = apply("maximum", apply("subtract", bins, cast(context, is_below, INT64)), ZERO)
+    following = _element(context, edges, apply("add", bins, ONE))
     is_above = compared(context, "greater_equal", values, following)
-    return real("minimum", real("add", bins, cast(context, is_above, INT64)), most)
+    return apply("minimum", apply("add", bins, cast(context, is_above, INT64)), most)
 
 
 @models("np.histogram")
