@@ -177,6 +177,13 @@ def test_errors_and_oddities_are_numpys(text):
     check(program(text), *operands(), native=False)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_ufunc_at_warns_in_the_name_that_numpy_uses(backend):
+    text = """np.add.at(v, [0, 0], 1e308); np.add.at(a, [0, 0], 1e308); np.multiply.at(v, [0], 5);
+        np.add.at(v, [[1, 1]], np.full((1, 2), 1e308)); None"""
+    check_compiled(program(text), *operands(), backend=backend)
+
+
 def random_key(rng, shape):
     """Source text for a subscript with index arrays, and those arrays."""
     items, arrays, axis = [], [], 0

@@ -84,7 +84,9 @@ def _as_numpy_calls_it(node: Node, operands: list[Column]) -> tuple[Any, list[An
         return _SUMMING[node.attrs.get("through", "np.sum")], [np.stack(operands), 0]
     if "combine" in node.attrs:
         ufunc: Any = node.op.reference
-        return ufunc.at, [operands[0], np.arange(len(operands[0])), operands[1]]
+        shape = (1, -1) if "through" in node.attrs else (-1,)  # two axes avoid the fast path
+        places = np.arange(len(operands[0])).reshape(shape)
+        return ufunc.at, [operands[0], places, operands[1].reshape(shape)]
     if node.attrs.get("through") == "np.diff":
         return np.diff, [np.stack(operands[::-1]), 1, 0]
     if node.name == "cast":

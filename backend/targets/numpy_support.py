@@ -135,10 +135,14 @@ def iota(shape: Sequence[int], order: Sequence[int], axis: int) -> Array:
     return array
 
 
-def flattened(array: Array, indices: Sequence[Any], values: Array) -> tuple[Array, Way, Array]:
-    """The operands of a scatter, as vectors of their own in C order."""
-    spread = [np.broadcast_to(index, values.shape).flatten() for index in indices]
-    return array, tuple(spread), values.flatten()
+def flattened(
+    array: Array, indices: Sequence[Any], values: Array, rank: int
+) -> tuple[Array, Way, Array]:
+    """The operands of a scatter, as rows of their own in C order."""
+    rows = [
+        np.array(np.broadcast_to(x, values.shape).flatten(), ndmin=rank) for x in (values, *indices)
+    ]
+    return array, tuple(rows[1:]), rows[0]
 
 
 # A view may have been moved ahead of the checks that make it valid. If they fail it is never read.

@@ -207,7 +207,9 @@ def _assign(source: _Source, node: Node) -> Lines:
 @prints("scatter")
 def _scatter(source: _Source, node: Node) -> Lines:
     array, values, *indices = node.args
-    operands = f"flattened({source.name(array)}, {source.tuple(indices)}, {source.name(values)})"
+    rank = 1 + ("through" in node.attrs)  # two axes avoid the fast path of `ufunc.at`
+    given = f"{source.name(array)}, {source.tuple(indices)}, {source.name(values)}"
+    operands = f"flattened({given}, {rank})"
     if "errors" in node.attrs:
         # It has written by the time that it errs, so it gives NumPy's warning itself.
         origin = node.origins[0] if node.origins else Origin("<graph>", 1, "<graph>", {})

@@ -87,6 +87,10 @@ def _at(function: np.ufunc, context: Context, a: Symbol, key: Symbol, b: Symbol,
     errors = context.errors() if op.warns and kind == "f" else {}
     if errors and (errors["errors"] != "warn" or context.float_policy() is FloatPolicy.RAISE):
         raise Unsupported(Reason.ARGUMENTS, "at")  # it cannot fail once it has begun to write
+    if errors and not (
+        len(array.shape) == 1 >= len(operand.value.shape) and operand.dtype == dtype
+    ):
+        errors |= {"through": "at"}  # NumPy's warning names the ufunc only on its fast path
     indexing.picking(context, array, key).scatter(value, combine=op.name, **errors)
     indexing.note_write(context, array.value)
     return NONE
