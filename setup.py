@@ -18,6 +18,7 @@ SOURCES = {
     "pijit.backend.runtime._runtime": [
         "pijit/backend/runtime/program.c",
         "pijit/backend/runtime/arrays.c",
+        "pijit/backend/runtime/objects.c",
         "pijit/backend/runtime/threads.c",
         "pijit/backend/runtime/ufuncs.c",
         "pijit/backend/runtime/draws.c",

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from .ir.graph import Node, Origin
+from .runtime import _runtime
 
 _NOWHERE = Origin("<graph>", 1, "<graph>", {})
 # What a host operation's text may name. The user's globals may bind these names otherwise.
-_NAMES: dict[str, Any] = {"np": np, "operator": operator} | {
+_NAMES: dict[str, Any] = {"np": np, "operator": operator, "runtime": _runtime} | {
     builtin.__name__: builtin
-    for builtin in (slice, len, bool, int, float, complex, list, dict, set, tuple)
+    for builtin in (slice, len, bool, int, float, complex, list, dict, set, tuple, object)
 }
 
 

@@ -313,45 +313,10 @@ static PyObject *version_of(PyObject *module, PyObject *type) {
 
 static PyObject *namespace_of(PyObject *module, PyObject *object) { return PyObject_GenericGetDict(object, NULL); }
 
-/* Checks on what compiled code fetches as it runs. Each raises where it does not hold. */
-
-/* expect(value, class) gives the value. An array must be one that can be written. */
-static PyObject *expect(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    if (count != 2 || (PyObject *)Py_TYPE(args[0]) != args[1]) return PyErr_SetNone(PyExc_TypeError), NULL;
-    PyArrayObject *array = (PyArrayObject *)args[0];
-    if (PyArray_CheckExact(args[0])
-        && (!PyArray_ISWRITEABLE(array) || PyArray_FLAGS(array) < 0 || PyDataType_METADATA(PyArray_DESCR(array))))
-        return PyErr_SetNone(PyExc_TypeError), NULL;
-    return Py_NewRef(args[0]);
-}
-
-/* Of an int, a float, an int64 or a float64: (is a float, is NumPy's, as an int, as a float). */
-static PyObject *split_number(PyObject *module, PyObject *number) {
-    int is_numpy = Py_IS_TYPE(number, &PyDoubleArrType_Type) || Py_IS_TYPE(number, &PyInt64ArrType_Type);
-    int is_float = PyFloat_Check(number);
-    if (!is_numpy && !PyFloat_CheckExact(number) && !PyLong_CheckExact(number))
-        return PyErr_SetNone(PyExc_TypeError), NULL;
-    PyObject *whole = is_float ? PyLong_FromLong(0) : PyNumber_Index(number), *parts = NULL;
-    PyObject *real = PyFloat_FromDouble(is_float ? PyFloat_AS_DOUBLE(number) : 0);
-    if (whole && real) parts = PyTuple_Pack(4, is_float ? Py_True : Py_False, is_numpy ? Py_True : Py_False, whole, real);
-    Py_XDECREF(whole);
-    Py_XDECREF(real);
-    return parts;
-}
-
-/* has_own(instance, name): whether it is in the instance's dict. */
-static PyObject *has_own(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    PyObject *names = count == 2 ? PyObject_GenericGetDict(args[0], NULL) : PyErr_Format(PyExc_TypeError, "two arguments");
-    int found = names ? PyDict_Contains(names, args[1]) : -1;
-    Py_XDECREF(names);
-    return found < 0 ? NULL : PyBool_FromLong(found);
-}
-
 PyMODINIT_FUNC PyInit__table(void) {
     static PyMethodDef functions[] = {
         {"watch_float_policy", watch_float_policy, METH_VARARGS}, {"version_of", version_of, METH_O},
-        {"namespace_of", namespace_of, METH_O}, {"expect", (PyCFunction)expect, METH_FASTCALL},
-        {"split_number", split_number, METH_O}, {"has_own", (PyCFunction)has_own, METH_FASTCALL}, {NULL}};
+        {"namespace_of", namespace_of, METH_O}, {NULL}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_table", NULL, -1, functions};
     import_array();
     PyObject *module = (policy.key = PyUnicode_InternFromString("filters")) ? PyModule_Create(&definition) : NULL;

@@ -107,11 +107,3 @@ def _choose_error_reports(graph: Graph, settings: Settings) -> None:
             continue
         if settings.errors_raise or not node.is_array_operation or is_tiny(node):
             node.attrs["errors"] = "check"
-
-
-def pays_to_compile(graph: Graph) -> bool:
-    """Scalars, views and host operations alone run no faster than the interpreter runs them."""
-    return any(
-        node.is_array_operation or node.name in ("for", "while") or "pays" in node.attrs
-        for node in graph.walk()
-    )

@@ -209,7 +209,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
         SYMBOL(pijit_legacy_gauss), SYMBOL(pijit_legacy_normal), SYMBOL(pijit_legacy_lognormal),
         SYMBOL(pijit_legacy_standard_exponential), SYMBOL(pijit_legacy_exponential),
         SYMBOL(pijit_twister_random), SYMBOL(pijit_twister_getrandbits),
-        SYMBOL(pijit_twister_randbelow),
+        SYMBOL(pijit_twister_randbelow), SYMBOL(pijit_fetch), SYMBOL(pijit_put),
     };
     PyObject *table = PyDict_New();
     for (size_t i = 0; table && i < Py_ARRAY_LENGTH(exported); i++) {
@@ -224,6 +224,10 @@ static PyObject *pack(PyObject *module, PyObject *items) { return Py_NewRef(item
 
 static PyMethodDef functions[] = {
     {"pack", pack, METH_VARARGS, NULL},
+    {"expect", (PyCFunction)expect, METH_FASTCALL, NULL},
+    {"split_number", split_number, METH_O, NULL},
+    {"has_own", (PyCFunction)has_own, METH_FASTCALL, NULL},
+    {"filled", (PyCFunction)filled, METH_FASTCALL, NULL},
     {"native_calls", count_native_calls, METH_NOARGS, NULL},
     {"symbols", symbols, METH_NOARGS, NULL},
     {"inner_loop", inner_loop, METH_VARARGS, NULL},

@@ -53,6 +53,13 @@ void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, W
 void pijit_release(Run *run, Word slot);
 void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners);
 
+Word pijit_fetch(Run *run, Word access, PyObject *owner, Word key, Word packed, Word slot);
+Word pijit_put(Run *run, Word access, PyObject *owner, Word key, Word packed);
+PyObject *expect(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *split_number(PyObject *module, PyObject *number);
+PyObject *has_own(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *filled(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
 Word pijit_loop(Run *run, PyObject *ufunc, Word index, Word rank, Word size_count, Word elements,
                 Word may_share);
 PyObject *inner_loop(PyObject *module, PyObject *arguments);

@@ -35,6 +35,9 @@ from .symbols import (
     type_of,
 )
 
+# Their instances have just the attributes that the class has.
+_WITHOUT_OWN = (dict, list, np.ndarray, range, set, slice, str, tuple, type(None))
+
 
 def load(context: Context, owner: Symbol, name: str) -> Result:
     if not (found := find(context, owner, name, is_optional=False)):
@@ -73,13 +76,7 @@ def find(context: Context, owner: Symbol, name: str, is_optional: bool) -> Resul
             return _method(owner, name)
         case Instance() | Tuple(cls=Symbol()) | Object() if not context.holder(owner):
             return instances.load(context, owner, name, is_optional)
-    cls = type_of(owner)
-    if (
-        cls
-        and not cls.__dictoffset__
-        and not defines(cls, name)
-        and not defines(cls, "__getattr__")
-    ):
+    if (cls := type_of(owner)) in _WITHOUT_OWN and not defines(cls, name):
         return None
     raise Unsupported(Reason.ATTRIBUTE, f"{name} of {owner.describe()}")
 

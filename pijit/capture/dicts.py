@@ -114,7 +114,9 @@ def get_item(context: Context, mapping: Symbol, key: Symbol) -> Result:
 def _present_item(context: Context, mapping: Symbol, key: Symbol, /) -> Symbol:
     """A missing key fails, and is left to CPython."""
     if (name := _key(context, holder := _holder(context, mapping), key)) is _UNKNOWN:
-        return fetches.item(context, mapping, key, "dict.get")
+        if is_none(found := fetches.item(context, mapping, key, "dict.get")):
+            context.builder.check(contains(context, mapping, key))
+        return found
     return heap.require(context, holder, name)
 
 
@@ -135,7 +137,7 @@ def set_item(context: Context, mapping: Symbol, key: Symbol, value: Symbol) -> N
         if is_iterated(context, holder):
             context.builder.check(contains(context, mapping, key))
         context.inputs.history.kinds.note_symbol(keys_of(holder.site), key)
-        return live.change(context, "operator.setitem", mapping, key, value)
+        return live.change(context, "dict.__setitem__", mapping, key, value)
     if is_iterated(context, holder) and heap.read(context, holder, name) is MISSING:
         _before_changing_keys(context, holder)
     return heap.write(context, holder, name, value)
@@ -172,7 +174,8 @@ def new(
 
 
 def merge(context: Context, mapping: Symbol, more: dict[Any, Symbol]) -> None:
-    if context.is_live(_holder(context, mapping)):
+    if context.is_live(holder := _holder(context, mapping)):
+        _before_changing_keys(context, holder)
         return live.change(context, "dict.update", mapping, context.make(Dict(), more))
     for key, value in more.items():
         set_item(context, mapping, context.inputs.own(key), value)

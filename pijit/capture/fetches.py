@@ -13,7 +13,7 @@ import numpy as np
 from ..backend.ir import graph
 from ..backend.ir.graph import Value, new_array, new_size
 from ..backend.ir.layouts import dense_type
-from ..guards import _table, checks
+from ..guards import checks
 from . import live
 from .breaks import Reason, Retrace, Unsupported
 from .context import Context
@@ -63,7 +63,12 @@ def attribute(context: Context, owner: Symbol, cls: type, name: str) -> Symbol:
     """One that is plain data, of the instance or of its class."""
     key = attribute_key(cls, name)
     return _fetch(
-        context, key, context.inputs.history.kinds.get(key), getattr, owner, Constant(name)
+        context,
+        key,
+        context.inputs.history.kinds.get(key),
+        "object.__getattribute__",
+        owner,
+        Constant(name),
     )
 
 
@@ -92,12 +97,12 @@ def _fetch(
 
 
 def _expecting(context: Context, found: Opaque, cls: type) -> Value:
-    return live.made_by(context, _table.expect, found, Constant(cls))
+    return live.made_by(context, "runtime.expect", found, Constant(cls))
 
 
 def _any_number(context: Context, found: Opaque, kind: Numbers) -> Symbol:
     is_float, is_numpy, whole, real = live.numbers(
-        context, _table.split_number, found, like=(True, True, 1, 1.0)
+        context, "runtime.split_number", found, like=(True, True, 1, 1.0)
     )
     forms: dict[int, Symbol] = {}
     for tag, (classes, number) in enumerate([(_INTEGERS, whole), (_FLOATS, real)]):
@@ -114,7 +119,7 @@ def _array(context: Context, found: Opaque, kind: Arrays) -> Symbol:
     shape = tuple(new_size() if size is None else graph.Constant(size) for size in kind.shape)
     array = new_array(dense_type(kind.dtype, shape), [size for size in shape if size.known is None])
     operands = [found.value, live.boxed(context, Constant(np.ndarray))]
-    live.call(context, _table.expect, operands, [array], "read", aliases="any")
+    live.call(context, "runtime.expect", operands, [array], "read", aliases="any")
     return Array(array)
 
 
@@ -147,5 +152,5 @@ def _is_plain_class(cls: type) -> bool:
 
 def check_inherits(context: Context, owner: Symbol, name: str) -> None:
     """Fail if a live instance has an attribute of its own that hides its class's."""
-    has_own = live.number(context, _table.has_own, owner, Constant(name), like=True)
+    has_own = live.number(context, "runtime.has_own", owner, Constant(name), like=True)
     context.builder.check(context.builder.test("logical_not", has_own.value))

@@ -255,10 +255,7 @@ def _store_plainly(context: Context, owner: Symbol, name: str, value: Symbol) ->
         and (is_slot or not _is_data_descriptor(found))
     ):
         context.inputs.history.kinds.note_symbol(attribute_key(cls.value, name), value)
-        is_plain = find(cls.value, "__setattr__") in _PLAIN_WRITES
-        live.perform(
-            context, setattr if is_plain else object.__setattr__, owner, Constant(name), value
-        )
+        live.perform(context, "object.__setattr__", owner, Constant(name), value)
         return NONE
     if is_slot:
         holder: Holder | None = _slots(context, owner, found, name)
@@ -333,4 +330,6 @@ def copy(context: Context, original: Symbol) -> Symbol:
     if not namespace or cls.value in copyreg.dispatch_table:
         raise refuse("copy", original)
     keys = heap.keys(context, namespace)
+    if any(_is_data_descriptor(find(cls.value, key)) for key in keys):
+        raise refuse("copy", original)
     return context.make(Instance(cls), {key: heap.read(context, namespace, key) for key in keys})

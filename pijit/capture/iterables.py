@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -32,7 +33,7 @@ from .symbols import (
     Tuple,
     boolean,
     integer,
-    is_none,
+    literal,
     type_of,
 )
 
@@ -168,45 +169,29 @@ def _sorted(
     context: Context, iterable: Symbol, /, *, key: Symbol = NONE, reverse: Symbol | None = None
 ) -> Result:
     backwards = boolean(bool(reverse and context.known(reverse, "reverse", "b")))
-    items = _items(context, iterable)
-    if not is_none(key) or (items is None and type_of(iterable) is not list):
-        return polyfill(context, polyfills.ordered, iterable, key, backwards)
-    return _by_value(_sort, context, iterable, backwards)
+    return polyfill(context, polyfills.ordered, iterable, key, backwards)
 
 
-def _by_value(
-    function: Callable[..., list[Any]], context: Context, keys: Symbol, backwards: Symbol, /
-) -> Symbol:
-    """The list that a function makes by comparing numbers, strings, or tuples of those."""
-    if (items := _items(context, keys)) is not None:
-        if not all(is_flat(kind_of(item)) for item in items):
-            raise refuse("sorted", *items[:1])
-        keys = Tuple.of(*items)
-        if constants.is_known(context, keys):
-            return texts.folded(context, function, keys, backwards)
-    like = keys if function is _sort else Tuple.of(integer(0))
-    return live.new_list(
-        context, functools.partial(_if_plain, function), keys, backwards, like=[like]
-    )
+@models(polyfills.ranked)
+def _ranked(context: Context, items: Symbol, keys: Symbol, backwards: Symbol, /) -> Symbol:
+    parts, scores = context.parts(items), _items(context, keys)
+    if not all(is_flat(kind_of(score)) for score in scores or ()):
+        raise refuse("sorted", keys)
+    if parts is not None and scores is not None and constants.is_known(context, Tuple.of(*scores)):
+        positions = literal(tuple(range(len(parts))))
+        order = texts.folded(context, polyfills.ranked, positions, Tuple.of(*scores), backwards)
+        return context.new_list([parts[context.known(i, "")] for i in context.items(order) or ()])
+    return live.new_list(context, _ranked_if_plain, items, keys, backwards, like=[items])
 
 
-models(polyfills.ranking)(functools.partial(_by_value, polyfills.ranking))
-
-
-def _sort(items: Any, backwards: bool) -> list[Any]:
-    return sorted(items, reverse=backwards)
-
-
-def _if_plain(function: Callable[..., list[Any]], items: Any, backwards: bool) -> list[Any]:
-    """It fails, and so is left to CPython, if comparing the items could run the user's code."""
-    classes = set(map(type, items))
-    if tuple in classes:
-        classes = {
-            type(part) for item in items for part in (item if type(item) is tuple else [item])
-        }
+def _ranked_if_plain(items: Any, keys: Any, backwards: bool) -> list[Any]:
+    """It fails, and so is left to CPython, if comparing the keys could run the user's code."""
+    classes = set(map(type, keys))
+    if classes == {tuple}:
+        classes = set(map(type, itertools.chain.from_iterable(keys)))
     if not all(cls in (bool, int, float, str) or issubclass(cls, np.number) for cls in classes):
         raise TypeError
-    return function(items, backwards)
+    return polyfills.ranked(items, keys, backwards)
 
 
 def _is_left_to_host(context: Context, iterable: Symbol) -> bool:

@@ -306,6 +306,7 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
         context.iterated.add(context.holder(container))
         return _Keys(_build_skipped, (symbol, Constant(keys), integer(0)))
     if not backwards and (holder := context.holder(container)) and type_of(container) is not list:
+        live.become(context, holder)
         context.iterated.add(holder)
         return _LiveKeys(
             _build_skipped, (symbol, fetches.listed_keys(context, container), integer(0))

@@ -41,7 +41,6 @@ from .symbols import (
     Tuple,
     Unread,
     Variant,
-    literal,
 )
 
 Function = str | Callable[..., Any]  # a name is one that host operations know
@@ -205,7 +204,7 @@ def _kept(
     if isinstance(made, Instance):
         keys = [attribute_key(made.cls.value, name) for name in heap.keys(context, made)]
         return list(zip(keys, parts[2:], strict=True))
-    return [(made.site, part) for part in (parts if isinstance(made, List) else parts[2:])]
+    return [(made.site, part) for part in (context.parts(made) or parts[2:])]
 
 
 def _recipe(context: Context, symbol: Symbol) -> tuple[Function, Sequence[Symbol]]:
@@ -216,32 +215,22 @@ def _recipe(context: Context, symbol: Symbol) -> tuple[Function, Sequence[Symbol
             return symbol.build, symbol.parts
         case List():
             items = context.parts(symbol) or []
-            return _list_of if items else "list", items
+            return "list", [Tuple.of(*items)] if items else []
         case Set():
             return "operator.call", [context.whole(symbol)]
         case Dict() | Instance():
             keys = heap.keys(context, symbol)
             values = [heap.read(context, symbol, key) for key in keys]
-            if isinstance(symbol, Dict):
-                return _dict_of, [symbol.factory or literal(None), Constant(tuple(keys)), *values]
-            return _instance_of, [symbol.cls, Constant(tuple(keys)), *values]
+            return "runtime.filled", [_blank(context, symbol), Constant(tuple(keys)), *values]
     raise refuse("storing", symbol)
 
 
-def _list_of(*items: Any) -> list[Any]:
-    return list(items)
-
-
-def _dict_of(factory: Any, keys: tuple[Any, ...], *values: Any) -> dict[Any, Any]:
-    pairs = zip(keys, values, strict=True)
-    return dict(pairs) if factory is None else collections.defaultdict(factory, pairs)
-
-
-def _instance_of(cls: Any, names: tuple[str, ...], *values: Any) -> Any:
-    instance = cls.__new__(cls)
-    for name, value in zip(names, values, strict=True):
-        object.__setattr__(instance, name, value)
-    return instance
+def _blank(context: Context, made: Dict | Instance) -> Symbol:
+    if isinstance(made, Instance):
+        return Opaque(made_by(context, made.cls.value.__new__, made.cls))
+    if made.factory:
+        return Opaque(made_by(context, collections.defaultdict, made.factory))
+    return Opaque(made_by(context, "dict"))
 
 
 def new_list(

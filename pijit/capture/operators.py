@@ -51,12 +51,17 @@ def _is_sequence(symbol: Symbol) -> bool:
     return isinstance(symbol, Tuple) or type_of(symbol) in (list, deque)
 
 
+def _is_numpys(symbol: Symbol) -> bool:
+    return isinstance(symbol, Array) or (isinstance(symbol, Scalar) and symbol.numpy is not False)
+
+
 def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result:
     is_in_place = symbol.endswith("=") and symbol not in scalars.COMPARISONS
     symbol = symbol[:-1] if is_in_place else symbol
-    left, right = overloads.as_plain(context, left), overloads.as_plain(context, right)
-    is_overloaded = overloads.is_users(left) or overloads.is_users(right)
     is_text = symbol == "%" and type_of(left) is str
+    if not is_text and not any(map(_is_numpys, (left, right))):  # which takes an IntEnum for int64
+        left, right = overloads.as_plain(context, left), overloads.as_plain(context, right)
+    is_overloaded = overloads.is_users(left) or overloads.is_users(right)
     if (
         is_overloaded
         and not is_text
@@ -137,7 +142,7 @@ def _ordering(context: Context, symbol: str, left: Tuple, right: Tuple) -> Symbo
             raise refuse(symbol, left, right)
         decided = numeric(context, symbol, pair[0], pair[1])
         assert isinstance(result, Scalar) and isinstance(decided, Scalar)
-        result = scalars.select(context, _equal(context, *pair), result, decided)
+        result = scalars.select(context, _matches(context, *pair), result, decided)
     return result
 
 
@@ -151,19 +156,23 @@ def _of_text(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symb
     return texts.folded(context, scalars.OPERATORS[symbol][1], left, right)
 
 
-def _equal(context: Context, left: Symbol, right: Symbol) -> Value:
+def _matches(context: Context, left: Symbol, right: Symbol) -> Value:
     """Whether two items of containers are the same, or else equal."""
     builder, (left, right) = (
         context.builder,
         (overloads.as_plain(context, x) for x in (left, right)),
     )
-    if isinstance(left, Scalar) and isinstance(right, Scalar):
-        if left.dtype.kind in "fc" and right.dtype.kind in "fc":
-            # A NaN equals itself here if it is the same object, which only Python knows.
-            builder.check(builder.test("equal", left.value, left.value))
-        return truth(context, numeric(context, "==", left, right))
-    if left is right:
-        return TRUE
+    if not (isinstance(left, Scalar) and isinstance(right, Scalar)):
+        return TRUE if left is right else _equal(context, left, right)
+    if left.dtype.kind in "fc" and right.dtype.kind in "fc":
+        # A NaN equals itself here if it is the same object, which only Python knows.
+        builder.check(builder.test("equal", left.value, left.value))
+    return truth(context, numeric(context, "==", left, right))
+
+
+def _equal(context: Context, left: Symbol, right: Symbol) -> Value:
+    """Of anything but arrays, two numbers, and objects whose classes define it."""
+    builder = context.builder
     if any(
         overloads.method(context, x, name) for x in (left, right) for name in ("__eq__", "__ne__")
     ):
@@ -172,7 +181,7 @@ def _equal(context: Context, left: Symbol, right: Symbol) -> Value:
     if lefts is not None and rights is not None:
         if len(lefts) != len(rights) or isinstance(left, Tuple) != isinstance(right, Tuple):
             return FALSE
-        return builder.all(*(_equal(context, *pair) for pair in zip(lefts, rights, strict=True)))
+        return builder.all(*(_matches(context, *pair) for pair in zip(lefts, rights, strict=True)))
     if type_of(left) is str and type_of(right) is str:
         if not all(constants.is_known(context, x, or_input=True) for x in (left, right)):
             return live.number(context, "operator.eq", left, right, like=True).value
@@ -184,6 +193,8 @@ def _equal(context: Context, left: Symbol, right: Symbol) -> Value:
         for x in (context.inputs.fixed(left), context.inputs.fixed(right))
         if isinstance(x, Constant)
     ]
+    if left is right and type_of(left) is dict:
+        return TRUE
     if len(values) == 2 and any(isinstance(value, np.dtype) for value in values):
         if all(isinstance(value, np.dtype) or type(value) in (type, str) for value in values):
             return boolean(bool(values[0] == values[1])).value
@@ -337,12 +348,14 @@ def _contains(context: Context, item: Symbol, container: Symbol) -> Value:
     ):
         if (keys := members(context, container)) is None:
             return live.number(context, "operator.contains", container, item, like=True).value
+        if _is_numpys(item) and isinstance(item, Scalar) and item.dtype.char in "fF":
+            raise refuse("in", item, container)  # it equals numbers whose hash differs
         candidates = [context.inputs.own(key) for key in keys]
     if candidates is None and _is_sequence(container) and dicts.is_hashable_data(context, item):
         return live.number(context, "operator.contains", container, item, like=True).value
     if candidates is None or isinstance(item, Array):
         raise refuse("in", item, container)
-    return builder.any(*(_equal(context, item, candidate) for candidate in candidates))
+    return builder.any(*(_matches(context, item, candidate) for candidate in candidates))
 
 
 def get_item(context: Context, container: Symbol, key: Symbol) -> Result:

@@ -105,7 +105,11 @@ class Outsiders:
         others = [s for s in self._by_address.values() if s.initial or s.written or s.is_live]
         for storage in [storage for storage in others if storage.written]:
             others.remove(storage)
-            if rivals := [other.source for other in others if _conflict(storage, other)]:
+            if rivals := [
+                other.source
+                for other in others
+                if _conflict(storage, other) or _conflict(other, storage)
+            ]:
                 self.inputs.guard(checks.is_distinct(storage.source, rivals))
 
 
@@ -122,7 +126,7 @@ def _are_records(items: Any) -> bool:
 
 
 def _conflict(written: Outside, other: Outside) -> bool:
-    if type(written.example) is not type(other.example):
+    if not written.written or type(written.example) is not type(other.example):
         return False
     touched: set[Hashable] = {*other.initial, *other.written}
     is_whole = other.is_live or Key.WHOLE in touched or Key.WHOLE in written.written

@@ -118,6 +118,8 @@ def binary(
     else:
         name, reflected = _ARITHMETIC[symbol], f"r{_ARITHMETIC[symbol]}"
     one, other = class_of(context, left).value, class_of(context, right).value
+    if any(can_change(cls) and issubclass(cls, int | float | complex) for cls in (one, other)):
+        raise refuse(symbol, left, right)  # Python's own numbers would accept it
     direct = _attempts(context, name, left, right)
     if isinstance(left, Array | Scalar) and issubclass(one, np.ndarray | np.generic):
         if is_in_place or find(other, "__array_ufunc__") is not None:

@@ -7,6 +7,7 @@ takes the result of an inlined call as its last argument.
 # ruff: noqa: SIM110, SIM401 (the shorter forms are what these stand for)
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType
@@ -173,19 +174,14 @@ summed = _added_with_compensation if sum([1e100, 1.0, -1e100]) else _added
 _COMPENSATES_MORE = bool(sum([1e100, 1, -1e100]))
 
 
-def ranking(keys: Any, backwards: bool) -> list[int]:
+def ranked(items: Any, keys: Any, backwards: bool) -> list[Any]:
     """It has a model."""
-    return sorted(range(len(keys)), key=keys.__getitem__, reverse=backwards)
+    return sorted(items, key=functools.partial(next, iter(keys)), reverse=backwards)
 
 
 def ordered(iterable: Iterable[Any], key: Any, backwards: bool) -> list[Any]:
-    items = listed(iterable)
-    if key is None:
-        return sorted(items, reverse=backwards)
-    keys, result = listed(mapped(key, iter(items))), []
-    for position in ranking(keys, backwards):
-        result.append(items[position])
-    return result
+    items = list(iterable)
+    return ranked(items, items if key is None else listed(mapped(key, iter(items))), backwards)
 
 
 def sort(items: list[Any], key: Any, backwards: bool) -> None:

@@ -259,6 +259,12 @@ class SnapshotWriter:
                 return self._operand(symbol.value)
             case Variant():
                 return self._by_tag(symbol, self._text)
+            case Tuple() if symbol.is_plain and all(
+                isinstance(p, Scalar | Array) for p in symbol.parts
+            ):
+                return self._at_once(
+                    symbol, f"({''.join(f'{self._text(p)}, ' for p in symbol.parts)})"
+                )
             case Compound():
                 return self._lazily(symbol, lambda name: self._compound(name, symbol))
             case Mutable() if isinstance(real := self.state.held(symbol, Key.OBJECT), Opaque):
@@ -273,6 +279,12 @@ class SnapshotWriter:
         tag = self._operand(symbol.tag)
         *others, (_, last) = [(t, text_of(form)) for t, form in symbol.alternatives.items()]
         return f"({''.join(f'{text} if {tag} == {t} else ' for t, text in others)}{last})"
+
+    def _at_once(self, symbol: Symbol, text: str) -> str:
+        """The quicker way, for what cannot fail to be built."""
+        name = self._names[symbol] = f"t{len(self._names)}"
+        self.snapshot.lines.insert(0, f"{name} = {text}")
+        return name
 
     def _lazily(self, symbol: Symbol, statements: Callable[[str], list[str]]) -> str:
         name = f"t{len(self._names)}"

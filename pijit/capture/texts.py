@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -69,22 +70,14 @@ def text(
     return Text(build, tuple(map(context.inputs.resolve, parts)))
 
 
-def _joined(separator: str, *pieces: str) -> str:
-    return separator.join(pieces)
-
-
-def _interpolated(pattern: str, values: Any) -> str:
-    return pattern % values  # type: ignore[no-any-return]
-
-
 def joined(context: Context, pieces: Sequence[Symbol], separator: Symbol | None = None) -> Symbol:
     if not all(type_of(context.inputs.resolve(piece)) is str for piece in pieces):
         raise Unsupported(Reason.FORMATTING)
-    return text(context, _joined, [separator or Constant(""), *pieces])
+    return text(context, str.join, [separator or Constant(""), Tuple.of(*pieces)])
 
 
 def interpolated(context: Context, pattern: Symbol, values: Symbol) -> Symbol:
-    return text(context, _interpolated, [pattern, values], pattern)
+    return text(context, operator.mod, [pattern, values], pattern)
 
 
 @models(format)

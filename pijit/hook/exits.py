@@ -33,6 +33,7 @@ class Exits:
         self.is_refuted = False
         self._written_at = time.monotonic()
         self._rebuilders: dict[int, Callable[..., Any]] = {}
+        self._returns: dict[int, Callable[..., Any]] = {}  # those of results, by outcome
 
     def refute(self, speculation: Cause) -> None:
         self.is_refuted = True
@@ -64,6 +65,8 @@ class Exits:
         interruption: BaseException | None = None,
     ) -> Any:
         """If a signal handler raises in here, it is called again with that exception."""
+        if interruption is None and (returned := self._returns.get(outcome[0])):
+            return returned(loaded, outcome)
         number, cause = divmod(outcome[0], CAUSES)
         snapshot = self.snapshots[number]
         if number not in self._rebuilders:
@@ -73,6 +76,7 @@ class Exits:
         pending = pending if interruption is None else interruption
         if not snapshot.frames:
             if pending is None:
+                self._returns[outcome[0]] = self._rebuilders[number]
                 return rebuilt
             return _hook.Resumption(function, None, [], pending, None, None)
         if cause > Cause.RAISED:

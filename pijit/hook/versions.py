@@ -9,7 +9,7 @@ from .. import diagnostics, logs
 from ..backend import runtime
 from ..backend.compiler import compile_graph
 from ..backend.exits import CAUSES, Cause, Program, Settings
-from ..backend.passes.partition import pays_to_compile
+from ..backend.passes.worth import pays_to_compile
 from ..capture.graphs import Capture
 from ..guards.table import GuardTable
 from .exits import Exits

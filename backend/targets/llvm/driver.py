@@ -16,7 +16,7 @@ from ...loops.replay import Replay
 from ...ops import Kind
 from ...ops.lanes import Lane
 from ...passes.memory import most_bytes
-from . import draws, hosts, inner_loops
+from . import accesses, draws, hosts, inner_loops
 from .abi import ENTRY, OUT_OF_MEMORY, Calls, formats
 from .arrays import Descriptor, dense_strides, implied_strides
 from .carried import Carried
@@ -32,7 +32,7 @@ _BYTE, _UNSIGNED = np.dtype(np.uint8), np.dtype(np.uint64)
 _WRITERS: dict[str, Writer] = {}
 _HOST_WRITERS: dict[str | None, Writer] = {
     None: hosts.write_python_call,
-    "direct": hosts.write_direct_call,
+    "direct": accesses.write_direct_call,
     "loop": inner_loops.write_call,
     "draw": draws.write_draw,
     "twister": draws.write_twister,

@@ -62,7 +62,10 @@ def write_direct_call(driver: Driver, node: Node) -> None:
 
 
 def _call_and_receive(driver: Driver, node: Node, function: Callable[..., object]) -> None:
-    mistyped = call(driver, function, node.args, node.results, node.is_replayable)
+    receive(driver, node, call(driver, function, node.args, node.results, node.is_replayable))
+
+
+def receive(driver: Driver, node: Node, mistyped: str) -> None:
     for result in node.results:
         conditions = driver.receive(result)
         # The strides of an array with no elements mean nothing.

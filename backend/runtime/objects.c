@@ -1,0 +1,113 @@
+/* Python's containers and instances, as compiled code reads, writes and makes them. */
+#include "runtime.h"
+#include <numpy/arrayscalars.h>
+
+enum { LENGTH, INDEX, ATTRIBUTE, EXPECT, SET_INDEX, SET_ATTRIBUTE, APPEND }; /* as in accesses.py */
+
+static PyObject *reject(void) { return PyErr_SetNone(PyExc_TypeError), NULL; }
+
+/* The value, if it is of just this class. An array must be one that can be written. */
+static PyObject *expected(PyObject *value, PyObject *cls) {
+    PyArrayObject *array = (PyArrayObject *)value;
+    if ((PyObject *)Py_TYPE(value) != cls) return reject();
+    if (PyArray_CheckExact(value)
+        && (!PyArray_ISWRITEABLE(array) || PyArray_FLAGS(array) < 0 || PyDataType_METADATA(PyArray_DESCR(array))))
+        return reject();
+    return Py_NewRef(value);
+}
+
+static PyObject **list_place(PyObject *list, Word index) {
+    if (!PyList_CheckExact(list)) return NULL;
+    index += index < 0 ? PyList_GET_SIZE(list) : 0;
+    return 0 <= index && index < PyList_GET_SIZE(list) ? &PyList_GET_ITEM(list, index) : NULL;
+}
+
+static PyObject *at_index(PyObject *container, Word index) {
+    PyObject **place = list_place(container, index), *key;
+    if (place) return Py_NewRef(*place);
+    PyObject *item = (key = PyLong_FromLongLong(index)) ? PyObject_GetItem(container, key) : NULL;
+    Py_XDECREF(key);
+    return item;
+}
+
+static int set_index(PyObject *container, Word index, PyObject *value) {
+    PyObject **place = list_place(container, index), *key;
+    if (place) {
+        Py_SETREF(*place, Py_NewRef(value));
+        return 0;
+    }
+    int status = (key = PyLong_FromLongLong(index)) ? PyObject_SetItem(container, key, value) : -1;
+    Py_XDECREF(key);
+    return status;
+}
+
+static Format format_of(Word packed) { return (Format){packed, packed >> 8, packed >> 16}; }
+
+/* Leave a result of this format in the words. Returns 0, or 1 if CPython is to try instead. */
+Word pijit_fetch(Run *run, Word access, PyObject *owner, Word key, Word packed, Word slot) {
+    if (access == LENGTH) {
+        *run->words = PyList_CheckExact(owner) ? PyList_GET_SIZE(owner) : PyObject_Length(owner);
+        return *run->words < 0 ? (PyErr_Clear(), 1) : 0;
+    }
+    PyObject *value = access == INDEX ? at_index(owner, key)
+        : access == ATTRIBUTE ? PyObject_GenericGetAttr(owner, (PyObject *)key) : expected(owner, (PyObject *)key);
+    if (!value) return PyErr_Clear(), 1;
+    Format format = format_of(packed);
+    Word *cursor = run->words;
+    int is_typed = 1;
+    if (format.kind == PYTHON_SCALAR && format.dtype == NPY_DOUBLE && PyFloat_CheckExact(value))
+        memcpy(cursor, &((PyFloatObject *)value)->ob_fval, sizeof(double));
+    else if ((is_typed = unbox(format, value, &cursor)) && (format.kind == ARRAY || format.kind == OBJECT))
+        pijit_keep(run, slot, 1, &value);
+    Py_DECREF(value);
+    return !is_typed;
+}
+
+/* Store the value of this format that is in the words. Returns whether that raised. */
+Word pijit_put(Run *run, Word access, PyObject *owner, Word key, Word packed) {
+    if (run->raised) return 1;
+    if (run->generator && !run->is_reentrant) let_go_of_generator(run); /* a finaliser may draw */
+    Word *cursor = run->words;
+    PyObject *value = box(format_of(packed), &cursor);
+    int status = !value ? -1
+        : access == APPEND ? PyList_Append(owner, value)
+        : access == SET_INDEX ? set_index(owner, key, value) : PyObject_GenericSetAttr(owner, (PyObject *)key, value);
+    Py_XDECREF(value);
+    if (status < 0) hold_exception(run, 0);
+    return status < 0;
+}
+
+/* expect(value, class) */
+PyObject *expect(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    return count == 2 ? expected(args[0], args[1]) : reject();
+}
+
+/* Of an int, a float, an int64 or a float64: (is a float, is NumPy's, as an int, as a float). */
+PyObject *split_number(PyObject *module, PyObject *number) {
+    int is_numpy = Py_IS_TYPE(number, &PyDoubleArrType_Type) || Py_IS_TYPE(number, &PyInt64ArrType_Type);
+    int is_float = PyFloat_Check(number);
+    if (!is_numpy && !PyFloat_CheckExact(number) && !PyLong_CheckExact(number)) return reject();
+    PyObject *whole = is_float ? PyLong_FromLong(0) : PyNumber_Index(number), *parts = NULL;
+    PyObject *real = PyFloat_FromDouble(is_float ? PyFloat_AS_DOUBLE(number) : 0);
+    if (whole && real) parts = PyTuple_Pack(4, is_float ? Py_True : Py_False, is_numpy ? Py_True : Py_False, whole, real);
+    Py_XDECREF(whole);
+    Py_XDECREF(real);
+    return parts;
+}
+
+/* has_own(instance, name): whether it is in the instance's dict. */
+PyObject *has_own(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    PyObject *names = count == 2 ? PyObject_GenericGetDict(args[0], NULL) : reject();
+    int found = names ? PyDict_Contains(names, args[1]) : -1;
+    Py_XDECREF(names);
+    return found < 0 ? NULL : PyBool_FromLong(found);
+}
+
+/* filled(target, keys, *values): a new dict with these entries, or instance with these attributes. */
+PyObject *filled(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count < 2 || !PyTuple_Check(args[1]) || PyTuple_GET_SIZE(args[1]) != count - 2) return reject();
+    for (Py_ssize_t i = 2; i < count; i++)
+        if ((PyDict_Check(args[0]) ? PyDict_SetItem : PyObject_GenericSetAttr)(args[0], PyTuple_GET_ITEM(args[1], i - 2), args[i]) < 0)
+            return NULL;
+    return Py_NewRef(args[0]);
+}

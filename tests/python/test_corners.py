@@ -1,0 +1,51 @@
+"""Corners of Python's rules, and assumptions that hold at one call and not at the next."""
+
+import pytest
+
+from tests.python.harness import compare, snippets
+
+CORNERS = """
+other = m.layers[0] if n == 40 else m.layers[1]; noisy(0)
+other.bias = 1.0; m.layers[1].weight = 5.0 + n
+return x * other.weight
+
+half = noisy(np.array([1, np.nan], np.float16))
+return x * 2, half != half
+
+return x.astype(np.float32) * m.axis, np.full(4, 100, np.int8) * Axis.Y, "%r" % m.axis
+
+long, short = [0.0] * 500, noisy([1.0, 2.0])
+short[0] = x.sum(); long[-2:] = short
+return long
+
+step = noisy(m.step)
+return x * 2, getattr(step, "__name__", "?"), hasattr(step, "__code__")
+
+class Doubled:
+    @property
+    def k(self): return self.__dict__["k"]
+    @k.setter
+    def k(self, value): self.__dict__["k"] = 2 * value
+d = Doubled(); d.k = 1.0; d = noisy(d)
+return x * 2, copy.copy(d).k
+
+empty = noisy(dict.fromkeys(range(300)))
+for i in range(n): x = x * 2; empty[i * 9]
+
+block = np.errstate(divide="ignore"); block.__enter__()
+return x * 2
+
+class Whole(int):
+    def __rmul__(self, other): return 3
+return x * (2.5 * noisy(Whole(5)))
+
+for i in range(n): m.counts[i] = 1
+for key in m.counts: m.counts.update(a=1)
+
+return x.astype(np.float32)[0] / 15 in {0.1, 0.2}
+"""
+
+
+@pytest.mark.parametrize("body", **snippets(CORNERS))
+def test_same_as_plain(body):
+    compare(body)
