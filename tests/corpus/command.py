@@ -46,7 +46,7 @@ def run_module(module, *options):
                 return entries
 
 
-def compare(module, backend, known, options=()):
+def compare(module, backend, known, options):
     """Print what differs from the plain run or from the list, and give the row's counts."""
     plain, got = run_module(module, *options), run_module(module, f"--backend={backend}", *options)
     ran = [got[test] for test, entry in plain.items() if entry["outcome"] == "passed"]
@@ -81,14 +81,16 @@ def main(argv=None):
     add("modules", nargs="*", default=MODULES, metavar="MODULE", help="such as test.test_scope")
     add("--backend", choices=BACKENDS, default=BACKENDS[0])
     add("-k", default="", metavar="EXPRESSION", help="select tests, as pytest does")
+    add("--sample", type=int, default=0, metavar="N", help="at most N parameter sets of a function")
     options = parser.parse_args(argv)
+    selection = ["-k", options.k, f"--sample={options.sample}"]
     if missing := [module for module in options.modules if not _is_installed(module)]:
         parser.error(f"this Python has no {', '.join(missing)}")
     groups = tomllib.loads(KNOWN.read_text("utf-8")).values()
     known, rows = {test for group in groups for test in group["tests"]}, []
     print(ROW.format("module", "tests", "captured", "native", "listed", "new"))
     for module in options.modules:
-        rows.append(compare(module, options.backend, known, ["-k", options.k]))
+        rows.append(compare(module, options.backend, known, selection))
         print(ROW.format(module, *rows[-1]), flush=True)
     totals = [sum(column) for column in zip(*rows, strict=True)]
     print(ROW.format("all", *totals))

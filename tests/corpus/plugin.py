@@ -1,7 +1,9 @@
 """A pytest plugin that keeps a journal of outcomes, and may run each test function under pijit."""
 
 import importlib
+import itertools
 import json
+import math
 import pkgutil
 import re
 import signal
@@ -18,6 +20,7 @@ SECONDS_PER_TEST = 60  # of processor time
 def pytest_addoption(parser):
     parser.addoption("--journal", type=Path, help="a line is added before and after each test")
     parser.addoption("--backend", help="capture the test functions, for this backend")
+    parser.addoption("--sample", type=int, help="the most parameter sets for one test function")
 
 
 def pytest_configure(config):
@@ -62,7 +65,12 @@ class Recorder:
         with self.journal.open("a", encoding="utf-8") as file:
             print(json.dumps(self.entry), file=file)
 
-    def pytest_collection_modifyitems(self, items):
+    def pytest_collection_modifyitems(self, config, items):
+        if most := config.option.sample:
+            groups = [
+                list(g) for _, g in itertools.groupby(items, lambda i: _name(i).split("[")[0])
+            ]
+            items[:] = [item for group in groups for item in group[:: math.ceil(len(group) / most)]]
         begun = read_journal(self.journal)  # in a run that crashed
         items[:] = [item for item in items if _name(item) not in begun]
 
