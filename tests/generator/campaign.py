@@ -38,6 +38,10 @@ class Worker:
             self.pool = None
             return Verdict("a crash, or no end")
 
+    def close(self):
+        if self.pool:
+            self.pool.shutdown()
+
     def shrunk(self, source, symptom):
         return shrink(source, lambda text: self.judge(text).symptom == symptom)
 
@@ -55,11 +59,12 @@ def main(argv=None):
     warnings.simplefilter("ignore", SyntaxWarning)
     with tempfile.TemporaryDirectory(prefix="generator-") as cache:
         os.environ |= {"PIJIT_STRICT": "1", "PIJIT_CACHE_DIR": cache, "PYTHONFAULTHANDLER": "1"}
-        return _run(options)
+        with contextlib.closing(Worker(options.backend)) as worker:
+            return _run(worker, options)
 
 
-def _run(options):
-    worker, failures = Worker(options.backend), collections.defaultdict(list)
+def _run(worker, options):
+    failures = collections.defaultdict(list)
     seed, ran, native = options.first, 0, 0
     with contextlib.suppress(KeyboardInterrupt):  # what has run is still summed up
         while ran < options.count:
