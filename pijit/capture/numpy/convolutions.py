@@ -13,7 +13,7 @@ from ..symbols import Array, Symbol
 from .arguments import option, require, sequence
 from .creation import to_array
 from .operands import as_operand, cast
-from .shapes import part
+from .shapes import sliced
 from .table import models
 from .ufuncs import compute
 
@@ -48,7 +48,10 @@ def _correlated(context: Context, a: Symbol, v: Symbol, mode: Symbol | str, step
     size = builder.scalar("maximum", builder.add(length, before + after + 1 - count), 1)
     terms = (
         compute(
-            context, "multiply", [part(context, Array(values), 0, start, size).value, weight], dtype
+            context,
+            "multiply",
+            [sliced(context, Array(values), 0, start, size).value, weight],
+            dtype,
         )
         for start, weight in enumerate(weights)
     )

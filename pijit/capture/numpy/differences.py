@@ -15,7 +15,7 @@ from .creation import copy_as, to_array
 from .formulas import Formula, inside
 from .joining import concatenate
 from .operands import as_array, cast, like
-from .shapes import part, rearranged
+from .shapes import rearranged, sliced
 from .table import models
 
 _HIGHEST_ORDER = 8
@@ -25,8 +25,8 @@ def _neighbours(context: Context, array: Array, axis: int) -> tuple[Formula, For
     """`array[1:]` and `array[:-1]`."""
     builder, size = context.builder, array.shape[axis]
     count = builder.scalar("maximum", builder.subtract(size, 1), 0)
-    later = part(context, array, axis, builder.subtract(size, count), count)
-    return Formula(context, later), Formula(context, part(context, array, axis, 0, count))
+    later = sliced(context, array, axis, builder.subtract(size, count), count)
+    return Formula(context, later), Formula(context, sliced(context, array, axis, 0, count))
 
 
 def _difference(context: Context, array: Array, axis: int) -> Array:

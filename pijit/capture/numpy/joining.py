@@ -37,7 +37,7 @@ from .creation import (
 )
 from .operands import Operand, as_array, cast, convert_number, require_equal, wrap
 from .reshapes import flat, written_as
-from .shapes import Sources, aligned, part, rearranged, widening
+from .shapes import Sources, aligned, rearranged, sliced, widening
 from .strides import order_given_by, own_order
 from .table import models
 from .ufuncs import common_dtype
@@ -204,7 +204,7 @@ def _spliced(context: Context, array: Array, axis: int, index: Symbol, new: Scal
         fill_at(builder, result, {axis: head}, element_of(context, new, array.dtype))
     moved = builder.add(head, grows), builder.add(head, 1 - grows), tail
     for start, origin, count in ((ZERO, ZERO, head), moved):
-        piece = part(context, array, axis, origin, count)
+        piece = sliced(context, array, axis, origin, count)
         fill_at(builder, result, {axis: Span(start, count)}, piece.value)
     return Array(result)
 

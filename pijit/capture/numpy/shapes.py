@@ -38,7 +38,9 @@ def aligned(context: Context, array: Array, sources: Sources) -> Array:
     return array if is_as_given else rearranged(context, array, sources)
 
 
-def part(context: Context, array: Array, axis: int, start: Value | int, size: Value | int) -> Array:
+def sliced(
+    context: Context, array: Array, axis: int, start: Value | int, size: Value | int
+) -> Array:
     """A slice along one axis, which is known to be in range."""
     return Array(slab(context.builder, array.value, {axis: Span(start, size)}), array.writeable)
 
@@ -140,7 +142,7 @@ for _rank in (1, 2, 3):
 # Reversal
 
 
-def flipped(context: Context, array: Array, axes: Sequence[int]) -> Array:
+def _flipped(context: Context, array: Array, axes: Sequence[int]) -> Array:
     builder, shape = context.builder, array.shape
     spans = {axis: Span(builder.subtract(shape[axis], 1), shape[axis], -1) for axis in axes}
     return Array(slab(builder, array.value, spans), array.writeable)
@@ -150,7 +152,7 @@ def flipped(context: Context, array: Array, axes: Sequence[int]) -> Array:
 def _flip(context: Context, m: Symbol, axis: Symbol = NONE) -> Symbol:
     array = to_array(context, m)
     require(array.shape, "flip")
-    return flipped(context, array, axes_or_all(context, axis, len(array.shape)))
+    return _flipped(context, array, axes_or_all(context, axis, len(array.shape)))
 
 
 models("np.flipud")(lambda context, m: _flip(context, m, INT_0))
@@ -162,7 +164,7 @@ def _rot90(context: Context, m: Symbol, k: Symbol = INT_1, axes: Symbol | None =
     array, turns = to_array(context, m), context.known(k, "a number of turns") % 4
     plane = axes_of(context, axes or Tuple.of(INT_0, INT_1), len(array.shape))
     require(len(plane) == 2, "rot90")
-    mirrored = flipped(context, array, ([], plane[1:], plane, plane[:1])[turns])
+    mirrored = _flipped(context, array, ([], plane[1:], plane, plane[:1])[turns])
     return _swapped(context, mirrored, *plane) if turns % 2 else mirrored
 
 
@@ -190,7 +192,7 @@ def _split(
     for number in range(count):
         is_longer = builder.test("less", graph.Constant(number), extra)
         size = builder.add(each, builder.scalar("where", is_longer, 1, 0))
-        sections.append(part(context, array, along, start, size))
+        sections.append(sliced(context, array, along, start, size))
         start = builder.add(start, size)
     return context.new_list(sections)
 
