@@ -102,8 +102,13 @@ def _bound_slot(found: Symbol, instance: Symbol) -> BoundMethod:
 def attribute(context: Context, owner: Constant, name: str) -> Result | None:
     """Of a class. None if it has none."""
     cls, meta = owner.value, type(owner.value)
-    if name in ("__name__", "__qualname__"):
-        return Constant(getattr(cls, name))
+    if name in ("__name__", "__qualname__") and meta in (*_ORDINARY_METACLASSES, enum.EnumType):
+        source = owner.source and sources.Attribute(owner.source, name)
+        return (
+            context.inputs.read(source, getattr(cls, name))
+            if source
+            else Constant(getattr(cls, name))
+        )
     if meta is enum.EnumType and name in cls._member_map_ and owner.source:
         members = entry(context, owner, "_member_map_").source
         assert members

@@ -40,7 +40,7 @@ _FLOATS: set[type] = {float, np.float64}
 
 
 def item(
-    context: Context, container: Symbol, key: Symbol, function: live.Function = "operator.getitem"
+    context: Context, container: Symbol, key: Symbol, function: live.Callee = "operator.getitem"
 ) -> Symbol:
     holder = context.holder(container)
     assert holder
@@ -73,7 +73,7 @@ def attribute(context: Context, owner: Symbol, cls: type, name: str) -> Symbol:
 
 
 def _fetch(
-    context: Context, key: Hashable, kind: Kind | None, function: live.Function, *operands: Symbol
+    context: Context, key: Hashable, kind: Kind | None, function: live.Callee, *operands: Symbol
 ) -> Symbol:
     if isinstance(kind, Numbers) and len(kind.classes) == 1:
         return live.number(context, function, *operands, like=next(iter(kind.classes))(1))

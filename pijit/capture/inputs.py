@@ -205,6 +205,8 @@ class Inputs:
             return Constant(value)
         if checks.has_version(cls):
             self.guard(checks.has_type(source, cls))
+        else:  # that is all that is ever concluded of it
+            self.guard(checks.is_other(source, None, "None"))
         outside = Object(value, source=source)
         if cls is tuple and len(value) <= MAX_UNROLLED:
             return Tuple.of(*self.items(source, value))

@@ -134,7 +134,7 @@ def _generic(
     if type(value) is types.MemberDescriptorType and name != "__dict__":
         found = read(context, _slots(context, owner, value, name), name)
         return None if found is MISSING else found
-    if _is_data_descriptor(value):
+    if _is_data_descriptor(value) and defines(type(value), "__get__"):
         return _special(context, owner, cls, name, value) or classes.described(
             context, entry(context, cls, name), value, owner, cls
         )
@@ -173,7 +173,7 @@ def _fetched(
     is_slot = type(value) is types.MemberDescriptorType
     if name == "__dict__" or (not must_exist and (is_slot or value is ABSENT)):
         raise Unsupported(Reason.ESCAPED, name)
-    if _is_data_descriptor(value) and not is_slot:
+    if _is_data_descriptor(value) and defines(type(value), "__get__") and not is_slot:
         return None
     if isinstance(owner, Object):
         kinds.note_values(None, [owner.example])

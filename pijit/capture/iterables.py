@@ -205,8 +205,8 @@ def _sum(context: Context, iterable: Symbol, /, start: Symbol | None = None) -> 
     total = start or integer(0)
     if _is_left_to_host(context, iterable):
         return host.call(context, context.inputs.own(sum), [iterable, total], {})
-    if type_of(total) is str:
-        raise Unsupported(Reason.RAISES, "strings cannot be summed")
+    if type_of(total) in (str, bytes, bool):  # which CPython rejects, or adds to in another way
+        raise refuse("sum", total)
     return polyfill(context, polyfills.summed, iterable, total)
 
 

@@ -29,6 +29,7 @@ from .symbols import (
     Key,
     List,
     Object,
+    Polyfill,
     Range,
     Scalar,
     Set,
@@ -306,6 +307,8 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
         context.iterated.add(context.holder(container))
         return _Keys(_build_skipped, (symbol, Constant(keys), integer(0)))
     if not backwards and (holder := context.holder(container)) and type_of(container) is not list:
+        if not _runs_to_its_end(context):
+            raise Unsupported(Reason.ITERATION, f"part of a {container.describe()} of any length")
         live.become(context, holder)
         context.iterated.add(holder)
         return _LiveKeys(
@@ -315,6 +318,18 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
     return indexer(
         symbol, integer(context.builder.subtract(length, 1) if backwards else 0), backwards
     )
+
+
+def _runs_to_its_end(context: Context) -> bool:
+    """Whether the iterator now being made is likely to give every item, and so to repay a copy."""
+    frame = context.frame
+    flow, header = frame.flow, frame.index + 1
+    if flow.instructions[header].starts_with("FOR_ITER"):
+        body = flow.loops.get(header, set())
+        onward = {after for index in body - {header} for after in flow.successors(index)}
+        return bool(body) and all(after in body or flow.leads_to_raise(after) for after in onward)
+    is_asked_for = any(isinstance(s, Constant) and s.value is iter for s in context.consumed)
+    return not is_asked_for or isinstance(frame.function, Polyfill)
 
 
 def zipped(context: Context, iterators: list[Iterator], strict: bool) -> Iterator:
@@ -356,6 +371,9 @@ def known_items(context: Context, symbol: Symbol) -> list[Symbol] | None:
         return None
     if (parts := context.parts(symbol)) is not None:
         return parts
+    holder = context.holder(symbol.parts[0] if isinstance(symbol, View) else symbol)
+    if holder and context.is_live(holder):
+        return None
     iterator = iterate(context, symbol)
     count = iterator.remaining(context).known
     if count is None or count > MAX_UNROLLED:

@@ -206,6 +206,9 @@ class Join:
         if holder not in self.heap and isinstance(holder, Mutable) and holder is not THREAD:
             return {key: self._start(symbol) for key, symbol in contents.items()}
         old, patterns = self.heap.get(holder, {}), {}
+        classes = {key: type(key) for key in old}
+        if any(classes.get(key, type(key)) is not type(key) for key in contents):  # 1 and 1.0
+            raise Unsupported(Reason.UNSTABLE)
         for key in old if list(old) == list(contents) else self._merged_keys(holder, old, contents):
             pattern = old.get(key) or self._start(self._held(holder, {}, key))
             patterns[key] = self._widen(pattern, self._held(holder, contents, key))

@@ -28,6 +28,7 @@ from .symbols import (
     Compound,
     Constant,
     Dict,
+    Function,
     Holder,
     Instance,
     Key,
@@ -35,6 +36,7 @@ from .symbols import (
     Mutable,
     Opaque,
     Outside,
+    Partial,
     Scalar,
     Set,
     Symbol,
@@ -43,13 +45,13 @@ from .symbols import (
     Variant,
 )
 
-Function = str | Callable[..., Any]  # a name is one that host operations know
+Callee = str | Callable[..., Any]  # a name is one that host operations know
 _SHORT_LOOP, _SMALL_GRAPH = 16, 600  # passes and nodes that are unrolled to keep a container known
 
 
 def call(
     context: Context,
-    function: Function,
+    function: Callee,
     operands: list[Value],
     results: list[Value],
     effect: str,
@@ -64,12 +66,12 @@ def call(
     )
 
 
-def perform(context: Context, function: Function, *symbols: Symbol) -> None:
+def perform(context: Context, function: Callee, *symbols: Symbol) -> None:
     """Make a call that has effects. It must be the last thing that an instruction does."""
     call(context, function, [boxed(context, symbol) for symbol in symbols], [], "append")
 
 
-def made_by(context: Context, function: Function, *symbols: Symbol) -> Value:
+def made_by(context: Context, function: Callee, *symbols: Symbol) -> Value:
     """The object that a call without effects gives."""
     call(context, function, [boxed(context, s) for s in symbols], [made := Value(OBJECT)], "read")
     return made
@@ -77,7 +79,7 @@ def made_by(context: Context, function: Function, *symbols: Symbol) -> Value:
 
 def numbers(
     context: Context,
-    function: Function,
+    function: Callee,
     *symbols: Symbol,
     like: Sequence[Any],
     effect: str = "read",
@@ -94,7 +96,7 @@ def numbers(
     ]
 
 
-def number(context: Context, function: Function, *symbols: Symbol, like: Any) -> Scalar:
+def number(context: Context, function: Callee, *symbols: Symbol, like: Any) -> Scalar:
     return numbers(context, function, *symbols, like=[like])[0]
 
 
@@ -104,7 +106,7 @@ def length(context: Context, container: Symbol) -> Value:
     return size
 
 
-def change(context: Context, function: Function, container: Symbol, *symbols: Symbol) -> None:
+def change(context: Context, function: Callee, container: Symbol, *symbols: Symbol) -> None:
     """Call a function that changes a container."""
     holder = context.holder(container)
     assert holder
@@ -207,11 +209,11 @@ def _kept(
     return [(made.site, part) for part in (context.parts(made) or parts[2:])]
 
 
-def _recipe(context: Context, symbol: Symbol) -> tuple[Function, Sequence[Symbol]]:
+def _recipe(context: Context, symbol: Symbol) -> tuple[Callee, Sequence[Symbol]]:
     match symbol:
         case Tuple(cls=Symbol() as cls):
             return tuple.__new__, [cls, Tuple.of(*symbol.parts)]
-        case Compound() if not isinstance(symbol, Iterator):
+        case Compound() if not isinstance(symbol, Iterator | Function | Partial):  # with identity
             return symbol.build, symbol.parts
         case List():
             items = context.parts(symbol) or []
@@ -233,9 +235,7 @@ def _blank(context: Context, made: Dict | Instance) -> Symbol:
     return Opaque(made_by(context, "dict"))
 
 
-def new_list(
-    context: Context, function: Function, *symbols: Symbol, like: Sequence[Symbol]
-) -> List:
+def new_list(context: Context, function: Callee, *symbols: Symbol, like: Sequence[Symbol]) -> List:
     """A live list that a call makes out of the items of these tuples and lists."""
     made, kinds = context.make(List(), {}), context.inputs.history.kinds
     for sequence in like:

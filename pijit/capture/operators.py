@@ -17,6 +17,7 @@ from .breaks import Reason, Unsupported
 from .context import Context, refuse
 from .inlining import Result, finished, polyfill
 from .iteration import is_lazy, members, range_length, view_kind
+from .kinds import is_flat
 from .lookup import defines, find
 from .numpy import indexing, products, ufuncs
 from .numpy.members import subscript
@@ -351,7 +352,9 @@ def _contains(context: Context, item: Symbol, container: Symbol) -> Value:
         if _is_numpys(item) and isinstance(item, Scalar) and item.dtype.char in "fF":
             raise refuse("in", item, container)  # it equals numbers whose hash differs
         candidates = [context.inputs.own(key) for key in keys]
-    if candidates is None and _is_sequence(container) and dicts.is_hashable_data(context, item):
+    holder = context.holder(container) if candidates is None and _is_sequence(container) else None
+    kind = holder and context.kind_in(holder)
+    if holder and (not kind or is_flat(kind)) and dicts.is_hashable_data(context, item):
         return live.number(context, "operator.contains", container, item, like=True).value
     if candidates is None or isinstance(item, Array):
         raise refuse("in", item, container)

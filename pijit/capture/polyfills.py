@@ -181,7 +181,12 @@ def ranked(items: Any, keys: Any, backwards: bool) -> list[Any]:
 
 def ordered(iterable: Iterable[Any], key: Any, backwards: bool) -> list[Any]:
     items = list(iterable)
-    return ranked(items, items if key is None else listed(mapped(key, iter(items))), backwards)
+    if key is None:
+        return ranked(items, items, backwards)
+    keys = []
+    for item in items:
+        keys.append(key(item))
+    return ranked(items, keys, backwards)
 
 
 def sort(items: list[Any], key: Any, backwards: bool) -> None:
@@ -287,17 +292,29 @@ def replaced(instance: Any, names: tuple[str, ...], changes: dict[str, Any]) -> 
 
 def mapped(function: Callable[..., Any], iterator: Iterator[Any]) -> Iterator[Any]:
     for item in iterator:
-        yield function(item)
+        try:
+            result = function(item)
+        except StopIteration:
+            return
+        yield result
 
 
 def mapped_together(function: Callable[..., Any], iterators: Any) -> Iterator[Any]:
     for items in zipped(iterators):
-        yield function(*items)
+        try:
+            result = function(*items)
+        except StopIteration:
+            return
+        yield result
 
 
 def filtered(test: Any, iterator: Iterator[Any]) -> Iterator[Any]:
     for item in iterator:
-        if item if test is None else test(item):
+        try:
+            is_kept = bool(item if test is None else test(item))
+        except StopIteration:
+            return
+        if is_kept:
             yield item
 
 

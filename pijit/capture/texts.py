@@ -22,7 +22,9 @@ def _stand_in(context: Context, symbol: Symbol) -> Any:
     symbol = context.inputs.resolve(symbol)
     if isinstance(symbol, Scalar):
         # Only `%c` and the like reject some integers, and only `%d` and the like some floats.
-        return symbol.classes[-1]({"f": "nan", "i": -1, "u": 1}.get(symbol.dtype.kind, 1))
+        return symbol.classes[-1](
+            {"f": "nan", "i": -1}.get(symbol.dtype.kind, symbol.value.high or 1)
+        )
     if isinstance(symbol, Tuple) and symbol.is_plain:
         return tuple(_stand_in(context, part) for part in symbol.parts)
     if isinstance(symbol, Constant) and type(symbol.value) in (str, type(None)):
@@ -63,9 +65,7 @@ def text(
         raise Unsupported(Reason.FORMATTING) from None
     if is_folded:
         return Constant(made)
-    if (
-        build is not format and any(mark in form for mark in ("*", ":{", ".{", "["))
-    ) or "c" in form[-1:]:
+    if build is not format and any(mark in form for mark in ("*", ":{", ".{", "[")):
         raise Unsupported(Reason.FORMATTING)  # it may fail for some values and not for others
     return Text(build, tuple(map(context.inputs.resolve, parts)))
 

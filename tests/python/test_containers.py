@@ -154,6 +154,10 @@ return list(spent), list(waiting)
 """
 
 RESUMED = """
+for i in range(n):
+    m.counts[i] = x[0]
+    if len(m.counts) > 5: del m.counts[next(iter(m.counts))]
+
 for i in range(n): m.counts[i] = 1
 for key in m.counts: m.counts[key + 5] = 2
 

@@ -43,6 +43,32 @@ for i in range(n): m.counts[i] = 1
 for key in m.counts: m.counts.update(a=1)
 
 return x.astype(np.float32)[0] / 15 in {0.1, 0.2}
+
+class Checked:
+    def __set__(self, instance, value): vars(instance)["k"] = value
+class Holder: k = Checked()
+h = Holder(); h.k = 2.0
+return x * noisy(h).k
+
+def g(): pass
+callbacks = []
+for _ in range(n): callbacks.append(g)
+return callbacks
+
+return list(map(next, [iter(x), iter(()), iter(x)]))
+
+d = {}
+if x[0] > 1: d[1] = 2.0
+else: d[1.0] = 3.0
+return d
+
+try: return "%c!" % (x[0] * 2**30).astype(np.uint32)
+except OverflowError: return x
+
+class Counted: count = 0
+for _ in range(1100): Counted.count += 1; Counted().count
+maybe = noisy(Counted() if n == 40 else None)
+return x * 2 if maybe is None else x * 3
 """
 
 
