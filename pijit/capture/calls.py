@@ -9,7 +9,14 @@ from types import BuiltinFunctionType, SimpleNamespace
 from typing import Any
 
 from ..guards import checks
-from . import (  # noqa: F401 (they register their models)
+from .breaks import Reason, Unsupported
+from .context import Context, refuse
+from .inlining import Result, inline, python_function
+from .iterators import storable
+from .lookup import defines
+from .models import FUNCTIONS, METHODS, apply_model, method_name, models
+from .numpy import functions, host
+from .python import (  # noqa: F401 (they register their models)
     classes,
     combinatorics,
     dicts,
@@ -21,13 +28,6 @@ from . import (  # noqa: F401 (they register their models)
     randoms,
     standard,
 )
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .inlining import Result, inline, python_function
-from .iterators import storable
-from .lookup import defines
-from .models import FUNCTIONS, METHODS, apply_model, method_name, models
-from .numpy import functions, host
 from .symbols import (
     BoundMethod,
     Constant,

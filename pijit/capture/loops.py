@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING
 from ..backend.ir.graph import TRUE, Node, Value, next_serial
 from ..backend.ir.types import INDEX
 from ..backend.ops import OPS
-from . import generators, live
+from . import generators
 from .breaks import MAX_UNROLLED, Reason, Unroll, Unsupported
 from .context import OpenLoop
 from .flow import Point
-from .iteration import spent
 from .iterators import Iterator
 from .joins import Join
+from .python import live
+from .python.iteration import spent
+from .python.reopening import reopened
 from .regions import Label
-from .reopening import reopened
 from .state import State, site_of
 from .symbols import Cursor, Generator, Key, List, Mutable, Symbol, Variant
 

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..backend.ir.graph import TRUE, Value
-from . import (
+from . import calls, heap, inlining
+from .breaks import Reason, Unsupported
+from .context import Context, refuse
+from .decode import AGAIN, Step, with_null
+from .inlining import Inlined, Result
+from .iterators import storable
+from .python import (
     attributes,
-    calls,
     classes,
     dicts,
-    heap,
-    inlining,
     instances,
     iterables,
     lists,
@@ -25,12 +28,7 @@ from . import (
     texts,
     variables,
 )
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .decode import AGAIN, Step, with_null
-from .inlining import Inlined, Result
-from .iteration import is_lazy, iterate, known_items
-from .iterators import storable
+from .python.iteration import is_lazy, iterate, known_items
 from .state import State
 from .symbols import (
     CONTENTS,

@@ -22,10 +22,10 @@ from ..backend.ir.types import ScalarType
 from ..guards.sources import Source
 from ..hook import _hook
 from ..hook.resume import Restarter
-from . import polyfills
 from .breaks import Break
 from .decode import Step
 from .flow import Flow
+from .python import polyfills
 from .state import Contents, Frame, State
 from .symbols import (
     MISSING,

@@ -10,7 +10,7 @@ from ..backend.exits import Cause
 from ..backend.ir.builder import AlwaysFails, Builder
 from ..backend.ir.graph import Node, Origin, Region, Value, make, next_serial
 from ..backend.ir.types import OBJECT
-from . import generators, live, opcodes
+from . import generators, opcodes
 from .breaks import MAX_NESTING, MAX_NODES, Break, Reason, Retrace, Unsupported
 from .context import Context
 from .decode import AGAIN
@@ -20,6 +20,7 @@ from .inlining import Inlined, globals_of
 from .inputs import Inputs
 from .joins import Join
 from .loops import LoopTracer
+from .python import live
 from .regions import Activation, Label
 from .renaming import without_dead_objects
 from .snapshots import Snapshot, SnapshotWriter

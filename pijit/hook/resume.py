@@ -19,7 +19,7 @@ from bytecode.instr import Instr, Label, TryBegin, TryEnd
 
 from ..capture.decode import AGAIN, Handler, Step, call_steps, encode
 from ..capture.flow import Flow
-from ..capture.polyfills import is_polyfill
+from ..capture.python.polyfills import is_polyfill
 from . import _hook
 
 _DISCARD = ".discard"  # a local that takes stack items, since POP_TOP cannot take a NULL

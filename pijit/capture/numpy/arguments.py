@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 from ...backend.ir.graph import MAX_SIZE, Value
 from ...backend.ir.types import DType
-from .. import scalars
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context, refuse
+from ..python import scalars
 from ..symbols import Array, Constant, Scalar, Symbol, boolean, integer, is_none
 from .indexing import element_or_row
 from .operands import as_dtype

@@ -14,9 +14,9 @@ from ...backend.ir.layouts import dense_type
 from ...backend.ir.sizes import most_elements
 from ...backend.ir.slabs import fill_at
 from ...backend.ir.types import FLOAT64, ArrayType, DType, Type
-from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..python import scalars
 from ..symbols import NONE, Array, Scalar, Symbol, is_none
 from .arguments import (
     YES,

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import scalars
 from ..context import Context
+from ..python import scalars
 from ..symbols import Array, Scalar, Symbol, Tuple, integer, literal
 from . import ufuncs
 from .arguments import require

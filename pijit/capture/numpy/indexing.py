@@ -13,9 +13,9 @@ from ...backend.ir import graph
 from ...backend.ir.aliases import base_of, is_fresh, may_ignore_overlap
 from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Value
 from ...backend.ir.types import ScalarType
-from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..python import scalars
 from ..symbols import (
     MISSING,
     NONE,

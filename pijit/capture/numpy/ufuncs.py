@@ -15,9 +15,9 @@ from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import BOOL, FLOAT64, INT64, DType, is_native
 from ...backend.ops import UFUNCS, Op
-from .. import scalars
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..python import scalars
 from ..symbols import NONE, Array, Constant, Scalar, Symbol, Variant, is_none
 from . import host, inner_loops
 from .complexes import DECOMPOSITIONS, finite

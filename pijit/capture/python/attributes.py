@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..backend.ir.types import ScalarType, real_dtype
-from . import classes, constants, instances, polyfills
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .inlining import Result, finished
-from .lookup import defines
-from .models import METHODS, models
-from .numpy import members
-from .numpy.names import is_generator
-from .symbols import (
+from ...backend.ir.types import ScalarType, real_dtype
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..inlining import Result, finished
+from ..lookup import defines
+from ..models import METHODS, models
+from ..numpy import members
+from ..numpy.names import is_generator
+from ..symbols import (
     MISSING,
     NONE,
     Array,
@@ -34,6 +33,7 @@ from .symbols import (
     literal,
     type_of,
 )
+from . import classes, constants, instances, polyfills
 
 # Their instances have just the attributes that the class has.
 _WITHOUT_OWN = (dict, list, np.ndarray, range, set, slice, str, tuple, type(None))

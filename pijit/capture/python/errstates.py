@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..breaks import Reason, Unsupported
+from ..context import Context
+from ..models import methods, models
+from ..symbols import NONE, THREAD, UNWRITTEN, Errstate, Key, Symbol, Tuple
 from . import constants
-from .breaks import Reason, Unsupported
-from .context import Context
-from .models import methods, models
-from .symbols import NONE, THREAD, UNWRITTEN, Errstate, Key, Symbol, Tuple
 
 _ERRORS = ("divide", "over", "under", "invalid")
 _ACTIONS = ("ignore", "warn", "raise", "call", "print", "log")

@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.ir import graph
-from ..backend.ir.graph import Value
-from ..backend.ir.types import OBJECT, ScalarType
-from ..guards.sources import Literal
-from . import heap
-from .breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, Unroll
-from .context import Context, refuse
-from .iterators import Iterator
-from .kinds import attribute_key, is_data, is_flat, keys_of, kind_of
-from .numpy import host
-from .snapshots import boxable
-from .symbols import (
+from ...backend.ir import graph
+from ...backend.ir.graph import Value
+from ...backend.ir.types import OBJECT, ScalarType
+from ...guards.sources import Literal
+from .. import heap
+from ..breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, Unroll
+from ..context import Context, refuse
+from ..iterators import Iterator
+from ..kinds import attribute_key, is_data, is_flat, keys_of, kind_of
+from ..numpy import host
+from ..snapshots import boxable
+from ..symbols import (
     Array,
     Compound,
     Constant,

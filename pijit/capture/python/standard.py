@@ -12,14 +12,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..inlining import Result
+from ..kinds import Numbers, Rows, is_data, kind_of
+from ..models import models
+from ..symbols import NONE, Deque, Key, Opaque, Scalar, Symbol, Tuple, integer, type_of
 from . import dicts, fetches, instances, lists, live, operators, scalars, texts
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .inlining import Result
 from .iteration import known_items
-from .kinds import Numbers, Rows, is_data, kind_of
-from .models import models
-from .symbols import NONE, Deque, Key, Opaque, Scalar, Symbol, Tuple, integer, type_of
 
 
 def _operator(symbol: str, context: Context, left: Symbol, right: Symbol, /) -> Result:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..backend.ir.builder import as_value
-from ..guards.sources import Argument, Result
-from .breaks import Reason, Unsupported
-from .context import Context
+from ...backend.ir.builder import as_value
+from ...guards.sources import Argument, Result
+from ..breaks import Reason, Unsupported
+from ..context import Context
+from ..iterators import Iterator
+from ..symbols import Object, Range, Scalar, Symbol, integer, is_none
 from .iteration import enumerated, indexer, iterate, number_in, sequence_length, zipped
-from .iterators import Iterator
-from .symbols import Object, Range, Scalar, Symbol, integer, is_none
 
 _RANGE_ITERATOR = type(iter(range(0)))
 _FORWARD: tuple[type, ...] = (type(iter(np.empty(1))), type(iter(())), type(iter([])))

@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ..backend.ir.graph import Value
+from ...backend.ir.graph import Value
+from ..breaks import MAX_UNROLLED
+from ..context import Context, refuse
+from ..inlining import Result, polyfill
+from ..kinds import keys_of
+from ..models import methods, models
+from ..symbols import NONE, Constant, Key, Opaque, Set, Symbol, Tuple, integer, type_of
 from . import constants, live, polyfills
-from .breaks import MAX_UNROLLED
-from .context import Context, refuse
 from .dicts import is_hashable_data
-from .inlining import Result, polyfill
 from .iteration import is_iterated, known_items, members
-from .kinds import keys_of
-from .models import methods, models
-from .symbols import NONE, Constant, Key, Opaque, Set, Symbol, Tuple, integer, type_of
 
 Recipe = Callable[[], set[Any]]
 

@@ -6,13 +6,13 @@ import builtins
 import sys
 from types import FunctionType, ModuleType
 
-from ..guards import checks, sources
-from . import heap
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .inlining import globals_of, polyfill_symbol, real_function
-from .models import FUNCTIONS
-from .symbols import CONTENTS, MISSING, Cell, Holder, Object, Outside, Symbol, literal
+from ...guards import checks, sources
+from .. import heap
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..inlining import globals_of, polyfill_symbol, real_function
+from ..models import FUNCTIONS
+from ..symbols import CONTENTS, MISSING, Cell, Holder, Object, Outside, Symbol, literal
 
 
 def cell_holder(context: Context, cell: Symbol) -> Holder:

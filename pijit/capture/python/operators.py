@@ -8,20 +8,18 @@ from collections import deque
 
 import numpy as np
 
-from ..backend.ir import graph
-from ..backend.ir.graph import FALSE, TRUE, ZERO, Value
-from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
-from ..guards import checks
-from . import constants, dicts, lists, live, overloads, polyfills, scalars, sets, texts
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .inlining import Result, finished, polyfill
-from .iteration import is_lazy, members, range_length, view_kind
-from .kinds import is_flat
-from .lookup import defines, find
-from .numpy import indexing, products, ufuncs
-from .numpy.members import subscript
-from .symbols import (
+from ...backend.ir import graph
+from ...backend.ir.graph import FALSE, TRUE, ZERO, Value
+from ...backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64
+from ...guards import checks
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..inlining import Result, finished, polyfill
+from ..kinds import is_flat
+from ..lookup import defines, find
+from ..numpy import indexing, products, ufuncs
+from ..numpy.members import subscript
+from ..symbols import (
     NONE,
     Array,
     Constant,
@@ -44,6 +42,8 @@ from .symbols import (
     literal,
     type_of,
 )
+from . import constants, dicts, lists, live, overloads, polyfills, scalars, sets, texts
+from .iteration import is_lazy, members, range_length, view_kind
 
 _SETS = (set, frozenset)
 

@@ -8,18 +8,18 @@ import itertools
 from collections import defaultdict
 from typing import Any
 
-from ..backend.ir.builder import Operand, as_value
-from ..backend.ir.graph import MAX_SIZE, Value
-from ..backend.ir.sizes import linear_form
-from ..guards.checks import can_change
-from . import fetches, heap, live
-from .breaks import MAX_UNROLLED, Reason, Unsupported
-from .context import Context
-from .iterators import Iterator
-from .lookup import defines
-from .numpy.indexing import element_or_row
-from .state import State
-from .symbols import (
+from ...backend.ir.builder import Operand, as_value
+from ...backend.ir.graph import MAX_SIZE, Value
+from ...backend.ir.sizes import linear_form
+from ...guards.checks import can_change
+from .. import heap
+from ..breaks import MAX_UNROLLED, Reason, Unsupported
+from ..context import Context
+from ..iterators import Iterator
+from ..lookup import defines
+from ..numpy.indexing import element_or_row
+from ..state import State
+from ..symbols import (
     Array,
     Constant,
     Cursor,
@@ -40,6 +40,7 @@ from .symbols import (
     rewritten,
     type_of,
 )
+from . import fetches, live
 
 
 def number_in(symbol: Symbol) -> Value:

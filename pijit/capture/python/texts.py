@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from ..breaks import MAX_UNROLLED, Reason, Unsupported
+from ..context import Context
+from ..inlining import Result, polyfill
+from ..models import methods, models
+from ..symbols import Constant, Object, Opaque, Scalar, Symbol, Text, Tuple, literal, type_of
 from . import constants, live, polyfills
-from .breaks import MAX_UNROLLED, Reason, Unsupported
-from .context import Context
-from .inlining import Result, polyfill
 from .iteration import known_items
-from .models import methods, models
-from .symbols import Constant, Object, Opaque, Scalar, Symbol, Text, Tuple, literal, type_of
 
 
 def _stand_in(context: Context, symbol: Symbol) -> Any:

@@ -7,18 +7,18 @@ import sys
 from collections.abc import Callable, Sequence
 from types import BuiltinMethodType, FunctionType, MethodDescriptorType
 
-from ..backend.ir.graph import ZERO, Value
-from ..backend.ir.types import FLOAT64, INT64, DType, ScalarType
-from ..backend.runtime.generators import twister_offset
-from ..guards import checks
-from ..guards.sources import Literal
+from ...backend.ir.graph import ZERO, Value
+from ...backend.ir.types import FLOAT64, INT64, DType, ScalarType
+from ...backend.runtime.generators import twister_offset
+from ...guards import checks
+from ...guards.sources import Literal
+from ..breaks import Reason, Unsupported
+from ..context import Context
+from ..inlining import Result, inline
+from ..kinds import is_data, kind_of
+from ..numpy import host
+from ..symbols import Array, Compound, Constant, Object, Scalar, Symbol
 from . import instances
-from .breaks import Reason, Unsupported
-from .context import Context
-from .inlining import Result, inline
-from .kinds import is_data, kind_of
-from .numpy import host
-from .symbols import Array, Compound, Constant, Object, Scalar, Symbol
 
 _INLINED = (
     "choice",

@@ -11,12 +11,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..backend.ir import graph
-from ..backend.ir.graph import Value
-from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64, DType, ScalarType
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .symbols import PYTHON_TYPES, Scalar, Symbol, literal
+from ...backend.ir import graph
+from ...backend.ir.graph import Value
+from ...backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64, DType, ScalarType
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..symbols import PYTHON_TYPES, Scalar, Symbol, literal
 
 EXACT_INTEGERS = 2**53  # a float holds every integer up to this one
 # For each operator: the operation's name, and Python's own function.

@@ -7,13 +7,13 @@ import functools
 import sys
 import types
 
-from ..guards import checks, sources
+from ...guards import checks, sources
+from ..breaks import Break, Reason, Unsupported
+from ..context import Context
+from ..lookup import find
+from ..models import models
+from ..symbols import NONE, Array, Constant, Scalar, Symbol, Text, Tuple, type_of
 from . import constants, live
-from .breaks import Break, Reason, Unsupported
-from .context import Context
-from .lookup import find
-from .models import models
-from .symbols import NONE, Array, Constant, Scalar, Symbol, Text, Tuple, type_of
 
 
 def _is_plain(context: Context, symbol: Symbol) -> bool:

@@ -8,16 +8,15 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from ..backend.ir.graph import Value
-from . import constants, fetches, heap, live, polyfills
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .inlining import Result, finished, polyfill
-from .iteration import is_iterated
-from .kinds import Numbers, keys_of, kind_of, kind_of_value
-from .lookup import defines
-from .models import methods, models
-from .symbols import (
+from ...backend.ir.graph import Value
+from .. import heap
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..inlining import Result, finished, polyfill
+from ..kinds import Numbers, keys_of, kind_of, kind_of_value
+from ..lookup import defines
+from ..models import methods, models
+from ..symbols import (
     MISSING,
     NONE,
     Constant,
@@ -37,6 +36,8 @@ from .symbols import (
     is_none,
     type_of,
 )
+from . import constants, fetches, live, polyfills
+from .iteration import is_iterated
 
 DICTS = (dict, defaultdict)
 _UNKNOWN = object()

@@ -10,16 +10,15 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from ..backend.ir import graph
-from ..backend.ir.graph import Value, new_array, new_size
-from ..backend.ir.layouts import dense_type
-from ..guards import checks
-from . import live
-from .breaks import Reason, Retrace, Unsupported
-from .context import Context
-from .kinds import MIXED, Arrays, Kind, Numbers, Rows, attribute_key, keys_of
-from .lookup import find
-from .symbols import (
+from ...backend.ir import graph
+from ...backend.ir.graph import Value, new_array, new_size
+from ...backend.ir.layouts import dense_type
+from ...guards import checks
+from ..breaks import Reason, Retrace, Unsupported
+from ..context import Context
+from ..kinds import MIXED, Arrays, Kind, Numbers, Rows, attribute_key, keys_of
+from ..lookup import find
+from ..symbols import (
     NONE,
     Array,
     Constant,
@@ -34,6 +33,7 @@ from .symbols import (
     integer,
     type_of,
 )
+from . import live
 
 _INTEGERS: set[type] = {int, np.int64}
 _FLOATS: set[type] = {float, np.float64}

@@ -5,11 +5,11 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from ..guards import checks
-from .breaks import Reason, Unsupported
-from .context import Context
-from .inputs import is_plain_key
-from .symbols import Constant, Object, Scalar, Symbol, Text, Tuple, type_of
+from ...guards import checks
+from ..breaks import Reason, Unsupported
+from ..context import Context
+from ..inputs import is_plain_key
+from ..symbols import Constant, Object, Scalar, Symbol, Text, Tuple, type_of
 
 
 def is_known(context: Context, symbol: Symbol, or_input: bool = False) -> bool:

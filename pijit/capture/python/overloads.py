@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..guards.checks import can_change
+from ...guards.checks import can_change
+from ..context import Context, refuse
+from ..inlining import Result, finished, inline
+from ..lookup import ABSENT, find
+from ..symbols import Array, Constant, Instance, Object, Scalar, Symbol, Tuple, boolean, type_of
 from . import polyfills
 from .classes import class_of, entry, is_function
-from .context import Context, refuse
-from .inlining import Result, finished, inline
 from .instances import value_of_member
-from .lookup import ABSENT, find
-from .symbols import Array, Constant, Instance, Object, Scalar, Symbol, Tuple, boolean, type_of
 
 _ARITHMETIC = {
     "+": "add",

@@ -8,16 +8,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..backend.ir import graph
-from ..backend.ir.graph import Value
-from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64, INDEX, INT64
-from ..backend.ops.python import MATH_FUNCTIONS
+from ...backend.ir import graph
+from ...backend.ir.graph import Value
+from ...backend.ir.types import BOOL, COMPLEX128, FLOAT64, INDEX, INT64
+from ...backend.ops.python import MATH_FUNCTIONS
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..inlining import Result
+from ..models import methods, models
+from ..symbols import Constant, Scalar, Symbol, Tuple, Variant, boolean, integer
 from . import operators, overloads, scalars
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .inlining import Result
-from .models import methods, models
-from .symbols import Constant, Scalar, Symbol, Tuple, Variant, boolean, integer
 
 Model = Callable[..., Symbol]
 

@@ -9,16 +9,15 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from ..guards import checks, sources
-from ..hook import _hook
-from . import polyfills
-from .breaks import MAX_UNROLLED, Reason, Unsupported
-from .context import Context, refuse
-from .inlining import Result, finished, inline
-from .inputs import is_named_tuple
-from .lookup import ABSENT, defines, find
-from .models import models
-from .symbols import (
+from ...guards import checks, sources
+from ...hook import _hook
+from ..breaks import MAX_UNROLLED, Reason, Unsupported
+from ..context import Context, refuse
+from ..inlining import Result, finished, inline
+from ..inputs import is_named_tuple
+from ..lookup import ABSENT, defines, find
+from ..models import models
+from ..symbols import (
     MISSING,
     BoundMethod,
     Constant,
@@ -31,6 +30,7 @@ from .symbols import (
     boolean,
     type_of,
 )
+from . import polyfills
 from .variables import load_cell
 
 _ORDINARY_METACLASSES = (type, abc.ABCMeta)

@@ -14,16 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from ..guards import checks, sources
-from . import classes, fetches, heap, live, polyfills
-from .breaks import Reason, Unsupported
-from .classes import class_of, entry, is_function
-from .context import Context, refuse
-from .inlining import Inlined, Result, finished, inline, polyfill
-from .kinds import attribute_key
-from .lookup import ABSENT, defines, find
-from .models import methods, models
-from .symbols import (
+from ...guards import checks, sources
+from .. import heap
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..inlining import Inlined, Result, finished, inline, polyfill
+from ..kinds import attribute_key
+from ..lookup import ABSENT, defines, find
+from ..models import methods, models
+from ..symbols import (
     MISSING,
     NONE,
     Constant,
@@ -37,6 +36,8 @@ from .symbols import (
     Unread,
     literal,
 )
+from . import classes, fetches, live, polyfills
+from .classes import class_of, entry, is_function
 
 _ORDINARY = (
     object,

@@ -7,15 +7,15 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+from ..breaks import Reason, Unsupported
+from ..context import Context
+from ..inlining import Result, polyfill
+from ..models import models
+from ..symbols import MISSING, NONE, Range, Symbol, Tuple, integer, is_none, type_of
 from . import lists, polyfills
-from .breaks import Reason, Unsupported
-from .context import Context
-from .inlining import Result, polyfill
 from .iterables import shared_iterators
 from .iteration import known_items
-from .models import models
 from .numbers import index
-from .symbols import MISSING, NONE, Range, Symbol, Tuple, integer, is_none, type_of
 
 _CONSUMERS = (all, any, dict, enumerate, list, max, min, set, sorted, sum, tuple)
 _MOST_FACTORS = 4

@@ -6,15 +6,13 @@ from collections import deque
 from collections.abc import Sequence
 from functools import partial
 
-from ..backend.ir.graph import Value
-from . import constants, fetches, live, polyfills, scalars
-from .breaks import MAX_UNROLLED, Reason, Unsupported
-from .context import Context, refuse
-from .inlining import Result, polyfill
-from .iteration import is_iterated, iterate, known_items
-from .kinds import kind_of
-from .models import methods
-from .symbols import (
+from ...backend.ir.graph import Value
+from ..breaks import MAX_UNROLLED, Reason, Unsupported
+from ..context import Context, refuse
+from ..inlining import Result, polyfill
+from ..kinds import kind_of
+from ..models import methods
+from ..symbols import (
     NONE,
     Holder,
     Key,
@@ -30,6 +28,8 @@ from .symbols import (
     is_none,
     type_of,
 )
+from . import constants, fetches, live, polyfills, scalars
+from .iteration import is_iterated, iterate, known_items
 
 _MOST_SELECTED = 16  # items of a list that an unknown index chooses among
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from . import attributes, classes, constants, dicts, heap
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .lookup import ABSENT, find
-from .symbols import MISSING, NONE, Constant, Symbol, Tuple, boolean, type_of
+from .. import heap
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..lookup import ABSENT, find
+from ..symbols import MISSING, NONE, Constant, Symbol, Tuple, boolean, type_of
+from . import attributes, classes, constants, dicts
 
 SEQUENCE, MAPPING, _MATCHES_ITSELF = 1 << 5, 1 << 6, 1 << 22  # CPython's flags for types
 

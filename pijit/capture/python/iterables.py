@@ -10,18 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.ir.builder import Builder
-from ..backend.ir.graph import Value
-from . import constants, iteration, lists, live, numbers, operators, overloads, polyfills, texts
-from .breaks import Reason, Unsupported
-from .context import Context, refuse
-from .inlining import Result, finished, polyfill
-from .iteration import is_lazy, known_items
-from .iterators import Iterator, storable
-from .kinds import Numbers, is_flat, kind_of
-from .models import models
-from .numpy import host
-from .symbols import (
+from ...backend.ir.builder import Builder
+from ...backend.ir.graph import Value
+from ..breaks import Reason, Unsupported
+from ..context import Context, refuse
+from ..inlining import Result, finished, polyfill
+from ..iterators import Iterator, storable
+from ..kinds import Numbers, is_flat, kind_of
+from ..models import models
+from ..numpy import host
+from ..symbols import (
     NONE,
     Constant,
     Cursor,
@@ -36,6 +34,8 @@ from .symbols import (
     literal,
     type_of,
 )
+from . import constants, iteration, lists, live, numbers, operators, overloads, polyfills, texts
+from .iteration import is_lazy, known_items
 
 
 @models(len)

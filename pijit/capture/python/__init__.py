@@ -1,0 +1,1 @@
+"""The models of Python's objects, operators and functions."""
