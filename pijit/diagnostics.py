@@ -1,53 +1,20 @@
-"""Logs, dumps and counts of each compilation, and what becomes of a bug in pijit."""
+"""Logs, dumps and counts of each compilation."""
 
 from __future__ import annotations
 
-import contextlib
 import time
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .backend.ir.graph import Graph
 from .capture.breaks import Break
 from .counters import COUNTS
-from .directives import GraphBreakError
 from .logs import log
 from .options import Environment
 from .report import HostOp, Kernel, host_ops_of, kernels_of
 
 if TYPE_CHECKING:
     from .capture.graphs import Capture
-
-
-def _is_from_signal_handler(error: Exception) -> bool:
-    import signal
-    import traceback
-
-    codes = [getattr(signal.getsignal(n), "__code__", None) for n in signal.valid_signals()]
-    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
-
-
-@contextlib.contextmanager
-def containing_faults() -> Iterator[None]:
-    """A bug in pijit costs the user speed and one warning, unless PIJIT_STRICT is set."""
-    is_strict = Environment.read().strict
-    try:
-        yield
-    except (GraphBreakError, RecursionError):
-        raise
-    except Exception as error:
-        if _is_from_signal_handler(error):
-            raise
-        COUNTS["internal_errors"] += 1
-        if is_strict:
-            raise
-        if COUNTS["internal_errors"] == 1:
-            message = f"pijit failed to compile some code, which runs plainly instead: {error!r}"
-            with contextlib.suppress(RuntimeWarning):  # even where warnings are errors
-                warnings.warn(
-                    f"{message}. Set PIJIT_STRICT=1 for a traceback.", RuntimeWarning, stacklevel=5
-                )
 
 
 class Timing(NamedTuple):

@@ -21,5 +21,5 @@ def run_python(*arguments, cwd=None, **variables):
         cwd=cwd,
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=60,
     )

@@ -22,7 +22,7 @@ import numpy as np
 import pijit
 
 def attempts():
-    before, deadline = pijit.stats().native_calls, time.monotonic() + 60
+    before, deadline = pijit.stats().native_calls, time.monotonic() + 45
     while pijit.stats().native_calls == before:
         assert time.monotonic() < deadline, "nothing was compiled"
         yield
@@ -233,6 +233,41 @@ def test_exit_does_not_wait_for_the_compiler(write):
     """
     done = run(write("script.py", PRELUDE, RELAX, main))
     assert (done.returncode, done.stdout, done.stderr) == (0, "done\n", "")
+
+
+def test_a_bug_in_the_background_warns_or_else_ends_the_program(write):
+    main = """
+        sys.modules["bytecode"] = None
+        while not pijit.stats().internal_errors or "PIJIT_STRICT" in __import__("os").environ:
+            relax(np.ones(9), 2000)
+        print(relax(np.ones(9), 2000)[0])
+    """
+    script = write("script.py", PRELUDE, RELAX, main)
+    done = run_python("-m", "pijit", "run", script)
+    assert (done.returncode, done.stdout) == (0, "3996.0\n")
+    assert done.stderr.count("pijit failed to compile") == 1 and "Traceback" not in done.stderr
+    done = run(script)
+    assert done.returncode == 1 and "ModuleNotFoundError" in done.stderr
+
+
+def test_ctrl_c_reaches_the_handler_around_a_borrowed_loop(write):
+    main = """
+        import os, signal, threading
+        def interrupt():
+            for _ in attempts():
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Thread(target=interrupt).start()
+        x, count = np.zeros(9), 0
+        try:
+            while True:
+                x += 1
+                count += 1
+        except KeyboardInterrupt as error:
+            print(x[0] - count in (0, 1), error.__traceback__.tb_next)
+    """
+    done = run(write("script.py", PRELUDE, main))
+    assert (done.stdout, done.stderr) == ("True None\n", "")
 
 
 def test_the_ipython_extension_starts_and_stops(write):

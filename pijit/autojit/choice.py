@@ -76,7 +76,7 @@ class Probe:
         self._shares = {place: part / whole for place, part in heat.items()}
         self._counters = {place: Counter(self._count) for place in heat}
         self._on_change = on_change
-        self.seconds = 0.0
+        self.outermost, self.seconds = next(iter(heat)), 0.0
 
     def _count(self, counter: Counter) -> None:
         if counter.hits == _OFTEN:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from .. import diagnostics
 from ..capture.flow import Flow
+from ..faults import containing_faults
 from ..hook import _hook, locks
 from ..hook.offsets import ending_of, offsets_of
 from ..hook.sessions import Record, Session, Stops
@@ -39,7 +39,7 @@ class HotSession(Session):
     def adopt(self, place: Place) -> None:
         """Give a hot place its site, which compiles when control next comes by."""
         place.refusal = "pijit failed to read its code"
-        with locks.SITES, diagnostics.containing_faults():
+        with locks.SITES, containing_faults():
             known = self.records.get(id(place.code))
             record = known or self.record_of(Flow(place.code))
             site = self._loop_site(record, place) if place.is_loop else record.entry

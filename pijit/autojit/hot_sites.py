@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import diagnostics
 from ..capture.breaks import Reason, Unsupported
 from ..capture.graphs import Capture
+from ..faults import containing_faults
 from ..guards.table import GuardTable
 from ..hook import _hook
 from ..hook.sessions import Record
@@ -140,7 +141,7 @@ class HotSite(Site):
     def compile(self, activation: tuple[Any, ...], failed_guard: str | None) -> tuple[Version, ...]:
         if self._job:
             return ()
-        with diagnostics.containing_faults():
+        with containing_faults():
             if not (objection := self._prepare(activation, failed_guard)):
                 return ()
             self.give_up(objection)
@@ -186,7 +187,7 @@ class HotSite(Site):
 
         entry.on_source = on_source
         try:
-            with diagnostics.containing_faults():
+            with containing_faults():
                 version = self.build(captured, entry)
         finally:
             self.add(version)

@@ -130,10 +130,8 @@ class Atlas:
         survey = _Survey(code, [], set())
         is_resumed = any(constant is _hook.restore for constant in code.co_consts)
         if len(code.co_code) > MAX_CODE_BYTES:
-            survey.places.append(
-                place := Place(code, Span(0, sys.maxsize, code.co_firstlineno, ()))
-            )
-            place.refusal = str(Unsupported(Reason.TOO_LONG, code.co_qualname))
+            survey.places.append(Place(code, Span(0, len(code.co_code), code.co_firstlineno, ())))
+            survey.places[0].refusal = str(Unsupported(Reason.TOO_LONG, code.co_qualname))
         elif not (code.co_flags & _SUSPENDS or is_resumed or code in DISABLED):
             whole, loops = spans_of(code)
             spans = [whole, *loops] if code.co_flags & _OPTIMIZED else loops

@@ -37,7 +37,6 @@ class Planner:
         self._heat: dict[Path, float] = collections.defaultdict(float)
         self._probe: Probe | None = None
         self._pause = _BUSY_TICK
-        self._rest = 0.0  # seconds before the next probe
         self._chosen: list[Place] = []
         self._awaited: dict[Place, _hook.Site] = {}  # while the compiler is being imported
         self._is_on = False
@@ -75,8 +74,6 @@ class Planner:
                 place.site.review()
         if self._probe:
             self._review(self._probe, seconds)
-        elif self._rest > 0:
-            self._rest -= seconds
         else:
             self._look_for_heat()
         if is_near_trap or self._probe:
@@ -129,23 +126,23 @@ class Planner:
             self._probe = Probe(heat, self.set_traps)
 
     def _review(self, probe: Probe, seconds: float) -> None:
+        """A place that is not chosen has to get hot again, so that others have their turn."""
         probe.seconds += seconds
-        place = probe.choice()
-        if place and place.is_routine_bound:
-            place.refusal, self._heat = _ROUTINE_BOUND, collections.defaultdict(float)
-        elif place and place.seconds + place.seconds_left >= _WORTHWHILE:
-            self._choose(place)
-        elif place or probe.is_over:
-            self._rest = _HOT
-        else:
+        if not (place := probe.choice()) and not probe.is_over:
             return
+        paths = [path for path in self._heat if (place or probe.outermost) in path]
+        for path in paths:
+            del self._heat[path]
+        if place and place.is_routine_bound:
+            place.refusal = _ROUTINE_BOUND
+        elif place and place.seconds + place.seconds_left >= _WORTHWHILE:
+            for path in paths:
+                path[-1].own_seconds = 0.0
+            self._choose(place)
         self._probe = None
         self.set_traps()
 
     def _choose(self, place: Place) -> None:
-        for path in [path for path in self._heat if place in path]:
-            del self._heat[path]
-            path[-1].own_seconds = 0.0
         job = Job(lambda: self._adopt(place), place.seconds)
         if self.worker.program_holds_gil:
             self._awaited = {place: Counter(lambda _: self.worker.wait(job.done))}

@@ -16,8 +16,10 @@ from collections.abc import Callable, Iterator
 # Imported now, as it takes the first thread that imports it for the main one.
 from threading import Event, Lock, get_ident
 
+from ..faults import containing_faults
 from ..hook import _hook
 
+_PATIENCE = 0.1  # seconds between looks at whether the thread is still there
 _SHORT_TURN = 0.0002  # seconds; the compiler waits this long for the GIL after each call into C
 
 
@@ -58,8 +60,9 @@ class Worker:
 
     def wait(self, event: Event) -> None:
         """The thread itself may get here, from a finaliser."""
-        if self._is_wanted and self._is_running and get_ident() != self._thread:
-            event.wait()
+        while self._is_wanted and self._is_running and get_ident() != self._thread:
+            if event.wait(_PATIENCE):
+                return
 
     def _wake(self) -> None:
         with contextlib.suppress(RuntimeError):
@@ -81,11 +84,15 @@ class Worker:
     def _run(self) -> None:
         self._thread = get_ident()
         try:
-            while self._is_wanted and not self._is_forking:
-                if self._jobs:
-                    self._work(max(self._jobs, key=lambda job: job.heat))
-                else:
-                    self._sleep(self._tick())
+            with containing_faults():
+                while self._is_wanted and not self._is_forking:
+                    if self._jobs:
+                        self._work(max(self._jobs, key=lambda job: job.heat))
+                    else:
+                        self._sleep(self._tick())
+        except Exception as error:  # under PIJIT_STRICT; there is no caller to raise it in
+            sys.excepthook(type(error), error, error.__traceback__)
+            os._exit(1)
         finally:
             self._thread, self._is_running = 0, False
 

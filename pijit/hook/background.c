@@ -8,14 +8,19 @@ enum { STACK_SIZE = 16 << 20, HALT = SIGURG };
 
 static pthread_t thread;
 static int is_running;
+static PyThread_type_lock has_state; /* its starter waits, or the interpreter might be gone by then */
 
 static void *run(void *function) {
-    PyGILState_STATE state = PyGILState_Ensure();
+    PyThreadState *state = PyThreadState_New(PyInterpreterState_Main());
+    PyThread_release_lock(has_state);
+    if (!state) return NULL;
+    PyEval_RestoreThread(state);
     PyObject *result = PyObject_CallNoArgs(function);
     if (!result) PyErr_WriteUnraisable(function);
     Py_XDECREF(result);
     Py_DECREF(function);
-    PyGILState_Release(state);
+    PyThreadState_Clear(state);
+    PyThreadState_DeleteCurrent();
     return NULL;
 }
 
@@ -31,8 +36,12 @@ static void halt(void) {
 static void forget(void) { is_running = 0; }
 
 PyObject *start_background(PyObject *module, PyObject *function) {
-    static int is_registered;
-    if (!is_registered++) Py_AtExit(halt), pthread_atfork(NULL, NULL, forget);
+    if (!has_state) {
+        if (!(has_state = PyThread_allocate_lock())) return PyErr_NoMemory();
+        Py_AtExit(halt);
+        pthread_atfork(NULL, NULL, forget);
+    }
+    PyThread_acquire_lock(has_state, WAIT_LOCK);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
@@ -43,7 +52,9 @@ PyObject *start_background(PyObject *module, PyObject *function) {
     is_running = !pthread_create(&thread, &attributes, run, Py_NewRef(function));
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     pthread_attr_destroy(&attributes);
-    if (!is_running) Py_DECREF(function);
+    if (is_running) PyThread_acquire_lock(has_state, WAIT_LOCK);
+    else Py_DECREF(function);
+    PyThread_release_lock(has_state);
     return PyBool_FromLong(is_running);
 }
 

@@ -17,6 +17,7 @@ from ..capture.decode import Step
 from ..capture.flow import Flow
 from ..capture.inlining import is_library, is_traceable
 from ..directives import GraphBreakError
+from ..faults import containing_faults
 from ..logs import is_logged, log
 from ..options import Options
 from . import _hook
@@ -76,7 +77,7 @@ class Session:
                 self.refusals[code] = Break.of(problem, code.co_filename, code.co_firstlineno)
                 log("breaks", "%s", self.refusals[code])
             return None
-        with diagnostics.containing_faults():
+        with containing_faults():
             flow = Flow(code)
             return self.record_of(flow).entry if flow.is_reducible else None
         return None

@@ -11,6 +11,7 @@ from ..capture.breaks import MAX_VERSIONS, Break, Reason, Unsupported
 from ..capture.graphs import Capture, capture, state_sources
 from ..capture.inputs import History
 from ..directives import GraphBreakError
+from ..faults import containing_faults
 from ..guards.table import GuardTable
 from ..logs import log
 from . import _hook, locks
@@ -78,7 +79,7 @@ class Site(_hook.Site):
 
     def compile(self, activation: tuple[Any, ...], failed_guard: str | None) -> tuple[Version, ...]:
         version = ALWAYS_PLAIN
-        with diagnostics.containing_faults():
+        with containing_faults():
             version = self.build(*self.capture(activation, failed_guard))
         self.add(version)
         return (version,)
