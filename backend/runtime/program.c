@@ -33,6 +33,7 @@ void hold_exception(Run *run, int has_frame) {
     PyErr_NormalizeException(&type, &value, &traceback);
     PyObject *rest = traceback;
     if (traceback && has_frame) rest = (PyObject *)((PyTracebackObject *)traceback)->tb_next;
+    if (PyErr_GivenExceptionMatches(type, PyExc_KeyboardInterrupt)) rest = NULL; /* it may be deep in a poll */
     PyException_SetTraceback(value, rest ? rest : Py_None);
     Py_XSETREF(run->raised, value);
     Py_XDECREF(type);

@@ -49,9 +49,9 @@ class Exits:
             if _is_watched():
                 return False
         loaded = self.table.run(*activation)
-        return (
-            not self.is_refuted and loaded is not None and all(map(_is_unchanged, before, loaded))
-        )
+        if self.is_refuted or loaded is None or self.site.wants_exit():
+            return False
+        return all(map(_is_unchanged, before, loaded))
 
     @functools.cached_property
     def owes_writes(self) -> bool:

@@ -48,7 +48,7 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
             captured.errors_raise,
             refuted,
             journal.verifies,
-            lambda entry: exits.is_current(entry) and not site.wants_exit(),
+            exits.is_current,
             exits.refute,
             logs.report_difference if journal.environment.compares else None,
         )
