@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _random
 import functools
 import operator
 from collections.abc import Callable
@@ -15,7 +16,12 @@ from .runtime import _runtime
 
 _NOWHERE = Origin("<graph>", 1, "<graph>", {})
 # What a host operation's text may name. The user's globals may bind these names otherwise.
-_NAMES: dict[str, Any] = {"np": np, "operator": operator, "runtime": _runtime} | {
+_NAMES: dict[str, Any] = {
+    "np": np,
+    "operator": operator,
+    "runtime": _runtime,
+    "Twister": _random.Random,
+} | {
     builtin.__name__: builtin
     for builtin in (slice, len, bool, int, float, complex, list, dict, set, tuple, object)
 }

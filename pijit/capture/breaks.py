@@ -11,6 +11,7 @@ MAX_INLINE_DEPTH = 12
 MAX_NESTING = 60
 MAX_UNROLLED = 64
 MAX_UNROLLED_OBJECTS = 6  # that are alike, and hold only data
+SHORT_LOOP = 16  # passes that are unrolled sooner than give up knowing a type or a key
 MAX_ALTERNATIVES = 4
 MAX_VERSIONS = 8
 MAX_OBJECT_DEPTH = 10
@@ -38,6 +39,7 @@ class Reason(enum.Enum):
     TOO_LARGE = "the graph has reached its limit of {}", "it is compiled in several parts"
     TOO_LONG = f"{{}} has more than {MAX_CODE_BYTES:,} bytes of bytecode", "split it up"
     TOO_DEEP = "branches and loops are nested {} deep", "it is compiled in several parts"
+    AFTERMATH = "the end of a block that an earlier break was in runs in Python", "remove that"
     REQUESTED = "{} asks for Python", "remove it to compile through"
     RECOMPILES = (
         f"compiled {MAX_VERSIONS} times, and last because it no longer held that {{}}",

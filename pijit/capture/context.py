@@ -48,7 +48,7 @@ FUNCTION = Argument(0, "the function")
 
 
 _CONTAINERS = (list, dict, set, frozenset, collections.defaultdict, collections.deque)
-_ERRORS = ("divide", "over", "invalid")
+_SHOWN_BY_VALUES = ("divide", "over", "invalid")
 
 
 @dataclass
@@ -148,7 +148,7 @@ class Context:
         if policy is FloatPolicy.UNDERFLOW or actions.pop("under", "ignore") != "ignore":
             raise Unsupported(Reason.UNDERFLOW)
         harmless = ("ignore", "warn") if policy is FloatPolicy.WARN else ("ignore",)
-        if all(actions.get(error) == "ignore" for error in _ERRORS):
+        if all(actions.get(error) == "ignore" for error in _SHOWN_BY_VALUES):
             policy = FloatPolicy.IGNORE
         elif any(action not in harmless for action in actions.values()):
             policy = FloatPolicy.RAISE

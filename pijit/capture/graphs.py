@@ -42,7 +42,7 @@ class Capture:
         return [self.snapshots[n.attrs["number"]] for n in self.graph.walk() if n.name == "exit"]
 
     def breaks(self) -> list[Break]:
-        exits = [exit.reported for exit in self.exits() if exit.reported]
+        exits = [exit.reported for exit in self.exits() if exit.reported and not exit.is_aftermath]
         return list(dict.fromkeys(self.prints + exits))
 
 

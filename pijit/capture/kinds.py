@@ -131,6 +131,11 @@ def keys_of(site: Hashable) -> Hashable:
     return site, dict.keys
 
 
+def entry_key(site: Hashable, name: str) -> Hashable:
+    """The key of the kind of what a dict holds under one name."""
+    return site, dict.values, name
+
+
 def attributes_of(instance: Any) -> dict[str, Any]:
     """What an instance holds in its dict and in its slots."""
     cls = type(instance)
@@ -145,11 +150,12 @@ def attributes_of(instance: Any) -> dict[str, Any]:
 
 
 class Kinds:
-    """By a container's site, or by an attribute's key. The lists that are found under a key have
+    """By a container's site, or by an attribute's key. The containers that are found under a key have
     that key, in a tuple, for their site."""
 
     def __init__(self) -> None:
         self._seen: dict[Hashable, Kind] = {}
+        self._names: dict[Hashable, set[str]] = {}  # of the entries of each dict
         self.relied_on: set[Hashable] = set()  # by the trace under way
         self.is_outdated = False  # some of those have changed since
 
@@ -169,15 +175,35 @@ class Kinds:
     def note_symbol(self, key: Hashable, symbol: Symbol) -> None:
         self.note(key, kind_of(symbol))
         if isinstance(symbol, Mutable):
-            self.note((key,), self.peek(symbol.site))
+            self.inherit((key,), symbol.site)
         elif symbol.source and hasattr(symbol, "example") and not isinstance(symbol, Scalar):
             self.note_values(key, [symbol.example])
+
+    def inherit(self, site: Hashable, model: Hashable) -> None:
+        """Note that a container may be the one from another site."""
+        self.note(site, self.peek(model))
+        self.note(keys_of(site), self.peek(keys_of(model)))
+        for name in list(self._names.get(model, ())):
+            self.note(self.entry(site, name), self.peek(entry_key(model, name)))
+
+    def entry(self, site: Hashable, name: str) -> Hashable:
+        self._names.setdefault(site, set()).add(name)
+        return entry_key(site, name)
+
+    def note_dict(self, site: Hashable, mapping: dict[Any, Any], depth: int = 0) -> None:
+        self.note_values(site, mapping.values(), depth)
+        self.note_values(keys_of(site), mapping, depth)
+        for name, held in _some(mapping.items()):
+            if type(name) is str:
+                self.note_values(self.entry(site, name), [held], depth)
 
     def note_values(self, key: Hashable, values: Iterable[Any], depth: int = 0) -> None:
         for value in _some(values):
             self.note(key, kind_of_value(value))
             if depth < _DEEPEST and type(value) is list:
                 self.note_values((key,), value, depth + 1)
+            elif depth < _DEEPEST and type(value) is dict:
+                self.note_dict((key,), value, depth + 1)
             elif (
                 depth < _DEEPEST and checks.can_change(type(value)) and not isinstance(value, type)
             ):

@@ -12,7 +12,7 @@ from ..backend.ir.graph import TRUE, Node, Value, next_serial
 from ..backend.ir.types import INDEX
 from ..backend.ops import OPS
 from . import generators
-from .breaks import MAX_UNROLLED, Reason, Unroll, Unsupported
+from .breaks import MAX_UNROLLED, SHORT_LOOP, Reason, Unroll, Unsupported
 from .context import OpenLoop
 from .flow import Point
 from .iterators import Iterator
@@ -27,10 +27,9 @@ from .symbols import Cursor, Generator, Key, List, Mutable, Symbol, Variant
 if TYPE_CHECKING:
     from .tracer import Tracer
 
-_SHORT = 16  # passes; a loop over a generator is taken to have as many, until it shows otherwise
 _MOST_TRACES = 12  # of one loop's body
 # For each problem that unrolling may cure, the most passes that it is tried on.
-_UNROLLED_FOR = {Reason.NOT_CONSTANT: MAX_UNROLLED, Reason.UNSTABLE: _SHORT}
+_UNROLLED_FOR = {Reason.NOT_CONSTANT: MAX_UNROLLED, Reason.UNSTABLE: SHORT_LOOP}
 
 
 class LoopTracer:
@@ -66,8 +65,8 @@ class LoopTracer:
             count = counted.remaining(tracer).known if counted else None
         if is_static or count == 0:
             return self.unrolled(header, state)
-        if count is None:
-            count = math.inf if isinstance(top, Iterator) else _SHORT
+        if count is None:  # a generator is taken to be short, until it shows otherwise
+            count = math.inf if isinstance(top, Iterator) else SHORT_LOOP
         undo = tracer.attempt()
         try:
             return self.native(header, state, counted, count)
@@ -165,7 +164,7 @@ class LoopTracer:
         tracer, builder, flow = self.tracer, self.tracer.builder, state.frame.flow
         tracer.state = state
         counts = [iterator.remaining(tracer)] if iterator else []
-        if count > _SHORT:
+        if count > SHORT_LOOP:
             state = self.with_live_histories(state, header)
         start = _without_top(state) if iterator else state
         loop = OpenLoop(next_serial(), count, builder.node_count)

@@ -488,7 +488,7 @@ def match_keys(context: Context, _: None) -> None:
 @handles("MATCH_CLASS")
 def match_class(context: Context, count: int) -> None:
     subject, cls, keywords = context.pop_many(3)
-    context.push(matching.attributes_of(context, subject, cls, count, keywords))
+    context.push(matching.parts_of(context, subject, cls, count, keywords))
 
 
 # Functions

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..guards import checks
-from ..guards.sources import Attribute, Item, Source
+from ..guards.sources import Attribute, Builtins, Globals, Item, Literal, Namespace, Source
 from .breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, Reason, Retrace, Unsupported
 from .inputs import Inputs, is_plain_key
 from .kinds import Numbers, attributes_of, is_flat, keys_of, kind_of_value
@@ -25,7 +25,7 @@ class Outsiders:
         if not (found := self._by_address.get(id(example))):
             found = self._by_address[id(example)] = Outside(example, source)
             found.is_live = self._is_live(source, example)
-            if not found.is_live:
+            if not found.is_live and not _holds_names(source):
                 self.known_classes.add(id(type(example)))
         if found.source != source:
             self.inputs.guard(checks.is_alias(source, found.source))
@@ -34,7 +34,8 @@ class Outsiders:
     def _is_live(self, source: Source, example: Any) -> bool:
         history = self.inputs.history
         if not isinstance(example, list | set):
-            return history.grows(source)
+            is_fetchable = history.grows(id(type(example))) and not _holds_names(source)
+            return history.grows(source) or (isinstance(example, dict) and is_fetchable)
         varies = history.varies((source, len), length := len(example))
         is_long = length > MAX_UNROLLED or (length > MAX_UNROLLED_OBJECTS and _are_records(example))
         return varies or is_long or history.grows(source) or history.grows(id(type(example)))
@@ -79,11 +80,13 @@ class Outsiders:
         example = storage.example
         if storage not in self._inspected and example:
             self._inspected.add(storage)
-            items = example.values() if isinstance(example, dict) else example
-            self.inputs.history.kinds.note_values(storage.site, items)
-            if isinstance(example, dict | set | frozenset):
-                self.inputs.history.kinds.note_values(keys_of(storage.site), example)
-            kind = self.inputs.history.kinds.peek(storage.site)
+            kinds = self.inputs.history.kinds
+            if isinstance(example, dict):
+                kinds.note_dict(storage.site, example)
+            else:
+                is_set = isinstance(example, set | frozenset)
+                kinds.note_values(keys_of(storage.site) if is_set else storage.site, example)
+            kind = kinds.peek(storage.site)
             is_one_class = not isinstance(kind, Numbers) or len(kind.classes) == 1
             if type(example) is list and is_one_class and checks.has_version(type(example[-1])):
                 self.inputs.guard(checks.has_type(Item(storage.source, -1), type(example[-1])))
@@ -111,6 +114,11 @@ class Outsiders:
                 if _conflict(storage, other) or _conflict(other, storage)
             ]:
                 self.inputs.guard(checks.is_distinct(storage.source, rivals))
+
+
+def _holds_names(source: Source) -> bool:
+    """Whether it leads to attributes, variables or modules, which no container is taken to hold."""
+    return isinstance(source, Namespace | Globals | Builtins | Literal)
 
 
 def _are_records(items: Any) -> bool:

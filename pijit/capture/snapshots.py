@@ -77,6 +77,7 @@ class Snapshot:
     stops: tuple[int, ...] = ()  # where to enter compiled code again, besides loop headers
     watches_callees: bool = False
     reported: Break | None = None
+    is_aftermath: bool = False  # of a break that has been reported already
     owes_writes: bool = False
 
     @property
@@ -119,7 +120,7 @@ def _put_attribute(target: Any, name: str, value: object) -> None:
 
 def _has_changed(old: Any, new: Any) -> bool:
     """What has not is left alone, since another thread may have written there."""
-    is_number = type(old) is type(new) and isinstance(old, int | float | np.number)
+    is_number = type(old) is type(new) and isinstance(old, int | float | np.integer | np.floating)
     return old != new or (not old and str(old) != str(new)) if is_number else old is not new
 
 

@@ -384,6 +384,7 @@ class Tracer(Context):
             return
         self.refuse_polyfills(state, problem)
         snapshot.reported = Break.of(problem, *state.users_frames[-1].place[:2])
+        snapshot.is_aftermath = problem.reason is Reason.AFTERMATH
         snapshot.stop_after(frame)
         if problem.reason is Reason.FORMATTING:
             snapshot.stops = (frame.flow.end_of_statement(frame.index),)

@@ -55,7 +55,7 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
         program = compile_graph(captured.graph, options.backend, settings, journal.observe)
         numbers = {n.attrs["number"] for n in captured.graph.walk() if "number" in n.attrs}
         inputs, polls = captured.inputs, captured.polls
-    elif captured.breaks():
+    elif any(exit.reported for exit in captured.exits()):
         program, numbers, inputs, polls = _stay, {0}, [], False
         _stop_at_breaks(captured)
     else:

@@ -1,8 +1,11 @@
 """Calls, closures, generators, imports, and the statements that deal with exceptions."""
 
+import numpy as np
 import pytest
 
+from pijit import graph_break
 from tests.python.harness import check_resumed, check_whole, compare, snippets
+from tests.support import report_of
 
 WHOLE = """
 def relay(*args, **kwargs): return affine(*args, **kwargs), kwargs
@@ -179,3 +182,15 @@ def test_a_loop_prints_without_leaving_compiled_code():
     body = 'for i in range(n):\n    if i % 20 == 0: print(f"{i:2}", x[0], (i, "a"), x, sep="|")'
     _, session = compare(body)
     assert not any(record.accounts for record in session.records.values())
+
+
+def test_a_break_inside_errstate_is_one_break():
+    def quiet(x):
+        with np.errstate(all="ignore"):
+            y = x / 0
+            graph_break()
+            y = y * 2
+        return y + 1
+
+    report = report_of(quiet, np.ones(100))
+    assert (len(report.breaks), len(report.kernels)) == (1, 3)

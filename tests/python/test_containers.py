@@ -151,9 +151,22 @@ items = [1, 2]; spent, waiting = iter(items), iter(items)
 for _ in spent: next(waiting)
 items.append(9)
 return list(spent), list(waiting)
+
+records = []
+for i in range(n):
+    records.append({"step": i, "x": x * i, "name": "a"})
+    records[0]["step"] += records[-1]["step"]
+return [r["x"][0] for r in records if r["name"] == "a"], records
+
+items = [*m.layers, None, 3]; items.remove(None)
+return items, items.index(m.layers[1]), items.count(3), m.table.index(2.5), m.table.remove(m.table[n])
 """
 
 RESUMED = """
+return m.table.index(-x[1])
+
+m.layers.remove(m)
+
 for i in range(n):
     m.counts[i] = x[0]
     if len(m.counts) > 5: del m.counts[next(iter(m.counts))]

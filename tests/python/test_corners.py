@@ -44,6 +44,19 @@ for key in m.counts: m.counts.update(a=1)
 
 return x.astype(np.float32)[0] / 15 in {0.1, 0.2}
 
+m.z = np.complex128(-4); noisy(0)
+if x[1] > 0: m.z = m.z.conjugate()
+return x * 2
+
+modes = noisy([Mode.FAST] * 100); Mode.FAST.weight = 1.0 * n; noisy(0); Mode.FAST.weight = 2.0
+return x * sum(mode.weight for mode in modes)
+
+class Both(dict): __slots__ = ("a",)
+both = noisy(Both()); both.a = x * 2
+return both.a, len(both)
+
+a, b = (v for v in x)
+
 class Checked:
     def __set__(self, instance, value): vars(instance)["k"] = value
 class Holder: k = Checked()

@@ -103,6 +103,8 @@ swarm = [Particle(x * i, 2.0) for i in range(n)]
 for i, p in enumerate(swarm):
     for q in swarm[i + 1 :]: p.push(q)
 return swarm, [p for p in swarm if p.position[0] > 20]
+
+return x[1] * m.vec, np.int64(n) * Vec(1, 2), x.astype(np.float32)[1] * m.vec
 """
 
 RESUMED = """

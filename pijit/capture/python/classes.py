@@ -69,14 +69,10 @@ def described(
 ) -> Result:
     """What an entry gives when it is read from an instance, or from the class if there is none."""
     kind = type(value)
-    if is_function(value) or kind in (types.WrapperDescriptorType, types.MethodDescriptorType):
-        return (
-            found
-            if not instance
-            else bind(found, instance)
-            if is_function(value)
-            else _bound_slot(found, instance)
-        )
+    if is_function(value):
+        return bind(found, instance) if instance else found
+    if kind in (types.WrapperDescriptorType, types.MethodDescriptorType):
+        return BoundMethod(_get, (found, instance)) if instance else found
     if kind in (staticmethod, classmethod):
         function = context.inputs.attribute(found, "__func__")
         if kind is staticmethod or is_function(value.__func__):
@@ -93,10 +89,6 @@ def described(
 
 def _get(descriptor: Any, instance: Any) -> Any:
     return descriptor.__get__(instance)
-
-
-def _bound_slot(found: Symbol, instance: Symbol) -> BoundMethod:
-    return BoundMethod(_get, (found, instance))
 
 
 def attribute(context: Context, owner: Constant, name: str) -> Result | None:
@@ -201,7 +193,7 @@ def receivers_class(context: Context, receiver: Symbol) -> Constant:
 
 
 def inherited(context: Context, proxy: Super, name: str) -> Result:
-    (after, receiver), start = proxy.parts, 0
+    after, receiver = proxy.parts
     cls = receivers_class(context, receiver)
     assert isinstance(after, Constant)
     start = cls.value.__mro__.index(after.value) + 1

@@ -137,7 +137,10 @@ def set_item(context: Context, mapping: Symbol, key: Symbol, value: Symbol) -> N
     if (name := _key(context, holder, key)) is _UNKNOWN:
         if is_iterated(context, holder):
             context.builder.check(contains(context, mapping, key))
-        context.inputs.history.kinds.note_symbol(keys_of(holder.site), key)
+        kinds = context.inputs.history.kinds
+        kinds.note_symbol(keys_of(holder.site), key)
+        if isinstance(key, Constant) and type(key.value) is str:
+            kinds.note_symbol(kinds.entry(holder.site, key.value), value)
         return live.change(context, "dict.__setitem__", mapping, key, value)
     if is_iterated(context, holder) and heap.read(context, holder, name) is MISSING:
         _before_changing_keys(context, holder)

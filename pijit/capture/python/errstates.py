@@ -52,3 +52,9 @@ def _exit(context: Context, block: Errstate, /, *exception: Symbol) -> Symbol:
         raise Unsupported(Reason.CALL, "errstate")
     context.state.fill(THREAD, {Key.WHOLE: Tuple.of(*entered[:-1])} if entered[1:] else {})
     return NONE
+
+
+@models(np.errstate.__exit__)
+def _exit_for_real(context: Context, /, *operands: Symbol) -> Symbol:
+    """Of a block that CPython has entered."""
+    raise Unsupported(Reason.AFTERMATH)

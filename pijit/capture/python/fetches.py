@@ -22,6 +22,7 @@ from ..symbols import (
     NONE,
     Array,
     Constant,
+    Dict,
     Instance,
     Key,
     List,
@@ -44,7 +45,12 @@ def item(
 ) -> Symbol:
     holder = context.holder(container)
     assert holder
-    return _fetch(context, holder.site, context.kind_in(holder), function, container, key)
+    place, kind = holder.site, context.kind_in(holder)
+    if isinstance(key, Constant) and type(key.value) is str:
+        kinds = context.inputs.history.kinds
+        if named := kinds.get(entry := kinds.entry(place, key.value)):
+            place, kind = entry, named
+    return _fetch(context, place, kind, function, container, key)
 
 
 def listed_keys(context: Context, container: Symbol) -> Symbol:
@@ -124,12 +130,12 @@ def _array(context: Context, found: Opaque, kind: Arrays) -> Symbol:
 
 
 def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
-    """Any list, or any instance of the class, may be this one. So from now on all are live."""
+    """Any other instance of the class may be this one. So from now on all are live."""
     if cls is types.NoneType:
         return NONE
     if cls is str:
         return Opaque(value, "")
-    if cls is not list and not _is_plain_class(cls):
+    if cls not in (list, dict) and not _is_plain_class(cls):
         raise Unsupported(Reason.OPERANDS, "reading from a container of any length", cls.__name__)
     is_news = not issubclass(cls, enum.Enum) and context.inputs.history.note_growth(id(cls))
     if is_news and id(cls) in context.outside.known_classes:
@@ -137,7 +143,9 @@ def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
     known = context.inputs.own(cls)
     if not isinstance(known, Constant):
         raise Unsupported(Reason.MIXED)
-    made = List(site=(key,)) if cls is list else Instance(known)
+    made = (
+        List(site=(key,)) if cls is list else Dict(site=(key,)) if cls is dict else Instance(known)
+    )
     context.state.fill(made, {Key.OBJECT: Opaque(value)})
     return made
 

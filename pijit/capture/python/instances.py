@@ -82,7 +82,8 @@ def _rely_on(context: Context, owner: Symbol) -> None:
 
 def _slots(context: Context, owner: Symbol, member: Any, name: str) -> Holder:
     _rely_on(context, owner)
-    if member.__name__ != name or not isinstance(owner, Instance | Object):
+    is_container = issubclass(class_of(context, owner).value, dict | list | set | frozenset)
+    if is_container or member.__name__ != name or not isinstance(owner, Instance | Object):
         raise Unsupported(Reason.ATTRIBUTE, f"{name} of {owner.describe()}")
     if isinstance(owner, Instance):
         return owner
@@ -236,6 +237,8 @@ def _is_library_module(value: Any) -> bool:
 
 def _store_plainly(context: Context, owner: Symbol, name: str, value: Symbol) -> Result:
     cls, deletes = class_of(context, owner), value is MISSING
+    if issubclass(cls.value, enum.Enum):
+        raise Unsupported(Reason.STORE, f"{name} of a member of an enum")
     if isinstance(owner, Object) and _is_library_module(owner.example):
         raise Unsupported(Reason.STORE, f"{name} of a library")  # whose own code would not see it
     found, operands = find(cls.value, name), [owner] if deletes else [owner, value]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from ...backend.ir.graph import Value
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
@@ -28,7 +29,7 @@ from ..symbols import (
     is_none,
     type_of,
 )
-from . import constants, fetches, live, polyfills, scalars
+from . import fetches, live, polyfills, scalars
 from .iteration import is_iterated, iterate, known_items
 
 _MOST_SELECTED = 16  # items of a list that an unknown index chooses among
@@ -355,14 +356,19 @@ def _sort(
     return polyfill(context, polyfills.sort, container, key, reverse or boolean(False))
 
 
-def _search(name: str, context: Context, container: Symbol, item: Symbol, /) -> Symbol:
-    if (items := context.parts(container)) is None:
-        raise refuse(name, container)
-    wanted, values = constants.key_of(context, item), [constants.key_of(context, x) for x in items]
-    if name == "index" and wanted not in values:
-        raise Unsupported(Reason.RAISES, "the item is not there")
-    return integer(getattr(values, name)(wanted))
+def _search(
+    function: Callable[..., Any], context: Context, container: Symbol, item: Symbol, /
+) -> Result:
+    return polyfill(context, function, container, item, boolean(is_number(context, item)))
 
 
-methods("index", list, tuple)(partial(_search, "index"))
-methods("count", list, tuple)(partial(_search, "count"))
+def is_number(context: Context, item: Symbol) -> bool:
+    """Whether equality alone finds it. A NaN is found by its identity, so one fails."""
+    if isinstance(item, Scalar) and item.dtype.kind in "fc":
+        context.builder.check(context.builder.test("equal", item.value, item.value))
+    return isinstance(item, Scalar)
+
+
+methods("count", list, tuple)(partial(_search, polyfills.occurrences))
+methods("index", list, tuple)(partial(_search, polyfills.position))
+methods("remove", list)(partial(_search, polyfills.remove))

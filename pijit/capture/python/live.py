@@ -17,7 +17,7 @@ from ...backend.ir.graph import Value
 from ...backend.ir.types import OBJECT, ScalarType
 from ...guards.sources import Literal
 from .. import heap
-from ..breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, Unroll
+from ..breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, SHORT_LOOP, Unroll
 from ..context import Context, refuse
 from ..iterators import Iterator
 from ..kinds import attribute_key, is_data, is_flat, keys_of, kind_of
@@ -39,6 +39,7 @@ from ..symbols import (
     Partial,
     Scalar,
     Set,
+    Slice,
     Symbol,
     Tuple,
     Unread,
@@ -46,7 +47,8 @@ from ..symbols import (
 )
 
 Callee = str | Callable[..., Any]  # a name is one that host operations know
-_SHORT_LOOP, _SMALL_GRAPH = 16, 600  # passes and nodes that are unrolled to keep a container known
+_STORING = ("dict.__setitem__", "list.append", "list.insert", "operator.setitem")
+_SMALL_GRAPH = 600  # nodes that a short loop may unroll to, so that a container stays known
 
 
 def call(
@@ -111,6 +113,10 @@ def change(context: Context, function: Callee, container: Symbol, *symbols: Symb
     holder = context.holder(container)
     assert holder
     perform(context, function, container, *symbols)
+    for stored in (
+        symbols[-1:] if function in _STORING and not isinstance(symbols[0], Slice) else ()
+    ):
+        note_item(context, holder, stored)  # what it holds in turn is known only now
     if isinstance(holder, Outside):
         holder.written.add(Key.WHOLE)
 
@@ -140,7 +146,7 @@ def before_growing(context: Context, holder: Holder, items: Sequence[Symbol]) ->
         passes = math.prod(loop.count for loop in loops)
         nodes = passes * (context.builder.node_count - loops[0].first_node)
         if all(is_data(kind_of(item)) for item in items):
-            most = _SHORT_LOOP if nodes <= _SMALL_GRAPH else 0
+            most = SHORT_LOOP if nodes <= _SMALL_GRAPH else 0
         else:
             most = (
                 MAX_UNROLLED_OBJECTS if all(_is_record(context, x) for x in items) else MAX_UNROLLED
@@ -152,8 +158,8 @@ def before_growing(context: Context, holder: Holder, items: Sequence[Symbol]) ->
 
 
 def _is_record(context: Context, symbol: Symbol) -> bool:
-    """Whether it is an instance that can be live and still be read."""
-    held = context.state.heap[symbol].values() if isinstance(symbol, Instance) else [symbol]
+    """Whether it is an instance or a dict that can be live and still be read."""
+    held = context.state.heap[symbol].values() if isinstance(symbol, Instance | Dict) else [symbol]
     return all(isinstance(x, Opaque) or is_flat(kind_of(x)) for x in held)
 
 
@@ -162,9 +168,9 @@ def before_unknown_key(context: Context, holder: Holder) -> None:
     if (
         not context.is_live(holder)
         and context.open_loops
-        and context.open_loops[-1].count <= _SHORT_LOOP
+        and context.open_loops[-1].count <= SHORT_LOOP
     ):
-        raise Unroll(_SHORT_LOOP)
+        raise Unroll(SHORT_LOOP)
     become(context, holder)
 
 
@@ -206,7 +212,14 @@ def _kept(
     if isinstance(made, Instance):
         keys = [attribute_key(made.cls.value, name) for name in heap.keys(context, made)]
         return list(zip(keys, parts[2:], strict=True))
-    return [(made.site, part) for part in (context.parts(made) or parts[2:])]
+    if isinstance(made, Dict):
+        kinds, pairs = (
+            context.inputs.history.kinds,
+            list(zip(heap.keys(context, made), parts[2:], strict=True)),
+        )
+        named = [(kinds.entry(made.site, name), part) for name, part in pairs if type(name) is str]
+        return [*((made.site, part) for _, part in pairs), *named]
+    return [(made.site, part) for part in context.parts(made) or ()]
 
 
 def _recipe(context: Context, symbol: Symbol) -> tuple[Callee, Sequence[Symbol]]:
@@ -241,7 +254,7 @@ def new_list(context: Context, function: Callee, *symbols: Symbol, like: Sequenc
     for sequence in like:
         if (items := context.parts(sequence)) is None and (holder := context.holder(sequence)):
             kinds.note(made.site, context.kind_in(holder))
-            kinds.note((made.site,), kinds.peek((holder.site,)))
+            kinds.inherit((made.site,), (holder.site,))
         for item in items or ():
             note_item(context, made, item)
     context.state.fill(made, {Key.OBJECT: Opaque(made_by(context, function, *symbols))})

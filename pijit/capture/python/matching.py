@@ -25,7 +25,7 @@ def values_of(context: Context, subject: Symbol, keys: Symbol) -> Symbol:
     return NONE if MISSING in values else Tuple.of(*values)
 
 
-def attributes_of(
+def parts_of(
     context: Context, subject: Symbol, cls: Symbol, count: int, keywords: Symbol
 ) -> Symbol:
     """A tuple of the attributes, or None if the subject is of another class or lacks one."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import operator
 from collections import deque
+from typing import TypeGuard
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def _is_sequence(symbol: Symbol) -> bool:
     return isinstance(symbol, Tuple) or type_of(symbol) in (list, deque)
 
 
-def _is_numpys(symbol: Symbol) -> bool:
+def _is_numpys(symbol: Symbol) -> TypeGuard[Array | Scalar]:
     return isinstance(symbol, Array) or (isinstance(symbol, Scalar) and symbol.numpy is not False)
 
 
@@ -60,7 +61,10 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result
     is_in_place = symbol.endswith("=") and symbol not in scalars.COMPARISONS
     symbol = symbol[:-1] if is_in_place else symbol
     is_text = symbol == "%" and type_of(left) is str
-    if not is_text and not any(map(_is_numpys, (left, right))):  # which takes an IntEnum for int64
+    # NumPy takes an IntEnum for an int64, and so promotes a narrower operand.
+    if not is_text and not any(
+        _is_numpys(x) and x.dtype not in (INT64, FLOAT64) for x in (left, right)
+    ):
         left, right = overloads.as_plain(context, left), overloads.as_plain(context, right)
     is_overloaded = overloads.is_users(left) or overloads.is_users(right)
     if (
@@ -325,7 +329,7 @@ def contains(context: Context, item: Symbol, container: Symbol) -> Result:
     if result := overloads.call(context, container, "__contains__", item):
         return finished(context, result, polyfills.truth)
     if is_lazy(container):
-        is_number = isinstance(item, Scalar) and dicts.is_hashable_data(context, item)
+        is_number = lists.is_number(context, item)
         return polyfill(context, polyfills.holds, container, item, boolean(is_number))
     return boolean(_contains(context, item, container))
 
@@ -349,7 +353,7 @@ def _contains(context: Context, item: Symbol, container: Symbol) -> Value:
     ):
         if (keys := members(context, container)) is None:
             return live.number(context, "operator.contains", container, item, like=True).value
-        if _is_numpys(item) and isinstance(item, Scalar) and item.dtype.char in "fF":
+        if _is_numpys(item) and item.dtype.char in "fF":
             raise refuse("in", item, container)  # it equals numbers whose hash differs
         candidates = [context.inputs.own(key) for key in keys]
     holder = context.holder(container) if candidates is None and _is_sequence(container) else None

@@ -13,7 +13,7 @@ from ..context import Context, refuse
 from ..inlining import Result, finished, inline
 from ..lookup import ABSENT, find
 from ..symbols import Array, Constant, Instance, Object, Scalar, Symbol, Tuple, boolean, type_of
-from . import polyfills
+from . import polyfills, scalars
 from .classes import class_of, entry, is_function
 from .instances import value_of_member
 
@@ -107,6 +107,15 @@ def _declines(symbol: Symbol) -> bool:
     return type_of(symbol) in (bool, int, float, complex, type(None))
 
 
+def _is_opaque(symbol: Symbol) -> bool:
+    """Whether NumPy takes it for a mere object, and it for its part has no say in NumPy."""
+    names = [name for base in (type_of(symbol) or tuple).__mro__ for name in vars(base)]
+    return not any(
+        name.startswith(("__array", "__buffer", "__getattr__", "__getitem", "__len"))
+        for name in names
+    )
+
+
 def binary(
     context: Context, symbol: str, left: Symbol, right: Symbol, is_in_place: bool
 ) -> Result | None:
@@ -117,6 +126,9 @@ def binary(
         name, reflected = _COMPARISONS[symbol].split()
     else:
         name, reflected = _ARITHMETIC[symbol], f"r{_ARITHMETIC[symbol]}"
+    if isinstance(left, Scalar) and left.numpy and symbol in _ARITHMETIC and _is_opaque(right):
+        left = scalars.as_python(context, left)  # NumPy does just that, and lets Python go on
+        is_in_place = False
     one, other = class_of(context, left).value, class_of(context, right).value
     if any(can_change(cls) and issubclass(cls, int | float | complex) for cls in (one, other)):
         raise refuse(symbol, left, right)  # Python's own numbers would accept it

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CodeType
 from typing import Any
 
+from ...directives import DISABLED
+
 
 def is_polyfill(code: CodeType) -> bool:
     return code.co_filename == is_polyfill.__code__.co_filename
@@ -107,11 +109,11 @@ def converted(convert: Callable[[Any], Any], iterable: Iterable[Any]) -> Any:
 
 def leading(iterable: Iterable[Any], count: int) -> list[Any]:
     """Unpacking asks for one item more than it wants, and no further."""
-    items = []
+    items: list[Any] = []
     for item in iterable:
+        if len(items) == count:
+            raise ValueError(f"too many values to unpack (expected {count})")
         items.append(item)
-        if len(items) > count:
-            break
     return items
 
 
@@ -142,6 +144,29 @@ def holds(iterable: Iterable[Any], wanted: Any, is_number: bool) -> bool:
         if (not is_number and item is wanted) or item == wanted:
             return True
     return False
+
+
+def occurrences(items: Any, wanted: Any, is_number: bool) -> int:
+    count = 0
+    for item in items:
+        if (not is_number and item is wanted) or item == wanted:
+            count += 1
+    return count
+
+
+def position(items: Any, wanted: Any, is_number: bool) -> int:
+    for index, item in enumerate(items):
+        if (not is_number and item is wanted) or item == wanted:
+            return index
+    raise ValueError(_complaint(items[:0].index, wanted))
+
+
+def remove(items: Any, wanted: Any, is_number: bool) -> None:
+    for index, item in enumerate(items):
+        if (not is_number and item is wanted) or item == wanted:
+            del items[index]
+            return
+    raise ValueError(_complaint(items[:0].remove, wanted))
 
 
 def _added(iterable: Iterable[Any], total: Any) -> Any:
@@ -203,18 +228,19 @@ def extreme(wants_least: bool, iterable: Iterable[Any], key: Any, *default: Any)
                 best, best_score = item, score
         return best
     if not default:
-        raise ValueError(_COMPLAINTS[int(wants_least)])
+        raise ValueError(_complaint((max, min)[int(wants_least)], ()))
     return default[0]
 
 
-def _complaint(function: Callable[[Any], Any]) -> Any:
+def _complaint(function: Callable[[Any], Any], argument: Any) -> Any:
+    """CPython's own message, which differs from one version to the next."""
     try:
-        function(())
+        function(argument)
     except ValueError as error:
         return error.args[0]
 
 
-_COMPLAINTS = _complaint(max), _complaint(min)
+DISABLED.add(_complaint.__code__)
 
 
 def reduced(function: Callable[[Any, Any], Any], iterable: Iterable[Any], *initial: Any) -> Any:

@@ -103,7 +103,8 @@ def _draw(
     if not twister_offset():
         raise Unsupported(Reason.CALL, method)
     result = Value(ScalarType(dtype, python=True))
-    text = f"_0.{method}({'int(_1)' * len(arguments)})"
+    owner = "_0.__class__" if method == "_randbelow" else "Twister"  # never a subclass's own
+    text = f"{owner}.{method}(_0{', int(_1)' * len(arguments)})"
     operands = [context.inputs.as_object(generator), *arguments]
     host.emit(context, text, operands, [result], "random", native="twister", method=method)
     return host.as_scalar(context, result)

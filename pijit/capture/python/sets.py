@@ -85,7 +85,11 @@ for _method in ("add", "discard", "remove"):
 def update(context: Context, container: Symbol, iterable: Symbol, /) -> Result:
     """A set or a dict would size the table at once, which no series of additions imitates."""
     iterable, recipe = context.inputs.resolve(iterable), _recipe(context, container)
-    if recipe and isinstance(container, Set) and not context.loops_since(container):
+    if (
+        recipe
+        and isinstance(container, Set)
+        and not (context.loops_since(container) or is_iterated(context, container))
+    ):
         other = _recipe(context, iterable)
         if isinstance(iterable, Constant) and type(iterable.value) is frozenset:
             other = partial(_same, iterable.value)
