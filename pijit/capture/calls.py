@@ -26,6 +26,7 @@ from .python import (  # noqa: F401 (they register their models)
     overloads,
     printing,
     randoms,
+    records,
     standard,
 )
 from .symbols import (

@@ -195,8 +195,9 @@ class Context:
         held = self.state.held(holder, Key.WHOLE)
         if isinstance(held, Variant):
             raise self.undecided(held)
-        is_initial = held is UNWRITTEN and isinstance(holder, Outside)
-        return self.outside.initial(holder, Key.WHOLE) if is_initial else held  # type: ignore[arg-type]
+        if held is UNWRITTEN and isinstance(holder, Outside):
+            return self.outside.initial(holder, Key.WHOLE)
+        return held
 
     def parts(self, symbol: Symbol) -> list[Symbol] | None:
         """The items of a tuple, or of a list whose length is known, with no look at them."""

@@ -171,9 +171,11 @@ def inline(
 
 def _code_of(context: Context, function: Symbol) -> CodeType | None:
     if isinstance(function, Polyfill):
-        return function.value.__code__  # type: ignore[no-any-return]
-    is_made = isinstance(function, Function)
-    code = function.parts[1] if is_made else context.inputs.attribute(function, "__code__")  # type: ignore[attr-defined]
+        code: Symbol = Constant(function.value.__code__)
+    elif isinstance(function, Function):
+        code = function.parts[1]
+    else:
+        code = context.inputs.attribute(function, "__code__")
     return code.value if isinstance(code, Constant) else None
 
 

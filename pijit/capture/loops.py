@@ -105,8 +105,9 @@ class LoopTracer:
         symbol = self.tracer.inputs.resolve(frame.stack[frame.iterator_position])
         if isinstance(symbol, Variant):
             raise self.tracer.undecided(symbol)
-        is_ours = isinstance(symbol, Iterator | Cursor | Generator)
-        return symbol if is_ours else reopened(self.tracer, symbol)  # type: ignore[return-value]
+        if isinstance(symbol, Iterator | Cursor | Generator):
+            return symbol
+        return reopened(self.tracer, symbol)
 
     def advance(self, point: Point, state: State) -> tuple[Point, State] | None:
         """FOR_ITER. Inside a counted loop there is an item; an unrolled loop knows if there is."""

@@ -14,10 +14,11 @@ from .decode import AGAIN, Step, with_null
 from .inlining import Inlined, Result
 from .iterators import storable
 from .python import (
+    assignments,
     attributes,
     classes,
+    comparisons,
     dicts,
-    instances,
     iterables,
     lists,
     matching,
@@ -25,7 +26,9 @@ from .python import (
     overloads,
     polyfills,
     sets,
+    subscripts,
     texts,
+    truths,
     variables,
 )
 from .python.iteration import is_lazy, iterate, known_items
@@ -238,12 +241,12 @@ def load_attr(context: Context, name: str) -> Outcome:
 
 @handles("STORE_ATTR")
 def store_attr(context: Context, name: str) -> Outcome:
-    return _discard(instances.store(context, context.pop(), name, *_pop_unread(context)))
+    return _discard(assignments.store(context, context.pop(), name, *_pop_unread(context)))
 
 
 @handles("DELETE_ATTR")
 def delete_attr(context: Context, name: str) -> Outcome:
-    return _discard(instances.store(context, context.pop(), name, MISSING))
+    return _discard(assignments.store(context, context.pop(), name, MISSING))
 
 
 @handles("MAKE_SUPER")
@@ -280,7 +283,7 @@ def unary(context: Context, symbol: str) -> Outcome:
 def _give_test(context: Context, holds: Result, inverted: int) -> Outcome:
     if isinstance(holds, Inlined):
         return holds.before(("UNARY_NOT", None)) if inverted else holds
-    value = operators.truth(context, holds)
+    value = truths.truth(context, holds)
     return _give(
         context, boolean(context.builder.test("logical_not", value) if inverted else value)
     )
@@ -299,29 +302,29 @@ def to_bool(context: Context, _: None) -> Outcome:
 @handles("IS_OP")
 def is_op(context: Context, inverted: int) -> Outcome:
     return _give_test(
-        context, boolean(operators.identical(context, *context.pop_many(2))), inverted
+        context, boolean(comparisons.identical(context, *context.pop_many(2))), inverted
     )
 
 
 @handles("CONTAINS_OP")
 def contains_op(context: Context, inverted: int) -> Outcome:
-    return _give_test(context, operators.contains(context, *context.pop_many(2)), inverted)
+    return _give_test(context, comparisons.contains(context, *context.pop_many(2)), inverted)
 
 
 @handles("GET_ITEM")
 def get_item(context: Context, _: None) -> Outcome:
-    return _give(context, operators.get_item(context, *context.pop_many(2)))
+    return _give(context, subscripts.get_item(context, *context.pop_many(2)))
 
 
 @handles("SET_ITEM")
 def set_item(context: Context, _: None) -> Outcome:
     value, container, key = context.pop_many(3)
-    return _discard(operators.set_item(context, container, key, storable(context, value)))
+    return _discard(subscripts.set_item(context, container, key, storable(context, value)))
 
 
 @handles("DELETE_ITEM")
 def delete_item(context: Context, _: None) -> Outcome:
-    return _discard(operators.delete_item(context, *context.pop_many(2)))
+    return _discard(subscripts.delete_item(context, *context.pop_many(2)))
 
 
 # Containers
@@ -467,7 +470,7 @@ def build_string(context: Context, count: int) -> None:
 
 @handles("GET_LEN")
 def get_len(context: Context, _: None) -> None:
-    context.push(integer(operators.length(context, _peek(context))))
+    context.push(integer(truths.length(context, _peek(context))))
 
 
 @handles("MATCH_SEQUENCE")
@@ -560,7 +563,7 @@ def jump_if(context: Context, how: tuple[bool, bool]) -> Outcome:
     (when, keeps), tested = how, context.pop()
     if not keeps and (result := overloads.truth(context, tested)):
         return _again(context, result)
-    condition = operators.truth(context, tested)
+    condition = truths.truth(context, tested)
     return Jump(
         condition if when else context.builder.test("logical_not", condition),
         tested if keeps else None,

@@ -33,7 +33,7 @@ from ..symbols import (
     literal,
     type_of,
 )
-from . import classes, constants, instances, polyfills
+from . import assignments, classes, constants, instances, polyfills
 
 # Their instances have just the attributes that the class has.
 _WITHOUT_OWN = (dict, list, np.ndarray, range, set, slice, str, tuple, type(None))
@@ -120,7 +120,7 @@ def _hasattr(context: Context, owner: Symbol, name: Symbol, /) -> Symbol:
 
 
 def _stored(context: Context, owner: Symbol, name: Symbol, value: Symbol) -> Result:
-    result = instances.store(context, owner, constants.name_of(context, name), value)
+    result = assignments.store(context, owner, constants.name_of(context, name), value)
     return (
         NONE if isinstance(result, Symbol) else finished(context, result, polyfills.instead, NONE)
     )

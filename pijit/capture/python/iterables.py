@@ -34,13 +34,23 @@ from ..symbols import (
     literal,
     type_of,
 )
-from . import constants, iteration, lists, live, numbers, operators, overloads, polyfills, texts
+from . import (
+    constants,
+    iteration,
+    lists,
+    live,
+    numbers,
+    overloads,
+    polyfills,
+    texts,
+    truths,
+)
 from .iteration import is_lazy, known_items
 
 
 @models(len)
 def _len(context: Context, sequence: Symbol, /) -> Result:
-    return overloads.length(context, sequence) or integer(operators.length(context, sequence))
+    return overloads.length(context, sequence) or integer(truths.length(context, sequence))
 
 
 @models(range)
@@ -219,7 +229,7 @@ def _quantified(
 ) -> Result:
     if (items := _numbers(context, iterable)) is None:
         return polyfill(context, function, iterable)
-    return boolean(combine(context.builder, *(operators.truth(context, item) for item in items)))
+    return boolean(combine(context.builder, *(truths.truth(context, item) for item in items)))
 
 
 models(any)(functools.partial(_quantified, Builder.any, polyfills.any_true))

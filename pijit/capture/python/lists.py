@@ -35,6 +35,10 @@ from .iteration import is_iterated, iterate, known_items
 _MOST_SELECTED = 16  # items of a list that an unknown index chooses among
 
 
+def is_sequence(symbol: Symbol) -> bool:
+    return isinstance(symbol, Tuple) or type_of(symbol) in (list, deque)
+
+
 def _holder(context: Context, container: Symbol) -> Holder:
     holder = context.holder(container)
     assert holder

@@ -17,7 +17,7 @@ from ..context import Context, refuse
 from ..inlining import Result
 from ..models import methods, models
 from ..symbols import Constant, Scalar, Symbol, Tuple, Variant, boolean, integer
-from . import operators, overloads, scalars
+from . import arithmetic, operators, overloads, scalars, truths
 
 Model = Callable[..., Symbol]
 
@@ -52,7 +52,7 @@ def _pow(context: Context, base: Symbol, exp: Symbol) -> Result:
 @models(divmod)
 def _divmod(context: Context, left: Symbol, right: Symbol, /) -> Symbol:
     operands = _number(left, "divmod"), _number(right, "divmod")
-    return Tuple.of(*(operators.numeric(context, symbol, *operands) for symbol in ("//", "%")))
+    return Tuple.of(*(arithmetic.numeric(context, symbol, *operands) for symbol in ("//", "%")))
 
 
 def extreme(beats: str, context: Context, items: Sequence[Symbol]) -> Symbol:
@@ -64,7 +64,7 @@ def extreme(beats: str, context: Context, items: Sequence[Symbol]) -> Symbol:
     for new in rest:
         wins: Value = graph.FALSE
         for key, old in leaders.items():
-            is_better = operators.truth(context, operators.numeric(context, beats, new, old))
+            is_better = truths.truth(context, arithmetic.numeric(context, beats, new, old))
             wins = builder.any(wins, builder.all(builder.test("equal", tag, key), is_better))
         key = int(new.dtype.num)
         if wins.known is not None:
@@ -82,7 +82,7 @@ def extreme(beats: str, context: Context, items: Sequence[Symbol]) -> Symbol:
 
 @models(bool)
 def _bool(context: Context, operand: Symbol, /) -> Result:
-    return overloads.truth(context, operand) or boolean(operators.truth(context, operand))
+    return overloads.truth(context, operand) or boolean(truths.truth(context, operand))
 
 
 @models(float)

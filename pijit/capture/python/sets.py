@@ -18,6 +18,7 @@ from . import constants, live, polyfills
 from .dicts import is_hashable_data
 from .iteration import is_iterated, known_items, members
 
+SETS = (set, frozenset)
 Recipe = Callable[[], set[Any]]
 
 

@@ -18,7 +18,7 @@ from ..inlining import Result
 from ..kinds import Numbers, Rows, is_data, kind_of
 from ..models import models
 from ..symbols import NONE, Deque, Key, Opaque, Scalar, Symbol, Tuple, integer, type_of
-from . import dicts, fetches, instances, lists, live, operators, scalars, texts
+from . import dicts, fetches, lists, live, operators, records, scalars, subscripts, texts
 from .iteration import known_items
 
 
@@ -30,7 +30,7 @@ for _symbol, (_, _function) in scalars.OPERATORS.items():
     models(_function)(partial(_operator, _symbol))
 models(operator.matmul)(partial(_operator, "@"))
 models(operator.neg)(lambda context, operand, /: operators.unary(context, "-", operand))
-models(operator.getitem)(lambda context, whole, key, /: operators.get_item(context, whole, key))
+models(operator.getitem)(lambda context, whole, key, /: subscripts.get_item(context, whole, key))
 
 
 def _folded(function: Callable[..., Any], context: Context, operand: Symbol, /) -> Symbol:
@@ -59,7 +59,7 @@ def _copy(context: Context, original: Symbol, /) -> Symbol:
     if type_of(original) is dict:
         return dicts.copy(context, original)
     is_fixed = isinstance(original, Scalar) and not original.numpy
-    return original if is_fixed or type_of(original) is tuple else instances.copy(context, original)
+    return original if is_fixed or type_of(original) is tuple else records.copy(context, original)
 
 
 @models(collections.deque)

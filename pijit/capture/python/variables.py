@@ -41,10 +41,10 @@ def global_holder(context: Context) -> Outside:
 
 
 def load_global(context: Context, name: str) -> Symbol:
-    if not isinstance(real_function(context.frame.function), Object):
+    if not isinstance(function := real_function(context.frame.function), Object):
         return _polyfills_global(context, name)
-    own, shared = global_holder(context), context.frame.function
-    if name not in real_function(shared).example.__builtins__:  # type: ignore[union-attr]
+    own = global_holder(context)
+    if name not in function.example.__builtins__:
         return heap.require(context, own, name)
     found = heap.read(context, own, name)
     return (
@@ -82,7 +82,7 @@ _IMPORT = builtins.__import__
 def _module(context: Context, name: str) -> Symbol:
     modules = context.outside.storage(sources.Literal(sys.modules), sys.modules)
     module = context.inputs.resolve(heap.read(context, modules, name))
-    is_ready = isinstance(module, Object) and isinstance(module.example, ModuleType)
-    if not is_ready or getattr(module.example.__spec__, "_initializing", False):  # type: ignore[attr-defined]
+    found = module.example if isinstance(module, Object) else None
+    if not isinstance(found, ModuleType) or getattr(found.__spec__, "_initializing", False):
         raise Unsupported(Reason.INSTRUCTION, f"the first import of {name}")
     return module

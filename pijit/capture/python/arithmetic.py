@@ -1,0 +1,40 @@
+"""Operators on numbers and arrays: whose rules apply, Python's or NumPy's."""
+
+from __future__ import annotations
+
+from typing import TypeGuard
+
+from ...backend.ir.types import COMPLEX128, FLOAT64
+from ..context import Context, refuse
+from ..numpy import products, ufuncs
+from ..symbols import (
+    Array,
+    Scalar,
+    Symbol,
+)
+from . import scalars
+
+
+def is_numpys(symbol: Symbol) -> TypeGuard[Array | Scalar]:
+    return isinstance(symbol, Array) or (isinstance(symbol, Scalar) and symbol.numpy is not False)
+
+
+def numeric(
+    context: Context, symbol: str, left: Symbol, right: Symbol, is_in_place: bool = False
+) -> Symbol:
+    """An operator on two numbers, or on an array and anything."""
+    if symbol == "@" and not is_in_place and isinstance(left, Array) and isinstance(right, Array):
+        return products.matmul(context, left, right)
+    if symbol == "@":
+        raise refuse(symbol, left, right)
+    if not (isinstance(left, Scalar) and isinstance(right, Scalar)):
+        out = left if is_in_place and isinstance(left, Array) else None
+        return ufuncs.array_operator(context, symbol, left, right, out)
+    if left.dtype == COMPLEX128 and left.numpy is not True and right.dtype == FLOAT64:
+        # Python's complex takes a float64 for a float, before NumPy is asked.
+        if left.numpy is not False:
+            raise refuse(symbol, left, right)
+        right = Scalar(right.value)
+    if left.numpy is not True and right.numpy is not True:
+        return scalars.binary(context, symbol, left, right)
+    return ufuncs.scalar_operator(context, symbol, left, right)
