@@ -98,6 +98,12 @@ def with_breaks(x):
     return log, x
 
 
+def always_breaking(x):
+    for value in x:
+        sys.stdout.flush()
+        x[0] += value
+
+
 def recovering(x):
     total = 0
     for i in range(-20, 20):
@@ -208,6 +214,14 @@ def test_a_trapped_function_is_compiled_whoever_calls_it():
         got = list(map(rate, range(5), [X] * 5))
     assert len(site.versions) == 1  # the draft that took `t` for a constant was not compiled
     assert np.array_equal(want, got)
+
+
+def test_a_loop_that_cannot_pay_is_given_up_before_it_is_compiled():
+    place, before = places_of(always_breaking.__code__)[1], stats()
+    with trapping([place], period=1e-6):
+        always_breaking(X)
+    assert place.is_spent and "too often" in place.site.limits[-1].reason
+    assert stats().captures == before.captures + 1 and stats().native_calls == before.native_calls
 
 
 def test_the_trap_is_invisible_and_yields_to_a_debugger():

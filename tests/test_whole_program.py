@@ -80,7 +80,7 @@ def test_functions_of_the_users_modules_are_found_in_any_thread(write):
     main = """
         import threading, helpers
         def work():
-            print({float(helpers.relax(np.ones(9), 2000)[0]) for _ in attempts()})
+            print(set(float(helpers.relax(np.ones(9), 2000)[0]) for _ in attempts()))
         thread = threading.Thread(target=work)
         thread.start(), thread.join()
         print(len(threading.enumerate()))
@@ -99,8 +99,7 @@ def test_installed_packages_and_text_are_left_alone_unless_included(write, tmp_p
             while time.process_time() < end:
                 text = text.swapcase()
         if len(sys.argv) > 1:
-            for _ in attempts():
-                relax(np.ones(9), 2000)
+            list(relax(np.ones(9), 2000) for _ in attempts())  # a generator is never chosen
         else:
             relax(np.ones(9), 200_000)
             end = time.process_time() + 0.3

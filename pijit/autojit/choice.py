@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import itertools
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -39,29 +38,32 @@ class Counter(_hook.Site):
     """A trap that compiles nothing. It counts how often control comes by."""
 
     def __init__(self, on_hit: Callable[[Counter], None]) -> None:
-        self.hits, self._on_hit = 0, on_hit
+        self._on_hit = on_hit
         self._times: list[float] = []
-        self.passes_left: list[int | None] = []  # at each hit of a loop
+        self._passes_left: list[int | None] = []  # at each hit of a loop
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[()]:
-        self.hits += 1
         self._times.append(time.monotonic())
         self._on_hit(self)
         return ()
 
     def arrive(self, function: Any, state: tuple[Any, ...]) -> None:
-        self.passes_left.append(passes_left(state[-2]) if len(state) > 1 else None)
+        self._passes_left.append(passes_left(state[-2]) if len(state) > 1 else None)
         self.miss(state)
+
+    @property
+    def hits(self) -> int:
+        return len(self._times)
 
     @property
     def period(self) -> float:
         """Seconds from one hit to the next."""
-        return min((b - a for a, b in itertools.pairwise(self._times)), default=math.inf)
+        return (self._times[-1] - self._times[0]) / (self.hits - 1) if self.hits > 1 else math.inf
 
     @property
     def seconds_left(self) -> float:
         """In this run of a loop, as far as its iterator tells."""
-        match self.passes_left:
+        match self._passes_left:
             case [*_, int(before), int(after)] if after == before - 1:
                 return after * self.period
         return math.inf
@@ -96,9 +98,10 @@ class Probe:
         while depth and hits[depth - 1] >= 2 and (path[depth].is_loop or hits[depth] >= _OFTEN):
             depth -= 1
         inner = {p: count for p, count in zip(path[depth:], hits[depth:], strict=True) if count}
+        # Best is a place that comes round soon, then a slow loop, and in the end anything at all.
         choices = [p for p, count in inner.items() if count >= 2 and self._shares[p] >= _MOST]
         choices += [place for place in inner if place.is_loop and place is path[depth]]
-        choices += list(inner) * self.is_over
+        choices += inner if self.is_over else []
         if self.seconds < _SHORTEST or not choices:
             return None
         place, counter = choices[0], self._counters[choices[0]]

@@ -153,22 +153,20 @@ class HotSite(Site):
         """Code is entered long after its capture. So a chosen place's capture is only a draft until
         its guards hold a second time. A function may have several versions, and gets one more try.
         A loop is no use unless one version fits its passes."""
-        if draft := self._draft:
-            self._draft, failure = None, GuardTable(draft[0].guards, []).failure(activation)
-            if not failure:
-                return self._submit(*draft)
-            self._failed_drafts += 1
+        draft, self._draft = self._draft, None
+        if draft and (failure := GuardTable(draft[0].guards, []).failure(activation)):
+            draft, self._failed_drafts = None, self._failed_drafts + 1
             if self._failed_drafts > _MOST_DRAFTS:
                 return Unsupported(Reason.RESTLESS, failure)
-        captured, entry = self.capture(activation, failed_guard)
-        if self.period is None or self.is_urgent:
-            return self._submit(captured, entry)
-        if entry.breaks and not captured.polls and self.period < _LEAST_PERIOD_WITH_BREAK:
-            self.limits += entry.breaks
-            return Unsupported(Reason.STORM)
-        if math.isinf(self.period) if self.loan else self._failed_drafts:
-            return self._submit(captured, entry)
-        self._draft = captured, entry
+        captured, entry = draft or self.capture(activation, failed_guard)
+        if not draft and self.period is not None and not self.is_urgent:
+            if self.period < _LEAST_PERIOD_WITH_BREAK and entry.breaks and not _repeats(captured):
+                self.limits += entry.breaks
+                return Unsupported(Reason.STORM)
+            if math.isfinite(self.period) if self.loan else not self._failed_drafts:
+                self._draft = captured, entry
+                return None
+        self._submit(captured, entry)
         return None
 
     def _submit(self, captured: Capture, entry: diagnostics.Entry) -> None:
@@ -194,3 +192,10 @@ class HotSite(Site):
             self._forgive()
             self._job, self.is_urgent = None, False
             self.session.on_change()
+
+
+def _repeats(captured: Capture) -> bool:
+    """Whether some loop can get from one pass to the next without a break."""
+    nodes = list(captured.graph.walk())
+    loops = {node.body for node in nodes if node.name in ("for", "while")}
+    return any(node.name == "jump" and node.target in loops for node in nodes)

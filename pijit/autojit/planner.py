@@ -28,10 +28,8 @@ _ROUTINE_BOUND = "its time goes to large matrix products, transforms or sorts, w
 
 class Planner:
     def __init__(self, environment: Environment) -> None:
-        self.atlas, self.worker = (
-            Atlas(environment.included),
-            Worker(self._tick, self._plain_seconds),
-        )
+        self.atlas = Atlas(environment.included)
+        self.worker = Worker(self._tick, self._start_afresh)
         self._options = Options.of({}, environment)
         self._session: HotSession | None = None
         self._heat: dict[Path, float] = collections.defaultdict(float)
@@ -68,7 +66,7 @@ class Planner:
         for sample in samples:
             path = self._account(sample, seconds / len(samples))
             is_near_trap |= any(place.site for place in path)
-            is_busy |= bool(path and seconds)
+            is_busy |= bool(path)
         for place in self._chosen:
             if place.site:
                 place.site.review()
@@ -78,10 +76,14 @@ class Planner:
             self._look_for_heat()
         if is_near_trap or self._probe:
             self.set_traps()
-        self._pause = (
-            _BUSY_TICK if is_busy or (self._probe and seconds) else min(2 * self._pause, _IDLE_TICK)
-        )
+        is_busy = seconds > 0 and (is_busy or self._probe is not None)
+        self._pause = _BUSY_TICK if is_busy else min(2 * self._pause, _IDLE_TICK)
         return self._pause
+
+    def _start_afresh(self) -> None:
+        """After a compilation, which may have taken in what was getting hot."""
+        self._heat.clear()
+        self._clocks = self._read_clocks()
 
     def _plain_seconds(self) -> float:
         """Since the last tick. Waiting makes nothing hot. Nor does compiled code, which keeps the

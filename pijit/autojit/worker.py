@@ -8,6 +8,7 @@ part begins. That part runs without the GIL.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 import time
@@ -30,7 +31,7 @@ class Job:
 
 
 class Worker:
-    def __init__(self, tick: Callable[[], float], on_done: Callable[[], object]) -> None:
+    def __init__(self, tick: Callable[[], float], on_done: Callable[[], None]) -> None:
         """`tick` is called whenever there is no job, and gives the seconds until its next call.
         `on_done` is called after each job."""
         self._tick, self._on_done = tick, on_done
@@ -39,7 +40,9 @@ class Worker:
         self._is_wanted = self._is_running = self._is_forking = False
         self._thread = 0
         self._lateness = 0.0  # the share of recent wakings at which the GIL was not free
-        os.register_at_fork(before=self._pause, after_in_parent=self._go, after_in_child=self._go)
+        # Python warns of a fork in a process with threads, and may count them after these hooks.
+        go_soon = functools.partial(_hook.call_soon, self._go)
+        os.register_at_fork(before=self._pause, after_in_parent=go_soon, after_in_child=self._go)
 
     @property
     def program_holds_gil(self) -> bool:
@@ -69,7 +72,6 @@ class Worker:
             self._alarm.release()
 
     def _pause(self) -> None:
-        """Python warns of a fork in a process with threads."""
         if get_ident() != self._thread:
             self._is_forking = True
             self._wake()

@@ -67,3 +67,16 @@ PyObject *join_background(PyObject *module, PyObject *unused) {
     }
     Py_RETURN_NONE;
 }
+
+static int call_once(void *function) {
+    PyObject *result = PyObject_CallNoArgs(function);
+    Py_DECREF(function);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+/* Has the main thread call a function when it next runs Python code. */
+PyObject *call_soon(PyObject *module, PyObject *function) {
+    if (Py_AddPendingCall(call_once, Py_NewRef(function)) < 0 && call_once(function) < 0) return NULL;
+    Py_RETURN_NONE;
+}

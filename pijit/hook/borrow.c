@@ -14,6 +14,7 @@ enum { PATIENCE = 100000, REFUSAL = 100 };
 
 static PyObject *loop_traps; /* tuple of (code, offset, Site), for the main thread */
 static long lines_left;
+static int is_call_pending; /* the queue of such calls is short, and others need it too */
 
 static int on_event(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument);
 
@@ -37,20 +38,22 @@ int is_observed(void) {
     return (function && function != on_event) || is_monitored();
 }
 
-static int trace_if_wanted(void *unused) {
+static int trace_if_wanted(void) {
     Py_tracefunc installed = PyThreadState_Get()->c_tracefunc;
     if (!installed && lines_left > 0 && !is_monitored()) PyEval_SetTrace(on_event, NULL);
     if (installed == on_event && lines_left <= 0) PyEval_SetTrace(NULL, NULL);
     return 0;
 }
 
-static void trace_for(long lines) { lines_left = lines, trace_if_wanted(NULL); }
+static void trace_for(long lines) { lines_left = lines, trace_if_wanted(); }
+
+static int on_main_thread(void *unused) { return is_call_pending = 0, trace_if_wanted(); }
 
 PyObject *catch_loops(PyObject *module, PyObject *traps) {
     if (!PyTuple_CheckExact(traps)) return PyErr_Format(PyExc_TypeError, "the traps must be a tuple");
     lines_left = PyTuple_GET_SIZE(traps) ? PATIENCE : 0;
     Py_XSETREF(loop_traps, Py_NewRef(traps));
-    if (lines_left) Py_AddPendingCall(trace_if_wanted, NULL);
+    if (lines_left && !is_call_pending) is_call_pending = !Py_AddPendingCall(on_main_thread, NULL);
     Py_RETURN_NONE;
 }
 
@@ -127,5 +130,5 @@ static int on_event(PyObject *unused, PyFrameObject *object, int event, PyObject
         int status = offer(PyThreadState_Get(), frame, site);
         return Py_DECREF(site), status;
     }
-    return --lines_left > 0 ? 0 : trace_if_wanted(NULL);
+    return --lines_left > 0 ? 0 : trace_if_wanted();
 }

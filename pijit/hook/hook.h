@@ -79,6 +79,7 @@ PyObject *classify(PyObject *module, PyObject *const *args, Py_ssize_t count);
 /* background.c */
 PyObject *start_background(PyObject *module, PyObject *function);
 PyObject *join_background(PyObject *module, PyObject *unused);
+PyObject *call_soon(PyObject *module, PyObject *function);
 
 /* borrow.c */
 PyObject *catch_loops(PyObject *module, PyObject *traps);

@@ -12,6 +12,7 @@ PyMODINIT_FUNC PyInit__hook(void) {
         {"kind_of", (PyCFunction)classify, METH_FASTCALL},
         {"start_background", start_background, METH_O},
         {"join_background", join_background, METH_NOARGS},
+        {"call_soon", call_soon, METH_O},
         {NULL},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_hook", NULL, -1, functions};

@@ -39,11 +39,15 @@ def spans_of(code: CodeType) -> tuple[Span, list[Span]]:
 
     loops = []
     for header, jumps in sorted(back_jumps.items()):
-        lines = [getattr(each.positions, "lineno", None) for each in (by_offset[header], *jumps)]
-        turns = [each.offset for each in jumps if each.opname == "JUMP_BACKWARD"]
-        line = min(filter(None, lines), default=code.co_firstlineno)
+        first = _line_of(by_offset[header])
+        turns = [j.offset for j in jumps if j.opname == "JUMP_BACKWARD" and _line_of(j) == first]
+        line = min(filter(None, [first, *map(_line_of, jumps)]), default=code.co_firstlineno)
         loops.append(span(header, jumps[-1].offset, line, (header, *turns)))
     return span(0, len(code.co_code), code.co_firstlineno), loops
+
+
+def _line_of(instruction: dis.Instruction) -> int | None:
+    return instruction.positions.lineno if instruction.positions else None
 
 
 def products_in(code: CodeType) -> set[int]:
