@@ -19,6 +19,7 @@ from ..ops import Kind
 class Access:
     array: Value
     axes: tuple[int | None, ...]  # for each loop, the array's axis whose stride it follows
+    ahead: tuple[int, int] = (0, 0)  # an outer loop, and how many of its passes further on this is
 
     @property
     def is_contiguous(self) -> bool:
@@ -31,6 +32,7 @@ class Counter:
     """The index of a loop."""
 
     loop: int
+    ahead: int = 0  # passes
 
 
 @dataclass(eq=False)

@@ -125,7 +125,7 @@ def _witnesses_of_sum(total: Column, special: Column) -> list[Column]:
     """Pairs whose sums have the errors that the totals show. Once a term is NaN, the others'
     errors depend on the order of addition, and none is reported."""
     largest = np.finfo(total.dtype).max
-    overflowed = bool(np.any(special == 0))
+    overflowed = bool(np.any(~np.isfinite(total) & (special == 0)))
     invalid = bool(np.any(np.isnan(total) & ~np.isnan(special)))
     left = [0, *[largest] * overflowed, *[np.inf] * invalid]
     right = [0, *[largest] * overflowed, *[-np.inf] * invalid]

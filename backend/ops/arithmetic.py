@@ -134,6 +134,11 @@ def _is_power_of_two(divisor: Lane) -> bool:
 def _integer_quotient(a: Lane, b: Lane) -> Lane:
     if _is_power_of_two(b):
         return a >> int(b.known).bit_length() - 1
+    if a.kind == "i" and b.known is not None and b.known > 0:
+        # Below zero a // b is ~(~a // b), and dividing what has no sign takes fewer steps.
+        sign, unsigned = a >> 8 * a.dtype.itemsize - 1, f"u{a.dtype.itemsize}"
+        quotient: Lane = (a ^ sign).astype(unsigned) / b.known
+        return sign ^ quotient.astype(a.dtype)
     return a / b - _rounds_down(a % b, b).astype(a.dtype)
 
 

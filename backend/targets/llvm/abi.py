@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -68,16 +69,22 @@ class Calls:
         self.objects.append(value)
         return self.code.load(self.code.offset(self._objects, len(self.objects) - 1, 8), POINTER)
 
-    def write(self, lanes: Sequence[Lane]) -> None:
+    def write(self, lanes: Sequence[Lane], skipping: Sequence[bool] = ()) -> None:
         self.rewind()
-        for lane in lanes:
-            self.code.store(self._next(lane.dtype), lane)
+        for lane, is_skipped in itertools.zip_longest(lanes, skipping):
+            if is_skipped:
+                self._advance(word_count(lane.dtype))
+            else:
+                self.code.store(self._next(lane.dtype), lane)
+
+    def skip(self, lanes: Sequence[Lane]) -> None:
+        """Go to just past where these will be written."""
+        self.write(lanes, skipping=[True] * len(lanes))
 
     def append(self, data: Lane, size: int) -> Lane:
         """Copy bytes to just past what has been written, and give their address there."""
         code, pointer = self.code, self.code.offset(self.words, self._cursor, 8)
-        self._cursor += -(-size // 8)
-        self.word_count = max(self.word_count, self._cursor)
+        self._advance(-(-size // 8))
         is_volatile = code.constant(0, BOOL)
         code.call("llvm.memcpy.p0.p0.i64", pointer, data, code.constant(size), is_volatile)
         return pointer
@@ -90,6 +97,9 @@ class Calls:
 
     def _next(self, dtype: Any) -> Lane:
         pointer = self.code.offset(self.words, self._cursor, 8)
-        self._cursor += word_count(dtype)
-        self.word_count = max(self.word_count, self._cursor)
+        self._advance(word_count(dtype))
         return pointer
+
+    def _advance(self, count: int) -> None:
+        self._cursor += count
+        self.word_count = max(self.word_count, self._cursor)

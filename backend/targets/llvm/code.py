@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -22,6 +23,7 @@ _METADATA = """!0 = !{!"branch_weights", i32 1, i32 100000}
 !2 = !{!"arrays"}"""
 
 
+@functools.cache
 def llvm_type(dtype: DType, width: int = 1) -> str:
     if dtype.kind == "c":
         part = llvm_type(real_dtype(dtype), width)
@@ -68,6 +70,12 @@ class Module:
         self.declarations[tag] = "\n".join(lines)
         return f", !tbaa {tag}"
 
+    def table(self, words: Sequence[int]) -> str:
+        """The name of a constant array."""
+        name, items = f"@table{len(self.declarations)}", ", ".join(f"i64 {w}" for w in words)
+        self.declarations[name] = f"{name} = private constant [{len(words)} x i64] [{items}]"
+        return name
+
     def define(self, function: Code, name: str | None = None) -> str:
         return self.functions.setdefault(function.text(), name or f"kernel{len(self.functions)}")
 
@@ -98,13 +106,16 @@ class Code:
         self.module = module
         self.parameters = [self.lane(dtype, 1, f"%{name}") for name, dtype in parameters.items()]
         self._prologue: list[str] = []
-        self._lines: list[str] = []
+        self._body: list[str] = []
+        self._lines = self._body  # where to write
         self._count = 0
+        self._line_of: dict[str, int] = {}  # of the values that `after` may follow
+        self.is_hot = False  # what is being written is in a loop that would feel one more store
         self._access_tag, self._store = "", "store"
 
     def text(self) -> str:
         header = f"({', '.join(map(typed, self.parameters))}) nounwind {{"
-        return "\n".join([header, *self._prologue, *self._lines, "}"])
+        return "\n".join([header, *self._prologue, *self._body, "}"])
 
     def lane(self, dtype: DType, width: int, text: str, known: Any = None) -> Lane:
         return Lane(cast(Machine, self), dtype, width, text, known)
@@ -114,8 +125,11 @@ class Code:
 
     def emit(self, dtype: DType, width: int, instruction: str) -> Lane:
         self._count += 1
-        self._lines.append(f"  %v{self._count} = {instruction}")
-        return self.lane(dtype, width, f"%v{self._count}")
+        name = f"%v{self._count}"
+        if not self.is_hot and self._lines is self._body:
+            self._line_of[name] = len(self._lines)
+        self._lines.append(f"  {name} = {instruction}")
+        return self.lane(dtype, width, name)
 
     def do(self, instruction: str) -> None:
         self._lines.append(f"  {instruction}")
@@ -136,6 +150,10 @@ class Code:
             return self.constant(0)
         return self.emit(result, width, instruction)
 
+    def call_own(self, name: str, *operands: Lane) -> Lane:
+        """Call another function of this module."""
+        return self.emit(INT64, 1, f"call i64 @{name}({', '.join(map(typed, operands))})")
+
     def declare(self, name: str, returned: str, *operands: Lane, traits: str = "") -> None:
         if name not in self.module.declarations:
             signature = f'@"{name}"({", ".join(map(type_of, operands))})'
@@ -146,6 +164,17 @@ class Code:
         lines, self._lines = self._lines, self._prologue
         yield
         self._lines = lines
+
+    def can_add_after(self, lane: Lane) -> bool:
+        return lane.text in self._line_of
+
+    @contextlib.contextmanager
+    def after(self, lane: Lane) -> Iterator[None]:
+        """Write just after the instruction that computed a value."""
+        lines, number = self._lines, self._line_of[lane.text]
+        self._lines = [self._body[number]]
+        yield
+        self._body[number], self._lines = "\n".join(self._lines), lines
 
     # Control flow
 
@@ -228,10 +257,10 @@ class Code:
         self._access_tag = ""
 
     @contextlib.contextmanager
-    def storing_every_lane(self) -> Iterator[None]:
+    def storing_every_lane(self, puts_back: bool) -> Iterator[None]:
         """LLVM would make a masked store of one that puts some elements back, and on AMD's
         processors that takes several times as long."""
-        self._store = "store volatile"
+        self._store = "store volatile" if puts_back else "store"
         yield
         self._store = "store"
 

@@ -25,6 +25,7 @@ from .fuel import Fuel
 from .kernels import write_kernel
 from .machine import Function
 from .probes import NOTE_SIZE, fail_on_error
+from .saved import SAVED_COUNT, Saved
 from .vector_passes import VectorPasses
 
 Writer = Callable[["Driver", Node], None]
@@ -63,6 +64,12 @@ def _is_on_stack(value: Value) -> bool:
     return node is not None and "stack" in node.attrs
 
 
+def _is_tight(loop: Node) -> bool:
+    """Whether a pass may take only nanoseconds: nothing in it allocates."""
+    assert loop.body
+    return not any(node.name == "empty" and "stack" not in node.attrs for node in loop.body.walk())
+
+
 class Driver:
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.graph, self.settings = graph, settings
@@ -73,7 +80,7 @@ class Driver:
         self.function = Function(self.module, settings.exact, **parameters)
         self.run, words, self.slot_memory, objects = self.function.parameters
         self.calls = Calls(self.function, words, objects, graph.inputs)
-        self.fuel = Fuel(self.function)
+        self.fuel, self.saved = Fuel(self.function), Saved(self.function, self.calls)
         self.values: dict[Value, Lane | Descriptor] = {
             ABSENT: self.function.constant(None, POINTER)
         }
@@ -91,6 +98,7 @@ class Driver:
         for value in self.graph.inputs:
             self.receive(value)
         self.region(self.graph.body)
+        function.is_hot = True  # nothing that an exit computes is worth a copy
         for checkpoint, labels in self._failures.items():
             shared, cause = function.label(), Variable(function, INT64)
             for which, label in labels.items():
@@ -103,7 +111,8 @@ class Driver:
             function.start(label)
             function.do(f"ret i64 {outcome}")
         self.module.define(function, ENTRY)
-        return self.module.text().replace(NOTE_SIZE, str(self.replay.note_size))
+        text = self.module.text().replace(NOTE_SIZE, str(self.replay.note_size))
+        return text.replace(SAVED_COUNT, str(self.saved.count))
 
     def region(self, region: Region) -> None:
         outer = self.checkpoint, self.has_notes, self.fuel.owed
@@ -114,7 +123,11 @@ class Driver:
             else:
                 if node.name not in _LEAVES_ERRORS_PENDING:
                     self.test_for_errors()
+                was_hot = self.function.is_hot
+                if node.name in ("for", "while"):
+                    self.function.is_hot = _is_tight(node)
                 _WRITERS[node.name](self, node)
+                self.function.is_hot = was_hot
             self.fuel.count(node)
         self.checkpoint, self.has_notes, self.fuel.owed = outer
         self.watch = watch
@@ -218,14 +231,14 @@ class Driver:
         args = [ABSENT if base_of(a) is not a and _is_on_stack(a) else a for a in node.args]
         self.calls.exits[number] = formats(args)
         words = [self.fuel.used(), *self.words(args)]
-        self.calls.write(words)
-        if stacked := {self.array(arg).data.text: arg for arg in args if _is_on_stack(arg)}:
-            # The runtime boxes them after this function has returned, when its stack is gone.
-            moved = {
-                name: self.calls.append(self.array(array).data, most_bytes(array))
-                for name, array in stacked.items()
-            }
-            self.calls.write([moved.get(word.text, word) for word in words])
+        # The runtime boxes arrays after this function has returned, when its stack is gone.
+        stacked = {self.array(arg).data.text: arg for arg in args if _is_on_stack(arg)}
+        self.calls.skip(words)
+        moved = {
+            name: self.calls.append(self.array(array).data, most_bytes(array))
+            for name, array in stacked.items()
+        }
+        self.saved.write([moved.get(word.text, word) for word in words])
         self.function.do(f"ret i64 {(cause + number * CAUSES).text}")
 
     def settle(self) -> None:

@@ -6,15 +6,17 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from ...ir.sizes import most_elements
 from ...ir.types import BOOL, INT64
 from ...loops.errors import Watch
 from ...loops.nest import Access, Counter, Phase, Scatter, Term
 from ...ops.lanes import Lane
+from ...passes.partition import TINY
 from .code import Variable
 from .machine import Function
 
 if TYPE_CHECKING:
-    from .nests import NestWriter
+    from .rows import RowWriter
 
 
 def counted(phase: Phase, term: Term) -> Term | None:
@@ -41,14 +43,20 @@ def identity(function: Function, term: Term) -> Lane:
 class Elements:
     """Writes the body of a phase for some consecutive elements."""
 
-    def __init__(self, writer: NestWriter, phase: Phase, specials: dict[Term, Variable]) -> None:
+    def __init__(self, writer: RowWriter, phase: Phase, specials: dict[Term, Variable]) -> None:
         self.writer, self.phase, self.specials = writer, phase, specials
         self.function = function = writer.function
+        # Inline arrays stay in registers only if nothing about their stores is special.
+        is_tiny = most_elements(size for loop in writer.nest.loops for size in loop) <= TINY
+        self.updated = {term.source for term in phase.terms if phase.mask or not is_tiny}
         self.running = {
-            term: function.variable(identity(function, term))
+            term: function.variable(self.first_total(term))
             for term in phase.terms
             if term.is_running_total
         }
+
+    def first_total(self, term: Term) -> Lane:
+        return identity(self.function, term)
 
     def write(self, index: Lane, width: int, totals: Sequence[Variable]) -> None:
         writer, function, phase = self.writer, self.function, self.phase
@@ -58,21 +66,27 @@ class Elements:
         lanes = {
             t: function.splat(writer.row[t], width) for t in dict.fromkeys(needed) if t.per_row
         }
-        for access in phase.prefetches if width > 1 else ():
-            assert access.axes[-2] is not None
-            next_row = writer.around.stride(access.array, access.axes[-2])
-            function.prefetch(function.offset(self.addresses(access, index, width)[0], next_row))
+        self.prefetch(index, width)
         for term in phase.restores:
             lanes[term] = function.load(self.buffer(term, index), term.dtype, width)
         if phase.mask and (width > 1 or phase.mask.per_row):
             self.compute([t for t in phase.terms if t not in phase.masked], lanes, index, width, {})
             with function.when(function.any(lanes[phase.mask])):
                 self.compute(phase.masked, lanes, index, width, self.specials)
-                with function.storing_every_lane():
-                    self.finish(lanes, index, totals)
+                self.finish(lanes, index, totals)
         else:
             self.compute(phase.terms, lanes, index, width, self.specials)
             self.finish(lanes, index, totals)
+
+    def prefetch(self, index: Lane, width: int) -> None:
+        writer, function = self.writer, self.function
+        for access in self.phase.prefetches if width > 1 else ():
+            assert access.axes[-2] is not None
+            next_row = writer.around.stride(access.array, access.axes[-2])
+            function.prefetch(function.offset(self.addresses(access, index, width)[0], next_row))
+
+    def indices(self, index: Lane, width: int) -> Lane:
+        return self.function.counting_from(index, width)
 
     def compute(
         self,
@@ -90,7 +104,7 @@ class Elements:
                 addresses = self.addresses(term.source, index, width)
                 lanes[term] = function.load_from(addresses, term.dtype, width)
             elif isinstance(term.source, Counter):
-                lanes[term] = function.counting_from(index, width)
+                lanes[term] = self.indices(index, width)
             elif term in self.running:
                 lanes[term] = self.running_totals(term, lanes[term.operands[0]], watch)
             else:
@@ -103,17 +117,13 @@ class Elements:
         """Reduce and store."""
         writer, function, phase = self.writer, self.function, self.phase
         for term, total in zip(phase.reductions, totals, strict=True):
-            mask = counted(phase, term)
-            operand = function.count(lanes[mask]) if mask else lanes[term.operands[0]]
-            # A row's last few elements are taken one after another, as NumPy takes them.
-            each = range(operand.width if total.width == 1 else 0)
-            operands = [function.extract(operand, lane) for lane in each] or [operand]
-            total.set(functools.reduce(combiner(term), operands, total.get()))
+            self.reduce(term, total, lanes, index)
         for term in phase.saves:
             function.store(self.buffer(term, index), lanes[term])
         for store in phase.stores:
             lane = lanes[store.term]
-            function.store_at(self.addresses(store.access, index, lane.width), lane)
+            with function.storing_every_lane(lane.width > 1 and store.access in self.updated):
+                function.store_at(self.addresses(store.access, index, lane.width), lane)
         for serial in phase.serial_stores:
             value, *others = (lanes[term] for term in serial.operands)
             table = writer.table(serial.array, lanes, index)
@@ -121,6 +131,14 @@ class Elements:
                 function.store_at(table.addresses(others), value)
             else:
                 table.append(writer.appended[serial], value, *others)
+
+    def reduce(self, term: Term, total: Variable, lanes: dict[Term, Lane], index: Lane) -> None:
+        function, mask = self.function, counted(self.phase, term)
+        operand = function.count(lanes[mask]) if mask else lanes[term.operands[0]]
+        # A row's last few elements are taken one after another, as NumPy takes them.
+        each = range(operand.width if total.width == 1 else 0)
+        operands = [function.extract(operand, lane) for lane in each] or [operand]
+        total.set(functools.reduce(combiner(term), operands, total.get()))
 
     def running_totals(self, term: Term, elements: Lane, watch: Watch) -> Lane:
         function, node, totals = self.function, term.node, [self.running[term].get()]

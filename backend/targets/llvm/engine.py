@@ -68,6 +68,11 @@ def vector_bytes() -> int:
 
 
 @functools.cache
+def fuses_multiply_add() -> bool:
+    return not {"fma", "asimd", "neon"}.isdisjoint(_processor().split())
+
+
+@functools.cache
 def _toolchain() -> str:
     """Besides the text, all that the code depends on. Each build of pijit counts as a version."""
     build = os.stat(_runtime.__file__)

@@ -19,7 +19,6 @@ _UNSEEN_BY_PYTHON = ("checkpoint", "check", "poll", "item", "empty", "release", 
 _TANK = 2**23  # between looks at the clock
 _HOST_TOLL = _TANK // 64  # a host operation may take any time, which it does not save
 _SAVED_BY: dict[str | None, int] = {
-    "direct": SCALAR_WORK,
     "twister": SCALAR_WORK,
     "loop": ARRAY_WORK,
     "draw": ARRAY_WORK,

@@ -171,14 +171,13 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
         writer.write(*((task, tasks_inside) if is_shared else ()))
     results = outlined.finish()
 
-    name = function.lane(POINTER, 1, f"@{driver.module.define(outlined.function)}")
+    name = driver.module.define(outlined.function)
     driver.calls.write(outlined.arguments)
     if is_shared:
-        result = function.call("pijit_launch", name, driver.calls.words, tasks, time, result=INT64)
+        operands = function.lane(POINTER, 1, f"@{name}"), driver.calls.words, tasks, time
+        result = function.call("pijit_launch", *operands, result=INT64)
     else:
-        result = function.emit(
-            INT64, 1, f"call i64 {name.text}(ptr {driver.calls.words.text}, i64 0, i64 1)"
-        )
+        result = function.call_own(name, driver.calls.words, function.constant(0), tasks)
     if partials is not None:
         root = NestWriter(nest, function, inline, inline.prober)
         totals = root.join_shares(tasks, partials)

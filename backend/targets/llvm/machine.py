@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 
@@ -12,6 +13,7 @@ from ...ir.types import BOOL, INT64, DType, real_dtype
 from ...ops import Op
 from ...ops.lanes import Lane, Table
 from .code import Code, Module, llvm_type, type_of, typed
+from .division import divide
 from .transcendentals import PURE, call_transcendental
 
 # For floats, signed integers, and unsigned integers or booleans.
@@ -80,7 +82,9 @@ class Function(Code):
                 return right
             if 0 in (left.known, right.known) and operator == "*":
                 return self.constant(0)
-        return self.emit(left.dtype, left.width, _instruction(operator, left, right))
+        instruction = _instruction(operator, left, right)
+        plain = functools.partial(self.emit, left.dtype, left.width, instruction)
+        return divide(self, operator, left, right, plain) if operator in "/%" else plain()
 
     def compare(self, operator: str, left: Lane, right: Lane) -> Lane:
         return self.emit(BOOL, left.width, _instruction(operator, left, right))

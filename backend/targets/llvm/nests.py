@@ -1,82 +1,81 @@
-"""Writes a nest as explicit vector loops."""
+"""Writes a nest: its outer loops, and the part of them that each task takes."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import operator
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterator, Sequence
 
-from ...exits import Cause
-from ...ir.graph import Value
-from ...ir.types import real_dtype
-from ...loops.errors import Watch
-from ...loops.nest import Access, Append, Counter, Nest, Phase, Term
-from ...loops.schedule import is_row_store
+from ...ir.sizes import most_elements
+from ...ir.types import BOOL
+from ...loops import jam
 from ...ops.lanes import Lane
-from . import engine, sums
-from .code import Variable
-from .elements import Elements, combiner, counted, identity
-from .machine import Function
-from .probes import Prober
-from .tables import Table
+from . import sums
+from .elements import identity
+from .rows import TASK_ALIGNMENT, RowWriter
+from .short_rows import ShortRows, longest_short_row
 
-_UNROLLED = 4  # a shorter row is written out element by element
-_LIGHT_COST = 48  # a phase this cheap takes two registers' worth of elements at a time
-_HEAVY_COST = 20  # with such an operation, even a few elements are worth a vector
-_TASK_ALIGNMENT = 64  # elements; tasks then share no cache line
+_WORTH_A_SECOND_BODY = 2048  # elements
+
+Range = tuple[Lane, Lane]
 
 
-class Surroundings(Protocol):
-    """The values around a nest, as lanes of the function that it is written into."""
-
-    def scalar(self, value: Value) -> Lane: ...
-    def data(self, array: Value) -> Lane: ...
-    def stride(self, array: Value, axis: int) -> Lane: ...
-    def scratch(self, size: Lane) -> Lane: ...
-
-
-def _is_watched(term: Term) -> bool:
-    return bool(term.node and "errors" in term.node.attrs)
-
-
-class NestWriter:
-    def __init__(
-        self, nest: Nest, function: Function, around: Surroundings, prober: Prober
-    ) -> None:
-        self.nest, self.function, self.around, self.prober = nest, function, around, prober
-        self.counts = [
-            functools.reduce(operator.mul, map(around.scalar, sizes), function.constant(1))
-            for sizes in nest.loops
-        ]
-        self.indices: list[Lane] = []
-        self.row: dict[Term, Lane] = {}
-        self.row_starts: dict[Access, Lane] = {}
-        self.buffers: dict[Term, Lane | Access] = {}
-        self.appended: dict[Append, Variable] = {}  # how many so far
-        self.watched: set[Term] = set()
-        self.alignment = _TASK_ALIGNMENT  # a row is cut only at multiples of this
-
-    # The nest
-
+class NestWriter(RowWriter):
     def write(self, task: Lane | None = None, tasks: Lane | None = None) -> None:
         """Write one task's share of the rows, or all of them."""
         function, nest = self.function, self.nest
         ranges = [(function.constant(0), count) for count in self.counts]
         if task is not None and tasks is not None and nest.split is not None:
             ranges[nest.split] = self.share(nest.split, task, tasks)
-        self.choose_buffers()
-        for store in nest.serial_stores:
-            if isinstance(store, Append):
-                self.appended[store] = function.variable(function.constant(0))
+        if not (grouping := self.grouping()):
+            self.write_rows(self, [], ranges)
+            return
+        groups, loop, applies = grouping
+        count = self.counts[loop]
+        if loop == nest.split and task is not None and tasks is not None:
+            # The last few rows are then the same ones, however many tasks there are.
+            ranges[loop] = self.share(loop, task, tasks, applies.select(count.like(groups.step), 1))
+        with self.loops(ranges[:loop]) as outer:
+            (start, stop), *inner = ranges[loop:]
+            middle = start + (stop - start & -groups.step)
+            middle = middle if applies.known else applies.select(middle, start)
+            with function.loop(start, middle, groups.step) as index:
+                self.write_rows(groups, [*outer, index], inner)
+            if not applies.known or count.known is None or count.known % groups.step:
+                self.write_rows(self, outer, [(middle, stop), *inner])
+
+    def grouping(self) -> tuple[RowWriter, int, Lane] | None:
+        """A writer of several rows at once, the loop that they are passes of, and whether to use
+        it. What it leaves is taken row by row."""
+        nest, function, setting = self.nest, self.function, (self.around, self.prober)
+        always = function.constant(True, BOOL)
+        if most_elements(size for loop in nest.loops for size in loop) < _WORTH_A_SECOND_BODY:
+            return None
+        if (loop := jam.jammed_loop(nest)) is not None:
+            jammed = RowWriter(jam.jam(nest, loop), function, *setting)
+            jammed.step = jam.ROWS
+            return jammed, loop, always
+        if longest := longest_short_row(nest):
+            is_short = always if self.counts[-1].known else self.counts[-1] <= longest
+            return ShortRows(nest, function, *setting), len(nest.loops) - 2, is_short
+        return None
+
+    @contextlib.contextmanager
+    def loops(self, ranges: Sequence[Range]) -> Iterator[list[Lane]]:
         with contextlib.ExitStack() as loops:
-            self.indices = [loops.enter_context(function.loop(*bounds)) for bounds in ranges[:-1]]
-            start, stop = ranges[-1]
-            for number, phase in enumerate(nest.phases):
-                self.compute_row_terms(number)
-                self.accept_totals(phase, self.write_phase(phase, start, stop - start))
-            self.finish_row()
+            yield [loops.enter_context(self.function.loop(*bounds)) for bounds in ranges]
+
+    def write_rows(self, writer: RowWriter, outer: Sequence[Lane], ranges: Sequence[Range]) -> None:
+        with self.loops(ranges[:-1]) as indices:
+            writer.write_row([*outer, *indices], *ranges[-1])
+
+    def share(self, loop: int, task: Lane, tasks: Lane, multiple: Lane | int = 1) -> Range:
+        """Each task but the last takes a multiple of this power of two."""
+        count, last = self.counts[loop], (task + 1).eq(tasks)
+        mask = -TASK_ALIGNMENT if loop == len(self.counts) - 1 else -multiple
+        return count * task / tasks & mask, last.select(count, count * (task + 1) / tasks & mask)
+
+    # A reduction of everything
 
     def write_share(self, task: Lane, tasks: Lane, partials: Lane) -> None:
         """Write one task's part of a reduction of everything: a subtree, or some pieces."""
@@ -115,213 +114,3 @@ class NestWriter:
     def write_partials(self, partials: Lane, task: Lane, totals: Sequence[Lane]) -> None:
         for i, total in enumerate(totals):
             self.function.store(self.function.offset(partials, task * len(totals) + i, 8), total)
-
-    def share(self, loop: int, task: Lane, tasks: Lane) -> tuple[Lane, Lane]:
-        count = self.counts[loop]
-        mask = -_TASK_ALIGNMENT if loop == len(self.counts) - 1 else -1
-        last = (task + 1).eq(tasks)
-        return count * task / tasks & mask, last.select(count, count * (task + 1) / tasks & mask)
-
-    def choose_buffers(self) -> None:
-        """A saved term waits in the row of an output that nothing reads, if there is one."""
-        loaded = {term.source for term in self.nest.terms}
-        stored = [store.access for store in self.nest.phases[-1].stores]
-        free = [access for access in stored if access.is_contiguous and access not in loaded]
-        for term in [term for phase in self.nest.phases for term in phase.saves]:
-            output = next((access for access in free if access.array.dtype == term.dtype), None)
-            free = [access for access in free if access is not output]
-            self.buffers[term] = output or self.around.scratch(
-                self.counts[-1] * term.dtype.itemsize
-            )
-
-    # Rows
-
-    def row_start(self, access: Access) -> Lane:
-        pointer = self.around.data(access.array)
-        for index, axis in zip(self.indices, access.axes, strict=False):
-            if axis is not None:
-                pointer = self.function.offset(
-                    pointer, index * self.around.stride(access.array, axis)
-                )
-        return pointer
-
-    def compute_row_terms(self, phase: int) -> None:
-        """Compute what is the same along the row and is known by this phase."""
-        watch, given, computed = Watch(), list(self.row), []
-        if not self.row_starts:
-            accesses = [term.source for term in self.nest.terms if isinstance(term.source, Access)]
-            for access in dict.fromkeys(accesses + [store.access for store in self.nest.stores]):
-                self.row_starts[access] = self.row_start(access)
-        for term in self.nest.terms:
-            if term.per_row and term.phase <= phase and term not in self.row:
-                if isinstance(term.source, Access):
-                    self.row[term] = self.function.load(self.row_starts[term.source], term.dtype)
-                elif isinstance(term.source, Counter):
-                    self.row[term] = self.indices[term.source.loop]
-                elif isinstance(term.source, Value):
-                    self.row[term] = self.around.scalar(term.source)
-                else:
-                    self.row[term] = self.apply(term, self.row, watch)
-                    computed.append(term)
-        self.prober.test(watch, computed, self.row, given)
-
-    def sums_with_specials(self, phase: Phase) -> list[Term]:
-        return [term for term in phase.reductions if _is_watched(term) and sums.is_float_sum(term)]
-
-    def accept_totals(self, phase: Phase, totals: Sequence[Lane]) -> None:
-        self.row.update(zip(phase.reductions, totals, strict=False))
-        specials = totals[len(phase.reductions) :]
-        for term, special in zip(self.sums_with_specials(phase), specials, strict=True):
-            self.prober.test_sum(term, self.row[term], special)
-
-    def finish_row(self) -> None:
-        self.compute_row_terms(len(self.nest.phases))
-        for store in self.nest.stores:
-            if is_row_store(self.nest, store):
-                self.function.store(self.row_starts[store.access], self.row[store.term])
-
-    # Phases
-
-    def width(self, phase: Phase) -> int:
-        if any(map(sums.is_float_sum, phase.reductions)):
-            return sums.tree_of(phase).lanes
-        if phase.rereads:
-            return 1
-        counts = [term for term in phase.reductions if counted(phase, term)]
-        uncounted = {*counts, *(term.operands[0] for term in counts)}
-        terms = phase.terms + phase.restores + phase.reductions + [s.term for s in phase.stores]
-        terms += [term for store in phase.serial_stores for term in store.operands]
-        accesses = [t.source for t in phase.terms if isinstance(t.source, Access)]
-        accesses += [store.access for store in phase.stores]
-        cost = sum(term.node.op.cost if term.node else 3 for term in phase.terms)
-        is_strided = accesses and not any(access.is_contiguous for access in accesses)
-        if cost <= _LIGHT_COST and (is_strided or any(t.is_running_total for t in phase.terms)):
-            return 1
-        itemsize = max(
-            (real_dtype(t.dtype).itemsize for t in terms if t not in uncounted), default=1
-        )
-        registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
-        if self.prober.careful and any(map(_is_watched, phase.terms)):
-            registers = 1  # its masks are slow to combine across registers
-        if self.function.is_exact and any(t.node and t.node.op.c_name for t in phase.terms):
-            registers = 4  # spreads the cost of calling NumPy's loop
-        if any(t.node and t.node.table and t.node.op.cost > _LIGHT_COST for t in phase.terms):
-            registers = 4  # each step of a search waits for the one before
-        width = min(registers * engine.vector_bytes() // itemsize, 32)
-        known = self.counts[-1].known
-        return min(width, 1 << known.bit_length() - 1) if known and phase.reductions else width
-
-    def combine(self, phase: Phase, left: Sequence[Lane], right: Sequence[Lane]) -> list[Lane]:
-        """Totals, and their specials if those follow."""
-        terms = phase.reductions + self.sums_with_specials(phase)
-        return [combiner(term)(a, b) for term, a, b in zip(terms, left, right, strict=False)]
-
-    def write_phase(self, phase: Phase, start: Lane, count: Lane) -> list[Lane]:
-        """Gives the totals of the phase's reductions, then the specials of its watched sums."""
-        function, width = self.function, self.width(phase)
-        watched = self.sums_with_specials(phase)
-        specials = [function.variable(function.constant(0, t.dtype, width)) for t in watched]
-        elements = Elements(self, phase, dict(zip(watched, specials, strict=True)))
-        leaf = functools.partial(self.write_range, elements, width)
-        combine = functools.partial(self.combine, phase)
-        tree = sums.tree_of(phase)
-        if tree.has_pieces(count) and start.known == 0:  # a whole row
-            totals = sums.join_pieces(
-                function,
-                tree.piece_count(count),
-                lambda number: sums.pairwise(
-                    function, tree, *tree.piece_range(count, number), leaf, combine
-                ),
-                combine,
-                [identity(function, term) for term in phase.reductions],
-            )
-        elif any(map(sums.is_float_sum, phase.reductions)) and (
-            count.known is None or count.known > tree.leaf
-        ):
-            totals = sums.pairwise(function, tree, start, count, leaf, combine)
-        else:
-            totals = leaf(start, count)
-        self.watched.update(phase.terms)
-        return totals + [
-            sums.across_lanes(function, s.get(), operator.add, False) for s in specials
-        ]
-
-    def write_range(self, elements: Elements, width: int, start: Lane, count: Lane) -> list[Lane]:
-        """Whole vectors, then the rest."""
-        function, reductions = self.function, elements.phase.reductions
-        row_length = self.counts[-1].known
-        identities = [identity(function, term) for term in reductions]
-        if row_length is not None and row_length <= _UNROLLED and count.known is not None:
-            width = _UNROLLED + 1
-            middle = start
-        else:
-            middle = start + (count & -width)
-        totals = identities
-        if middle is not start and (count.known is None or count.known >= width):
-            vectors = [
-                function.variable(function.splat(lane, 1 if counted(elements.phase, t) else width))
-                for t, lane in zip(reductions, identities, strict=True)
-            ]
-            with function.loop(start, middle, width) as index:
-                elements.write(index, width, vectors)
-            totals = [
-                sums.across_lanes(function, vector.get(), combiner(term), sums.is_float_sum(term))
-                for term, vector in zip(reductions, vectors, strict=True)
-            ]
-        scalars = [function.variable(total) for total in totals]
-        self.write_rest(elements, width, middle, start + count, scalars)
-        return [scalar.get() for scalar in scalars]
-
-    def write_rest(
-        self, elements: Elements, width: int, start: Lane, stop: Lane, totals: list[Variable]
-    ) -> None:
-        """What does not fill a vector. In short rows that is most of the work."""
-        function, phase, row_length = self.function, elements.phase, self.counts[-1].known
-        cost = max((term.node.op.cost for term in phase.terms if term.node), default=0)
-        is_heavy = cost >= _HEAVY_COST and not phase.rereads
-        rest = None if row_length is None or width > self.alignment else row_length % width
-        if rest == 0 or width == 1:
-            return
-        if rest and stop.known is not None and row_length <= _UNROLLED and not is_heavy:
-            for offset in range(rest):
-                elements.write(start + offset, 1, totals)
-        elif rest and (is_heavy or not any(self.nest.reduced)):
-            with function.when(start < stop):
-                elements.write(start, rest, totals)
-        else:
-            if is_heavy and len(self.counts) > 1 and width > _UNROLLED:
-                first, start = start, start + (stop - start & -_UNROLLED)
-                with function.loop(first, start, _UNROLLED) as index:
-                    elements.write(index, _UNROLLED, totals)
-            with function.loop(start, stop) as index:
-                elements.write(index, 1, totals)
-
-    def table(self, array: Value, lanes: dict[Term, Lane], index: Lane | None) -> Table:
-        """`index` is that of the lanes' first element in the row."""
-        around, width = self.around, max(lane.width for lane in lanes.values())
-        return Table(
-            self.function,
-            array.array,
-            around.data(array),
-            [self.function.splat(around.scalar(size), width) for size in array.shape],
-            [around.stride(array, axis) for axis in range(len(array.shape))],
-            {lane: self.row[term] for term, lane in lanes.items() if term in self.row},
-            {
-                lane: index
-                for term, lane in lanes.items()
-                if index is not None and isinstance(term.source, Counter) and not term.per_row
-            },
-        )
-
-    def apply(
-        self, term: Term, lanes: dict[Term, Lane], watch: Watch, index: Lane | None = None
-    ) -> Lane:
-        node, function = term.node, self.function
-        assert node
-        operands = [lanes[operand] for operand in term.operands]
-        tables = [self.table(node.table, lanes, index)] if node.table else []
-        cause = Cause[node.attrs.get("speculation", "FAILED")]
-        result = function.apply(node, [*tables, *operands], lambda: self.prober.failure(cause))
-        if term not in self.watched:
-            watch.record(node, operands, result)
-        return result

@@ -97,14 +97,16 @@ class Prober:
     def test_sum(self, term: Term, total: Lane, special: Lane) -> None:
         function = self.function
         if self.fails and not self.careful:
-            function.jump_if(~total.is_finite(), self.failure(Cause.FINITE), rarely=True)
+            is_special = function.any(~total.is_finite())
+            function.jump_if(is_special, self.failure(Cause.FINITE), rarely=True)
             return
-        erred = ~total.is_finite() & (special.eq(0) | total.is_nan() & ~special.is_nan())
+        is_new_nan = total.is_nan() & ~special.is_nan()
+        erred = function.any(~total.is_finite() & (special.eq(0) | is_new_nan))
         if self.fails:
             function.jump_if(erred, self.failure(Cause.FAILED), rarely=True)
         else:
             with function.when(erred, rarely=True):
-                self._write(Probe([term, term], [term], 1), [total, special])
+                self._write(Probe([term, term], [term], total.width), [total, special])
 
     def _is_new(self, watch: Watch) -> Lane:
         """Whether these lanes show an error that this place has not noted yet in this task."""

@@ -1,0 +1,285 @@
+"""Writes a row of a nest as explicit vector loops."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Protocol
+
+from ...exits import Cause
+from ...ir.graph import Value
+from ...ir.types import real_dtype
+from ...loops.errors import Watch
+from ...loops.nest import Access, Append, Counter, Nest, Phase, Term
+from ...loops.schedule import is_row_store
+from ...ops.lanes import Lane
+from . import engine, sums
+from .code import Variable
+from .elements import Elements, combiner, counted, identity
+from .machine import Function
+from .probes import Prober
+from .tables import Table
+
+_UNROLLED = 4  # a shorter row is written out element by element
+_LIGHT_COST = 48  # a phase this cheap takes two registers' worth of elements at a time
+_HEAVY_COST = 20  # with such an operation, even a few elements are worth a vector
+TASK_ALIGNMENT = 64  # elements; tasks then share no cache line
+
+
+class Surroundings(Protocol):
+    """The values around a nest, as lanes of the function that it is written into."""
+
+    def scalar(self, value: Value) -> Lane: ...
+    def data(self, array: Value) -> Lane: ...
+    def stride(self, array: Value, axis: int) -> Lane: ...
+    def scratch(self, size: Lane) -> Lane: ...
+
+
+def _is_watched(term: Term) -> bool:
+    return bool(term.node and "errors" in term.node.attrs)
+
+
+class RowWriter:
+    def __init__(
+        self, nest: Nest, function: Function, around: Surroundings, prober: Prober
+    ) -> None:
+        self.nest, self.function, self.around, self.prober = nest, function, around, prober
+        self.counts = [
+            functools.reduce(operator.mul, map(around.scalar, sizes), function.constant(1))
+            for sizes in nest.loops
+        ]
+        self.indices: list[Lane] = []
+        self.row: dict[Term, Lane] = {}
+        self.row_starts: dict[Access, Lane] = {}
+        self.buffers: dict[Term, Lane | Access] = {}
+        self.appended: dict[Append, Variable] = {}  # how many so far
+        self.watched: set[Term] = set()
+        self.alignment = TASK_ALIGNMENT  # a row is cut only at multiples of this
+        self.step = 1  # the rows that it takes at once
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Before the first row."""
+        self.choose_buffers()
+        for store in self.nest.serial_stores:
+            if isinstance(store, Append):
+                self.appended[store] = self.function.variable(self.function.constant(0))
+
+    def choose_buffers(self) -> None:
+        """A saved term waits in the row of an output that nothing reads, if there is one."""
+        loaded = {term.source for term in self.nest.terms}
+        stored = [store.access for store in self.nest.phases[-1].stores]
+        free = [access for access in stored if access.is_contiguous and access not in loaded]
+        for term in [term for phase in self.nest.phases for term in phase.saves]:
+            output = next((access for access in free if access.array.dtype == term.dtype), None)
+            free = [access for access in free if access is not output]
+            self.buffers[term] = output or self.around.scratch(
+                self.counts[-1] * term.dtype.itemsize
+            )
+
+    # Rows
+
+    def write_row(self, indices: Sequence[Lane], start: Lane, stop: Lane) -> None:
+        self.indices = list(indices)
+        for number, phase in enumerate(self.nest.phases):
+            self.compute_row_terms(number)
+            self.accept_totals(phase, self.write_phase(phase, start, stop - start))
+        self.finish_row()
+
+    def row_start(self, access: Access) -> Lane:
+        pointer = self.around.data(access.array)
+        for loop, (index, axis) in enumerate(zip(self.indices, access.axes, strict=False)):
+            if axis is not None:
+                ahead = access.ahead[1] if access.ahead[0] == loop else 0
+                stride = self.around.stride(access.array, axis)
+                pointer = self.function.offset(pointer, (index + ahead) * stride)
+        return pointer
+
+    def read_for_row(self, term: Term) -> Lane:
+        if isinstance(term.source, Access):
+            return self.function.load(self.row_starts[term.source], term.dtype)
+        if isinstance(term.source, Counter):
+            return self.indices[term.source.loop] + term.source.ahead
+        assert isinstance(term.source, Value)
+        return self.around.scalar(term.source)
+
+    def store_for_row(self, access: Access, lane: Lane) -> None:
+        self.function.store(self.row_starts[access], lane)
+
+    def compute_row_terms(self, phase: int) -> None:
+        """Compute what is the same along the row and is known by this phase."""
+        watch, given, computed = Watch(), list(self.row), []
+        if not self.row_starts:
+            accesses = [term.source for term in self.nest.terms if isinstance(term.source, Access)]
+            for access in dict.fromkeys(accesses + [store.access for store in self.nest.stores]):
+                self.row_starts[access] = self.row_start(access)
+        for term in self.nest.terms:
+            if term.per_row and term.phase <= phase and term not in self.row:
+                if term.node:
+                    self.row[term] = self.apply(term, self.row, watch)
+                    computed.append(term)
+                else:
+                    self.row[term] = self.read_for_row(term)
+        self.prober.test(watch, computed, self.row, given)
+
+    def sums_with_specials(self, phase: Phase) -> list[Term]:
+        return [term for term in phase.reductions if _is_watched(term) and sums.is_float_sum(term)]
+
+    def accept_totals(self, phase: Phase, totals: Sequence[Lane]) -> None:
+        self.row.update(zip(phase.reductions, totals, strict=False))
+        specials = totals[len(phase.reductions) :]
+        for term, special in zip(self.sums_with_specials(phase), specials, strict=True):
+            self.prober.test_sum(term, self.row[term], special)
+
+    def finish_row(self) -> None:
+        self.compute_row_terms(len(self.nest.phases))
+        for store in self.nest.stores:
+            if is_row_store(self.nest, store):
+                self.store_for_row(store.access, self.row[store.term])
+
+    # Phases
+
+    def width(self, phase: Phase) -> int:
+        if any(map(sums.is_float_sum, phase.reductions)):
+            return sums.tree_of(phase).lanes
+        if phase.rereads:
+            return 1
+        counts = [term for term in phase.reductions if counted(phase, term)]
+        uncounted = {*counts, *(term.operands[0] for term in counts)}
+        terms = phase.terms + phase.restores + phase.reductions + [s.term for s in phase.stores]
+        terms += [term for store in phase.serial_stores for term in store.operands]
+        accesses = [t.source for t in phase.terms if isinstance(t.source, Access)]
+        accesses += [store.access for store in phase.stores]
+        cost = sum(term.node.op.cost if term.node else 3 for term in phase.terms)
+        is_strided = accesses and not any(access.is_contiguous for access in accesses)
+        if cost <= _LIGHT_COST and (is_strided or any(t.is_running_total for t in phase.terms)):
+            return 1
+        itemsize = max(
+            (real_dtype(t.dtype).itemsize for t in terms if t not in uncounted), default=1
+        )
+        registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
+        if self.prober.careful and any(map(_is_watched, phase.terms)):
+            registers = 1  # its masks are slow to combine across registers
+        if self.function.is_exact and any(t.node and t.node.op.c_name for t in phase.terms):
+            registers = 4  # spreads the cost of calling NumPy's loop
+        if any(t.node and t.node.table and t.node.op.cost > _LIGHT_COST for t in phase.terms):
+            registers = 4  # each step of a search waits for the one before
+        width = min(registers * engine.vector_bytes() // itemsize, 32)
+        known = self.counts[-1].known
+        return min(width, 1 << known.bit_length() - 1) if known and phase.reductions else width
+
+    def combine(self, phase: Phase, left: Sequence[Lane], right: Sequence[Lane]) -> list[Lane]:
+        """Totals, and their specials if those follow."""
+        terms = phase.reductions + self.sums_with_specials(phase)
+        return [combiner(term)(a, b) for term, a, b in zip(terms, left, right, strict=False)]
+
+    def write_phase(self, phase: Phase, start: Lane, count: Lane) -> list[Lane]:
+        """Gives the totals of the phase's reductions, then the specials of its watched sums."""
+        function, width = self.function, self.width(phase)
+        watched = self.sums_with_specials(phase)
+        specials = [function.variable(function.constant(0, t.dtype, width)) for t in watched]
+        elements = Elements(self, phase, dict(zip(watched, specials, strict=True)))
+        leaf = functools.partial(self.write_range, elements, width)
+        combine = functools.partial(self.combine, phase)
+        tree = sums.tree_of(phase)
+        if tree.has_pieces(count) and start.known == 0:  # a whole row
+            totals = sums.join_pieces(
+                function,
+                tree.piece_count(count),
+                lambda number: sums.pairwise(
+                    function, tree, *tree.piece_range(count, number), leaf, combine
+                ),
+                combine,
+                [identity(function, term) for term in phase.reductions],
+            )
+        elif any(map(sums.is_float_sum, phase.reductions)) and (
+            count.known is None or count.known > tree.leaf
+        ):
+            totals = sums.pairwise(function, tree, start, count, leaf, combine)
+        else:
+            totals = leaf(start, count)
+        self.watched.update(phase.terms)
+        return totals + [
+            sums.across_lanes(function, s.get(), operator.add, False) for s in specials
+        ]
+
+    def write_range(self, elements: Elements, width: int, start: Lane, count: Lane) -> list[Lane]:
+        """Whole vectors, then the rest."""
+        function, reductions = self.function, elements.phase.reductions
+        row_length = self.counts[-1].known
+        identities = [identity(function, term) for term in reductions]
+        if row_length is not None and row_length <= _UNROLLED and count.known is not None:
+            width = _UNROLLED + 1
+            middle = start
+        else:
+            middle = start + (count & -width)
+        totals = identities
+        if middle is not start and (count.known is None or count.known >= width):
+            vectors = [
+                function.variable(function.splat(lane, 1 if counted(elements.phase, t) else width))
+                for t, lane in zip(reductions, identities, strict=True)
+            ]
+            with function.loop(start, middle, width) as index:
+                elements.write(index, width, vectors)
+            totals = [
+                sums.across_lanes(function, vector.get(), combiner(term), sums.is_float_sum(term))
+                for term, vector in zip(reductions, vectors, strict=True)
+            ]
+        scalars = [function.variable(total) for total in totals]
+        self.write_rest(elements, width, middle, start + count, scalars)
+        return [scalar.get() for scalar in scalars]
+
+    def write_rest(
+        self, elements: Elements, width: int, start: Lane, stop: Lane, totals: list[Variable]
+    ) -> None:
+        """What does not fill a vector. In short rows that is most of the work."""
+        function, phase, row_length = self.function, elements.phase, self.counts[-1].known
+        cost = max((term.node.op.cost for term in phase.terms if term.node), default=0)
+        is_heavy = cost >= _HEAVY_COST and not phase.rereads
+        rest = None if row_length is None or width > self.alignment else row_length % width
+        if rest == 0 or width == 1:
+            return
+        if rest and stop.known is not None and row_length <= _UNROLLED and not is_heavy:
+            for offset in range(rest):
+                elements.write(start + offset, 1, totals)
+        elif rest and (is_heavy or not any(self.nest.reduced)):
+            with function.when(start < stop):
+                elements.write(start, rest, totals)
+        else:
+            if is_heavy and len(self.counts) > 1 and width > _UNROLLED:
+                first, start = start, start + (stop - start & -_UNROLLED)
+                with function.loop(first, start, _UNROLLED) as index:
+                    elements.write(index, _UNROLLED, totals)
+            with function.loop(start, stop) as index:
+                elements.write(index, 1, totals)
+
+    def table(self, array: Value, lanes: dict[Term, Lane], index: Lane | None) -> Table:
+        """`index` is that of the lanes' first element in the row."""
+        around, width = self.around, max(lane.width for lane in lanes.values())
+        return Table(
+            self.function,
+            array.array,
+            around.data(array),
+            [self.function.splat(around.scalar(size), width) for size in array.shape],
+            [around.stride(array, axis) for axis in range(len(array.shape))],
+            {lane: self.row[term] for term, lane in lanes.items() if term in self.row},
+            {
+                lane: index
+                for term, lane in lanes.items()
+                if index is not None and isinstance(term.source, Counter) and not term.per_row
+            },
+        )
+
+    def apply(
+        self, term: Term, lanes: dict[Term, Lane], watch: Watch, index: Lane | None = None
+    ) -> Lane:
+        node, function = term.node, self.function
+        assert node
+        operands = [lanes[operand] for operand in term.operands]
+        tables = [self.table(node.table, lanes, index)] if node.table else []
+        cause = Cause[node.attrs.get("speculation", "FAILED")]
+        result = function.apply(node, [*tables, *operands], lambda: self.prober.failure(cause))
+        if term not in self.watched:
+            watch.record(node, operands, result)
+        return result
