@@ -7,10 +7,12 @@ import re
 import shutil
 import signal
 import textwrap
+import types
 
 import numpy as np
 import pytest
 
+from pijit.autojit import choice
 from pijit.autojit.choice import Probe, hottest
 from pijit.autojit.iterators import passes_left
 from tests.hot import places_of
@@ -321,6 +323,17 @@ def test_a_probe_picks_the_level_at_which_to_enter(heat, hits, soon, in_the_end)
     for seconds, chosen in ((0.0, None), (0.03, soon), (1.0, in_the_end)):
         probe.seconds = seconds
         assert probe.choice() is (None if chosen is None else path[chosen])
+
+
+@pytest.mark.parametrize(("inner_period", "is_bound"), [(0.01, True), (1e-5, False)])
+def test_only_slow_calls_of_routines_are_left_alone(monkeypatch, inner_period, is_bound):
+    outer, inner = places()[:2]
+    outer.seconds = outer.routine_seconds = 1.0
+    probe, times = Probe({outer: 1.0, inner: 1.0}, lambda: None), [0, 0.1, 0, inner_period]
+    monkeypatch.setattr(choice, "time", types.SimpleNamespace(monotonic=iter(times).__next__))
+    for counter in probe.traps().values():
+        counter.miss(()), counter.miss(())
+    assert probe.is_routine_bound(outer) is is_bound
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ Path = tuple[Place, ...]
 
 _NEARLY_ALL = 0.9  # what is left outside would soon be hot, and compile the inside again
 _MOST = 0.6
+_SLOW, _ROUTINE_SHARE = 0.002, 0.75  # seconds for a call or a pass, and a part of the time
 _SHORTEST, _LONGEST = 0.02, 0.15  # seconds that a probe lasts
 _OFTEN = 20  # calls in a probe; then the caller's own time between them matters too
 
@@ -61,6 +63,10 @@ class Counter(_hook.Site):
         return (self._times[-1] - self._times[0]) / (self.hits - 1) if self.hits > 1 else math.inf
 
     @property
+    def shortest_period(self) -> float:
+        return min((b - a for a, b in itertools.pairwise(self._times)), default=math.inf)
+
+    @property
     def seconds_left(self) -> float:
         """In this run of a loop, as far as its iterator tells."""
         match self._passes_left:
@@ -90,6 +96,11 @@ class Probe:
     @property
     def is_over(self) -> bool:
         return self.seconds >= _LONGEST
+
+    def is_routine_bound(self, place: Place) -> bool:
+        """Where anything comes round quickly, most of a routine's time is that of calling it."""
+        is_slow = all(each.shortest_period > _SLOW for each in self._counters.values())
+        return is_slow and place.routine_seconds > _ROUTINE_SHARE * place.seconds
 
     def choice(self) -> Place | None:
         """None if there is no telling yet."""

@@ -31,7 +31,6 @@ _NUMERIC = set(map(id, (int, float, complex, bool, range, NoneType, type)))
 _NUMERIC |= set(map(id, (FunctionType, BuiltinFunctionType, ModuleType)))
 _ROUTINE_MODULES, _ROUTINES = ("numpy.linalg.", "numpy.fft."), ("sort", "partition", "tensordot")
 _MOST_CODES = 2000
-_LONG_PERIOD, _MOSTLY = 0.002, 0.75
 
 
 class Place:
@@ -51,11 +50,6 @@ class Place:
     @property
     def is_loop(self) -> bool:
         return bool(self.span.turns)
-
-    @property
-    def is_routine_bound(self) -> bool:
-        """In short calls or passes, most of a routine's time is that of calling it."""
-        return self.period > _LONG_PERIOD and self.routine_seconds > _MOSTLY * self.seconds
 
     @property
     def is_spent(self) -> bool:

@@ -10,7 +10,7 @@ from ..hook import _hook, locks
 from ..options import Environment, Options
 from .choice import Counter, Path, Probe, hottest
 from .places import Atlas, Place, Sample
-from .worker import Job, Worker
+from .worker import Job, Pause, Worker
 
 if TYPE_CHECKING:
     from .hot_sessions import HotSession
@@ -58,7 +58,7 @@ class Planner:
         _hook.catch_calls(tuple((p.code, site) for p, site in items if not p.is_loop))
         _hook.catch_loops(tuple((p.code, at, site) for p, site in items for at in p.span.turns))
 
-    def _tick(self) -> float:
+    def _tick(self) -> Pause:
         seconds = self._plain_seconds()
         samples = list(self.atlas.sample())
         self._cool(seconds)
@@ -78,7 +78,7 @@ class Planner:
             self.set_traps()
         is_busy = seconds > 0 and (is_busy or self._probe is not None)
         self._pause = _BUSY_TICK if is_busy else min(2 * self._pause, _IDLE_TICK)
-        return self._pause
+        return Pause(self._pause, is_punctual=is_busy and not self._probe)
 
     def _start_afresh(self) -> None:
         """After a compilation, which may have taken in what was getting hot."""
@@ -135,7 +135,7 @@ class Planner:
         paths = [path for path in self._heat if (place or probe.outermost) in path]
         for path in paths:
             del self._heat[path]
-        if place and place.is_routine_bound:
+        if place and probe.is_routine_bound(place):
             place.refusal = _ROUTINE_BOUND
         elif place and place.seconds + place.seconds_left >= _WORTHWHILE:
             for path in paths:

@@ -15,13 +15,21 @@ import time
 from collections.abc import Callable, Iterator
 
 # Imported now, as it takes the first thread that imports it for the main one.
-from threading import Event, Lock, get_ident
+from threading import Event, Lock, active_count, get_ident
+from typing import NamedTuple
 
 from ..faults import containing_faults
 from ..hook import _hook
 
 _PATIENCE = 0.1  # seconds between looks at whether the thread is still there
-_SHORT_TURN = 0.0002  # seconds; the compiler waits this long for the GIL after each call into C
+_SHORT_TURN = 0.0001  # seconds to wait for the GIL, which the compiler does after each call into C
+
+
+class Pause(NamedTuple):
+    seconds: float
+    # A thread that waits its usual turn for the GIL gets it at the next NumPy call that lets go, so
+    # its samples would all fall there. But only such a wait shows whether the program ever does.
+    is_punctual: bool
 
 
 class Job:
@@ -31,8 +39,8 @@ class Job:
 
 
 class Worker:
-    def __init__(self, tick: Callable[[], float], on_done: Callable[[], None]) -> None:
-        """`tick` is called whenever there is no job, and gives the seconds until its next call.
+    def __init__(self, tick: Callable[[], Pause], on_done: Callable[[], None]) -> None:
+        """`tick` is called whenever there is no job, and gives the pause until its next call.
         `on_done` is called after each job."""
         self._tick, self._on_done = tick, on_done
         self._jobs: list[Job] = []
@@ -98,11 +106,14 @@ class Worker:
         finally:
             self._thread, self._is_running = 0, False
 
-    def _sleep(self, seconds: float) -> None:
-        due = time.monotonic() + seconds
-        if not self._alarm.acquire(timeout=seconds):
+    def _sleep(self, pause: Pause) -> None:
+        due = time.monotonic() + pause.seconds
+        if pause.is_punctual and active_count() == 1:  # short turns would slow a program's threads
+            with _short_turns():
+                self._alarm.acquire(timeout=pause.seconds)
+        elif not self._alarm.acquire(timeout=pause.seconds):
             is_late = time.monotonic() - due > sys.getswitchinterval() * 0.8
-            self._lateness += (is_late - self._lateness) / 4
+            self._lateness += (is_late - self._lateness) / 2
 
     def _work(self, job: Job) -> None:
         try:
