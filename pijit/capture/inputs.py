@@ -104,6 +104,7 @@ class Inputs:
         self.examples: dict[Value, np.ndarray[Any, Any]] = {}
         self.has_special_values = False  # infinity or NaN
         self._symbols: dict[Source, Symbol] = {}
+        self._passed: dict[Source | None, Symbol] = {}
         self._objects: dict[Source, Value] = {}
         self._sizes: dict[int, Value] = {}  # varying sizes that are equal now are taken to stay so
 
@@ -124,6 +125,9 @@ class Inputs:
             return symbol
         assert symbol.source
         return self.read(symbol.source, symbol.example)
+
+    def never_read(self, symbol: Unread) -> Symbol:
+        return self._passed.setdefault(symbol.source, Symbol(source=symbol.source))
 
     def read(self, source: Source, value: Any) -> Symbol:
         if source not in self._symbols:

@@ -37,6 +37,7 @@ from .symbols import (
     Scalar,
     Set,
     Symbol,
+    Unread,
     Variant,
     own_values,
     within,
@@ -115,13 +116,22 @@ class Join:
     def __init__(self, outside: Outsiders, state: State, mark: int) -> None:
         self.outside, self.inputs, self.mark = outside, outside.inputs, mark
         self.names = Names(mark)
-        self.model = state = self.names.applied(state)
+        self._unwritten: dict[tuple[Holder, Hashable], Symbol] = {}
+        self.model = state = self._arriving(state)
         self.patterns = [self._start(symbol) for symbol in state.frame.slots + state.frame.stack]
         self.heap: dict[Holder, dict[Hashable, Pattern]] = {
-            holder: {key: self._start(symbol) for key, symbol in contents.items()}
+            holder: {key: self._start(self._held(holder, contents, key)) for key in contents}
             for holder, contents in state.heap.items()
         }
-        self._unwritten: dict[tuple[Holder, Hashable], Symbol] = {}
+
+    def _arriving(self, state: State) -> State:
+        """With its new objects named. What a dead local was given is passed on with no guard."""
+        state = self.names.applied(state).copy()
+        frame = state.frame
+        for slot, symbol in enumerate(frame.slots):
+            if isinstance(symbol, Unread) and not frame.flow.is_live(slot, frame.index):
+                frame.slots[slot] = self.inputs.never_read(symbol)
+        return state
 
     def loosen(self, slots: set[int]) -> None:
         """Expect the numbers in these slots to change, which saves a trace of the loop."""
@@ -189,7 +199,7 @@ class Join:
     def widen(self, state: State) -> bool:
         """Cover one more state. Gives whether anything changed."""
         before, frame = (self.patterns[:], dict(self.heap)), self.model.frame
-        state = self.names.applied(state)
+        state = self._arriving(state)
         for position, symbol in enumerate(state.frame.slots + state.frame.stack):
             try:
                 self.patterns[position] = self._widen(self.patterns[position], symbol)
@@ -332,7 +342,7 @@ class Join:
 
     def operands(self, builder: Builder, state: State) -> list[Value]:
         """What a jump passes to arrive from this state."""
-        state = self.names.applied(state)
+        state = self._arriving(state)
         symbols = state.frame.slots + state.frame.stack
         pairs: list[tuple[Pattern, Symbol | None]] = list(zip(self.patterns, symbols, strict=True))
         for holder, patterns in self.heap.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable
 from typing import Any
 
@@ -23,6 +24,8 @@ class Outsiders:
     def storage(self, source: Source, example: Any) -> Outside:
         """Sources that lead to one object now are guarded to stay so, and share their storage."""
         if not (found := self._by_address.get(id(example))):
+            if example is getattr(vars(warnings)["_showwarnmsg_impl"], "__self__", None):
+                raise Unsupported(Reason.ESCAPED, "the record of warnings")  # they add to it
             found = self._by_address[id(example)] = Outside(example, source)
             found.is_live = self._is_live(source, example)
             if not found.is_live and not _holds_names(source):

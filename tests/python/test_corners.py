@@ -44,6 +44,15 @@ for key in m.counts: m.counts.update(a=1)
 
 return x.astype(np.float32)[0] / 15 in {0.1, 0.2}
 
+p, q = m.layers
+for i in range(n): p, q = q, p; p.bias = i; x = x + p.bias
+return x
+
+import warnings
+with warnings.catch_warnings(record=True, action="always") as seen:
+    y = np.ones(50) / 0
+    return len(seen), y[0]
+
 m.z = np.complex128(-4); noisy(0)
 if x[1] > 0: m.z = m.z.conjugate()
 return x * 2
