@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,8 +24,8 @@ from .worker import Job
 if TYPE_CHECKING:
     from .hot_sessions import HotSession
 
-# A site earns a version by running plainly for these seconds, and for as long again as its earlier
-# versions have held the program up.
+# A site earns a version by running plainly for these seconds, or for half as long as the passes
+# took for its last one.
 _LEAST_PRICE = 0.04
 _LEAST_PERIOD_WITH_BREAK = 25e-6  # seconds; leaving and entering again take a good part of that
 _MOST_DRAFTS = 2
@@ -176,11 +177,11 @@ class HotSite(Site):
         self.session.worker.submit(job)
 
     def _finish(self, captured: Capture, entry: diagnostics.Entry) -> None:
-        version, job = ALWAYS_PLAIN, self._job
+        version, job, start = ALWAYS_PLAIN, self._job, time.thread_time()
         assert job
 
         def on_source() -> None:
-            self._price += entry.seconds
+            self._price = max(_LEAST_PRICE, (time.thread_time() - start) / 2)
             job.needs_no_gil.set()
 
         entry.on_source = on_source

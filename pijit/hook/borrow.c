@@ -10,7 +10,7 @@ enum { RETURNS = 2, RAISES = 4 };          /* offsets in its ending */
 
 
 /* In traced lines: how long tracing waits for a loan, a few milliseconds, and what a refusal costs. */
-enum { PATIENCE = 100000, REFUSAL = 100 };
+enum { PATIENCE = 100000, REFUSAL = 4000 };
 
 static PyObject *loop_traps; /* tuple of (code, offset, Site), for the main thread */
 static long lines_left;
