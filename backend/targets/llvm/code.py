@@ -18,6 +18,8 @@ POINTER: DType = np.dtype(object)
 _BYTE: DType = np.dtype(np.uint8)
 _FLOAT_TYPES = {4: "float", 8: "double"}
 _RARELY, _USUALLY = ", !prof !0", ", !prof !1"
+# Tuned for AMD's own models, LLVM schedules each block twice: a fifth more time, for no gain.
+_TRAITS = 'nounwind "tune-cpu"="generic"'
 _METADATA = """!0 = !{!"branch_weights", i32 1, i32 100000}
 !1 = !{!"branch_weights", i32 100000, i32 1}
 !2 = !{!"arrays"}"""
@@ -85,18 +87,19 @@ class Module:
 
 
 class Variable:
-    """A stack slot that LLVM turns into registers."""
+    """A stack slot that LLVM turns into registers, unless it is too cold to deserve one."""
 
-    def __init__(self, code: Code, dtype: DType, width: int = 1) -> None:
+    def __init__(self, code: Code, dtype: DType, width: int = 1, cold: bool = False) -> None:
         self.code, self.dtype, self.width = code, dtype, width
+        self._manner = "volatile " * cold
         self.slot = code.reserve(llvm_type(dtype, width))
 
     def get(self) -> Lane:
-        type = llvm_type(self.dtype, self.width)
+        type = self._manner + llvm_type(self.dtype, self.width)
         return self.code.emit(self.dtype, self.width, f"load {type}, ptr {self.slot.text}")
 
     def set(self, lane: Lane) -> None:
-        self.code.do(f"store {typed(lane)}, ptr {self.slot.text}")
+        self.code.do(f"store {self._manner}{typed(lane)}, ptr {self.slot.text}")
 
 
 class Code:
@@ -114,7 +117,7 @@ class Code:
         self._access_tag, self._store = "", "store"
 
     def text(self) -> str:
-        header = f"({', '.join(map(typed, self.parameters))}) nounwind {{"
+        header = f"({', '.join(map(typed, self.parameters))}) {_TRAITS} {{"
         return "\n".join([header, *self._prologue, *self._body, "}"])
 
     def lane(self, dtype: DType, width: int, text: str, known: Any = None) -> Lane:

@@ -86,6 +86,7 @@ class Driver:
         }
         self.slots: dict[Value, int] = {}
         self.targets: dict[Region, tuple[str, Carried]] = {}
+        self.blocks = {node.body for node in graph.walk() if node.name == "block"}
         self.watch, self.has_notes = Watch(), False
         self.deferred_sinks: Variable | None = None  # their sum over the passes of this loop
         self.checkpoint: Node | None = None
@@ -375,7 +376,11 @@ def _exit(driver: Driver, node: Node) -> None:
 def _jump(driver: Driver, node: Node) -> None:
     assert node.target
     label, carried = driver.targets[node.target]
-    driver.settle()
+    if node.target in driver.blocks:
+        driver.warn()
+        driver.fuel.bring_to(node.target)
+    else:
+        driver.settle()
     carried.give(node.args)
     driver.function.jump(label)
 
@@ -404,8 +409,8 @@ def _block(driver: Driver, node: Node) -> None:
     driver.region(node.body)
     del driver.targets[node.body]
     driver.function.start(after)
-    # Every way here has tested for the pending errors, and paid what was owed.
-    driver.watch, driver.fuel.owed = Watch(), driver.function.constant(0)
+    driver.watch = Watch()  # every way here has tested for the pending errors
+    driver.fuel.join(node.body)
     results.take(node.results)
 
 

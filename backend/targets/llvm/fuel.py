@@ -10,10 +10,10 @@ import contextlib
 from collections.abc import Iterator
 
 from ...exits import ARRAY_WORK, SCALAR_WORK
-from ...ir.graph import Node
+from ...ir.graph import Node, Region
 from ...ir.types import INT64
 from ...ops.lanes import Lane
-from .code import Code
+from .code import Code, Variable
 
 _UNSEEN_BY_PYTHON = ("checkpoint", "check", "poll", "item", "empty", "release", "exit", "jump")
 _TANK = 2**23  # between looks at the clock
@@ -28,8 +28,11 @@ _SAVED_BY: dict[str | None, int] = {
 class Fuel:
     def __init__(self, code: Code) -> None:
         self.code = code
-        self.left, self.given = (code.variable(code.constant(_TANK)) for _ in range(2))
+        self.left, self.given = Variable(code, INT64), Variable(code, INT64, cold=True)
+        for variable in (self.left, self.given):
+            variable.set(code.constant(_TANK))
         self.owed = code.constant(0)  # since the last payment; a failure undoes it
+        self._brought: dict[Region, list[int]] = {}
 
     def count(self, node: Node) -> None:
         if node.name == "host":
@@ -49,6 +52,15 @@ class Fuel:
         if self.owed.known is None or self.owed.known >= at_least:
             self.spend(self.owed)
             self.owed = self.code.constant(0)
+
+    def bring_to(self, block: Region) -> None:
+        """A small debt waits for the end of the block, so that short branches do no counting."""
+        self.pay(at_least=ARRAY_WORK)
+        self._brought.setdefault(block, []).append(self.owed.known)
+
+    def join(self, block: Region) -> None:
+        debts = self._brought.pop(block, [0])
+        self.owed = self.code.constant(sum(debts) // len(debts))
 
     def spend(self, work: Lane) -> None:
         self.left.set(self.left.get() - work)
