@@ -117,3 +117,17 @@ def test_a_wide_exit_hands_back_the_values_of_its_own_pass():
         return None
 
     check(drift, data(20, 20), data(30, 30), np.array([1, 2, 3, 90, 1]))
+
+
+@pytest.mark.parametrize("size", [3, 4, 8])
+def test_small_products_tell_errors_from_nan_that_passes_through(size):
+    def steps(a, b):
+        totals = np.zeros((40, size, size))
+        for step in range(40):
+            totals[step] = (a[:, :, None] * b).sum(1) + a
+        return totals
+
+    passing, overflowing = data(size, size), data(size, size)
+    passing[1, 2], overflowing[2, 1] = np.nan, 1e308
+    b = data(size, size)
+    check_calls(steps, [(passing, b), (passing, b), (overflowing, b), (b, b)])

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..ir.graph import Node, Value
+from ..ir.sizes import most_elements
 from ..ir.types import DType
 from ..ops import Kind
 
@@ -111,6 +112,10 @@ class Nest:
     phases: list[Phase] = field(default_factory=list)
     split: int | None = None  # the loop that threads share
     cost: int = 0  # of one element, in additions
+
+    @property
+    def most_elements(self) -> int:
+        return most_elements(size for loop in self.loops for size in loop)
 
 
 def needed_by(

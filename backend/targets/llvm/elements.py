@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ...ir.sizes import most_elements
 from ...ir.types import BOOL, INT64
 from ...loops.errors import Watch
 from ...loops.nest import Access, Counter, Phase, Scatter, Term
@@ -47,7 +46,7 @@ class Elements:
         self.writer, self.phase, self.specials = writer, phase, specials
         self.function = function = writer.function
         # Inline arrays stay in registers only if nothing about their stores is special.
-        is_tiny = most_elements(size for loop in writer.nest.loops for size in loop) <= TINY
+        is_tiny = writer.nest.most_elements <= TINY
         self.updated = {term.source for term in phase.terms if phase.mask or not is_tiny}
         self.running = {
             term: function.variable(self.first_total(term))

@@ -11,6 +11,7 @@ from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.sizes import most_elements
 from ...ir.types import INT64
+from ...loops.domain import iterated_shape
 from ...loops.lower import lower
 from ...loops.nest import Nest
 from ...ops.lanes import Lane
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _COST_PER_NANOSECOND = 32  # a cost is in additions of one float64 element, in vectors
 _WORTH_SHARING = 6_000  # nanoseconds
 _WORTH_BALANCING = 200_000  # longer kernels are cut finer, in case one core is slow
+_SMALL = 512  # elements
 _STACK_SCRATCH = 32 * 1024
 
 
@@ -36,11 +38,13 @@ class _Surroundings(abc.ABC):
     """Gives a nest the driver's values, as lanes of the function that it is written into."""
 
     def __init__(self, driver: Driver, kernel: Node, function: Function) -> None:
+        assert kernel.body
         self.driver, self.function = driver, function
         self.prober = Prober(
             function,
             driver.replay,
             driver.careful,
+            most_elements(iterated_shape(kernel.body.nodes[0])) <= _SMALL,
             kernel.can_fail,
             self.failure,
             lambda: self.take(driver.run),
@@ -148,7 +152,7 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     nest, function = lower(kernel), driver.function
     sizes = [size for loop in nest.loops for size in loop]
     elements = functools.reduce(operator.mul, map(driver.scalar, sizes), function.constant(1))
-    most = most_elements(sizes)
+    most = nest.most_elements
     inline = _Inline(driver, kernel)
     if most <= TINY:
         NestWriter(nest, function, inline, inline.prober).write()

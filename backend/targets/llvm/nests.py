@@ -6,10 +6,10 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
-from ...ir.sizes import most_elements
 from ...ir.types import BOOL
 from ...loops import jam
 from ...ops.lanes import Lane
+from ...passes.partition import TINY
 from . import sums
 from .elements import identity
 from .rows import TASK_ALIGNMENT, RowWriter
@@ -31,17 +31,16 @@ class NestWriter(RowWriter):
             self.write_rows(self, [], ranges)
             return
         groups, loop, applies = grouping
-        count = self.counts[loop]
         if loop == nest.split and task is not None and tasks is not None:
             # The last few rows are then the same ones, however many tasks there are.
-            ranges[loop] = self.share(loop, task, tasks, applies.select(count.like(groups.step), 1))
+            ranges[loop] = self.share(loop, task, tasks, applies.select(task.like(groups.step), 1))
         with self.loops(ranges[:loop]) as outer:
             (start, stop), *inner = ranges[loop:]
             middle = start + (stop - start & -groups.step)
             middle = middle if applies.known else applies.select(middle, start)
             with function.loop(start, middle, groups.step) as index:
                 self.write_rows(groups, [*outer, index], inner)
-            if not applies.known or count.known is None or count.known % groups.step:
+            if not applies.known or self.leaves_rest(loop, groups.step):
                 self.write_rows(self, outer, [(middle, stop), *inner])
 
     def grouping(self) -> tuple[RowWriter, int, Lane] | None:
@@ -49,16 +48,21 @@ class NestWriter(RowWriter):
         it. What it leaves is taken row by row."""
         nest, function, setting = self.nest, self.function, (self.around, self.prober)
         always = function.constant(True, BOOL)
-        if most_elements(size for loop in nest.loops for size in loop) < _WORTH_A_SECOND_BODY:
-            return None
-        if (loop := jam.jammed_loop(nest)) is not None:
+        is_large = nest.most_elements >= _WORTH_A_SECOND_BODY
+        if (loop := jam.jammed_loop(nest)) is not None and (
+            is_large or (nest.most_elements > TINY and not self.leaves_rest(loop, jam.ROWS))
+        ):
             jammed = RowWriter(jam.jam(nest, loop), function, *setting)
             jammed.step = jam.ROWS
             return jammed, loop, always
-        if longest := longest_short_row(nest):
+        if is_large and (longest := longest_short_row(nest)):
             is_short = always if self.counts[-1].known else self.counts[-1] <= longest
             return ShortRows(nest, function, *setting), len(nest.loops) - 2, is_short
         return None
+
+    def leaves_rest(self, loop: int, step: int) -> bool:
+        count = self.counts[loop].known
+        return count is None or bool(count % step)
 
     @contextlib.contextmanager
     def loops(self, ranges: Sequence[Range]) -> Iterator[list[Lane]]:

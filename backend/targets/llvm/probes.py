@@ -40,6 +40,7 @@ class Prober:
     function: Function
     replay: Replay
     careful: bool  # infinity and NaN are common, so tell errors from them before acting
+    is_small: bool  # the kernel has few elements, so most of its runs meet no NaN even then
     fails: bool
     failure: Callable[[Cause], str]
     run: Callable[[], Lane]
@@ -61,7 +62,7 @@ class Prober:
         function = self.function
         if self.fails and not self.careful:
             fail_on_error(function, watch, False, self.failure)
-        elif self.careful:
+        elif self.careful and not self.is_small:
             self._add_specials(specials)
             if watch:
                 with function.when(function.any(watch.suspicion_beyond_nan()), rarely=True):
@@ -72,7 +73,9 @@ class Prober:
             if (suspicion := watch.suspicion()) is not None:
                 with function.when(function.any(suspicion), rarely=True):
                     self._add_specials(specials)
-                    if watch:
+                    if watch and self.careful:
+                        self._act_on_errors(watch, terms, lanes, given)
+                    elif watch:
                         self._note_terms(terms, lanes, given)
 
     def _add_specials(self, specials: Sequence[tuple[Variable, Lane]]) -> None:

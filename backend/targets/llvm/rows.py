@@ -14,6 +14,7 @@ from ...loops.errors import Watch
 from ...loops.nest import Access, Append, Counter, Nest, Phase, Term
 from ...loops.schedule import is_row_store
 from ...ops.lanes import Lane
+from ...passes.partition import TINY
 from . import engine, sums
 from .code import Variable
 from .elements import Elements, combiner, counted, identity
@@ -240,9 +241,12 @@ class RowWriter:
         rest = None if row_length is None or width > self.alignment else row_length % width
         if rest == 0 or width == 1:
             return
-        if rest and stop.known is not None and row_length <= _UNROLLED and not is_heavy:
-            for offset in range(rest):
-                elements.write(start + offset, 1, totals)
+        if rest and stop.known is not None and row_length <= _UNROLLED:
+            # Inline, scalars let LLVM keep the arrays in registers.
+            is_scalar = self.nest.most_elements <= TINY or self.width(phase) == 1
+            step = 1 if is_scalar and not is_heavy else rest
+            for offset in range(0, rest, step):
+                elements.write(start + offset, step, totals)
         elif rest and (is_heavy or not any(self.nest.reduced)):
             with function.when(start < stop):
                 elements.write(start, rest, totals)
