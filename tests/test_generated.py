@@ -68,3 +68,8 @@ def test_the_worker_outlives_a_crash():
 def test_shrinking_keeps_only_what_fails():
     source = "x = 1\nfor i in range(3):\n    if i:\n        y = (x + bad(2 * i), 3)\nz = x\n"
     assert shrink(source, lambda text: "bad(" in text) == "y = bad(1)"
+
+
+def test_a_function_that_a_loop_renames_keeps_its_identity():
+    body = "def f(y):\n    pass\nfor i in range(4):\n    g = f\nreturn f, g"
+    assert judge("@jit\n" + script(body), "llvm") == ("", "", True, True)

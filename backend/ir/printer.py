@@ -13,9 +13,7 @@ from .graph import ABSENT, MAX_SIZE, Graph, Node, Origin, Region, Value, integer
 from .layouts import moving_axes
 from .types import DTYPE_NAMES, INDEX, ArrayType, Layout, ScalarType
 
-Stack = tuple[
-    tuple[str, int, str], ...
-]  # the file, line and function of each frame, outermost first
+Stack = tuple[tuple[str, int, str], ...]  # each frame's file, line and function, outermost first
 Clusters = Callable[[Node], str | None]  # names the cluster that a node belongs to
 
 

@@ -51,15 +51,12 @@ class Writer:
             return self.block(depth, self.is_in_loop or kind == "pass")
         if kind == "leave" and self.is_in_loop and self.chance(0.6):
             return self.random.choice(["break", "continue"])
-        added = [
-            form for name in self.features for form in forms(self.grammar.FEATURES[name], kind)
-        ]
-        leaves, basic = forms(self.grammar.LEAVES, kind), forms(self.grammar.BASIC, kind)
+        grammar = self.grammar
+        added = [form for name in self.features for form in forms(grammar.FEATURES[name], kind)]
+        leaves, basic = forms(grammar.LEAVES, kind), forms(grammar.BASIC, kind)
         if kind in STATEMENT_KINDS:
             choices = added if added and self.chance(0.65) else basic
-        elif leaves and (
-            depth <= 0 or self.chance(0.3 if kind in self.grammar.MAIN_KINDS else 0.55)
-        ):
+        elif leaves and (depth <= 0 or self.chance(0.3 if kind in grammar.MAIN_KINDS else 0.55)):
             choices = leaves
         else:
             choices = added if added and self.chance(0.7) else basic or leaves or added
@@ -110,14 +107,11 @@ class Writer:
         return self.function("main", f"{body}\nreturn [{', '.join(results)}]")
 
     def scenario(self):
-        lines = [
-            f"{name} = {self.choose(options)}" for name, options in self.grammar.ARGUMENTS.items()
-        ]
+        arguments, changes = self.grammar.ARGUMENTS, self.grammar.CHANGES
+        lines = [f"{name} = {self.choose(options)}" for name, options in arguments.items()]
         for number in range(self.random.choice([2, 2, 3])):
             if number and self.chance(0.7):
-                lines += [
-                    self.choose(self.grammar.CHANGES) for _ in range(self.random.choice([1, 1, 2]))
-                ]
+                lines += [self.choose(changes) for _ in range(self.random.choice([1, 1, 2]))]
             lines.append(f"call(main, {self.parameters})")
         return define("scenario(call)", "\n".join(lines))
 
