@@ -1,6 +1,7 @@
-"""Unroll and jam: totals that accumulate in memory take several rows for each load and store.
+"""Unroll and jam: one pass along the inner loop takes several rows.
 
-The rows are combined in their own order, so the results keep their bits.
+Totals that accumulate in memory are then loaded and stored less often, and a transposed array
+gives more from each cache line. Rows are combined in their own order, so results keep their bits.
 """
 
 from __future__ import annotations
@@ -12,19 +13,32 @@ from .nest import Access, Counter, Nest, Store, Term
 from .schedule import schedule
 
 ROWS = 4
-_LIGHT_COST = 28  # of an element; beyond it the totals' traffic is lost in the arithmetic
+_MANY_LINES = 256  # of the cache; fewer are still there for the next row
+_LIGHT_COST = 28  # of an element; beyond it the traffic is lost in the arithmetic
 
 
 def jammed_loop(nest: Nest) -> int | None:
     """The loop that is worth taking `ROWS` passes at a time."""
-    if nest.reduced[-1] or not any(nest.reduced) or nest.cost > _LIGHT_COST:
+    if nest.reduced[-1] or nest.serial_stores or nest.cost > _LIGHT_COST:
         return None
-    loop = max(number for number, is_reduced in enumerate(nest.reduced) if is_reduced)
-    return loop if most_elements(nest.loops[loop]) >= ROWS else None
+    loops = [loop for loop, is_reduced in enumerate(nest.reduced) if is_reduced] or [
+        loop for loop in range(len(nest.loops) - 1) if _is_transposed(nest, loop)
+    ]
+    return loops[-1] if loops and most_elements(nest.loops[loops[-1]]) >= ROWS else None
+
+
+def _is_transposed(nest: Nest, loop: int) -> bool:
+    """Whether long rows cut across an array whose neighbours lie along this loop."""
+    accesses = [term.source for term in nest.terms if isinstance(term.source, Access)]
+    accesses += [store.access for store in nest.stores]
+    return most_elements(nest.loops[-1]) >= _MANY_LINES and any(
+        access.axes[-1] is not None and access.array.array.layout.order[-1:] == (access.axes[loop],)
+        for access in accesses
+    )
 
 
 def jam(nest: Nest, loop: int) -> Nest:
-    """The nest whose body does `ROWS` passes of a reduced loop."""
+    """The nest whose body does `ROWS` passes of an outer loop."""
     terms: list[Term] = []
     stored: dict[Access, Term] = {}
     copies: dict[Term, Term] = {}

@@ -57,6 +57,15 @@ def _exp(x: Lane) -> Lane:
     )
 
 
+def _hypot(x: Lane, y: Lane) -> Lane:
+    """Scaled by the larger side, so nothing overflows needlessly and no input has a slow path."""
+    x, y = abs(x), abs(y)
+    larger, smaller = (x > y).select(x, y), (x > y).select(y, x)
+    ratio = smaller.eq(0).select(smaller, smaller / larger)
+    length = x.machine.exact("sqrt", x.machine.exact("fmuladd", ratio, ratio, x.like(1))) * larger
+    return (x.eq(math.inf) | y.eq(math.inf)).select(math.inf, length)
+
+
 transcendental(np.exp, "exp", cost=20, approximation=_exp)
 transcendental(np.exp2, "exp2")
 transcendental(np.expm1, "expm1")
@@ -78,5 +87,5 @@ transcendental(np.arcsinh, "asinh", cost=80, propagates=(0,))
 transcendental(np.arccosh, "acosh", cost=80, propagates=(0,))
 transcendental(np.arctanh, "atanh", cost=80, harmless=0, propagates=(0,))
 transcendental(np.cbrt, "cbrt", propagates=(0,))
-transcendental(np.hypot, "hypot", cost=20, propagates=(0, 1))
+transcendental(np.hypot, "hypot", cost=20, approximation=_hypot, propagates=(0, 1))
 transcendental(np.power, "pow", cost=100)
