@@ -18,11 +18,12 @@ def down_columns(a, weights):
 
 @pytest.mark.parametrize("layout", LAYOUTS[:1] + LAYOUTS[2:4])
 def test_totals_down_columns_take_their_rows_in_order(layout):
-    calls = [(laid_out(data(n, m), layout), data(n, 1)) for n, m in [(2, 9), (7, 37), (64, 3)]]
+    shapes = [(2, 9), (7, 37), (64, 3), (5, 8193)]
+    calls = [(laid_out(data(n, m), layout), data(n, 1)) for n, m in shapes]
     check_calls(down_columns, calls, dynamic=True)
 
 
-@pytest.mark.parametrize("shape", [(16, 130), (19, 131), (3, 14, 70)])
+@pytest.mark.parametrize("shape", [(16, 130), (19, 131), (3, 14, 70), (13, 20_011)])
 def test_totals_down_columns_of_a_fixed_size(shape):
     def totals(a):
         return a.sum(-2), a.max(-2)
@@ -36,6 +37,29 @@ def test_an_overflow_in_any_row_of_a_column_warns(row):
     a = data(18, 200)
     a[row, 5] = a[9, 5] = 1e308
     check(lambda a: a.sum(0), a)
+
+
+@pytest.mark.parametrize("shape", [(302, 302), (259, 7, 300)])
+def test_transposed_arrays_are_read_and_written_by_several_rows(shape):
+    def mix(a, b, out):
+        out.T[...] = a - np.arange(len(a.T))
+        b += a.T
+        return 0.5 * (out + a.T), a.T.copy()
+
+    check_compiled(mix, data(*shape), data(*shape[::-1]), data(*shape[::-1]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_hypot_keeps_its_range_and_its_special_values(dtype):
+    info = np.finfo(dtype)
+    sizes = [0, -0.0, info.smallest_subnormal, info.tiny, -3, 4, info.max / 2, -np.inf, np.nan]
+    sides = np.array(list(itertools.product(sizes, sizes)), dtype)
+    check(
+        lambda x, y, z: (np.hypot(x, y), abs(z)),
+        *sides.T,
+        sides.view(f"c{2 * info.bits // 8}"),
+        bits=False,
+    )
 
 
 def along_rows(a, weights):

@@ -12,7 +12,7 @@ from .nest import Access, Append, Nest, Phase, Store, Term, needed_by
 
 _WORTH_SAVING = 8  # cheaper terms are computed again by each phase that needs them
 _ACCESS_COST = 3
-_BEYOND_CACHE = 2**21  # elements
+_BEYOND_NEAR_CACHE, _BEYOND_CACHE = 2**17, 2**21  # elements
 _ENOUGH_TO_SHARE = 16  # passes of a loop
 
 
@@ -89,9 +89,11 @@ def _may_err_outside(mask: Term, term: Term) -> bool:
 
 def _plan_prefetches(nest: Nest) -> None:
     """Later phases work in cache, and leave memory idle unless they fetch the next row. A single
-    phase gains a little too, once its arrays are far larger than the cache."""
+    phase gains a little too, once its arrays are far larger than the cache, and so does one that
+    pauses after each row to finish a reduction."""
     is_large = math.prod(size.low for loop in nest.loops for size in loop) >= _BEYOND_CACHE
-    if len(nest.loops) > 1 and (is_large or len(nest.phases) > 1):
+    pauses = nest.reduced[-1] and nest.most_elements >= _BEYOND_NEAR_CACHE
+    if len(nest.loops) > 1 and (is_large or pauses or len(nest.phases) > 1):
         loads = [term.source for term in nest.terms if isinstance(term.source, Access)]
         nest.phases[min(1, len(nest.phases) - 1)].prefetches += _leading(loads)
         nest.phases[-1].prefetches += _leading([store.access for store in nest.stores])

@@ -139,7 +139,8 @@ def _integer_quotient(a: Lane, b: Lane) -> Lane:
         sign, unsigned = a >> 8 * a.dtype.itemsize - 1, f"u{a.dtype.itemsize}"
         quotient: Lane = (a ^ sign).astype(unsigned) / b.known
         return sign ^ quotient.astype(a.dtype)
-    return a / b - _rounds_down(a % b, b).astype(a.dtype)
+    quotient = a / b
+    return quotient - _rounds_down(a - quotient * b, b).astype(a.dtype)
 
 
 def _integer_remainder(a: Lane, b: Lane) -> Lane:

@@ -215,7 +215,7 @@ class Code:
 
     @contextlib.contextmanager
     def loop(self, start: Lane, stop: Lane, step: int = 1) -> Iterator[Lane]:
-        """Run the body for each index. The step divides the distance."""
+        """Run the body for each index of a range."""
         if start.known is not None and stop.known == start.known + step:
             yield start
             return

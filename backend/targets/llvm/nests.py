@@ -6,6 +6,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
+from ...ir.sizes import most_elements
 from ...ir.types import BOOL
 from ...loops import jam
 from ...ops.lanes import Lane
@@ -16,6 +17,7 @@ from .rows import TASK_ALIGNMENT, RowWriter
 from .short_rows import ShortRows, longest_short_row
 
 _WORTH_A_SECOND_BODY = 2048  # elements
+_STRIPE = 128 * TASK_ALIGNMENT  # elements
 
 Range = tuple[Lane, Lane]
 
@@ -34,8 +36,8 @@ class NestWriter(RowWriter):
         if loop == nest.split and task is not None and tasks is not None:
             # The last few rows are then the same ones, however many tasks there are.
             ranges[loop] = self.share(loop, task, tasks, applies.select(task.like(groups.step), 1))
-        with self.loops(ranges[:loop]) as outer:
-            (start, stop), *inner = ranges[loop:]
+        with self.loops(ranges[:loop]) as outer, self.stripes(loop, *ranges[-1]) as stripe:
+            (start, stop), *inner = *ranges[loop:-1], stripe
             middle = start + (stop - start & -groups.step)
             middle = middle if applies.known else applies.select(middle, start)
             with function.loop(start, middle, groups.step) as index:
@@ -59,6 +61,15 @@ class NestWriter(RowWriter):
             is_short = always if self.counts[-1].known else self.counts[-1] <= longest
             return ShortRows(nest, function, *setting), len(nest.loops) - 2, is_short
         return None
+
+    @contextlib.contextmanager
+    def stripes(self, loop: int, start: Lane, stop: Lane) -> Iterator[Range]:
+        """Cut long rows, so that the totals of a reduced loop stay in the cache."""
+        if self.nest.reduced[loop] and most_elements(self.nest.loops[-1]) > 2 * _STRIPE:
+            with self.function.loop(start, stop, _STRIPE) as first:
+                yield first, (stop - first > _STRIPE).select(first + _STRIPE, stop)
+        else:
+            yield start, stop
 
     def leaves_rest(self, loop: int, step: int) -> bool:
         count = self.counts[loop].known

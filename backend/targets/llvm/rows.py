@@ -162,6 +162,8 @@ class RowWriter:
         registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
         if self.prober.careful and any(map(_is_watched, phase.terms)):
             registers = 1  # its masks are slow to combine across registers
+        if any(term.dtype.kind == "c" for term in terms):
+            registers = 1  # for each of the two parts
         if self.function.is_exact and any(t.node and t.node.op.c_name for t in phase.terms):
             registers = 4  # spreads the cost of calling NumPy's loop
         if any(t.node and t.node.table and t.node.op.cost > _LIGHT_COST for t in phase.terms):
@@ -242,8 +244,8 @@ class RowWriter:
         if rest == 0 or width == 1:
             return
         if rest and stop.known is not None and row_length <= _UNROLLED:
-            # Inline, scalars let LLVM keep the arrays in registers.
-            is_scalar = self.nest.most_elements <= TINY or self.width(phase) == 1
+            # Inline, scalars let LLVM keep the arrays in registers. Three fill no register.
+            is_scalar = self.nest.most_elements <= TINY or rest == 3 or self.width(phase) == 1
             step = 1 if is_scalar and not is_heavy else rest
             for offset in range(0, rest, step):
                 elements.write(start + offset, step, totals)
