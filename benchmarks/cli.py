@@ -12,57 +12,71 @@ import platform
 from pathlib import Path
 from typing import Any
 
-from benchmarks import tables
-from benchmarks.kernel import Kernel
+from benchmarks import chart, tables
+from benchmarks.kernel import FIXED, LARGE, SIZES, SMALL, Case
 from benchmarks.kernels import all_kernels
 from benchmarks.launch import byte_compile_pijit, launch
+from benchmarks.limits import Limits, measure_limits
 from benchmarks.measurement import Measurement
 from benchmarks.runners import PEERS, RUNNERS, Runner
-from benchmarks.summary import KernelSummary, summarise_groups, summarise_kernel
+from benchmarks.summary import KernelSummary, summarise_kernel, summarise_suites
 
 
 def main(argv: list[str] | None = None) -> int:
     """Returns 1 unless every run of pijit gave NumPy's answer."""
-    options, kernels = _parse(argv)
+    options, cases = _parse(argv)
     if options.list:
-        print("\n".join(f"{kernel.group:<12}{kernel.name}" for kernel in kernels))
+        print("\n".join(f"{case.kernel.group:<21}{case.label}" for case in cases))
         return 0
     with_pijit = RUNNERS["pijit"] in options.runners
     if with_pijit:
         byte_compile_pijit()
-    print(tables.LEGEND, tables.MEASUREMENT_HEADER, sep="\n", flush=True)
-    results = [_run(kernel, options) for kernel in kernels]
-    groups = summarise_groups(results)
+    print(tables.LEGEND, flush=True)
+    limits = measure_limits() if any(case.work for case in cases) else None
+    if limits:
+        print(tables.limits_line(limits), end="\n\n")
+    print(tables.MEASUREMENT_HEADER, flush=True)
+    results = [_run(case, limits, options) for case in cases]
+    suites = summarise_suites(results)
     if with_pijit:
-        print(f"\n{tables.kernel_table(results)}\n\n{tables.group_table(groups)}")
+        print(f"\n{tables.kernel_table(results)}\n\n{tables.suite_table(suites)}")
     if options.json:
         document = {
             "machine": _machine(options.runners),
+            "limits": limits and dataclasses.asdict(limits),
             "kernels": [dataclasses.asdict(result) for result in results],
-            "groups": [dataclasses.asdict(group) for group in groups],
+            "suites": [dataclasses.asdict(suite) for suite in suites],
         }
         options.json.write_text(json.dumps(document, indent=2) + "\n")
-    return int(with_pijit and any(group.measured < group.kernels for group in groups))
+    if options.chart:
+        options.chart.write_text(chart.draw(results, f"{_processor()}, {os.cpu_count()} CPUs"))
+    return int(with_pijit and any(suite.measured < suite.kernels for suite in suites))
 
 
-def _run(kernel: Kernel, options: argparse.Namespace) -> KernelSummary:
+def _run(case: Case, limits: Limits | None, options: argparse.Namespace) -> KernelSummary:
     measured: dict[str, Measurement] = {}
     for runner in options.runners:
-        if runner.accepts(kernel):
-            measurement = launch(kernel, runner, options.seconds, options.timeout)
-            label = "" if measured else kernel.name
+        if runner.accepts(case.kernel):
+            measurement = launch(case, runner, options.seconds, options.timeout)
+            label = "" if measured else case.label
             print(tables.measurement_row(label, runner.name, measurement), flush=True)
             measured[runner.name] = measurement
-    return summarise_kernel(kernel.name, kernel.group, measured)
+    return summarise_kernel(case, measured, limits)
 
 
-def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[Kernel]]:
+def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[Case]]:
     known = all_kernels()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("-k", action="append", metavar="WORD", help="kernels whose name has WORD (repeatable)")
     groups = sorted({kernel.group for kernel in known})
     add("--group", action="append", choices=groups, help="kernels of this group (repeatable)")
+    add(
+        "--size",
+        action="append",
+        choices=(*SIZES, FIXED),
+        help="cases of this size (repeatable; default: all but tiny)",
+    )
     add(
         "--runners",
         type=_runners,
@@ -72,21 +86,26 @@ def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[Kernel]]:
     )
     add("--seconds", type=_seconds, default=0.5, help="steady timing per process (default: 0.5)")
     add("--timeout", type=_seconds, default=180.0, help="seconds per process (default: 180)")
-    add("--json", type=Path, metavar="FILE", help="also write the results to FILE")
+    add("--json", type=_file, metavar="FILE", help="also write the results to FILE")
+    add("--chart", type=_file, metavar="FILE", help="also draw the array kernels in FILE, as SVG")
     add("--list", action="store_true", help="name the selected kernels and run nothing")
     options = parser.parse_args(argv)
-    kernels = [
-        kernel
+    cases = [
+        Case(kernel, size)
+        for size in dict.fromkeys(options.size or (SMALL, LARGE, FIXED))
         for kernel in known
-        if kernel.group in (options.group or groups)
+        if size in kernel.extents
+        and kernel.group in (options.group or groups)
         and any(word in kernel.name for word in options.k or [""])
         and any(runner.accepts(kernel) for runner in options.runners)
     ]
-    if not kernels:
+    if not cases:
         parser.error("no kernel fits these options; --list names them all")
-    if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
-        parser.error(f"cannot write a file at {options.json}")
-    return options, kernels
+    if options.chart and not {RUNNERS["numpy"], RUNNERS["pijit"]} <= set(options.runners):
+        parser.error("--chart needs the runners numpy and pijit")
+    if options.chart and all(case.size == FIXED for case in cases):
+        parser.error("--chart needs an array kernel")
+    return options, cases
 
 
 def _available(runner: Runner) -> bool:
@@ -109,6 +128,13 @@ def _seconds(text: str) -> float:
         if 0 < (seconds := float(text)) < math.inf:
             return seconds
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+
+
+def _file(text: str) -> Path:
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"cannot write a file at {text}")
+    return path
 
 
 def _machine(runners: list[Runner]) -> dict[str, Any]:

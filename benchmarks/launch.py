@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.kernel import Kernel
+from benchmarks.kernel import Case
 from benchmarks.measurement import Measurement
 from benchmarks.runners import Runner
 
@@ -28,10 +28,10 @@ def byte_compile_pijit() -> None:
             compileall.compile_dir(folder, maxlevels=0, quiet=2)
 
 
-def launch(kernel: Kernel, runner: Runner, seconds: float, timeout: float) -> Measurement:
+def launch(case: Case, runner: Runner, seconds: float, timeout: float) -> Measurement:
     with tempfile.TemporaryDirectory(prefix="benchmark-") as scratch:
         output, log = Path(scratch, "measurement.json"), Path(scratch, "log")
-        arguments = [kernel.address, runner.name, str(seconds), str(output)]
+        arguments = [case.kernel.address, case.size, runner.name, str(seconds), str(output)]
         try:
             status = _run_worker(arguments, _environment(scratch), log, timeout)
         except subprocess.TimeoutExpired:

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.kernel import Arguments, Function, Kernel
+from benchmarks.kernel import Arguments, Function, Kernel, Updated
+
+# Of the peers, only serial Numba has anything to offer for these.
+LOOP_GROUPS = ("scalar", "statements")
 
 
 class UnsupportedKernelError(Exception):
-    """The runner needs a version of this kernel written for it, and there is none."""
+    """The runner has no fair way to run this kernel."""
 
 
 class Runner:
@@ -23,7 +26,7 @@ class Runner:
     runs_loops = True
 
     def accepts(self, kernel: Kernel) -> bool:
-        return self.runs_loops or kernel.group == "fused"
+        return self.runs_loops or kernel.group not in LOOP_GROUPS
 
     def compile(self, kernel: Kernel) -> Function:
         """A function that has finished all its work when it returns."""
@@ -69,12 +72,14 @@ class Numba(Runner):
         import numba
         from numba.extending import register_jitable
 
-        from benchmarks.peers import for_numba
-
-        source = getattr(for_numba, kernel.name, kernel.function)
+        source, options = kernel.function, {}
+        if kernel.group not in (*LOOP_GROUPS, "overhead"):
+            versions = importlib.import_module(f"benchmarks.peers.for_numba.{kernel.group}")
+            source = getattr(versions, kernel.name, source)
+            # A careful user lets Numba vectorise sums and divisions, as the other compilers do.
+            options = {"fastmath": True, "error_model": "numpy"}
         for helper in set(_helpers(source)):
-            register_jitable(helper)
-        options = for_numba.OPTIONS.get(kernel.name, {})
+            register_jitable(**options, forceinline=bool(options))(helper)
         compiled: Function = numba.njit(parallel=self.parallel, **options)(source)
         return compiled
 
@@ -86,9 +91,10 @@ class NumbaParallel(Numba):
 
 
 class Jax(Runner):
-    """The plain source with ``np`` bound to ``jax.numpy``, on arrays already on the device.
+    """The kernel's version for JAX, or else its plain source with ``np`` bound to ``jax.numpy``.
 
-    An argument named ``out`` becomes a mutable reference, which JAX updates in place.
+    The arrays are already on the device, and integers are static. An ``Updated`` argument becomes a
+    mutable reference, which JAX updates in place.
     """
 
     name = package = "jax"
@@ -97,30 +103,36 @@ class Jax(Runner):
     def compile(self, kernel: Kernel) -> Function:
         import jax
 
+        from benchmarks.peers import for_jax
+
         jax.config.update("jax_enable_x64", True)
         jax.devices()  # Starts the runtime, which `place` would otherwise do untimed.
-        plain = kernel.function
-        source = types.FunctionType(plain.__code__, {**plain.__globals__, "np": jax.numpy})
-        if "out" not in inspect.signature(plain).parameters:
-            jitted = jax.jit(source)
-            return lambda *arguments: jitted(*arguments).block_until_ready()
+        source = getattr(for_jax, kernel.name, None) or _rebound(kernel.function, np=jax.numpy)
+        kinds = _parameter_types(kernel)
+        static = [index for index, kind in enumerate(kinds) if kind is int]
+        if Updated not in kinds:
+            jitted = jax.jit(source, static_argnums=static)
+            return lambda *arguments: jax.block_until_ready(jitted(*arguments))
 
         # Only an output can be waited for, and the outputs of one call are ready together.
-        with_marker = jax.jit(lambda *arguments: (source(*arguments), 0))
+        with_marker = jax.jit(lambda *arguments: (source(*arguments), 0), static_argnums=static)
         return lambda *arguments: jax.block_until_ready(with_marker(*arguments))[0]
 
     def place(self, kernel: Kernel, arguments: Arguments) -> Arguments:
         import jax
 
-        names = inspect.signature(kernel.function).parameters
-        arrays = jax.block_until_ready([jax.device_put(argument) for argument in arguments])
-        return tuple(
-            jax.new_ref(array) if name == "out" else array
-            for name, array in zip(names, arrays, strict=True)
-        )
+        def placed(kind: Any, argument: Any) -> Any:
+            if kind is int:
+                return argument
+            array = jax.device_put(argument).block_until_ready()
+            return jax.new_ref(array) if kind is Updated else array
+
+        return tuple(map(placed, _parameter_types(kernel), arguments))
 
     def fetch(self, value: Any) -> Any:
-        return None if value is None else np.asarray(value[...])
+        if isinstance(value, tuple):
+            return tuple(map(self.fetch, value))
+        return np.asarray(value[...]) if hasattr(value, "shape") else value
 
     def overwrite(self, argument: Any, values: Any) -> None:
         argument[...] = values
@@ -136,7 +148,7 @@ class NumExpr(Runner):
 
         version: Function | None = getattr(for_numexpr, kernel.name, None)
         if version is None:
-            raise UnsupportedKernelError(f"{for_numexpr.__name__} has no {kernel.name}")
+            raise UnsupportedKernelError("not a few elementwise expressions")
         return version
 
 
@@ -147,10 +159,11 @@ class Torch(Runner):
     runs_loops = False
 
     def compile(self, kernel: Kernel) -> Function:
-        import torch
+        from benchmarks.peers import for_torch
 
-        compiled: Function = torch.compile(kernel.function, fullgraph=True)
-        return compiled
+        if kernel.name in for_torch.UNSUITED:
+            raise UnsupportedKernelError("a long loop of small steps")
+        return getattr(for_torch, kernel.name, None) or for_torch.compiled(kernel.function)
 
 
 RUNNERS = {
@@ -164,11 +177,24 @@ def _copies(arguments: Arguments) -> Arguments:
     return tuple(a.copy("K") if isinstance(a, np.ndarray) else a for a in arguments)
 
 
+def _parameter_types(kernel: Kernel) -> list[Any]:
+    return [p.annotation for p in inspect.signature(kernel.function).parameters.values()]
+
+
+def _rebound(function: Function, **names: Any) -> Function:
+    """A copy of a function that, like its helpers, sees other values under these global names."""
+    namespace = {**function.__globals__, **names}
+    for source in (function, *_helpers(function)):
+        namespace[source.__name__] = types.FunctionType(source.__code__, namespace)
+    copy: Function = namespace[function.__name__]
+    return copy
+
+
 def _helpers(function: Function, callers: tuple[Function, ...] = ()) -> Iterator[Function]:
-    """The Python functions of its own module that a function calls, directly or not."""
+    """The Python functions of the benchmarks that a function calls, directly or not."""
     for name in function.__code__.co_names:
         value = function.__globals__.get(name)
-        is_own = inspect.isfunction(value) and value.__module__ == function.__module__
+        is_own = inspect.isfunction(value) and value.__module__.startswith("benchmarks.")
         if is_own and value is not None and value not in callers:
             yield value
             yield from _helpers(value, (*callers, value))

@@ -13,19 +13,19 @@ import numpy as np
 
 from benchmarks import memory, timing
 from benchmarks.check import Outcome, first_difference
-from benchmarks.kernel import Arguments, Function, Kernel
+from benchmarks.kernel import Arguments, Case, Function
 from benchmarks.measurement import Measurement
 from benchmarks.runners import RUNNERS, Runner, UnsupportedKernelError
 
 
-def measure(kernel: Kernel, runner: Runner, seconds: float) -> Measurement:
+def measure(case: Case, runner: Runner, seconds: float) -> Measurement:
     try:
-        function, arguments, result, first_call_seconds = _first_call(kernel, runner)
+        function, arguments, result, first_call_seconds = _first_call(case, runner)
     except UnsupportedKernelError as error:
         return Measurement("unsupported", str(error))
     # Read now, before the reference and its temporaries enter this process.
     peak_bytes = memory.peak_bytes()
-    want, overwritten = _reference(kernel)
+    want, overwritten = _reference(case)
 
     def difference(result: Any) -> str | None:
         got = Outcome(runner.fetch(result), tuple(map(runner.fetch, arguments)))
@@ -57,34 +57,34 @@ def measure(kernel: Kernel, runner: Runner, seconds: float) -> Measurement:
     )
 
 
-def _first_call(kernel: Kernel, runner: Runner) -> tuple[Function, Arguments, Any, float]:
+def _first_call(case: Case, runner: Runner) -> tuple[Function, Arguments, Any, float]:
     """The compiled function, its arguments, its result, and the time from import to result."""
-    arguments = kernel.inputs()
+    arguments = case.inputs()
     memory.reset_peak()
     start = time.perf_counter()
-    function = runner.compile(kernel)
+    function = runner.compile(case.kernel)
     loading = time.perf_counter() - start
-    arguments = runner.place(kernel, arguments)
+    arguments = runner.place(case.kernel, arguments)
     start = time.perf_counter()
     result = function(*arguments)
     return function, arguments, result, loading + time.perf_counter() - start
 
 
-def _reference(kernel: Kernel) -> tuple[Outcome, dict[int, Any]]:
+def _reference(case: Case) -> tuple[Outcome, dict[int, Any]]:
     """NumPy's outcome, and the original values of the arguments it changed, by position."""
-    arguments = kernel.inputs()
-    want = Outcome(kernel.function(*arguments), arguments)
+    arguments = case.inputs()
+    want = Outcome(case.kernel.function(*arguments), arguments)
     overwritten = {
         index: before
-        for index, before in enumerate(kernel.inputs())
+        for index, before in enumerate(case.inputs())
         if isinstance(before, np.ndarray) and not np.array_equal(before, arguments[index])
     }
     return want, overwritten
 
 
-def main(kernel_address: str, runner_name: str, seconds: str, output: str) -> None:
-    kernel = pkgutil.resolve_name(kernel_address)
-    measurement = measure(kernel, RUNNERS[runner_name], float(seconds))
+def main(kernel_address: str, size: str, runner_name: str, seconds: str, output: str) -> None:
+    case = Case(pkgutil.resolve_name(kernel_address), size)
+    measurement = measure(case, RUNNERS[runner_name], float(seconds))
     Path(output).write_text(json.dumps(dataclasses.asdict(measurement)))
 
 

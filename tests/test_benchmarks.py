@@ -1,30 +1,51 @@
 """The logic of the benchmark harness. Nothing here depends on how long anything takes."""
 
 import ast
+import inspect
 import json
 import re
 import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
-from benchmarks import cli, decorated, memory, timing, whole_programs
+from benchmarks import chart, cli, decorated, memory, timing, whole_programs
 from benchmarks.check import Outcome, first_difference
-from benchmarks.kernel import Kernel, kernel
+from benchmarks.kernel import (
+    FIXED,
+    LARGE,
+    SMALL,
+    TINY,
+    Case,
+    Updated,
+    Work,
+    array_kernel,
+    kernel,
+    uniform,
+)
 from benchmarks.kernels import all_kernels
-from benchmarks.launch import launch
+from benchmarks.launch import ROOT, launch
+from benchmarks.limits import Limits, measure_limits
 from benchmarks.measurement import Measurement
 from benchmarks.runners import RUNNERS, Runner
-from benchmarks.summary import summarise_groups, summarise_kernel
+from benchmarks.summary import summarise_kernel, summarise_suites
 from benchmarks.worker import measure
+from pijit import explain, pijit, stats
 
 BRIEFLY = 0.001
+LIMITS = Limits(bytes_per_second=100.0, double_flops_per_second=10.0, single_flops_per_second=20.0)
+# These are calls of BLAS and nothing else, so their graphs need no machine code.
+ONLY_PRODUCTS = {"both_sided_products", "change_of_basis"}
 
 
-@kernel(lambda rng: (rng.random(100),))
+@array_kernel(uniform, (100, 200, 400), lambda n: Work(n / 4, n / 100))
 def double_in_place(x):
     x *= 2
     return x + 1
+
+
+DOUBLING = Case(double_in_place, TINY)
 
 
 class Substitute(Runner):
@@ -41,11 +62,45 @@ def ok(steady, first_call=1.0, **fields):
     return Measurement("ok", first_call_seconds=first_call, steady_seconds=steady, **fields)
 
 
-def test_kernels_have_distinct_names_and_repeatable_inputs():
+def test_kernels_have_distinct_names_and_growing_sizes():
     kernels = all_kernels()
     assert len({k.name for k in kernels}) == len(kernels)
-    assert {k.group for k in kernels} >= {"fused", "scalar", "statements"}
-    np.testing.assert_equal(kernels[-1].inputs(), kernels[-1].inputs())
+    for k in kernels:
+        assert list(k.extents.values()) == sorted(set(k.extents.values())), k.name
+
+
+@pytest.mark.parametrize("k", all_kernels(), ids=lambda k: k.name)
+def test_pijit_compiles_every_kernel_whole_and_gives_numpys_answer(k):
+    case = Case(k, next(iter(k.extents)))
+    jitted, plain_arguments, arguments = pijit(k.function), case.inputs(), case.inputs()
+    want = Outcome(k.function(*plain_arguments), plain_arguments)
+    calls_before = stats().native_calls
+    assert first_difference(want, Outcome(jitted(*arguments), arguments)) is None
+    assert stats().native_calls > calls_before or k.name in ONLY_PRODUCTS
+    report = explain(jitted, *case.inputs())
+    assert report.graphs and not report.breaks, report
+
+
+@pytest.mark.parametrize("k", [k for k in all_kernels() if k.count_work], ids=lambda k: k.name)
+def test_an_array_kernel_declares_what_it_updates_and_its_precision(k):
+    case = Case(k, TINY)
+    arguments = case.inputs()
+    k.function(*arguments)
+    changed = [not np.array_equal(*pair) for pair in zip(case.inputs(), arguments, strict=True)]
+    parameters = inspect.signature(k.function).parameters.values()
+    assert changed == [parameter.annotation is Updated for parameter in parameters]
+    assert (case.work.precision == 32) == (arguments[0].dtype == np.float32)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("benchmarks/peers/**/*.py")), ids=lambda p: p.stem
+)
+def test_every_version_for_a_peer_is_named_after_a_kernel_or_used_by_one(path):
+    """A misspelt version would silently leave the peer with the plain source."""
+    nodes = list(ast.walk(ast.parse(path.read_bytes())))
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    assert defined - used <= {k.name for k in all_kernels()}
 
 
 @pytest.mark.parametrize(
@@ -76,7 +131,7 @@ def test_floats_may_round_differently_but_integers_may_not():
     ],
 )
 def test_a_wrong_result_or_argument_is_caught(function, blamed):
-    measurement = measure(double_in_place, Substitute(function), BRIEFLY)
+    measurement = measure(DOUBLING, Substitute(function), BRIEFLY)
     assert measurement.status == "wrong"
     assert measurement.detail.startswith(blamed)
     assert measurement.steady_seconds is None
@@ -85,7 +140,7 @@ def test_a_wrong_result_or_argument_is_caught(function, blamed):
 def test_a_result_that_goes_wrong_after_the_first_call_is_caught():
     errors = iter([0.0])
     runner = Substitute(lambda x: double_in_place.function(x) + next(errors, 1.0))
-    assert measure(double_in_place, runner, BRIEFLY).detail.startswith("steady call: result")
+    assert measure(DOUBLING, runner, BRIEFLY).detail.startswith("steady call: result")
 
 
 def test_every_call_sees_the_original_inputs():
@@ -95,7 +150,7 @@ def test_every_call_sees_the_original_inputs():
         seen.add(x.tobytes())
         return double_in_place.function(x)
 
-    assert measure(double_in_place, Substitute(spy), BRIEFLY).status == "ok"
+    assert measure(DOUBLING, Substitute(spy), BRIEFLY).status == "ok"
     assert len(seen) == 1
 
 
@@ -120,28 +175,64 @@ def test_extra_memory_counts_temporaries_whether_freed_or_pooled():
     assert extra_arrays(lambda x: np.sqrt(np.add(x, 1, out=pool))) == 1
 
 
-def test_ratios_and_group_figures():
+def test_ratios_and_suite_figures():
     first = {"numpy": ok(8.0), "pijit": ok(1.0, 0.1), "numba": ok(2.0), "jax": ok(0.5)}
     second = {"numpy": ok(2.0), "pijit": ok(1.0, 0.3, native_calls=1), "numba": ok(8.0)}
     third = {"numpy": ok(1.0), "pijit": Measurement("wrong"), "numba": ok(1.0)}
-    kernels = [summarise_kernel("k", "g", runners) for runners in (first, second, third)]
+    kernels = [summarise_kernel(DOUBLING, runners, LIMITS) for runners in (first, second, third)]
     assert (kernels[0].best_peer, kernels[0].over_best_peer) == ("jax", 0.5)
     assert kernels[2].over_numpy is None
-    (group,) = summarise_groups(kernels)
-    assert (group.kernels, group.measured, group.native) == (3, 2, 1)
-    assert group.geomean_over_numpy == pytest.approx(4.0)
-    assert group.worst_over_numba == 2.0
-    assert group.median_first_call_share_of_numba == pytest.approx(0.2)
+    (suite,) = summarise_suites(kernels)
+    assert (suite.kernels, suite.measured, suite.native) == (3, 2, 1)
+    assert suite.geomean_over_numpy == pytest.approx(4.0)
+    assert suite.worst_over_numba == 2.0
+    assert suite.median_first_call_share_of_numba == pytest.approx(0.2)
+    assert suite.median_first_call_share_of_jax == pytest.approx(0.1)
+    assert suite.worst_over_numpy == 2.0
+    assert suite.worst_share_of_bandwidth == 0.25
+
+
+def test_extra_memory_is_counted_only_beyond_numpys():
+    def beyond(numpy, pijit):
+        runners = {"numpy": ok(1.0, extra_bytes=numpy), "pijit": ok(1.0, extra_bytes=pijit)}
+        return summarise_kernel(DOUBLING, runners, None).extra_bytes_beyond_numpy
+
+    assert (beyond(0, 5), beyond(7, 5), beyond(None, 5)) == (5, 0, None)
+
+
+def test_the_scarcer_resource_sets_the_limit():
+    assert LIMITS.least_time(Work(150, 20)) == (2.0, "flops")
+    assert LIMITS.least_time(Work(150, 20, precision=32)) == (1.5, "memory")
+
+
+def test_the_chart_places_each_speed_on_a_logarithmic_axis():
+    right = {"numpy": ok(4.0), "pijit": ok(1.0), "jax": ok(8.0), "numba": ok(9.0)}
+    wrong = {**right, "pijit": Measurement("wrong")}
+    results = [
+        summarise_kernel(Case(double_in_place, size), runners, LIMITS)
+        for size, runners in ((SMALL, right), (LARGE, wrong))
+    ]
+    picture = ElementTree.fromstring(chart.draw(results, "<A & B>"))
+    texts = [(text.text, text.get("x")) for text in picture.findall("{*}text")]
+    ticks = dict(reversed(texts))
+    dots = [(dot.get("class"), dot.get("cx")) for dot in picture.findall("{*}circle")]
+    assert dots[2:] == [("peer", ticks["1/2"]), ("pijit", ticks["4x"])]
+    assert float(ticks["2x"]) == pytest.approx(
+        (float(ticks["1x"]) + float(ticks["4x"])) / 2, abs=0.1
+    )
+    assert {"Speed over NumPy (<A & B>)", "no result"} <= ticks.keys()
 
 
 def test_a_worker_that_fails_is_reported_with_its_error():
-    measurement = launch(Kernel(ok, lambda rng: ()), RUNNERS["numpy"], BRIEFLY, timeout=60)
+    measurement = launch(
+        Case(kernel(lambda rng: ())(ok), FIXED), RUNNERS["numpy"], BRIEFLY, timeout=60
+    )
     assert measurement.status == "failed"
     assert "AttributeError" in measurement.detail
 
 
 def test_a_worker_that_overruns_is_stopped():
-    measurement = launch(double_in_place, RUNNERS["numpy"], seconds=600, timeout=0.05)
+    measurement = launch(DOUBLING, RUNNERS["numpy"], seconds=600, timeout=0.05)
     assert measurement.status == "timeout"
 
 
@@ -152,24 +243,32 @@ def test_a_real_run_writes_json(runner, tmp_path, capsys):
     assert cli.main([*options, "--json", str(path)]) == 0
     assert "six_operations_tiny" in capsys.readouterr().out
     document = json.loads(path.read_text())
-    assert set(document) == {"machine", "kernels", "groups"}
+    assert set(document) == {"machine", "limits", "kernels", "suites"}
     (result,) = document["kernels"]
-    assert (result["name"], result["group"]) == ("six_operations_tiny", "fused")
+    assert (result["name"], result["group"]) == ("six_operations_tiny", "overhead")
     measurement = Measurement(**result["runners"][runner])
     assert measurement.status == "ok"
     assert measurement.samples >= timing.FEWEST_SAMPLES
     assert measurement.graph_breaks == (0 if runner == "pijit" else None)
 
 
+def test_a_real_run_of_an_array_kernel_has_a_limit_and_a_chart(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cli, "measure_limits", lambda: measure_limits(4096, 32))
+    options = ["-k", "gelu", "--size=tiny", "--runners=numpy,pijit", f"--seconds={BRIEFLY}"]
+    assert cli.main([*options, "--chart", str(tmp_path / "chart.svg")]) == 0
+    assert re.search(r"gelu, tiny .*x .*\d% +(memory|flops)", capsys.readouterr().out)
+    assert ">gelu<" in (tmp_path / "chart.svg").read_text()
+
+
 @pytest.mark.parametrize("status", ["wrong", "failed", "timeout"])
 @pytest.mark.parametrize(("culprit", "exit_status"), [("pijit", 1), ("numpy", 0)])
 def test_only_pijit_decides_the_exit_status(status, culprit, exit_status, monkeypatch, capsys):
-    def pretend(kernel, runner, seconds, timeout):
+    def pretend(case, runner, seconds, timeout):
         return Measurement(status, "the reason") if runner.name == culprit else ok(1.0)
 
     monkeypatch.setattr(cli, "launch", pretend)
     monkeypatch.setattr(cli, "byte_compile_pijit", lambda: None)
-    assert cli.main(["-k", "softmax", "--runners", "numpy,pijit"]) == exit_status
+    assert cli.main(["-k", "ten_operations", "--runners", "numpy,pijit"]) == exit_status
     shown = capsys.readouterr().out
     assert status.upper() in shown
     assert "the reason" in shown
@@ -178,17 +277,21 @@ def test_only_pijit_decides_the_exit_status(status, culprit, exit_status, monkey
 def test_words_and_groups_select_kernels(capsys):
     assert cli.main(["--list", "--group", "scalar", "-k", "nbody", "-k", "crc"]) == 0
     assert capsys.readouterr().out.split() == ["scalar", "crc32", "scalar", "nbody_pairs"]
+    assert cli.main(["--list", "-k", "gelu"]) == 0
+    assert re.findall(r"gelu, (\w+)", capsys.readouterr().out) == ["small", "large"]
 
 
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
         (["--runners", "numpy,fortran"], "not one of numpy, pijit, numba"),
-        (["--group", "nothing"], "fused"),
+        (["--group", "nothing"], "stencils"),
         (["-k", "nothing"], "no kernel"),
         (["--timeout", "0"], "positive"),
         (["--seconds", "soon"], "positive"),
         (["--json", "no/such/folder/results.json"], "cannot write"),
+        (["--chart", "chart.svg", "--runners", "numpy"], "needs the runners"),
+        (["--chart", "chart.svg", "--group", "scalar"], "needs an array kernel"),
     ],
 )
 def test_bad_options_are_refused(options, complaint, capsys):

@@ -1,11 +1,14 @@
 """Loops whose bodies are array statements."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from benchmarks.kernel import Arguments, Array, InputMaker, kernel
+from benchmarks.kernel import Arguments, Array, kernel, positive_definite
+from benchmarks.kernels.stencils import six_neighbours
 
 
-def two_grids(*shape: int, steps: int) -> InputMaker:
+def two_grids(*shape: int, steps: int) -> Callable[[np.random.Generator], Arguments]:
     """A random field, a second buffer with the same boundary, and a number of steps."""
 
     def make(rng: np.random.Generator) -> Arguments:
@@ -23,39 +26,11 @@ def heat_1d_small(u: Array, new: Array, steps: int) -> Array:
     return u
 
 
-@kernel(two_grids(500_000, steps=60))
-def jacobi_1d_large(a: Array, b: Array, steps: int) -> None:
-    for _ in range(steps):
-        b[1:-1] = (a[:-2] + a[1:-1] + a[2:]) / 3.0
-        a[1:-1] = (b[:-2] + b[1:-1] + b[2:]) / 3.0
-
-
 @kernel(two_grids(32, 32, steps=3000))
 def jacobi_2d_small(a: Array, b: Array, steps: int) -> None:
     for _ in range(steps):
         b[1:-1, 1:-1] = 0.25 * (a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:])
         a[1:-1, 1:-1] = 0.25 * (b[:-2, 1:-1] + b[2:, 1:-1] + b[1:-1, :-2] + b[1:-1, 2:])
-
-
-@kernel(two_grids(1000, 1000, steps=20))
-def heat_2d_large(u: Array, new: Array, steps: int) -> Array:
-    for _ in range(steps):
-        centre = u[1:-1, 1:-1]
-        laplacian = u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] - 4.0 * centre
-        new[1:-1, 1:-1] = centre + 0.2 * laplacian
-        u, new = new, u
-    return u
-
-
-def six_neighbours(u: Array) -> Array:
-    return (
-        u[:-2, 1:-1, 1:-1]
-        + u[2:, 1:-1, 1:-1]
-        + u[1:-1, :-2, 1:-1]
-        + u[1:-1, 2:, 1:-1]
-        + u[1:-1, 1:-1, :-2]
-        + u[1:-1, 1:-1, 2:]
-    )
 
 
 @kernel(two_grids(16, 16, 16, steps=1500))
@@ -65,19 +40,6 @@ def heat_3d_small(u: Array, new: Array, steps: int) -> Array:
         new[1:-1, 1:-1, 1:-1] = centre + 0.1 * (six_neighbours(u) - 6.0 * centre)
         u, new = new, u
     return u
-
-
-@kernel(two_grids(100, 100, 100, steps=8))
-def jacobi_3d_large(a: Array, b: Array, steps: int) -> None:
-    for _ in range(steps):
-        b[1:-1, 1:-1, 1:-1] = six_neighbours(a) / 6.0
-        a[1:-1, 1:-1, 1:-1] = six_neighbours(b) / 6.0
-
-
-def positive_definite(rng: np.random.Generator, n: int) -> Array:
-    """Symmetric and diagonally dominant, so that no factorisation needs pivoting."""
-    matrix = rng.random((n, n))
-    return matrix + matrix.T + 2.0 * n * np.eye(n)
 
 
 @kernel(lambda rng: (positive_definite(rng, 300),))
@@ -107,22 +69,6 @@ def triangular_solve(lower: Array, right_sides: Array) -> Array:
         for i in range(len(b)):
             x[i] = (b[i] - lower[i, :i] @ x[:i]) / lower[i, i]
     return solutions
-
-
-@kernel(lambda rng: (rng.uniform(1, 100, (200, 200)),))
-def floyd_warshall(distance: Array) -> None:
-    for k in range(len(distance)):
-        for i in range(len(distance)):
-            distance[i] = np.minimum(distance[i], distance[i, k] + distance[k])
-
-
-@kernel(lambda rng: (rng.integers(1, 60, 5000), rng.integers(1, 1000, 5000), 10_000))
-def knapsack(weights: Array, values: Array, capacity: int) -> Array:
-    best = np.zeros(capacity + 1, np.int64)
-    for item in range(len(weights)):
-        weight = weights[item]
-        best[weight:] = np.maximum(best[weight:], best[:-weight] + values[item])
-    return best
 
 
 @kernel(lambda rng: (rng.normal(size=(64, 3)), rng.normal(size=(64, 3)), rng.random(64), 1e-3, 80))
