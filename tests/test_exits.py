@@ -103,14 +103,24 @@ def diffuse_with_inlined_report(u, steps):
         report(step, u)
 
 
-@pytest.mark.parametrize("function", [diffuse, diffuse_with_inlined_report])
-def test_a_print_every_100_steps_leaves_the_rest_native(function, capsys):
+def diffuse_with_writes(u, steps):
+    for step in range(steps):
+        u[1:-1] += 0.1 * (u[2:] - 2 * u[1:-1] + u[:-2])
+        if step % 100 == 0:
+            sys.stdout.write(f"{u[1]}\n")
+
+
+@pytest.mark.parametrize(
+    ("function", "entries"),
+    [(diffuse, 1), (diffuse_with_inlined_report, 1), (diffuse_with_writes, 300)],
+)
+def test_output_every_100_steps_leaves_the_rest_native(function, entries, capsys):
     function(want := np.arange(50.0) ** 2, 30_000)
     printed, jitted, before = capsys.readouterr().out, pijit(function), stats()
     jitted(got := np.arange(50.0) ** 2, 30_000)
     assert capsys.readouterr().out == printed
     assert not differences(want, got, exact=True)
-    assert 300 <= stats().native_calls - before.native_calls <= 3 * 300
+    assert entries <= stats().native_calls - before.native_calls <= 3 * entries
     assert stats().captures - before.captures <= 8
 
 

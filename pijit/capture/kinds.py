@@ -150,8 +150,8 @@ def attributes_of(instance: Any) -> dict[str, Any]:
 
 
 class Kinds:
-    """By a container's site, or by an attribute's key. The containers that are found under a key have
-    that key, in a tuple, for their site."""
+    """By a container's site, or by an attribute's key. The containers that are found under a key
+    have that key, in a tuple, for their site."""
 
     def __init__(self) -> None:
         self._seen: dict[Hashable, Kind] = {}
