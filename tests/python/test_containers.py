@@ -159,7 +159,8 @@ for i in range(n):
 return [r["x"][0] for r in records if r["name"] == "a"], records
 
 items = [*m.layers, None, 3]; items.remove(None)
-return items, items.index(m.layers[1]), items.count(3), m.table.index(2.5), m.table.remove(m.table[n])
+m.table.remove(m.table[n])
+return items, items.index(m.layers[1]), items.count(3), m.table.index(2.5)
 """
 
 RESUMED = """
