@@ -155,3 +155,22 @@ def test_small_products_tell_errors_from_nan_that_passes_through(size):
     passing[1, 2], overflowing[2, 1] = np.nan, 1e308
     b = data(size, size)
     check_calls(steps, [(passing, b), (passing, b), (overflowing, b), (b, b)])
+
+
+@pytest.mark.parametrize("bad", [{}, {0: 1e308, 1: 1e308}, {3: 1e308, 19: 1e308}, {4: np.inf}])
+def test_an_accumulator_that_overflows_in_any_pass_warns(bad):
+    def totals(x):
+        total, ratio = x[0], x[0]
+        for element in x[1:]:
+            total += element
+            ratio = element / 4 / ratio
+        return total, ratio
+
+    x = data(20)
+    x[list(bad)] = list(bad.values())
+    check(totals, x)
+
+
+@pytest.mark.parametrize(("shape", "host_ops"), [((300, 15), 0), ((4, 30), 0), ((300, 30), 1)])
+def test_numpy_finds_the_positions_in_many_long_rows(shape, host_ops):
+    check_compiled(lambda a: a.argmax(1) * 2 + 1, data(*shape), host_ops=host_ops)

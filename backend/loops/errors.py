@@ -50,6 +50,9 @@ class Watch:
     def include(self, lane: Lane) -> None:
         self._sinks[lane.text] = lane
 
+    def exclude(self, lane: Lane) -> None:
+        self._sinks.pop(lane.text, None)
+
     def totals(self) -> list[Lane]:
         """The sinks of each dtype combined: finite unless there was an error, or nearly one."""
         by_dtype: dict[object, list[Lane]] = {}

@@ -89,6 +89,7 @@ class Driver:
         self.blocks = {node.body for node in graph.walk() if node.name == "block"}
         self.watch, self.has_notes = Watch(), False
         self.deferred_sinks: Variable | None = None  # their sum over the passes of this loop
+        self.accumulators: dict[Value, Value] = {}  # of that loop, and the result that each gives
         self.checkpoint: Node | None = None
         self._failures: dict[Node, dict[Cause, str]] = {}
         self._abandonments: dict[int, str] = {}
@@ -138,6 +139,9 @@ class Driver:
         if not self.deferred_sinks:
             fail_on_error(self.function, watch, self.careful, self.failure)
             return
+        for value in self.accumulators:
+            if value in self.values:
+                watch.exclude(self.scalar(value))
         for total in watch.totals():
             self.deferred_sinks.set(self.deferred_sinks.get() + total.astype(FLOAT64))
 
@@ -414,6 +418,21 @@ def _block(driver: Driver, node: Node) -> None:
     results.take(node.results)
 
 
+def _accumulators(loop: Node) -> dict[Value, Value]:
+    """The carried floats that never become finite again, so that only the last needs a test."""
+    assert loop.body
+    if any(node.body for node in loop.body.nodes):
+        return {}
+    passed_on = loop.body.nodes[-1].args
+    return {
+        new: result
+        for old, new, result in zip(loop.body.params[1:], passed_on, loop.results, strict=True)
+        if new.node
+        and "errors" in new.node.attrs
+        and any(new.node.args[number] is old for number in new.node.op.propagates)
+    }
+
+
 @writes("for")
 def _for(driver: Driver, node: Node) -> None:
     assert node.body
@@ -425,6 +444,7 @@ def _for(driver: Driver, node: Node) -> None:
     carried.give(node.args[1:])
     if node.attrs.get("defers_errors") and any("errors" in n.attrs for n in node.body.walk()):
         driver.deferred_sinks = function.variable(function.constant(0, FLOAT64))
+        driver.accumulators = _accumulators(node)
     independent = independent_passes(node, driver.aliases)
     short_cut = independent and VectorPasses(driver, node, independent)
     function.go_on_at(header)
@@ -442,6 +462,8 @@ def _for(driver: Driver, node: Node) -> None:
     carried.take(node.results)
     if driver.deferred_sinks:
         driver.watch.include(driver.deferred_sinks.get())
+        for result in driver.accumulators.values():
+            driver.watch.include(driver.scalar(result))
         driver.deferred_sinks = None
 
 

@@ -25,6 +25,7 @@ from .tables import Table
 _UNROLLED = 4  # a shorter row is written out element by element
 _LIGHT_COST = 48  # a phase this cheap takes two registers' worth of elements at a time
 _HEAVY_COST = 20  # with such an operation, even a few elements are worth a vector
+_SMALL_SHARE = 12  # one part in so many of a row
 TASK_ALIGNMENT = 64  # elements; tasks then share no cache line
 
 
@@ -170,7 +171,12 @@ class RowWriter:
             registers = 4  # each step of a search waits for the one before
         width = min(registers * engine.vector_bytes() // itemsize, 32)
         known = self.counts[-1].known
-        return min(width, 1 << known.bit_length() - 1) if known and phase.reductions else width
+        if not (known and phase.reductions):
+            return width
+        # What fills no vector is reduced one element at a time.
+        while width > known or (width > _UNROLLED and known % width > known // _SMALL_SHARE):
+            width //= 2
+        return width
 
     def combine(self, phase: Phase, left: Sequence[Lane], right: Sequence[Lane]) -> list[Lane]:
         """Totals, and their specials if those follow."""
@@ -249,7 +255,7 @@ class RowWriter:
             step = 1 if is_scalar and not is_heavy else rest
             for offset in range(0, rest, step):
                 elements.write(start + offset, step, totals)
-        elif rest and (is_heavy or not any(self.nest.reduced)):
+        elif rest and (is_heavy or not self.nest.reduced[-1]):
             with function.when(start < stop):
                 elements.write(start, rest, totals)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -24,7 +25,7 @@ from .shapes import rearranged
 from .table import MODELS, models
 
 _LONG = 4096  # elements; NumPy's special loops win on more, unless fusion saves storing them
-_LONG_ROW = 128
+_SHORT_ROW, _LONG_ROW = 15, 128
 
 
 def _is_stored(value: Value) -> bool:
@@ -187,7 +188,9 @@ def position_of(
     array, along = _along_one_axis(context, a, axis)
     values, order, size = array.value, loop_order(array.value), array.shape[along]
     # In a loop, a size that varies is taken for a small one.
-    is_long = (size.low if context.loop_depth else size.high) > _LONG_ROW
+    length = size.low if context.loop_depth else size.high
+    count = math.prod(extent.low for extent in values.shape)
+    is_long = length > _LONG_ROW or (length > _SHORT_ROW and count > 4 * _LONG_ROW)
     is_left_to_numpy = is_long and order[-1] == along and _is_stored(as_array(a, extreme).value)
     if is_left_to_numpy or (keeps and array is not a):
         raise Unsupported(Reason.ARGUMENTS, f"arg{extreme}")
