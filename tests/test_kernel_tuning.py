@@ -76,6 +76,7 @@ def test_short_rows_of_every_length_have_the_bits_of_long_ones(dtype):
 @pytest.mark.parametrize("shape", [(1000, 3), (20_003, 10)])
 def test_short_rows_of_a_fixed_length(shape):
     check_compiled(along_rows, data(*shape), data(shape[0], 1))
+    check_compiled(lambda a, b: a / b, data(*shape), data(shape[1]))
 
 
 def test_short_rows_are_scanned_indexed_and_updated_in_place():

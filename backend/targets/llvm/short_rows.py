@@ -18,6 +18,7 @@ from .rows import RowWriter
 _LONGEST = 15  # elements
 _LONGEST_TO_ADD = 7  # a sum, like elementwise work, does well along any row that fills a vector
 _MANY_ROWS = 16
+_COSTLY = 5  # as a division is
 
 
 def longest_short_row(nest: Nest) -> int | None:
@@ -28,9 +29,12 @@ def longest_short_row(nest: Nest) -> int | None:
         return None
     reductions = [term for phase in nest.phases for term in phase.reductions]
     longest = _LONGEST_TO_ADD if all(map(sums.is_float_sum, reductions)) else _LONGEST
-    if all(size.known is not None for size in nest.loops[-1]):
-        return longest if nest.reduced[-1] and most_elements(nest.loops[-1]) <= longest else None
-    return longest
+    if any(size.known is None for size in nest.loops[-1]):
+        return longest
+    length = most_elements(nest.loops[-1])
+    is_costly = any(term.node and term.node.op.cost >= _COSTLY for term in nest.phases[0].terms)
+    wastes_lanes = is_costly and length.bit_count() > 1
+    return longest if length <= longest and (nest.reduced[-1] or wastes_lanes) else None
 
 
 class ShortRows(RowWriter):
