@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.kernel import Array, Function
+from benchmarks.kernel import Array, Function, Kernel
+from benchmarks.kernels import stencils
+from benchmarks.kernels.stencils import d_dx, d_dy, laplacian
 
-# Hundreds of steps on one row or column each. Unrolled they take minutes to compile, and a call of
+# Hundreds of steps on one row or column each. Unrolled they take too long to compile, and a call of
 # a compiled step costs more than NumPy's whole step.
 UNSUITED = frozenset(
     {
@@ -45,6 +47,75 @@ def on_tensors(function: Function) -> Function:
     return call
 
 
+def step_by_step(kernel: Kernel) -> Function:
+    """One compiled step of the plain source, repeated. Unrolled steps take too long to compile."""
+    step = compiled(kernel.function)
+
+    def run(*arguments: Any) -> Any:
+        *fields, steps = arguments
+        result = None
+        for _ in range(steps):
+            result = step(*(result or fields), 1)
+        return result
+
+    return run
+
+
+jacobi_1d = step_by_step(stencils.jacobi_1d)
+heat_2d = step_by_step(stencils.heat_2d)
+jacobi_3d = step_by_step(stencils.jacobi_3d)
+maxwell_2d = step_by_step(stencils.maxwell_2d)
+reaction_diffusion = step_by_step(stencils.reaction_diffusion)
+shallow_water = step_by_step(stencils.shallow_water)
+
+
+@compiled
+def advect(u: Array, v: Array) -> Array:
+    uc, vc = u[1:-1, 1:-1], v[1:-1, 1:-1]
+    du = 0.1 * laplacian(u) - uc * d_dx(u) - vc * d_dy(u)
+    dv = 0.1 * laplacian(v) - uc * d_dx(v) - vc * d_dy(v)
+    u[1:-1, 1:-1] += 0.1 * du
+    v[1:-1, 1:-1] += 0.1 * dv
+    return d_dx(u) + d_dy(v)
+
+
+@compiled
+def relax(p: Array, divergence: Array) -> None:
+    p[1:-1, 1:-1] += 0.25 * (laplacian(p) - divergence)
+
+
+@compiled
+def correct(u: Array, v: Array, p: Array) -> None:
+    u[1:-1, 1:-1] -= d_dx(p)
+    v[1:-1, 1:-1] -= d_dy(p)
+
+
+@on_tensors
+def driven_cavity(u: Array, v: Array, p: Array, steps: int, sweeps: int) -> None:
+    for _ in range(steps):
+        divergence = advect(u, v)
+        for _ in range(sweeps):
+            relax(p, divergence)
+            p[:, 0], p[:, -1] = p[:, 1], p[:, -2]
+            p[0], p[-1] = p[1], 0.0
+        correct(u, v, p)
+        u[-1] = 1.0
+
+
+@compiled
+def attenuate(below: Array, depth: Array, source: Array) -> Array:
+    passed = torch.exp(-depth)
+    return below * passed + source * (1.0 - passed)
+
+
+@on_tensors
+def upward_radiance(depth: Array, source: Array) -> Array:
+    levels = [source[:, :, 0].contiguous()]
+    for k in range(1, source.shape[2]):
+        levels.append(attenuate(levels[-1], depth[:, :, k], source[:, :, k]))
+    return torch.stack(levels, 2)
+
+
 @on_tensors
 def lu_rank_one(a: Array) -> None:
     for k in range(len(a) - 1):
@@ -68,6 +139,14 @@ def shorten(distance: Array, first_legs: Array, onward: Array) -> None:
 def floyd_warshall(distance: Array) -> None:
     for k in range(len(distance)):
         shorten(distance, distance[:, k].clone(), distance[k].clone())
+
+
+@on_tensors
+@compiled
+def filter_image(image: Array, taps: Array) -> Array:
+    rows, columns = image.shape[0] - len(taps) + 1, image.shape[1] - len(taps) + 1
+    offsets = [(i, j) for i in range(len(taps)) for j in range(len(taps))]
+    return sum(taps[i, j] * image[i : i + rows, j : j + columns] for i, j in offsets)
 
 
 @on_tensors

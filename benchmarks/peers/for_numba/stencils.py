@@ -29,11 +29,11 @@ def stencil_sweep(u: Array, out: Array) -> None:
 
 
 def jacobi_1d(a: Array, b: Array, steps: int) -> None:
-    for _ in range(2 * steps):
-        left, centre, right, target = a[:-2], a[1:-1], a[2:], b[1:-1]
-        for i in prange(len(target)):
-            target[i] = (left[i] + centre[i] + right[i]) / 3.0
-        a, b = b, a
+    for _ in range(steps):
+        for i in prange(len(a) - 2):
+            b[i + 1] = (a[i] + a[i + 1] + a[i + 2]) / 3.0
+        for i in prange(len(a) - 2):
+            a[i + 1] = (b[i] + b[i + 1] + b[i + 2]) / 3.0
 
 
 def heat_2d(u: Array, steps: int) -> None:
