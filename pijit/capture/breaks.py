@@ -51,7 +51,10 @@ class Reason(enum.Enum):
 
 
 class Unsupported(Exception):
-    """The current instruction is left to CPython."""
+    """The current instruction is left to CPython.
+
+    No frame that raises one may keep it in a variable. That cycle would hold the user's objects.
+    """
 
     def __init__(self, reason: Reason, *details: object) -> None:
         super().__init__(reason.value[0].format(*details))

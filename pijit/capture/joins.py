@@ -300,8 +300,8 @@ class Join:
             )
         if len(forms) > MAX_ALTERNATIVES:
             for container in (form for form in forms if isinstance(form, List | Set | Dict)):
-                if isinstance(retrace := self.outside.make_live(container), Retrace):
-                    raise retrace
+                if isinstance(self.outside.make_live(container), Retrace):
+                    raise Retrace
             raise Unsupported(Reason.UNSTABLE)
         return _Choice(tuple(forms.items())) if len(forms) > 1 else forms.popitem()[1]
 

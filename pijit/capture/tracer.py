@@ -302,7 +302,7 @@ class Tracer(Context):
         """A loop that is too large is left whole, so that its parts start at the same places in
         every pass."""
         if problem.reason is Reason.TOO_LARGE and self.open_loops:
-            raise problem
+            raise Unsupported(problem.reason, *problem.details)
         self.consider_unrolling(problem)
         self.leave(state, problem)
 

@@ -44,6 +44,12 @@ for key in m.counts: m.counts.update(a=1)
 
 return x.astype(np.float32)[0] / 15 in {0.1, 0.2}
 
+def closing():
+    try: yield 1
+    finally: LOG.append("closed")
+kept = closing()
+for i in range(n): print(i, m.vec.x, next(kept, 0.0) if i == 0 else x, [i] and None)
+
 p, q = m.layers
 for i in range(n): p, q = q, p; p.bias = i; x = x + p.bias
 return x

@@ -24,9 +24,13 @@ def _is_plain(context: Context, symbol: Symbol) -> bool:
     return is_none or isinstance(symbol, Scalar | Array | Text) or type_of(symbol) is str
 
 
+def _in_python() -> Unsupported:
+    return Unsupported(Reason.CALL, "print")
+
+
 @models(print)
 def _print(context: Context, /, *values: Symbol, **options: Symbol) -> Symbol:
-    problem, stream = Unsupported(Reason.CALL, "print"), type(sys.stdout)
+    stream = type(sys.stdout)
     # A stream written in Python could look at attributes whose writes are still owed.
     is_direct = type(find(stream, "write")) is types.MethodDescriptorType and checks.has_version(
         stream
@@ -36,12 +40,12 @@ def _print(context: Context, /, *values: Symbol, **options: Symbol) -> Symbol:
         and is_direct
         and all(constants.is_known(context, x) for x in options.values())
     ):
-        raise problem
+        raise _in_python()
     if not all(_is_plain(context, value) for value in values):
-        raise problem
+        raise _in_python()
     context.inputs.guard(checks.has_type(sources.Attribute(sources.Literal(sys), "stdout"), stream))
     named = {name: constants.value_of(context, option, name) for name, option in options.items()}
     live.perform(context, functools.partial(print, **named), *values)
-    reported = Break.of(problem, *context.state.users_frames[-1].place[:2])
+    reported = Break.of(_in_python(), *context.state.users_frames[-1].place[:2])
     context.breaks.append((context.builder.region.nodes[-1], reported))
     return NONE
