@@ -13,6 +13,15 @@ PROCESS = Path("/proc/self")
 CLEAR_REFERENCED, CLEAR_SOFT_DIRTY, RESET_PEAK = "1", "4", "5"
 
 
+def settle_allocator() -> None:
+    """Free one large block, as a program that has run for a while has done.
+
+    Until then glibc hands freed temporaries back to the system and faults them in again, which
+    makes NumPy several times slower on some kernels, and would flatter every compiler.
+    """
+    np.empty(30_000_000, np.uint8)
+
+
 def reset_peak() -> bool:
     return _command(RESET_PEAK)
 

@@ -83,6 +83,7 @@ def _reference(case: Case) -> tuple[Outcome, dict[int, Any]]:
 
 
 def main(kernel_address: str, size: str, runner_name: str, seconds: str, output: str) -> None:
+    memory.settle_allocator()
     case = Case(pkgutil.resolve_name(kernel_address), size)
     measurement = measure(case, RUNNERS[runner_name], float(seconds))
     Path(output).write_text(json.dumps(dataclasses.asdict(measurement)))
