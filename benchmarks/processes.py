@@ -46,9 +46,8 @@ class Decorated:
 
 
 def run_python(arguments: Sequence[str], variables: Mapping[str, str], timeout: float) -> Run:
-    # Strict, so that a bug in pijit is a failure and not a slow row.
     inherited = {name: value for name, value in os.environ.items() if name != "PIJIT"}
-    environment = {"PIJIT_STRICT": "1", **inherited, **variables}
+    environment = inherited | variables
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(

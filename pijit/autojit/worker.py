@@ -7,6 +7,7 @@ part begins. That part runs without the GIL.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import os
@@ -22,6 +23,7 @@ from ..faults import containing_faults
 from ..hook import _hook
 
 _PATIENCE = 0.1  # seconds between looks at whether the thread is still there
+_LATE = 0.0015  # seconds of waiting for the GIL, after which the program is asked to step aside
 _SHORT_TURN = 0.0001  # seconds to wait for the GIL, which the compiler does after each call into C
 
 
@@ -50,6 +52,7 @@ class Worker:
         self._lateness = 0.0  # the share of recent wakings at which the GIL was not free
         # Python warns of a fork in a process with threads, and may count them after these hooks.
         go_soon = functools.partial(_hook.call_soon, self._go)
+        atexit.register(_hook.want_turns, None)
         os.register_at_fork(before=self._pause, after_in_parent=go_soon, after_in_child=self._go)
 
     @property
@@ -89,6 +92,7 @@ class Worker:
         self._is_forking = False
         if self._is_wanted and not self._is_running:
             self._is_running = True
+            _hook.want_turns(_LATE)
             self._is_running = _hook.start_background(self._run)
 
     def _run(self) -> None:
@@ -108,14 +112,16 @@ class Worker:
 
     def _sleep(self, pause: Pause) -> None:
         due = time.monotonic() + pause.seconds
+        _hook.want_turns(pause.seconds + _LATE)
         if pause.is_punctual and active_count() == 1:  # short turns would slow a program's threads
             with _short_turns():
                 self._alarm.acquire(timeout=pause.seconds)
         elif not self._alarm.acquire(timeout=pause.seconds):
-            is_late = time.monotonic() - due > sys.getswitchinterval() * 0.8
+            is_late = time.monotonic() - due > _LATE
             self._lateness += (is_late - self._lateness) / 2
 
     def _work(self, job: Job) -> None:
+        _hook.want_turns(0.0)
         try:
             with _short_turns() if self.program_holds_gil else contextlib.nullcontext():
                 job.action()

@@ -14,6 +14,7 @@ static void *run(void *function) {
     PyThreadState *state = PyThreadState_New(PyInterpreterState_Main());
     PyThread_release_lock(has_state);
     if (!state) return NULL;
+    int has_usher = start_usher();
     PyEval_RestoreThread(state);
     PyObject *result = PyObject_CallNoArgs(function);
     if (!result) PyErr_WriteUnraisable(function);
@@ -21,6 +22,7 @@ static void *run(void *function) {
     Py_DECREF(function);
     PyThreadState_Clear(state);
     PyThreadState_DeleteCurrent();
+    if (has_usher) stop_usher();
     return NULL;
 }
 

@@ -76,6 +76,11 @@ PyObject *suspend_frame(PyObject *module, PyObject *const *args, Py_ssize_t coun
 PyObject *sample_stacks(PyObject *module, PyObject *wanted);
 PyObject *classify(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
+/* usher.c */
+int start_usher(void);
+void stop_usher(void);
+PyObject *want_turns(PyObject *module, PyObject *seconds);
+
 /* background.c */
 PyObject *start_background(PyObject *module, PyObject *function);
 PyObject *join_background(PyObject *module, PyObject *unused);

@@ -12,6 +12,7 @@ PyMODINIT_FUNC PyInit__hook(void) {
         {"kind_of", (PyCFunction)classify, METH_FASTCALL},
         {"start_background", start_background, METH_O},
         {"join_background", join_background, METH_NOARGS},
+        {"want_turns", want_turns, METH_O},
         {"call_soon", call_soon, METH_O},
         {NULL},
     };
