@@ -57,7 +57,7 @@ class Worker:
 
     @property
     def program_holds_gil(self) -> bool:
-        return self._lateness > 0.5
+        return self._lateness > 0.3
 
     def start(self) -> None:
         self._is_wanted = True
@@ -116,9 +116,11 @@ class Worker:
         if pause.is_punctual and active_count() == 1:  # short turns would slow a program's threads
             with _short_turns():
                 self._alarm.acquire(timeout=pause.seconds)
+            if time.monotonic() - due > _LATE:  # it lets go too briefly for anyone to get in
+                self._lateness = 1.0
         elif not self._alarm.acquire(timeout=pause.seconds):
             is_late = time.monotonic() - due > _LATE
-            self._lateness += (is_late - self._lateness) / 2
+            self._lateness += (is_late - self._lateness) / 4
 
     def _work(self, job: Job) -> None:
         _hook.want_turns(0.0)
