@@ -396,7 +396,7 @@ def test_a_site_is_compiled_a_bounded_number_of_times():
 
 
 def test_a_huge_function_is_compiled_in_parts():
-    function = defined("def f(x):\n" + " x = x + 1\n" * (MAX_NODES + 100) + " return x")
+    function = defined("def f(x):\n" + " x = x + 1 + 1 + 1\n" * (MAX_NODES // 3 + 30) + " return x")
     report = report_of(function, X, backend="numpy")
     assert len(report.graphs) == 2 and "limit" in report.breaks[0].reason
 

@@ -100,7 +100,7 @@ def _equals_only_its_kind(symbol: Symbol) -> bool:
     if isinstance(symbol, Scalar):
         return symbol.numpy is False
     return (
-        cls in (str, list, tuple, dict)
+        cls in (str, list, tuple, dict, type(None))
         or isinstance(symbol, Tuple)
         or bool(cls and find(cls, "__eq__") is find(object, "__eq__"))
     )
