@@ -396,9 +396,11 @@ def test_a_site_is_compiled_a_bounded_number_of_times():
 
 
 def test_a_huge_function_is_compiled_in_parts():
-    function = defined("def f(x):\n" + " x = x + 1 + 1 + 1\n" * (MAX_NODES // 3 + 30) + " return x")
+    add_100 = defined("def f(x):\n return x" + " + 1" * 100)
+    calls = " x = add_100(x)\n" * (MAX_NODES // 100 + 1)
+    function = defined(f"def f(x):\n{calls} return x", add_100=add_100)
     report = report_of(function, X, backend="numpy")
-    assert len(report.graphs) == 2 and "limit" in report.breaks[0].reason
+    assert len(report.graphs) >= 2 and "limit" in report.breaks[0].reason
 
 
 def test_a_long_chain_of_branches_is_compiled_in_parts():

@@ -450,7 +450,7 @@ def test_reference_counts_are_flat(backend):
                 jitted(values, marker, 50)
         gc.collect()
         # The type cache keeps up to 4,096 attribute names, which NumPy makes anew.
-    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return [
             sys.getrefcount(x) for x in (values, marker, values.dtype)
         ], sys.getallocatedblocks()
