@@ -47,7 +47,7 @@ class Decorated:
 
 def run_python(arguments: Sequence[str], variables: Mapping[str, str], timeout: float) -> Run:
     inherited = {name: value for name, value in os.environ.items() if name != "PIJIT"}
-    environment = inherited | variables
+    environment = {**inherited, **variables}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(

@@ -268,6 +268,7 @@ class Tracer(Context):
         except (Unsupported, AlwaysFails) as problem:
             self.builder.rewind(mark)
             if isinstance(problem, AlwaysFails):
+                problem.__traceback__ = None  # from 3.12 it makes a cycle with contextlib's frame
                 raise Unsupported(
                     Reason.RAISES, "an index, a shape or a value is out of range"
                 ) from None
