@@ -120,7 +120,8 @@ def bounded():
     def trace(frame, event, argument):
         nonlocal count
         count += 1
-        if count > MAX_LINES:
+        # A generator that is being closed would swallow the exception, and end the tracing.
+        if count > MAX_LINES and not frame.f_code.co_flags & inspect.CO_GENERATOR:
             raise Endless
         return trace if frame.f_code.co_filename in (FILENAME, str(WORLD)) else None
 
