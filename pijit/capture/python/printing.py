@@ -12,7 +12,7 @@ from ..breaks import Break, Reason, Unsupported
 from ..context import Context
 from ..lookup import find
 from ..models import models
-from ..symbols import NONE, Array, Constant, Scalar, Symbol, Text, Tuple, type_of
+from ..symbols import NONE, Array, Scalar, Symbol, Text, Tuple, is_none, type_of
 from . import constants, live
 
 
@@ -20,8 +20,7 @@ def _is_plain(context: Context, symbol: Symbol) -> bool:
     """Whether showing it runs none of the user's code."""
     if isinstance(symbol, Tuple):
         return symbol.is_plain and all(_is_plain(context, x) for x in context.items(symbol) or ())
-    is_none = isinstance(symbol, Constant) and symbol.value is None
-    return is_none or isinstance(symbol, Scalar | Array | Text) or type_of(symbol) is str
+    return is_none(symbol) or isinstance(symbol, Scalar | Array | Text) or type_of(symbol) is str
 
 
 def _in_python() -> Unsupported:
