@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from .records import frozen
 
 Program = Callable[..., tuple[Any, ...]]
 CAUSES = 8
@@ -30,7 +31,7 @@ class Cause(enum.IntEnum):
     HOISTED = 6  # a check that was moved before its loop holds
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Settings:
     """What a graph is compiled for."""
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +14,10 @@ from .sources import Code, Source, Step
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 
 
-@dataclass(frozen=True, eq=False)
-class Guard:
+class Guard(NamedTuple):
     source: Source
     claim: str  # completes a sentence that starts with the source
-    step: Step | None = field(repr=False)  # None: it is enough that the source loads
+    step: Step | None  # None: it is enough that the source loads
     others: tuple[Source, ...] = ()  # their registers are the step's details
 
     def __str__(self) -> str:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import collections
 import sys
-from dataclasses import dataclass
+
+from .backend.records import frozen
 
 COUNTS: collections.Counter[str] = collections.Counter()
 
 
-@dataclass(frozen=True)
+@frozen
 class Stats:
     captures: int  # graphs traced
     kernels_compiled: int  # pieces turned into machine code

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from .backend.records import frozen
 
 if TYPE_CHECKING:
     from .backend.ir.graph import Graph, Node, Region
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from .diagnostics import Entry
 
 
-@dataclass(frozen=True)
+@frozen
 class Kernel:
     """A piece of machine code: fused array operations, or a whole loop."""
 
@@ -27,7 +28,7 @@ class Kernel:
         return f"{self.filename}:{self.lineno}: {self.kind} of {operations}"
 
 
-@dataclass(frozen=True)
+@frozen
 class HostOp:
     """An array operation that NumPy runs, without a graph break."""
 
@@ -71,7 +72,7 @@ def host_ops_of(graph: Graph) -> list[HostOp]:
     return [HostOp(*_place([node]), re.sub(r"\b_\d+\b", "_", node.attrs["call"])) for node in hosts]
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     graphs: tuple[Graph, ...] = ()
     breaks: tuple[Break, ...] = ()

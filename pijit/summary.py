@@ -6,10 +6,10 @@ import atexit
 import os
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from types import CodeType
 from typing import TYPE_CHECKING
 
+from .backend.records import field, record
 from .logs import log
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def include_atlas(atlas: Atlas) -> None:
     _atlases.add(atlas)
 
 
-@dataclass
+@record
 class _Row:
     code: CodeType
     loop_line: int | None

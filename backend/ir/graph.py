@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..ops import OPS, Kind, Op
+from ..records import field, frozen, record, replace
 from .types import INT64, OBJECT, ArrayType, DType, ObjectType, ScalarType, Type
 
 MAX_SIZE = 2**48  # no axis is longer; it lets index arithmetic go unchecked
@@ -124,20 +124,20 @@ def new_array(type: ArrayType, sizes: Iterable[Value]) -> Value:
     return array
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Origin:
     """Where in the user's program a node comes from: warnings are issued from there."""
 
     filename: str
     line: int
     function: str
-    globals: dict[str, Any] = field(compare=False, repr=False)
+    globals: dict[str, Any] = field(compare=False)
     sequence: int = 0  # the order in which plain execution would get there
     callers: tuple[tuple[str, int, str], ...] = ()  # file, line and function of each inlined call
     errstate: tuple[tuple[str, str], ...] = ()  # what the user's open errstate blocks override
 
 
-@dataclass(eq=False, slots=True)
+@record
 class Region:
     params: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
@@ -156,7 +156,7 @@ class Region:
                 yield from node.body.regions()
 
 
-@dataclass(eq=False, slots=True)
+@record
 class Node:
     """One operation.
 
@@ -248,7 +248,7 @@ def make(name: str, args: Iterable[Value] = (), type: Type | None = None, **attr
     return Node(OPS[name], list(args), [Value(type)] if type else [], attrs)
 
 
-@dataclass(eq=False, slots=True)
+@record
 class Graph:
     """A function of its inputs that ends at a numbered exit.
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
 from ..ops import OPS, Kind
+from ..records import replace
 from .graph import ABSENT, Constant, Graph, Node, Origin, Region, Value, new_array, new_size
 from .layouts import dense_type
 from .types import DTYPES, INDEX, OBJECT, ArrayType, Layout, ScalarType

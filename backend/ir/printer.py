@@ -6,9 +6,9 @@ import enum
 import linecache
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
+from ..records import replace
 from .graph import ABSENT, MAX_SIZE, Graph, Node, Origin, Region, Value, integer_range
 from .layouts import moving_axes
 from .types import DTYPE_NAMES, INDEX, ArrayType, Layout, ScalarType

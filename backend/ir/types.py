@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from ..records import frozen
 
 if TYPE_CHECKING:
     from .graph import Value
@@ -35,7 +36,7 @@ def real_dtype(dtype: DType) -> DType:
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Layout:
     """What is known of an array's strides before it exists."""
 
@@ -48,20 +49,20 @@ class Layout:
         return list(self.order) == sorted(self.order)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ScalarType:
     dtype: DType
     python: bool = False  # boxed as a bool, int, float or complex, and not as a NumPy scalar
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ArrayType:
     dtype: DType
     shape: tuple[Value, ...]
     layout: Layout
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ObjectType:
     """A Python object that only host operations look into."""
 

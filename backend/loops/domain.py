@@ -12,12 +12,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
 
 from ..ir.graph import Node, Value
 from ..ir.layouts import moving_axes
 from ..ir.sizes import most_elements
 from ..ops import Kind
+from ..records import field, record, replace
 
 _COST_PER_ROW_ELEMENT = 2
 Axes = tuple[int, ...]  # for each axis of a value, the domain's axis
@@ -42,7 +42,7 @@ def loop_order(array: Value) -> tuple[int, ...]:
     return (*(axis for axis in moving_axes(array.shape) if axis not in order), *order)
 
 
-@dataclass
+@record
 class Domain:
     shape: tuple[Value, ...]
     order: tuple[int, ...]

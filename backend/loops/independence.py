@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, field
 
 from ..ir.aliases import Aliases
 from ..ir.graph import Node, Value
 from ..ir.sizes import Form, linear_form
 from ..ir.types import INT64
 from ..ops import Kind
+from ..records import field, record
 
 _WITHOUT_WORK = ("checkpoint", "item", "poll")
 _MOST_COST = 20  # costlier operations are library calls, which take one element at a time
@@ -19,7 +19,7 @@ _FEWEST_PASSES = 8
 Place = tuple[Value, tuple[Form, ...]]  # an array, and its indices in terms of the pass
 
 
-@dataclass
+@record
 class IndependentPasses:
     """A straight-line loop body that reads no value from an earlier pass, but for integer sums.
 

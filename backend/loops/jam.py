@@ -6,9 +6,8 @@ gives more from each cache line. Rows are combined in their own order, so result
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ..ir.sizes import most_elements
+from ..records import replace
 from .nest import Access, Counter, Nest, Store, Term
 from .schedule import schedule
 

@@ -8,15 +8,15 @@ in the last phase, after that iteration's loads.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
 from ..ir.graph import Node, Value
 from ..ir.sizes import most_elements
 from ..ir.types import DType
 from ..ops import Kind
+from ..records import field, frozen, record
 
 
-@dataclass(frozen=True)
+@frozen
 class Access:
     array: Value
     axes: tuple[int | None, ...]  # for each loop, the array's axis whose stride it follows
@@ -28,7 +28,7 @@ class Access:
         return layout.unit and layout.order[-1:] == self.axes[-1:]
 
 
-@dataclass(frozen=True)
+@frozen
 class Counter:
     """The index of a loop."""
 
@@ -36,7 +36,7 @@ class Counter:
     ahead: int = 0  # passes
 
 
-@dataclass(eq=False)
+@record
 class Term:
     """An expression: a load, an index, a scalar from outside, or a node applied to terms."""
 
@@ -61,13 +61,13 @@ class Term:
         return combines and not self.per_row and len(self.operands) == 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Store:
     access: Access
     term: Term
 
 
-@dataclass(frozen=True)
+@frozen
 class Scatter:
     """A store at computed indices."""
 
@@ -76,7 +76,7 @@ class Scatter:
     rereads: bool  # the value comes from what an earlier element may have stored
 
 
-@dataclass(frozen=True)
+@frozen
 class Append:
     """A store at the next free place of a vector."""
 
@@ -84,7 +84,7 @@ class Append:
     operands: tuple[Term, ...]  # the value, and whether to store it
 
 
-@dataclass
+@record
 class Phase:
     terms: list[Term] = field(default_factory=list)  # for each element, operands first
     mask: Term | None = None  # where it is false, the masked terms and what follows have no effect
@@ -102,7 +102,7 @@ class Phase:
         return any(isinstance(store, Scatter) and store.rereads for store in self.serial_stores)
 
 
-@dataclass
+@record
 class Nest:
     loops: list[tuple[Value, ...]]  # each runs to the product of these sizes; the last is inner
     reduced: list[bool]  # for each loop: its passes combine into one result

@@ -8,7 +8,6 @@ own lines, and warns if there is cause.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from ..exits import Cause
 from ..ir.graph import Node, Value
 from ..ops import Kind
 from ..origins import function_at
+from ..records import field, record
 from .nest import Term
 
 Column = np.ndarray[Any, Any]
@@ -30,7 +30,7 @@ _SUMMING: dict[str, Any] = {
 }
 
 
-@dataclass
+@record
 class Probe:
     """One place in a kernel that writes notes."""
 
@@ -46,7 +46,7 @@ class Probe:
         return offsets
 
 
-@dataclass
+@record
 class Replay:
     refute: Callable[[Cause], None]
     probes: list[Probe] = field(default_factory=list)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..ir.types import DType
+from ..records import record
 from .lanes import Lane, Table
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def _no_formula(*operands: Any) -> Any:
     raise NotImplementedError("this operation is not elementwise")
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@record
 class Op:
     name: str
     kind: Kind

@@ -11,7 +11,6 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from ..ir.aliases import writes
 from ..ir.graph import ABSENT, ONE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
 from ..ops import Kind
+from ..records import replace
 from ..targets import numpy_target
 
 Array = np.ndarray[Any, Any]

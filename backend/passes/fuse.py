@@ -8,7 +8,6 @@ that nothing fails to waits too, so that statements fuse across it unless a spec
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..exits import Cause, Settings
@@ -18,12 +17,13 @@ from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
 from ..loops.domain import Domain, iterated_shape, loop_order
 from ..ops import Kind
+from ..records import record, replace
 
 MAX_NODES = 96  # larger kernels spill registers, and take long to compile
 _MOST_PENDING = 24  # every node is compared with each of them
 
 
-@dataclass(eq=False)
+@record
 class _Cluster:
     domain: Domain
     precedes_checkpoint: bool = False

@@ -7,8 +7,6 @@ harmless operands there.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from ..ir.aliases import Aliases, reads, writes
 from ..ir.builder import Builder
 from ..ir.folding import is_clean
@@ -16,6 +14,7 @@ from ..ir.graph import ONE, Constant, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type, moving_axes, result_order
 from ..ir.types import ScalarType, Type
 from ..ops import OPS, Kind
+from ..records import field, record
 from .dead_code import remove_dead_code
 from .simplify import fold_constants
 
@@ -52,7 +51,7 @@ def _has_masks(graph: Graph) -> bool:
     return any(node.op.kind is Kind.FILTER for node in graph.walk())
 
 
-@dataclass(eq=False)
+@record
 class _Group:
     """The nodes that work on what one mask selects, while its arrays are unchanged."""
 

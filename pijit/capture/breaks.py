@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+
+from ..backend.records import frozen
 
 MAX_CODE_BYTES = 40_000
 MAX_NODES = 4000
@@ -72,7 +73,7 @@ class Retrace(Exception):
     """The site's history has learnt something that changes code which is already traced."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Break:
     """A place where compiled code hands over to Python."""
 

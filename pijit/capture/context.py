@@ -5,13 +5,13 @@ from __future__ import annotations
 import collections
 import contextlib
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from types import CodeType
 from typing import Any, TypeVar
 
 from ..backend.exits import Cause
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Node, Value
+from ..backend.records import record
 from ..guards import checks
 from ..guards.float_policy import FloatPolicy, current_policy
 from ..guards.sources import Argument
@@ -51,7 +51,7 @@ _CONTAINERS = (list, dict, set, frozenset, collections.defaultdict, collections.
 _SHOWN_BY_VALUES = ("divide", "over", "invalid")
 
 
-@dataclass
+@record
 class OpenLoop:
     """A native loop that is being traced."""
 

@@ -10,12 +10,13 @@ import builtins
 import dis
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
 
 from bytecode import ConcreteBytecode
 from bytecode.instr import CellVar, FreeVar, Instr, Label, TryBegin, TryEnd
+
+from ..backend.records import field, record
 
 Step = tuple[str, Any]
 AGAIN: Step = ("AGAIN", None)  # run the instruction anew, on what a call has made of its operand
@@ -53,7 +54,7 @@ class Handler(NamedTuple):
     push_lasti: bool
 
 
-@dataclass(slots=True)
+@record
 class Instruction:
     raw: list[Instr]
     line: int

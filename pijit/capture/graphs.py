@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from ..backend.exits import Cause
 from ..backend.ir.aliases import Aliases
 from ..backend.ir.graph import Graph
+from ..backend.records import record
 from ..guards import checks
 from ..guards.checks import Guard
 from ..guards.sources import Argument, Source
@@ -25,7 +25,7 @@ from .symbols import MISSING, Object, Symbol, Unread
 from .tracer import Tracer
 
 
-@dataclass
+@record
 class Capture:
     """It holds none of the objects that were traced. Snapshot 0 is of the entry."""
 

@@ -7,12 +7,12 @@ import inspect
 import os
 import sysconfig
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
+from ..backend.records import record, replace
 from ..directives import DISABLED
 from ..guards import sources
 from ..hook import _hook
@@ -52,7 +52,7 @@ _AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABL
 _OWN_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
-@dataclass
+@record
 class Inlined:
     """A call that is yet to be traced, and what becomes of its result."""
 

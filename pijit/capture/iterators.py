@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from ..backend.ir.builder import Operand, as_value
 from ..backend.ir.graph import Value
+from ..backend.records import record
 from .context import Context
 from .symbols import Compound, Cursor, Key, Symbol
 
 
-@dataclass(eq=False)
+@record
 class Iterator(Compound):
     """It knows how many items remain, and can step ahead by any number of them.
 

@@ -7,13 +7,13 @@ that arrives. It then gives the values that a jump passes, and a symbol of the v
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..backend.ir import graph
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import ABSENT, Value, new_array, new_size
 from ..backend.ir.types import BOOL, INDEX, OBJECT, ArrayType, DType, Layout, ScalarType
+from ..backend.records import field, frozen, replace
 from ..guards import checks
 from .breaks import MAX_ALTERNATIVES, Reason, Retrace, Unsupported
 from .outside import Outsiders
@@ -44,18 +44,18 @@ from .symbols import (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Fixed:
     symbol: Symbol
 
 
-@dataclass(frozen=True)
+@frozen
 class _Number:
     dtype: DType
     numpy: bool | None  # None: either
 
 
-@dataclass(frozen=True)
+@frozen
 class _Array:
     dtype: DType
     shape: tuple[Value | None, ...]  # None: any size
@@ -63,18 +63,18 @@ class _Array:
     writeable: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class _Opaque:
     example: Any = field(compare=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Compound:
     model: Compound
     parts: tuple[Pattern, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Choice:
     forms: tuple[tuple[Hashable, Pattern], ...]
 

@@ -8,12 +8,12 @@ import functools
 import itertools
 import types
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..backend.ir.types import DType, is_native
+from ..backend.records import frozen
 from ..guards import checks
 from .symbols import Array, Mutable, Scalar, Symbol, Tuple, Unread, Variant, literal, type_of
 
@@ -23,25 +23,25 @@ _DEEPEST = 3  # objects within objects
 _UNKNOWN_SIZE = 6  # in a sample
 
 
-@dataclass(frozen=True)
+@frozen
 class Numbers:
     classes: frozenset[type]
 
 
-@dataclass(frozen=True)
+@frozen
 class Arrays:
     dtype: DType
     shape: tuple[int | None, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     """Tuples."""
 
     parts: tuple[Kind, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Objects:
     cls: type
 

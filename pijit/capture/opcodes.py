@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from ..backend.ir.graph import TRUE, Value
+from ..backend.records import record
 from . import calls, heap, inlining
 from .breaks import Reason, Unsupported
 from .context import Context, refuse
@@ -51,7 +51,7 @@ from .symbols import (
 )
 
 
-@dataclass
+@record
 class Jump:
     condition: Value
     keeps: Symbol | None = None  # on the stack, if the jump is taken
@@ -62,7 +62,7 @@ class Jump:
         return taken
 
 
-@dataclass
+@record
 class Return:
     value: Symbol
 

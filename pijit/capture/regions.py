@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from ..backend.ir.graph import Node, Region
+from ..backend.records import field, record
 from .flow import Point, Structure
 from .renaming import Names
 from .state import State
 
 
-@dataclass(eq=False)
+@record
 class Label:
     """A region that jumps may name, and the state at each of those jumps."""
 
@@ -22,7 +21,7 @@ class Label:
         return next(region for region in self.region.regions() if region.nodes[-1] is jump)
 
 
-@dataclass
+@record
 class Activation:
     """One frame's place in its control flow."""
 

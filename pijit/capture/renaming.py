@@ -7,9 +7,9 @@ in its contents. No two objects of one state get the same name, so aliasing is k
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 from ..backend.ir.graph import next_serial
+from ..backend.records import replace
 from .breaks import MAX_OBJECT_DEPTH, Reason, Unsupported
 from .state import Contents, State
 from .symbols import (

@@ -11,7 +11,6 @@ import contextlib
 import inspect
 import types
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ import numpy as np
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Value
 from ..backend.ir.types import ScalarType
+from ..backend.records import field, record
 from ..guards.sources import Source
 from ..hook import _hook
 from ..hook.resume import Restarter
@@ -63,7 +63,7 @@ class Position(NamedTuple):
     rest: tuple[Step, ...] | None
 
 
-@dataclass
+@record
 class Snapshot:
     """With no frames, it gives the function's result. Otherwise it gives, for each frame from the
     outermost, its function and then its locals and stack. A running generator has a list in

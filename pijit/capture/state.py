@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
+from ..backend.records import record
 from .decode import Instruction, Step
 from .flow import Flow
 from .symbols import (
@@ -23,7 +23,7 @@ Contents = Mapping[Hashable, Symbol]
 Heap = Mapping[Holder, Contents]
 
 
-@dataclass(slots=True)
+@record
 class Frame:
     flow: Flow
     function: Symbol
@@ -58,7 +58,7 @@ def site_of(frames: Sequence[Frame]) -> Hashable:
     return tuple((id(frame.flow.code), frame.index) for frame in frames)
 
 
-@dataclass(slots=True)
+@record
 class State:
     """Only the innermost frame changes in place. The heap and the callers are replaced."""
 

@@ -12,7 +12,6 @@ import enum
 import functools
 import types
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field, replace
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -21,6 +20,7 @@ import numpy as np
 from ..backend.ir import graph
 from ..backend.ir.graph import Value, next_serial
 from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64, DType, is_native
+from ..backend.records import field, record, replace
 from ..backend.runtime._runtime import pack
 from ..guards.checks import has_version
 from ..guards.sources import Source
@@ -32,7 +32,7 @@ PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, comp
 PYTHON_TYPES = {dtype: cls for cls, dtype in PYTHON_DTYPES.items()}
 
 
-@dataclass(eq=False)
+@record
 class Symbol:
     source: Source | None = field(default=None, kw_only=True)
 
@@ -44,14 +44,14 @@ MISSING = Symbol()  # an unbound local, an empty cell, an absent key, or NULL on
 UNWRITTEN = Symbol()  # in the heap: whatever was there when the graph was entered
 
 
-@dataclass(eq=False)
+@record
 class Unread(Symbol):
     """An object from outside that nothing has looked at, and that needs no guard yet."""
 
     example: Any
 
 
-@dataclass(eq=False)
+@record
 class Object(Symbol):
     """An object from outside whose class is guarded."""
 
@@ -63,7 +63,7 @@ class Object(Symbol):
         return "an int past 64 bits" if type(self.example) is int else type(self.example).__name__
 
 
-@dataclass(eq=False)
+@record
 class Constant(Symbol):
     """An object that is known and does not change, other than a number that compiled code holds."""
 
@@ -80,7 +80,7 @@ class Polyfill(Constant):
     """A function of `polyfills.py`, which is traced in place of something that CPython does."""
 
 
-@dataclass(eq=False)
+@record
 class Opaque(Symbol):
     """An object that exists while compiled code runs, and that only host operations look into."""
 
@@ -94,7 +94,7 @@ class Opaque(Symbol):
         return type(self.example).__name__
 
 
-@dataclass(eq=False)
+@record
 class Scalar(Symbol):
     """A number. Where a Python and a NumPy number of one dtype meet, `numpy` is a run-time flag."""
 
@@ -121,7 +121,7 @@ class Scalar(Symbol):
         return self.classes[0].__name__
 
 
-@dataclass(eq=False)
+@record
 class Array(Symbol):
     value: Value
     writeable: bool = True  # known to be
@@ -138,7 +138,7 @@ class Array(Symbol):
         return f"a {len(self.shape)}-D array of {self.dtype}"
 
 
-@dataclass(eq=False)
+@record
 class Compound(Symbol):
     """An object that `build` makes from the objects of its parts."""
 
@@ -154,7 +154,7 @@ class Compound(Symbol):
         return replace(self, parts=parts, source=None)
 
 
-@dataclass(eq=False)
+@record
 class Tuple(Compound):
     """A tuple. A named tuple has its class for `build`."""
 
@@ -234,7 +234,7 @@ class Function(Compound):
         return cls(_make_function, (owner, code, NONE, NONE, NONE, NONE))
 
 
-@dataclass(eq=False)
+@record
 class Mutable(Symbol):
     """An object made by traced code. What it holds is in the state's heap."""
 
@@ -266,7 +266,7 @@ class Deque(List):
     """It is always live."""
 
 
-@dataclass(eq=False)
+@record
 class Dict(Mutable):
     """It holds a symbol under each key."""
 
@@ -280,7 +280,7 @@ class Set(Mutable):
     """It holds a function that makes it, as a constant."""
 
 
-@dataclass(eq=False)
+@record
 class Instance(Mutable):
     """It holds a symbol under the name of each attribute."""
 
@@ -298,7 +298,7 @@ class Cursor(Mutable):
     """It holds an iterator that has been given a name."""
 
 
-@dataclass(eq=False)
+@record
 class Generator(Mutable):
     """It holds its suspended frame, None once it has finished, and nothing while it runs."""
 
@@ -309,7 +309,7 @@ class Generator(Mutable):
         return (self.function,)
 
 
-@dataclass(eq=False)
+@record
 class Suspended(Compound):
     """A generator's frame. Its parts are the slots and the stack."""
 
@@ -320,14 +320,14 @@ class Suspended(Compound):
         return self.index, len(self.parts)
 
 
-@dataclass(eq=False)
+@record
 class Errstate(Mutable):
     """An `np.errstate`. It holds something once it has been entered."""
 
     settings: tuple[tuple[str, str], ...]
 
 
-@dataclass(eq=False)
+@record
 class Outside:
     """Where an object from outside keeps what can change: a list, a set, a dict (also that of
     attributes or of globals), a cell, or an instance with slots. The heap holds only what traced
@@ -348,7 +348,7 @@ Holder = Mutable | Outside
 THREAD = Mutable()  # it holds a tuple of the errstates that have been entered and not left
 
 
-@dataclass(eq=False)
+@record
 class Variant(Symbol):
     """One of several symbols of different forms, by the value of a tag."""
 

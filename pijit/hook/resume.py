@@ -10,13 +10,13 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
 from bytecode import Bytecode
 from bytecode.instr import Instr, Label, TryBegin, TryEnd
 
+from ..backend.records import record
 from ..capture.decode import AGAIN, Handler, Step, call_steps, encode
 from ..capture.flow import Flow
 from ..capture.python.polyfills import is_polyfill
@@ -54,7 +54,7 @@ def resume_code(
     return code.to_code(stacksize=stack_size, compute_exception_stack_depths=False)
 
 
-@dataclass
+@record
 class Restarter:
     """Makes generators that go on from the middle of their code, at their first `next`."""
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 from ...ir.layouts import AxisMap, allocation_order
 from ...ir.types import ArrayType
 from ...ops.lanes import Lane
+from ...records import frozen, replace
 from .code import Code
 
 
-@dataclass(frozen=True)
+@frozen
 class Descriptor:
     owner: Lane  # the NumPy array that keeps the data alive; null on the stack
     whole: Lane  # 1 if this is the owner itself, 0 for a view of it, and -1 for a read-only view

@@ -6,13 +6,13 @@ import contextlib
 import functools
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
 
 from ...ir.types import BOOL, INT64, DType, real_dtype
 from ...ops.lanes import Lane, Machine
+from ...records import field, record
 
 POINTER: DType = np.dtype(object)
 _BYTE: DType = np.dtype(np.uint8)
@@ -60,7 +60,7 @@ def literal(number: Any, dtype: DType, width: int) -> str:
     return text if width == 1 else f"splat ({llvm_type(dtype)} {text})"
 
 
-@dataclass
+@record
 class Module:
     declarations: dict[str, str] = field(default_factory=dict)
     functions: dict[str, str] = field(default_factory=dict)  # by their text, so equal ones are one

@@ -10,11 +10,11 @@ import ctypes
 import functools
 import os
 import weakref
-from dataclasses import dataclass
 from types import ModuleType
 
 import llvmlite
 
+from ...records import frozen
 from ...runtime import _runtime, cache
 from . import elf
 from .abi import Loops
@@ -29,7 +29,7 @@ def _codegen() -> ModuleType:
     return codegen
 
 
-@dataclass(frozen=True)
+@frozen
 class Loaded:
     """Machine code, which is freed with this."""
 
@@ -40,7 +40,7 @@ class Loaded:
 _loaded: weakref.WeakValueDictionary[bytes, Loaded] = weakref.WeakValueDictionary()
 
 
-@dataclass(frozen=True)
+@frozen
 class MachineCode:
     loaded: Loaded
     source: str

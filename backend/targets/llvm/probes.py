@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ...loops.errors import Watch
 from ...loops.nest import Term, needed_by
 from ...loops.replay import Probe, Replay
 from ...ops.lanes import Lane
+from ...records import record
 from .code import Variable
 from .machine import Function
 
@@ -35,7 +35,7 @@ def fail_on_error(
             function.jump_if(function.any(watch.error()), target(Cause.FAILED), rarely=True)
 
 
-@dataclass
+@record
 class Prober:
     function: Function
     replay: Replay

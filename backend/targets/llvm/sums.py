@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from ...ir.types import INT64
 from ...loops.nest import Phase, Term
 from ...ops.lanes import Lane
+from ...records import frozen
 from .code import Code, Variable
 
 _DEPTH = 48
@@ -17,7 +17,7 @@ _DEPTH = 48
 Combine = Callable[[Sequence[Lane], Sequence[Lane]], list[Lane]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Tree:
     """An order of addition."""
 

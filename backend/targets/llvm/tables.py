@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from ...ir.types import BOOL, ArrayType
 from ...ops.lanes import Lane
+from ...records import record
 from .code import Code, Variable
 
 
-@dataclass
+@record
 class Table:
     """Indices that are all equal, or consecutive, are known by their lanes and cost less."""
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.graph import ZERO, Value, integer_range
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import FLOAT64, INT64, DType, ScalarType
+from ...backend.records import record
 from ...backend.runtime import generators
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
@@ -81,7 +81,7 @@ def _effect(name: str, positional: list[Symbol]) -> str:
     return "write"
 
 
-@dataclass
+@record
 class _Stream:
     """One call on a generator. Nothing may refuse or fail once its draw has been emitted."""
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ...backend.records import record
 from ..context import Context
 from ..python import scalars
 from ..symbols import Array, Scalar, Symbol, Tuple, integer, literal
@@ -31,7 +31,7 @@ def _operator(symbol: str) -> tuple[Callable[..., Formula], Callable[..., Formul
     return method, lambda right, left: method(right.lifted(left), right)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Formula:
     """An array or a number whose operators add to the graph."""
 

@@ -9,7 +9,6 @@ import itertools
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,6 +19,7 @@ from ...backend.ir.graph import Node, Value, new_array, new_size
 from ...backend.ir.layouts import allocation_order, dense_type, layout_of
 from ...backend.ir.types import OBJECT, ArrayType, Layout, ScalarType, is_native
 from ...backend.ops import OPS
+from ...backend.records import field, record
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..snapshots import boxable
@@ -43,7 +43,7 @@ _LARGE = 4096  # elements; a stand-in for more is cut down
 _CUT = 6  # the size of an axis that is cut down, or unknown
 
 
-@dataclass
+@record
 class _Call:
     """Source text for a call, and the graph values that it refers to."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ...backend.ir import graph
 from ...backend.ir.aliases import base_of, is_fresh, may_ignore_overlap
 from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Value
 from ...backend.ir.types import ScalarType
+from ...backend.records import field, record
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..python import scalars
@@ -44,7 +44,7 @@ from .table import MODELS
 _MOST_NODES_SEARCHED = 200  # for the making of an array that is written
 
 
-@dataclass
+@record
 class _Selection:
     starts: list[Value] = field(default_factory=list)
     axes: list[tuple[int | None, int]] = field(default_factory=list)

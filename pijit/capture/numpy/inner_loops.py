@@ -7,7 +7,6 @@ import functools
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type, result_order
 from ...backend.ir.types import DType, ScalarType, Type, is_native
+from ...backend.records import replace
 from ...backend.runtime import _runtime
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse

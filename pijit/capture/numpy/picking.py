@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from ...backend.ir.graph import ONE, ZERO, Value
 from ...backend.ir.layouts import dense_type, layout_of, miniature, moving_axes, result_order
 from ...backend.ir.sizes import most_elements
+from ...backend.records import record
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from . import positions
@@ -20,7 +20,7 @@ from .operands import broadcast, require_equal, require_fit
 _MOST_PER_FLAG = 16  # elements that are rewritten for a false element of a mask, by a selection
 
 
-@dataclass
+@record
 class Picking:
     """The result's axes are the view's other axes, with the index arrays' own put in at `place`."""
 
