@@ -1,0 +1,1 @@
+"""Targets that print the loop IR as Numba source."""
