@@ -22,6 +22,7 @@ SOURCES = {
         "pijit/backend/runtime/threads.c",
         "pijit/backend/runtime/ufuncs.c",
         "pijit/backend/runtime/draws.c",
+        "pijit/backend/runtime/fills.c",
         "pijit/backend/runtime/twister.c",
     ],
 }
@@ -54,7 +55,7 @@ setup(
             sources,
             depends=[str(header) for header in Path(sources[0]).parent.glob("*.h")],
             include_dirs=[numpy.get_include()],
-            extra_compile_args=["-O2", "-fvisibility=hidden"],
+            extra_compile_args=["-O2", "-ftree-vectorize", "-fno-math-errno", "-fvisibility=hidden"],
         )
         for name, sources in SOURCES.items()
         if supported

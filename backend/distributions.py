@@ -89,6 +89,18 @@ DISTRIBUTIONS = {
 }
 
 
+# What fills a whole array in place of a routine, and the arguments that it needs besides that
+# routine's own. Adding -0.0 changes no number.
+FILLS: dict[str, tuple[str, tuple[float, ...]]] = {
+    "random_standard_uniform": ("pijit_fill_uniform", (0.0, 1.0)),
+    "random_uniform": ("pijit_fill_uniform", ()),
+    "random_standard_normal": ("pijit_fill_normal", (-0.0, 1.0)),
+    "random_normal": ("pijit_fill_normal", ()),
+    "pijit_legacy_gauss": ("pijit_fill_legacy_normal", (-0.0, 1.0)),
+    "pijit_legacy_normal": ("pijit_fill_legacy_normal", ()),
+}
+
+
 def routine_of(name: str, is_legacy: bool, dtype: DType) -> str:
     """The routine for a `host` operation's `distribution`, or nothing if there is none."""
     if name == "integers":

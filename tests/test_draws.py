@@ -7,6 +7,7 @@ import pytest
 
 from pijit import pijit, stats
 from pijit.backend.distributions import DISTRIBUTIONS
+from pijit.backend.runtime import generators
 from tests.compare import differences
 from tests.support import BACKENDS, check, check_calls, check_compiled, report_of
 
@@ -50,6 +51,21 @@ def test_every_distribution_of_the_table_follows_the_stream(kind, backend):
             calls.append(f"{name}({named}size=(n, 2))")
     for first in range(0, len(calls), 12):
         check_stream(looping(*calls[first : first + 12]), kind, 0.625, 5, backend=backend)
+
+
+@pytest.mark.parametrize("bits", [*BITS, np.random.PCG64DXSM])
+@pytest.mark.parametrize("kind", KINDS)
+def test_whole_arrays_are_filled_from_the_stream(kind, bits):
+    method = "integers" if kind is np.random.Generator else "randint"
+    calls = "standard_normal(n)", f"{method}(9)", "random(n)", "normal(-2, x, 9)"
+    function = looping(*calls, "uniform(x, 3, (n, 2))", "normal(x, 0, n)", "normal(x, 3, n)")
+    for count in (0, 1, 311, 20_000):
+        check_stream(function, kind, 0.3, count, bits=bits, dynamic=True)
+
+
+def test_the_fills_agree_with_this_numpy():
+    assert generators.routine_address("pijit_fill_normal")
+    assert generators._prepare_fills()
 
 
 @pytest.mark.parametrize("bits", BITS)

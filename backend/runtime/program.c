@@ -209,6 +209,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
         SYMBOL(pijit_loop), SYMBOL(pijit_hold_generator), SYMBOL(pijit_weighted_index),
         SYMBOL(pijit_legacy_gauss), SYMBOL(pijit_legacy_normal), SYMBOL(pijit_legacy_lognormal),
         SYMBOL(pijit_legacy_standard_exponential), SYMBOL(pijit_legacy_exponential),
+        SYMBOL(pijit_fill_uniform), SYMBOL(pijit_fill_normal), SYMBOL(pijit_fill_legacy_normal),
         SYMBOL(pijit_twister_random), SYMBOL(pijit_twister_getrandbits),
         SYMBOL(pijit_twister_randbelow), SYMBOL(pijit_fetch), SYMBOL(pijit_put),
     };
@@ -230,6 +231,7 @@ static PyMethodDef functions[] = {
     {"has_own", (PyCFunction)has_own, METH_FASTCALL, NULL},
     {"filled", (PyCFunction)filled, METH_FASTCALL, NULL},
     {"native_calls", count_native_calls, METH_NOARGS, NULL},
+    {"prepare_fills", prepare_fills, METH_VARARGS, NULL},
     {"symbols", symbols, METH_NOARGS, NULL},
     {"inner_loop", inner_loop, METH_VARARGS, NULL},
     {"set_thread_count", set_thread_count, METH_O, NULL},

@@ -75,7 +75,14 @@ double pijit_legacy_standard_exponential(bitgen_t *bits);
 double pijit_legacy_exponential(bitgen_t *bits, double scale);
 Word pijit_weighted_index(bitgen_t *bits, char *weights, Word count, Word stride);
 
+PyObject *prepare_fills(PyObject *module, PyObject *arguments);
+void pijit_fill_uniform(bitgen_t *bits, double *out, Word count, double low, double range);
+void pijit_fill_normal(bitgen_t *bits, double *out, Word count, double mean, double deviation);
+void pijit_fill_legacy_normal(LegacyState *state, double *out, Word count, double mean, double deviation);
+
+enum { TWISTER_WORDS = 624 };
 struct Twister;
+void twister_fill(uint32_t *words, int *index, double *out, Word count);
 double pijit_twister_random(struct Twister *twister);
 Word pijit_twister_getrandbits(struct Twister *twister, Word count);
 Word pijit_twister_randbelow(struct Twister *twister, Word limit);

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...distributions import DISTRIBUTIONS, routine_of
+from ...distributions import DISTRIBUTIONS, FILLS, routine_of
 from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.types import FLOAT64, INT64
@@ -27,7 +27,14 @@ if TYPE_CHECKING:
     from .driver import Driver
 
 _WORTH_RELEASING = 4096  # numbers; other threads run while more are drawn
+_WORTH_A_FILL = 8  # numbers
 _BINOMIAL_SETUP_BYTES = 256  # room for NumPy's `binomial_t`, whose first word says if it is filled
+
+
+def _link(routine: str) -> None:
+    address = generators.routine_address(routine)
+    assert address
+    engine.link(routine, address)
 
 
 class _Draw:
@@ -38,10 +45,9 @@ class _Draw:
         sizes = driver.shape(self.result)
         self.count = functools.reduce(operator.mul, sizes, self.code.constant(1))
         self.routine = routine_of(self.name, self.is_legacy, self.result.dtype)
-        address = generators.routine_address(self.routine)
         offset = generators.state_offset(self.is_legacy)
-        assert address and offset
-        engine.link(self.routine, address)
+        assert offset
+        _link(self.routine)
         self.state = self.code.offset(generator, offset)
 
     def require(self, condition: Lane) -> None:
@@ -93,16 +99,25 @@ class _Draw:
                 else:
                     yield driver.scalar(value)
 
-        if accepts and any(value.is_array for value in parameters):
+        varies = any(value.is_array for value in parameters)
+        if accepts and varies:
             # NumPy checks a parameter even where broadcasting leaves it no element.
             self.require(self.count > 0)
             with code.loop(zero, self.count) as index:
                 self.require(accepts(*at(index)))
         elif accepts:
             self.require(accepts(*at(zero)))
-        with self.filling() as data, code.loop(zero, self.count) as index:
-            address = code.offset(data, index, self.result.dtype.itemsize)
-            code.store(address, self.sample(*arguments(*at(index))))
+        is_few = self.count.known is not None and self.count.known < _WORTH_A_FILL
+        with self.filling() as data:
+            if self.routine in FILLS and not (varies or is_few):
+                fill, numbers = FILLS[self.routine]
+                _link(fill)
+                rest = [code.constant(number, FLOAT64) for number in numbers]
+                code.call(fill, self.state, data, self.count, *arguments(*at(zero)), *rest)
+                return
+            with code.loop(zero, self.count) as index:
+                address = code.offset(data, index, self.result.dtype.itemsize)
+                code.store(address, self.sample(*arguments(*at(index))))
 
 
 def _from_table(draw: _Draw, parameters: Sequence[Value]) -> None:
