@@ -235,3 +235,30 @@ def test_overlapping_vectors_of_unequal_strides_are_copied_as_numpy_copies_them(
     x = data(0, 100)
     check(within, x, backend=backend)
     check(spread, x, x[:], backend=backend)
+
+
+def kernels_of(function, *arguments):
+    (graph,) = explain(function, *arguments).graphs
+    return [
+        [member.name for member in node.body.nodes]
+        for node in graph.walk()
+        if node.name == "kernel"
+    ]
+
+
+def test_an_array_is_updated_in_place_from_its_own_row_and_column():
+    def shortest_paths(d):
+        for k in range(len(d)):
+            d[:] = np.minimum(d, d[:, k, None] + d[k])
+
+    distances = data(0, (20, 20)) - 0.6  # with negative cycles, row k changes in pass k
+    assert ["add", "minimum", "assign"] in kernels_of(shortest_paths, distances.copy())
+    check(shortest_paths, distances)
+
+
+def test_a_masked_mean_counts_and_adds_in_one_pass():
+    def mean_above(x, y, least):
+        return y[x > least].mean()
+
+    assert len(kernels_of(mean_above, data(), data(1), 1.0)) == 1
+    check_calls(mean_above, [(data(), data(1), least) for least in (1.0, 5.0)], bits=False)

@@ -12,7 +12,7 @@ from ..ir.builder import Builder
 from ..ir.folding import is_clean
 from ..ir.graph import ONE, Constant, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type, moving_axes, result_order
-from ..ir.types import ScalarType, Type
+from ..ir.types import INDEX, ScalarType, Type
 from ..ops import OPS, Kind
 from ..records import field, record
 from .dead_code import remove_dead_code
@@ -66,6 +66,7 @@ def avoid_compaction(graph: Graph) -> None:
         return
     fold_constants(graph)  # the counts of one mask have been merged, and need no comparing
     aliases, users = Aliases(graph), graph.users()
+    widened: set[Node] = set()
     for region in graph.body.regions():
         masks = {
             node: group.mask
@@ -77,9 +78,34 @@ def avoid_compaction(graph: Graph) -> None:
         widener = _Widener(Builder(region))
         for node in nodes:
             if node in masks:
+                first = len(region.nodes)
                 widener.rewrite(node, masks[node])
+                widened.update(region.nodes[first:])
             region.nodes.append(node)
     remove_dead_code(graph)
+    for region in graph.body.regions():
+        _delay_uses_of_counts(region, widened)
+
+
+def _delay_uses_of_counts(region: Region, widened: set[Node]) -> None:
+    """Work on whole arrays does not need the mask's count. Ahead of the scalars and checks that
+    do, it shares the count's kernel, and the mask is never stored."""
+    nodes, region.nodes = region.nodes, []
+    counts: set[Value] = set()  # and what is computed from them
+    delayed: list[Node] = []
+    for node in nodes:
+        is_scalar = node.op.kind is Kind.ELEMENTWISE and not node.result.is_array
+        uses_count = not counts.isdisjoint(node.args + node.sizes())
+        if uses_count and (is_scalar or node.name == "check"):
+            delayed.append(node)
+            counts.update(node.results)
+            continue
+        if uses_count or node not in widened:
+            region.nodes += delayed
+            delayed, counts = [], set()
+        region.nodes.append(node)
+        if node.name == "sum" and node.result.type == INDEX:
+            counts.add(node.result)
 
 
 def _groups(region: Region, aliases: Aliases) -> list[_Group]:
@@ -179,12 +205,16 @@ class _Widener:
         twin.origins = node.origins
         return self.builder.append(twin).result
 
-    def select(self, mask: Value, chosen: Value, other: Value, model: Value | None = None) -> Value:
+    def select(
+        self, mask: Value, chosen: Value, other: Value, model: Value | None = None, **attrs: bool
+    ) -> Value:
         shape = (model or mask).shape
         type = dense_type(chosen.dtype, shape, result_order(shape, [mask, chosen, other]))
-        return self.builder.emit("where", [mask, chosen, other], type)
+        return self.builder.emit("where", [mask, chosen, other], type, **attrs)
 
     def guarded(self, node: Node, mask: Value) -> list[Value]:
+        """The operands, made harmless outside the mask. Such a selection has the attribute
+        `guards`, since what it gives there has no bearing on any result."""
         operands = [self.whole.get(arg, arg) for arg in node.args]
         if not ("errors" in node.attrs or node.rejects_operands):
             return operands
@@ -192,6 +222,6 @@ class _Widener:
         mixed = [a if a.known is not None else h for a, h in zip(operands, harmless, strict=True)]
         idle = mixed if is_clean(node, mixed) else harmless
         return [
-            operand if operand == other else self.select(mask, operand, other)
+            operand if operand == other else self.select(mask, operand, other, guards=True)
             for operand, other in zip(operands, idle, strict=True)
         ]

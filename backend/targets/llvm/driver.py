@@ -71,6 +71,8 @@ def _is_tight(loop: Node) -> bool:
 
 
 class Driver:
+    may_launch = True  # its code holds the GIL, and no other thread of the pool is at work for it
+
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.graph, self.settings = graph, settings
         self.aliases = Aliases(graph)

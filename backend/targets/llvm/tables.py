@@ -45,6 +45,9 @@ class Table:
     def at(self, *indices: Lane) -> Lane:
         return self.code.load_from(self.addresses(indices), self.type.dtype, indices[0].width)
 
+    def put(self, indices: Sequence[Lane], values: Lane) -> None:
+        self.code.store_at(self.addresses(indices), values)
+
     def append(self, count: Variable, values: Lane, mask: Lane) -> None:
         """Store the selected values after the `count` that are there. Every value is stored, and
         the next overwrites one that was not selected. So the last few go by way of a buffer."""
