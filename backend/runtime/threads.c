@@ -112,11 +112,11 @@ static Word run_together(Kernel kernel, Word *arguments, Word tasks, int is_long
 
 /* Run every task of a kernel, and return a task's non-zero result if there is one. */
 Word pijit_launch(Kernel kernel, Word *arguments, Word tasks, Word nanoseconds) {
-    if (tasks == 1) return kernel(arguments, 0, 1);
     int is_long = nanoseconds >= LONG_NANOSECONDS;
+    if (tasks == 1 && !is_long) return kernel(arguments, 0, 1);
     PyThreadState *saved = is_long ? release_gil() : NULL;
     Word failure = 0;
-    if (thread_count > 1 && !atomic_exchange(&pool.busy, 1)) {
+    if (tasks > 1 && thread_count > 1 && !atomic_exchange(&pool.busy, 1)) {
         failure = run_together(kernel, arguments, tasks, is_long);
         pool.busy = 0;
     } else {

@@ -89,7 +89,7 @@ class _Inline(_Surroundings):
         return self.function.reserve_bytes(16 * TINY if size.known is None else size.known)
 
 
-class _Outlined(_Surroundings):
+class Outlined(_Surroundings):
     """Of a nest in its own function. What it takes arrives as words."""
 
     def __init__(self, driver: Driver, kernel: Node) -> None:
@@ -158,15 +158,17 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
         NestWriter(nest, function, inline, inline.prober).write()
         return elements
 
-    outlined = _Outlined(driver, kernel)
+    outlined = Outlined(driver, kernel)
     writer = NestWriter(nest, outlined.function, outlined, outlined.prober)
     _, task, tasks_inside = outlined.function.parameters
-    weight = _weight(nest)
-    is_shared = nest.split is not None and most * weight >= _WORTH_SHARING * 256
+    weight = weight_of(nest)
+    may_be_long = most * weight >= _WORTH_SHARING * 256
+    is_shared = nest.split is not None and may_be_long
     time = (
         elements * weight >> 8 if elements.known is None else function.constant(most * weight >> 8)
     )
-    tasks = _task_count(nest, elements, time) if is_shared else function.constant(1)
+    is_launched = may_be_long and driver.may_launch
+    tasks = task_count(nest, elements, time) if is_shared and is_launched else function.constant(1)
     partials = None
     if is_shared and nest.reduced == [True]:
         partials = _allocate_partials(driver, nest, elements)
@@ -177,7 +179,7 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
 
     name = driver.module.define(outlined.function)
     driver.calls.write(outlined.arguments)
-    if is_shared:
+    if is_launched:
         operands = function.lane(POINTER, 1, f"@{name}"), driver.calls.words, tasks, time
         result = function.call("pijit_launch", *operands, result=INT64)
     else:
@@ -206,7 +208,7 @@ def _allocate_partials(driver: Driver, nest: Nest, elements: Lane) -> Lane:
     return memory
 
 
-def _weight(nest: Nest) -> int:
+def weight_of(nest: Nest) -> int:
     """An element's time, in 256ths of a nanosecond."""
     itemsize = max(term.dtype.itemsize for term in nest.terms)
     return max(256 * nest.cost * itemsize // (8 * _COST_PER_NANOSECOND), 1)
@@ -220,7 +222,7 @@ def _most_tasks() -> int:
     return 8 * _fewest_tasks()
 
 
-def _task_count(nest: Nest, elements: Lane, time: Lane) -> Lane:
+def task_count(nest: Nest, elements: Lane, time: Lane) -> Lane:
     """A power of two. Even one thread takes several tasks, so that it releases the GIL."""
     # Narrow stripes of many rows would defeat the processor's prefetcher.
     cuts_rows = nest.split == len(nest.loops) - 1 > 0
