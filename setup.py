@@ -21,6 +21,7 @@ SOURCES = {
         "pijit/backend/runtime/objects.c",
         "pijit/backend/runtime/threads.c",
         "pijit/backend/runtime/ufuncs.c",
+        "pijit/backend/runtime/matmul.c",
         "pijit/backend/runtime/draws.c",
         "pijit/backend/runtime/fills.c",
         "pijit/backend/runtime/twister.c",

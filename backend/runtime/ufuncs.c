@@ -6,8 +6,6 @@
 #include <stdatomic.h>
 
 enum { REPORTED_FLAGS = FE_DIVBYZERO | FE_OVERFLOW | FE_INVALID };
-enum { LOOP_FLAGGED = 1, LOOP_RAISED = 2 }; /* see inner_loops.py */
-
 enum { WORTH_RELEASING = 4096, WORTH_SHARING = 16384 }; /* elements of all the operands */
 enum { TASKS = 16, NANOSECONDS_PER_ELEMENT = 5 };
 
@@ -20,6 +18,12 @@ typedef struct {
     npy_intp *sizes, *steps; /* as the inner loop takes them */
     atomic_int flags;
 } Loop;
+
+int has_float_errors(void) { return fetestexcept(REPORTED_FLAGS); }
+
+void clear_float_errors(void) {
+    if (has_float_errors()) feclearexcept(REPORTED_FLAGS); /* testing is far cheaper */
+}
 
 static void advance(Loop *loop, char **to, char **from, Word *strides, Word distance) {
     for (int k = 0; k < loop->operand_count; k++) to[k] = from[k] + distance * strides[k];
@@ -40,7 +44,7 @@ static Word run_task(Word *argument, Word task, Word tasks) {
     Loop *loop = (Loop *)argument;
     Word size = loop->rank ? loop->axes[0] : loop->sizes[0];
     Word start = size * task / tasks, stop = size * (task + 1) / tasks;
-    if (fetestexcept(REPORTED_FLAGS)) feclearexcept(REPORTED_FLAGS); /* testing is far cheaper */
+    clear_float_errors();
     if (loop->rank) {
         sweep(loop, loop->data, loop->axes, loop->rank, start, stop);
     } else {
@@ -49,21 +53,28 @@ static Word run_task(Word *argument, Word task, Word tasks) {
         advance(loop, moved, loop->data, (Word *)loop->steps, start);
         loop->function(moved, tasks == 1 ? loop->sizes : &count, loop->steps, loop->extra);
     }
-    if (fetestexcept(REPORTED_FLAGS)) loop->flags = LOOP_FLAGGED;
+    if (has_float_errors()) loop->flags = LOOP_FLAGGED;
     return 0;
 }
 
 /* Run the loop of `ufunc.types[index]`. The words are the operands' data, the `rank` outer axes,
- * the loop's sizes and its steps. Returns what NumPy would have had to tell the user of. */
+ * the loop's sizes and its steps. Returns what NumPy would have had to tell the user of.
+ * `threads` is zero unless the runtime may do the work its own way: share an elementwise loop, or
+ * stand in for that of `matmul`. */
 Word pijit_loop(Run *run, PyObject *object, Word index, Word rank, Word size_count, Word elements,
-                Word may_share) {
+                Word threads) {
     PyUFuncObject *ufunc = (PyUFuncObject *)object;
     Word *axes = run->words + ufunc->nargs;
     npy_intp *sizes = (npy_intp *)axes + rank * (1 + ufunc->nargs);
     Loop loop = {ufunc->functions[index], ufunc->data ? ufunc->data[index] : NULL, ufunc->nargs,
                  (char **)run->words, axes, rank, sizes, sizes + size_count, 0};
     if (!sizes[0]) return 0;
-    if (may_share && elements >= WORTH_SHARING) {
+    if (threads && ufunc->core_enabled) {
+        Word size = ufunc->types[3 * index] == NPY_FLOAT ? sizeof(float) : sizeof(double);
+        Word status = multiply_matrices(loop.data, axes, rank, sizes + 1, loop.steps + 3, size, threads);
+        if (status != LOOP_DECLINED) return status;
+    }
+    if (threads && !ufunc->core_enabled && elements >= WORTH_SHARING) {
         pijit_launch(run_task, (Word *)&loop, TASKS, elements * NANOSECONDS_PER_ELEMENT);
     } else {
         PyThreadState *saved = elements >= WORTH_RELEASING ? release_gil() : NULL;

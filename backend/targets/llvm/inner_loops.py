@@ -15,6 +15,7 @@ from ...ir.graph import Node, Value
 from ...ir.types import INT64
 from ...ops.lanes import Lane
 from ...origins import host_function
+from ...runtime import thread_count
 from . import hosts
 
 if TYPE_CHECKING:
@@ -56,14 +57,15 @@ def write_call(driver: Driver, node: Node) -> None:
         if not operand.value.is_array:
             code.store(operand.data, driver.scalar(operand.value))
 
-    *outer, (count, *steps) = _outer_axes(driver, operands, has_core=any(core))
+    axes, is_product = _outer_axes(driver, operands, has_core=any(core)), _is_product(driver, node)
+    *outer, (count, *steps) = [*axes, _unit_axis(driver, operands)] if is_product else axes
     sizes, core_steps = _core_layout(driver, operands, core)
     words = [operand.data for operand in operands] + [word for axis in outer for word in axis]
     driver.calls.write([*words, count, *sizes, *steps, *core_steps])
     elements = functools.reduce(operator.add, (_product(driver, x.shape) for x in operands))
     numbers = map(code.constant, (node.attrs.get("loop", 0), len(outer), 1 + len(sizes)))
-    may_share = code.constant(int(_may_share(driver, node)))
-    status = code.call("pijit_loop", driver.run, ufunc, *numbers, elements, may_share, result=INT64)
+    threads = code.constant(thread_count() if is_product or _may_share(driver, node) else 0)
+    status = code.call("pijit_loop", driver.run, ufunc, *numbers, elements, threads, result=INT64)
     with code.when(status >= (_RAISED if "quiet" in node.attrs else _FLAGGED), rarely=True):
         hosts.call(driver, host_function(node), node.args, [], replayable=True)
     for operand in operands[len(inputs) :]:
@@ -76,6 +78,12 @@ def _may_share(driver: Driver, node: Node) -> bool:
     library's may keep its error settings by thread."""
     is_plain = node.attrs["ufunc"] != "_0" and "core" not in node.attrs
     return is_plain and node.results[0].dtype.kind in "fc" and not driver.settings.exact
+
+
+def _is_product(driver: Driver, node: Node) -> bool:
+    """Whether `runtime/matmul.c` may stand in. It walks every outer axis itself."""
+    is_real = node.results[0].dtype.kind == "f"
+    return node.attrs["ufunc"] == "np.matmul" and is_real and not driver.settings.exact
 
 
 def _operand(driver: Driver, value: Value, dimensions: Sequence[int]) -> _Operand:
@@ -104,7 +112,11 @@ def _outer_axes(driver: Driver, operands: Sequence[_Operand], has_core: bool) ->
         for axis in order
         if axis < result.outer_rank
     ]
-    return axes or [[constant(1), *[constant(0)] * len(operands)]]
+    return axes or [_unit_axis(driver, operands)]
+
+
+def _unit_axis(driver: Driver, operands: Sequence[_Operand]) -> list[Lane]:
+    return [driver.function.constant(number) for number in [1] + [0] * len(operands)]
 
 
 def _core_layout(
