@@ -60,7 +60,7 @@ def _cache(options: argparse.Namespace) -> int:
     if not api.HAS_CORE:
         print("pijit cache: nothing is compiled on this Python", file=sys.stderr)
         return 1
-    from .backend.runtime import cache
+    from .backend import cache
 
     try:
         if options.action == "clear":

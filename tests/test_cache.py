@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, reset, stats
-from pijit.backend.runtime import cache
+from pijit.backend import cache
 from pijit.backend.targets.llvm import codegen, elf, engine
 from tests.support import check_compiled
 
@@ -173,6 +173,10 @@ def test_the_default_folder_is_the_platforms(monkeypatch, tmp_path):
     monkeypatch.delenv("PIJIT_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert cache.directory() == str(tmp_path / "pijit")
+    monkeypatch.setenv("XDG_CACHE_HOME", "not/absolute")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    usual = "Library/Caches" if sys.platform == "darwin" else ".cache"
+    assert cache.directory() == str(tmp_path / usual / "pijit")
 
 
 def test_llvm_loads_what_the_small_loader_cannot(monkeypatch):

@@ -15,7 +15,8 @@ from types import ModuleType
 import llvmlite
 
 from ...records import frozen
-from ...runtime import _runtime, cache
+from ... import cache
+from ...runtime import _runtime
 from . import elf
 from .abi import Loops
 

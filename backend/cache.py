@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import stat
+import sys
 from _blake2 import blake2b  # `hashlib` would load OpenSSL, which takes longer than an entry
 
 LIMIT = 256 * 2**20  # bytes
@@ -21,11 +21,11 @@ _OWN_NAME = r"[0-9a-f]{64}\.code(\.\w+)?"  # an entry, or one that is being writ
 
 
 def directory() -> str:
-    if chosen := os.environ.get("PIJIT_CACHE_DIR"):
-        return chosen
-    import platformdirs
-
-    return platformdirs.user_cache_dir("pijit")
+    """Importing `platformdirs` for these two conventions would take as long as a warm start."""
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    caches = os.environ.get("XDG_CACHE_HOME", "")
+    caches = caches if os.path.isabs(caches) else os.path.expanduser(usual)
+    return os.environ.get("PIJIT_CACHE_DIR") or os.path.join(caches, "pijit")
 
 
 def key_of(*parts: str) -> bytes:
@@ -90,6 +90,8 @@ def _remove(path: str) -> bool:
 
 def _files_in(shard: str) -> list[tuple[str, os.stat_result]]:
     """Only the cache's own: the folder may be one that the user keeps other things in."""
+    import re  # which reading an entry should not wait for
+
     files = []
     with contextlib.suppress(OSError):
         for name in os.listdir(shard):
