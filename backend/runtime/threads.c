@@ -22,7 +22,8 @@ static struct {
     _Alignas(64) atomic_ulong epoch; /* odd while a job is open */
     atomic_int visitors;             /* workers that may be reading the job */
     atomic_int sleepers, busy;
-    int started;
+    int started, avoided; /* the workers, and the core that they keep off, plus one */
+    pthread_t workers[MAX_THREADS];
     Word last_finished;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
@@ -84,9 +85,24 @@ static void start_workers(void) {
             thread_count = pool.started + 1;
             break;
         }
-        pthread_detach(thread);
+        pthread_detach(pool.workers[pool.started] = thread);
+        pool.avoided = 0;
     }
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+/* With no core idle, as while BLAS's threads wait for more work, the system would wake a worker on
+ * the caller's own. Those threads keep yielding, so a core that is shared with one is nearly free. */
+static void keep_workers_off_this_core(void) {
+#if defined(__linux__)
+    int core = sched_getcpu();
+    cpu_set_t others;
+    if (core + 1 == pool.avoided || sched_getaffinity(0, sizeof others, &others)) return;
+    pool.avoided = core + 1;
+    if (CPU_COUNT(&others) <= pool.started) return;
+    CPU_CLR(core, &others);
+    for (int i = 0; i < pool.started; i++) pthread_setaffinity_np(pool.workers[i], sizeof others, &others);
+#endif
 }
 
 static Word run_together(Kernel kernel, Word *arguments, Word tasks, int is_long) {
@@ -99,6 +115,7 @@ static Word run_together(Kernel kernel, Word *arguments, Word tasks, int is_long
     pool.epoch++;
     /* Short kernels pay for a wake-up only when they come in a stream. */
     if (pool.sleepers && (is_long || now() - pool.last_finished < SPIN_NANOSECONDS / 2)) {
+        keep_workers_off_this_core();
         pthread_mutex_lock(&pool.mutex);
         pthread_cond_broadcast(&pool.wake);
         pthread_mutex_unlock(&pool.mutex);
