@@ -1,8 +1,10 @@
-"""From a graph to a program, for a named target."""
+"""From a graph to a program, for a named target or a custom backend."""
 
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
+from typing import Any
 
 from .exits import Program, Settings
 from .ir.graph import Graph
@@ -11,8 +13,14 @@ from .passes.pipeline import LOWER, SIMPLIFY, Observer, run_passes
 from .targets import TARGETS
 
 
-def compile_graph(graph: Graph, target: str, settings: Settings, observe: Observer) -> Program:
+def compile_graph(
+    graph: Graph, target: str | Callable[[Graph], Any], settings: Settings, observe: Observer
+) -> Program:
     """Transform the graph in place, and build it."""
+    if callable(target):
+        from .custom import compile_with
+
+        return compile_with(target, graph, settings, observe)
     module, is_lowered = TARGETS[target]
     if settings.verify:
         verify(graph)

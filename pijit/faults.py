@@ -6,6 +6,7 @@ import contextlib
 import warnings
 from collections.abc import Iterator
 
+from .backend.errors import BackendError
 from .counters import COUNTS
 from .directives import GraphBreakError
 from .options import Environment
@@ -25,7 +26,7 @@ def containing_faults() -> Iterator[None]:
     is_strict = Environment.read().strict
     try:
         yield
-    except (GraphBreakError, RecursionError):
+    except (BackendError, GraphBreakError, RecursionError):
         raise
     except Exception as error:
         if _is_from_signal_handler(error):

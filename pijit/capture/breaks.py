@@ -47,6 +47,7 @@ class Reason(enum.Enum):
         "call it with fewer kinds of argument",
     )
     RESTLESS = "at each pass it no longer held that {}", "loop over a range or an array"
+    DECLINED = "{}", "the code runs plainly"
     SLOWER = "compiled code took {:.1f} times as long as plain code", "nothing needs to change"
     STORM = "compiled code was left too often to pay", "remove the breaks or errors in this code"
 

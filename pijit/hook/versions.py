@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import diagnostics, logs
 from ..backend import runtime
 from ..backend.compiler import compile_graph
+from ..backend.errors import Declined
 from ..backend.exits import CAUSES, Cause, Program, Settings
 from ..backend.passes.worth import pays_to_compile
+from ..capture.breaks import Reason, Unsupported
 from ..capture.graphs import Capture
 from ..guards.table import GuardTable
 from .exits import Exits
@@ -52,7 +54,11 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
             exits.refute,
             logs.report_difference if journal.environment.compares else None,
         )
-        program = compile_graph(captured.graph, options.backend, settings, journal.observe)
+        try:
+            program = compile_graph(captured.graph, options.backend, settings, journal.observe)
+        except Declined as refusal:
+            site.give_up(Unsupported(Reason.DECLINED, str(refusal)))
+            return plain_version(GuardTable(captured.guards, []))
         numbers = {n.attrs["number"] for n in captured.graph.walk() if "number" in n.attrs}
         inputs, polls = captured.inputs, captured.polls
     elif any(exit.reported for exit in captured.exits()):
