@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _table
 from .float_policy import FloatPolicy
+from .outlines import Outline
+from .outlines import can_change as can_change
 from .sources import Code, Source, Step
-
-_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 
 
 class Guard(NamedTuple):
@@ -19,13 +20,18 @@ class Guard(NamedTuple):
     claim: str  # completes a sentence that starts with the source
     step: Step | None  # None: it is enough that the source loads
     others: tuple[Source, ...] = ()  # their registers are the step's details
+    outline: Outline | None = None  # of the class whose version the step has
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for guards that test the same. A source is or equals just one thing, but there is
+        much that it is not, or lacks."""
+        code, number, subject, details = self.step or Step(0)
+        excluded = subject if code == Code.LACKS else id(subject) if code == Code.IS_NOT else None
+        return self.source, code, number, details, self.others, excluded
 
     def __str__(self) -> str:
         return f"{self.source} {self.claim}"
-
-
-def can_change(cls: type) -> bool:
-    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
 
 
 def has_version(cls: type) -> bool:
@@ -40,18 +46,22 @@ def namespace_of(value: Any) -> Any:
 
 def has_type(source: Source, cls: type) -> Guard:
     """A class that can change is guarded by its version, which also keeps nothing alive."""
-    step = (
-        Step(Code.HAS_TYPE_VERSION, _table.version_of(cls))
-        if can_change(cls)
-        else Step(Code.HAS_TYPE, object=cls)
-    )
-    return Guard(source, f"is of type {cls.__qualname__}", step)
+    claim = f"is of type {cls.__qualname__}"
+    if can_change(cls):
+        return _has_version(source, claim, Code.HAS_TYPE_VERSION, cls)
+    return Guard(source, claim, Step(Code.HAS_TYPE, object=cls))
 
 
 def is_same(source: Source, value: Any, name: str) -> Guard:
+    """Equal code will do, such as that of a function which was unpickled again."""
     if isinstance(value, type) and can_change(value):
-        return Guard(source, f"is {name}", Step(Code.IS_CLASS_VERSION, _table.version_of(value)))
-    return Guard(source, f"is {name}", Step(Code.IS, object=value))
+        return _has_version(source, f"is {name}", Code.IS_CLASS_VERSION, value)
+    code = Code.EQUALS if type(value) is CodeType else Code.IS
+    return Guard(source, f"is {name}", Step(code, object=value))
+
+
+def _has_version(source: Source, claim: str, code: int, cls: type) -> Guard:
+    return Guard(source, claim, Step(code, _table.version_of(cls)), outline=Outline(cls))
 
 
 def is_other(source: Source, value: Any, name: str) -> Guard:
@@ -119,6 +129,11 @@ def is_array(
         *shape,
     )
     return Guard(source, claim, Step(Code.IS_ARRAY, len(shape), details=details))
+
+
+def is_aligned(source: Source) -> Guard:
+    """`is_array` asks that only of strided arrays."""
+    return Guard(source, "is aligned", Step(Code.IS_ALIGNED))
 
 
 def is_disjoint(source: Source, others: Sequence[Source]) -> Guard:

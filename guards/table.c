@@ -12,7 +12,7 @@
 enum {
     ARGUMENT, LITERAL, ATTRIBUTE, ITEM, NAMESPACE, GLOBALS, BUILTINS, CELL, CLASS, INHERITED, RESULT, /* loads */
     HAS_TYPE, HAS_TYPE_VERSION, IS_CLASS_VERSION, IS, IS_NOT, EQUALS, IS_INT64, HAS_LENGTH, HAS_KEYS, LACKS,
-    IS_ARRAY, IS_DISJOINT, IS_ALIAS, IS_DISTINCT, FLOAT_POLICY,
+    IS_ARRAY, IS_ALIGNED, IS_DISJOINT, IS_ALIAS, IS_DISTINCT, FLOAT_POLICY,
 };
 
 typedef struct { int64_t code, subject, number, detail_count; } Header;
@@ -101,7 +101,8 @@ static int is_array(const Step *step, PyObject *value, npy_intp *sizes) {
     PyArrayObject *array = (PyArrayObject *)value;
     const int64_t *d = step->details, *order = d + 5, *shape = order + d[4];
     if (!PyArray_CheckExact(value) || PyArray_TYPE(array) != d[0] || PyArray_NDIM(array) != step->h.number
-        || !PyArray_ISBEHAVED_RO(array) || PyArray_ISWRITEABLE(array) != !!d[1]
+        || !(d[2] ? PyArray_ISNOTSWAPPED(array) : PyArray_ISBEHAVED_RO(array))
+        || PyArray_ISWRITEABLE(array) != !!d[1]
         || PyArray_FLAGS(array) < 0 /* NumPy's private flag for "warn on write" */
         || PyDataType_METADATA(PyArray_DESCR(array))) return 0;
     npy_intp *dims = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
@@ -156,6 +157,10 @@ static int equals(PyObject *value, PyObject *wanted) {
     if (Py_TYPE(value) != Py_TYPE(wanted)) return 0;
     if (PyFloat_Check(value)) /* by bits, so that -0.0 is not 0.0 */
         return !memcmp(&((PyFloatObject *)value)->ob_fval, &((PyFloatObject *)wanted)->ob_fval, 8);
+    if (PyCode_Check(value)) { /* their own comparison leaves out where they are from */
+        PyCodeObject *one = (PyCodeObject *)value, *other = (PyCodeObject *)wanted;
+        if (!equals(one->co_filename, other->co_filename) || !equals(one->co_qualname, other->co_qualname)) return 0;
+    }
     if (!PyTuple_CheckExact(value)) return PyObject_RichCompareBool(value, wanted, Py_EQ) > 0;
     int same = PyTuple_GET_SIZE(value) == PyTuple_GET_SIZE(wanted);
     for (Py_ssize_t i = 0; same && i < PyTuple_GET_SIZE(value); i++)
@@ -188,6 +193,7 @@ static int holds(const Step *step, PyObject *value, PyObject **registers, npy_in
     int overflow;
     switch (step->h.code) {
     case IS_ARRAY: return is_array(step, value, sizes);
+    case IS_ALIGNED: return PyArray_ISALIGNED((PyArrayObject *)value);
     case IS: return value == step->object;
     case IS_NOT: return value != step->object;
     case HAS_TYPE: return (PyObject *)Py_TYPE(value) == step->object;
@@ -252,6 +258,16 @@ static PyObject *first_failure(Table *self, PyObject *const *arguments, Py_ssize
     return evaluate(self, arguments, count, 1);
 }
 
+static PyObject *swap_number(Table *self, PyObject *arguments) {
+    Py_ssize_t index;
+    long long number;
+    if (!PyArg_ParseTuple(arguments, "nL", &index, &number)) return NULL;
+    if (index < 0 || index >= self->step_count) return PyErr_Format(PyExc_IndexError, "there is no step %zd", index);
+    long long old = self->steps[index].h.number;
+    self->steps[index].h.number = number;
+    return PyLong_FromLongLong(old);
+}
+
 /* The program is int64s: each step's header and details, then the registers to output. */
 static PyObject *table_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     PyObject *program, *objects;
@@ -295,7 +311,8 @@ static PyTypeObject TableType = {
     .tp_new = table_new,
     .tp_traverse = (traverseproc)table_traverse,
     .tp_dealloc = (destructor)table_dealloc,
-    .tp_methods = (PyMethodDef[]){{"first_failure", (PyCFunction)first_failure, METH_FASTCALL}, {NULL}},
+    .tp_methods = (PyMethodDef[]){{"first_failure", (PyCFunction)first_failure, METH_FASTCALL},
+                                  {"swap_number", (PyCFunction)swap_number, METH_VARARGS}, {NULL}},
 };
 
 static PyObject *watch_float_policy(PyObject *module, PyObject *arguments) {

@@ -42,9 +42,13 @@ class GuardTable:
         self._program.extend((step.code, subject, step.number, len(step.details), *step.details))
 
     def failure(self, activation: Sequence[object]) -> str | None:
-        """The first assumption that does not hold, in the user's names."""
-        index = self.run.first_failure(*activation)
-        if index is None:
-            return None
-        row = self._rows[index]
-        return str(row) if isinstance(row, Guard) else f"{row} exists"
+        """The first assumption that does not hold, in the user's names. On the way, guards on
+        classes that have only been assigned the like of what they had are brought up to date."""
+        while (index := self.run.first_failure(*activation)) is not None:
+            row = self._rows[index]
+            if not isinstance(row, Guard):
+                return f"{row} exists"
+            version = row.outline.version() if row.outline else 0
+            if not version or self.run.swap_number(index, version) == version:
+                return str(row)
+        return None

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .report import Report
 
 try:
-    from . import decorated
+    from . import decorated, pickling  # noqa: F401 (it registers with `copyreg`)
 except ModuleNotFoundError:  # setup.py builds the core only for interpreters that it supports
     HAS_CORE = False
 else:

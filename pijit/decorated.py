@@ -1,10 +1,8 @@
-"""What `@pijit` makes of each kind of callable, and how the result is pickled."""
+"""What `@pijit` makes of each kind of callable."""
 
 from __future__ import annotations
 
-import copyreg
 import functools
-import sys
 import weakref
 from collections.abc import Callable
 from types import FunctionType, MethodType
@@ -26,28 +24,24 @@ class Lookup:
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         self.function, self.options = function, options
+        self.twin: FunctionType | None = None  # what is pickled for a function of `__main__`
         self._session: Session | None = None
 
     @property
     def session(self) -> Session:
         with locks.SITES:
             if not self._session:
-                from .hook.sessions import Session
-
-                self._session = Session(self.options)
-                SESSIONS.add(self._session)
+                self._session = self.new_session()
             return self._session
+
+    def new_session(self) -> Session:
+        from .hook.sessions import Session
+
+        SESSIONS.add(session := Session(self.options))
+        return session
 
     def entry_of(self, function: FunctionType) -> Site | None:
         return self.session.entry_of(function)
-
-    @functools.cached_property
-    def twin(self) -> FunctionType:
-        """A copy of the function whose name leads to itself, and not to the dispatcher."""
-        return _renamed(self.function, f"{self.function.__qualname__}{_TO_TWIN}")
-
-
-_TO_TWIN = "._lookup.twin"
 
 
 class CompiledObject:
@@ -71,9 +65,6 @@ class CompiledObject:
 
     def __delattr__(self, name: str) -> None:
         delattr(self.__wrapped__, name)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return compiled, (self.__wrapped__, self.__call__.__func__._lookup.options)  # type: ignore[attr-defined]
 
     def __repr__(self) -> str:
         return f"<pijit of {self.__wrapped__!r}>"
@@ -112,51 +103,12 @@ def undecorated(function: Any) -> Any:
     return function._function if type(function) is Dispatcher else function
 
 
-def dispatcher_of(function: Any, options: Options) -> Any:
+def dispatcher_of(function: Any, options: Options, lookup: type[Lookup] = Lookup) -> Any:
     plain = undecorated(function)
-    dispatcher: Any = functools.update_wrapper(Dispatcher(plain, Lookup(plain, options)), function)
+    dispatcher: Any = functools.update_wrapper(Dispatcher(plain, lookup(plain, options)), function)
     dispatcher.__wrapped__, dispatcher._exact = plain, options.exact
     return dispatcher
 
 
 def compiled(target: Any, options: Options) -> Any:
     return replace_functions(target, lambda function: dispatcher_of(function, options))
-
-
-def _renamed(function: FunctionType, qualified_name: str) -> FunctionType:
-    copy = FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
-    )
-    for name in (*functools.WRAPPER_ASSIGNMENTS, "__kwdefaults__", "__dict__"):
-        setattr(copy, name, getattr(function, name))
-    copy.__qualname__ = qualified_name
-    return copy
-
-
-def _named(module: str, qualified_name: str) -> Any:
-    found = sys.modules.get(module)
-    for name in qualified_name.split("."):
-        found = getattr(found, name, None)
-    return found
-
-
-def _reduce(dispatcher: Any) -> Any:
-    """`pickle` saves a function by name, and cloudpickle saves by value one that cannot be
-    imported. Each is given a real function to choose for."""
-    lookup, name = dispatcher._lookup, dispatcher.__qualname__
-    if _named(dispatcher.__module__, name) is not dispatcher:
-        return compiled, (lookup.function, lookup.options)
-    if dispatcher.__module__ != "__main__":
-        return name
-    return _from_twin, (lookup.twin, lookup.options)
-
-
-def _from_twin(twin: FunctionType, options: Options) -> Any:
-    name = twin.__qualname__.removesuffix(_TO_TWIN)
-    if _named(twin.__module__, twin.__qualname__) is twin:
-        return _named(twin.__module__, name)
-    twin.__qualname__ = name
-    return compiled(twin, options)
-
-
-copyreg.pickle(Dispatcher, _reduce)

@@ -203,15 +203,16 @@ PyObject *box(Format format, Word **cursor) {
     }
 }
 
-/* Lay a value out in words, borrowing it. Returns 0 if it is not of this format. */
-int unbox(Format format, PyObject *value, Word **cursor) {
+/* Lay a value out in words, borrowing it. Returns 0 if it is not of this format. The guards have
+ * seen to an input's alignment. */
+int unbox(Format format, PyObject *value, Word **cursor, int is_input) {
     Word *words = *cursor;
     *cursor += word_count(format);
     if (format.kind == OBJECT) return *words = (Word)value, 1;
     if (format.kind == ARRAY) {
         PyArrayObject *array = (PyArrayObject *)value;
         if (!PyArray_CheckExact(value) || PyArray_TYPE(array) != format.dtype
-            || PyArray_NDIM(array) != format.ndim || !PyArray_ISBEHAVED_RO(array)) return 0;
+            || PyArray_NDIM(array) != format.ndim || !(is_input || PyArray_ISBEHAVED_RO(array))) return 0;
         words[OWNER] = (Word)value, words[WHOLE] = 1, words[DATA] = (Word)PyArray_DATA(array);
         for (int k = 0; k < 2 * format.ndim; k++) words[SIZES + k] = PyArray_DIMS(array)[k];
         return 1;

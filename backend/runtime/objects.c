@@ -57,7 +57,7 @@ Word pijit_fetch(Run *run, Word access, PyObject *owner, Word key, Word packed, 
     int is_typed = 1;
     if (format.kind == PYTHON_SCALAR && format.dtype == NPY_DOUBLE && PyFloat_CheckExact(value))
         memcpy(cursor, &((PyFloatObject *)value)->ob_fval, sizeof(double));
-    else if ((is_typed = unbox(format, value, &cursor)) && (format.kind == ARRAY || format.kind == OBJECT))
+    else if ((is_typed = unbox(format, value, &cursor, 0)) && (format.kind == ARRAY || format.kind == OBJECT))
         pijit_keep(run, slot, 1, &value);
     Py_DECREF(value);
     return !is_typed;

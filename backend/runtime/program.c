@@ -46,7 +46,7 @@ static int unbox_results(Run *run, PyObject *formats, PyObject *result, Word fir
     Word *cursor = run->words;
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *value = count > 1 ? PyTuple_GET_ITEM(result, i) : result;
-        if (!unbox(FORMATS(formats)[i], value, &cursor)) return 0;
+        if (!unbox(FORMATS(formats)[i], value, &cursor, 0)) return 0;
         int kind = FORMATS(formats)[i].kind;
         if (fresh && kind == ARRAY && (Py_REFCNT(value) > 1 || PyArray_BASE((PyArrayObject *)value)))
             return 0;
@@ -140,7 +140,7 @@ static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nar
     Word *cursor = run.words = alloca(self->word_count * sizeof(Word));
     int valid = count == FORMAT_COUNT(self->inputs) && !keywords;
     for (Py_ssize_t i = 0; valid && i < count; i++)
-        valid = unbox(FORMATS(self->inputs)[i], inputs[i], &cursor);
+        valid = unbox(FORMATS(self->inputs)[i], inputs[i], &cursor, 1);
     if (!valid) return PyErr_Format(PyExc_TypeError, "the inputs are not those of this graph");
     run.slots = alloca(self->slot_count * sizeof(PyObject *));
     for (Py_ssize_t i = 0; i < self->slot_count; i++) run.slots[i] = NULL;

@@ -48,7 +48,7 @@ void hold_exception(Run *run, int has_frame);
 
 int arrays_init(void);
 PyObject *box(Format format, Word **cursor);
-int unbox(Format format, PyObject *value, Word **cursor);
+int unbox(Format format, PyObject *value, Word **cursor, int is_input);
 void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, Word zeroed);
 void pijit_release(Run *run, Word slot);
 void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners);

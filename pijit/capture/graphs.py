@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from ..backend.exits import Cause
-from ..backend.ir.aliases import Aliases
+from ..backend.ir.aliases import Aliases, Roots, reads
 from ..backend.ir.graph import Graph
 from ..backend.records import record
 from ..guards import checks
@@ -111,7 +111,10 @@ def _captured(tracer: Tracer) -> Capture:
     body.params = [tracer.poll_input] * polls + list(inputs.values)
     groups = inputs.overlapping_groups()
     graph = Graph(body, tuple(tuple(map(body.params.index, g)) for g in groups if len(g) > 1))
-    _guard_overlaps(inputs, graph)
+    aliases = Aliases(graph)
+    written = aliases.written(graph)
+    _guard_alignment(inputs, graph, aliases, written)
+    _guard_overlaps(inputs, aliases, written)
     tracer.outside.guard_sharing()
     loaded = list(inputs.values.values())
     return Capture(
@@ -137,9 +140,19 @@ def _guard_presence(inputs: Inputs, symbols: list[Symbol], position: int, is_use
         inputs.guard(checks.is_other(symbol.source, _hook.MISSING, "unbound"))
 
 
-def _guard_overlaps(inputs: Inputs, graph: Graph) -> None:
-    aliases = Aliases(graph)
-    written = aliases.written(graph)
+def _guard_alignment(inputs: Inputs, graph: Graph, aliases: Aliases, written: Roots) -> None:
+    """Compiled code reads from any address, as it must for arrays that came through a socket. Its
+    writes need aligned ones, and so may the native code of others."""
+    calls = [node for node in graph.walk() if node.attrs.get("native", "direct") != "direct"]
+    strict = written.union(*(aliases.roots(array) for node in calls for array in reads(node)))
+    for array in filter(strict.__contains__, inputs.examples):
+        if not inputs.examples[array].flags.aligned:
+            inputs.history.must_be_aligned.add(inputs.values[array])
+            raise Retrace
+        inputs.guard(checks.is_aligned(inputs.values[array]))
+
+
+def _guard_overlaps(inputs: Inputs, aliases: Aliases, written: Roots) -> None:
     unchecked = list(inputs.examples)
     for array in [array for array in unchecked if array in written]:
         unchecked.remove(array)

@@ -59,6 +59,7 @@ class History:
         self._varying: set[object] = set(varying)
         self._growing: set[Hashable] = set()
         self.kinds = Kinds()
+        self.must_be_aligned: set[Source] = set()
         self.refusals: dict[Hashable, tuple[Any, ...]] = {}  # calls that are not to be inlined
         self.too_recursive: set[int] = set()  # the addresses of code that is not inlined in itself
 
@@ -109,7 +110,7 @@ class Inputs:
         self._sizes: dict[int, Value] = {}  # varying sizes that are equal now are taken to stay so
 
     def guard(self, guard: Guard) -> None:
-        self.guards.setdefault((guard.source, guard.claim, guard.others), guard)
+        self.guards.setdefault(guard.key, guard)
 
     def needed_guards(self) -> list[Guard]:
         """Any other guard on a source also tests that it exists."""
@@ -187,13 +188,7 @@ class Inputs:
 
     def _classify(self, source: Source, value: Any) -> Symbol:
         cls = type(value)
-        if (
-            cls is np.ndarray
-            and is_native(value.dtype)
-            and value.ndim <= _MOST_AXES
-            and value.flags.aligned
-            and value.flags.num >= 0
-        ):
+        if cls is np.ndarray and not (obstacle := self._obstacle(source, value)):
             return self._array(source, value)
         if cls in _SINGLETONS or _is_fixed_callable(value):
             self.guard(
@@ -212,6 +207,8 @@ class Inputs:
         else:  # that is all that is ever concluded of it
             self.guard(checks.is_other(source, None, "None"))
         outside = Object(value, source=source)
+        if cls is np.ndarray:  # so that other arrays get a version of their own
+            self._guard_path(source, value, obstacle)
         if cls is tuple and len(value) <= MAX_UNROLLED:
             return Tuple.of(*self.items(source, value))
         if is_named_tuple(cls) and isinstance(known := self.read(ClassOf(source), cls), Constant):
@@ -224,6 +221,20 @@ class Inputs:
             parts = self.attribute(outside, "__func__"), self.attribute(outside, "__self__")
             return BoundMethod(cls, parts)
         return outside
+
+    def _obstacle(self, source: Source, array: np.ndarray[Any, Any]) -> tuple[str, ...]:
+        """The path to an attribute that keeps an array from being compiled for, if one does."""
+        flags = array.flags
+        if not is_native(array.dtype):
+            return "dtype", "num" if array.dtype.isnative else "isnative"
+        if not flags.aligned and (not flags.forc or source in self.history.must_be_aligned):
+            return "flags", "aligned"
+        return ("ndim",) if array.ndim > _MOST_AXES else ("flags", "num") if flags.num < 0 else ()
+
+    def _guard_path(self, source: Source, value: Any, path: tuple[str, ...]) -> None:
+        for name in path:
+            source, value = Attribute(source, name), getattr(value, name)
+        self.guard(checks.equals(source, value))
 
     def _number(self, source: Source, value: Any, known: Scalar) -> Symbol:
         if known.dtype.kind in "iu" and not self.history.varies(source, value):

@@ -6,7 +6,7 @@ has reached, and in each record a site for the call and for each place where cod
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -37,6 +37,7 @@ class Session:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.records: dict[int, Record] = {}  # by the address of the code, which each keeps alive
+        self._alike: dict[Hashable, Record] = {}  # by its value, which unpickled copies share
         self.refusals: dict[CodeType, Break] = {}
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
         # Gives the site of a function that is called at a break.
@@ -53,8 +54,10 @@ class Session:
         return Site(record, index)
 
     def record_of(self, flow: Flow) -> Record:
-        key = id(flow.code)
-        return self.records.get(key) or self.records.setdefault(key, self.new_record(flow))
+        if not (record := self.records.get(id(flow.code))):
+            record = self.records.setdefault(id(flow.code), self.new_record(flow))
+            self._alike.setdefault(_value_of(flow.code), record)
+        return record
 
     def entry_of(self, function: FunctionType) -> Site | None:
         """Of the decorated function."""
@@ -67,7 +70,7 @@ class Session:
         return None if is_library(function.__code__) else self._entry_of(function.__code__)
 
     def _entry_of(self, code: CodeType) -> Site | None:
-        if record := self.records.get(id(code)):
+        if record := self.records.get(id(code)) or self._alike.get(_value_of(code)):
             return record.entry
         if not is_traceable(code):
             return None
@@ -90,6 +93,10 @@ class Session:
     def reset(self) -> None:
         for record in list(self.records.values()):
             record.reset()
+
+
+def _value_of(code: CodeType) -> Hashable:
+    return code, code.co_filename, code.co_qualname
 
 
 class Record(dict[int, "Site"]):

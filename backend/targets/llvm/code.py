@@ -267,8 +267,9 @@ class Code:
         yield
         self._store = "store"
 
-    def _place(self, pointer: Lane, dtype: DType) -> str:
-        return f"{typed(pointer)}, align {dtype.alignment}{self._access_tag}"
+    def _place(self, pointer: Lane, alignment: int = 1) -> str:
+        """An input that is only read may lie at any address."""
+        return f"{typed(pointer)}, align {alignment}{self._access_tag}"
 
     def load(self, pointer: Lane, dtype: DType, width: int = 1) -> Lane:
         """Read consecutive elements, as NumPy lays them out."""
@@ -276,11 +277,7 @@ class Code:
             return self.load(pointer, _BYTE, width).ne(0)
         if dtype.kind != "c":
             type = llvm_type(dtype, width)
-            return self.emit(
-                dtype,
-                width,
-                f"load {type}, {self._place(pointer, dtype)}",
-            )
+            return self.emit(dtype, width, f"load {type}, {self._place(pointer)}")
         part = real_dtype(dtype)
         if width == 1:
             return self.load(pointer, part).with_imag(
@@ -294,7 +291,7 @@ class Code:
         if lane.kind == "b":
             self.store(pointer, lane.astype(_BYTE))
         elif lane.kind != "c":
-            self.do(f"{self._store} {typed(lane)}, {self._place(pointer, lane.dtype)}")
+            self.do(f"{self._store} {typed(lane)}, {self._place(pointer, lane.dtype.alignment)}")
         elif lane.width == 1:
             self.store(pointer, lane.real)
             self.store(self.offset(pointer, lane.dtype.itemsize // 2), lane.imag)
