@@ -16,6 +16,14 @@ class _Immediate:
         job.action()
 
 
+class _Forgetful:
+    def of(self, code):
+        return {}
+
+    def note(self, code, index, lesson):
+        pass
+
+
 def places_of(code):
     """Its entry, and then its loops."""
     whole, loops = spans_of(code)
@@ -31,7 +39,7 @@ def trapping(places, period=0.001):
         _hook.catch_loops(tuple((p.code, at, p.site) for p in wanted for at in p.span.turns))
         _hook.catch_calls(tuple((p.code, p.site) for p in wanted if not p.is_loop))
 
-    session = HotSession(Options.of({}, Environment.read()), _Immediate(), set_traps)
+    session = HotSession(Options.of({}, Environment.read()), _Immediate(), _Forgetful(), set_traps)
     for place in places:
         place.seconds, place.period = 1.0, period
         session.adopt(place)

@@ -80,9 +80,9 @@ class Probe:
     a price, so it should happen seldom, and yet soon."""
 
     def __init__(self, heat: dict[Place, float], on_change: Callable[[], None]) -> None:
-        whole = max(heat.values())
-        self._shares = {place: part / whole for place, part in heat.items()}
+        self._heat = heat
         self._counters = {place: Counter(self._count) for place in heat}
+        self._seconds_away = 0.0  # since a sample was last in one of its loops
         self._on_change = on_change
         self.outermost, self.seconds = next(iter(heat)), 0.0
 
@@ -90,12 +90,19 @@ class Probe:
         if counter.hits == _OFTEN:
             self._on_change()
 
+    def see(self, path: Path, seconds: float) -> None:
+        for place in self._heat.keys() & path:
+            self._heat[place] += seconds
+        loops = {place for place in self._heat if place.is_loop}
+        self._seconds_away = self._seconds_away + seconds if loops and not loops & {*path} else 0.0
+
     def traps(self) -> dict[Place, _hook.Site]:
         return {place: each for place, each in self._counters.items() if each.hits < _OFTEN}
 
     @property
     def is_over(self) -> bool:
-        return self.seconds >= _LONGEST
+        """Loops that samples no longer find have ended."""
+        return self.seconds >= _LONGEST or self._seconds_away >= _SHORTEST
 
     def is_routine_bound(self, place: Place) -> bool:
         """Where anything comes round quickly, most of a routine's time is that of calling it."""
@@ -105,18 +112,20 @@ class Probe:
     def choice(self) -> Place | None:
         """None if there is no telling yet."""
         path, hits = list(self._counters), [each.hits for each in self._counters.values()]
-        depth = sum(share >= _NEARLY_ALL for share in self._shares.values()) - 1
+        whole = max(self._heat.values())
+        shares = {place: part / whole for place, part in self._heat.items()}
+        depth = max(i for i, place in enumerate(path) if shares[place] >= _NEARLY_ALL)
         while depth and hits[depth - 1] >= 2 and (path[depth].is_loop or hits[depth] >= _OFTEN):
             depth -= 1
         inner = {p: count for p, count in zip(path[depth:], hits[depth:], strict=True) if count}
         # Best is a place that comes round soon, then a slow loop, and in the end anything at all.
-        choices = [p for p, count in inner.items() if count >= 2 and self._shares[p] >= _MOST]
+        choices = [p for p, count in inner.items() if count >= 2 and shares[p] >= _MOST]
         choices += [place for place in inner if place.is_loop and place is path[depth]]
-        choices += inner if self.is_over else []
+        choices += inner if self.seconds >= _LONGEST else []
         if self.seconds < _SHORTEST or not choices:
             return None
         place, counter = choices[0], self._counters[choices[0]]
-        may_start_again = any(outer.is_loop for outer in path[: path.index(place)])
-        place.period = counter.period
+        place.period, place.callers = counter.period, tuple(path[: path.index(place)])
+        may_start_again = any(outer.is_loop for outer in place.callers)
         place.seconds_left = math.inf if may_start_again else counter.seconds_left
         return place

@@ -13,16 +13,19 @@ from ..hook.offsets import ending_of, offsets_of
 from ..hook.sessions import Record, Session, Stops
 from ..hook.sites import Site
 from ..options import Options
+from .hindsight import Hindsight
 from .hot_sites import HotSite, Loan
 from .places import Place
 from .worker import Worker
 
 
 class HotSession(Session):
-    def __init__(self, options: Options, worker: Worker, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, options: Options, worker: Worker, hindsight: Hindsight, on_change: Callable[[], None]
+    ) -> None:
         """`on_change` is called when a site begins or ceases to want its trap."""
         super().__init__(options)
-        self.worker, self.on_change = worker, on_change
+        self.worker, self.hindsight, self.on_change = worker, hindsight, on_change
         self.callees = None  # one that is hot gets its own trap
         self.leaving: HotSite | None = None  # whose loop is being left for a rest
 

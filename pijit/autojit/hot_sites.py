@@ -17,6 +17,7 @@ from ..hook.sessions import Record
 from ..hook.sites import Site
 from ..hook.versions import ALWAYS_PLAIN, Version
 from ..options import Environment
+from .hindsight import Lesson
 from .places import Place
 from .trials import CallTrial, LoopTrial, Trial
 from .worker import Job
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 # A site earns a version by running plainly for these seconds, or for half as long as the passes
 # took for its last one.
-_LEAST_PRICE = 0.04
+_LEAST_PRICE, _PRICE_IN_HINDSIGHT = 0.04, 0.005
 _LEAST_PERIOD_WITH_BREAK = 25e-6  # seconds; leaving and entering again take a good part of that
 _MOST_DRAFTS = 2
 
@@ -51,12 +52,17 @@ class HotSite(Site):
         self.period: float | None = None  # seconds from one call or pass to the next, if probed
         self._draft: tuple[Capture, diagnostics.Entry] | None = None
         self._failed_drafts = 0
+        self.compile_seconds = 0.0  # of its latest version
         self._price = _LEAST_PRICE
+        self._start: int | None = None  # of its place's span
         self._job: Job | None = None
         self._paid_time = 0  # the plain time that has earned versions already
+        if lesson := session.hindsight.of(record.flow.code).get(index):
+            self.history.foreseen, self._price = lesson.varying, _PRICE_IN_HINDSIGHT
 
     def take_on(self, place: Place) -> None:
-        self.heat, self.period = place.seconds, place.period
+        self.heat, self.period, self._start = place.seconds, place.period, place.span.start
+        self._price = 0.0  # being chosen has paid for the first version
         if not Environment.read().compares:  # which is slow on purpose
             self.trial = LoopTrial(self, place.period) if place.is_loop else CallTrial(self)
 
@@ -181,7 +187,7 @@ class HotSite(Site):
         assert job
 
         def on_source() -> None:
-            self._price = max(_LEAST_PRICE, (time.thread_time() - start) / 2)
+            self._price = (time.thread_time() - start) / 2
             job.needs_no_gil.set()
 
         entry.on_source = on_source
@@ -191,8 +197,18 @@ class HotSite(Site):
         finally:
             self.add(version)
             self._forgive()
-            self._job, self.is_urgent = None, False
+            self._job, self.is_urgent, self.compile_seconds = None, False, entry.seconds
+            self._price = max(self._price, _LEAST_PRICE)
             self.session.on_change()
+        if version.program and not self.limits:
+            self._note(Lesson(self.history.varying_names(), self._start, self.period or 0.0))
+
+    def give_up(self, problem: Unsupported) -> None:
+        super().give_up(problem)
+        self._note(None)
+
+    def _note(self, lesson: Lesson | None) -> None:
+        self.session.hindsight.note(self.record.flow.code, self.index, lesson)
 
 
 def _repeats(captured: Capture) -> bool:

@@ -44,6 +44,8 @@ class Place:
         self.own_seconds = 0.0  # the part spent in no place inside it, with no site around it
         # As last probed: the seconds from one call or pass to the next, and to the loop's end.
         self.period = self.seconds_left = 0.0
+        self.was_looked_up = False  # in the lessons of earlier runs
+        self.callers: tuple[Place, ...] = ()  # the places around it when it was chosen
         self.site: HotSite | None = None  # once it has been chosen
         self.refusal: str | None = None  # why it could have no site
 

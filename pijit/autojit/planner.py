@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import collections
+import math
 import time
 from typing import TYPE_CHECKING
 
 from ..hook import _hook, locks
 from ..options import Environment, Options
 from .choice import Counter, Path, Probe, hottest
+from .hindsight import Hindsight
 from .places import Atlas, Place, Sample
 from .worker import Job, Pause, Worker
 
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 
 # In seconds.
 _BUSY_TICK, _IDLE_TICK = 0.004, 0.04
-_HOT = 0.06  # of plain running before anything is compiled, which itself takes a few times that
+# Of plain running before a probe: at first, and once the compiler has been imported.
+_HOT, _HOT_AGAIN = 0.04, 0.025
+_WARM = 0.012  # of plain running before earlier runs are consulted
 _WORTHWHILE = 0.6  # spent and yet to be spent, in a loop whose end is in sight
 _MOST_PER_SAMPLE = 0.04
 _HALF_LIFE = 1.0  # of heat, so that code which takes under 4% of the time never gets hot
@@ -32,6 +36,7 @@ class Planner:
         self.worker = Worker(self._tick, self._start_afresh)
         self._options = Options.of({}, environment)
         self._session: HotSession | None = None
+        self._hindsight = Hindsight()
         self._heat: dict[Path, float] = collections.defaultdict(float)
         self._probe: Probe | None = None
         self._pause = _BUSY_TICK
@@ -67,6 +72,10 @@ class Planner:
             path = self._account(sample, seconds / len(samples))
             is_near_trap |= any(place.site for place in path)
             is_busy |= bool(path)
+            if self._probe:
+                self._probe.see(path, seconds / len(samples))
+            if not any(place.site for place in path) and self._choose_in_hindsight(path):
+                return Pause(0.0, is_punctual=False)
         for place in self._chosen:
             if place.site:
                 place.site.review()
@@ -123,9 +132,30 @@ class Planner:
         self._heat[path] += seconds
         return path
 
+    def _choose_in_hindsight(self, path: Path) -> bool:
+        """The outermost place that was compiled in an earlier run needs no probe."""
+        for place in path:
+            if place.numeric_seconds >= _WARM and not place.was_looked_up:
+                place.was_looked_up = True
+                for index, lesson in self._hindsight.of(place.code).items():
+                    if (lesson.start, index is not None) == (place.span.start, place.is_loop):
+                        place.period, self._probe = lesson.period, None
+                        self._choose(place)
+                        return True
+        return False
+
     def _look_for_heat(self) -> None:
-        if sum(self._heat.values()) >= _HOT and max((heat := hottest(self._heat)).values()) >= _HOT:
+        hot = _HOT_AGAIN if self._session else _HOT
+        if sum(self._heat.values()) >= hot and max((heat := hottest(self._heat)).values()) >= hot:
             self._probe = Probe(heat, self.set_traps)
+
+    def _is_worthwhile(self, place: Place) -> bool:
+        """A place around compiled ones compiles them again, which its own time has to pay for."""
+        inside = [(p, p.site) for p in self._chosen if p.site and place in p.callers]
+        price = sum(each.seconds + site.compile_seconds for each, site in inside)
+        if math.isinf(place.seconds_left):
+            return place.seconds >= price
+        return place.seconds + place.seconds_left >= max(price, _WORTHWHILE)
 
     def _review(self, probe: Probe, seconds: float) -> None:
         """A place that is not chosen has to get hot again, so that others have their turn."""
@@ -137,7 +167,7 @@ class Planner:
             del self._heat[path]
         if place and probe.is_routine_bound(place):
             place.refusal = _ROUTINE_BOUND
-        elif place and place.seconds + place.seconds_left >= _WORTHWHILE:
+        elif place and self._is_worthwhile(place):
             for path in paths:
                 path[-1].own_seconds = 0.0
             self._choose(place)
@@ -156,7 +186,9 @@ class Planner:
                 if not self._session:
                     from .hot_sessions import HotSession
 
-                    self._session = HotSession(self._options, self.worker, self.set_traps)
+                    self._session = HotSession(
+                        self._options, self.worker, self._hindsight, self.set_traps
+                    )
             self._session.adopt(place)
             self._chosen.append(place)
         finally:

@@ -57,6 +57,7 @@ class History:
         self._dynamic = dynamic
         self._seen: dict[object, list[object]] = {}
         self._varying: set[object] = set(varying)
+        self.foreseen: Collection[str] = ()  # `varying_names` of another process
         self._growing: set[Hashable] = set()
         self.kinds = Kinds()
         self.must_be_aligned: set[Source] = set()
@@ -66,9 +67,12 @@ class History:
     def varies(self, key: Any, value: object, times: int = 1) -> bool:
         if value not in (seen := self._seen.setdefault(key, [])) and key not in self._varying:
             seen.append(value)
-        if len(seen) > times:
+        if len(seen) > times or (self.foreseen and _name_of(key) in self.foreseen):
             self._varying.add(key)
         return self._descends_from_varying(key)
+
+    def varying_names(self) -> frozenset[str]:
+        return frozenset(map(_name_of, self._varying & self._seen.keys())).union(self.foreseen)
 
     def expect_change(self, key: object) -> None:
         self._varying.add(key)
@@ -94,6 +98,10 @@ class History:
         while key is not None and key not in self._varying:
             key = getattr(key, "parent", None)
         return key is not None
+
+
+def _name_of(key: object) -> str:
+    return " ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 class Inputs:
