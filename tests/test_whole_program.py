@@ -14,6 +14,7 @@ import pytest
 
 from pijit.autojit import choice
 from pijit.autojit.choice import Probe, hottest
+from pijit.autojit.hindsight import Hindsight, Lesson
 from pijit.autojit.iterators import passes_left
 from tests.hot import places_of
 from tests.processes import ROOT, run_python
@@ -75,6 +76,33 @@ def test_a_running_loop_is_compiled_and_reported(write, tmp_path):
     assert where in ("script.py:14", "script.py:15") and state == "partly compiled"
     assert all(re.fullmatch(r"\d+\.\d+ s", cell) for cell in times)
     assert "script.py:14: " in notes
+
+
+def test_a_second_run_goes_straight_to_the_final_version(write, tmp_path):
+    main = """
+        @pijit.disable
+        def sweep():
+            for size in (40, 41, 42):
+                for _ in attempts():
+                    relax(np.ones(size), 9)
+        sweep()
+        print(pijit.stats().kernels_compiled)
+    """
+    script = write("script.py", PRELUDE, RELAX, main)
+    variables = {"PIJIT_CACHE_DIR": str(tmp_path / "cache"), "PIJIT_LOG": "recompiles"}
+    first, second = (run(script, **variables) for _ in range(2))
+    assert "no longer holds that x is" in first.stderr and first.stdout != "0\n"
+    assert (second.stdout, second.stderr) == ("0\n", "")
+
+
+def test_a_lesson_is_kept_until_it_is_taken_back(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIJIT_CACHE_DIR", str(tmp_path))
+    code, lesson = nested.__code__, Lesson(frozenset({"x 1 0"}), 4, float("inf"))
+    for index in (None, 7):
+        Hindsight().note(code, index, lesson)
+    Hindsight().note(code, None, None)
+    assert Hindsight().of(code.replace(co_firstlineno=1)) == {7: lesson}
+    assert Hindsight().of(code.replace(co_filename="other\udc80.py")) == {}
 
 
 def test_functions_of_the_users_modules_are_found_in_any_thread(write):
@@ -323,6 +351,16 @@ def test_a_probe_picks_the_level_at_which_to_enter(heat, hits, soon, in_the_end)
     for seconds, chosen in ((0.0, None), (0.03, soon), (1.0, in_the_end)):
         probe.seconds = seconds
         assert probe.choice() is (None if chosen is None else path[chosen])
+
+
+def test_a_probe_ends_with_its_loops():
+    entry, outer, inner = places()[:3]
+    probe = Probe({entry: 1.0, outer: 1.0, inner: 1.0}, lambda: None)
+    for path in ((entry,), (entry, outer), (entry,)):
+        probe.see(path, 0.015)
+        assert not probe.is_over
+    probe.see((), 0.015)
+    assert probe.is_over and probe.choice() is None
 
 
 @pytest.mark.parametrize(("inner_period", "is_bound"), [(0.01, True), (1e-5, False)])

@@ -70,9 +70,9 @@ def _usual_bit_generators() -> list[np.random.BitGenerator]:
 
 def _fills_agree(bits: np.random.BitGenerator, twin: np.random.BitGenerator) -> bool:
     generator, drawn = np.random.Generator(twin), np.empty(_TRIAL_DRAWS)
-    for name, draw in {"uniform": generator.uniform, "normal": generator.normal}.items():
+    for name in ("uniform", "normal"):
         fill = _FILL(_runtime.symbols()[f"pijit_fill_{name}"])
         fill(bits.ctypes.bit_generator, drawn.ctypes.data, drawn.size, 0.0, 1.0)
-        if drawn.tobytes() != draw(size=drawn.size).tobytes():
+        if drawn.tobytes() != getattr(generator, name)(size=drawn.size).tobytes():
             return False
     return True

@@ -12,7 +12,7 @@ import sys
 from types import CodeType
 from typing import NamedTuple
 
-from ..backend.runtime import cache
+from ..backend import cache
 
 _FORMAT = "lessons 1"
 

@@ -194,14 +194,14 @@ class HotSite(Site):
         try:
             with containing_faults():
                 version = self.build(captured, entry)
+                if version.program:
+                    self._note(Lesson(self.history.varying_names(), self._start, self.period or 0))
         finally:
             self.add(version)
             self._forgive()
             self._job, self.is_urgent, self.compile_seconds = None, False, entry.seconds
             self._price = max(self._price, _LEAST_PRICE)
             self.session.on_change()
-        if version.program and not self.limits:
-            self._note(Lesson(self.history.varying_names(), self._start, self.period or 0.0))
 
     def give_up(self, problem: Unsupported) -> None:
         super().give_up(problem)
