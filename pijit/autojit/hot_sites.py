@@ -43,6 +43,7 @@ class Loan(NamedTuple):
 
 class HotSite(Site):
     def __init__(self, record: Record, index: int | None, session: HotSession) -> None:
+        self._lesson = session.hindsight.of(record.flow.code).get(index)
         super().__init__(record, index)
         self.session, self.is_timed = session, True
         self.loan: Loan | None = None
@@ -53,12 +54,14 @@ class HotSite(Site):
         self._draft: tuple[Capture, diagnostics.Entry] | None = None
         self._failed_drafts = 0
         self.compile_seconds = 0.0  # of its latest version
-        self._price = _LEAST_PRICE
+        self._price = _PRICE_IN_HINDSIGHT if self._lesson else _LEAST_PRICE
         self._start: int | None = None  # of its place's span
         self._job: Job | None = None
         self._paid_time = 0  # the plain time that has earned versions already
-        if lesson := session.hindsight.of(record.flow.code).get(index):
-            self.history.foreseen, self._price = lesson.varying, _PRICE_IN_HINDSIGHT
+
+    def reset(self) -> None:
+        super().reset()
+        self.history.foreseen = self._lesson.varying if self._lesson else ()
 
     def take_on(self, place: Place) -> None:
         self.heat, self.period, self._start = place.seconds, place.period, place.span.start

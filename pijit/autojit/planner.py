@@ -24,6 +24,7 @@ _HOT, _HOT_AGAIN = 0.04, 0.025
 _WARM = 0.012  # of plain running before earlier runs are consulted
 _WORTHWHILE = 0.6  # spent and yet to be spent, in a loop whose end is in sight
 _MOST_PER_SAMPLE = 0.04
+_OUTER_COST = 2  # of compiling a place, over that of one inside it
 _HALF_LIFE = 1.0  # of heat, so that code which takes under 4% of the time never gets hot
 _UNDOUBTED = 30.0  # after which trying costs so small a part that code need not look numeric
 
@@ -152,7 +153,7 @@ class Planner:
     def _is_worthwhile(self, place: Place) -> bool:
         """A place around compiled ones compiles them again, which its own time has to pay for."""
         inside = [(p, p.site) for p in self._chosen if p.site and place in p.callers]
-        price = sum(each.seconds + site.compile_seconds for each, site in inside)
+        price = sum(each.seconds + _OUTER_COST * site.compile_seconds for each, site in inside)
         if math.isinf(place.seconds_left):
             return place.seconds >= price
         return place.seconds + place.seconds_left >= max(price, _WORTHWHILE)

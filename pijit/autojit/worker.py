@@ -49,7 +49,7 @@ class Worker:
         self._alarm = Lock()  # released to wake the thread
         self._is_wanted = self._is_running = self._is_forking = False
         self._thread = 0
-        self._lateness = 0.0  # the share of recent wakings at which the GIL was not free
+        self._lateness = 0.5  # the share of recent wakings at which the GIL was not free
         # Python warns of a fork in a process with threads, and may count them after these hooks.
         go_soon = functools.partial(_hook.call_soon, self._go)
         atexit.register(_hook.want_turns, None)
