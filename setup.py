@@ -15,6 +15,7 @@ for package in (Path("pijit/guards"), Path("pijit/backend")):
 SOURCES = {
     "pijit.hook._hook": sorted(map(str, Path("pijit/hook").glob("*.c"))),
     "pijit.guards._table": ["pijit/guards/table.c"],
+    "pijit.backend.targets.llvm._codegen": ["pijit/backend/targets/llvm/codegen.c"],
     "pijit.backend.runtime._runtime": [
         "pijit/backend/runtime/program.c",
         "pijit/backend/runtime/arrays.c",
@@ -56,7 +57,12 @@ setup(
             sources,
             depends=[str(header) for header in Path(sources[0]).parent.glob("*.h")],
             include_dirs=[numpy.get_include()],
-            extra_compile_args=["-O2", "-ftree-vectorize", "-fno-math-errno", "-fvisibility=hidden"],
+            extra_compile_args=[
+                "-O2",
+                "-ftree-vectorize",
+                "-fno-math-errno",
+                "-fvisibility=hidden",
+            ],
         )
         for name, sources in SOURCES.items()
         if supported

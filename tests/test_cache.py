@@ -3,6 +3,7 @@
 import errno
 import gc
 import os
+import platform
 import stat
 import subprocess
 import sys
@@ -30,7 +31,8 @@ def f(x, rng):
 
 x = np.linspace(0, 1, 1000)
 assert np.isclose(pijit(f)(x, np.random.default_rng(0)), f(x, np.random.default_rng(0)), 1e-13)
-print(stats().kernels_compiled > 0, stats().cache_hits > 0, "llvmlite.binding" in sys.modules)
+has_llvm = "libllvmlite" in open("/proc/self/maps").read()
+print(stats().kernels_compiled > 0, stats().cache_hits > 0, has_llvm)
 """
 
 
@@ -68,7 +70,7 @@ def test_processes_share_entries_and_a_warm_one_needs_no_llvm(folder):
     said = [racer.communicate()[0] for racer in racers]
     assert all(racer.returncode == 0 for racer in racers) and "True False True\n" in said
     assert len(entries(folder)) == 1
-    needs_llvm = not elf.can_load(entries(folder)[0].read_bytes()[32:])
+    needs_llvm = platform.machine() != "x86_64"
     assert start().communicate()[0] == f"False True {needs_llvm}\n"
 
 
@@ -202,7 +204,7 @@ def test_an_entry_too_long_to_optimise_gives_the_same_answers(monkeypatch):
 
     sizes = []
     for limit in (10**6, 0):
-        monkeypatch.setattr(codegen, "_MOST_LINES_WITH_LOOPS", limit)
+        monkeypatch.setattr(codegen, "_MOST_LINES", dict.fromkeys(codegen.Effort, limit))
         reset()
         cache.clear()
         check_compiled(run, X, np.arange(5), host_ops=1)

@@ -8,16 +8,8 @@ from ...exits import Program, Settings
 from ...ir.graph import Graph
 from ...passes.pipeline import Observer
 from ...runtime import _runtime
-from .abi import Loops
 from .driver import Driver
 from .engine import load
-
-
-def _loops_of(graph: Graph) -> Loops:
-    bodies = [node.body for node in graph.walk() if node.body and node.name in ("for", "while")]
-    if any(all(node.name != "kernel" for node in body.walk()) for body in bodies):
-        return Loops.OF_SCALARS
-    return Loops.OF_KERNELS if bodies else Loops.NONE
 
 
 def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
@@ -26,7 +18,7 @@ def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
     text = driver.write()
     written = time.perf_counter()
     observe("llvm", text, written - start)
-    code = load(text, _loops_of(graph))
+    code = load(text, settings.quick)
     observe("machine-code", code, time.perf_counter() - written)
     calls = driver.calls
     return _runtime.Program(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,17 +11,8 @@ from ...ir.types import BOOL, ArrayType, ScalarType
 from ...ops.lanes import Lane
 from .code import POINTER, Code
 
-ENTRY = "entry"  # the function that the runtime calls
 OUT_OF_MEMORY, MISTYPED_EFFECT = -1, -2  # outcomes that are no exit
 _ARRAY, _NUMPY_SCALAR, _PYTHON_SCALAR, _OBJECT = range(4)
-
-
-class Loops(enum.Enum):
-    """The user's loops in an entry function, which say how much optimising it will repay."""
-
-    NONE = enum.auto()
-    OF_KERNELS = enum.auto()
-    OF_SCALARS = enum.auto()
 
 
 def formats(values: Sequence[Value]) -> bytes:

@@ -13,6 +13,7 @@ import numpy as np
 from ...ir.types import BOOL, INT64, DType, real_dtype
 from ...ops.lanes import Lane, Machine
 from ...records import field, record
+from .functions import Effort
 
 POINTER: DType = np.dtype(object)
 _BYTE: DType = np.dtype(np.uint8)
@@ -78,8 +79,11 @@ class Module:
         self.declarations[name] = f"{name} = private constant [{len(words)} x i64] [{items}]"
         return name
 
-    def define(self, function: Code, name: str | None = None) -> str:
-        return self.functions.setdefault(function.text(), name or f"kernel{len(self.functions)}")
+    def define(
+        self, function: Code, name: str | None = None, effort: Effort = Effort.VECTORS
+    ) -> str:
+        name = name or f"kernel{len(self.functions)}"
+        return self.functions.setdefault(function.text(effort), name)
 
     def text(self) -> str:
         functions = [f"define i64 @{name}{text}" for text, name in self.functions.items()]
@@ -116,8 +120,9 @@ class Code:
         self.is_hot = False  # what is being written is in a loop that would feel one more store
         self._access_tag, self._store = "", "store"
 
-    def text(self) -> str:
-        header = f"({', '.join(map(typed, self.parameters))}) {_TRAITS} {{"
+    def text(self, effort: Effort) -> str:
+        parameters = ", ".join(map(typed, self.parameters))
+        header = f'({parameters}) {_TRAITS} "effort"="{effort.name.lower()}" {{'
         return "\n".join([header, *self._prologue, *self._body, "}"])
 
     def lane(self, dtype: DType, width: int, text: str, known: Any = None) -> Lane:

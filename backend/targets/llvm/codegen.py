@@ -1,91 +1,108 @@
-"""All that needs LLVM itself, which takes longer to import than a cached program takes to start.
-
-Each call into LLVM releases the GIL, and a background thread may wait long to get it back. So the
-calls are few, and the tools are made once.
-"""
+"""Cuts a module's text into units, which LLVM compiles side by side. `codegen.c` runs it."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
-from collections.abc import Iterator
-from typing import Any
+import os
+import re
+from typing import NamedTuple
 
-import llvmlite.binding as llvm
+import llvmlite
+from llvmlite.utils import get_library_name
 
-from .abi import ENTRY, Loops
+from ...runtime import thread_count
+from . import _codegen
+from .functions import ENTRY, Effort
 
-# Optimising a function takes more than linear time. An entry with more lines than this is left as
-# it is written, which costs it a few times in speed; its kernels are still optimised.
-_MOST_LINES, _MOST_LINES_WITH_LOOPS = 15_000, 40_000
+# Optimising takes more than linear time. A function with more lines than this is left as it is
+# written, which costs it a few times in speed.
+_MOST_LINES = {Effort.NONE: 0, Effort.VECTORS: 20_000, Effort.LOOPS: 40_000}
+_MOST_QUICK_LINES = 600  # of an entry that is optimised even when time is short
+_LEAST_LINES = 150  # of a unit, which has a price of its own
+_SECONDS = {Effort.NONE: 20e-6, Effort.VECTORS: 70e-6, Effort.LOOPS: 120e-6}  # for a line
+_DEFINITION = re.compile(r'define (i64 @(\w+)\(.*?\)) .*?"effort"="(\w+)".*')
+_TABLE = re.compile(r"@table\d+")
 
-llvm.initialize_native_target()
-llvm.initialize_native_asmprinter()
+
+class _Function(NamedTuple):
+    name: str
+    signature: str
+    text: str
+    effort: Effort
+    lines: int
+
+    @property
+    def seconds(self) -> float:
+        return self.lines * _SECONDS[self.effort]
 
 
-@functools.cache
+def start_loading() -> None:
+    """Have another thread load LLVM, which is about to be needed."""
+    folder = os.path.dirname(llvmlite.__file__)
+    _codegen.start_loading(os.fsencode(os.path.join(folder, "binding", get_library_name())))
+
+
 def processor() -> tuple[str, str]:
     """Its name and its features."""
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    start_loading()
+    return _codegen.processor()
 
 
-def _new_machine() -> Any:
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(*processor(), opt=2, jit=True)
+def gains_from_haste(text: str) -> bool:
+    """Whether the module compiles much sooner if its entry is not optimised."""
+    functions, _ = _parts(text, quick=False)
+    entry = next(function for function in functions if function.name == ENTRY)
+    return entry.effort is not Effort.NONE and entry.lines > _MOST_QUICK_LINES
 
 
-class _Tools:
-    """Kernels are written vectorised and need only registers. Loops of scalars get LLVM's
-    simplification pipeline, which takes about as long as generating the code."""
-
-    def __init__(self) -> None:
-        machine = self.machine = _new_machine()
-        self.header = (
-            f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
-        )
-        self.builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
-        self.for_loops = self.builder.getFunctionPassManager()
-        self.for_all = llvm.create_new_module_pass_manager()
-        self.for_all.add_sroa_pass()
-        self.for_all.add_instruction_combine_pass()
-        self.for_all.add_simplify_cfg_pass()
+def object_files(text: str, quick: bool) -> list[bytes]:
+    return _translate(text, quick, as_object=True)
 
 
-_tools = functools.cache(_Tools)
+def assembly(text: str, quick: bool) -> str:
+    return b"".join(_translate(text, quick, as_object=False)).decode()
 
 
-@contextlib.contextmanager
-def _optimised(text: str, loops: Loops) -> Iterator[Any]:
-    tools = _tools()
-    with (
-        llvm.create_context() as context,
-        llvm.parse_assembly(tools.header + text, context) as module,
-    ):
-        lines = text.count("\n", text.index(f"@{ENTRY}("))
-        is_too_long = lines > (_MOST_LINES if loops is Loops.NONE else _MOST_LINES_WITH_LOOPS)
-        for attribute in ("noinline", "optnone") if is_too_long else ():
-            module.get_function(ENTRY).add_function_attribute(attribute)
-        tools.for_all.run(module, tools.builder)
-        if loops is Loops.OF_SCALARS and not is_too_long:
-            tools.for_loops.run(module.get_function(ENTRY), tools.builder)
-        yield module
+def _translate(text: str, quick: bool, as_object: bool) -> list[bytes]:
+    functions, rest = _parts(text, quick)
+    units = tuple((_unit(group, functions, rest), group[0].effort) for group in _groups(functions))
+    start_loading()
+    return _codegen.translate(units, thread_count(), as_object)
 
 
-def object_file(text: str, loops: Loops) -> bytes:
-    with _optimised(text, loops) as module:
-        return bytes(_tools().machine.emit_object(module))
+def _parts(text: str, quick: bool) -> tuple[list[_Function], list[str]]:
+    """The functions, and the lines that follow them."""
+    *definitions, rest = text.split("\n}\n")
+    functions = []
+    for definition in definitions:
+        header, lines = _DEFINITION.match(definition), definition.count("\n")
+        assert header
+        signature, name, effort = header[1], header[2], Effort[header[3].upper()]
+        if lines > _MOST_LINES[effort] or (quick and name == ENTRY):
+            effort = Effort.NONE
+        functions.append(_Function(name, signature, definition + "\n}", effort, lines))
+    return functions, rest.splitlines()
 
 
-def assembly(text: str, loops: Loops) -> str:
-    with _optimised(text, loops) as module:
-        return str(_tools().machine.emit_assembly(module))
+def _groups(functions: list[_Function]) -> list[list[_Function]]:
+    """Functions of one effort in each, so that threads which take them in order end together."""
+
+    def seconds(group: list[_Function]) -> float:
+        return sum(function.seconds for function in group)
+
+    groups: list[list[_Function]] = []
+    for effort in Effort:
+        alike = [function for function in functions if function.effort is effort]
+        worthwhile = max(sum(function.lines for function in alike) // _LEAST_LINES, 1)
+        shares: list[list[_Function]] = [[] for _ in range(min(worthwhile, 2 * thread_count()))]
+        for function in sorted(alike, key=lambda function: -function.lines):
+            min(shares, key=seconds).append(function)
+        groups += filter(None, shares)
+    return sorted(groups, key=seconds, reverse=True)
 
 
-def load(image: bytes, symbols: dict[str, int]) -> tuple[int, object]:
-    """The address of an object file's entry, and what keeps it loaded, on any processor."""
-    for name, address in symbols.items():
-        llvm.add_symbol(name, address)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(image))
-    engine.finalize_object()
-    return engine.get_function_address(ENTRY), engine
+def _unit(group: list[_Function], functions: list[_Function], rest: list[str]) -> str:
+    text, own = "\n".join(function.text for function in group), {each.name for each in group}
+    others = (f"declare {each.signature} nounwind" for each in functions if each.name not in own)
+    tables = set(_TABLE.findall(text))
+    shared = (line for line in rest if not (table := _TABLE.match(line)) or table[0] in tables)
+    return "\n".join([text, *others, *shared])

@@ -20,7 +20,7 @@ from ...ir.graph import Node, Value
 from ...ir.types import FLOAT64, INT64
 from ...ops.lanes import Lane
 from ...runtime import generators
-from . import engine, hosts
+from . import hosts
 from .code import POINTER
 
 if TYPE_CHECKING:
@@ -29,12 +29,6 @@ if TYPE_CHECKING:
 _WORTH_RELEASING = 4096  # numbers; other threads run while more are drawn
 _WORTH_A_FILL = 8  # numbers
 _BINOMIAL_SETUP_BYTES = 256  # room for NumPy's `binomial_t`, whose first word says if it is filled
-
-
-def _link(routine: str) -> None:
-    address = generators.routine_address(routine)
-    assert address
-    engine.link(routine, address)
 
 
 class _Draw:
@@ -47,7 +41,6 @@ class _Draw:
         self.routine = routine_of(self.name, self.is_legacy, self.result.dtype)
         offset = generators.state_offset(self.is_legacy)
         assert offset
-        _link(self.routine)
         self.state = self.code.offset(generator, offset)
 
     def require(self, condition: Lane) -> None:
@@ -111,7 +104,6 @@ class _Draw:
         with self.filling() as data:
             if self.routine in FILLS and not (varies or is_few):
                 fill, numbers = FILLS[self.routine]
-                _link(fill)
                 rest = [code.constant(number, FLOAT64) for number in numbers]
                 code.call(fill, self.state, data, self.count, *arguments(*at(zero)), *rest)
                 return

@@ -17,11 +17,13 @@ from ...ops import Kind
 from ...ops.lanes import Lane
 from ...passes.memory import most_bytes
 from . import accesses, draws, hosts, inner_loops
-from .abi import ENTRY, OUT_OF_MEMORY, Calls, formats
+from .abi import OUT_OF_MEMORY, Calls, formats
 from .arrays import Descriptor, dense_strides, implied_strides
 from .carried import Carried
 from .code import POINTER, Module, Variable
+from .effort import effort_for_entry
 from .fuel import Fuel
+from .functions import ENTRY
 from .kernels import write_kernel
 from .machine import Function
 from .probes import NOTE_SIZE, fail_on_error
@@ -114,7 +116,7 @@ class Driver:
         for outcome, label in self._abandonments.items():
             function.start(label)
             function.do(f"ret i64 {outcome}")
-        self.module.define(function, ENTRY)
+        self.module.define(function, ENTRY, effort_for_entry(self.graph))
         text = self.module.text().replace(NOTE_SIZE, str(self.replay.note_size))
         return text.replace(SAVED_COUNT, str(self.saved.count))
 

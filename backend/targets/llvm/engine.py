@@ -6,34 +6,27 @@ The caller lets one thread at a time in here, and no fork meanwhile.
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
+import marshal
 import os
+import re
 import weakref
-from types import ModuleType
 
 import llvmlite
 
-from ...records import frozen
 from ... import cache
+from ...records import frozen, record
 from ...runtime import _runtime
-from . import elf
-from .abi import Loops
+from . import codegen, elf
 
 _PROCESSOR_FIELDS = ("model name", "flags", "CPU part", "Features")
-_symbols = _runtime.symbols()
 
 
-def _codegen() -> ModuleType:
-    from . import codegen
-
-    return codegen
-
-
-@frozen
+@record
 class Loaded:
     """Machine code, which is freed with this."""
 
+    key: bytes  # in the disk cache
     address: int
     memory: object
 
@@ -45,22 +38,22 @@ _loaded: weakref.WeakValueDictionary[bytes, Loaded] = weakref.WeakValueDictionar
 class MachineCode:
     loaded: Loaded
     source: str
-    loops: Loops
+    is_quick: bool  # its entry deserves more optimising than it has had
     was_cached: bool
 
     def __str__(self) -> str:
-        return str(_codegen().assembly(self.source, self.loops))
+        return codegen.assembly(self.source, self.is_quick)
 
 
 @functools.cache
 def _processor() -> str:
-    """Its model and its features. Asking the kernel saves importing LLVM."""
+    """Its model and its features. Asking the kernel saves loading LLVM."""
     with contextlib.suppress(OSError), open("/proc/cpuinfo", "rb") as file:
         lines = file.read(8192).decode("latin-1").partition("\n\n")[0].splitlines()
         found = [line for line in lines if line.startswith(_PROCESSOR_FIELDS)]
         if len(found) > 1:
             return " ".join(found)
-    return " ".join(_codegen().processor()).replace(",", " ").replace("+", "")
+    return " ".join(codegen.processor()).replace(",", " ").replace("+", "")
 
 
 @functools.cache
@@ -80,36 +73,38 @@ def _toolchain() -> str:
     return f"{build.st_size} {build.st_mtime_ns} {llvmlite.__version__} {_processor()}"
 
 
-def link(name: str, address: int) -> None:
-    _symbols[name] = address
+def load(text: str, quick: bool = False) -> MachineCode:
+    """The text holds no address and no name of the user's, so equal graphs share their code.
+    `quick`: unless the best code is at hand, make do with code that is ready sooner."""
+    key = cache.key_of(_toolchain(), text)
+    if loaded := fetch(key):
+        return MachineCode(loaded, text, False, was_cached=True)
+    if quick := quick and codegen.gains_from_haste(text):
+        key = cache.key_of("quick", key.hex())
+        if loaded := fetch(key):
+            return MachineCode(loaded, text, True, was_cached=True)
+    images = codegen.object_files(text, quick)
+    imports = re.findall(r'\ndeclare .*?@"(?!llvm\.)(.*?)"', text)
+    cache.store(key, marshal.dumps((images, imports)))
+    return MachineCode(_link(key, images, imports), text, quick, was_cached=False)
 
 
-@functools.cache
-def link_vector_routine(name: str) -> bool:
-    """Whether glibc's vector library is here and has this routine."""
-    try:
-        routine = ctypes.CDLL("libmvec.so.1")[name]
-    except (OSError, AttributeError):
-        return False
-    link(name, ctypes.cast(routine, ctypes.c_void_p).value or 0)
-    return True
+def fetch(key: bytes) -> Loaded | None:
+    if loaded := _loaded.get(key):
+        return loaded
+    entry = cache.fetch(key)
+    return _link(key, *marshal.loads(entry)) if entry else None
 
 
-def _load(image: bytes) -> Loaded:
-    if elf.can_load(image):
-        return Loaded(*elf.load(image, _symbols))
-    return Loaded(*_codegen().load(image, _symbols))
+def _link(key: bytes, images: list[bytes], imports: list[str]) -> Loaded:
+    if elf.can_load(images[0]):
+        loaded = Loaded(key, *elf.load(images))
+    else:
+        from . import mcjit
 
-
-def load(text: str, loops: Loops) -> MachineCode:
-    """The text holds no address and no name of the user's, so equal graphs share their code."""
-    key, was_cached = cache.key_of(_toolchain(), loops.name, text), True
-    if (loaded := _loaded.get(key)) is None:
-        if (image := cache.fetch(key)) is None:
-            image, was_cached = _codegen().object_file(text, loops), False
-            cache.store(key, image)
-        loaded = _loaded[key] = _load(image)
-    return MachineCode(loaded, text, loops, was_cached)
+        loaded = Loaded(key, *mcjit.load(images, imports))
+    _loaded[key] = loaded
+    return loaded
 
 
 def forget() -> None:

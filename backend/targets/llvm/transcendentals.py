@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 from ...ops import Op
 from ...ops.lanes import Lane
-from ...runtime import _runtime
 from . import engine
 from .code import POINTER
+from .symbols import address_of
 
 if TYPE_CHECKING:
     from .machine import Function
@@ -33,7 +33,7 @@ def call_transcendental(function: Function, op: Op, operands: Sequence[Lane]) ->
     width = engine.vector_bytes() // operands[0].dtype.itemsize
     isa = "d" if engine.vector_bytes() == 32 else "b"
     name = f"_ZGV{isa}N{width}{'v' * len(operands)}_{op.c_name}{'' if is_double else 'f'}"
-    if engine.link_vector_routine(name):
+    if address_of(name):
         return _in_registers(function, name, width, operands)
     return _numpy_loop(function, op, operands)
 
@@ -61,10 +61,7 @@ def _in_registers(function: Function, name: str, width: int, operands: Sequence[
 
 def _numpy_loop(function: Function, op: Op, operands: Sequence[Lane]) -> Lane:
     dtype, width = operands[0].dtype, operands[0].width
-    signature = f"{dtype.char * len(operands)}->{dtype.char}"
-    loop, data = _runtime.inner_loop(op.reference, op.reference.types.index(signature))  # type: ignore[attr-defined, arg-type]
-    name = f"numpy.{op.name}.{dtype.char}"
-    engine.link(name, loop)
+    name = f"numpy.{op.reference.__name__}.{dtype.char}"
     count = len(operands) + 1
     # The gaps keep NumPy from taking neighbouring buffers for overlapping ones.
     buffers = [function.reserve_bytes(width * dtype.itemsize + 64) for _ in range(count)]
@@ -75,8 +72,7 @@ def _numpy_loop(function: Function, op: Op, operands: Sequence[Lane]) -> Lane:
     for index, word in enumerate([*buffers, *sizes]):
         function.store(function.offset(words, index, 8), word)
     extra = function.constant(None, POINTER)
-    if data:
-        engine.link(f"{name}.data", data)
+    if address_of(f"{name}.data"):
         function.declare(f"{name}.data", "void")
         extra = function.lane(POINTER, 1, f'@"{name}.data"')
     function.call(name, words, *(function.offset(words, count + i, 8) for i in (0, 1)), extra)
