@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from .backend.targets import TARGETS
@@ -31,11 +31,10 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _choose(name: str, value: Any, valid: Collection[Any]) -> Any:
+def _choose(name: str, value: Any, valid: Collection[Any], others: str = "") -> Any:
     if not any(type(value) is type(choice) and value == choice for choice in valid):
-        raise ValueError(
-            f"{name} cannot be {value!r}: it must be one of {', '.join(map(repr, valid))}"
-        )
+        listed = ", ".join(map(repr, valid))
+        raise ValueError(f"{name} cannot be {value!r}: it must be one of {listed}{others}")
     return value
 
 
@@ -68,7 +67,7 @@ class Environment(NamedTuple):
         for name in included:
             if not all(part.isidentifier() for part in name.split(".")):
                 raise ValueError(f"PIJIT_INCLUDE cannot have {name!r}: it takes names of modules")
-        threads = os.environ.get("PIJIT_NUM_THREADS") or str(_processor_count())
+        threads = os.environ.get("PIJIT_NUM_THREADS") or str(_default_thread_count())
         if not (threads.isdecimal() and int(threads)):
             raise ValueError(
                 f"PIJIT_NUM_THREADS cannot be {threads!r}: it must be a positive integer"
@@ -86,8 +85,12 @@ class Environment(NamedTuple):
         )
 
 
-def _processor_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _default_thread_count() -> int:
+    """Clusters and job schedulers share a machine out by affinity, or by OpenMP's variable."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
 
 
 def check_variable_names() -> None:
@@ -105,7 +108,7 @@ def check_variable_names() -> None:
 
 
 class Options(NamedTuple):
-    backend: str
+    backend: str | Callable[..., Any]
     exact: bool
     fullgraph: bool = False
     dynamic: bool | None = None
@@ -117,5 +120,8 @@ class Options(NamedTuple):
                 raise TypeError(
                     f"pijit has no option {name!r}: its options are {', '.join(_CHOICES)}"
                 )
-            _choose(name, value, _CHOICES[name])
+            if name != "backend":
+                _choose(name, value, _CHOICES[name])
+            elif not callable(value):
+                _choose(name, value, BACKENDS, ", or a callable that takes a Graph")
         return cls(environment.backend, environment.exact)._replace(**given)

@@ -339,6 +339,7 @@ COUNT_THREADS = """
     [
         (2, {"OMP_NUM_THREADS": "8"}, 2),
         (1, {"OMP_NUM_THREADS": ""}, 1),
+        (2, {"OMP_NUM_THREADS": "1,4"}, 1),
         (2, {"OMP_NUM_THREADS": "1", "PIJIT_NUM_THREADS": "3"}, 3),
     ],
 )
