@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .graph import Node, Value, integer_range
+from .graph import Graph, Node, Value, integer_range
 from .types import INT64
 
 _MAX_TERMS = 6  # a longer sum is opaque, so that forms stay cheap
@@ -52,6 +52,13 @@ def linear_form(value: Value) -> Form:
             value.form = (value.node and node_form(value.node)) or Form(frozenset({(value, 1)}), 0)
     form: Form = value.form
     return form
+
+
+def forget_forms(graph: Graph) -> None:
+    """A form that was found before a pass may name a value that the pass has replaced."""
+    for node in graph.walk():
+        for result in node.results:
+            result.form = None
 
 
 def node_form(node: Node) -> Form | None:

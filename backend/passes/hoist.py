@@ -10,7 +10,7 @@ from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, base_of, reads, writes
 from ..ir.builder import AlwaysFails, Builder, is_shareable
 from ..ir.graph import MAX_SIZE, ZERO, Graph, Node, Region, Value
-from ..ir.sizes import linear_form
+from ..ir.sizes import forget_forms, linear_form
 from ..ir.types import INT64
 from ..ops import Kind
 from .partition import static_size
@@ -23,6 +23,7 @@ _UNPOLLED_NODES = 2**22  # a few milliseconds
 
 
 def hoist(graph: Graph, settings: Settings) -> None:
+    forget_forms(graph)
     aliases, users = Aliases(graph), graph.users()
     for region in reversed(list(graph.body.regions())):
         if any(node.name == "for" for node in region.nodes):

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ...exits import ARRAY_WORK, CAUSES, Cause, Settings
 from ...ir.aliases import Aliases, base_of
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
+from ...ir.sizes import Form, forget_forms
 from ...ir.types import BOOL, FLOAT64, INT64, ScalarType
 from ...loops.errors import Watch
-from ...loops.independence import independent_passes
 from ...loops.replay import Replay
 from ...ops import Kind
 from ...ops.lanes import Lane
@@ -22,13 +23,13 @@ from .arrays import Descriptor, dense_strides, implied_strides
 from .carried import Carried
 from .code import POINTER, Module, Variable
 from .effort import effort_for_entry
+from .for_loops import Passes
 from .fuel import Fuel
 from .functions import ENTRY
 from .kernels import write_kernel
 from .machine import Function
 from .probes import NOTE_SIZE, fail_on_error
 from .saved import SAVED_COUNT, Saved
-from .vector_passes import VectorPasses
 
 Writer = Callable[["Driver", Node], None]
 _BYTE, _UNSIGNED = np.dtype(np.uint8), np.dtype(np.uint64)
@@ -76,25 +77,31 @@ class Driver:
     may_launch = True  # its code holds the GIL, and no other thread of the pool is at work for it
 
     def __init__(self, graph: Graph, settings: Settings) -> None:
+        forget_forms(graph)
         self.graph, self.settings = graph, settings
         self.aliases = Aliases(graph)
         self.careful = Cause.FINITE in settings.refuted
         self.module, self.replay = Module(), Replay(settings.refute)
         parameters = dict.fromkeys(("run", "words", "slots", "objects"), POINTER)
-        self.function = Function(self.module, settings.exact, **parameters)
-        self.run, words, self.slot_memory, objects = self.function.parameters
-        self.calls = Calls(self.function, words, objects, graph.inputs)
+        function = Function(self.module, settings.exact, **parameters)
+        self.run, words, self.slot_memory, objects = function.parameters
+        self.blocks = {node.body for node in graph.walk() if node.name == "block"}
+        self.begin(function, words, objects)
+
+    def begin(self, function: Function, words: Lane, objects: Lane) -> None:
+        """Set up what belongs to one function."""
+        self.function, self.calls = function, Calls(function, words, objects, self.graph.inputs)
         self.fuel, self.saved = Fuel(self.function), Saved(self.function, self.calls)
         self.values: dict[Value, Lane | Descriptor] = {
             ABSENT: self.function.constant(None, POINTER)
         }
         self.slots: dict[Value, int] = {}
         self.targets: dict[Region, tuple[str, Carried]] = {}
-        self.blocks = {node.body for node in graph.walk() if node.name == "block"}
         self.watch, self.has_notes = Watch(), False
         self.deferred_sinks: Variable | None = None  # their sum over the passes of this loop
         self.accumulators: dict[Value, Value] = {}  # of that loop, and the result that each gives
         self.checkpoint: Node | None = None
+        self.way_out: str | None = None  # if set, failures go there and not to the checkpoint
         self._failures: dict[Node, dict[Cause, str]] = {}
         self._abandonments: dict[int, str] = {}
 
@@ -121,9 +128,19 @@ class Driver:
         return text.replace(SAVED_COUNT, str(self.saved.count))
 
     def region(self, region: Region) -> None:
+        with self.scope():
+            self.write_nodes(region.nodes)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
         outer = self.checkpoint, self.has_notes, self.fuel.owed
         watch, self.watch = self.watch, self.watch.copy()
-        for node in region.nodes:
+        yield
+        self.checkpoint, self.has_notes, self.fuel.owed = outer
+        self.watch = watch
+
+    def write_nodes(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
             if node.op.kind is Kind.ELEMENTWISE:
                 self.compute(node)
             else:
@@ -135,8 +152,6 @@ class Driver:
                 _WRITERS[node.name](self, node)
                 self.function.is_hot = was_hot
             self.fuel.count(node)
-        self.checkpoint, self.has_notes, self.fuel.owed = outer
-        self.watch = watch
 
     def test_for_errors(self) -> None:
         watch, self.watch = self.watch, Watch()
@@ -162,6 +177,18 @@ class Driver:
         descriptor = self.values[value]
         assert isinstance(descriptor, Descriptor)
         return descriptor
+
+    def evaluate(self, form: Form, given: Mapping[Value, Lane] | None = None) -> Lane:
+        total = self.function.constant(form.offset)
+        for value, factor in sorted(form.terms, key=lambda term: term[0].serial):
+            total += (given[value] if given and value in given else self.scalar(value)) * factor
+        return total
+
+    def are_disjoint(self, *arrays: Value) -> Lane:
+        (low, high), (other_low, other_high) = (
+            self.array(array).extent(self.function, array.dtype.itemsize) for array in arrays
+        )
+        return (high <= other_low) | (other_high <= low)
 
     def shape(self, value: Value) -> list[Lane]:
         return [self.scalar(size) for size in value.shape]
@@ -199,10 +226,7 @@ class Driver:
             size = most_bytes(array)
             owner, data = function.constant(None, POINTER), function.reserve_bytes(size or 1)
             if zeroed:
-                byte, is_volatile = function.constant(0, _BYTE), function.constant(0, BOOL)
-                function.call(
-                    "llvm.memset.p0.i64", data, byte, function.constant(size), is_volatile
-                )
+                self.clear(data, function.constant(size))
         else:
             slot = self.slots[array] = self.calls.new_slots()
             self.calls.write([*shape, *strides])
@@ -213,6 +237,13 @@ class Driver:
             owner = function.load(function.offset(self.slot_memory, slot, 8), POINTER)
         self.values[array] = Descriptor(owner, function.constant(1), data, shape, strides)
         return self.array(array)
+
+    def clear(self, data: Lane, size: Lane) -> None:
+        byte, is_volatile = self.function.constant(0, _BYTE), self.function.constant(0, BOOL)
+        self.function.call("llvm.memset.p0.i64", data, byte, size, is_volatile)
+
+    def release(self, array: Value) -> None:
+        self.function.call("pijit_release", self.run, self.function.constant(self.slots[array]))
 
     def compute(self, node: Node) -> None:
         operands = [self.scalar(arg) for arg in node.args]
@@ -227,6 +258,8 @@ class Driver:
 
     def failure(self, cause: Cause) -> str:
         """The label that leaves by the current checkpoint."""
+        if self.way_out:
+            return self.way_out
         assert self.checkpoint
         labels = self._failures.setdefault(self.checkpoint, {})
         return labels.get(cause) or labels.setdefault(cause, self.function.label())
@@ -306,9 +339,7 @@ def _empty(driver: Driver, node: Node) -> None:
 
 @writes("release")
 def _release(driver: Driver, node: Node) -> None:
-    driver.function.call(
-        "pijit_release", driver.run, driver.function.constant(driver.slots[node.args[0]])
-    )
+    driver.release(node.args[0])
 
 
 @writes("load")
@@ -329,10 +360,7 @@ def _store(driver: Driver, node: Node) -> None:
 
 @writes("disjoint")
 def _disjoint(driver: Driver, node: Node) -> None:
-    (low, high), (other_low, other_high) = (
-        driver.array(array).extent(driver.function, array.dtype.itemsize) for array in node.args
-    )
-    driver.values[node.result] = (high <= other_low) | (other_high <= low)
+    driver.values[node.result] = driver.are_disjoint(*node.args)
 
 
 @writes("kernel")
@@ -422,53 +450,10 @@ def _block(driver: Driver, node: Node) -> None:
     results.take(node.results)
 
 
-def _accumulators(loop: Node) -> dict[Value, Value]:
-    """The carried floats that never become finite again, so that only the last needs a test."""
-    assert loop.body
-    if any(node.body for node in loop.body.nodes):
-        return {}
-    passed_on = loop.body.nodes[-1].args
-    return {
-        new: result
-        for old, new, result in zip(loop.body.params[1:], passed_on, loop.results, strict=True)
-        if new.node
-        and "errors" in new.node.attrs
-        and any(new.node.args[number] is old for number in new.node.op.propagates)
-    }
-
-
 @writes("for")
 def _for(driver: Driver, node: Node) -> None:
-    assert node.body
-    function, (index, *params) = driver.function, node.body.params
-    header, latch, done = function.label(), function.label(), function.label()
-    counter, carried = function.variable(function.constant(0)), Carried(driver, params)
-    driver.targets[node.body] = latch, carried
-    driver.settle()
-    carried.give(node.args[1:])
-    if node.attrs.get("defers_errors") and any("errors" in n.attrs for n in node.body.walk()):
-        driver.deferred_sinks = function.variable(function.constant(0, FLOAT64))
-        driver.accumulators = _accumulators(node)
-    independent = independent_passes(node, driver.aliases)
-    short_cut = independent and VectorPasses(driver, node, independent)
-    function.go_on_at(header)
-    if short_cut:
-        short_cut.write(counter, [variable for (variable,) in carried.variables])
-    current = driver.values[index] = counter.get()
-    function.jump_unless(current < driver.scalar(node.args[0]), done)
-    carried.take(params)
-    driver.region(node.body)
-    del driver.targets[node.body]
-    function.start(latch)
-    counter.set(function.emit(INT64, 1, f"add nuw nsw i64 {current.text}, 1"))
-    function.jump(header)
-    function.start(done)
-    carried.take(node.results)
-    if driver.deferred_sinks:
-        driver.watch.include(driver.deferred_sinks.get())
-        for result in driver.accumulators.values():
-            driver.watch.include(driver.scalar(result))
-        driver.deferred_sinks = None
+    count, *initial = node.args
+    Passes(driver, node).write(driver.function.constant(0), driver.scalar(count), initial)
 
 
 @writes("while")

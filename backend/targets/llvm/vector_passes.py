@@ -8,17 +8,16 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...exits import SCALAR_WORK
 from ...ir.graph import MAX_SIZE, Node, Value
-from ...ir.sizes import Form
 from ...ir.types import BOOL, real_dtype
 from ...loops.errors import Watch
 from ...loops.independence import IndependentPasses, Place
 from ...ops.lanes import Lane
 from . import engine
+from .carried import Carried
 from .code import Variable
 from .probes import fail_on_error
 from .sums import across_lanes
@@ -51,14 +50,8 @@ class VectorPasses:
             (low, high), (other_low, other_high) = map(self.extent, pair)
             self.is_safe &= (high <= other_low) | (other_high <= low)
 
-    def evaluate(self, form: Form, index: Lane) -> Lane:
-        total = self.function.constant(form.offset)
-        for value, factor in sorted(form.terms, key=lambda term: term[0].serial):
-            total += (index if value is self.index else self.driver.scalar(value)) * factor
-        return total
-
     def address(self, place: Place, index: Lane) -> Lane:
-        indices = [self.evaluate(form, index) for form in place[1]]
+        indices = [self.driver.evaluate(form, {self.index: index}) for form in place[1]]
         return self.driver.array(place[0]).address(self.function, indices)
 
     def extent(self, place: Place) -> tuple[Lane, Lane]:
@@ -66,7 +59,8 @@ class VectorPasses:
         length = self.count if place in self.found.moving else 1
         return first, self.function.offset(first, length, place[0].dtype.itemsize)
 
-    def write(self, counter: Variable, carried: Sequence[Variable]) -> None:
+    def write(self, counter: Variable, values: Carried) -> None:
+        carried = [variable for (variable,) in values.variables]
         function, width, start = self.function, self.width, counter.get()
         again, stop, done = function.label(), function.label(), function.label()
         is_sum = [value.node in self.found.sums for value in self.passed_on]
