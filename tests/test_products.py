@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from tests.support import LAYOUTS, check, check_calls, laid_out
+from tests.support import LAYOUTS, check, check_calls, check_compiled, laid_out
 
 
 def whole(*shape, dtype=np.float64):
@@ -83,3 +83,83 @@ def test_threads_do_not_change_a_product_of_matrices(monkeypatch, shape):
     assert all(np.array_equal(one, other) for other in others)
     assert np.all(abs(one - a @ b) <= shape[1] * 2.0**-52 * (abs(a) @ abs(b)))
     assert np.array_equal(pijit(product, exact=True)(a, b), a @ b)
+
+
+def both_ways(a, x, y):
+    return a @ x, y @ (2 * a), x @ x
+
+
+@pytest.mark.parametrize("dtype, layout", [("f4", "C"), ("f8", "F"), ("f8", "strided")])
+def test_products_with_vectors_of_any_length(dtype, layout):
+    shapes = [(5, m) for m in range(2, 36)] + [(0, 3), (3, 0), (403, 130), (3, 9001), (9001, 3)]
+    calls = [
+        (laid_out(whole(n, m, dtype=dtype), layout), whole(m, dtype=dtype), whole(n, dtype=dtype))
+        for n, m in shapes
+    ]
+    check_calls(both_ways, calls, dynamic=True)
+
+
+@pytest.mark.parametrize("shape", [(2001, 5), (3000, 21), (203, 301)])
+def test_products_with_vectors_are_kernels_at_any_size(shape):
+    check_compiled(both_ways, whole(*shape), whole(shape[1]), whole(shape[0]))
+
+
+@pytest.mark.parametrize("special", [np.nan, 1e308])
+def test_a_product_with_a_vector_warns_as_numpy_does(special):
+    """Each band of rows has a finite total, and only their sum overflows."""
+    a = np.zeros((400, 20))
+    a[3, 7] = a[-3, 7] = special
+    check_calls(lambda a, y: y @ a, [(np.pad(a, [(2900, 2900), (0, 0)]), np.ones(6200))])
+    check_calls(lambda a, x: a @ x, [(a.T.copy(), np.ones(400))])
+
+
+@pytest.mark.parametrize("shape", [(1003, 301), (20_001, 12), (7, 30_000)])
+def test_threads_do_not_change_a_product_with_a_vector(monkeypatch, shape):
+    random = np.random.default_rng(0)
+    arguments = [random.normal(size=size) for size in (shape, shape[1], shape[0])]
+    one, many = (with_threads(monkeypatch, count, both_ways, *arguments) for count in (1, 5))
+    for alone, shared, plain in zip(one, many, both_ways(*arguments), strict=True):
+        assert np.array_equal(alone, shared)
+        assert np.allclose(alone, plain, rtol=0, atol=1e-9)
+
+
+def test_bands_of_rows_find_extremes_and_counts():
+    def totals(a):
+        return a.max(0), a.min(0), (a > 0).sum(0)
+
+    a = np.random.default_rng(0).normal(size=(30_001, 6))
+    a[20_000, 2] = np.nan
+    check_compiled(totals, a)
+
+
+def broadcast_products(a, b):
+    return (a[:, :, None] * b).sum(1), (a[:, :, None] + b).min(1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(3, 40, 6), (23, 30, 37), (130, 70, 50)])
+def test_tiles_keep_the_order_of_addition(dtype, shape):
+    random = np.random.default_rng(0)
+    a, b = (random.normal(size=size).astype(dtype) for size in (shape[:2], shape[1:]))
+    check_compiled(broadcast_products, a, b)
+
+
+def test_tiles_take_any_number_of_rows():
+    calls = [(whole(n, 20), whole(20, 29)) for n in (9, 8, 3, 5, 1, 0, 130)]
+    check_calls(broadcast_products, calls)
+
+
+def distances(a, b):
+    return ((a[:, None] - b) ** 2).sum(2)
+
+
+@pytest.mark.parametrize("function", [broadcast_products, distances])
+@pytest.mark.parametrize("length", [5, 30])
+def test_a_group_of_rows_leaves_its_errors_to_single_rows(function, length):
+    def spoilt(row, column):
+        a, b = whole(23, length), whole(37, length)
+        a[row, 2], b[column, 2] = 1e308, -1e308
+        return a, b if function is distances else b.T.copy()
+
+    for place in [(0, 0), (22, 36), (19, 31)]:
+        check(function, *spoilt(*place))

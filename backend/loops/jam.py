@@ -1,7 +1,8 @@
 """Unroll and jam: one pass along the inner loop takes several rows.
 
-Totals that accumulate in memory are then loaded and stored less often, and a transposed array
-gives more from each cache line. Rows are combined in their own order, so results keep their bits.
+Totals that accumulate in memory are then loaded and stored less often, as is a vector that every
+row is multiplied by, and a transposed array gives more from each cache line. Rows are combined in
+their own order, so results keep their bits.
 """
 
 from __future__ import annotations
@@ -18,26 +19,40 @@ _LIGHT_COST = 28  # of an element; beyond it the traffic is lost in the arithmet
 
 def jammed_loop(nest: Nest) -> int | None:
     """The loop that is worth taking `ROWS` passes at a time."""
-    if nest.reduced[-1] or nest.serial_stores or nest.cost > _LIGHT_COST:
+    if nest.serial_stores or nest.cost > _LIGHT_COST:
         return None
+    if nest.reduced[-1]:
+        return len(nest.loops) - 2 if _shares_a_vector(nest) else None
     loops = [loop for loop, is_reduced in enumerate(nest.reduced) if is_reduced] or [
         loop for loop in range(len(nest.loops) - 1) if _is_transposed(nest, loop)
     ]
     return loops[-1] if loops and most_elements(nest.loops[loops[-1]]) >= ROWS else None
 
 
+def _shares_a_vector(nest: Nest) -> bool:
+    """Whether each row is reduced to a few numbers with the help of one and the same vector."""
+    if len(nest.loops) < 2 or most_elements(nest.loops[-2]) < ROWS:
+        return False
+    is_product = any(term.is_in_any_order for term in nest.terms)
+    return (
+        any(access.axes[-2] is None and access.axes[-1] is not None for access in nest.loads)
+        and (is_product or not any(phase.stores for phase in nest.phases))
+        and not any(term.is_running_total or (term.node and term.node.table) for term in nest.terms)
+        and not any(phase.saves or phase.mask for phase in nest.phases)
+    )
+
+
 def _is_transposed(nest: Nest, loop: int) -> bool:
     """Whether long rows cut across an array whose neighbours lie along this loop."""
-    accesses = [term.source for term in nest.terms if isinstance(term.source, Access)]
-    accesses += [store.access for store in nest.stores]
+    accesses = nest.loads + [store.access for store in nest.stores]
     return most_elements(nest.loops[-1]) >= _MANY_LINES and any(
         access.axes[-1] is not None and access.array.array.layout.order[-1:] == (access.axes[loop],)
         for access in accesses
     )
 
 
-def jam(nest: Nest, loop: int) -> Nest:
-    """The nest whose body does `ROWS` passes of an outer loop."""
+def jam(nest: Nest, loop: int, rows: int = ROWS) -> Nest:
+    """The nest whose body does this many passes of an outer loop."""
     terms: list[Term] = []
     stored: dict[Access, Term] = {}
     copies: dict[Term, Term] = {}
@@ -47,7 +62,7 @@ def jam(nest: Nest, loop: int) -> Nest:
     def moved(place: Access, passes: int) -> Access:
         return place if place.axes[loop] is None else replace(place, ahead=(loop, passes))
 
-    for passes in range(ROWS):
+    for passes in range(rows):
         for term in nest.terms:
             source = term.source
             if isinstance(source, Access):
@@ -65,4 +80,6 @@ def jam(nest: Nest, loop: int) -> Nest:
         stored.update((moved(store.access, passes), copies[store.term]) for store in nest.stores)
     jammed = Nest(nest.loops, nest.reduced, terms, [Store(*pair) for pair in stored.items()], [])
     schedule(jammed)
+    for phase, single in zip(jammed.phases, nest.phases, strict=True):
+        phase.prefetches = [moved(a, passes) for a in single.prefetches for passes in range(rows)]
     return jammed

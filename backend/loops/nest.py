@@ -55,6 +55,15 @@ class Term:
         return self.per_row and self.node is not None and self.node.op.kind is Kind.REDUCTION
 
     @property
+    def is_watched(self) -> bool:
+        return self.node is not None and "errors" in self.node.attrs
+
+    @property
+    def is_in_any_order(self) -> bool:
+        """Whether it is a sum of floats that need not be added up as NumPy's `sum` would."""
+        return self.node is not None and "any_order" in self.node.attrs and self.dtype.kind == "f"
+
+    @property
     def is_running_total(self) -> bool:
         """Whether it combines its one operand with what it was for the element before."""
         combines = self.node is not None and self.node.op.combine is not None
@@ -116,6 +125,20 @@ class Nest:
     @property
     def most_elements(self) -> int:
         return most_elements(size for loop in self.loops for size in loop)
+
+    @property
+    def loads(self) -> list[Access]:
+        return [term.source for term in self.terms if isinstance(term.source, Access)]
+
+    @property
+    def totals(self) -> list[Store]:
+        """The stores of the reductions that accumulate in memory."""
+        return [
+            store
+            for store in self.stores
+            if (node := store.term.node) and node.op.kind is Kind.REDUCTION
+            if not store.term.per_row
+        ]
 
 
 def needed_by(

@@ -67,14 +67,15 @@ def _unrolled(builder: Builder, node: Node) -> Value:
     is_dropped, rank = len(result.shape) < len(array.shape), len(array.shape)
     others = [axis for axis in range(rank) if not (is_dropped and axis in reduced)]
     axes = tuple((None if axis in reduced else others.index(axis), 1) for axis in range(rank))
-    errors = {"errors": "check"} if "errors" in node.attrs else {}
+    attrs: dict[str, object] = {"errors": "check"} if "errors" in node.attrs else {}
+    attrs |= {"any_order": True} if "any_order" in node.attrs else {}
 
     def element(*index: int) -> Value:
         starts = dict(zip(reduced, map(Constant, index), strict=True))
         return builder.view(array, [starts.get(a, ZERO) for a in range(rank)], axes, result.shape)
 
     def combined(left: Value, right: Value) -> Value:
-        step = make(combine.name, [left, right], result.type, **errors)
+        step = make(combine.name, [left, right], result.type, **attrs)
         step.origins = node.origins
         return builder.append(step).result
 

@@ -11,6 +11,7 @@ from ...loops.errors import Watch
 from ...loops.nest import Access, Counter, Phase, Scatter, Term
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
+from . import sums
 from .code import Variable
 from .machine import Function
 
@@ -81,7 +82,7 @@ class Elements:
         writer, function = self.writer, self.function
         for access in self.phase.prefetches if width > 1 else ():
             assert access.axes[-2] is not None
-            next_row = writer.around.stride(access.array, access.axes[-2])
+            next_row = writer.around.stride(access.array, access.axes[-2]) * writer.step
             function.prefetch(function.offset(self.addresses(access, index, width)[0], next_row))
 
     def indices(self, index: Lane, width: int) -> Lane:
@@ -134,6 +135,9 @@ class Elements:
     def reduce(self, term: Term, total: Variable, lanes: dict[Term, Lane], index: Lane) -> None:
         function, mask = self.function, counted(self.phase, term)
         operand = function.count(lanes[mask]) if mask else lanes[term.operands[0]]
+        if (fused := sums.multiply_add(term, term.operands[0], lanes, total.get())) is not None:
+            total.set(fused)
+            return
         # A row's last few elements are taken one after another, as NumPy takes them.
         each = range(operand.width if total.width == 1 else 0)
         operands = [function.extract(operand, lane) for lane in each] or [operand]

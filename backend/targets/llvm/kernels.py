@@ -18,6 +18,7 @@ from ...ops.lanes import Lane
 from ...passes.partition import TINY
 from ...runtime import thread_count
 from .abi import OUT_OF_MEMORY, word_count
+from .bands import Bands, has_bands
 from .code import POINTER, Variable
 from .machine import Function
 from .nests import NestWriter
@@ -97,6 +98,7 @@ class Outlined(_Surroundings):
         function = Function(driver.module, driver.settings.exact, **parameters)
         super().__init__(driver, kernel, function)
         self.arguments: list[Lane] = []
+        self.moved: dict[Value, Lane] = {}  # the arrays of which each task has its own
         self._taken: dict[str, Lane] = {}
         self._first_probe = len(driver.replay.probes)
         self._failures: dict[int, str] = {}
@@ -106,6 +108,9 @@ class Outlined(_Surroundings):
         if lane.known is not None:
             return self.function.constant(lane.known, lane.dtype)
         return self._argument(lane, f"{lane.dtype} {lane.text}")
+
+    def data(self, array: Value) -> Lane:
+        return self.moved[array] if array in self.moved else super().data(array)
 
     def _argument(self, lane: Lane, key: str) -> Lane:
         function = self.function
@@ -169,8 +174,12 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     )
     is_launched = may_be_long and driver.may_launch
     tasks = task_count(nest, elements, time) if is_shared and is_launched else function.constant(1)
-    partials = None
-    if is_shared and nest.reduced == [True]:
+    partials, bands = None, None
+    if is_launched and has_bands(nest):
+        bands = Bands(driver, nest, time)
+        tasks = (tasks > bands.count).select(tasks, bands.count)
+        writer.write_part(bands.shares(outlined))
+    elif is_shared and nest.reduced == [True]:
         partials = _allocate_partials(driver, nest, elements)
         writer.write_share(task, tasks_inside, outlined.take(partials))
     else:
@@ -189,6 +198,8 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
         totals = root.join_shares(tasks, partials)
         if tree_of(nest.phases[0]).has_pieces(elements):
             function.call("free", partials)
+    if bands:
+        bands.join()
     for cause in results:
         target = driver.abandon(cause) if cause < 0 else driver.failure(Cause(cause))
         function.jump_if(result.eq(cause), target, rarely=True)

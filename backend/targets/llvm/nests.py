@@ -4,63 +4,114 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ...ir.sizes import most_elements
 from ...ir.types import BOOL
 from ...loops import jam
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
-from . import sums
+from . import sums, tiles
 from .elements import identity
-from .rows import TASK_ALIGNMENT, RowWriter
+from .probes import Prober
+from .rows import TASK_ALIGNMENT, Range, RowWriter
 from .short_rows import ShortRows, longest_short_row
 
 _WORTH_A_SECOND_BODY = 2048  # elements
 _STRIPE = 128 * TASK_ALIGNMENT  # elements
 
-Range = tuple[Lane, Lane]
+Shares = Mapping[int, tuple[Lane, Lane]]  # for some loops: which part to take, and of how many
+
+
+class _Jammed(RowWriter):
+    def prepare(self) -> None:
+        super().prepare()
+        self.step = jam.ROWS
 
 
 class NestWriter(RowWriter):
     def write(self, task: Lane | None = None, tasks: Lane | None = None) -> None:
         """Write one task's share of the rows, or all of them."""
-        function, nest = self.function, self.nest
-        ranges = [(function.constant(0), count) for count in self.counts]
-        if task is not None and tasks is not None and nest.split is not None:
-            ranges[nest.split] = self.share(nest.split, task, tasks)
-        if not (grouping := self.grouping()):
-            self.write_rows(self, [], ranges)
-            return
-        groups, loop, applies = grouping
-        if loop == nest.split and task is not None and tasks is not None:
-            # The last few rows are then the same ones, however many tasks there are.
-            ranges[loop] = self.share(loop, task, tasks, applies.select(task.like(groups.step), 1))
+        split = self.nest.split
+        self.write_part(
+            {} if task is None or tasks is None or split is None else {split: (task, tasks)}
+        )
+
+    def write_part(self, shares: Shares) -> None:
+        if self.may_retreat and (tile := tiles.tile_for(self.nest)):
+            plainly = functools.partial(self.write_rows, self, [])
+            tiles.write_tiles(self, tile, self.ranges(shares, tile.loop, tile.height), plainly)
+        elif grouping := self.grouping():
+            self.write_groups(shares, *grouping)
+        else:
+            self.write_rows(self, [], self.ranges(shares))
+
+    @property
+    def may_retreat(self) -> bool:
+        """Whether suspect elements are rare enough for their neighbours to be computed twice."""
+        return not (self.prober.careful and any(term.is_watched for term in self.nest.terms))
+
+    def ranges(
+        self, shares: Shares, grouped: int | None = None, step: Lane | int = 1
+    ) -> list[Range]:
+        """Groups are not cut, so the rows left over are the same however many tasks there are."""
+        return [
+            self.share(loop, *shares[loop], step if loop == grouped else 1)
+            if loop in shares
+            else (self.function.constant(0), count)
+            for loop, count in enumerate(self.counts)
+        ]
+
+    def grouping(self) -> tuple[Callable[[Prober], RowWriter], int, Lane] | None:
+        """What makes a writer of several rows at once, the loop that they are passes of, and
+        whether to use it. What it leaves is taken row by row."""
+        nest, function = self.nest, self.function
+        always = function.constant(True, BOOL)
+        is_large = nest.most_elements >= _WORTH_A_SECOND_BODY
+        loop = jam.jammed_loop(nest)
+        if is_large and (loop is None or nest.reduced[-1]) and (longest := longest_short_row(nest)):
+            is_short = always if self.counts[-1].known else self.counts[-1] <= longest
+            writer = functools.partial(ShortRows, nest, function, self.around)
+            return writer, len(nest.loops) - 2, is_short
+        if loop is not None and (
+            is_large or (nest.most_elements > TINY and not self.leaves_rest(loop, jam.ROWS))
+        ):
+            jammed = jam.jam(nest, loop)
+            return functools.partial(_Jammed, jammed, function, self.around), loop, always
+        return None
+
+    def write_groups(
+        self, shares: Shares, writer: Callable[[Prober], RowWriter], loop: int, applies: Lane
+    ) -> None:
+        """A group that stores only at its end need not test each element for errors: if a total
+        is suspect, its rows are taken again one by one."""
+        function, nest, retreat = self.function, self.nest, self.function.label()
+        retreats = self.may_retreat and not self.prober.fails and not nest.phases[-1].stores
+        retreats = retreats and any(term.is_watched for term in nest.terms)
+        groups = writer(self.retreating_to(retreat) if retreats else self.prober)
+        step = groups.step if applies.known else applies.select(function.constant(groups.step), 1)
+        ranges = self.ranges(shares, loop, step)
         with self.loops(ranges[:loop]) as outer, self.stripes(loop, *ranges[-1]) as stripe:
             (start, stop), *inner = *ranges[loop:-1], stripe
             middle = start + (stop - start & -groups.step)
             middle = middle if applies.known else applies.select(middle, start)
+            if retreats:
+                position, again = function.variable(start), function.label()
+                function.go_on_at(again)
+                start = position.get()
             with function.loop(start, middle, groups.step) as index:
+                if retreats:
+                    position.set(index)
                 self.write_rows(groups, [*outer, index], inner)
-            if not applies.known or self.leaves_rest(loop, groups.step):
+            if retreats:
+                position.set(middle)
+                function.go_on_at(retreat)
+                first = position.get()
+                position.set(end := (first < middle).select(first + groups.step, stop))
+                self.write_rows(self, outer, [(first, end), *inner])
+                function.jump_if(end < stop, again)
+            elif not applies.known or self.leaves_rest(loop, groups.step):
                 self.write_rows(self, outer, [(middle, stop), *inner])
-
-    def grouping(self) -> tuple[RowWriter, int, Lane] | None:
-        """A writer of several rows at once, the loop that they are passes of, and whether to use
-        it. What it leaves is taken row by row."""
-        nest, function, setting = self.nest, self.function, (self.around, self.prober)
-        always = function.constant(True, BOOL)
-        is_large = nest.most_elements >= _WORTH_A_SECOND_BODY
-        if (loop := jam.jammed_loop(nest)) is not None and (
-            is_large or (nest.most_elements > TINY and not self.leaves_rest(loop, jam.ROWS))
-        ):
-            jammed = RowWriter(jam.jam(nest, loop), function, *setting)
-            jammed.step = jam.ROWS
-            return jammed, loop, always
-        if is_large and (longest := longest_short_row(nest)):
-            is_short = always if self.counts[-1].known else self.counts[-1] <= longest
-            return ShortRows(nest, function, *setting), len(nest.loops) - 2, is_short
-        return None
 
     @contextlib.contextmanager
     def stripes(self, loop: int, start: Lane, stop: Lane) -> Iterator[Range]:
@@ -75,20 +126,16 @@ class NestWriter(RowWriter):
         count = self.counts[loop].known
         return count is None or bool(count % step)
 
-    @contextlib.contextmanager
-    def loops(self, ranges: Sequence[Range]) -> Iterator[list[Lane]]:
-        with contextlib.ExitStack() as loops:
-            yield [loops.enter_context(self.function.loop(*bounds)) for bounds in ranges]
-
     def write_rows(self, writer: RowWriter, outer: Sequence[Lane], ranges: Sequence[Range]) -> None:
         with self.loops(ranges[:-1]) as indices:
             writer.write_row([*outer, *indices], *ranges[-1])
 
     def share(self, loop: int, task: Lane, tasks: Lane, multiple: Lane | int = 1) -> Range:
-        """Each task but the last takes a multiple of this power of two."""
+        """Each task but the last takes a multiple of this."""
         count, last = self.counts[loop], (task + 1).eq(tasks)
-        mask = -TASK_ALIGNMENT if loop == len(self.counts) - 1 else -multiple
-        return count * task / tasks & mask, last.select(count, count * (task + 1) / tasks & mask)
+        step = TASK_ALIGNMENT if loop == len(self.counts) - 1 else multiple
+        start, stop = (count * number / tasks / step * step for number in (task, task + 1))
+        return start, last.select(count, stop)
 
     # A reduction of everything
 

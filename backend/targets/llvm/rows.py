@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from ...exits import Cause
 from ...ir.graph import Value
+from ...ir.sizes import most_elements
 from ...ir.types import real_dtype
 from ...loops.errors import Watch
 from ...loops.nest import Access, Append, Counter, Nest, Phase, Term
 from ...loops.schedule import is_row_store
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
-from . import engine, sums
+from ...records import replace
+from . import dots, engine, sums
 from .code import Variable
 from .elements import Elements, combiner, counted, identity
 from .machine import Function
@@ -28,6 +31,8 @@ _HEAVY_COST = 20  # with such an operation, even a few elements are worth a vect
 _SMALL_SHARE = 12  # one part in so many of a row
 TASK_ALIGNMENT = 64  # elements; tasks then share no cache line
 
+Range = tuple[Lane, Lane]
+
 
 class Surroundings(Protocol):
     """The values around a nest, as lanes of the function that it is written into."""
@@ -36,10 +41,6 @@ class Surroundings(Protocol):
     def data(self, array: Value) -> Lane: ...
     def stride(self, array: Value, axis: int) -> Lane: ...
     def scratch(self, size: Lane) -> Lane: ...
-
-
-def _is_watched(term: Term) -> bool:
-    return bool(term.node and "errors" in term.node.attrs)
 
 
 class RowWriter:
@@ -57,6 +58,10 @@ class RowWriter:
         self.buffers: dict[Term, Lane | Access] = {}
         self.appended: dict[Append, Variable] = {}  # how many so far
         self.watched: set[Term] = set()
+        self.tested_later: set[Term] = set()  # their infinities and NaNs show in a total
+        if prober.fails and not prober.careful:
+            totals = (term for phase in nest.phases for term in self.sums_with_specials(phase))
+            self.tested_later.update(term.operands[0] for term in totals)
         self.alignment = TASK_ALIGNMENT  # a row is cut only at multiples of this
         self.step = 1  # the rows that it takes at once
         self.prepare()
@@ -79,6 +84,15 @@ class RowWriter:
             self.buffers[term] = output or self.around.scratch(
                 self.counts[-1] * term.dtype.itemsize
             )
+
+    def retreating_to(self, label: str) -> Prober:
+        """For code that leaves anything suspect to other code, which starts again at the label."""
+        return replace(self.prober, fails=True, careful=False, failure=lambda cause: label)
+
+    @contextlib.contextmanager
+    def loops(self, ranges: Sequence[Range | tuple[Lane, Lane, int]]) -> Iterator[list[Lane]]:
+        with contextlib.ExitStack() as loops:
+            yield [loops.enter_context(self.function.loop(*bounds)) for bounds in ranges]
 
     # Rows
 
@@ -113,8 +127,8 @@ class RowWriter:
         """Compute what is the same along the row and is known by this phase."""
         watch, given, computed = Watch(), list(self.row), []
         if not self.row_starts:
-            accesses = [term.source for term in self.nest.terms if isinstance(term.source, Access)]
-            for access in dict.fromkeys(accesses + [store.access for store in self.nest.stores]):
+            stored = [store.access for store in self.nest.stores]
+            for access in dict.fromkeys(self.nest.loads + stored):
                 self.row_starts[access] = self.row_start(access)
         for term in self.nest.terms:
             if term.per_row and term.phase <= phase and term not in self.row:
@@ -126,7 +140,7 @@ class RowWriter:
         self.prober.test(watch, computed, self.row, given)
 
     def sums_with_specials(self, phase: Phase) -> list[Term]:
-        return [term for term in phase.reductions if _is_watched(term) and sums.is_float_sum(term)]
+        return [term for term in phase.reductions if term.is_watched and sums.is_float_sum(term)]
 
     def accept_totals(self, phase: Phase, totals: Sequence[Lane]) -> None:
         self.row.update(zip(phase.reductions, totals, strict=False))
@@ -143,6 +157,8 @@ class RowWriter:
     # Phases
 
     def width(self, phase: Phase) -> int:
+        if sums.tree_of(phase) is sums.WIDE:
+            return dots.width(phase, most_elements(self.nest.loops[-1]))
         if any(map(sums.is_float_sum, phase.reductions)):
             return sums.tree_of(phase).lanes
         if phase.rereads:
@@ -161,7 +177,7 @@ class RowWriter:
             (real_dtype(t.dtype).itemsize for t in terms if t not in uncounted), default=1
         )
         registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
-        if self.prober.careful and any(map(_is_watched, phase.terms)):
+        if self.prober.careful and any(term.is_watched for term in phase.terms):
             registers = 1  # its masks are slow to combine across registers
         if any(term.dtype.kind == "c" for term in terms):
             registers = 1  # for each of the two parts
@@ -191,8 +207,8 @@ class RowWriter:
         elements = Elements(self, phase, dict(zip(watched, specials, strict=True)))
         leaf = functools.partial(self.write_range, elements, width)
         combine = functools.partial(self.combine, phase)
-        tree = sums.tree_of(phase)
-        if tree.has_pieces(count) and start.known == 0:  # a whole row
+        tree, longest = sums.tree_of(phase), count.known or most_elements(self.nest.loops[-1])
+        if longest > tree.leaf and tree.has_pieces(count) and start.known == 0:  # a whole row
             totals = sums.join_pieces(
                 function,
                 tree.piece_count(count),
@@ -202,9 +218,7 @@ class RowWriter:
                 combine,
                 [identity(function, term) for term in phase.reductions],
             )
-        elif any(map(sums.is_float_sum, phase.reductions)) and (
-            count.known is None or count.known > tree.leaf
-        ):
+        elif longest > tree.leaf and any(map(sums.is_float_sum, phase.reductions)):
             totals = sums.pairwise(function, tree, start, count, leaf, combine)
         else:
             totals = leaf(start, count)
@@ -224,17 +238,22 @@ class RowWriter:
         else:
             middle = start + (count & -width)
         totals = identities
-        if middle is not start and (count.known is None or count.known >= width):
+        pads = middle is not start and bool(reductions) and dots.can_pad(elements.phase)
+        if pads or (middle is not start and (count.known is None or count.known >= width)):
             vectors = [
                 function.variable(function.splat(lane, 1 if counted(elements.phase, t) else width))
                 for t, lane in zip(reductions, identities, strict=True)
             ]
             with function.loop(start, middle, width) as index:
                 elements.write(index, width, vectors)
+            if pads:
+                dots.write_padded_end(elements, middle, count & width - 1, vectors)
             totals = [
-                sums.across_lanes(function, vector.get(), combiner(term), sums.is_float_sum(term))
+                sums.across_lanes(function, vector.get(), combiner(term), sums.is_ordered(term))
                 for term, vector in zip(reductions, vectors, strict=True)
             ]
+        if pads:
+            return totals
         scalars = [function.variable(total) for total in totals]
         self.write_rest(elements, width, middle, start + count, scalars)
         return [scalar.get() for scalar in scalars]
@@ -291,7 +310,13 @@ class RowWriter:
         operands = [lanes[operand] for operand in term.operands]
         tables = [self.table(node.table, lanes, index)] if node.table else []
         cause = Cause[node.attrs.get("speculation", "FAILED")]
-        result = function.apply(node, [*tables, *operands], lambda: self.prober.failure(cause))
+        result = None
+        if term.is_in_any_order:  # a step of a sum
+            result = sums.multiply_add(term, term.operands[1], lanes, operands[0])
+        if result is None:
+            result = function.apply(node, [*tables, *operands], lambda: self.prober.failure(cause))
         if term not in self.watched:
             watch.record(node, operands, result)
+        if term in self.tested_later:
+            watch.exclude(result)
         return result

@@ -25,12 +25,16 @@ def longest_short_row(nest: Nest) -> int | None:
     """Up to what length the rows are better taken side by side, if they can be that short."""
     if len(nest.loops) < 2 or nest.reduced[-2] or most_elements(nest.loops[-2]) < _MANY_ROWS:
         return None
-    if nest.serial_stores or any(term.node and term.node.table for term in nest.terms):
+    if (
+        nest.serial_stores
+        or (nest.totals and nest.reduced[-1])
+        or any(term.node and term.node.table for term in nest.terms)
+    ):
         return None
     reductions = [term for phase in nest.phases for term in phase.reductions]
     longest = _LONGEST_TO_ADD if all(map(sums.is_float_sum, reductions)) else _LONGEST
     if any(size.known is None for size in nest.loops[-1]):
-        return longest
+        return None if any(term.is_in_any_order for term in reductions) else longest
     length = most_elements(nest.loops[-1])
     is_costly = any(term.node and term.node.op.cost >= _COSTLY for term in nest.phases[0].terms)
     wastes_lanes = is_costly and length.bit_count() > 1
@@ -111,10 +115,11 @@ class _Column(Elements):
 
     def reduce(self, term: Term, total: Variable, lanes: dict[Term, Lane], index: Lane) -> None:
         operand, tree = lanes[term.operands[0]], sums.tree_of(self.phase)
-        total.set(combiner(term)(total.get(), operand))
+        fused = sums.multiply_add(term, term.operands[0], lanes, total.get())
+        total.set(combiner(term)(total.get(), operand) if fused is None else fused)
         nest = self.writer.nest
         longest = min(most_elements(nest.loops[-1]), longest_short_row(nest) or 0)
-        if sums.is_float_sum(term) and longest >= tree.lanes:
+        if sums.is_ordered(term) and longest >= tree.lanes:
             self.add_first_in_pairs(total, operand, index, tree.lanes)
 
     def add_first_in_pairs(self, total: Variable, summand: Lane, index: Lane, count: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Tree:
 
 # Before 2.3 NumPy adds up one buffer's worth at a time.
 NUMPYS = Tree(8, 128, piece=8192 if np.lib.NumpyVersion(np.__version__) < "2.3.0" else 0)
-WIDE = Tree(16, 1024)  # for what BLAS would add, in an order of its own
+WIDE = Tree(16, 4096)  # for what BLAS would add, in an order of its own
 _ANY = Tree(8, 128)  # by which threads share other reductions
 
 
@@ -50,11 +50,27 @@ def is_float_sum(term: Term) -> bool:
     return bool(term.node and term.node.name == "sum" and term.dtype.kind == "f")
 
 
+def is_ordered(term: Term) -> bool:
+    return is_float_sum(term) and not term.is_in_any_order
+
+
 def tree_of(phase: Phase) -> Tree:
-    nodes = [term.node for term in phase.reductions if term.node and is_float_sum(term)]
-    if not nodes:
+    terms = list(filter(is_float_sum, phase.reductions))
+    if not terms:
         return _ANY
-    return WIDE if all("any_order" in node.attrs for node in nodes) else NUMPYS
+    return WIDE if all(term.is_in_any_order for term in terms) else NUMPYS
+
+
+def multiply_add(
+    total: Term, summand: Term, lanes: Mapping[Term, Lane], so_far: Lane
+) -> Lane | None:
+    """The next total, if the summand is a product that need not be rounded first."""
+    while summand in lanes and summand.node and summand.node.name == "copy":
+        summand = summand.operands[0]
+    if not (total.is_in_any_order and summand.node and summand.node.name == "multiply"):
+        return None
+    factors = [lanes[x] for x in summand.operands if x in lanes and lanes[x].width == so_far.width]
+    return so_far.machine.exact("fmuladd", *factors, so_far) if factors[1:] else None
 
 
 def pairwise(

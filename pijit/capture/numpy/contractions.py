@@ -90,7 +90,7 @@ def contract(
     if not summed:
         return Array(terms)
     name, count = "any" if dtype == BOOL else "sum", len(builder.region.nodes)
-    total = reduce_axes(context, name, terms, summed, keeps=False, through="" if output else "blas")
+    total = reduce_axes(context, name, terms, summed, keeps=False, through="blas")
     for node in builder.region.nodes[count:] if not warns else ():
         node.attrs.pop("errors", None)
     return wrap(total)

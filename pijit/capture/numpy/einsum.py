@@ -106,7 +106,9 @@ def _by_blas(
         or not (rows and columns and inner)
         or is_stretched
         or set(inner) != {x for x in right if x not in output}
-        or is_worth_fusing(context, *([sizes[x] for x in part] for part in (rows, columns, inner)))
+        or is_worth_fusing(
+            context, dtype, *([sizes[x] for x in part] for part in (rows, columns, inner))
+        )
     ):
         return None
 

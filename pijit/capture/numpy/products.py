@@ -11,6 +11,7 @@ from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type, unit_axes
 from ...backend.ir.sizes import most_elements
 from ...backend.ir.slabs import fill_at, slab
+from ...backend.ir.types import DType
 from ..context import Context
 from ..symbols import NONE, Array, Constant, Scalar, Symbol, integer, is_none
 from . import inner_loops, ufuncs
@@ -27,20 +28,27 @@ from .table import models
 
 # The most multiplications that beat a call to BLAS.
 _SMALL_MATRIX_PRODUCT = 512
-_SMALL_VECTOR_PRODUCT = 128 * 128
+_SMALL_COMPLEX_PRODUCT = 128 * 128  # of a matrix and a vector
+_LARGEST_SHARED_MATRIX = 64  # elements
 _HIGHEST_POWER = 16
 
 
 def is_worth_fusing(
-    context: Context, rows: Sequence[Value], columns: Sequence[Value], inner: Sequence[Value]
+    context: Context,
+    dtype: DType,
+    rows: Sequence[Value],
+    columns: Sequence[Value],
+    inner: Sequence[Value],
 ) -> bool:
-    """For one product, with the sizes that only its left or right factor has and those summed."""
+    """For one product, with the sizes that only its left or right factor has and those summed.
+    A product with a vector reads each element once, which a kernel does as well as BLAS."""
     sizes = (*rows, *columns, *inner)
     count, free = most_elements(sizes), [most_elements(side) > 1 for side in (rows, columns)]
-    if free.count(True) == 1:  # in a loop, a size that varies is taken for a small one
-        varies = context.loop_depth and any(size.known is None for size in sizes)
-        return count <= _SMALL_VECTOR_PRODUCT or bool(varies)
-    return not any(free) or count <= _SMALL_MATRIX_PRODUCT
+    if all(free):
+        return count <= _SMALL_MATRIX_PRODUCT
+    # In a loop, a size that varies is taken for a small one.
+    varies = bool(context.loop_depth) and any(size.known is None for size in sizes)
+    return dtype.kind != "c" or not any(free) or count <= _SMALL_COMPLEX_PRODUCT or varies
 
 
 def _fused(
@@ -60,10 +68,11 @@ def _fused(
     return wrap(provided(context, is_bounded.symbol.value, result.value))
 
 
-def _has_no_blas(a: Array, b: Array) -> bool:
+def _fuses(context: Context, a: Array, b: Array, *sizes: Sequence[Value]) -> bool:
     """BLAS has no integers, and cannot read a matrix of sliding windows without a copy."""
     is_filter = len(b.shape) == 1 and len(unit_axes(a.value)) > 1
-    return is_filter or np.result_type(a.dtype, b.dtype).kind in "iu"
+    dtype = np.result_type(a.dtype, b.dtype)
+    return is_filter or dtype.kind in "iu" or is_worth_fusing(context, dtype, *sizes)
 
 
 @models("np.matmul", "np.linalg.matmul")
@@ -74,7 +83,11 @@ def matmul(context: Context, left: Symbol, right: Symbol, /) -> Symbol:
         require(a.shape and b.shape, "matmul")
         inner = require_equal(context, a.shape[-1], b.shape[-2:][0])
         rows, columns = a.shape[-2:-1], b.shape[1:][-1:]
-        require(_has_no_blas(a, b) or is_worth_fusing(context, rows, columns, [inner]), "matmul")
+        # A stack of small matrices is done well side by side, unless they share a larger one.
+        is_shared = len(b.shape) == 2 and most_elements(b.shape) > _LARGEST_SHARED_MATRIX
+        require(
+            _fuses(context, a, b, a.shape[:-1] if is_shared else rows, columns, [inner]), "matmul"
+        )
         stack_a, stack_b = (range(2 - len(x.shape), 0) for x in (a, b))
         i, j = "i" * len(rows), "j" * len(columns)
         factors = (a, [*stack_a, *i, "k"]), (b, [*stack_b, "k", *j])
@@ -96,7 +109,7 @@ def _tensor_product(
         right[j] = left[i]
     rows, columns = [x for x in left if x not in right], [x for x in right if x not in left]
     sizes = [a.shape[i] for _, i in rows], [b.shape[j] for _, j in columns]
-    require(_has_no_blas(a, b) or is_worth_fusing(context, *sizes, inner), name)
+    require(_fuses(context, a, b, *sizes, inner), name)
     return _fused(context, name, [(a, left), (b, right)], rows + columns)
 
 
