@@ -6,25 +6,52 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from .exits import Program, Settings
+from .exits import Observer, Program, Settings
 from .ir.graph import Graph
-from .ir.verifier import verify
-from .passes.pipeline import LOWER, SIMPLIFY, Observer, run_passes
+from .outline import Outline
+from .records import record, replace
 from .targets import TARGETS
 
+Target = str | Callable[[Graph], Any]
 
-def compile_graph(
-    graph: Graph, target: str | Callable[[Graph], Any], settings: Settings, observe: Observer
-) -> Program:
+
+@record
+class Compiled:
+    program: Program
+    outline: Outline
+    # If the program is a quick one: gives the optimised one, mostly without the GIL.
+    improve: Callable[[], Program] | None = None
+
+
+def compile_or_recall(
+    graph: Graph, target: Target, settings: Settings, observe: Observer, recalls: bool = True
+) -> Compiled:
+    """The graph is transformed in place, unless its program is recalled from the disk cache."""
+    if target == "llvm" and not settings.on_difference:
+        from .targets.llvm.recall import recall_or_compile
+
+        return recall_or_compile(graph, settings, observe, recalls)
+    program = compile_graph(graph, target, replace(settings, quick=False), observe)
+    return Compiled(program, Outline.of(graph))
+
+
+def compile_graph(graph: Graph, target: Target, settings: Settings, observe: Observer) -> Program:
     """Transform the graph in place, and build it."""
     if callable(target):
         from .custom import compile_with
 
         return compile_with(target, graph, settings, observe)
     module, is_lowered = TARGETS[target]
-    if settings.verify:
-        verify(graph)
-    run_passes(graph, SIMPLIFY + LOWER if is_lowered else SIMPLIFY, settings, observe)
+    transform(graph, is_lowered, settings, observe)
     build = importlib.import_module(f".targets{module}", __package__).build
     program: Program = build(graph, settings, observe)
     return program
+
+
+def transform(graph: Graph, lowers: bool, settings: Settings, observe: Observer) -> None:
+    from .ir.verifier import verify  # a warm start does without these
+    from .passes.pipeline import LOWER, SIMPLIFY, run_passes
+
+    if settings.verify:
+        verify(graph)
+    run_passes(graph, SIMPLIFY + LOWER if lowers else SIMPLIFY, settings, observe)

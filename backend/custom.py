@@ -15,11 +15,11 @@ import numpy as np
 
 from .compiler import compile_graph
 from .errors import BackendError, Declined
-from .exits import CAUSES, Cause, Program, Settings
+from .exits import CAUSES, Cause, Observer, Program, Settings
 from .ir.graph import ABSENT, Constant, Graph, Node, Value
 from .ir.types import OBJECT, ScalarType
 from .ir.verifier import verify
-from .passes.pipeline import SIMPLIFY, Observer, run_passes
+from .passes.pipeline import SIMPLIFY, run_passes
 from .records import record
 from .targets import TARGETS
 

@@ -14,6 +14,7 @@ from typing import Any
 from .records import frozen
 
 Program = Callable[..., tuple[Any, ...]]
+Observer = Callable[[str, object, float], None]  # a stage's name, its output, and its seconds
 CAUSES = 8
 SCALAR_WORK, ARRAY_WORK = 40, 600  # of one operation, however small
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .ir.graph import Node, Origin
+from .records import frozen
 from .runtime import _runtime
 
 _NOWHERE = Origin("<graph>", 1, "<graph>", {})
@@ -53,15 +54,41 @@ def function_at(origin: Origin, source: str) -> FunctionType:
     return function
 
 
-def host_function(node: Node) -> Callable[..., Any]:
-    """A function of a host operation's operands that makes its call."""
-    call = node.attrs["call"]
-    names = {name: value for name, value in _NAMES.items() if name in call}
-    parameters = ", ".join([*(f"_{index}" for index in range(len(node.args))), *names])
-    origin = node.origins[0] if node.origins else _NOWHERE
-    function = function_at(origin, f"lambda {parameters}: {call}")
-    function.__defaults__ = tuple(names.values())
-    return function
+@frozen
+class HostCall:
+    """A host operation's call, apart from its graph."""
+
+    text: str
+    operand_count: int
+    origin: Origin | None
+
+    @classmethod
+    def of(cls, node: Node) -> HostCall:
+        return cls(node.attrs["call"], len(node.args), next(iter(node.origins), None))
+
+    def resolve(self) -> Callable[..., Any]:
+        """A function of the operands that makes it."""
+        names = {name: value for name, value in _NAMES.items() if name in self.text}
+        parameters = ", ".join([*(f"_{index}" for index in range(self.operand_count)), *names])
+        function = function_at(self.origin or _NOWHERE, f"lambda {parameters}: {self.text}")
+        function.__defaults__ = tuple(names.values())
+        return function
+
+
+@frozen
+class Named:
+    """An object, by the text that names it."""
+
+    text: str
+
+    @classmethod
+    def callee_of(cls, node: Node) -> Named:
+        """For a call that needs no frame: it never warns, and passes its operands on in order."""
+        head = node.attrs["call"].partition("(")[0]
+        return cls("operator.call" if head == "_0" else head)
+
+    def resolve(self) -> Any:
+        return named_object(self.text)
 
 
 def named_object(text: str) -> Any:
@@ -69,8 +96,5 @@ def named_object(text: str) -> Any:
     return eval(text, dict(_NAMES))
 
 
-def direct_function(node: Node) -> Callable[..., Any]:
-    """The same with no frame, for a call that never warns and passes its operands on in order."""
-    head = node.attrs["call"].partition("(")[0]
-    function: Callable[..., Any] = operator.call if head == "_0" else named_object(head)
-    return function
+def host_function(node: Node) -> Callable[..., Any]:
+    return HostCall.of(node).resolve()

@@ -79,7 +79,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
             earlier_sessions.append(plain_or_decorated._lookup.session)
         dispatcher = decorated.dispatcher_of(plain_or_decorated, options)
         sessions.append(dispatcher._lookup.session)
-        sessions[-1].journal = []
+        sessions[-1].journal, sessions[-1].is_explained = [], True
         return dispatcher
 
     if environment.enabled and HAS_CORE:

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .backend.ir.graph import Graph
+from .backend.outline import HostOp, Kernel, Outline, host_ops_of
 from .capture.breaks import Break
 from .counters import COUNTS
 from .logs import log
 from .options import Environment
-from .report import HostOp, Kernel, host_ops_of, kernels_of
 
 if TYPE_CHECKING:
     from .capture.graphs import Capture
@@ -37,6 +37,8 @@ class Entry:
         self.guards: list[str] = []
         self.kernels: list[Kernel] = []
         self.host_ops: list[HostOp] = []
+        self._outline: Outline | None = None
+        self._counter: str | None = None  # that its kernels count towards, if it has machine code
         self._times: list[Timing] = []
         self.on_source: Callable[[], None] = lambda: None  # called once a target has written code
         self._dump = None
@@ -53,6 +55,10 @@ class Entry:
         """The sum of the stages so far."""
         return sum(timing.seconds for timing in self._times)
 
+    @property
+    def shows_stages(self) -> bool:
+        return bool(self._dump) or "code" in self.environment.topics
+
     def _log(self, topic: str, *lines: object) -> None:
         if topic in self.environment.topics and lines:
             log(topic, "%s:" + "\n  %s" * len(lines), self.title, *lines)
@@ -67,19 +73,23 @@ class Entry:
 
     def observe(self, stage: str, output: Any, seconds: float) -> None:
         self._times.append(Timing(stage, seconds))
-        if stage == "machine-code":
-            assert self.graph
-            self.kernels = kernels_of(self.graph)
-            COUNTS["cache_hits" if output.was_cached else "kernels_compiled"] += len(self.kernels)
+        if stage in ("machine-code", "recall"):
+            self._counter = "cache_hits" if output.was_cached else "kernels_compiled"
         elif isinstance(output, str):
             self._log("code", output)
             self.on_source()
         if self._dump:
             self._dump.stage(stage, output)
 
+    def compiled(self, outline: Outline) -> None:
+        self._outline = outline
+        if self._counter:
+            self.kernels = outline.kernels
+            COUNTS[self._counter] += len(self.kernels)
+
     def finished(self) -> None:
         assert self.graph
-        self.host_ops = host_ops_of(self.graph)
+        self.host_ops = self._outline.host_ops if self._outline else host_ops_of(self.graph)
         self._log("partition", *self.kernels, *self.host_ops)
         # The total also holds imports, checks and, in the background, the wait for a turn.
         times = [*self._times, Timing("total", time.perf_counter() - self._start)]

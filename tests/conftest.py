@@ -3,9 +3,19 @@ import os
 import signal
 import tempfile
 
+import pytest
+
 _cache_folder = tempfile.TemporaryDirectory(prefix="pijit-tests-")
 atexit.register(_cache_folder.cleanup)
 # A shell starts a background job with Ctrl-C ignored, and tests here depend on it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["PIJIT_CACHE_DIR"] = _cache_folder.name
 os.environ["PIJIT_STRICT"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def programs_of_its_own(request):
+    """A test that may patch the compiler must not share compiled programs with the others."""
+    if "monkeypatch" in request.fixturenames:
+        patch = request.getfixturevalue("monkeypatch").setattr
+        patch("pijit.backend.targets.llvm.recall._surroundings", lambda: request.node.nodeid)

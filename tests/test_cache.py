@@ -7,6 +7,7 @@ import platform
 import stat
 import subprocess
 import sys
+import textwrap
 import weakref
 
 import numpy as np
@@ -14,10 +15,16 @@ import pytest
 
 from pijit import pijit, reset, stats
 from pijit.backend import cache
-from pijit.backend.targets.llvm import codegen, elf, engine
-from tests.support import check_compiled
+from pijit.backend.compiler import compile_or_recall
+from pijit.backend.exits import Settings
+from pijit.backend.ir.graph import Node, Value
+from pijit.backend.ir.parser import parse_graph
+from pijit.backend.records import fields_of
+from pijit.backend.targets.llvm import codegen, elf, engine, recall, storing
+from tests.support import check, check_compiled, mismatches, outcome
 
 X = np.linspace(0, 1, 1000)
+SURROUNDINGS = recall._surroundings
 SCRIPT = """
 import sys
 import numpy as np
@@ -32,7 +39,8 @@ def f(x, rng):
 x = np.linspace(0, 1, 1000)
 assert np.isclose(pijit(f)(x, np.random.default_rng(0)), f(x, np.random.default_rng(0)), 1e-13)
 has_llvm = "libllvmlite" in open("/proc/self/maps").read()
-print(stats().kernels_compiled > 0, stats().cache_hits > 0, has_llvm)
+has_passes = any(name.endswith((".pipeline", ".driver")) for name in sys.modules)
+print(stats().kernels_compiled > 0, stats().cache_hits > 0, has_llvm, has_passes)
 """
 
 
@@ -62,16 +70,16 @@ def is_loaded_from_disk(function=affine):
     return bool(hits)
 
 
-def test_processes_share_entries_and_a_warm_one_needs_no_llvm(folder):
+def test_processes_share_entries_and_a_warm_one_needs_no_compiler(folder):
     def start():
         return subprocess.Popen([sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE, text=True)
 
     racers = [start() for _ in range(3)]
     said = [racer.communicate()[0] for racer in racers]
-    assert all(racer.returncode == 0 for racer in racers) and "True False True\n" in said
-    assert len(entries(folder)) == 1
+    assert all(racer.returncode == 0 for racer in racers) and "True False True True\n" in said
+    assert len(entries(folder)) == 2  # the machine code, and the rest of the program
     needs_llvm = platform.machine() != "x86_64"
-    assert start().communicate()[0] == f"False True {needs_llvm}\n"
+    assert start().communicate()[0] == f"False True {needs_llvm} False\n"
 
 
 def test_an_entry_is_found_by_structure_and_not_by_name():
@@ -81,8 +89,9 @@ def test_an_entry_is_found_by_structure_and_not_by_name():
 
 
 def test_another_toolchain_or_processor_has_its_own_entries(monkeypatch):
+    monkeypatch.setattr(engine, "toolchain", engine.toolchain.__wrapped__)
+    monkeypatch.setattr(recall, "_surroundings", SURROUNDINGS.__wrapped__)
     is_loaded_from_disk()
-    monkeypatch.setattr(engine, "_toolchain", engine._toolchain.__wrapped__)
     assert is_loaded_from_disk()
     monkeypatch.setattr(engine.llvmlite, "__version__", "0.0")
     assert not is_loaded_from_disk()
@@ -119,12 +128,21 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_doubtful_entry_is_rebuilt(folder, damage):
     is_loaded_from_disk(lambda x: x - 5)
-    (other,) = entries(folder)
+    others = entries(folder)
     is_loaded_from_disk()
-    (entry,) = set(entries(folder)) - {other}
-    DAMAGE[damage](entry, other)
+    for entry, other in zip(set(entries(folder)) - set(others), others, strict=True):
+        DAMAGE[damage](entry, other)
     assert not is_loaded_from_disk()
     assert is_loaded_from_disk()
+
+
+def test_either_entry_of_a_program_may_be_lost(folder):
+    is_loaded_from_disk()
+    found = []
+    for entry in entries(folder):
+        entry.unlink()
+        found.append(is_loaded_from_disk())
+    assert sorted(found) == [False, True] and len(entries(folder)) == 2
 
 
 def test_the_entry_of_another_user_is_not_run(monkeypatch):
@@ -163,12 +181,12 @@ def test_the_least_recently_used_entries_make_room(monkeypatch):
 
 def test_clearing_spares_what_is_not_an_entry(folder):
     is_loaded_from_disk()
-    (entry,) = entries(folder)
-    others = [folder / "notes.txt", entry.parent / "mine.code"]
+    own = entries(folder)
+    others = [folder / "notes.txt", own[0].parent / "mine.code"]
     for other in others:
         other.write_text("keep")
-    assert cache.usage() == (1, entry.stat().st_size)
-    assert cache.clear() == 1 and entries(folder) == sorted(others)
+    assert cache.usage() == (2, sum(entry.stat().st_size for entry in own))
+    assert cache.clear() == 2 and entries(folder) == sorted(others)
 
 
 def test_the_default_folder_is_the_platforms(monkeypatch, tmp_path):
@@ -210,3 +228,111 @@ def test_an_entry_too_long_to_optimise_gives_the_same_answers(monkeypatch):
         check_compiled(run, X, np.arange(5), host_ops=1)
         sizes.append(cache.usage()[1])
     assert sizes[0] < sizes[1]
+
+
+@pytest.fixture
+def recalled(monkeypatch):
+    """Has an item for each program that was taken whole from the disk."""
+    seen, loads = [], storing.loads
+    monkeypatch.setattr(storing, "loads", lambda *given: seen.append(1) or loads(*given))
+    return seen
+
+
+def function_of(source, filename="<test>"):
+    names = {"np": np}
+    exec(compile(source, filename, "exec"), names)
+    return names["f"]
+
+
+WARNING = """
+def f(x, rng):
+    y = np.log(x - 0.5) / x
+    for k in range(3):
+        y = y + np.sort(x) * rng.normal()
+    print("{secret}", end="")
+    return y, np.sum(np.exp(x * 709.7)), np.linalg.inv(np.eye(2) * x[1]), np.i0(x + 800)
+"""
+
+
+def test_a_recalled_program_warns_from_its_own_lines_and_holds_no_text_of_the_users(
+    folder, recalled
+):
+    source = WARNING.format(secret="hidden")
+    for number, prefix in enumerate(["", "\n\n"]):
+        function = function_of(prefix + source, f"private{number}.py")
+        arguments = [X, np.random.default_rng(0)]
+        want, got = outcome(function, arguments), outcome(pijit(function), arguments)
+        assert len(want.warnings) == 3 and not mismatches(want, got, bits=False)
+        assert bool(recalled) == bool(number)
+    stored = b"".join(entry.read_bytes() for entry in entries(folder))
+    assert b"private" not in stored and b"hidden" not in stored
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("x + 0.0", "x + -0.0"),
+        ("x - y", "y - x"),
+        ("x[1:] * 2", "x[:-1] * 2"),
+        ("(x * y).sum(0)", "(x * y).sum(1)"),
+        ("x * y", "x * y.T"),
+        ("np.sort(x, 0) * 2", "np.sort(x, 1) * 2"),
+        ("(x * 2).astype('f4')", "(x * 2).astype('i4')"),
+        ("1 / x", "np.errstate(divide='ignore')(lambda: 1 / x)()"),
+    ],
+)
+def test_a_program_is_not_recalled_for_a_graph_that_differs(one, other):
+    x = -np.arange(1600.0).reshape(40, 40)
+    for expression in (one, other):
+        check(function_of(f"def f(x, y): return {expression}"), x, x + 3, native=False)
+
+
+def test_a_program_is_recalled_only_for_its_own_settings_and_sources(
+    recalled, monkeypatch, tmp_path
+):
+    def is_recalled(**options):
+        recalled.clear()
+        pijit(affine, **options)(X)
+        return bool(recalled)
+
+    (source := tmp_path / "backend" / "passes" / "fuse.py").parent.mkdir(parents=True)
+    source.write_text("one")
+    monkeypatch.setattr(recall, "_BACKEND", str(tmp_path / "backend"))
+    monkeypatch.setattr(recall, "_surroundings", SURROUNDINGS.__wrapped__)
+    assert [is_recalled(), is_recalled(), is_recalled(exact=True)] == [False, True, False]
+    for change in (
+        lambda: source.write_text("another"),
+        lambda: monkeypatch.setenv("PIJIT_NUM_THREADS", "77"),
+        lambda: monkeypatch.setattr(np, "__version__", "2.99.0"),
+    ):
+        change()
+        assert [is_recalled(), is_recalled()] == [False, True]
+
+
+def test_the_key_covers_every_part_of_a_graph_and_of_its_settings():
+    """Whoever adds to these decides whether `Structure` and `recall` must look at the addition."""
+    assert list(fields_of(Node)) == ["op", "args", "results", "attrs", "body", "target", "origins"]
+    assert Value.__slots__ == ("binder", "form", "high", "low", "node", "serial", "type")
+    keyed, live = {"exact", "errors_raise", "refuted"}, {"poll", "refute", "on_difference"}
+    assert fields_of(Settings).keys() == keyed | live | {"verify", "quick"}
+
+
+def test_quick_code_is_improved_once_and_for_all(monkeypatch):
+    graph = """
+        graph (%x: f64[4]):
+          checkpoint {number=0}
+          %y: f64[4] = multiply %x, %x
+          exit %y {number=1}
+    """
+
+    def compile(**settings):
+        reset()
+        parsed = parse_graph(textwrap.dedent(graph))
+        return compile_or_recall(parsed, "llvm", Settings(**settings), lambda *stage: None)
+
+    monkeypatch.setattr(codegen, "_MOST_QUICK_LINES", 0)
+    first, recalled = compile(quick=True), compile(quick=True)
+    assert first.improve and recalled.improve
+    for program in (first.program, recalled.program, recalled.improve()):
+        assert np.array_equal(program(X[:4])[2], X[:4] ** 2)
+    assert not compile(quick=True).improve and not compile().improve

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 
-from ..exits import Settings
+from ..exits import Observer, Settings
 from ..ir.graph import Graph
 from ..ir.verifier import verify
 from .carried import merge_carried_values
@@ -26,7 +26,6 @@ from .simplify import fold_constants, rewrite_algebra
 from .views import sink_views
 
 Pass = Callable[[Graph, Settings], None]
-Observer = Callable[[str, object, float], None]  # a stage's name, its output, and its seconds
 
 
 def _plain(run: Callable[[Graph], None]) -> Pass:

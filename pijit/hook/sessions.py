@@ -40,6 +40,7 @@ class Session:
         self._alike: dict[Hashable, Record] = {}  # by its value, which unpickled copies share
         self.refusals: dict[CodeType, Break] = {}
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
+        self.is_explained = False  # then the report needs each graph after its passes
         # Gives the site of a function that is called at a break.
         self.callees: Callable[[FunctionType], Site | None] | None = self._callee_entry
         if is_logged("summary"):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import diagnostics, logs
 from ..backend import runtime
-from ..backend.compiler import compile_graph
+from ..backend.compiler import compile_or_recall
 from ..backend.errors import Declined
 from ..backend.exits import CAUSES, Cause, Program, Settings
 from ..backend.passes.worth import pays_to_compile
@@ -30,6 +30,7 @@ class Version(NamedTuple):
     direct_return: int  # the outcome whose value is the function's result
     leave: Callable[..., Any] | None
     guards: GuardTable
+    improve: Callable[[], Program] | None = None  # gives a faster program for the same exits
 
 
 def plain_version(guards: GuardTable) -> Version:
@@ -41,7 +42,7 @@ ALWAYS_PLAIN = plain_version(GuardTable([], []))
 
 def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> Version:
     runtime.set_thread_count(journal.environment.thread_count)
-    exits = Exits(site)
+    exits, improve = Exits(site), None
     if pays_to_compile(captured.graph):
         options, refuted = site.record.session.options, frozenset(site.record.refuted)
         refuted |= {Cause.FINITE} if captured.has_special_values else set()
@@ -53,16 +54,21 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
             exits.is_current,
             exits.refute,
             logs.report_difference if journal.environment.compares else None,
+            site.takes_quick_code,
         )
+        recalls = not (site.record.session.is_explained or journal.shows_stages)
         try:
-            program = compile_graph(captured.graph, options.backend, settings, journal.observe)
+            compiled = compile_or_recall(
+                captured.graph, options.backend, settings, journal.observe, recalls
+            )
         except Declined as refusal:
             site.give_up(Unsupported(Reason.DECLINED, str(refusal)))
             return plain_version(GuardTable(captured.guards, []))
-        numbers = {n.attrs["number"] for n in captured.graph.walk() if "number" in n.attrs}
+        journal.compiled(compiled.outline)
+        program, numbers, improve = compiled.program, compiled.outline.exits, compiled.improve
         inputs, polls = captured.inputs, captured.polls
     elif any(exit.reported for exit in captured.exits()):
-        program, numbers, inputs, polls = _stay, {0}, [], False
+        program, numbers, inputs, polls = _stay, frozenset({0}), [], False
         _stop_at_breaks(captured)
     else:
         return plain_version(GuardTable(captured.guards, []))
@@ -73,7 +79,7 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
     ]
     table = exits.table = GuardTable(captured.guards, exits.loaded)
     direct = next((n * CAUSES for n, x in exits.snapshots.items() if x.is_direct_return), -1)
-    return Version(table.run, program, len(inputs), polls, direct, exits.leave, table)
+    return Version(table.run, program, len(inputs), polls, direct, exits.leave, table, improve)
 
 
 def _stay() -> tuple[int, int]:

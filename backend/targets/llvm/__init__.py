@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import time
 
-from ...exits import Program, Settings
+from ...exits import Observer, Program, Settings
 from ...ir.graph import Graph
-from ...passes.pipeline import Observer
-from ...runtime import _runtime
-from .driver import Driver
-from .engine import load
+from .blueprint import Blueprint
+from .engine import MachineCode, load
 
 
-def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
+def translate(graph: Graph, settings: Settings, observe: Observer) -> tuple[Blueprint, MachineCode]:
+    from .driver import Driver  # which a warm start does without
+
     start = time.perf_counter()
     driver = Driver(graph, settings)
     text = driver.write()
@@ -20,15 +20,9 @@ def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
     observe("llvm", text, written - start)
     code = load(text, settings.quick)
     observe("machine-code", code, time.perf_counter() - written)
-    calls = driver.calls
-    return _runtime.Program(
-        code.loaded.address,
-        code,
-        calls.input_formats,
-        calls.exit_formats(),
-        tuple(calls.hosts),
-        tuple(calls.objects),
-        driver.replay,
-        calls.word_count,
-        calls.slot_count,
-    )
+    return driver.calls.blueprint(driver.replay.probes), code
+
+
+def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
+    blueprint, code = translate(graph, settings, observe)
+    return blueprint.program(code.loaded, settings)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ...ir.graph import Value
 from ...ir.types import BOOL, ArrayType, ScalarType
+from ...loops.replay import Probe
 from ...ops.lanes import Lane
+from ...origins import Named
+from .blueprint import Blueprint, Callee
 from .code import POINTER, Code
 
 OUT_OF_MEMORY, MISTYPED_EFFECT = -1, -2  # outcomes that are no exit
@@ -42,19 +45,21 @@ class Calls:
         self.code, self.words, self._objects = code, words, objects
         self.input_formats = formats(inputs)
         self.exits: dict[int, bytes] = {}
-        self.hosts: list[tuple[Callable[..., Any], bytes, bytes]] = []
-        self.objects: list[object] = []
+        self.hosts: list[tuple[Callee, bytes, bytes]] = []
+        self.objects: list[Named] = []
         self.word_count, self.slot_count = 1, 0
         self._cursor = 0
 
-    def exit_formats(self) -> tuple[bytes, ...]:
-        return tuple(self.exits.get(n, b"") for n in range(max(self.exits, default=0) + 1))
+    def blueprint(self, probes: list[Probe]) -> Blueprint:
+        exits = tuple(self.exits.get(n, b"") for n in range(max(self.exits, default=0) + 1))
+        sizes = self.word_count, self.slot_count
+        return Blueprint(self.input_formats, exits, self.hosts, self.objects, probes, *sizes)
 
     def new_slots(self, count: int = 1) -> int:
         self.slot_count += count
         return self.slot_count - count
 
-    def refer_to(self, value: object) -> Lane:
+    def refer_to(self, value: Named) -> Lane:
         """The address of an object, which the code reads from a table so that it holds none."""
         self.objects.append(value)
         return self.code.load(self.code.offset(self._objects, len(self.objects) - 1, 8), POINTER)

@@ -20,6 +20,7 @@ from ...passes.memory import most_bytes
 from . import accesses, draws, hosts, inner_loops
 from .abi import OUT_OF_MEMORY, Calls, formats
 from .arrays import Descriptor, dense_strides, implied_strides
+from .blueprint import Poll
 from .carried import Carried
 from .code import POINTER, Module, Variable
 from .effort import effort_for_entry
@@ -398,7 +399,7 @@ def _check(driver: Driver, node: Node) -> None:
 def _poll(driver: Driver, node: Node) -> None:
     with driver.fuel.when_due():
         answer = Value(ScalarType(BOOL, python=True))
-        hosts.call(driver, driver.settings.poll, node.args, [answer], replayable=False)
+        hosts.call(driver, Poll(), node.args, [answer], replayable=False)
         driver.function.jump_unless(driver.calls.read(BOOL), driver.failure(Cause.FAILED))
 
 

@@ -67,7 +67,7 @@ def fuses_multiply_add() -> bool:
 
 
 @functools.cache
-def _toolchain() -> str:
+def toolchain() -> str:
     """Besides the text, all that the code depends on. Each build of pijit counts as a version."""
     build = os.stat(_runtime.__file__)
     return f"{build.st_size} {build.st_mtime_ns} {llvmlite.__version__} {_processor()}"
@@ -76,7 +76,7 @@ def _toolchain() -> str:
 def load(text: str, quick: bool = False) -> MachineCode:
     """The text holds no address and no name of the user's, so equal graphs share their code.
     `quick`: unless the best code is at hand, make do with code that is ready sooner."""
-    key = cache.key_of(_toolchain(), text)
+    key = cache.key_of(toolchain(), text)
     if loaded := fetch(key):
         return MachineCode(loaded, text, False, was_cached=True)
     if quick := quick and codegen.gains_from_haste(text):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...exits import Cause
@@ -11,8 +11,9 @@ from ...ir.graph import Node, Value
 from ...ir.types import INT64
 from ...loops.errors import any_of
 from ...ops.lanes import Lane
-from ...origins import direct_function, host_function, named_object
+from ...origins import HostCall, Named
 from .abi import MISTYPED_EFFECT, formats, is_reference
+from .blueprint import Callee
 
 if TYPE_CHECKING:
     from .driver import Driver
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 def start(
     driver: Driver,
-    function: Callable[..., object],
+    callee: Callee,
     args: Sequence[Value],
     results: Sequence[Value] = (),
     replayable: bool = False,
@@ -33,20 +34,20 @@ def start(
     calls.write(driver.words(args))
     fresh = replayable and all(is_fresh(value) for value in results if value.is_array)
     numbers = map(code.constant, (len(calls.hosts), first, int(replayable), int(fresh)))
-    calls.hosts.append((function, formats(args), formats(results)))
+    calls.hosts.append((callee, formats(args), formats(results)))
     calls.rewind()
     return code.call("pijit_host", driver.run, *numbers, result=INT64)
 
 
 def call(
     driver: Driver,
-    function: Callable[..., object],
+    callee: Callee,
     args: Sequence[Value],
     results: Sequence[Value],
     replayable: bool,
 ) -> str:
     """Leaves the results in the words. Gives the label to go to if they are not as typed."""
-    code, status = driver.function, start(driver, function, args, results, replayable)
+    code, status = driver.function, start(driver, callee, args, results, replayable)
     mistyped = driver.failure(Cause.FAILED) if replayable else driver.abandon(MISTYPED_EFFECT)
     code.jump_if(status.eq(int(Cause.RAISED)), driver.failure(Cause.RAISED), rarely=True)
     code.jump_if(status.ne(0), mistyped, rarely=True)
@@ -54,15 +55,15 @@ def call(
 
 
 def write_python_call(driver: Driver, node: Node) -> None:
-    _call_and_receive(driver, node, host_function(node))
+    _call_and_receive(driver, node, HostCall.of(node))
 
 
 def write_direct_call(driver: Driver, node: Node) -> None:
-    _call_and_receive(driver, node, direct_function(node))
+    _call_and_receive(driver, node, Named.callee_of(node))
 
 
-def _call_and_receive(driver: Driver, node: Node, function: Callable[..., object]) -> None:
-    receive(driver, node, call(driver, function, node.args, node.results, node.is_replayable))
+def _call_and_receive(driver: Driver, node: Node, callee: Callee) -> None:
+    receive(driver, node, call(driver, callee, node.args, node.results, node.is_replayable))
 
 
 def receive(driver: Driver, node: Node, mistyped: str) -> None:
@@ -79,4 +80,4 @@ def subject(driver: Driver, node: Node, name: str) -> tuple[Lane, Sequence[Value
     """The ufunc or generator that an operation names, or takes first, and its other operands."""
     if name == "_0":
         return driver.scalar(node.args[0]), node.args[1:]
-    return driver.calls.refer_to(named_object(name)), node.args
+    return driver.calls.refer_to(Named(name)), node.args

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...ir.graph import Node, Value
 from ...ir.types import INT64
 from ...ops.lanes import Lane
-from ...origins import host_function
+from ...origins import HostCall
 from ...runtime import thread_count
 from . import hosts
 
@@ -67,7 +67,7 @@ def write_call(driver: Driver, node: Node) -> None:
     threads = code.constant(thread_count() if is_product or _may_share(driver, node) else 0)
     status = code.call("pijit_loop", driver.run, ufunc, *numbers, elements, threads, result=INT64)
     with code.when(status >= (_RAISED if "quiet" in node.attrs else _FLAGGED), rarely=True):
-        hosts.call(driver, host_function(node), node.args, [], replayable=True)
+        hosts.call(driver, HostCall.of(node), node.args, [], replayable=True)
     for operand in operands[len(inputs) :]:
         if not operand.value.is_array:
             driver.values[operand.value] = code.load(operand.data, operand.value.dtype)

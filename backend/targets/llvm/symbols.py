@@ -16,9 +16,7 @@ _RUNTIME = _runtime.symbols()
 @functools.cache
 def address_of(name: str) -> int:
     """Zero if there is no such thing."""
-    if name.startswith(
-        "numpy."
-    ):  # an inner loop, such as numpy.exp.d, or its numpy.exp.d.data
+    if name.startswith("numpy."):  # an inner loop, such as numpy.exp.d, or its numpy.exp.d.data
         _, function, char, *is_data = name.split(".")
         ufunc = getattr(np, function)
         index = ufunc.types.index(f"{char * ufunc.nin}->{char}")

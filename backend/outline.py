@@ -1,0 +1,87 @@
+"""What became of a graph: all that is asked about it once it has been compiled."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from .ir.graph import Graph, Node, Origin, Region
+from .records import frozen, record
+
+
+@frozen
+class _Placed:
+    origin: Origin | None
+
+    @property
+    def filename(self) -> str:
+        return self.origin.filename if self.origin else "<graph>"
+
+    @property
+    def lineno(self) -> int:
+        return self.origin.line if self.origin else 0
+
+
+@frozen
+class Kernel(_Placed):
+    """A piece of machine code: fused array operations, or a whole loop."""
+
+    kind: str
+    operations: tuple[str, ...]
+
+    def __str__(self) -> str:
+        operations = ", ".join(self.operations) or "no operations"
+        return f"{self.filename}:{self.lineno}: {self.kind} of {operations}"
+
+
+@frozen
+class HostOp(_Placed):
+    """An array operation that NumPy runs, without a graph break."""
+
+    text: str
+
+    @property
+    def call(self) -> str:
+        return re.sub(r"\b_\d+\b", "_", self.text)
+
+    def __str__(self) -> str:
+        return f"{self.filename}:{self.lineno}: {self.call} runs in NumPy"
+
+
+@record
+class Outline:
+    exits: frozenset[int]  # the numbers of the exits and checkpoints that remain
+    kernels: list[Kernel]
+    host_ops: list[HostOp]
+
+    @classmethod
+    def of(cls, graph: Graph) -> Outline:
+        exits = frozenset(node.attrs["number"] for node in graph.walk() if "number" in node.attrs)
+        return cls(exits, list(_kernels(graph.body, in_loop=False)), host_ops_of(graph))
+
+
+def host_ops_of(graph: Graph) -> list[HostOp]:
+    hosts = [node for node in graph.walk() if node.name == "host" and "native" not in node.attrs]
+    return [HostOp(_first_origin([node]), node.attrs["call"]) for node in hosts]
+
+
+def _first_origin(nodes: Sequence[Node]) -> Origin | None:
+    return next((origin for node in nodes for origin in node.origins), None)
+
+
+def _kernels(region: Region, in_loop: bool) -> Iterator[Kernel]:
+    from .passes.partition import cluster_of
+
+    for node in region.nodes:
+        if not node.body:
+            continue
+        is_loop = node.name in ("for", "while")
+        if node.name == "kernel" or (is_loop and not in_loop):
+            inside = list(node.body.walk())
+            members = [n for n in inside if (n.results or n.is_array_operation) and not n.body]
+            names = [n.name for n in members if "output" not in n.attrs and n.name != "item"]
+            if is_loop:
+                yield Kernel(_first_origin(inside), "native loop", tuple(dict.fromkeys(names)))
+            else:
+                yield Kernel(_first_origin(members), f"{cluster_of(node)} kernel", tuple(names))
+        yield from _kernels(node.body, in_loop or is_loop)
