@@ -21,6 +21,7 @@ SOURCES = {
         "pijit/backend/runtime/arrays.c",
         "pijit/backend/runtime/objects.c",
         "pijit/backend/runtime/threads.c",
+        "pijit/backend/runtime/passes.c",
         "pijit/backend/runtime/ufuncs.c",
         "pijit/backend/runtime/matmul.c",
         "pijit/backend/runtime/draws.c",

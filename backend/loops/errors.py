@@ -38,6 +38,8 @@ class Watch:
         if result.kind not in "fc":
             return
         op = node.op.combine or node.op
+        if op.name == "absolute" and operands[0].kind == "c" and "errors" not in node.attrs:
+            return  # if it is only compared, it is seldom computed
         absorbed = [self._sinks.pop(operands[i].text, None) for i in op.propagates]
         if "errors" in node.attrs:
             self.watched.append((op.name, operands, result))

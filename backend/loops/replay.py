@@ -37,6 +37,9 @@ class Probe:
     leaves: list[Term]  # each is noted as `width` elements, padded to whole words
     watched: list[Term]  # a reduction's leaves are its total and the sum of |non-finite terms|
     width: int
+    # If the kernel took the elements through several passes: what some leaves are in the next one.
+    # The next probe then has a note for each pass, of the leaves that all elements share.
+    successors: list[tuple[Term, Term]] | None = None
 
     def offsets(self) -> list[int]:
         """Where each leaf starts in a note, and then where the note ends."""
@@ -59,24 +62,43 @@ class Replay:
     def __call__(self, data: bytes) -> None:
         notes = np.frombuffer(data, np.uint8).reshape(-1, self.note_size)
         numbers = notes[:, :8].copy().view(np.int64).ravel()
-        calls: dict[Node, list[list[Column]]] = {}
-        sums: dict[object, Node] = {}  # a sum that fusion has split in two still warns once
-        with np.errstate(all="ignore"):
-            for number in set(numbers.tolist()):
-                for node, operands in _calls(self.probes[number], notes[numbers == number]):
-                    if node.op.kind is Kind.REDUCTION:
-                        node = sums.setdefault(node.origins, node)
-                    calls.setdefault(node, []).append(operands)
         self.note_count += len(notes)
         if self.note_count > _TOLERATED_NOTES:
             self.refute(Cause.FINITE)
-        due = [(origin, node) for node in calls for origin in node.origins]
-        for origin, node in sorted(due, key=lambda pair: pair[0].sequence):
-            operands = [np.concatenate(columns) for columns in zip(*calls[node], strict=True)]
-            function, arguments = _as_numpy_calls_it(node, operands)
-            function_at(origin, "lambda function, arguments: function(*arguments)")(
-                function, arguments
-            )
+        noted = [(self.probes[n], notes[numbers == n]) for n in sorted(set(numbers.tolist()))]
+        if noted[0][0].successors is not None:
+            _warn_for_each_pass(*noted[0], *noted[1])
+            return
+        calls: dict[Node, list[list[Column]]] = {}
+        sums: dict[object, Node] = {}  # a sum that fusion has split in two still warns once
+        with np.errstate(all="ignore"):
+            for probe, its_notes in noted:
+                for node, operands in _calls(probe, its_notes):
+                    if node.op.kind is Kind.REDUCTION:
+                        node = sums.setdefault(node.origins, node)
+                    calls.setdefault(node, []).append(operands)
+        _warn(calls)
+
+
+def _warn(calls: dict[Node, list[list[Column]]]) -> None:
+    due = [(origin, node) for node in calls for origin in node.origins]
+    for origin, node in sorted(due, key=lambda pair: pair[0].sequence):
+        operands = [np.concatenate(columns) for columns in zip(*calls[node], strict=True)]
+        function, arguments = _as_numpy_calls_it(node, operands)
+        function_at(origin, "lambda function, arguments: function(*arguments)")(function, arguments)
+
+
+def _warn_for_each_pass(probe: Probe, notes: Column, shared: Probe, passes: Column) -> None:
+    assert probe.successors is not None
+    leaves, length = _leaves(probe, notes), len(notes) * probe.width
+    scalars = _leaves(shared, passes)
+    for number in range(len(passes)):
+        leaves |= {term: np.full(length, column[number]) for term, column in scalars.items()}
+        columns = _Columns(leaves, length)
+        with np.errstate(all="ignore"):
+            calls = {node: [operands] for node, operands in columns.calls(probe.watched)}
+            leaves |= {leaf: columns[term] for leaf, term in probe.successors}
+        _warn(calls)
 
 
 def _as_numpy_calls_it(node: Node, operands: list[Column]) -> tuple[Any, list[Any]]:
@@ -94,31 +116,44 @@ def _as_numpy_calls_it(node: Node, operands: list[Column]) -> tuple[Any, list[An
     return node.op.reference, operands
 
 
-def _calls(probe: Probe, notes: Column) -> list[tuple[Node, list[Column]]]:
-    noted = [
+def _leaves(probe: Probe, notes: Column) -> dict[Term, Column]:
+    return dict(zip(probe.leaves, _noted(probe, notes), strict=True))
+
+
+def _noted(probe: Probe, notes: Column) -> list[Column]:
+    return [
         notes[:, offset : offset + leaf.dtype.itemsize * probe.width]
         .copy()
         .view(leaf.dtype)
         .ravel()
         for leaf, offset in zip(probe.leaves, probe.offsets(), strict=False)
     ]
+
+
+class _Columns(dict[Term, Column]):
+    """Each term's elements, which NumPy computes from the leaves when they are asked for."""
+
+    def __init__(self, leaves: dict[Term, Column], length: int) -> None:
+        super().__init__(leaves)
+        self.length = length
+
+    def __missing__(self, term: Term) -> Column:
+        if isinstance(term.source, Value):
+            return np.full(self.length, term.source.known, term.dtype)
+        assert term.node
+        op = term.node.op.combine or term.node.op
+        return self.setdefault(term, op.compute([self[x] for x in term.operands], term.dtype))
+
+    def calls(self, terms: list[Term]) -> list[tuple[Node, list[Column]]]:
+        return [(t.node, [self[x] for x in t.operands]) for t in terms if t.node]
+
+
+def _calls(probe: Probe, notes: Column) -> list[tuple[Node, list[Column]]]:
     first = probe.watched[0]
     if first.is_reduction:
         assert first.node
-        return [(first.node, _witnesses_of_sum(*noted))]
-    columns = dict(zip(probe.leaves, noted, strict=True))
-
-    def column(term: Term) -> Column:
-        if term not in columns:
-            if isinstance(term.source, Value):
-                columns[term] = np.full(len(notes) * probe.width, term.source.known, term.dtype)
-            else:
-                assert term.node
-                op = term.node.op.combine or term.node.op
-                columns[term] = op.compute([column(x) for x in term.operands], term.dtype)
-        return columns[term]
-
-    return [(t.node, [column(x) for x in t.operands]) for t in probe.watched if t.node]
+        return [(first.node, _witnesses_of_sum(*_noted(probe, notes)))]
+    return _Columns(_leaves(probe, notes), len(notes) * probe.width).calls(probe.watched)
 
 
 def _witnesses_of_sum(total: Column, special: Column) -> list[Column]:

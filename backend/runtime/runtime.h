@@ -69,6 +69,11 @@ Word multiply_matrices(char **data, Word *stack, Word rank, npy_intp *sizes, npy
                        Word size, Word threads);
 PyObject *inner_loop(PyObject *module, PyObject *arguments);
 
+typedef struct Pace Pace;
+Word pijit_share_passes(Run *run, Pace *pace, void *worker, Word first, Word left, Word threads,
+                        Word slab_count, Word carried_count, void *result);
+Word pijit_is_late(Word deadline);
+
 int draws_init(void);
 Word pijit_hold_generator(Run *run, PyObject *generator);
 void let_go_of_generator(Run *run);

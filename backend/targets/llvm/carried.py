@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...ir.graph import ABSENT, Value
-from ...ir.types import INT64, ScalarType
+from ...ir.types import BOOL, INT64, ScalarType
 from .abi import is_reference
 from .arrays import Descriptor, implied_strides
 from .code import POINTER, Variable
@@ -22,6 +22,11 @@ class Carried:
         self.driver, self.function = driver, driver.function
         self.variables = [self._variables(receiver) for receiver in receivers]
         self.receivers = receivers
+        self.marks = {
+            position: Variable(self.function, BOOL)
+            for position, receiver in enumerate(receivers)
+            if receiver in driver.unread
+        }
         self.first_slot = driver.calls.new_slots(sum(map(is_reference, receivers)))
 
     def _variables(self, value: Value) -> list[Variable]:
@@ -44,6 +49,8 @@ class Carried:
             if is_reference(receiver):
                 owners.append(words[0])
                 changes_owners |= value is not receiver
+        for position, mark in self.marks.items():
+            mark.set(driver.is_set(values[position]))
         if changes_owners:
             driver.calls.write(owners)
             numbers = map(function.constant, (self.first_slot, len(owners)))
@@ -51,6 +58,7 @@ class Carried:
 
     def take(self, receivers: Sequence[Value]) -> None:
         driver, slot = self.driver, self.first_slot
+        driver.marks.update((receivers[at], mark.get()) for at, mark in self.marks.items())
         for value, variables in zip(receivers, self.variables, strict=True):
             words = [variable.get() for variable in variables]
             if is_reference(value):

@@ -10,7 +10,7 @@ import numpy as np
 from ...exits import ARRAY_WORK, CAUSES, Cause, Settings
 from ...ir.aliases import Aliases, base_of
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
-from ...ir.sizes import Form, forget_forms
+from ...ir.sizes import Form, forget_forms, most_elements
 from ...ir.types import BOOL, FLOAT64, INT64, ScalarType
 from ...loops.errors import Watch
 from ...loops.replay import Replay
@@ -34,6 +34,7 @@ from .saved import SAVED_COUNT, Saved
 
 Writer = Callable[["Driver", Node], None]
 _BYTE, _UNSIGNED = np.dtype(np.uint8), np.dtype(np.uint64)
+_WORTH_TALLYING = 2**14  # elements
 _WRITERS: dict[str, Writer] = {}
 _HOST_WRITERS: dict[str | None, Writer] = {
     None: hosts.write_python_call,
@@ -87,6 +88,7 @@ class Driver:
         function = Function(self.module, settings.exact, **parameters)
         self.run, words, self.slot_memory, objects = function.parameters
         self.blocks = {node.body for node in graph.walk() if node.name == "block"}
+        self.could_share = True  # threads share no loop around this place
         self.begin(function, words, objects)
 
     def begin(self, function: Function, words: Lane, objects: Lane) -> None:
@@ -103,6 +105,8 @@ class Driver:
         self.accumulators: dict[Value, Value] = {}  # of that loop, and the result that each gives
         self.checkpoint: Node | None = None
         self.way_out: str | None = None  # if set, failures go there and not to the checkpoint
+        self.unread: set[Value] = set()  # these may be what an unknown earlier pass has left
+        self.marks: dict[Value, Lane] = {}  # and each has one, which is true if it is not
         self._failures: dict[Node, dict[Cause, str]] = {}
         self._abandonments: dict[int, str] = {}
 
@@ -139,6 +143,16 @@ class Driver:
         yield
         self.checkpoint, self.has_notes, self.fuel.owed = outer
         self.watch = watch
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Write nodes one more time. A failure in them only skips the rest."""
+        values, self.way_out = self.values, self.function.label()
+        self.values = dict(values)
+        with self.scope():
+            yield
+        self.function.go_on_at(self.way_out)
+        self.values, self.way_out = values, None
 
     def write_nodes(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -178,6 +192,11 @@ class Driver:
         descriptor = self.values[value]
         assert isinstance(descriptor, Descriptor)
         return descriptor
+
+    def is_set(self, value: Value) -> Lane:
+        if value in self.unread:
+            return self.marks[value]
+        return self.function.constant(value is not ABSENT, BOOL)
 
     def evaluate(self, form: Form, given: Mapping[Value, Lane] | None = None) -> Lane:
         total = self.function.constant(form.offset)
@@ -284,6 +303,12 @@ class Driver:
         self.saved.write([moved.get(word.text, word) for word in words])
         self.function.do(f"ret i64 {(cause + number * CAUSES).text}")
 
+    def poll(self, node: Node) -> None:
+        with self.fuel.when_due():
+            answer = Value(ScalarType(BOOL, python=True))
+            hosts.call(self, Poll(), node.args, [answer], replayable=False)
+            self.function.jump_unless(self.calls.read(BOOL), self.failure(Cause.FAILED))
+
     def settle(self) -> None:
         """Give the warnings and count the work so far: no failure will undo them now."""
         self.warn()
@@ -364,10 +389,26 @@ def _disjoint(driver: Driver, node: Node) -> None:
     driver.values[node.result] = driver.are_disjoint(*node.args)
 
 
+def _is_tally(kernel: Node) -> bool:
+    """Whether it has many elements, and needs their order only to add them to dense bins."""
+    assert kernel.body
+    serial = [n for n in kernel.body.nodes if n.name == "scatter" or n.op.kind is Kind.FILTER]
+    return bool(serial) and all(
+        node.attrs.get("combine") == "add"
+        and (node.args[0].dtype.kind in "iu" or "any_order" in node.attrs)
+        and node.args[0].array.layout.dense
+        and most_elements(node.args[1].shape) >= _WORTH_TALLYING
+        for node in serial
+    )
+
+
 @writes("kernel")
 def _kernel(driver: Driver, node: Node) -> None:
     probes = len(driver.replay.probes)
-    driver.fuel.count_kernel(node, write_kernel(driver, node))
+    write = write_kernel
+    if _is_tally(node):
+        from .tallies import write_tallies as write
+    driver.fuel.count_kernel(node, write(driver, node))
     driver.has_notes |= len(driver.replay.probes) > probes
 
 
@@ -397,10 +438,7 @@ def _check(driver: Driver, node: Node) -> None:
 
 @writes("poll")
 def _poll(driver: Driver, node: Node) -> None:
-    with driver.fuel.when_due():
-        answer = Value(ScalarType(BOOL, python=True))
-        hosts.call(driver, Poll(), node.args, [answer], replayable=False)
-        driver.function.jump_unless(driver.calls.read(BOOL), driver.failure(Cause.FAILED))
+    driver.poll(node)
 
 
 @writes("exit")

@@ -128,7 +128,7 @@ class Elements:
             value, *others = (lanes[term] for term in serial.operands)
             table = writer.table(serial.array, lanes, index)
             if isinstance(serial, Scatter):
-                function.store_at(table.addresses(others), value)
+                table.put(others, value)
             else:
                 table.append(writer.appended[serial], value, *others)
 

@@ -9,11 +9,14 @@ from ...ir.graph import Node, Value
 from ...ir.types import FLOAT64, INT64
 from ...loops.independence import independent_passes
 from ...ops.lanes import Lane
+from ...runtime import thread_count
 from .carried import Carried
 from .vector_passes import VectorPasses
 
 if TYPE_CHECKING:
     from .driver import Driver
+
+_HEADING = ("release", "item", "checkpoint", "poll")
 
 
 def _accumulators(loop: Node) -> dict[Value, Value]:
@@ -58,7 +61,7 @@ class Passes:
         current = self.counter.get()
         function.jump_unless(current < stop, done)
         self.take(current)
-        driver.region(self.body)
+        self.write_body()
         del driver.targets[self.body]
         function.start(latch)
         self.counter.set(function.emit(INT64, 1, f"add nuw nsw i64 {current.text}, 1"))
@@ -74,3 +77,37 @@ class Passes:
     def take(self, index: Lane) -> None:
         self.driver.values[self.body.params[0]] = index
         self.carried.take(self.body.params[1:])
+
+    def write_body(self) -> None:
+        """A short cut comes after the poll, so that each of its rounds is followed by one."""
+        driver, nodes = self.driver, self.body.nodes
+        heading = next(number for number, node in enumerate(nodes) if node.name not in _HEADING)
+        could_share = driver.could_share
+        with driver.scope():
+            driver.write_nodes(nodes[:heading])
+            if driver.may_launch and all(node.name != "poll" for node in nodes[heading:]):
+                self.write_short_cut()
+            driver.write_nodes(nodes[heading:])
+        driver.could_share = could_share
+
+    def write_short_cut(self) -> None:
+        from ...loops.repetition import repetition
+        from ...loops.sharing import shared_passes
+
+        driver = self.driver
+        if repeated := not driver.careful and repetition(self.loop, driver.aliases):
+            from . import repeated_passes
+
+            repeated_passes.write_round(self, repeated)
+            return
+        may_share = driver.could_share and thread_count() > 1
+        if shared := may_share and shared_passes(self.loop, driver.aliases):
+            from .shared_passes import write_round
+
+            write_round(self, shared)
+            driver.could_share = False  # a third copy of an inner loop would seldom run
+
+    def start_again(self) -> None:
+        """Go back to the header, once a short cut has moved the counter on."""
+        self.function.jump(self.header)
+        self.function.start(self.function.label())

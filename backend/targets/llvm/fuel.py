@@ -71,9 +71,13 @@ class Fuel:
     @contextlib.contextmanager
     def when_due(self) -> Iterator[None]:
         """Run the body if signals and other threads have waited long enough."""
+        with self.when_empty(), self.code.when(self.code.call("pijit_is_due", result=INT64).ne(0)):
+            yield
+
+    @contextlib.contextmanager
+    def when_empty(self) -> Iterator[None]:
         self.owed += SCALAR_WORK
         with self.code.when(self.left.get() < 0, rarely=True):
             self.given.set(self.used() + _TANK)
             self.left.set(self.code.constant(_TANK))
-            with self.code.when(self.code.call("pijit_is_due", result=INT64).ne(0)):
-                yield
+            yield

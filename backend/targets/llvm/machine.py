@@ -35,6 +35,7 @@ _INSTRUCTIONS = {
     "==": ("fcmp oeq", "icmp eq", "icmp eq"),
     "!=": ("fcmp une", "icmp ne", "icmp ne"),
 }
+_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _FOLDED: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -59,6 +60,7 @@ class Function(Code):
         self.is_exact = exact
         self.in_array = False  # the lanes are elements of an array, however many
         self._parts: dict[str, tuple[Lane, Lane]] = {}
+        self._magnitudes: dict[str, Lane] = {}  # the complex number that each is of
 
     def apply(
         self, node: Node, operands: Sequence[Lane | Table], failure: Callable[[], str]
@@ -70,7 +72,17 @@ class Function(Code):
             rejected = op.fails(*operands, dtype) if op.converts else op.fails(*operands)
             self.jump_if(self.any(rejected), failure(), rarely=True)
         self.in_array = node.is_array_operation
-        return op.lower(operands, dtype).astype(dtype)
+        first = operands[0] if operands else None
+        if op.name in _ORDERINGS and isinstance(first, Lane) and first.text in self._magnitudes:
+            from .magnitudes import compare_magnitude
+
+            limit = operands[1]
+            assert isinstance(limit, Lane)
+            return compare_magnitude(self, op.formula, self._magnitudes[first.text], limit)
+        result = op.lower(operands, dtype).astype(dtype)
+        if op.name == "absolute" and isinstance(first, Lane) and first.kind == "c":
+            self._magnitudes[result.text] = first
+        return result
 
     def arithmetic(self, operator: str, left: Lane, right: Lane) -> Lane:
         if left.dtype == INT64 and left.width == 1 and operator in _FOLDED:

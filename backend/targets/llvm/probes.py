@@ -109,7 +109,7 @@ class Prober:
             function.jump_if(erred, self.failure(Cause.FAILED), rarely=True)
         else:
             with function.when(erred, rarely=True):
-                self._write(Probe([term, term], [term], total.width), [total, special])
+                self.write(Probe([term, term], [term], total.width), [total, special])
 
     def _is_new(self, watch: Watch) -> Lane:
         """Whether these lanes show an error that this place has not noted yet in this task."""
@@ -136,17 +136,27 @@ class Prober:
             if (term in stops or not term.node or term.node.table)
             and not (isinstance(term.source, Value) and term.source.known is not None)
         ]
-        self._write(
+        self.write(
             Probe(leaves, watched, lanes[watched[0]].width), [lanes[leaf] for leaf in leaves]
         )
 
-    def _write(self, probe: Probe, lanes: Sequence[Lane]) -> None:
-        function = self.function
+    def write(self, probe: Probe, lanes: Sequence[Lane]) -> None:
         if self._note is None:
-            self._note = function.reserve(f"[{NOTE_SIZE} x i8], align 8")
-        function.store(self._note, self.number(len(self.replay.probes)))
+            self._note = reserve_note(self.function)
+        self.function.store(self._note, self.number(len(self.replay.probes)))
         self.replay.probes.append(probe)
-        for lane, offset in zip(lanes, probe.offsets(), strict=False):
-            function.store(function.offset(self._note, offset), lane)
-        size = function.lane(np.dtype(np.int64), 1, NOTE_SIZE)
-        function.call("pijit_note", self.run(), self._note, size, traits="cold")
+        write_note(self.function, self.run(), self._note, probe, lanes)
+
+
+def reserve_note(function: Function) -> Lane:
+    return function.reserve(f"[{NOTE_SIZE} x i8], align 8")
+
+
+def write_note(
+    function: Function, run: Lane, note: Lane, probe: Probe, lanes: Sequence[Lane]
+) -> None:
+    """The note already starts with the probe's number."""
+    for lane, offset in zip(lanes, probe.offsets(), strict=False):
+        function.store(function.offset(note, offset), lane)
+    size = function.lane(np.dtype(np.int64), 1, NOTE_SIZE)
+    function.call("pijit_note", run, note, size, traits="cold")

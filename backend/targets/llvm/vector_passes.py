@@ -86,6 +86,8 @@ class VectorPasses:
                 variable.set(variable.get() + added)
             else:
                 variable.set(function.extract(vector.get(), width - 1))
+        for mark in values.marks.values():
+            mark.set(mark.get() | (counter.get() > start))
         self.driver.fuel.spend((counter.get() - start) * (SCALAR_WORK * len(self.found.nodes)))
         function.go_on_at(done)
 

@@ -233,7 +233,8 @@ def _tally(context: Context, size: Value, bins: Value, weights: Value) -> Value:
     builder, dtype = context.builder, weights.dtype
     totals = builder.emit("copy", [Constant(0, dtype)], dense_type(dtype, [size]))
     weights = positions.spread_over(context, weights, bins.shape)
-    builder.effect("scatter", [totals, weights, bins], combine="add")
+    order = {} if context.exact else {"any_order": True}
+    builder.effect("scatter", [totals, weights, bins], combine="add", **order)
     return totals
 
 
@@ -263,43 +264,110 @@ def bincount(
     return Array(_tally(context, size, cast(context, bins, INT64), each))
 
 
-def _uniform_bins(context: Context, values: Value, edges: Value) -> Value:
-    """A guess from the width of a bin, which rounding may leave one out."""
-    builder, apply, dtype = context.builder, partial(combined, context), values.dtype
+def _uniform_edges(
+    context: Context, array: Array, values: Value, bins: Symbol, range: Symbol
+) -> Array:
+    """NumPy makes them, and so raises its own errors. It needs only the least and the greatest
+    element, and with a range, none."""
+    builder = context.builder
+    if is_none(range) and not context.exact:
+        builder.check(builder.test("greater", values.shape[0], 0))
+        ends = [
+            reduce_axes(context, name, array.value, [0], keeps=False) for name in ("min", "max")
+        ]
+        array = Array(builder.emit("empty", [], dense_type(array.dtype, [Constant(2)])))
+        for index, end in enumerate(ends):
+            builder.effect("store", [array.value, end, Constant(index)])
+    elif not is_none(range):
+        array = Array(builder.emit("empty", [], dense_type(array.dtype, [ZERO])))
+    edges = as_array(
+        host.call(context, "np.histogram_bin_edges", [array, bins, range], {}), "edges"
+    )
+    if edges.dtype != FLOAT64:  # NumPy then tests the range in another precision
+        raise refuse("histogram", array)
+    return edges
+
+
+def _uniform_search(context: Context, edges: Value, values: Value) -> Value:
+    """How many edges are not above each value; none for NaN. The width of a bin gives the nearest
+    edge, unless rounding is felt at that scale."""
+    builder, apply = context.builder, partial(combined, context)
     count = builder.subtract(edges.shape[0], ONE)
     first, last = (_element(context, edges, index) for index in (ZERO, count))
-    fraction = apply("divide", apply("subtract", values, first), apply("subtract", last, first))
-    guess = apply("multiply", fraction, cast(context, count, dtype))
-    most = builder.subtract(count, ONE)
-    guess = apply("fmin", apply("fmax", guess, Constant(0, dtype)), cast(context, most, dtype))
-    bins = apply("minimum", apply("cast", guess, dtype=INT64), most)
-    is_below = compared(context, "less", values, _element(context, edges, bins))
-    bins = apply("maximum", apply("subtract", bins, cast(context, is_below, INT64)), ZERO)
-    following = _element(context, edges, apply("add", bins, ONE))
-    is_above = compared(context, "greater_equal", values, following)
-    return apply("minimum", apply("add", bins, cast(context, is_above, INT64)), most)
+    zero, most = Constant(0, FLOAT64), cast(context, count, FLOAT64)
+    scale = apply("divide", most, apply("subtract", last, first))
+    reach = apply(
+        "multiply", apply("add", apply("absolute", first), apply("absolute", last)), scale
+    )
+    builder.check(compared(context, "less", reach, Constant(2.0**46, FLOAT64)))
+    builder.check(compared(context, "less_equal", count, Constant(_MOST_BINS)))
+    place = apply("multiply", apply("subtract", values, first), scale)
+    place = apply("where", compared(context, "greater", place, zero), place, zero)
+    place = apply("where", compared(context, "less", place, most), place, most)
+    nearest = apply("cast", apply("rint", place), dtype=np.dtype(np.int32))  # as vectors can
+    nearest = cast(context, nearest, INT64)
+    is_past = compared(context, "greater_equal", values, _element(context, edges, nearest))
+    return apply("add", nearest, cast(context, is_past, INT64))
 
 
 @models("np.histogram")
 def histogram(
-    context: Context, a: Symbol, bins: Symbol | None = None, range: Symbol = NONE
+    context: Context,
+    a: Symbol,
+    bins: Symbol | None = None,
+    range: Symbol = NONE,
+    density: Symbol = NONE,
+    weights: Symbol = NONE,
 ) -> Symbol:
-    """For bins of one width. NumPy makes the edges, and so raises its own errors."""
-    builder, array, bins = context.builder, _flat(context, a), bins or integer(10)
-    if array.dtype.kind not in "iuf" or not is_integer(bins):
-        raise refuse("histogram", array, bins)
-    made = host.call(context, "np.histogram_bin_edges", [array, bins, range], {})
-    edges = as_array(made, "histogram").value
-    if edges.dtype != FLOAT64:  # NumPy then tests the range in another precision
-        raise refuse("histogram", array)
-    values = cast(context, array.value, FLOAT64)
-    count = builder.span_length(builder.subtract(edges.shape[0], ONE), 1)
-    first, last = (_element(context, edges, index) for index in (ZERO, count))
-    is_inside = compared(
-        context,
-        "logical_and",
-        compared(context, "greater_equal", values, first),
-        compared(context, "less_equal", values, last),
+    """Whatever lies outside the edges is counted too, in a bin at either end."""
+    builder, array, bins = context.builder, as_array(a, "histogram"), bins or integer(10)
+    each, is_density = (
+        _weights(context, weights, array),
+        not is_none(density) and flag(context, density),
     )
-    found = _uniform_bins(context, values, edges)
-    return Tuple.of(Array(_tally(context, count, found, cast(context, is_inside, INT64))), made)
+    array = _flat(context, array)
+    if array.dtype.kind not in "iuf" or (each.is_array and (is_density or not is_integer(bins))):
+        raise refuse("histogram", array, bins)
+    values = cast(context, array.value, FLOAT64)
+    if is_integer(bins):
+        edges = _uniform_edges(context, array, values, bins, range)
+        found = _uniform_search(context, edges.value, values)
+    elif (
+        isinstance(bins, Array)
+        and len(bins.shape) == 1
+        and bins.dtype == FLOAT64
+        and is_none(range)
+    ):
+        _require_sorted(context, (edges := bins).value, values)
+        found = _search(context, edges.value, values, "right")
+    else:
+        raise refuse("histogram", array, bins)
+    count = builder.span_length(builder.subtract(edges.shape[0], ONE), 1)
+    is_last = compared(context, "equal", values, _element(context, edges.value, count))
+    found = combined(context, "where", is_last, count, found)
+    totals = _tally(context, builder.add(count, 2), found, each)
+    inside = builder.view(totals, [ONE], ((0, 1),), [count])
+    counts = builder.emit("copy", [inside], dense_type(each.dtype, [count]))
+    return Tuple.of(Array(_density(context, counts, edges.value) if is_density else counts), edges)
+
+
+def _weights(context: Context, weights: Symbol, array: Array) -> Value:
+    if is_none(weights):
+        return ONE
+    given = as_array(weights, "histogram")
+    # NumPy adds them a block at a time.
+    if given.dtype != FLOAT64 or len(given.shape) != len(array.shape) or context.exact:
+        raise refuse("histogram", given)
+    for size, wanted in zip(given.shape, array.shape, strict=True):
+        require_equal(context, size, wanted)
+    return _flat(context, given).value
+
+
+def _density(context: Context, counts: Value, edges: Value) -> Value:
+    """NumPy warns from its own lines if that is not finite."""
+    apply = partial(combined, context)
+    widths = apply("subtract", *(_shifted(context, edges, start) for start in (1, 0)))
+    total = cast(context, reduce_axes(context, "sum", counts, [0], keeps=False), FLOAT64)
+    density = apply("divide", apply("divide", cast(context, counts, FLOAT64), widths), total)
+    is_finite = compared(context, "isfinite", apply("multiply", density, widths))
+    return provided(context, is_finite, density)
