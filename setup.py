@@ -19,6 +19,8 @@ SOURCES = {
     "pijit.backend.runtime._runtime": [
         "pijit/backend/runtime/program.c",
         "pijit/backend/runtime/arrays.c",
+        "pijit/backend/runtime/batches.c",
+        "pijit/backend/runtime/notes.c",
         "pijit/backend/runtime/objects.c",
         "pijit/backend/runtime/threads.c",
         "pijit/backend/runtime/passes.c",

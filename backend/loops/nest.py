@@ -123,6 +123,10 @@ class Nest:
     cost: int = 0  # of one element, in additions
 
     @property
+    def accesses(self) -> list[Access]:
+        return list(dict.fromkeys(self.loads + [store.access for store in self.stores]))
+
+    @property
     def most_elements(self) -> int:
         return most_elements(size for loop in self.loops for size in loop)
 

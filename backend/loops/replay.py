@@ -59,13 +59,24 @@ class Replay:
     def note_size(self) -> int:
         return max((probe.offsets()[-1] for probe in self.probes), default=8)
 
-    def __call__(self, data: bytes) -> None:
+    def _by_probe(self, data: bytes) -> list[tuple[Probe, Column]]:
         notes = np.frombuffer(data, np.uint8).reshape(-1, self.note_size)
         numbers = notes[:, :8].copy().view(np.int64).ravel()
         self.note_count += len(notes)
         if self.note_count > _TOLERATED_NOTES:
             self.refute(Cause.FINITE)
-        noted = [(self.probes[n], notes[numbers == n]) for n in sorted(set(numbers.tolist()))]
+        return [(self.probes[n], notes[numbers == n]) for n in sorted(set(numbers.tolist()))]
+
+    def condensed(self, data: bytes) -> bytes:
+        """A few of the notes, which call for the same warnings as all of them."""
+        return b"".join(
+            note.tobytes()
+            for probe, notes in self._by_probe(data)
+            for note in _witnesses(probe, notes, _errors(probe, notes))
+        )
+
+    def __call__(self, data: bytes) -> None:
+        noted = self._by_probe(data)
         if noted[0][0].successors is not None:
             _warn_for_each_pass(*noted[0], *noted[1])
             return
@@ -99,6 +110,29 @@ def _warn_for_each_pass(probe: Probe, notes: Column, shared: Probe, passes: Colu
             calls = {node: [operands] for node, operands in columns.calls(probe.watched)}
             leaves |= {leaf: columns[term] for leaf, term in probe.successors}
         _warn(calls)
+
+
+def _errors(probe: Probe, notes: Column) -> set[tuple[Node, str]]:
+    """Each operation that errs on these notes, with each kind of its errors."""
+    with np.errstate(all="ignore"):
+        calls = _calls(probe, notes)
+    errors: set[tuple[Node, str]] = set()
+    for node, operands in calls:
+        kinds: dict[str, int] = {}
+        function, arguments = _as_numpy_calls_it(node, operands)
+        with np.errstate(all="call", under="ignore", call=kinds.__setitem__):
+            function(*arguments)
+        errors.update((node, kind) for kind in kinds)
+    return errors
+
+
+def _witnesses(probe: Probe, notes: Column, errors: set[tuple[Node, str]]) -> list[Column]:
+    """At most one note for each of these errors, found by bisection."""
+    if not errors or len(notes) == 1:
+        return list(notes[: len(errors)])
+    first, second = np.array_split(notes, 2)
+    early = errors & _errors(probe, first)
+    return _witnesses(probe, first, early) + _witnesses(probe, second, errors - early)
 
 
 def _as_numpy_calls_it(node: Node, operands: list[Column]) -> tuple[Any, list[Any]]:

@@ -16,6 +16,7 @@ from ..ir.builder import Builder
 from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
 from ..loops.domain import Domain, iterated_shape, loop_order
+from ..loops.slices import are_different_edges, edge_index
 from ..ops import Kind
 from ..records import record, replace
 
@@ -123,7 +124,9 @@ class _Fuser:
         """The pairs of arrays, the node's first, whose order of access may matter."""
         pairs = [(a, b) for a in reads(node) + writes(node) for b in cluster.writes]
         pairs += [(a, b) for a in writes(node) for b in cluster.reads]
-        return [(a, b) for a, b in dict.fromkeys(pairs) if self.aliases.may_alias(a, b)]
+        pairs = [(a, b) for a, b in dict.fromkeys(pairs) if self.aliases.may_alias(a, b)]
+        # A kernel that wrote two far edges would tie together the first band and the last.
+        return [(a, b) for a, b in pairs if not are_different_edges(a, b)]
 
     def depends(self, node: Node, cluster: _Cluster) -> bool:
         return cluster.defines(node.args) or bool(self.conflicts(node, cluster))
@@ -216,7 +219,8 @@ def _are_siblings(one: _Cluster, other: _Cluster) -> bool:
     """Whether one pass for both would save reading an array twice."""
     if (one.can_fail or other.can_fail) and (one.writes or other.writes):
         return False
-    return not set(map(base_of, one.reads)).isdisjoint(map(base_of, other.reads))
+    bases = {base_of(array) for array in one.reads if not edge_index(array)}
+    return not bases.isdisjoint(map(base_of, other.reads))
 
 
 def _joined(clusters: Sequence[_Cluster], *extra: Node) -> Domain | None:

@@ -6,7 +6,6 @@
 enum {
     ALIGNMENT = 64,
     SMALL_BYTES = 1024,         /* below this, NumPy's own cache of blocks is the fastest */
-    LARGE_BYTES = 1 << 16,      /* from here on malloc returns pages to the system, so we pool */
     HUGE_PAGE_BYTES = 1 << 22,
     POOL_BYTES = 1 << 28,
     POOL_BUFFERS = 16,
@@ -123,7 +122,9 @@ void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, W
     Word size = PyDataType_ELSIZE(dtypes[dtype]);
     for (int k = 0; k < ndim; k++)
         if (__builtin_mul_overflow(size, layout[k], &size)) return NULL;
-    PyArrayObject *array = take_spare(run, dtype, ndim, layout, size);
+    PyArrayObject *array = NULL;
+    if (run->batch && has_jobs(run)) array = reuse_from_batch(run, dtypes[dtype], ndim, layout, zeroed);
+    if (!array) array = take_spare(run, dtype, ndim, layout, size);
     if (!array && size >= SMALL_BYTES) {
         array = new_pooled_array(dtype, ndim, layout, size, zeroed);
         zeroed = 0;
@@ -136,14 +137,18 @@ void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, W
     return PyArray_DATA(array);
 }
 
-static void drop(Run *run, PyObject *owner) {
-    if (!owner) return;
+/* Whether it is an array with its own data that nothing else refers to, and so can be used again. */
+int is_unseen(PyObject *owner) {
     PyArrayObject *array = (PyArrayObject *)owner;
-    int unseen = Py_REFCNT(owner) == 1 && PyArray_CheckExact(owner)
-        && !((PyArrayObject_fields *)array)->weakreflist;
-    if (!unseen || !PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_BEHAVED)
-        || PyArray_BASE(array) || (PyArray_NDIM(array) == 1 ? PyArray_DIM(array, 0) * PyArray_ITEMSIZE(array)
-                                                            : PyArray_NBYTES(array)) >= LARGE_BYTES) {
+    return Py_REFCNT(owner) == 1 && PyArray_CheckExact(owner) && !((PyArrayObject_fields *)array)->weakreflist
+        && PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_BEHAVED) && !PyArray_BASE(array);
+}
+
+void drop(Run *run, PyObject *owner) {
+    if (!owner || (run->batch && has_jobs(run) && hold_for_batch(run, owner))) return;
+    PyArrayObject *array = (PyArrayObject *)owner;
+    if (!is_unseen(owner) || (PyArray_NDIM(array) == 1 ? PyArray_DIM(array, 0) * PyArray_ITEMSIZE(array)
+                                                       : PyArray_NBYTES(array)) >= LARGE_BYTES) {
         if (Py_REFCNT(owner) == 1) let_go_of_generator(run); /* a finaliser may draw */
         Py_DECREF(owner);
     } else if (run->spare_count < SPARE_ARRAYS) {

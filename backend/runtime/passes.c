@@ -117,8 +117,8 @@ Word pijit_share_passes(Run *run, Pace *pace, void *worker, Word first, Word lef
     pijit_launch(run_task, (Word *)&round, tasks, expected);
 
     /* Notes do not say which pass owes a warning. */
-    Word kept = run->notes_size ? 0 : round.first_failed;
-    run->notes_size = pace->nanoseconds = 0, pace->passes = round.passes;
+    Word kept = run->notes.size ? 0 : round.first_failed;
+    run->notes.size = pace->nanoseconds = 0, pace->passes = round.passes;
     Record *total = memset(result, 0, round.record_size);
     for (Word task = 0; task < kept; task++) {
         Record *record = (Record *)(round.records + task * round.record_size);

@@ -23,7 +23,6 @@ typedef struct Program {
 #define FORMAT_COUNT(bytes) (PyBytes_GET_SIZE(bytes) / (Py_ssize_t)sizeof(Format))
 
 static unsigned long long native_calls;
-static pthread_mutex_t notes_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 /* If the callee is Python code, its frame is pijit's, and the user's own takes its place when the
  * exception is raised again. */
@@ -82,32 +81,12 @@ static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, W
 }
 
 /* Whether signals and other threads have waited long enough for a turn. */
-static Word pijit_is_due(void) {
+static Word pijit_is_due(Run *run) {
     static Word last_turn;
     Word time = now();
-    return time - last_turn >= TURN_NANOSECONDS && (last_turn = time);
-}
-
-/* Record bytes for the next pijit_warn. Any thread may call this, without the GIL. */
-static void pijit_note(Run *run, const char *record, Word size) {
-    pthread_mutex_lock(&notes_mutex);
-    size_t needed = run->notes_size + size;
-    char *grown = needed > run->notes_capacity ? realloc(run->notes, 2 * needed) : NULL;
-    if (grown) run->notes = grown, run->notes_capacity = 2 * needed;
-    if (needed <= run->notes_capacity) {
-        memcpy(run->notes + run->notes_size, record, size);
-        run->notes_size = needed;
-    }
-    pthread_mutex_unlock(&notes_mutex);
-}
-
-static void pijit_warn(Run *run) {
-    if (!run->notes_size) return;
-    let_go_of_generator(run);
-    PyObject *result = PyObject_CallFunction(run->program->replay, "y#", run->notes, run->notes_size);
-    run->notes_size = 0;
-    if (!result) hold_exception(run, 1);
-    Py_XDECREF(result);
+    if (time - last_turn < TURN_NANOSECONDS || may_fill_batch(run, time)) return 0;
+    pijit_wait(run);
+    return last_turn = now();
 }
 
 /* Build (outcome, work, *values). After an exception, that is the last value. */
@@ -135,8 +114,8 @@ static PyObject *report(Run *run, Word outcome) {
 static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nargsf, PyObject *keywords) {
     Py_ssize_t count = PyVectorcall_NARGS(nargsf);
     Run run;
-    run.program = self, run.raised = run.generator = NULL, run.notes = NULL;
-    run.notes_size = run.notes_capacity = run.spare_count = 0;
+    run.program = self, run.raised = run.generator = NULL, run.batch = NULL;
+    run.replay = self->replay, run.notes = (Notes){0}, run.epoch = 1, run.spare_count = 0;
     Word *cursor = run.words = alloca(self->word_count * sizeof(Word));
     int valid = count == FORMAT_COUNT(self->inputs) && !keywords;
     for (Py_ssize_t i = 0; valid && i < count; i++)
@@ -146,12 +125,13 @@ static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nar
     for (Py_ssize_t i = 0; i < self->slot_count; i++) run.slots[i] = NULL;
     native_calls++;
     Word outcome = self->entry(&run, run.words, run.slots, &PyTuple_GET_ITEM(self->objects, 0));
+    if (run.batch) pijit_wait(&run), free(run.batch);
     let_go_of_generator(&run);
     PyObject *result = report(&run, outcome);
     for (Py_ssize_t i = 0; i < self->slot_count; i++) Py_XDECREF(run.slots[i]);
     while (run.spare_count--) Py_DECREF(run.spare[run.spare_count]);
     Py_XDECREF(run.raised);
-    if (run.notes) free(run.notes);
+    if (run.notes.data) free(run.notes.data);
     return result;
 }
 
@@ -206,6 +186,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
     static const struct { const char *name; void *address; } exported[] = {
         SYMBOL(pijit_allocate), SYMBOL(pijit_release), SYMBOL(pijit_keep), SYMBOL(pijit_launch),
         SYMBOL(pijit_share_passes), SYMBOL(pijit_is_late),
+        SYMBOL(pijit_queue), SYMBOL(pijit_wait),
         SYMBOL(pijit_host), SYMBOL(pijit_is_due), SYMBOL(pijit_note), SYMBOL(pijit_warn),
         SYMBOL(pijit_loop), SYMBOL(pijit_hold_generator), SYMBOL(pijit_weighted_index),
         SYMBOL(pijit_legacy_gauss), SYMBOL(pijit_legacy_normal), SYMBOL(pijit_legacy_lognormal),
@@ -239,13 +220,11 @@ static PyMethodDef functions[] = {
     {NULL},
 };
 
-static void unlock_notes(void) { pthread_mutex_init(&notes_mutex, NULL); }
-
 PyMODINIT_FUNC PyInit__runtime(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_runtime", NULL, -1, functions};
     import_array();
     threads_init();
-    pthread_atfork(NULL, NULL, unlock_notes);
+    notes_init();
     PyObject *module = arrays_init() < 0 || draws_init() < 0 ? NULL : PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &ProgramType) < 0) Py_CLEAR(module);
     return module;

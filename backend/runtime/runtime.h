@@ -24,6 +24,9 @@ typedef struct { unsigned char kind, dtype, ndim; } Format;
 enum { ARRAY, NUMPY_SCALAR, PYTHON_SCALAR, OBJECT };
 
 enum { SPARE_ARRAYS = 8 };
+enum { LARGE_BYTES = 1 << 16 }; /* from here on malloc returns pages to the system, so we pool */
+
+typedef struct { char *data; size_t size, capacity, record_size, condensed_size; } Notes;
 
 /* One run of a compiled program. */
 typedef struct {
@@ -33,8 +36,10 @@ typedef struct {
     PyObject *raised;                   /* an exception on its way to the caller */
     PyObject *generator, *lock;         /* the last one drawn from, and its lock, which is held */
     int is_reentrant;                   /* that lock, as it is in recent NumPy */
-    char *notes;                        /* operands that may have to be warned about */
-    size_t notes_size, notes_capacity;
+    PyObject *replay;                   /* the program's, which gives the warnings */
+    Notes notes;                        /* operands that may have to be warned about */
+    Word epoch;                         /* counts the calls of pijit_warn, from 1 */
+    struct Batch *batch;                /* kernels that have yet to run */
     PyArrayObject *spare[SPARE_ARRAYS]; /* dead temporaries, to be used again */
     int spare_count;
 } Run;
@@ -46,7 +51,24 @@ typedef struct { bitgen_t bits, *self; int has_gauss; double gauss; } LegacyStat
 
 void hold_exception(Run *run, int has_frame);
 
+extern _Thread_local Word noting_epoch; /* of the job that this thread runs for a batch, or 0 */
+void notes_init(void);
+void pijit_note(Run *run, const char *record, Word size);
+int has_many_notes(Run *run);
+void condense_notes(Run *run);
+void pijit_warn(Run *run);
+void pijit_wait(Run *run);
+
+Word pijit_queue(Run *run, Word *words, Kernel kernel, const Word *table);
+int has_jobs(Run *run);
+void run_batch(Run *run);
+int may_fill_batch(Run *run, Word time);
+int hold_for_batch(Run *run, PyObject *owner);
+PyArrayObject *reuse_from_batch(Run *run, PyArray_Descr *dtype, int ndim, Word *layout, int zeroed);
+
 int arrays_init(void);
+int is_unseen(PyObject *owner);
+void drop(Run *run, PyObject *owner);
 PyObject *box(Format format, Word **cursor);
 int unbox(Format format, PyObject *value, Word **cursor, int is_input);
 void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, Word zeroed);
@@ -99,5 +121,6 @@ Word pijit_twister_randbelow(struct Twister *twister, Word limit);
 
 Word now(void); /* in nanoseconds */
 void threads_init(void);
+int pool_size(void);
 PyObject *set_thread_count(PyObject *module, PyObject *count);
 Word pijit_launch(Kernel kernel, Word *arguments, Word tasks, Word nanoseconds);

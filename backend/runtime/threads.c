@@ -31,6 +31,8 @@ static struct {
 
 static int thread_count = 1;
 
+int pool_size(void) { return thread_count; }
+
 Word now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...ir.graph import Value
@@ -36,6 +36,15 @@ def is_reference(value: Value) -> bool:
 
 def word_count(dtype: Any) -> int:
     return int(-(-dtype.itemsize // 8))
+
+
+def word_total(lanes: Iterable[Lane]) -> int:
+    return sum(word_count(lane.dtype) for lane in lanes)
+
+
+def position_of(lane: Lane, lanes: Sequence[Lane]) -> int:
+    """Its first word, when these are written."""
+    return word_total(itertools.takewhile(lambda other: other.text != lane.text, lanes))
 
 
 class Calls:

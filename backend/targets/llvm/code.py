@@ -258,6 +258,11 @@ class Code:
             POINTER, 1, f"getelementptr [{size} x i8], {typed(pointer)}, {typed(distance)}"
         )
 
+    def distance(self, start: Lane, end: Lane) -> Lane:
+        """In bytes, between two addresses."""
+        low, high = (self.emit(INT64, 1, f"ptrtoint {typed(p)} to i64") for p in (start, end))
+        return high - low
+
     @contextlib.contextmanager
     def accessing(self, storage: int) -> Iterator[None]:
         self._access_tag = self.module.storage_tag(storage)

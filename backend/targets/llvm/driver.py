@@ -20,6 +20,7 @@ from ...passes.memory import most_bytes
 from . import accesses, draws, hosts, inner_loops
 from .abi import OUT_OF_MEMORY, Calls, formats
 from .arrays import Descriptor, dense_strides, implied_strides
+from .batches import Batches
 from .blueprint import Poll
 from .carried import Carried
 from .code import POINTER, Module, Variable
@@ -82,6 +83,7 @@ class Driver:
         forget_forms(graph)
         self.graph, self.settings = graph, settings
         self.aliases = Aliases(graph)
+        self.batches = Batches(graph, self.aliases)
         self.careful = Cause.FINITE in settings.refuted
         self.module, self.replay = Module(), Replay(settings.refute)
         parameters = dict.fromkeys(("run", "words", "slots", "objects"), POINTER)
@@ -161,6 +163,8 @@ class Driver:
             else:
                 if node.name not in _LEAVES_ERRORS_PENDING:
                     self.test_for_errors()
+                if node in self.batches.waits:
+                    self.wait()
                 was_hot = self.function.is_hot
                 if node.name in ("for", "while"):
                     self.function.is_hot = _is_tight(node)
@@ -304,10 +308,15 @@ class Driver:
         self.function.do(f"ret i64 {(cause + number * CAUSES).text}")
 
     def poll(self, node: Node) -> None:
-        with self.fuel.when_due():
+        with self.fuel.when_due(self.run):
             answer = Value(ScalarType(BOOL, python=True))
             hosts.call(self, Poll(), node.args, [answer], replayable=False)
             self.function.jump_unless(self.calls.read(BOOL), self.failure(Cause.FAILED))
+
+    def wait(self) -> None:
+        """Run the kernels that are queued."""
+        if self.batches.queued and self.may_launch:
+            self.function.call("pijit_wait", self.run)
 
     def settle(self) -> None:
         """Give the warnings and count the work so far: no failure will undo them now."""

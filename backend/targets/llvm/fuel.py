@@ -69,9 +69,10 @@ class Fuel:
         return self.given.get() - self.left.get()
 
     @contextlib.contextmanager
-    def when_due(self) -> Iterator[None]:
+    def when_due(self, run: Lane) -> Iterator[None]:
         """Run the body if signals and other threads have waited long enough."""
-        with self.when_empty(), self.code.when(self.code.call("pijit_is_due", result=INT64).ne(0)):
+        code = self.code
+        with self.when_empty(), code.when(code.call("pijit_is_due", run, result=INT64).ne(0)):
             yield
 
     @contextlib.contextmanager

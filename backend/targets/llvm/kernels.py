@@ -14,11 +14,13 @@ from ...ir.types import INT64
 from ...loops.domain import iterated_shape
 from ...loops.lower import lower
 from ...loops.nest import Nest
+from ...loops.slices import offset_between, viewed
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
 from ...runtime import thread_count
-from .abi import OUT_OF_MEMORY, word_count
+from .abi import OUT_OF_MEMORY, position_of, word_total
 from .bands import Bands, has_bands
+from .batches import write_queueing
 from .code import POINTER, Variable
 from .machine import Function
 from .nests import NestWriter
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 _COST_PER_NANOSECOND = 32  # a cost is in additions of one float64 element, in vectors
 _WORTH_SHARING = 6_000  # nanoseconds
 _WORTH_BALANCING = 200_000  # longer kernels are cut finer, in case one core is slow
+_STRIDED = 96  # 256ths of a nanosecond, for an access whose elements are not neighbours
 _SMALL = 512  # elements
 _STACK_SCRATCH = 32 * 1024
 
@@ -103,19 +106,40 @@ class Outlined(_Surroundings):
         self._first_probe = len(driver.replay.probes)
         self._failures: dict[int, str] = {}
         self._allocated: list[Variable] = []
+        self._anchors: list[Value] = []
+
+    def _anchor(self, array: Value) -> tuple[Value, list[int]]:
+        """Views at constant offsets from each other share one pointer, and so one register."""
+        for anchor in self._anchors:
+            if (offsets := offset_between(array, anchor)) is not None:
+                return anchor, offsets
+        self._anchors.append(array)
+        return array, []
+
+    def data(self, array: Value) -> Lane:
+        if array in self.moved:
+            return self.moved[array]
+        anchor, offsets = self._anchor(array)
+        pointer = super().data(anchor)
+        for axis, offset in enumerate(offsets):
+            if offset:
+                distance = self.stride(viewed(array)[0], axis) * offset
+                pointer = self.function.offset(pointer, distance)
+        return pointer
+
+    def word_of(self, array: Value) -> int:
+        """The position of the argument from which an array's addresses are found."""
+        return position_of(self.driver.array(self._anchor(array)[0]).data, self.arguments)
 
     def take(self, lane: Lane) -> Lane:
         if lane.known is not None:
             return self.function.constant(lane.known, lane.dtype)
         return self._argument(lane, f"{lane.dtype} {lane.text}")
 
-    def data(self, array: Value) -> Lane:
-        return self.moved[array] if array in self.moved else super().data(array)
-
     def _argument(self, lane: Lane, key: str) -> Lane:
         function = self.function
         if key not in self._taken:
-            position = sum(word_count(argument.dtype) for argument in self.arguments)
+            position = word_total(self.arguments)
             self.arguments.append(lane)
             with function.at_entry():
                 address = function.offset(function.parameters[0], position, 8)
@@ -154,7 +178,8 @@ class Outlined(_Surroundings):
 
 def write_kernel(driver: Driver, kernel: Node) -> Lane:
     """Write a kernel and its launch. Gives the number of elements that it visits."""
-    nest, function = lower(kernel), driver.function
+    queued = driver.batches.queued.get(kernel) if driver.may_launch else None
+    nest, function = queued[0] if queued else lower(kernel), driver.function
     sizes = [size for loop in nest.loops for size in loop]
     elements = functools.reduce(operator.mul, map(driver.scalar, sizes), function.constant(1))
     most = nest.most_elements
@@ -172,6 +197,12 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     time = (
         elements * weight >> 8 if elements.known is None else function.constant(most * weight >> 8)
     )
+    if queued:
+        writer.write_passes(*outlined.function.parameters[1:])
+        outlined.finish()
+        status = write_queueing(driver, kernel, outlined, time)
+        function.jump_if(status.eq(0), driver.abandon(OUT_OF_MEMORY), rarely=True)
+        return elements
     is_launched = may_be_long and driver.may_launch
     tasks = task_count(nest, elements, time) if is_shared and is_launched else function.constant(1)
     partials, bands = None, None
@@ -222,7 +253,8 @@ def _allocate_partials(driver: Driver, nest: Nest, elements: Lane) -> Lane:
 def weight_of(nest: Nest) -> int:
     """An element's time, in 256ths of a nanosecond."""
     itemsize = max(term.dtype.itemsize for term in nest.terms)
-    return max(256 * nest.cost * itemsize // (8 * _COST_PER_NANOSECOND), 1)
+    strided = sum(not a.is_contiguous and a.axes[-1] is not None for a in nest.accesses)
+    return max(256 * nest.cost * itemsize // (8 * _COST_PER_NANOSECOND), 1) + _STRIDED * strided
 
 
 def _fewest_tasks() -> int:

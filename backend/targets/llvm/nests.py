@@ -30,12 +30,21 @@ class _Jammed(RowWriter):
 
 
 class NestWriter(RowWriter):
+    passes: Range | None = None  # of the shared loop, if the caller chooses them
+
     def write(self, task: Lane | None = None, tasks: Lane | None = None) -> None:
         """Write one task's share of the rows, or all of them."""
         split = self.nest.split
         self.write_part(
             {} if task is None or tasks is None or split is None else {split: (task, tasks)}
         )
+
+    def write_passes(self, start: Lane, stop: Lane) -> None:
+        """Write any range of the shared loop's passes."""
+        self.passes = start, stop
+        if self.nest.split == len(self.counts) - 1:
+            self.alignment = 1
+        self.write_part({})
 
     def write_part(self, shares: Shares) -> None:
         if self.may_retreat and (tile := tiles.tile_for(self.nest)):
@@ -55,12 +64,15 @@ class NestWriter(RowWriter):
         self, shares: Shares, grouped: int | None = None, step: Lane | int = 1
     ) -> list[Range]:
         """Groups are not cut, so the rows left over are the same however many tasks there are."""
-        return [
+        ranges = [
             self.share(loop, *shares[loop], step if loop == grouped else 1)
             if loop in shares
             else (self.function.constant(0), count)
             for loop, count in enumerate(self.counts)
         ]
+        if self.passes and self.nest.split is not None:
+            ranges[self.nest.split] = self.passes
+        return ranges
 
     def grouping(self) -> tuple[Callable[[Prober], RowWriter], int, Lane] | None:
         """What makes a writer of several rows at once, the loop that they are passes of, and
@@ -124,7 +136,7 @@ class NestWriter(RowWriter):
 
     def leaves_rest(self, loop: int, step: int) -> bool:
         count = self.counts[loop].known
-        return count is None or bool(count % step)
+        return count is None or bool(count % step) or bool(self.passes)
 
     def write_rows(self, writer: RowWriter, outer: Sequence[Lane], ranges: Sequence[Range]) -> None:
         with self.loops(ranges[:-1]) as indices:

@@ -45,6 +45,7 @@ def write_round(passes: Passes, found: Repetition) -> None:
     most = _clamped(time.like(_ROUND_NANOSECONDS) / time, _FEWEST_PASSES, _MOST_PASSES)
     table = function.reserve_bytes(_MOST_PASSES * _ENTRY_BYTES * len(found.inputs) + 8)
     with function.when(first >= found.first_pass):
+        driver.wait()
         _tabulate(passes, found, table, _clamped(passes.count - first, 0, most))
         count = passes.counter.get() - first
         with function.when(count > 0):

@@ -40,6 +40,7 @@ def write_round(passes: Passes, found: SharedPasses) -> None:
         rest = function.variable(function.constant(0))
     rest.set(rest.get() - 1)
     with function.when(rest.get() < 0, rarely=True):
+        driver.wait()
         is_safe = function.constant(True, BOOL)
         for pair in found.apart:
             is_safe &= driver.are_disjoint(*pair)
