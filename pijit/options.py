@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import warnings
 from collections.abc import Callable, Collection
@@ -107,6 +108,18 @@ def check_variable_names() -> None:
             warnings.warn(message, stacklevel=4)
 
 
+def _require_numba() -> None:
+    """It is found but not imported, since that would also import NumPy before the program does."""
+    from importlib.util import find_spec
+
+    with contextlib.suppress(ImportError):
+        if find_spec("numba"):
+            return
+    raise ModuleNotFoundError(
+        'The backend "numba" needs Numba: pip install "pijit[numba]"', name="numba"
+    )
+
+
 class Options(NamedTuple):
     backend: str | Callable[..., Any]
     exact: bool
@@ -124,4 +137,7 @@ class Options(NamedTuple):
                 _choose(name, value, _CHOICES[name])
             elif not callable(value):
                 _choose(name, value, BACKENDS, ", or a callable that takes a Graph")
-        return cls(environment.backend, environment.exact)._replace(**given)
+        options = cls(environment.backend, environment.exact)._replace(**given)
+        if options.backend == "numba" and environment.enabled:
+            _require_numba()
+        return options

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import itertools
+import os
 import traceback
 import warnings
 
@@ -11,7 +12,8 @@ import numpy as np
 from pijit import explain, pijit, stats
 from tests.compare import differences
 
-BACKENDS = ("llvm", "numpy")
+NATIVE = os.environ.get("PIJIT_BACKEND") or "llvm"  # the target whose machine code is tested
+BACKENDS = (NATIVE, "numpy")
 LAYOUTS = ("C", "F", "strided", "reversed", "broadcast")
 
 
@@ -122,7 +124,7 @@ def check_calls(function, calls, *, bits=True, native=True, action="always", **o
             raise got.result
         found = mismatches(want, got, bits)
         assert not found, f"call {number}:\n" + "\n".join(found)
-        if native and options.get("backend", "llvm") == "llvm":
+        if native and options.get("backend") != "numpy":
             assert stats().native_calls > before, f"call {number} did not run machine code"
     return jitted
 
@@ -143,7 +145,7 @@ def check_compiled(function, *arguments, kernels=None, host_ops=0, bits=True, **
     report = report_of(function, *arguments, **options)
     assert not report.breaks, report
     assert host_ops in (None, len(report.host_ops)), report
-    if options.get("backend", "llvm") == "llvm":
+    if options.get("backend") != "numpy":
         assert len(report.kernels) == kernels if kernels is not None else report.kernels, report
     check(function, *arguments, bits=bits, **options)
     return report

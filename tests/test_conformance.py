@@ -9,6 +9,7 @@ from pijit import diagnostics, pijit, stats
 from pijit.backend.ir.parser import parse_graph
 from pijit.backend.ir.printer import Detail, print_graph
 from tests.compare import observe, observed_differences
+from tests.support import BACKENDS
 
 CASES = {
     f"{path.stem}.{name.removeprefix('case_')}": (path, case)
@@ -37,7 +38,7 @@ def test_every_case_is_found_and_three_quarters_must_be_native():
     assert reasons.count(None) >= 0.75 * len(reasons)
 
 
-@pytest.mark.parametrize("backend", ["llvm", "numpy"])
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(("path", "case"), CASES.values(), ids=CASES)
 def test_case(path, case, backend):
     want = observe(path, case.__name__, lambda function: function)
@@ -51,4 +52,4 @@ def test_case(path, case, backend):
     assert stats().internal_errors == before.internal_errors, "the case caught a bug in pijit"
     if case.reason_for_no_machine_code is None:
         assert stats().captures > before.captures
-        assert backend != "llvm" or stats().native_calls > before.native_calls
+        assert backend == "numpy" or stats().native_calls > before.native_calls

@@ -14,6 +14,7 @@ from pijit.backend.ops import REDUCTIONS, SCANS, UFUNCS
 from tests.support import (
     BACKENDS,
     LAYOUTS,
+    NATIVE,
     check,
     check_calls,
     check_compiled,
@@ -23,7 +24,7 @@ from tests.support import (
 )
 
 SHAPES = [(0,), (1,), (3,), (32,), (37,), (0, 3), (1, 5), (4, 8), (7, 19), (2, 3, 11), (150, 301)]
-MODES = [{"backend": "llvm"}, {"backend": "llvm", "exact": True}, {"backend": "numpy"}]
+MODES = [{"backend": NATIVE}, {"backend": NATIVE, "exact": True}, {"backend": "numpy"}]
 FLOATS = [np.dtype(np.float32), np.dtype(np.float64)]
 
 

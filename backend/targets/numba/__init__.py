@@ -1,1 +1,27 @@
-"""Targets that print the loop IR as Numba source."""
+"""The `numba` target: the whole graph as Python source, which Numba compiles.
+
+Numba is imported only to compile, so that other targets can use the spellings without it.
+"""
+
+from __future__ import annotations
+
+import time
+
+from ...exits import Observer, Program, Settings
+from ...ir.graph import Graph
+from ..llvm.engine import Loaded
+
+
+def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
+    from .compiling import compiled
+    from .driver import Driver
+
+    start = time.perf_counter()
+    driver = Driver(graph, settings)
+    text = driver.write()
+    written = time.perf_counter()
+    observe("numba", text, written - start)
+    code = compiled(text)
+    observe("machine-code", code, time.perf_counter() - written)
+    loaded = Loaded(b"", code.entry.address, code)
+    return driver.calls.blueprint(driver.replay.probes).program(loaded, settings)

@@ -21,6 +21,9 @@ from ...ops.lanes import Lane, Table
 from .lines import Lines
 
 _RING = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_FOLDS = _RING | {"&": operator.and_, "|": operator.or_, "^": operator.xor, ">>": operator.rshift}
+_FOLDS |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_FOLDS |= {"==": operator.eq, "!=": operator.ne}
 _SIMPLE = ("add", "subtract", "multiply")
 
 
@@ -33,21 +36,23 @@ def listed(lanes: Sequence[Lane]) -> str:
     return ", ".join(lane.text for lane in lanes)
 
 
+def _wrapped(number: Any, dtype: DType) -> int:
+    low, high = integer_range(dtype)
+    return (int(number) - low) % (high - low + 1) + low
+
+
 def _digits(number: Any, dtype: DType) -> str:
     if dtype.kind == "f":
         number = float(dtype.type(number))
         return "-nan" if number != number and np.signbit(number) else repr(number)
     if dtype.kind == "b":
         return repr(bool(number))
-    low, high = integer_range(INT64 if dtype.kind == "O" else dtype)
-    return str((int(number or 0) - low) % (high - low + 1) + low)
+    return str(_wrapped(number or 0, INT64 if dtype.kind == "O" else dtype))
 
 
 class Variable:
-    def __init__(self, source: Source, initial: Lane, stem: str) -> None:
-        self.source, self.dtype, self.width = source, initial.dtype, 1
-        self.name = source.name(stem)
-        self.set(initial)
+    def __init__(self, source: Source, dtype: DType, stem: str) -> None:
+        self.source, self.dtype, self.name = source, dtype, source.name(stem)
 
     def get(self) -> Lane:
         return self.source.emit(self.dtype, self.name)
@@ -89,7 +94,19 @@ class Source(Lines):
     # Control flow
 
     def variable(self, initial: Lane, stem: str = "state") -> Variable:
-        return Variable(self, initial, stem)
+        variable = Variable(self, initial.dtype, stem)
+        variable.set(initial)
+        return variable
+
+    def assign(self, variables: Sequence[Lane], values: Sequence[Lane]) -> None:
+        """As if all at once. Numba is slow to take a tuple apart, so they go one by one."""
+        changes = {v.text: x for v, x in zip(variables, values, strict=True) if v.text != x.text}
+        order = {name: number for number, name in enumerate(changes)}
+        for name, value in changes.items():
+            if order.get(value.text, len(order)) < order[name]:  # it would have changed by then
+                changes[name] = self.emit(value.dtype, value.text)
+        for name, value in changes.items():
+            self.do(f"{name} = {value.text}")
 
     def when(
         self, condition: Lane, rarely: bool = False
@@ -97,8 +114,9 @@ class Source(Lines):
         return self.under(f"if {condition.text}")
 
     def jump_if(self, condition: Lane, statement: str, rarely: bool = False) -> None:
-        with self.when(condition):
-            self.do(statement)
+        if condition.known != 0:
+            with self.when(condition):
+                self.do(statement)
 
     def jump_unless(self, condition: Lane, statement: str, rarely: bool = False) -> None:
         self.jump_if(~condition, statement)
@@ -106,7 +124,7 @@ class Source(Lines):
     @contextlib.contextmanager
     def loop(self, start: Lane, stop: Lane, step: int = 1) -> Iterator[Lane]:
         bounds = [start, stop, self.constant(step)] if step > 1 else [start, stop]
-        index = self.lane(INT64, 1, self.name("i"))
+        index = self.lane(INT64, 1, self.name("j"))
         with self.under(
             f"for {index.text} in range({listed(bounds).removeprefix('0, ' * (step == 1))})"
         ):
@@ -124,20 +142,25 @@ class Source(Lines):
         op, result = node.op.combine or node.op, node.result
         if node.rejects_operands:
             assert op.fails
-            self._may_wrap = True
-            rejected = op.fails(*operands, result.dtype) if op.converts else op.fails(*operands)
+            with self.wrapping():
+                rejected = op.fails(*operands, result.dtype) if op.converts else op.fails(*operands)
             self.jump_if(rejected, failure())
         self._in_array = node.is_array_operation
-        self._may_wrap = self._in_array or not _stays_in_range(node)
-        lane = op.lower(operands, result.dtype).astype(result.dtype)
-        self._may_wrap = False  # what a target computes for itself is sizes and addresses
-        return lane
+        with self.wrapping(self._in_array or not _stays_in_range(node)):
+            return op.lower(operands, result.dtype).astype(result.dtype)
+
+    @contextlib.contextmanager
+    def wrapping(self, may_wrap: bool = True) -> Iterator[None]:
+        """Outside this, integers are sizes and addresses, which do not overflow."""
+        outer, self._may_wrap = self._may_wrap, may_wrap
+        yield
+        self._may_wrap = outer
 
     def arithmetic(self, operator: str, left: Lane, right: Lane) -> Lane:
         dtype = left.dtype
+        if (folded := self._folded(operator, left, right, dtype)) is not None:
+            return folded
         if dtype == INT64 and operator in _RING:
-            if left.known is not None and right.known is not None:
-                return self.constant(int(_digits(_RING[operator](left.known, right.known), dtype)))
             if right.known == (operator == "*") or (left.known, operator) == (0, "*"):
                 return left
             if (left.known, operator) in ((0, "+"), (1, "*")) or (right.known, operator) == (
@@ -159,12 +182,22 @@ class Source(Lines):
         return self.emit(dtype, f"{type_name(dtype)}({expression})" if is_widened else expression)
 
     def compare(self, operator: str, left: Lane, right: Lane) -> Lane:
+        if (folded := self._folded(operator, left, right, BOOL)) is not None:
+            return folded
         return self.emit(BOOL, f"{left.text} {operator} {right.text}")
+
+    def _folded(self, operator: str, left: Lane, right: Lane, dtype: DType) -> Lane | None:
+        if left.known is None or right.known is None or left.dtype not in (INT64, BOOL):
+            return None
+        fold = _FOLDS.get(operator)
+        return fold and self.constant(_wrapped(fold(left.known, right.known), dtype), dtype)
 
     def overflows(self, operator: str, left: Lane, right: Lane) -> Lane:
         return self.function_of(f"{_RING[operator].__name__}_overflows", (left, right), BOOL)
 
     def select(self, condition: Lane, chosen: Lane, other: Lane) -> Lane:
+        if condition.known is not None:
+            return chosen if condition.known else other
         if chosen.kind == "c":
             real = self.select(condition, chosen.real, other.real)
             return real.with_imag(self.select(condition, chosen.imag, other.imag))
@@ -197,7 +230,7 @@ class Source(Lines):
         current = [self.lane(x.dtype, 1, self.variable(x).name) for x in state]
         with self.under("while True"):
             self.jump_unless(condition(*current), "break")
-            self.do(f"{listed(current)} = {listed(step(*current))}")
+            self.assign(current, step(*current))
         return current
 
     def exact(self, function: str, *operands: Lane) -> Lane:
@@ -214,7 +247,7 @@ class Source(Lines):
         if self.is_exact:
             return self.function_of(f"numpy_{op.name}", operands, operands[0].dtype)
         if op.approximation and self._in_array:
-            return op.approximation(*operands)
+            return self.function_of(f"inlined_{op.name}", operands, operands[0].dtype)
         return self.library(op.c_name, *operands)
 
 

@@ -1,7 +1,7 @@
 """Every function that `source.py` spells a formula with, and its meaning in plain Python.
 
 Each takes and gives NumPy scalars, whose floating-point errors and overflows are to be ignored.
-A device has its own way to compile them: the processor's is in `intrinsics.py`.
+A device has its own way to compile them: see `instructions.py` and `intrinsics.py`.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def _conversion(dtype: DType) -> Callable[[Any], Any]:
     return lambda x: np.asarray(x).astype(dtype)[()]
 
 
-def _overflows(combine: Callable[[int, int], int]) -> Callable[[Any, Any], bool]:
+def _overflows(combine: Callable[[Any, Any], Any]) -> Callable[[Any, Any], bool]:
     return lambda a, b: combine(int(a), int(b)) != int(combine(np.asarray(a), b))
 
 
@@ -49,7 +49,7 @@ def in_plain_python() -> dict[str, Any]:
     names |= {name: getattr(math, name) for name in MATH_FUNCTIONS}
     for ufunc, op in UFUNCS.items():
         if op.c_name:
-            names[op.c_name] = names[f"numpy_{op.name}"] = ufunc
+            names |= dict.fromkeys([op.c_name, f"numpy_{op.name}", f"inlined_{op.name}"], ufunc)
     for name, combine in RING.items():
         names[f"wrapping_{name}"] = lambda a, b, combine=combine: combine(np.int64(a), b)
         names[f"{name}_overflows"] = _overflows(combine)

@@ -1,0 +1,143 @@
+"""Writes a nest: its outer loops, the terms of each row, and the part that each task takes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Sequence
+
+from ...ir.aliases import Aliases
+from ...ir.types import INT64
+from ...loops.errors import Watch
+from ...loops.nest import Access, Append, Nest, Phase, Term
+from ...loops.schedule import is_row_store
+from ...ops.lanes import Lane
+from ..llvm.sums import is_float_sum
+from .code import element
+from .elements import Elements
+from .phases import PhaseWriter
+from .probes import Prober
+from .source import listed
+
+
+def _buffers(nest: Nest) -> dict[Term, Access]:
+    """A saved term waits in the row of an output that nothing reads. Without one, it is computed
+    again."""
+    loaded = {term.source for term in nest.terms}
+    free = [store.access for store in nest.phases[-1].stores if store.access not in loaded]
+    free = [access for access in free if access.is_contiguous]
+    buffers: dict[Term, Access] = {}
+    for term in (term for phase in nest.phases for term in phase.saves):
+        if output := next((access for access in free if access.array.dtype == term.dtype), None):
+            free.remove(buffers.setdefault(term, output))
+    return buffers
+
+
+def _totals_of(phase: Phase) -> list[Term]:
+    """Its reductions, and then its sums of floats again, which there stand for their specials."""
+    return phase.reductions + [term for term in phase.reductions if is_float_sum(term)]
+
+
+class NestWriter:
+    def __init__(self, nest: Nest, prober: Prober, aliases: Aliases) -> None:
+        self.nest, self.prober, self.aliases = nest, prober, aliases
+        self.place, self.function = prober.place, prober.function
+        one = self.function.constant(1)
+        self.counts = [
+            functools.reduce(operator.mul, map(self.place.scalar, sizes), one)
+            for sizes in nest.loops
+        ]
+        self.buffers = _buffers(nest)
+        self.watched: set[Term] = set()  # tested for errors by an earlier phase
+        self.appended = {
+            store: self.function.variable(self.function.constant(0), "count")
+            for store in nest.serial_stores
+            if isinstance(store, Append)
+        }
+
+    def write(self, task: Lane | None = None, tasks: Lane | None = None) -> None:
+        """Write one task's share of the rows, or all of them."""
+        function, split = self.function, self.nest.split
+        ranges = [(function.constant(0), count) for count in self.counts]
+        if task is not None and tasks is not None and split is not None:
+            start, stop = (self.counts[split] * t / tasks for t in (task, task + 1))
+            ranges[split] = start, stop
+        with contextlib.ExitStack() as loops:
+            indices = [loops.enter_context(function.loop(*bounds)) for bounds in ranges[:-1]]
+            row = Elements(function, self.place, indices)
+            for number, phase in enumerate(self.nest.phases):
+                self._compute_row_terms(row, number)
+                self._accept(row, phase, PhaseWriter(self, phase, row).write(*ranges[-1]))
+                self.watched.update(phase.terms)
+            self._finish(row)
+
+    def combine(self, reduction: Term, earlier: Lane, later: Lane) -> Lane:
+        assert reduction.node and reduction.node.op.combine
+        with self.function.wrapping():
+            return reduction.node.op.combine.formula(earlier, later)
+
+    def _compute_row_terms(self, row: Elements, phase: int) -> None:
+        """Compute what is the same along the row and is known by this phase."""
+        watch, given = Watch(), set(row.lanes)
+        terms = [t for t in self.nest.terms if t.per_row and t.phase <= phase and t not in given]
+        row.compute(terms, watch)
+        self.prober.test(watch, lambda: self.prober.note(terms, given, row))
+
+    def _accept(self, row: Elements, phase: Phase, totals: Sequence[Lane]) -> None:
+        count = len(phase.reductions)
+        row.lanes.update(zip(phase.reductions, totals, strict=False))
+        for term, special in zip(_totals_of(phase)[count:], totals[count:], strict=True):
+            if term.is_watched:
+                self.prober.test_sum(term, row.lanes[term], special)
+
+    def _finish(self, row: Elements) -> None:
+        self._compute_row_terms(row, len(self.nest.phases))
+        for store in self.nest.stores:
+            if is_row_store(self.nest, store):
+                row.store(store.access, store.term)
+
+    # A reduction of everything. Each task takes a subtree, so their number never changes a sum.
+
+    def partial_bytes(self) -> int:
+        """The room that one task needs for its totals."""
+        return 8 * len(_totals_of(self.nest.phases[0]))
+
+    def _partials(self, memory: Lane) -> list[str]:
+        """For each total, an array of what the tasks found."""
+        function, stride = self.function, [self.function.constant(self.partial_bytes())]
+        return [
+            function.strided(term.dtype, function.offset(memory, number, 8), stride, "partial")
+            for number, term in enumerate(_totals_of(self.nest.phases[0]))
+        ]
+
+    def write_subtree(self, task: Lane, tasks: Lane, memory: Lane) -> None:
+        function, (phase,) = self.function, self.nest.phases
+        row = Elements(function, self.place, [])
+        start, stop = (function.lane(INT64, 1, function.name(stem)) for stem in ("start", "stop"))
+        function.do(f"{listed([start, stop])} = subtree({listed([*self.counts, task, tasks])})")
+        self._compute_row_terms(row, 0)
+        totals = PhaseWriter(self, phase, row).write(start, stop)
+        for partial, total in zip(self._partials(memory), totals, strict=True):
+            function.do(f"{element(partial, [task])} = {total.text}")
+
+    def join_subtrees(self, tasks: Lane, memory: Lane) -> None:
+        """Combine neighbours up the tree, in place, and finish the row."""
+        function, (phase,) = self.function, self.nest.phases
+        partials = list(zip(_totals_of(phase), self._partials(memory), strict=True))
+
+        def read(term: Term, partial: str, index: Lane) -> Lane:
+            return function.emit(term.dtype, element(partial, [index]))
+
+        def halve(count: Lane) -> list[Lane]:
+            with function.loop(zero, half := count >> 1) as pair:
+                for term, partial in partials:
+                    left, right = (read(term, partial, pair * 2 + side) for side in range(2))
+                    total = self.combine(term, left, right)
+                    function.do(f"{element(partial, [pair])} = {total.text}")
+            return [half]
+
+        zero, row = function.constant(0), Elements(function, self.place, [])
+        function.repeat(lambda count: count > 1, halve, tasks)
+        self._accept(row, phase, [read(term, partial, zero) for term, partial in partials])
+        self._finish(row)

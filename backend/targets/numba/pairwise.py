@@ -1,0 +1,72 @@
+"""NumPy's tree of additions, for printed source to call, so that a sum has NumPy's very bits.
+
+A kernel puts the terms of one leaf at a time in a buffer. The totals of the left subtrees that
+are still waiting for their right ones are on a stack, whose bottom ends as the whole sum.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numba
+
+from ..llvm.sums import NUMPYS
+from .intrinsics import OPTIONS
+
+_LANES, _LEAF, _PIECE = NUMPYS.lanes, NUMPYS.leaf, NUMPYS.piece
+
+
+@numba.njit(**OPTIONS)
+def leaf_at(position: int, count: int) -> tuple[int, int, int]:
+    """Of the leaf that starts here: its length, the totals that wait, and how many for it."""
+    waiting = 0
+    if _PIECE:
+        waiting = int(position >= _PIECE)
+        count = min(count - position // _PIECE * _PIECE, _PIECE)
+        position %= _PIECE
+    joined = waiting
+    while count > _LEAF:
+        half = count >> 1 & -_LANES
+        if position < half:
+            count, joined = half, 0
+        else:
+            position, count, waiting, joined = (
+                position - half,
+                count - half,
+                waiting + 1,
+                joined + 1,
+            )
+    return count, waiting, joined
+
+
+@numba.njit(**OPTIONS)
+def add_leaf(totals: Any, terms: Any, leaf: tuple[int, int, int], special: Any) -> Any:
+    """Gives `special`, plus the sizes of the terms that are not finite."""
+    count, waiting, joined = leaf
+    a = b = c = d = e = f = g = h = type(special)(0)
+    for i in range(0, count & -_LANES, _LANES):
+        a, b, c, d = a + terms[i], b + terms[i + 1], c + terms[i + 2], d + terms[i + 3]
+        e, f, g, h = e + terms[i + 4], f + terms[i + 5], g + terms[i + 6], h + terms[i + 7]
+    total = ((a + b) + (c + d)) + ((e + f) + (g + h))
+    for i in range(count & -_LANES, count):
+        total += terms[i]
+    if not math.isfinite(total):
+        for i in range(count):
+            if not math.isfinite(terms[i]):
+                special += abs(terms[i])
+    for i in range(joined):
+        total = totals[waiting - 1 - i] + total
+    totals[waiting - joined] = total
+    return special
+
+
+@numba.njit(**OPTIONS)
+def subtree(count: int, task: int, tasks: int) -> tuple[int, int]:
+    """Where one task's part of the tree starts and stops. The task count is a power of two."""
+    start = 0
+    while tasks > 1:
+        tasks >>= 1
+        half = count >> 1 & -_LANES
+        start, count = (start + half, count - half) if task & tasks else (start, half)
+    return start, start + count

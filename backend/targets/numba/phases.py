@@ -1,0 +1,196 @@
+"""Writes the inner loop of one phase of a row.
+
+The loop is left for Numba to vectorise, so it has no branch on errors where that can be helped. It
+gathers the signs of them over a stretch of elements, and acts after that. Stores that would destroy
+the operands of a warning wait in a buffer until then.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ...ir.sizes import most_elements
+from ...ir.types import INT64, DType
+from ...loops.errors import Watch
+from ...loops.nest import Access, Append, Phase, Store, Term, needed_by
+from ...ops.lanes import Lane
+from ..llvm.sums import NUMPYS, is_float_sum
+from .code import element
+from .elements import Elements
+from .source import Variable
+
+if TYPE_CHECKING:
+    from .nests import NestWriter
+
+_STRETCH = 512  # elements
+_DEPTH = 64  # of the tree of a sum
+
+
+class PhaseWriter:
+    def __init__(self, writer: NestWriter, phase: Phase, row: Elements) -> None:
+        self.writer, self.phase, self.row = writer, phase, row
+        self.function, self.prober = writer.function, writer.prober
+        self.restored = [term for term in phase.restores if term in writer.buffers]
+        again = needed_by(phase.restores, stop=self.restored)
+        wanted = dict.fromkeys([*again, *phase.terms])
+        self.terms = [term for term in wanted if not term.per_row and term not in self.restored]
+        self.fresh = [term for term in self.terms if term not in writer.watched]
+        self.warns = not self.prober.fails and any(term.is_watched for term in self.fresh)
+        # What these would note cannot be read again later.
+        self.acts_at_once = self.warns and (
+            bool(phase.serial_stores)
+            or any(t.is_running_total or (t.node and t.node.table) for t in self.terms)
+        )
+        sums = [term for term in phase.reductions if is_float_sum(term)]
+        has_tree = most_elements(writer.nest.loops[-1]) >= NUMPYS.lanes
+        self.summands = {term: self._buffer(term.dtype, "terms") for term in sums if has_tree}
+        self.specials = {term: self._variable(0, term, "special") for term in sums}
+        self.totals = {
+            term: self._variable(term.node.op.identity(term.dtype), term, "total")
+            for term in self.terms + phase.reductions
+            if term.node and term.node.op.combine and len(term.operands) == 1
+            if term not in self.summands
+        }
+
+    def _variable(self, number: object, term: Term, stem: str) -> Variable:
+        return self.function.variable(self.function.constant(number, term.dtype), stem)
+
+    def _buffer(self, dtype: DType, stem: str, length: int = _STRETCH) -> str:
+        memory = self.function.reserve_bytes(length * dtype.itemsize)
+        return self.function.vector(dtype, memory, stem)
+
+    def write(self, start: Lane, stop: Lane) -> list[Lane]:
+        """Gives the totals of the phase's reductions, then the specials of its sums."""
+        function, totals = self.function, {}
+        if self.summands:
+            totals = self._by_leaves(start, stop)
+        elif self.warns and not self.acts_at_once:
+            with function.loop(start, stop, _STRETCH) as first:
+                end = function.emit(INT64, f"min({first.text} + {_STRETCH}, {stop.text})", "stop")
+                self._stretch(first, end)
+        else:
+            self._stretch(start, stop)
+        totals |= {term: total.get() for term, total in self.totals.items()}
+        specials = [special.get() for special in self.specials.values()]
+        return [totals[term] for term in self.phase.reductions] + specials
+
+    def _by_leaves(self, start: Lane, stop: Lane) -> dict[Term, Lane]:
+        """See `pairwise.py`."""
+        function = self.function
+        stacks = {term: self._buffer(term.dtype, "totals", _DEPTH) for term in self.summands}
+        for term, stack in stacks.items():
+            function.do(f"{stack}[0] = {function.constant(0, term.dtype).text}")
+        position = function.variable(start, "position")
+        with function.under(f"while {position.name} < {stop.text}"):
+            first = position.get()
+            leaf = function.define(
+                f"leaf_at({(first - start).text}, {(stop - start).text})", "leaf"
+            )
+            end = function.emit(INT64, f"{first.text} + {leaf}[0]", "stop")
+            self._stretch(first, end)
+            for term, stack in stacks.items():
+                special = self.specials[term].name
+                function.do(
+                    f"{special} = add_leaf({stack}, {self.summands[term]}, {leaf}, {special})"
+                )
+            position.set(end)
+        return {term: function.emit(term.dtype, f"{stack}[0]") for term, stack in stacks.items()}
+
+    def _stretch(self, start: Lane, stop: Lane) -> None:
+        function, prober = self.function, self.prober
+        given = {*self.row.lanes, *self.restored}
+        waiting = {
+            store: self._buffer(store.term.dtype, "waiting") for store in self._destructive()
+        }
+        found, before = list[Variable](), function.mark()
+        with self._each(start, stop) as elements:
+            watch, offset = self._compute(elements), [elements.indices[-1] - start]
+            if self.acts_at_once:
+                prober.test(watch, lambda: prober.note(self.fresh, given, elements))
+            for sign in [] if self.acts_at_once else prober.signs(watch):
+                with function.at(before):
+                    found.append(function.variable(sign.like(0), "suspect"))
+                found[-1].set(found[-1].get() | sign)
+            self._reduce(elements, offset)
+            self._store(elements, {s: element(buffer, offset) for s, buffer in waiting.items()})
+
+        def note() -> None:
+            with self._each(start, stop) as elements:
+                prober.note(self.fresh, given, elements)
+
+        if found:
+            prober.act([variable.get() for variable in found], note)
+        for store, buffer in waiting.items():
+            with self._each(start, stop) as elements:
+                offset = [elements.indices[-1] - start]
+                function.do(f"{elements.place(store.access)} = {element(buffer, offset)}")
+
+    def _destructive(self) -> list[Store]:
+        """The stores that may overwrite what a note is made of."""
+        if not self.warns or self.acts_at_once:
+            return []
+        loaded = [term.source for term in self.terms if isinstance(term.source, Access)]
+        loaded += [self.writer.buffers[term] for term in self.restored]
+        may_alias = self.writer.aliases.may_alias
+        return [
+            store
+            for store in self.phase.stores
+            if any(may_alias(store.access.array, access.array) for access in loaded)
+        ]
+
+    @contextlib.contextmanager
+    def _each(self, start: Lane, stop: Lane) -> Iterator[Elements]:
+        with self.function.loop(start, stop) as index:
+            elements = self.row.inside(index)
+            for term in self.restored:
+                place = elements.place(self.writer.buffers[term])
+                elements.lanes[term] = self.function.emit(term.dtype, place)
+            yield elements
+
+    def _compute(self, elements: Elements) -> Watch:
+        watch, lanes = Watch(), elements.lanes
+        for term in self.terms:
+            own = watch if term in self.fresh else Watch()
+            if term.is_running_total:
+                assert term.node
+                operands = self.totals[term].get(), lanes[term.operands[0]]
+                lanes[term] = self.writer.combine(term, *operands)
+                own.record(term.node, operands, lanes[term])
+                self.totals[term].set(lanes[term])
+            else:
+                elements.compute([term], own)
+        return watch
+
+    def _reduce(self, elements: Elements, offset: list[Lane]) -> None:
+        for term in self.phase.reductions:
+            operand = elements.lanes[term.operands[0]]
+            if term in self.summands:
+                self.function.do(f"{element(self.summands[term], offset)} = {operand.text}")
+                continue
+            assert term.node
+            total = self.totals[term]
+            is_running = term.node.is_in_order  # its operand is the total so far
+            total.set(operand if is_running else self.writer.combine(term, total.get(), operand))
+            if term in self.specials and self.prober.needs_special(term):
+                special = self.specials[term]
+                special.set(special.get() + operand.is_finite().select(0, abs(operand)))
+
+    def _store(self, elements: Elements, waiting: dict[Store, str]) -> None:
+        function, phase, around = self.function, self.phase, self.writer.place
+        for term in filter(self.writer.buffers.__contains__, phase.saves):
+            elements.store(self.writer.buffers[term], term)
+        for store in phase.stores:
+            place = waiting.get(store) or elements.place(store.access)
+            function.do(f"{place} = {elements.lanes[store.term].text}")
+        for serial in phase.serial_stores:
+            value, *others = (elements.lanes[term] for term in serial.operands)
+            if not isinstance(serial, Append):
+                function.do(f"{around.element(serial.array, others)} = {value.text}")
+                continue
+            count = self.writer.appended[serial]
+            # Another thread may have changed the mask since it was counted.
+            with function.when(others[0] & (count.get() < around.scalar(serial.array.shape[0]))):
+                function.do(f"{around.element(serial.array, [count.get()])} = {value.text}")
+                count.set(count.get() + 1)

@@ -1,0 +1,114 @@
+"""What code does when it meets infinity or NaN: fail, or note the operands for NumPy to warn."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Collection, Sequence
+from typing import Protocol
+
+from ...exits import Cause
+from ...ir.graph import Value
+from ...ir.types import INT64
+from ...loops.errors import Watch, any_of
+from ...loops.nest import Term, needed_by
+from ...loops.replay import Probe, Replay
+from ...ops.lanes import Lane
+from .code import Function
+from .elements import Elements, Surroundings
+
+NOTE_SIZE = "NOTE_SIZE"  # a constant of the module, set once every probe is known
+_SYMPTOMS_PER_WORD = 63
+
+
+class Place(Surroundings, Protocol):
+    """Where a nest is written."""
+
+    function: Function
+
+    @property
+    def run(self) -> Lane: ...
+
+
+def _suspicion(watch: Watch) -> Lane:
+    return any_of([~total.is_finite() for total in watch.totals()])
+
+
+class Prober:
+    def __init__(self, place: Place, replay: Replay, careful: bool, fails: bool) -> None:
+        self.place, self.function, self.replay = place, place.function, replay
+        self.careful = careful  # infinity and NaN are common, so tell errors from them
+        self.fails = fails
+        self._start = self.function.mark()
+
+    def signs(self, watch: Watch) -> list[Lane]:
+        """What calls for `act` unless it is zero. The signs of elements combine by `|`."""
+        if not watch:
+            return []
+        if self.fails or not self.careful:
+            return [watch.error() if self.careful else _suspicion(watch)]
+        symptoms, words = list(watch.symptoms()), []
+        for first in range(0, len(symptoms), _SYMPTOMS_PER_WORD):
+            some = enumerate(symptoms[first : first + _SYMPTOMS_PER_WORD])
+            words.append(functools.reduce(operator.or_, (s.astype(INT64) << n for n, s in some)))
+        return words
+
+    def _is_news(self, signs: Sequence[Lane]) -> Lane:
+        """A kind of error needs only one note, from each place in each task."""
+        if self.fails or not self.careful:
+            return any_of(signs)
+        function, fresh = self.function, []
+        for word in signs:
+            with function.at(self._start):
+                seen = function.variable(function.constant(0), "seen")
+            fresh.append(word & ~seen.get())
+            seen.set(seen.get() | word)
+        return any_of(fresh).ne(0)
+
+    def _fail(self) -> None:
+        self.function.do(self.place.failure(Cause.FAILED if self.careful else Cause.FINITE))
+
+    def test(self, watch: Watch, note: Callable[[], None] = lambda: None) -> None:
+        """Act at once on the errors of one element."""
+        if watch:
+            with self.function.when(_suspicion(watch)):
+                self.act(self.signs(watch) if self.careful else [], note)
+
+    def act(self, signs: Sequence[Lane], note: Callable[[], None]) -> None:
+        """Fail or note, if there are no signs to go by or they show something new."""
+        with self.function.when(self._is_news(signs)) if signs else contextlib.nullcontext():
+            self._fail() if self.fails else note()
+
+    def note(self, terms: Sequence[Term], given: Collection[Term], elements: Elements) -> None:
+        """Note what these terms of an element are computed from: memory, and what was given."""
+        watched = [term for term in terms if term.is_watched]
+        leaves = [
+            term
+            for term in needed_by(watched, stop=given, rows_too=True)
+            if (term in given or not term.node or term.node.table)
+            and not (isinstance(term.source, Value) and term.source.known is not None)
+        ]
+        elements.compute(leaves, Watch())
+        self._write(Probe(leaves, watched, 1), [elements.lanes[leaf] for leaf in leaves])
+
+    def needs_special(self, term: Term) -> bool:
+        return term.is_watched and (self.careful or not self.fails)
+
+    def test_sum(self, term: Term, total: Lane, special: Lane) -> None:
+        """`special` is the sum of the sizes of the terms that are not finite."""
+        erred = ~total.is_finite()
+        if self.needs_special(term):
+            erred &= special.eq(0) | total.is_nan() & ~special.is_nan()
+        with self.function.when(erred):
+            if self.fails:
+                self._fail()
+            else:
+                self._write(Probe([term, term], [term], 1), [total, special])
+
+    def _write(self, probe: Probe, lanes: Sequence[Lane]) -> None:
+        function = self.function
+        note, size = function.reserve_bytes(NOTE_SIZE), function.lane(INT64, 1, NOTE_SIZE)
+        function.store_words(note, [function.constant(len(self.replay.probes)), *lanes])
+        function.call("pijit_note", self.place.run, note, size)
+        self.replay.probes.append(probe)
