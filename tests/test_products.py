@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
+from pijit.backend.ir.layouts import moving_axes
 from tests.support import LAYOUTS, check, check_calls, check_compiled, laid_out
 
 
@@ -163,3 +164,78 @@ def test_a_group_of_rows_leaves_its_errors_to_single_rows(function, length):
 
     for place in [(0, 0), (22, 36), (19, 31)]:
         check(function, *spoilt(*place))
+
+
+def residual_gradient(a, x, y):
+    residual = a @ x - y
+    return a.T @ np.abs(residual), residual
+
+
+def two_updates(a, x, y):
+    y += a @ x
+    x += np.arange(len(a), dtype=float) @ a
+
+
+def updated_then_used(a, x, y):
+    a += np.outer(y, x)
+    return (2 * y) @ a
+
+
+def transposed_update(a, x, y):
+    a -= y[:, None]
+    return x @ a.T
+
+
+ONE_PASS = [
+    lambda a, x, y: (a @ x) @ a,
+    lambda a, x, y: (y @ a, a @ x),
+    lambda a, x, y: (a @ x, 2 * (a.T @ y)),
+    residual_gradient,
+    two_updates,
+    updated_then_used,
+    transposed_update,
+]
+
+
+def passes_over_matrices(report):
+    kernels = [node.body.nodes for node in report.graphs[-1].walk() if node.name == "kernel"]
+    arrays = [[value for node in nodes for value in node.args] for nodes in kernels]
+    return sum(any(len(moving_axes(value.shape)) == 2 for value in used) for used in arrays)
+
+
+@pytest.mark.parametrize("function", ONE_PASS)
+def test_products_share_a_pass_over_their_matrix(function):
+    report = check_compiled(function, whole(403, 131), whole(131), whole(403))
+    assert passes_over_matrices(report) == 1
+
+
+@pytest.mark.parametrize("function", ONE_PASS[1:2] + ONE_PASS[3:6])
+def test_a_shared_pass_takes_any_sizes_and_rejects_wrong_ones(function):
+    sizes = [(9, 21, 21, 9), (200, 3, 3, 200), (0, 4, 4, 0), (5, 6, 6, 4), (5, 6, 7, 5)]
+    calls = [(whole(n, m), whole(k), whole(j)) for n, m, k, j in sizes]
+    check_calls(function, calls, dynamic=True)
+
+
+def spoils_the_vector(a, x, y):
+    y += a @ x
+    return y @ a
+
+
+def spoils_the_matrix(a, x, y):
+    right = a @ x
+    a[3] = 1
+    return right, y @ a
+
+
+@pytest.mark.parametrize(
+    "function", [spoils_the_vector, spoils_the_matrix, lambda a, x, y: a @ (y @ a)]
+)
+def test_a_product_waits_for_what_it_needs(function):
+    check_compiled(function, whole(403, 131), whole(131), whole(403))
+
+
+@pytest.mark.parametrize("function", [two_updates, updated_then_used])
+def test_an_error_in_a_shared_pass_repeats_no_write(function):
+    a = whole(260, 131)
+    a[100:102, 7] = 1e308
+    check_calls(function, [(a, np.zeros(131), np.ones(260))])

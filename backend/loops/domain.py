@@ -2,7 +2,8 @@
 
 Every member is defined on the whole domain, or on its *rows*: the axes that are not reduced. When
 the reduced axes are the innermost, a row's result is ready at the end of that row, and later
-members may use it. Otherwise it accumulates in memory, and is ready only after the kernel.
+members may use it. Otherwise it accumulates in memory, and is ready only after the kernel. A sum
+with the attribute `across_rows` may do that beside reductions of the rows.
 
 A scan runs like a reduction, but has a result for every element. A scatter or a compression needs
 the elements in C order, and shares its domain with neither.
@@ -78,7 +79,9 @@ class Domain:
         return value.shape == self.shape and self.axes[value] == tuple(range(len(self.shape)))
 
     def accumulates(self, value: Value) -> bool:
-        return bool(value.node and value.node.op.kind is Kind.REDUCTION and not self.by_rows)
+        node = value.node
+        is_reduction = node and node.op.kind is Kind.REDUCTION
+        return bool(node and is_reduction and (not self.by_rows or "across_rows" in node.attrs))
 
     def scans_in_memory(self, node: Node) -> bool:
         return node.op.kind is Kind.SCAN and not self.by_rows
@@ -95,9 +98,10 @@ class Domain:
             self.axes.update(dict.fromkeys(node.results, _ELSEWHERE))
             return True
         if node.op.combine:
-            self.reduced, self.order = node.attrs["axes"], loop_order(node.args[0])
-            keeps = len(node.result.shape) == len(self.shape)
-            self.axes[node.result] = tuple(a for a in placed if keeps or a not in self.reduced)
+            axes, keeps = node.attrs["axes"], len(node.result.shape) == len(self.shape)
+            if not (self.by_rows and "across_rows" in node.attrs):
+                self.reduced, self.order = axes, loop_order(node.args[0])
+            self.axes[node.result] = tuple(a for a in placed if keeps or a not in axes)
             return True
         if is_whole and not (self.reduced or self.is_serial):
             self.order = loop_order(_iterated(node))
@@ -114,7 +118,8 @@ class Domain:
             return whole if self._can_walk_for(node) and shape == self.shape and not rows else None
         if node.name == "assign" and "output" in node.attrs:
             return self.axes[node.args[1]]
-        if rows and not (self.by_rows and len(self.order) > len(self.reduced)):
+        has_rows = self.by_rows and len(self.order) > len(self.reduced)
+        if rows and (not has_rows or any(map(self.accumulates, rows))):
             return None
         if shape == self.shape:
             aligned = all(self.axes[v] == whole[len(whole) - len(v.shape) :] for v in rows)
@@ -131,8 +136,11 @@ class Domain:
         """Whether the order that a node needs agrees with what the members need."""
         if _needs_c_order(node):
             return not self.reduced
-        wanted = node.attrs["axes"], loop_order(node.args[0])
-        return not self.is_serial and (not self.reduced or wanted == (self.reduced, self.order))
+        if self.is_serial or not self.reduced:
+            return not self.is_serial
+        others = [member for member in (*self.nodes, node) if member.op.combine]
+        axes = {member.attrs["axes"] for member in others if "across_rows" not in member.attrs}
+        return len(axes) <= 1 and loop_order(node.args[0]) == self.order
 
     def array_axes(self, node: Node, array: Value) -> dict[int, int]:
         """For each axis of the domain along which a member's operand moves, the operand's axis."""

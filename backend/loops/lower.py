@@ -89,7 +89,7 @@ class _Lowering:
         return term
 
     def apply(self, node: Node, operands: tuple[Term, ...]) -> Term:
-        ends_row = node.op.kind is Kind.REDUCTION and self.domain.by_rows
+        ends_row = node.op.kind is Kind.REDUCTION and not self.domain.accumulates(node.result)
         per_row = ends_row or iterated_shape(node) != self.domain.shape
         # An empty row must have no error, and read nothing.
         is_harmless = not ("errors" in node.attrs or node.can_fail or node.table)

@@ -123,7 +123,7 @@ def _cost_of(term: Term) -> int:
 def _shared_loop(nest: Nest) -> int | None:
     """The outermost loop that is long enough and whose passes are independent. A reduction of
     everything is split along its own tree, so the thread count never changes the order."""
-    if nest.serial_stores:
+    if nest.serial_stores or (nest.reduced[-1] and nest.totals):
         return None
     if nest.reduced == [True]:
         return None if any(term.is_running_total for term in nest.terms) else 0

@@ -200,7 +200,8 @@ class _Fuser:
 
     def is_complete(self, cluster: _Cluster) -> bool:
         """Whether nothing still to come could join it."""
-        users = (user for value in cluster.domain.axes for user in self.users.get(value, ()))
+        ready = (value for value in cluster.domain.axes if not cluster.domain.accumulates(value))
+        users = (user for value in ready for user in self.users.get(value, ()))
         return not any(user.is_array_operation and user in self.unvisited for user in users)
 
 

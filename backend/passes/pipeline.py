@@ -19,6 +19,7 @@ from .hoist import hoist, remove_needless_polls
 from .masks import avoid_compaction, rename_updated_selections
 from .memory import plan_memory
 from .partition import partition
+from .products import share_passes
 from .rolls import expand_rolls
 from .selects import select_instead_of_branching
 from .short_axes import unroll_short_reductions
@@ -51,6 +52,7 @@ PASSES: dict[str, Pass] = {
     "selects": select_instead_of_branching,
     "hoist": hoist,
     "polls": _plain(remove_needless_polls),
+    "products": share_passes,
     "short-axes": unroll_short_reductions,
     "views": sink_views,
     "effects": _plain(order_effects),
@@ -79,6 +81,7 @@ SIMPLIFY = (
 )
 LOWER = (
     "short-axes",
+    "products",
     "views",
     "effects",
     "delay-stores",

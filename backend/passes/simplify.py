@@ -39,7 +39,7 @@ def rewrite_algebra(graph: Graph) -> None:
     free once fused, so no two arrays are ever merged."""
     for node in graph.walk():
         if node.is_array_operation:
-            node.args = [_without_whole_view(arg) for arg in node.args]
+            node.args = [without_whole_view(arg) for arg in node.args]
     users = graph.users()
     for node in graph.walk():
         for rewrite in _REWRITES.get(node.name, ()):
@@ -48,7 +48,7 @@ def rewrite_algebra(graph: Graph) -> None:
                 break
 
 
-def _without_whole_view(array: Value) -> Value:
+def without_whole_view(array: Value) -> Value:
     """x[:] has the elements of x, so `x[:] = 2 * x` can be seen to work in place."""
     if view := array.made_by("view"):
         base, *starts = view.args
@@ -116,6 +116,9 @@ def restored_axes(node: Node, users: Users) -> Value | None:
     sources = _computed_from_reductions(base, node, users)
     if not sources or set(starts) - {ZERO} or not is_only_read(node.result, users):
         return None
+    results = (result for user in users.get(node.result, ()) for result in user.results)
+    if any("any_order" in user.attrs for result in results for user in users.get(result, ())):
+        return None  # the terms of a product must stay with their own sum
     for source in sources:
         if source.result.shape != base.shape:
             return None

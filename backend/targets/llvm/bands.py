@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ...exits import Cause
 from ...ir.graph import Value
 from ...ir.sizes import most_elements
-from ...ir.types import BOOL
 from ...loops.nest import Nest, Term
 from ...ops.lanes import Lane
 from .abi import OUT_OF_MEMORY
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _FEWEST_ROWS = 48  # of a band, whose totals cost about as much as three of them
 _LEAST_TIMES = {2: 6_000, 4: 100_000, 8: 400_000, 16: 1_600_000}  # nanoseconds for so many bands
+_WIDTH = 4
 
 
 def has_bands(nest: Nest) -> bool:
@@ -46,10 +47,12 @@ def _has_no_order(total: Term) -> bool:
 
 
 class Bands:
-    """The first band uses the kernel's own totals."""
+    """The first band uses the kernel's own totals. `outline` starts another function."""
 
-    def __init__(self, driver: Driver, nest: Nest, time: Lane) -> None:
-        self.driver, self.nest, function = driver, nest, driver.function
+    def __init__(
+        self, driver: Driver, nest: Nest, time: Lane, outline: Callable[[], Outlined]
+    ) -> None:
+        self.driver, self.nest, self.outline, function = driver, nest, outline, driver.function
 
         def product(sizes: tuple[Value, ...]) -> Lane:
             return functools.reduce(operator.mul, map(driver.scalar, sizes), function.constant(1))
@@ -58,49 +61,66 @@ class Bands:
         for count, least_time in _LEAST_TIMES.items():
             pays = (time >= least_time) & (rows >= count * _FEWEST_ROWS)
             self.count = pays.select(count, self.count)
-        # Totals have one shape. Words hold any of them, and a spare line keeps bands apart.
-        self.length = product(nest.totals[0].access.array.shape)
-        self.size = self.length * 8 + 64
-        bytes = self.size * len(nest.totals) * (self.count - 1)
-        self.memory = function.call("malloc", bytes + 1, result=POINTER)
+        self.length = product(nest.totals[0].access.array.shape)  # of each array of totals
+        size = _room(self.length) * len(nest.totals) * (self.count - 1)
+        self.memory = function.call("malloc", size + 1, result=POINTER)
         function.jump_if(self.memory.eq(None), driver.abandon(OUT_OF_MEMORY), rarely=True)
-        with function.loop(function.constant(1), self.count) as band:
-            for number, store in enumerate(nest.totals):
-                start = function.offset(self.memory, self._place(band, number, self.size))
-                with function.loop(function.constant(0), self.length) as index:
-                    place = function.offset(start, index, store.term.dtype.itemsize)
-                    function.store(place, identity(function, store.term))
+        self._for_each_total(_reset)
 
-    def _place(self, band: Lane, number: int, size: Lane) -> Lane:
-        return ((band - 1) * len(self.nest.totals) + number) * size
+    def _start(self, around: Outlined, band: Lane, number: int) -> Lane:
+        place = ((band - 1) * len(self.nest.totals) + number) * _room(around.take(self.length))
+        return around.function.offset(around.take(self.memory), place)
 
     def shares(self, kernel: Outlined) -> dict[int, tuple[Lane, Lane]]:
         """Point a task at its band's totals, and give its part of each loop. Where there are more
         tasks than bands, they share the columns too."""
-        function, (_, task, tasks) = kernel.function, kernel.function.parameters
-        count, memory, size = map(kernel.take, (self.count, self.memory, self.size))
+        (_, task, tasks), count = kernel.function.parameters, kernel.take(self.count)
         stripes = tasks / count
         band = task / stripes
-        for number, store in enumerate(self.nest.totals):
-            own = function.offset(memory, self._place(band, number, size))
-            array = store.access.array
+        for number, array in enumerate(store.access.array for store in self.nest.totals):
+            own = self._start(kernel, band, number)
             kernel.moved[array] = band.eq(0).select(kernel.data(array), own)
         columns = {} if self.nest.split is None else {self.nest.split: (task % stripes, stripes)}
         return {0: (band, count)} | columns
 
     def join(self) -> None:
-        driver, function = self.driver, self.driver.function
-        is_finite = function.variable(function.constant(True, BOOL))
-        with function.loop(function.constant(1), self.count) as band:
-            for number, store in enumerate(self.nest.totals):
-                dtype, result = store.term.dtype, driver.array(store.access.array).data
-                start = function.offset(self.memory, self._place(band, number, self.size))
-                with function.loop(function.constant(0), self.length) as index:
-                    places = [function.offset(p, index, dtype.itemsize) for p in (result, start)]
-                    total = combiner(store.term)(*(function.load(p, dtype) for p in places))
-                    function.store(places[0], total)
-                    if store.term.is_watched:
-                        is_finite.set(is_finite.get() & total.is_finite())
+        function, result = self.driver.function, self._for_each_total(_add)
         function.call("free", self.memory)
         if any(store.term.is_watched for store in self.nest.totals):
-            function.jump_unless(is_finite.get(), driver.failure(Cause.FINITE), rarely=True)
+            function.jump_if(result.ne(0), self.driver.failure(Cause.FINITE), rarely=True)
+
+    def _for_each_total(self, step: Callable[[Outlined, Term, Lane, Lane, int], None]) -> Lane:
+        """Call a new function that visits the totals of each band but the first, beside those of
+        the first."""
+        around, driver = self.outline(), self.driver
+        function, length = around.function, around.take(self.length)
+        zero, middle = function.constant(0), length & -_WIDTH
+        with function.loop(function.constant(1), around.take(self.count)) as band:
+            for number, store in enumerate(self.nest.totals):
+                starts = around.data(store.access.array), self._start(around, band, number)
+                for first, stop, width in (zero, middle, _WIDTH), (middle, length, 1):
+                    with function.loop(first, stop, width) as index:
+                        size = store.term.dtype.itemsize
+                        result, own = (function.offset(start, index, size) for start in starts)
+                        step(around, store.term, result, own, width)
+        around.finish()
+        name, unused = driver.module.define(function), driver.function.constant(0)
+        driver.calls.write(around.arguments)
+        return driver.function.call_own(name, driver.calls.words, unused, unused)
+
+
+def _room(length: Lane) -> Lane:
+    """A word holds any total, and a spare line of the cache keeps bands apart."""
+    return length * 8 + 64
+
+
+def _reset(around: Outlined, total: Term, result: Lane, own: Lane, width: int) -> None:
+    around.function.store(own, around.function.splat(identity(around.function, total), width))
+
+
+def _add(around: Outlined, total: Term, result: Lane, own: Lane, width: int) -> None:
+    function = around.function
+    both = combiner(total)(*(function.load(place, total.dtype, width) for place in (result, own)))
+    function.store(result, both)
+    if total.is_watched:
+        function.jump_if(function.any(~both.is_finite()), around.failure(Cause.FINITE), rarely=True)

@@ -207,7 +207,7 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     tasks = task_count(nest, elements, time) if is_shared and is_launched else function.constant(1)
     partials, bands = None, None
     if is_launched and has_bands(nest):
-        bands = Bands(driver, nest, time)
+        bands = Bands(driver, nest, time, lambda: Outlined(driver, kernel))
         tasks = (tasks > bands.count).select(tasks, bands.count)
         writer.write_part(bands.shares(outlined))
     elif is_shared and nest.reduced == [True]:

@@ -143,10 +143,12 @@ class NestWriter(RowWriter):
             writer.write_row([*outer, *indices], *ranges[-1])
 
     def share(self, loop: int, task: Lane, tasks: Lane, multiple: Lane | int = 1) -> Range:
-        """Each task but the last takes a multiple of this."""
+        """Each task but the last takes a multiple of this, which if it varies is a power of two."""
         count, last = self.counts[loop], (task + 1).eq(tasks)
         step = TASK_ALIGNMENT if loop == len(self.counts) - 1 else multiple
-        start, stop = (count * number / tasks / step * step for number in (task, task + 1))
+        is_power_of_two = isinstance(step, Lane) or step.bit_count() == 1
+        cuts = (count * number / tasks for number in (task, task + 1))
+        start, stop = (cut & -step if is_power_of_two else cut / step * step for cut in cuts)
         return start, last.select(count, stop)
 
     # A reduction of everything
