@@ -8,7 +8,7 @@ from ...ir.layouts import AxisMap, allocation_order
 from ...ir.types import ArrayType
 from ...ops.lanes import Lane
 from ...records import frozen, replace
-from .code import Code
+from ..native import Code
 
 
 @frozen

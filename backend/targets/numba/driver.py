@@ -58,7 +58,7 @@ class _Calls(abi.Calls):
         self.code.store_words(self.words, lanes)
 
     def make_room(self, lanes: Sequence[Lane]) -> None:
-        self.word_count = max(self.word_count, sum(abi.word_count(lane.dtype) for lane in lanes))
+        self.word_count = max(self.word_count, abi.word_total(lanes))
 
 
 class _Fuel(Fuel):
@@ -78,10 +78,9 @@ class Driver:
         self.careful = Cause.FINITE in settings.refuted
         self.module, self.replay = Module(), Replay(settings.refute)
         parameters = dict.fromkeys(("run", "words", "slots", "objects"), POINTER)
-        self.function: Any = Function(self.module, settings.exact, **parameters)
-        function = self.function
+        function = self.function = Function(self.module, settings.exact, **parameters)
         self.run, words, self.slot_memory, objects = function.parameters
-        self.calls = _Calls(function, words, objects, graph.inputs)
+        self.calls = _Calls(cast(Any, function), words, objects, graph.inputs)
         self.control = Control(function, graph)
         self.fuel = _Fuel(function)
         self.values: dict[Value, Lane | Descriptor] = {ABSENT: function.constant(None, POINTER)}
@@ -360,7 +359,7 @@ def _host(driver: Driver, node: Node) -> None:
 
 @writes("observe")
 def _observe(driver: Driver, node: Node) -> None:
-    hosts.start(cast(Any, driver), node.attrs["function"], node.args)
+    hosts.start(driver, node.attrs["function"], node.args)
 
 
 @writes("checkpoint")
@@ -378,9 +377,9 @@ def _check(driver: Driver, node: Node) -> None:
 
 @writes("poll")
 def _poll(driver: Driver, node: Node) -> None:
-    with driver.fuel.when_due():
+    with driver.fuel.when_due(driver.run):
         answer = Value(ScalarType(BOOL, python=True))
-        hosts.call(cast(Any, driver), Poll(), node.args, [answer], replayable=False)
+        hosts.call(driver, Poll(), node.args, [answer], replayable=False)
         driver.function.jump_unless(driver.calls.read(BOOL), driver.failure(Cause.FAILED))
 
 

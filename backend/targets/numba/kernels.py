@@ -12,7 +12,7 @@ from ...ir.graph import Node, Value
 from ...ir.types import INT64
 from ...loops.lower import lower
 from ...ops.lanes import Lane
-from ..llvm.abi import word_count
+from ..llvm.abi import word_total
 from ..llvm.code import POINTER
 from ..llvm.kernels import task_count, weight_of
 from ..llvm.sums import NUMPYS, is_float_sum
@@ -44,7 +44,7 @@ class _Outlined:
         if lane.known is not None:
             return function.constant(lane.known, lane.dtype)
         if lane.text not in self._taken:
-            position = sum(word_count(argument.dtype) for argument in self.arguments)
+            position = word_total(self.arguments)
             self.arguments.append(lane)
             with function.at_entry():
                 address = function.offset(function.parameters[0], position, 8)
