@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from tests.library_cases import CASES, STEPS, Case
 from tests.support import (
+    BACKENDS,
     LAYOUTS,
     check_calls,
     check_compiled,
@@ -338,3 +339,9 @@ def test_overflow_is_reported_as_numpy_reports_it(source, action):
     huge = np.resize([2.0**1023, -(2.0**1023), 0], (40, 40))
     function = eval(compile(f"lambda a: ({source}, a == 0)", __file__, "eval"), NAMES)
     check_calls(function, [[grid(40, 40)], [huge], [huge], [huge]], action=action, native=False)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_order_of_a_host_operations_strided_result_is_checked(backend):
+    calls = [(np.arange(12.0).reshape(3, 4), turns) for turns in (2, 4, 1, 3, 2)]
+    check_calls(lambda x, turns: np.rot90(x, turns) * 2, calls, backend=backend)

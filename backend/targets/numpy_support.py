@@ -97,12 +97,17 @@ class Run:
             check(self.call(is_valid, (activation,), replayable=False))
 
 
-def _is_laid_out(array: Array, shape: Sequence[int | None], order: Sequence[int] | None) -> bool:
+def _is_laid_out(
+    array: Array, shape: Sequence[int | None], order: Sequence[int], dense: bool = True
+) -> bool:
     if array.ndim != len(shape) or any(
         n not in (None, m) for n, m in zip(shape, array.shape, strict=True)
     ):
         return False
-    return order is None or array.transpose(order).flags.c_contiguous
+    if dense:
+        return array.transpose(order).flags.c_contiguous
+    steps = [abs(array.strides[axis]) for axis in order if array.shape[axis] > 1]
+    return not array.size or (all(steps) and steps == sorted(steps, reverse=True))
 
 
 def _has_type(value: Any, type_: Any) -> bool:

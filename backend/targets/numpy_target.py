@@ -238,8 +238,9 @@ def _expectation(source: _Source, value: Value) -> str:
     sizes = source.tuple(
         value.shape, lambda size: "None" if size.binder is value else source.index(size)
     )
-    order = allocation_order(value.array) if value.array.layout.dense else None
-    return f"({DTYPE_NAMES[value.dtype]}, {sizes}, {order})"
+    layout = value.array.layout
+    order = allocation_order(value.array) if layout.dense else layout.order
+    return f"({DTYPE_NAMES[value.dtype]}, {sizes}, {order}, {layout.dense})"
 
 
 @prints("checkpoint")

@@ -9,6 +9,7 @@ from .breaks import Reason, Unsupported
 from .flow import Point
 from .forks import alternatives
 from .iterators import Iterator, storable
+from .python import polyfills
 from .regions import Activation, Label
 from .state import Frame, State
 from .symbols import MISSING, NONE, UNWRITTEN, Generator, Key, Polyfill, Suspended, Symbol, Variant
@@ -84,8 +85,12 @@ def suspend(tracer: Tracer) -> None:
 
 
 def finish(tracer: Tracer, state: State, generator: Generator) -> None:
-    """Its frame has returned."""
+    """Its frame has returned. A `zip` does not stay at its end, but asks its iterators again."""
     assert tracer.activation.returns
+    held: Symbol = NONE
+    if isinstance(generator.function, Polyfill) and generator.function.value in polyfills.ZIPS:
+        slots, count = state.frame.slots, generator.flow.code.co_argcount
+        held = Suspended(tuple, (*slots[:count], *[MISSING] * len(slots[count:])))
     consumer = state.returned()
-    consumer.hold(generator, Key.WHOLE, NONE)
+    consumer.hold(generator, Key.WHOLE, held)
     tracer.jump(tracer.activation.returns, consumer.without_item())

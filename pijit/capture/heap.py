@@ -104,11 +104,8 @@ def _keep_order(context: Context, holder: Holder, key: Hashable) -> None:
 
 def _refuse_finalisers(context: Context, storage: Outside, key: Any) -> None:
     """What is overwritten lives until the next exit, which is too late if its end has effects."""
-    example = storage.example
-    if context.outside.has(storage, key):
-        old = example[key] if isinstance(example, dict) else object.__getattribute__(example, key)
-        if context.inputs.has_finaliser(old):
-            raise Unsupported(Reason.STORE, f"{key}, whose old value has a finaliser,")
+    if context.inputs.has_finaliser(context.outside.present(storage, key)):
+        raise Unsupported(Reason.STORE, f"{key}, whose old value has a finaliser,")
 
 
 def delete(context: Context, holder: Holder, key: Hashable) -> None:

@@ -23,6 +23,11 @@ class Iterator(Compound):
     def inner(self) -> list[Iterator]:
         return [part for part in self.parts if isinstance(part, Iterator)]
 
+    @property
+    def fixed(self) -> Symbol | None:
+        """The container that must not change its size while this iterator is in use."""
+        return None
+
     def is_static(self, context: Context) -> bool:
         """Whether its items can be had only at known positions."""
         return any(iterator.is_static(context) for iterator in self.inner)

@@ -437,7 +437,8 @@ def unpack_sequence(context: Context, count: int) -> Outcome:
 @handles("UNPACK_STARRED")
 def unpack_starred(context: Context, counts: tuple[int, int]) -> Outcome:
     if is_lazy(sequence := context.pop()):
-        return _again(context, inlining.polyfill(context, polyfills.listed, sequence))
+        listing = inlining.polyfill(context, polyfills.listed, sequence, boolean(False))
+        return _again(context, listing)
     items, (start, trailing) = _all_items(context, sequence), counts
     if (end := len(items) - trailing) < start:
         raise Unsupported(Reason.RAISES, "the number of values to unpack is wrong")
@@ -537,7 +538,8 @@ def call_spread(context: Context, has_keywords_slot: bool) -> Outcome:
     if not all(type(name) is str for name in named):
         raise Unsupported(Reason.RAISES, "a keyword must be a string")
     if is_lazy(iterable := context.pop()) and mapping is MISSING:
-        listing = inlining.polyfill(context, polyfills.listed, iterable)
+        is_measured = overloads.is_measured(context, iterable, tuple)
+        listing = inlining.polyfill(context, polyfills.listed, iterable, is_measured)
         assert isinstance(listing, Inlined)
         return listing.before(*[("PUSH_NULL", None)] * has_keywords_slot, AGAIN)
     arguments = _all_items(context, iterable)

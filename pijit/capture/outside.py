@@ -11,6 +11,7 @@ from ..guards.sources import Attribute, Builtins, Globals, Item, Literal, Namesp
 from .breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, Reason, Retrace, Unsupported
 from .inputs import Inputs, is_plain_key
 from .kinds import Numbers, attributes_of, is_flat, keys_of, kind_of_value
+from .lookup import ABSENT
 from .symbols import MISSING, Constant, Holder, Key, Outside, Symbol, Tuple, Unread
 
 
@@ -26,40 +27,49 @@ class Outsiders:
         if not (found := self._by_address.get(id(example))):
             if example is getattr(vars(warnings)["_showwarnmsg_impl"], "__self__", None):
                 raise Unsupported(Reason.ESCAPED, "the record of warnings")  # they add to it
-            found = self._by_address[id(example)] = Outside(example, source)
-            found.is_live = self._is_live(source, example)
+            found = self._by_address[id(example)] = Outside(
+                example, source, isinstance(example, dict)
+            )
+            found.is_live = self._is_live(found)
             if not found.is_live and not _holds_names(source):
                 self.known_classes.add(id(type(example)))
         if found.source != source:
             self.inputs.guard(checks.is_alias(source, found.source))
         return found
 
-    def _is_live(self, source: Source, example: Any) -> bool:
-        history = self.inputs.history
+    def _is_live(self, storage: Outside) -> bool:
+        history, source, example = self.inputs.history, storage.source, storage.example
         if not isinstance(example, list | set):
             is_fetchable = history.grows(id(type(example))) and not _holds_names(source)
-            return history.grows(source) or (isinstance(example, dict) and is_fetchable)
+            return history.grows(source) or (storage.is_dict and is_fetchable)
         varies = history.varies((source, len), length := len(example))
         is_long = length > MAX_UNROLLED or (length > MAX_UNROLLED_OBJECTS and _are_records(example))
         return varies or is_long or history.grows(source) or history.grows(id(type(example)))
+
+    def owed_to(self, example: Any) -> Outside | None:
+        """The storage of a list that the heap has writes for."""
+        storage = self._by_address.get(id(example)) if type(example) is list else None
+        return storage if storage and storage.written and not storage.is_live else None
 
     def make_live(self, holder: Holder) -> Retrace | Unsupported:
         """What to raise so that a container is a real object from the start of the graph."""
         is_new = holder.site is not None and self.inputs.history.note_growth(holder.site)
         return Retrace() if is_new else Unsupported(Reason.UNSTABLE)
 
-    def has(self, storage: Outside, key: Any) -> bool:
-        """Whether the key is there now. It is not guarded."""
-        if isinstance(storage.example, dict):
-            return key in storage.example
+    def present(self, storage: Outside, key: Any) -> Any:
+        """What is under the key now, or ABSENT. It is not guarded."""
+        if storage.is_dict:
+            return storage.example.get(key, ABSENT)
         try:
-            object.__getattribute__(storage.example, key)
+            return object.__getattribute__(storage.example, key)
         except (AttributeError, ValueError):  # the second is a cell's
-            return False
-        return True
+            return ABSENT
+
+    def has(self, storage: Outside, key: Any) -> bool:
+        return self.present(storage, key) is not ABSENT
 
     def source_of(self, storage: Outside, key: Any) -> Source:
-        return (Item if isinstance(storage.example, dict) else Attribute)(storage.source, key)
+        return (Item if storage.is_dict else Attribute)(storage.source, key)
 
     def initial(self, storage: Outside, key: Any) -> Symbol:
         if key not in storage.initial:
@@ -69,12 +79,10 @@ class Outsiders:
         return storage.initial[key]
 
     def _entry(self, storage: Outside, key: Any) -> Symbol:
-        example = storage.example
-        if not self.has(storage, key):
+        if (value := self.present(storage, key)) is ABSENT:
             self.inputs.guard(checks.lacks(storage.source, key))
             return MISSING
         self.inputs.guard(checks.exists(source := self.source_of(storage, key)))
-        value = example[key] if isinstance(example, dict) else object.__getattribute__(example, key)
         return Unread(value, source=source)
 
     def inspect(self, storage: Outside) -> None:
@@ -84,7 +92,7 @@ class Outsiders:
         if storage not in self._inspected and example:
             self._inspected.add(storage)
             kinds = self.inputs.history.kinds
-            if isinstance(example, dict):
+            if storage.is_dict:
                 kinds.note_dict(storage.site, example)
             else:
                 is_set = isinstance(example, set | frozenset)

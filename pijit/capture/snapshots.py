@@ -195,9 +195,9 @@ class SnapshotWriter:
             (h, c) for h, c in self.state.heap.items() if isinstance(h, Outside) and not h.is_live
         ]
         for storage, contents in sorted(owed, key=lambda pair: Key.WHOLE not in pair[1]):
-            target, is_dict = self._source(storage.source), isinstance(storage.example, dict)
+            target = self._source(storage.source)
             for key, symbol in contents.items():
-                (line,) = self._entries(target, {key: symbol}, is_dict)
+                (line,) = self._entries(target, {key: symbol}, storage.is_dict)
                 initial = storage.initial.get(key, MISSING).source
                 if initial and _may_be_unwritten(symbol):
                     line = f"if has_changed({self._source(initial)}, {self._text(symbol)}): {line}"

@@ -335,6 +335,7 @@ class Outside:
 
     example: Any
     source: Source
+    is_dict: bool  # otherwise its keys are the names of attributes
     is_live: bool = False
     initial: dict[Hashable, Symbol] = field(default_factory=dict)  # what has been read of it
     written: set[Hashable] = field(default_factory=set)

@@ -93,6 +93,36 @@ return d
 try: return "%c!" % (x[0] * 2**30).astype(np.uint32)
 except OverflowError: return x
 
+first, short = iter(x), noisy([1.0]); pairs, sums = zip(first, short), map(max, first, short)
+return list(pairs), next(pairs, None), next(first, None), list(sums)
+
+first, short = iter(x), iter(x[:0]); sums = map(max, first, short)
+return next(sums, None), next(sums, None), noisy(sums) and list(sums), list(first)
+
+items = [1.0, 2.0, 3.0, 4.0]; back, forth = reversed(items), iter(items)
+next(forth), next(forth), next(forth); del items[2:]; noisy(0)
+if n == 41: items += [5.0, 6.0]
+return list(back), list(forth), items
+
+return x * sum([2**62, 2**62, -(2**62), -(2**62), *[0.1] * 10]), sum([-(2**70), *[0.1] * 10], 2**70)
+
+return x * 2, sum([1e100, 1.0, 2**64, -1e100, *[0.1] * 10]), sum([0.1, Axis.Y, *[0.1] * 9])
+
+class Sized:
+    def __iter__(self): LOG.append("iter"); yield from (1.0, 2.0)
+    def __len__(self): LOG.append("len"); return 2
+s = noisy(Sized()); a, *b = s; c = [0.0]; c += s
+return x * 2, list(s), tuple(s), sorted(s), [*s], max(*s), math.fsum(s), b, c
+
+class Unsized:
+    def __iter__(self): yield 1.0
+    def __len__(self): raise (TypeError if n == 40 else KeyError)
+s = noisy(Unsized())
+return x * 2, list(s)
+
+short = noisy([1.0, 2.0]); short[0] = x.sum()
+return short + [0.0] * 500, short * n, short == noisy([0.0] * 500)
+
 class Counted: count = 0
 for _ in range(1100): Counted.count += 1; Counted().count
 maybe = noisy(Counted() if n == 40 else None)

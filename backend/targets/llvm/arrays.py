@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from ...ir.layouts import AxisMap, allocation_order
@@ -90,3 +91,12 @@ def implied_strides(code: Code, type: ArrayType, shape: Sequence[Lane]) -> dict[
         strides = dense_strides(code, type, shape)
         return {axis: strides[axis] for axis in layout.order}
     return {axis: code.constant(type.dtype.itemsize) for axis in layout.order[-1:] if layout.unit}
+
+
+def order_conditions(type: ArrayType, shape: Sequence[Lane], strides: Sequence[Lane]) -> list[Lane]:
+    """Under which an array that is not dense has its type's order, which results take from it."""
+    order = () if type.layout.dense else type.layout.order
+    return [strides[axis].ne(0) | (shape[axis] < 2) for axis in order] + [
+        (abs(strides[slow]) >= abs(strides[fast])) | (shape[slow] < 2) | (shape[fast] < 2)
+        for slow, fast in itertools.combinations(order, 2)
+    ]

@@ -13,6 +13,7 @@ from ...ops.lanes import Lane
 from ...origins import HostCall, Named
 from ..native import Driver
 from .abi import MISTYPED_EFFECT, formats, is_reference
+from .arrays import order_conditions
 from .blueprint import Callee
 
 
@@ -66,6 +67,9 @@ def _call_and_receive(driver: Driver, node: Node, callee: Callee) -> None:
 def receive(driver: Driver, node: Node, mistyped: str) -> None:
     for result in node.results:
         conditions = driver.receive(result)
+        if result.is_array and node.is_replayable:
+            found = driver.array(result)
+            conditions += order_conditions(result.array, found.shape, found.strides)
         # The strides of an array with no elements mean nothing.
         is_empty = [size.eq(0) for size in driver.shape(result)]
         for number, condition in enumerate(conditions):

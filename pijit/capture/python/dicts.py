@@ -37,7 +37,6 @@ from ..symbols import (
     type_of,
 )
 from . import constants, fetches, live, polyfills
-from .iteration import is_iterated
 
 DICTS = (dict, defaultdict)
 _UNKNOWN = object()
@@ -127,30 +126,23 @@ def _factory(context: Context, mapping: Symbol) -> Symbol:
     return context.inputs.attribute(mapping, "default_factory")
 
 
-def _before_changing_keys(context: Context, holder: Holder) -> None:
-    if is_iterated(context, holder):
-        raise Unsupported(Reason.RAISES, "a dict changes its size in a loop over it")
-
-
 def set_item(context: Context, mapping: Symbol, key: Symbol, value: Symbol) -> None:
     live.note_item(context, holder := _holder(context, mapping), value)
     if (name := _key(context, holder, key)) is _UNKNOWN:
-        if is_iterated(context, holder):
-            context.builder.check(contains(context, mapping, key))
         kinds = context.inputs.history.kinds
         kinds.note_symbol(keys_of(holder.site), key)
         if isinstance(key, Constant) and type(key.value) is str:
             kinds.note_symbol(kinds.entry(holder.site, key.value), value)
         return live.change(context, "dict.__setitem__", mapping, key, value)
-    if is_iterated(context, holder) and heap.read(context, holder, name) is MISSING:
-        _before_changing_keys(context, holder)
+    if live.is_iterated(context, holder) and heap.read(context, holder, name) is MISSING:
+        live.before_resizing(context, holder)
     return heap.write(context, holder, name, value)
 
 
 def delete_item(context: Context, mapping: Symbol, key: Symbol) -> None:
-    _before_changing_keys(context, holder := _holder(context, mapping))
-    if (name := _key(context, holder, key)) is _UNKNOWN:
+    if (name := _key(context, holder := _holder(context, mapping), key)) is _UNKNOWN:
         return live.change(context, "operator.delitem", mapping, key)
+    live.before_resizing(context, holder)
     return heap.delete(context, holder, name)
 
 
@@ -178,8 +170,7 @@ def new(
 
 
 def merge(context: Context, mapping: Symbol, more: dict[Any, Symbol]) -> None:
-    if context.is_live(holder := _holder(context, mapping)):
-        _before_changing_keys(context, holder)
+    if context.is_live(_holder(context, mapping)):
         return live.change(context, "dict.update", mapping, context.make(Dict(), more))
     for key, value in more.items():
         set_item(context, mapping, context.inputs.own(key), value)
@@ -261,12 +252,12 @@ def _pop(context: Context, mapping: Symbol, key: Symbol, /, *default: Symbol) ->
 
 @methods("clear", *DICTS)
 def _clear(context: Context, mapping: Symbol, /) -> Symbol:
-    _before_changing_keys(context, holder := _holder(context, mapping))
-    if isinstance(holder, Outside):
+    if isinstance(holder := _holder(context, mapping), Outside):
         live.become(context, holder)
     if context.is_live(holder):
         live.change(context, "dict.clear", mapping)
     else:
+        live.before_resizing(context, holder)
         context.state.fill(holder, {})
     return NONE
 

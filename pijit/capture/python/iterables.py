@@ -161,7 +161,13 @@ def _tuple(context: Context, iterable: Symbol | None = None, /) -> Result:
         return Tuple.of(*items)
     if not (iterable and is_lazy(iterable)):
         raise Unsupported(Reason.NOT_CONSTANT, "the length of a tuple")
-    return polyfill(context, polyfills.converted, Constant(tuple), iterable)
+    return polyfill(
+        context,
+        polyfills.converted,
+        Constant(tuple),
+        iterable,
+        overloads.is_measured(context, iterable, tuple),
+    )
 
 
 @models(list)
@@ -171,7 +177,7 @@ def _list(context: Context, iterable: Symbol | None = None, /) -> Result:
     if (items := known_items(context, iterable) if iterable else []) is not None:
         return context.new_list(items)
     assert iterable
-    return polyfill(context, polyfills.listed, iterable)
+    return polyfill(context, polyfills.listed, iterable, overloads.is_measured(context, iterable))
 
 
 @models(sorted)
@@ -277,7 +283,9 @@ def _of_list(function: Callable[..., Any], context: Context, iterable: Symbol, /
     """A host operation takes it from there."""
     if not is_lazy(iterable):
         raise refuse(function.__name__, iterable)
-    return polyfill(context, polyfills.converted, context.inputs.own(function), iterable)
+    return polyfill(
+        context, polyfills.converted, context.inputs.own(function), iterable, boolean(False)
+    )
 
 
 models(math.fsum)(functools.partial(_of_list, math.fsum))

@@ -6,6 +6,7 @@ import enum
 import functools
 import itertools
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from ...backend.ir.builder import Operand, as_value
@@ -24,7 +25,6 @@ from ..symbols import (
     Constant,
     Cursor,
     Generator,
-    Holder,
     Instance,
     Key,
     List,
@@ -101,16 +101,25 @@ def _over_range(context: Context, span: Range, backwards: bool) -> Iterator:
     return _Counter(_build_counter, tuple(map(integer, parts)))
 
 
-def _build_forward(sequence: Any, position: int) -> Any:
-    iterator = iter(sequence)
+def _placed(make: Callable[[Any], Any], sequence: Any, position: int, length: int) -> Any:
+    """`__setstate__` would move an iterator that a shrinking list has left beyond its end. So the
+    list has that length for a moment."""
+    present = len(sequence)
+    if has_shrunk := type(sequence) is list and present < length:
+        sequence += [None] * (length - present)
+    iterator = make(sequence)
     iterator.__setstate__(position)
+    if has_shrunk:
+        del sequence[present:]
     return iterator
+
+
+def _build_forward(sequence: Any, position: int) -> Any:
+    return _placed(iter, sequence, position, position)
 
 
 def _build_backward(sequence: Any, position: int) -> Any:
-    iterator: Any = reversed(sequence)
-    iterator.__setstate__(position)
-    return iterator
+    return _placed(reversed, sequence, position, position + 1)
 
 
 class _Indexer(Iterator):
@@ -188,7 +197,7 @@ class _Keys(Iterator):
         return keys
 
     @property
-    def container(self) -> Symbol:
+    def fixed(self) -> Symbol:
         return self.parts[0].parts[0] if isinstance(self.parts[0], View) else self.parts[0]
 
     def is_static(self, context: Context) -> bool:
@@ -204,7 +213,7 @@ class _Keys(Iterator):
         key, view = self.keys[_known_position(number_in(self.parts[2]))], self.parts[0]
         if not isinstance(view, View) or (kind := view_kind(view)) == "keys":
             return context.inputs.own(key)
-        holder = context.holder(self.container)
+        holder = context.holder(self.fixed)
         assert holder
         value = heap.require(context, holder, key)
         return value if kind == "values" else Tuple.of(context.inputs.own(key), value)
@@ -228,7 +237,7 @@ class _LiveKeys(_Keys):
         key, view = fetches.item(context, self.parts[1], self.parts[2]), self.parts[0]
         if not isinstance(view, View) or (kind := view_kind(view)) == "keys":
             return key
-        value = fetches.item(context, self.container, key, "dict.get")
+        value = fetches.item(context, self.fixed, key, "dict.get")
         return value if kind == "values" else Tuple.of(key, value)
 
 
@@ -251,14 +260,6 @@ def members(context: Context, symbol: Symbol) -> tuple[Any, ...] | None:
         assert isinstance(recipe, Constant)
         return tuple(recipe.value())
     return tuple(heap.keys(context, holder))
-
-
-def is_iterated(context: Context, holder: Holder) -> bool:
-    """Whether an iterator over a dict or a set may still be asked for an item."""
-    return holder in context.iterated and any(
-        isinstance(symbol, _Keys) and context.holder(symbol.container) is holder
-        for symbol in context.state.reachable(context.frame.slots + context.frame.stack)
-    )
 
 
 def _build_zip(*iterators: Any) -> Any:

@@ -29,8 +29,8 @@ from ..symbols import (
     is_none,
     type_of,
 )
-from . import fetches, live, polyfills, scalars
-from .iteration import is_iterated, iterate, known_items
+from . import fetches, live, overloads, polyfills, scalars
+from .iteration import iterate, known_items
 
 _MOST_SELECTED = 16  # items of a list that an unknown index chooses among
 
@@ -42,8 +42,6 @@ def is_sequence(symbol: Symbol) -> bool:
 def _holder(context: Context, container: Symbol) -> Holder:
     holder = context.holder(container)
     assert holder
-    if type_of(container) is deque and is_iterated(context, holder):
-        raise Unsupported(Reason.RAISES, "a deque changes in a loop over it")
     return holder
 
 
@@ -238,7 +236,7 @@ def concatenate(context: Context, left: Symbol, right: Symbol) -> Symbol:
 
 
 def _copied(context: Context, container: Symbol) -> Symbol:
-    """A list that a host operation can read while the original stays as it is."""
+    """A list for a host operation to read, so that the original need not become live."""
     items = context.parts(container)
     return container if items is None else context.new_list(items)
 
@@ -286,7 +284,9 @@ def append(context: Context, container: Symbol, item: Symbol, /) -> Symbol:
 def extend(context: Context, container: Symbol, iterable: Symbol, /) -> Result:
     holder, iterable = _holder(context, container), context.inputs.resolve(iterable)
     if (more := known_items(context, iterable)) is None and type_of(iterable) is not list:
-        return polyfill(context, polyfills.extend, container, iterable)
+        return polyfill(
+            context, polyfills.extend, container, iterable, overloads.is_measured(context, iterable)
+        )
     for item in more or ():
         live.note_item(context, holder, item)
     live.before_growing(context, holder, more or [])

@@ -17,7 +17,7 @@ from ...backend.ir.graph import Value
 from ...backend.ir.types import OBJECT, ScalarType
 from ...guards.sources import Literal
 from .. import heap
-from ..breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, SHORT_LOOP, Unroll
+from ..breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, SHORT_LOOP, Reason, Unroll, Unsupported
 from ..context import Context, refuse
 from ..iterators import Iterator
 from ..kinds import attribute_key, is_data, is_flat, keys_of, kind_of
@@ -112,6 +112,11 @@ def change(context: Context, function: Callee, container: Symbol, *symbols: Symb
     """Call a function that changes a container."""
     holder = context.holder(container)
     assert holder
+    if function != "dict.__setitem__":
+        before_resizing(context, holder)
+    elif is_iterated(context, holder):  # it may only replace a value
+        is_old = number(context, "operator.contains", container, symbols[0], like=True)
+        context.builder.check(is_old.value)
     perform(context, function, container, *symbols)
     for stored in (
         symbols[-1:] if function in _STORING and not isinstance(symbols[0], Slice) else ()
@@ -119,6 +124,20 @@ def change(context: Context, function: Callee, container: Symbol, *symbols: Symb
         note_item(context, holder, stored)  # what it holds in turn is known only now
     if isinstance(holder, Outside):
         holder.written.add(Key.WHOLE)
+
+
+def is_iterated(context: Context, holder: Holder) -> bool:
+    """Whether an iterator over a dict, a set or a deque may still be asked for an item."""
+    return holder in context.iterated and any(
+        isinstance(symbol, Iterator) and symbol.fixed and context.holder(symbol.fixed) is holder
+        for symbol in context.state.reachable(context.frame.slots + context.frame.stack)
+    )
+
+
+def before_resizing(context: Context, holder: Holder) -> None:
+    """`change` sees to this for a live container."""
+    if is_iterated(context, holder):
+        raise Unsupported(Reason.RAISES, "a container changes in a loop over it")
 
 
 def note_item(context: Context, holder: Holder, symbol: Symbol) -> None:
@@ -175,7 +194,8 @@ def before_unknown_key(context: Context, holder: Holder) -> None:
 
 
 def boxed(context: Context, symbol: Symbol, around: tuple[Symbol, ...] = ()) -> Value:
-    """A symbol's object as a graph value. What traced code has made is live from here on."""
+    """A symbol's object as a graph value. What traced code has made or has written to is live
+    from here on, so that the object holds what it should."""
     if isinstance(symbol, Array | Opaque):
         return symbol.value
     if isinstance(symbol, Unread) and type(symbol.example) is np.ndarray:
@@ -183,6 +203,8 @@ def boxed(context: Context, symbol: Symbol, around: tuple[Symbol, ...] = ()) -> 
     if isinstance(symbol, Scalar) and isinstance(symbol.numpy, bool):
         return boxable(context.builder, symbol)
     if symbol.source:
+        if storage := context.outside.owed_to(getattr(symbol, "example", None)):
+            become(context, storage)
         return context.inputs.as_object(symbol)
     if isinstance(symbol, Constant):
         return context.inputs.as_object(Symbol(source=Literal(symbol.value)))

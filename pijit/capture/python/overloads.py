@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -168,6 +169,15 @@ def _first_answer(
 def length(context: Context, symbol: Symbol) -> Result | None:
     result = call(context, symbol, "__len__")
     return result and finished(context, result, polyfills.as_length)
+
+
+def is_measured(context: Context, iterable: Symbol, into: type = list) -> Symbol:
+    """Whether a new list or tuple would call the user's code for an iterable's length."""
+    if into is tuple and sys.version_info >= (3, 14):
+        return boolean(False)
+    if method(context, iterable, "__length_hint__"):
+        raise refuse(into.__name__, iterable)
+    return boolean(bool(method(context, iterable, "__len__")))
 
 
 def truth(context: Context, symbol: Symbol) -> Result | None:

@@ -92,19 +92,25 @@ def settled(symbol: str, left: Any, right: Any, others: Any, result: Any) -> Any
 # Consumers of iterables
 
 
-def listed(iterable: Iterable[Any]) -> list[Any]:
+def listed(iterable: Iterable[Any], is_measured: bool) -> list[Any]:
     items: list[Any] = []
-    extend(items, iterable)
+    extend(items, iterable, is_measured)
     return items
 
 
-def extend(items: Any, iterable: Iterable[Any]) -> None:
+def extend(items: Any, iterable: Any, is_measured: bool) -> None:
+    if is_measured:
+        iterable, sized = iter(iterable), iterable
+        try:  # noqa: SIM105 (a `with` would be a break)
+            len(sized)
+        except TypeError:
+            pass
     for item in iterable:
         items.append(item)
 
 
-def converted(convert: Callable[[Any], Any], iterable: Iterable[Any]) -> Any:
-    return convert(listed(iterable))
+def converted(convert: Callable[[Any], Any], iterable: Iterable[Any], is_measured: bool) -> Any:
+    return convert(listed(iterable, is_measured))
 
 
 def leading(iterable: Iterable[Any], count: int) -> list[Any]:
@@ -176,21 +182,37 @@ def _added(iterable: Iterable[Any], total: Any) -> Any:
 
 
 def _added_with_compensation(iterable: Iterable[Any], total: Any) -> Any:
-    lost = 0.0
+    """CPython adds machine integers, then floats, and then objects, and it never goes back."""
+    lost, is_unboxed = 0.0, type(total) is float or _is_word(total)
+    if _COMPENSATES_MORE and type(total) is complex:
+        _leave_to_cpython()
     for item in iterable:
         kind = type(item)
-        if kind is float or (_COMPENSATES_MORE and (kind is int or kind is bool)):
-            if type(total) is float:
-                term = float(item)
-                large, small = (total, term) if abs(total) >= abs(term) else (term, total)
-                total += term
-                lost += (large - total) + small
-                continue
+        if not is_unboxed:
+            total = total + item
         elif _COMPENSATES_MORE and kind is complex:
             _leave_to_cpython()
-        elif kind is not int and kind is not bool and type(total) is float:
-            total, lost = total + lost if lost and math.isfinite(lost) else total, 0.0
-        total = total + item
+            total, lost, is_unboxed = _compensated(total, lost) + item, 0.0, False
+        elif type(total) is not float:
+            total = total + item
+            is_unboxed = type(total) is float or (_is_word(item) and _is_word(total))
+        elif kind is float or (_COMPENSATES_MORE and isinstance(item, int)):
+            term = float(item)
+            large, small = (total, term) if abs(total) >= abs(term) else (term, total)
+            total += term
+            lost += (large - total) + small
+        elif isinstance(item, int) and _is_word(int(item)):
+            total += item
+        else:
+            total, lost, is_unboxed = _compensated(total, lost) + item, 0.0, False
+    return _compensated(total, lost)
+
+
+def _is_word(number: Any) -> bool:
+    return type(number) is bool or (type(number) is int and -(2**63) <= number <= 2**63 - 1)
+
+
+def _compensated(total: Any, lost: float) -> Any:
     return total + lost if type(total) is float and lost and math.isfinite(lost) else total
 
 
@@ -270,7 +292,7 @@ def set_of(iterable: Iterable[Any]) -> set[Any]:
 
 
 def joined(separator: str, iterable: Iterable[str]) -> str:
-    return separator.join(listed(iterable))
+    return separator.join(listed(iterable, False))
 
 
 # Dicts
@@ -410,6 +432,7 @@ def islice(iterator: Iterator[Any], left: int) -> Iterator[Any]:
                 return
 
 
+ZIPS = (zipped, mapped_together)
 REAL_ITERATORS: dict[Any, Callable[..., Any]] = {
     mapped: map,
     mapped_together: lambda function, iterators: map(function, *iterators),

@@ -13,10 +13,10 @@ from ..context import Context, refuse
 from ..inlining import Result, polyfill
 from ..kinds import keys_of
 from ..models import methods, models
-from ..symbols import NONE, Constant, Key, Opaque, Set, Symbol, Tuple, integer, type_of
+from ..symbols import NONE, Constant, Holder, Key, Opaque, Set, Symbol, Tuple, integer, type_of
 from . import constants, live, polyfills
 from .dicts import is_hashable_data
-from .iteration import is_iterated, known_items, members
+from .iteration import known_items, members
 
 SETS = (set, frozenset)
 Recipe = Callable[[], set[Any]]
@@ -44,6 +44,12 @@ def _of(context: Context, recipe: Recipe) -> Set:
     return context.make(Set(), {Key.WHOLE: Constant(recipe)})
 
 
+def _remade(context: Context, holder: Holder, recipe: Recipe) -> Symbol:
+    live.before_resizing(context, holder)
+    context.state.hold(holder, Key.WHOLE, Constant(recipe))
+    return NONE
+
+
 def new(context: Context, items: Sequence[Symbol]) -> Set:
     if all(constants.is_known(context, item) for item in items):
         return _of(context, partial(set, [constants.key_of(context, item) for item in items]))
@@ -61,15 +67,12 @@ def length(context: Context, container: Symbol) -> Value:
 def change(method: str, context: Context, container: Symbol, item: Symbol, /) -> Symbol:
     holder = context.holder(container)
     assert holder
-    if is_iterated(context, holder):
-        raise refuse("changing a set in a loop over it", container)
     live.before_growing(context, holder, [integer(0)])
     recipe = _recipe(context, container)
     if recipe and constants.is_known(context, item) and len(recipe()) < MAX_UNROLLED:
         key = constants.key_of(context, item)
         if method != "remove" or key in recipe():
-            context.state.hold(holder, Key.WHOLE, Constant(partial(_changed, recipe, method, key)))
-            return NONE
+            return _remade(context, holder, partial(_changed, recipe, method, key))
     if not (is_hashable_data(context, item) or constants.is_known(context, item)):
         raise refuse("a set", context.inputs.resolve(item))
     context.inputs.history.kinds.note_symbol(keys_of(holder.site), item)
@@ -86,19 +89,12 @@ for _method in ("add", "discard", "remove"):
 def update(context: Context, container: Symbol, iterable: Symbol, /) -> Result:
     """A set or a dict would size the table at once, which no series of additions imitates."""
     iterable, recipe = context.inputs.resolve(iterable), _recipe(context, container)
-    if (
-        recipe
-        and isinstance(container, Set)
-        and not (context.loops_since(container) or is_iterated(context, container))
-    ):
+    if recipe and isinstance(container, Set) and not context.loops_since(container):
         other = _recipe(context, iterable)
         if isinstance(iterable, Constant) and type(iterable.value) is frozenset:
             other = partial(_same, iterable.value)
         if other:
-            context.state.hold(
-                container, Key.WHOLE, Constant(partial(_combined, _updated, recipe, other))
-            )
-            return NONE
+            return _remade(context, container, partial(_combined, _updated, recipe, other))
     if issubclass(type_of(iterable) or object, set | frozenset | dict):
         raise refuse("a set", iterable)
     return polyfill(context, polyfills.gather, container, iterable)
