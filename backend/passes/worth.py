@@ -1,43 +1,32 @@
-"""Whether a graph is worth compiling at all."""
+"""Whether a graph is worth compiling at all. Times are in nanoseconds."""
 
 from __future__ import annotations
 
+from ..accesses import nanoseconds
 from ..ir.graph import Graph, Node, Region
-from ..ops import Kind
 
-# Nanoseconds that the interpreter spends and compiled code does not, or the other way round.
-_PASS, _OPERATION, _BOXED_CALL = 25, 12, -40
-_PASSES = 10  # that a loop is taken to have
-_UNBOXED = (
-    "len(",
-    "list.",
-    "object.",
-    "operator.getitem",
-    "operator.is_",
-    "operator.setitem",
-    "runtime.expect",
-)
+PASSES = 10  # that a loop is taken to have
+# In the interpreter: an instruction, a frame, and a step that CPython takes in C.
+INSTRUCTION, FRAME, STEP_IN_C = 5, 25, 1
 
 
-def pays_to_compile(graph: Graph) -> bool:
-    """Scalars, views and host operations alone run no faster than the interpreter runs them.
-    Neither do loops that mostly call Python's own functions on its own objects."""
+def pays_to_compile(graph: Graph, interpreted: int) -> bool:
+    """Scalars, views and host operations alone run no faster than the interpreter runs them. A loop
+    without arrays must spend less on Python's objects than the interpreter takes for all of it."""
     nodes = list(graph.walk())
     if any(node.is_array_operation or "pays" in node.attrs for node in nodes):
         return True
-    has_loop = any(node.name in ("for", "while") for node in nodes)
-    return has_loop and (any(v.is_array for n in nodes for v in n.args) or _saving(graph.body) >= 0)
+    if not any(map(_is_loop, nodes)):
+        return False
+    return any(v.is_array for n in nodes for v in n.args) or _time_in(graph.body, 0) <= interpreted
 
 
-def _saving(region: Region) -> int:
-    return sum(map(_saving_of, region.nodes))
+def _is_loop(node: Node) -> bool:
+    return node.name in ("for", "while")
 
 
-def _saving_of(node: Node) -> int:
-    if node.body:
-        inside = _saving(node.body)
-        return _PASSES * (_PASS + inside) if node.name in ("for", "while") else inside
-    if node.attrs.get("native") == "direct":
-        return 0 if node.attrs["call"].startswith(_UNBOXED) else _BOXED_CALL
-    is_work = node.op.kind is Kind.ELEMENTWISE and node.name not in ("copy", "item")
-    return _OPERATION if is_work or "native" in node.attrs else 0
+def _time_in(region: Region, depth: int) -> int:
+    """Of the calls on live objects inside loops."""
+    calls = [n for n in region.nodes if n.attrs.get("native") == "direct"] if depth else []
+    inside = (_time_in(n.body, depth + _is_loop(n)) for n in region.nodes if n.body)
+    return int(PASSES**depth * sum(map(nanoseconds, calls)) + sum(inside))

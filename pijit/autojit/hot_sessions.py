@@ -26,7 +26,7 @@ class HotSession(Session):
         """`on_change` is called when a site begins or ceases to want its trap."""
         super().__init__(options)
         self.worker, self.hindsight, self.on_change = worker, hindsight, on_change
-        self.callees = None  # one that is hot gets its own trap
+        self.watches_callees = False  # one that is hot gets its own trap
         self.leaving: HotSite | None = None  # whose loop is being left for a rest
 
     def new_record(self, flow: Flow) -> Record:

@@ -37,6 +37,7 @@ class Capture:
     errors_raise: bool
     has_special_values: bool
     prints: list[Break]  # breaks that need no exit
+    interpreted: int  # nanoseconds, as `worth.py` estimates them
 
     def exits(self) -> list[Snapshot]:
         return [self.snapshots[n.attrs["number"]] for n in self.graph.walk() if n.name == "exit"]
@@ -126,6 +127,7 @@ def _captured(tracer: Tracer) -> Capture:
         tracer.errors_raise,
         inputs.has_special_values,
         [reported for node, reported in tracer.breaks if node in nodes],
+        tracer.interpreted,
     )
 
 

@@ -10,6 +10,7 @@ from ..backend.exits import Cause
 from ..backend.ir.builder import AlwaysFails, Builder
 from ..backend.ir.graph import Node, Origin, Region, Value, make, next_serial
 from ..backend.ir.types import OBJECT
+from ..backend.passes import worth
 from . import generators, opcodes
 from .breaks import MAX_NESTING, MAX_NODES, Break, Reason, Retrace, Unsupported
 from .context import Context
@@ -24,7 +25,7 @@ from .python import live
 from .regions import Activation, Label
 from .renaming import without_dead_objects
 from .snapshots import Snapshot, SnapshotWriter
-from .state import State, site_of
+from .state import Frame, State, site_of
 from .symbols import Dict, List, Polyfill, Set, Symbol
 
 Action = Callable[[], None]  # traces code up to the end of the current region
@@ -41,6 +42,7 @@ class Tracer(Context):
         self.loops = LoopTracer(self)
         self.poll_input = Value(OBJECT)
         self.nesting = self.instruction_count = 0
+        self.interpreted = 0  # an estimate of the nanoseconds that its loops take in CPython
         self.forked: set[Hashable] = set()  # the sites that are traced for several forms
         self.within: Container[int] | None = None  # the outermost frame's instructions to trace
 
@@ -127,9 +129,11 @@ class Tracer(Context):
         """Gives a way to take back all that is traced from here on."""
         mark, counts = self.builder.mark(), [len(label.arrivals) for label in self.open_labels]
         sizes = self.builder.node_count, self.instruction_count, self.recursive_calls
+        interpreted = self.interpreted
 
         def undo() -> None:
             self.builder.rewind(mark)
+            self.interpreted = interpreted
             self.builder.node_count, self.instruction_count, self.recursive_calls = sizes
             for label, count in zip(self.open_labels, counts, strict=True):
                 del label.arrivals[count:]
@@ -283,6 +287,8 @@ class Tracer(Context):
     def execute(self, state: State) -> opcodes.Outcome:
         """Run what remains of the instruction's steps, as far as an inlined call."""
         steps, outcome = list(state.frame.rest or state.frame.instruction.steps), None
+        if self.open_loops and not state.frame.rest:
+            self.interpreted += worth.PASSES ** len(self.open_loops) * _plain_time(state.frame)
         with self.running(state):
             while steps and not isinstance(outcome, Inlined):
                 step = steps.pop(0)
@@ -399,3 +405,10 @@ class Tracer(Context):
             if isinstance(frame.function, Polyfill) and site not in refusals:
                 refusals[site] = problem.reason, *map(str, problem.details)
                 raise Retrace
+
+
+def _plain_time(frame: Frame) -> int:
+    """Of its current instruction. A polyfill stands for code in C."""
+    if isinstance(frame.function, Polyfill):
+        return worth.STEP_IN_C
+    return worth.INSTRUCTION + worth.FRAME * (frame.index == 0)

@@ -21,7 +21,7 @@ typedef struct {
     PyObject *state;    /* list: the frame's locals, then its stack */
     PyObject *pending;  /* an inlined callee's Resumption, an exception to raise, or None */
     PyObject *sites;    /* maps an instruction's index to the Site that compiles from there */
-    PyObject *callees;  /* maps a called function to its Site or None; None to leave callees alone */
+    PyObject *callees;  /* maps a called function to its Site, None or False (stop); None to leave callees alone */
 } Resumption;
 
 /* A frame that stopped at an instruction, so that compiled code can take over. */

@@ -85,6 +85,10 @@ static PyObject *run_watched(PyThreadState *thread, _PyInterpreterFrame *frame) 
     int is_wanted = !wanted.site || FUNCTION(frame) == wanted.callees;
     PyObject *site = !is_wanted || !is_plain_call ? Py_NewRef(Py_None)
         : wanted.site ? Py_NewRef(wanted.site) : PyObject_CallOneArg(wanted.callees, FUNCTION(frame));
+    if (site == Py_False) { /* the watcher has seen enough */
+        Py_SETREF(site, Py_NewRef(Py_None));
+        wanted = (Watch){0};
+    }
     PyObject *result = run_from(site, thread, frame, &was_compiled);
     Py_XDECREF(site);
     if (!wanted.site || !is_wanted) swap_watch(wanted);

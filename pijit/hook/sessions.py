@@ -6,7 +6,7 @@ has reached, and in each record a site for the call and for each place where cod
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -24,6 +24,7 @@ from . import _hook
 from .resume import resume_code
 from .sites import Site
 from .versions import ALWAYS_PLAIN
+from .watchers import Watcher
 
 _EXIT_COST = 8000  # nanoseconds to leave compiled code and enter it again, for each frame
 _EXITS_PER_REVIEW = 200
@@ -41,8 +42,7 @@ class Session:
         self.refusals: dict[CodeType, Break] = {}
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
         self.is_explained = False  # then the report needs each graph after its passes
-        # Gives the site of a function that is called at a break.
-        self.callees: Callable[[FunctionType], Site | None] | None = self._callee_entry
+        self.watches_callees = True  # whether functions that are called at a break get sites
         if is_logged("summary"):
             from .. import summary
 
@@ -67,7 +67,7 @@ class Session:
             raise GraphBreakError(str(refusal))
         return site
 
-    def _callee_entry(self, function: FunctionType) -> Site | None:
+    def callee_entry(self, function: FunctionType) -> Site | None:
         return None if is_library(function.__code__) else self._entry_of(function.__code__)
 
     def _entry_of(self, code: CodeType) -> Site | None:
@@ -86,10 +86,16 @@ class Session:
             return self.record_of(flow).entry if flow.is_reducible else None
         return None
 
+    def sites(self) -> list[Site]:
+        return [site for record in list(self.records.values()) for site in record.sites_in(None)]
+
+    def work(self) -> int:
+        """The nanoseconds that the interpreter would have taken for all that ran compiled."""
+        return sum(site.work for site in self.sites())
+
     def limits(self) -> list[Break]:
         """Why code was refused, and why sites were given up."""
-        sites = [site for record in list(self.records.values()) for site in record.sites_in(None)]
-        return [*self.refusals.values(), *(limit for site in sites for limit in site.limits)]
+        return [*self.refusals.values(), *(limit for site in self.sites() for limit in site.limits)]
 
     def reset(self) -> None:
         for record in list(self.records.values()):
@@ -122,6 +128,7 @@ class Record(dict[int, "Site"]):
         # By loop: its exits, and its work at the last review.
         self.accounts: dict[int | None, list[int]] = {}
         self.borrowed: set[int] = set()  # loops at whose ends a real frame may wait to go on
+        self._watchers: dict[int, Watcher] = {}
         self._codes: dict[tuple[Any, ...], Any] = {}
 
     def sites_in(self, header: int | None) -> list[Site]:
@@ -152,8 +159,16 @@ class Record(dict[int, "Site"]):
         runner = FunctionType(
             self._codes[key], function.__globals__, None, (None,), function.__closure__
         )
-        callees = self.session.callees if watches_callees else None
-        return _hook.Resumption(function, runner, state, pending, self, callees)
+        watcher = self._watcher(index) if watches_callees else None
+        return _hook.Resumption(function, runner, state, pending, self, watcher)
+
+    def _watcher(self, index: int) -> Watcher | None:
+        if not self.session.watches_callees:
+            return None
+        watcher = self._watchers.get(index) or self._watchers.setdefault(
+            index, Watcher(self.session)
+        )
+        return None if watcher.is_over else watcher
 
     def _active(self, stops: Stops) -> set[int]:
         if not isinstance(stops, frozenset):

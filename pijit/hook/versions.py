@@ -43,7 +43,7 @@ ALWAYS_PLAIN = plain_version(GuardTable([], []))
 def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> Version:
     runtime.set_thread_count(journal.environment.thread_count)
     exits, improve = Exits(site), None
-    if pays_to_compile(captured.graph):
+    if pays_to_compile(captured.graph, captured.interpreted):
         options, refuted = site.record.session.options, frozenset(site.record.refuted)
         refuted |= {Cause.FINITE} if captured.has_special_values else set()
         settings = Settings(

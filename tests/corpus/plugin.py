@@ -29,7 +29,7 @@ def pytest_configure(config):
         # pijit would leave the tests' inner functions alone, as they are a library's, and would
         # throw away most graphs unused, as they are too small to pay.
         _override("is_library", lambda ask: lambda code: not _is_test(code) and ask(code))
-        _override("pays_to_compile", lambda ask: lambda graph: True)
+        _override("pays_to_compile", lambda ask: lambda *estimates: True)
 
 
 def _is_test(code):

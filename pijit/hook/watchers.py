@@ -1,0 +1,29 @@
+"""The functions that are called at a break, and for how long it pays to look at them."""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from .sessions import Session
+    from .sites import Site
+
+_FRAME_COST = 700  # nanoseconds to catch a call and find its site
+_FRAMES_PER_REVIEW = 2000
+
+
+class Watcher:
+    """Of the place where a frame resumes. A loop that runs plainly from there, or a sort with a
+    key, may call small functions without end."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.frames, self.work, self.is_over = session, 0, session.work(), False
+
+    def __call__(self, function: FunctionType) -> Site | Literal[False] | None:
+        """The callee's site, None if it has none, or False to be asked no more."""
+        self.frames += 1
+        if self.frames % _FRAMES_PER_REVIEW == 0:
+            before, self.work = self.work, self.session.work()
+            self.is_over = self.work - before < _FRAMES_PER_REVIEW * _FRAME_COST
+        return False if self.is_over else self.session.callee_entry(function)

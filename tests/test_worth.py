@@ -1,0 +1,85 @@
+"""Code that would be slower compiled runs plainly."""
+
+import collections
+import dataclasses
+import heapq
+
+import numpy as np
+import pytest
+
+from pijit import pijit, stats
+from pijit.hook.sessions import Session
+
+
+@dataclasses.dataclass(order=True)
+class Item:
+    value: float
+    children: list = dataclasses.field(default_factory=list, compare=False)
+
+
+NUMBERS = [float(7 * i % 500) for i in range(500)]
+ITEMS = [Item(number) for number in NUMBERS]
+TREE = Item(1.0, [Item(2.0, ITEMS[:100]), Item(3.0, ITEMS[100:])])
+
+
+def walk(root):
+    total, stack = 0.0, [root]
+    while stack:
+        node = stack.pop()
+        total += node.value
+        for child in node.children:
+            stack.append(child)
+    return total
+
+
+def iterated(items):
+    total = 0.0
+    for item in items:
+        root = item.value + 1
+        for _ in range(20):
+            root = (root + item.value / root) / 2
+        total += root
+    return total
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "pays"),
+    [
+        (lambda items: sorted(items, key=lambda item: item.value), ITEMS, False),
+        (lambda numbers: [(number, 1) for number in numbers], NUMBERS, False),
+        (walk, TREE, False),
+        (lambda numbers: [number * number + 1 for number in numbers], NUMBERS, True),
+        (iterated, ITEMS, True),
+    ],
+)
+def test_a_loop_over_objects_is_compiled_if_it_computes_more_than_it_fetches(
+    function, argument, pays
+):
+    before = stats().native_calls
+    assert pijit(function)(argument) == function(argument)
+    assert (stats().native_calls > before) == pays
+
+
+def test_small_callees_at_a_break_are_watched_only_for_a_while(monkeypatch):
+    def drain(items):
+        heap = []
+        for item in items:
+            heapq.heappush(heap, item)
+        return [heapq.heappop(heap) for _ in items]
+
+    seen, callee_entry = [], Session.callee_entry
+    monkeypatch.setattr(Session, "callee_entry", lambda *a: seen.append(1) or callee_entry(*a))
+    compiled = pijit(drain)
+    for _ in range(10):
+        count = len(seen)
+        assert compiled(ITEMS) == sorted(ITEMS)
+    assert count > 2000 and len(seen) - count < 10
+
+
+def test_callees_that_pay_stay_watched():
+    def key(x):
+        return (x * x).sum()
+
+    rows, before = list(np.ones((5000, 3000), np.int8)), stats().native_calls
+    assert pijit(lambda: collections.deque(map(key, rows), 1))()[0] == 3000
+    assert stats().native_calls - before >= len(rows)
