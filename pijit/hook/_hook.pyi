@@ -1,6 +1,6 @@
 from collections.abc import Callable, Mapping
 from types import CodeType, FunctionType
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 MISSING: object
 
@@ -23,7 +23,7 @@ class Resumption:
         state: list[object],
         pending: Resumption | BaseException | None,
         sites: Mapping[int, Site] | None,
-        callees: Callable[[FunctionType], Site | None] | None,
+        callees: Callable[[FunctionType], Site | Literal[False] | None] | None,
         /,
     ) -> Resumption: ...
 

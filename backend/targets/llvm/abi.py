@@ -11,8 +11,8 @@ from ...ir.types import BOOL, ArrayType, ScalarType
 from ...loops.replay import Probe
 from ...ops.lanes import Lane
 from ...origins import Named
+from ..native import POINTER, Code
 from .blueprint import Blueprint, Callee
-from .code import POINTER, Code
 
 OUT_OF_MEMORY, MISTYPED_EFFECT = -1, -2  # outcomes that are no exit
 _ARRAY, _NUMPY_SCALAR, _PYTHON_SCALAR, _OBJECT = range(4)

@@ -13,9 +13,9 @@ import numpy as np
 from ...ir.types import BOOL, INT64, DType, real_dtype
 from ...ops.lanes import Lane, Machine
 from ...records import field, record
+from ..native import POINTER as POINTER
 from .functions import Effort
 
-POINTER: DType = np.dtype(object)
 _BYTE: DType = np.dtype(np.uint8)
 _FLOAT_TYPES = {4: "float", 8: "double"}
 _RARELY, _USUALLY = ", !prof !0", ", !prof !1"

@@ -20,11 +20,11 @@ from ...ir.graph import Node, Value
 from ...ir.types import FLOAT64, INT64
 from ...ops.lanes import Lane
 from ...runtime import generators
+from ..native import POINTER
 from . import hosts
-from .code import POINTER
 
 if TYPE_CHECKING:
-    from .driver import Driver
+    from ..native.driver import Driver
 
 _WORTH_RELEASING = 4096  # numbers; other threads run while more are drawn
 _WORTH_A_FILL = 8  # numbers

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ...exits import ARRAY_WORK, CAUSES, Cause, Settings
-from ...ir.aliases import Aliases, base_of
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
 from ...ir.sizes import Form, forget_forms, most_elements
-from ...ir.types import BOOL, FLOAT64, INT64, ScalarType
+from ...ir.types import BOOL, FLOAT64, INT64
 from ...loops.errors import Watch
-from ...loops.replay import Replay
 from ...ops import Kind
 from ...ops.lanes import Lane
 from ...passes.memory import most_bytes
+from ..native import driver as native
+from ..native.driver import Writer, Writers, handed_back, is_on_stack
 from . import accesses, draws, hosts, inner_loops
-from .abi import OUT_OF_MEMORY, Calls, formats
-from .arrays import Descriptor, dense_strides, implied_strides
+from .abi import Calls, formats
+from .arrays import Descriptor
 from .batches import Batches
-from .blueprint import Poll
 from .carried import Carried
 from .code import POINTER, Module, Variable
 from .effort import effort_for_entry
@@ -33,10 +32,9 @@ from .machine import Function
 from .probes import NOTE_SIZE, fail_on_error
 from .saved import SAVED_COUNT, Saved
 
-Writer = Callable[["Driver", Node], None]
 _BYTE, _UNSIGNED = np.dtype(np.uint8), np.dtype(np.uint64)
 _WORTH_TALLYING = 2**14  # elements
-_WRITERS: dict[str, Writer] = {}
+writes = Writers(native.writes)
 _HOST_WRITERS: dict[str | None, Writer] = {
     None: hosts.write_python_call,
     "direct": accesses.write_direct_call,
@@ -61,31 +59,20 @@ _LEAVES_ERRORS_PENDING = (
 )
 
 
-def writes(name: str) -> Callable[[Writer], Writer]:
-    return lambda writer: _WRITERS.setdefault(name, writer)
-
-
-def _is_on_stack(value: Value) -> bool:
-    node = base_of(value).node
-    return node is not None and "stack" in node.attrs
-
-
 def _is_tight(loop: Node) -> bool:
     """Whether a pass may take only nanoseconds: nothing in it allocates."""
     assert loop.body
     return not any(node.name == "empty" and "stack" not in node.attrs for node in loop.body.walk())
 
 
-class Driver:
-    may_launch = True  # its code holds the GIL, and no other thread of the pool is at work for it
+class Driver(native.Driver):
+    function: Function
 
     def __init__(self, graph: Graph, settings: Settings) -> None:
         forget_forms(graph)
-        self.graph, self.settings = graph, settings
-        self.aliases = Aliases(graph)
+        super().__init__(graph, settings)
         self.batches = Batches(graph, self.aliases)
-        self.careful = Cause.FINITE in settings.refuted
-        self.module, self.replay = Module(), Replay(settings.refute)
+        self.module = Module()
         parameters = dict.fromkeys(("run", "words", "slots", "objects"), POINTER)
         function = Function(self.module, settings.exact, **parameters)
         self.run, words, self.slot_memory, objects = function.parameters
@@ -96,7 +83,8 @@ class Driver:
     def begin(self, function: Function, words: Lane, objects: Lane) -> None:
         """Set up what belongs to one function."""
         self.function, self.calls = function, Calls(function, words, objects, self.graph.inputs)
-        self.fuel, self.saved = Fuel(self.function), Saved(self.function, self.calls)
+        self.fuel = Fuel(function, Variable(function, INT64), Variable(function, INT64, cold=True))
+        self.saved = Saved(function, self.calls)
         self.values: dict[Value, Lane | Descriptor] = {
             ABSENT: self.function.constant(None, POINTER)
         }
@@ -168,7 +156,7 @@ class Driver:
                 was_hot = self.function.is_hot
                 if node.name in ("for", "while"):
                     self.function.is_hot = _is_tight(node)
-                _WRITERS[node.name](self, node)
+                writes[node.name](self, node)
                 self.function.is_hot = was_hot
             self.fuel.count(node)
 
@@ -185,18 +173,6 @@ class Driver:
 
     # Values
 
-    def scalar(self, value: Value) -> Lane:
-        if value.known is not None:
-            return self.function.constant(value.known, value.dtype)
-        lane = self.values[value]
-        assert isinstance(lane, Lane)
-        return lane
-
-    def array(self, value: Value) -> Descriptor:
-        descriptor = self.values[value]
-        assert isinstance(descriptor, Descriptor)
-        return descriptor
-
     def is_set(self, value: Value) -> Lane:
         if value in self.unread:
             return self.marks[value]
@@ -208,66 +184,16 @@ class Driver:
             total += (given[value] if given and value in given else self.scalar(value)) * factor
         return total
 
-    def are_disjoint(self, *arrays: Value) -> Lane:
-        (low, high), (other_low, other_high) = (
-            self.array(array).extent(self.function, array.dtype.itemsize) for array in arrays
-        )
-        return (high <= other_low) | (other_high <= low)
-
-    def shape(self, value: Value) -> list[Lane]:
-        return [self.scalar(size) for size in value.shape]
-
-    def words(self, values: Sequence[Value]) -> list[Lane]:
-        return [
-            w for v in values for w in (self.array(v).words() if v.is_array else [self.scalar(v)])
-        ]
-
-    def receive(self, value: Value) -> list[Lane]:
-        """Read a value from the words. Gives the conditions for an array to be of its type."""
-        function, read = self.function, self.calls.read
-        if not value.is_array:
-            self.values[value] = read(
-                value.dtype if isinstance(value.type, ScalarType) else POINTER
-            )
-            return []
-        owner, _, data = read(POINTER), read(INT64), read(POINTER)
-        sizes, strides = ([read(INT64) for _ in value.shape] for _ in range(2))
-        self.values.update(
-            (s, n) for s, n in zip(value.shape, sizes, strict=True) if s.binder is value
-        )
-        shape = self.shape(value)
-        implied = implied_strides(function, value.array, shape)
-        conditions = [found.eq(size) for found, size in zip(sizes, shape, strict=True)]
-        conditions += [strides[axis].eq(s) | (shape[axis] < 2) for axis, s in implied.items()]
-        strides = [implied.get(axis, stride) for axis, stride in enumerate(strides)]
-        self.values[value] = Descriptor(owner, function.constant(1), data, shape, strides)
-        return conditions
-
-    def allocate(self, array: Value, on_stack: bool, zeroed: bool = False) -> Descriptor:
-        function, shape = self.function, self.shape(array)
-        strides = dense_strides(function, array.array, shape)
-        if on_stack:
-            size = most_bytes(array)
-            owner, data = function.constant(None, POINTER), function.reserve_bytes(size or 1)
-            if zeroed:
-                self.clear(data, function.constant(size))
-        else:
-            slot = self.slots[array] = self.calls.new_slots()
-            self.calls.write([*shape, *strides])
-            numbers = map(function.constant, (slot, array.dtype.num, len(shape)))
-            operands = self.run, *numbers, self.calls.words, function.constant(int(zeroed))
-            data = function.call("pijit_allocate", *operands, result=POINTER)
-            function.jump_if(data.eq(None), self.abandon(OUT_OF_MEMORY), rarely=True)
-            owner = function.load(function.offset(self.slot_memory, slot, 8), POINTER)
-        self.values[array] = Descriptor(owner, function.constant(1), data, shape, strides)
-        return self.array(array)
+    def reserve(self, array: Value, zeroed: bool) -> Lane:
+        size = most_bytes(array)
+        data = self.function.reserve_bytes(size or 1)
+        if zeroed:
+            self.clear(data, self.function.constant(size))
+        return data
 
     def clear(self, data: Lane, size: Lane) -> None:
         byte, is_volatile = self.function.constant(0, _BYTE), self.function.constant(0, BOOL)
         self.function.call("llvm.memset.p0.i64", data, byte, size, is_volatile)
-
-    def release(self, array: Value) -> None:
-        self.function.call("pijit_release", self.run, self.function.constant(self.slots[array]))
 
     def compute(self, node: Node) -> None:
         operands = [self.scalar(arg) for arg in node.args]
@@ -281,7 +207,6 @@ class Driver:
     # Leaving
 
     def failure(self, cause: Cause) -> str:
-        """The label that leaves by the current checkpoint."""
         if self.way_out:
             return self.way_out
         assert self.checkpoint
@@ -292,13 +217,11 @@ class Driver:
         return self._abandonments.setdefault(outcome, f"abandon{-outcome}")
 
     def leave(self, node: Node, cause: Lane) -> None:
-        number = node.attrs["number"]
-        # A view of the stack is one that no later code reads, and need not be handed back.
-        args = [ABSENT if base_of(a) is not a and _is_on_stack(a) else a for a in node.args]
+        number, args = node.attrs["number"], handed_back(node)
         self.calls.exits[number] = formats(args)
         words = [self.fuel.used(), *self.words(args)]
         # The runtime boxes arrays after this function has returned, when its stack is gone.
-        stacked = {self.array(arg).data.text: arg for arg in args if _is_on_stack(arg)}
+        stacked = {self.array(arg).data.text: arg for arg in args if is_on_stack(arg)}
         self.calls.skip(words)
         moved = {
             name: self.calls.append(self.array(array).data, most_bytes(array))
@@ -307,74 +230,10 @@ class Driver:
         self.saved.write([moved.get(word.text, word) for word in words])
         self.function.do(f"ret i64 {(cause + number * CAUSES).text}")
 
-    def poll(self, node: Node) -> None:
-        with self.fuel.when_due(self.run):
-            answer = Value(ScalarType(BOOL, python=True))
-            hosts.call(self, Poll(), node.args, [answer], replayable=False)
-            self.function.jump_unless(self.calls.read(BOOL), self.failure(Cause.FAILED))
-
     def wait(self) -> None:
         """Run the kernels that are queued."""
         if self.batches.queued and self.may_launch:
             self.function.call("pijit_wait", self.run)
-
-    def settle(self) -> None:
-        """Give the warnings and count the work so far: no failure will undo them now."""
-        self.warn()
-        self.fuel.pay()
-
-    def warn(self) -> None:
-        if self.has_notes:
-            self.function.call("pijit_warn", self.run)
-            self.has_notes = False
-
-
-@writes("view")
-def _view(driver: Driver, node: Node) -> None:
-    base, *starts = node.args
-    driver.values[node.result] = driver.array(base).view(
-        driver.function,
-        [driver.scalar(s) for s in starts],
-        node.attrs["axes"],
-        driver.shape(node.result),
-    )
-
-
-@writes("reshape")
-def _reshape(driver: Driver, node: Node) -> None:
-    base, shape = driver.array(node.args[0]), driver.shape(node.result)
-    strides = dense_strides(driver.function, node.result.array, shape)
-    driver.values[node.result] = Descriptor(
-        base.owner, base.whole_of_view, base.data, shape, strides
-    )
-
-
-@writes("restride")
-def _restride(driver: Driver, node: Node) -> None:
-    base, *steps = node.args
-    driver.values[node.result] = driver.array(base).restrided(
-        driver.function,
-        [driver.scalar(step) for step in steps],
-        node.attrs["axes"],
-        driver.shape(node.result),
-        "read_only" in node.attrs,
-    )
-
-
-@writes("part")
-def _part(driver: Driver, node: Node) -> None:
-    offset = node.result.dtype.itemsize * (node.attrs["which"] == "imag")
-    driver.values[node.result] = driver.array(node.args[0]).part(driver.function, offset)
-
-
-@writes("empty")
-def _empty(driver: Driver, node: Node) -> None:
-    driver.allocate(node.result, "stack" in node.attrs, node.attrs.get("zeroed", False))
-
-
-@writes("release")
-def _release(driver: Driver, node: Node) -> None:
-    driver.release(node.args[0])
 
 
 @writes("load")
@@ -391,11 +250,6 @@ def _store(driver: Driver, node: Node) -> None:
     address = driver.array(array).address(driver.function, [driver.scalar(i) for i in indices])
     with driver.function.accessing(driver.aliases.storage(array)):
         driver.function.store(address, driver.scalar(value))
-
-
-@writes("disjoint")
-def _disjoint(driver: Driver, node: Node) -> None:
-    driver.values[node.result] = driver.are_disjoint(*node.args)
 
 
 def _is_tally(kernel: Node) -> bool:
@@ -427,27 +281,11 @@ def _host(driver: Driver, node: Node) -> None:
     _HOST_WRITERS[node.attrs.get("native")](driver, node)
 
 
-@writes("observe")
-def _observe(driver: Driver, node: Node) -> None:
-    hosts.start(driver, node.attrs["function"], node.args)
-
-
 @writes("checkpoint")
 def _checkpoint(driver: Driver, node: Node) -> None:
     driver.warn()
     driver.fuel.pay(at_least=ARRAY_WORK)
     driver.checkpoint = node
-
-
-@writes("check")
-def _check(driver: Driver, node: Node) -> None:
-    target = driver.failure(Cause[node.attrs.get("speculation", "FAILED")])
-    driver.function.jump_unless(driver.scalar(node.args[0]), target, rarely=True)
-
-
-@writes("poll")
-def _poll(driver: Driver, node: Node) -> None:
-    driver.poll(node)
 
 
 @writes("exit")

@@ -13,7 +13,7 @@ from ...exits import ARRAY_WORK, SCALAR_WORK
 from ...ir.graph import Node, Region
 from ...ir.types import INT64
 from ...ops.lanes import Lane
-from .code import Code, Variable
+from ..native import Code, Variable
 
 _UNSEEN_BY_PYTHON = ("checkpoint", "check", "poll", "item", "empty", "release", "exit", "jump")
 _TANK = 2**23  # between looks at the clock
@@ -26,9 +26,8 @@ _SAVED_BY: dict[str | None, int] = {
 
 
 class Fuel:
-    def __init__(self, code: Code) -> None:
-        self.code = code
-        self.left, self.given = Variable(code, INT64), Variable(code, INT64, cold=True)
+    def __init__(self, code: Code, left: Variable, given: Variable) -> None:
+        self.code, self.left, self.given = code, left, given
         for variable in (self.left, self.given):
             variable.set(code.constant(_TANK))
         self.owed = code.constant(0)  # since the last payment; a failure undoes it

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ...exits import Cause
 from ...ir.aliases import is_fresh
@@ -11,10 +12,12 @@ from ...ir.types import INT64
 from ...loops.errors import any_of
 from ...ops.lanes import Lane
 from ...origins import HostCall, Named
-from ..native import Driver
 from .abi import MISTYPED_EFFECT, formats, is_reference
 from .arrays import order_conditions
 from .blueprint import Callee
+
+if TYPE_CHECKING:
+    from ..native.driver import Driver
 
 
 def start(

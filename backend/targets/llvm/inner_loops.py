@@ -19,7 +19,7 @@ from ...runtime import thread_count
 from . import hosts
 
 if TYPE_CHECKING:
-    from .driver import Driver
+    from ..native.driver import Driver
 
 _FLAGGED, _RAISED = 1, 2
 

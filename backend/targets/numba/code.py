@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...ir.graph import Value
 from ...ir.types import INT64, DType
 from ...ops.lanes import Lane
-from ..llvm.code import POINTER
+from ..native import POINTER
 from .source import Source, listed, type_name
 
 _HEADER = """\
@@ -55,9 +55,7 @@ class Function(Source):
         self.module = module
         self.parameters = [self.lane(dtype, 1, name) for name, dtype in parameters.items()]
 
-    def call(
-        self, name: str, *operands: Lane, result: DType | None = None, stem: str = "v"
-    ) -> Lane:
+    def call(self, name: str, *operands: Lane, result: DType | None = None) -> Lane:
         """Call a C function."""
         returned = "void" if result is None else type_name(result)
         signature = f"{returned}({', '.join(type_name(operand.dtype) for operand in operands)})"
@@ -65,7 +63,8 @@ class Function(Source):
         if result is None:
             self.do(f"{name}({listed(operands)})")
             return self.constant(0)
-        self.do(f"{(value := self.name(stem))} = {name}({listed(operands)})")
+        value = self.name("data" if result == POINTER else "v")
+        self.do(f"{value} = {name}({listed(operands)})")
         return self.lane(result, 1, value)
 
     def reserve_bytes(self, count: int | str) -> Lane:

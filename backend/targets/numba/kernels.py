@@ -13,9 +13,9 @@ from ...ir.types import INT64
 from ...loops.lower import lower
 from ...ops.lanes import Lane
 from ..llvm.abi import word_total
-from ..llvm.code import POINTER
 from ..llvm.kernels import task_count, weight_of
 from ..llvm.sums import NUMPYS, is_float_sum
+from ..native import POINTER
 from .code import Function, element
 from .nests import NestWriter
 from .probes import Place, Prober

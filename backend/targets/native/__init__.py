@@ -1,22 +1,21 @@
 """What the targets that make machine code have in common.
 
 They are called by the same runtime, and so share the code that lays values out in words, makes
-views, calls Python, inner loops and generators, and counts work. It may use only what is here.
+views, calls Python, inner loops and generators, and counts work. It writes through `Code`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
 if TYPE_CHECKING:
-    from ..exits import Cause, Settings
-    from ..ir.graph import Value
-    from ..ir.types import DType
-    from ..ops.lanes import Lane
-    from .llvm.abi import Calls
-    from .llvm.arrays import Descriptor
+    from ...ir.types import DType
+    from ...ops.lanes import Lane
+
+POINTER: DType = np.dtype(object)
 
 
 class Variable(Protocol):
@@ -38,25 +37,3 @@ class Code(Protocol):
     def jump_unless(self, condition: Lane, place: str, /, rarely: bool = False) -> None: ...
     def when(self, condition: Lane, /, rarely: bool = False) -> AbstractContextManager[None]: ...
     def loop(self, start: Lane, stop: Lane, /) -> AbstractContextManager[Lane]: ...
-
-
-class Driver(Protocol):
-    """Writes a graph's own function."""
-
-    settings: Settings
-    run: Lane
-    values: dict[Value, Lane | Descriptor]
-    slots: dict[Value, int]
-
-    @property
-    def function(self) -> Code: ...
-    @property
-    def calls(self) -> Calls: ...
-    def scalar(self, value: Value) -> Lane: ...
-    def array(self, value: Value) -> Descriptor: ...
-    def shape(self, value: Value) -> list[Lane]: ...
-    def words(self, values: Sequence[Value]) -> list[Lane]: ...
-    def receive(self, value: Value) -> list[Lane]: ...
-    def allocate(self, array: Value, on_stack: bool) -> Descriptor: ...
-    def failure(self, cause: Cause) -> str: ...
-    def abandon(self, outcome: int) -> str: ...

@@ -1,0 +1,231 @@
+"""The part of writing a graph's function that does not depend on the language."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...exits import Cause, Settings
+from ...ir.aliases import Aliases, base_of
+from ...ir.graph import ABSENT, Graph, Node, Value
+from ...ir.types import BOOL, INT64, DType, ScalarType
+from ...loops.replay import Replay
+from ...ops.lanes import Lane
+from ..llvm import hosts
+from ..llvm.abi import OUT_OF_MEMORY, Calls
+from ..llvm.arrays import Descriptor, dense_strides, implied_strides
+from ..llvm.blueprint import Poll
+from ..llvm.fuel import Fuel
+from . import POINTER, Code
+
+Writer = Callable[[Any, Node], None]  # takes the target's own driver
+
+
+class Writers(dict[str, Writer]):
+    """By the name of the operation. An instance is also the decorator that adds to it."""
+
+    def __call__(self, *names: str) -> Callable[[Writer], Writer]:
+        def register(writer: Writer) -> Writer:
+            self.update(dict.fromkeys(names, writer))
+            return writer
+
+        return register
+
+
+writes = Writers()
+
+
+def is_on_stack(value: Value) -> bool:
+    node = base_of(value).node
+    return node is not None and "stack" in node.attrs
+
+
+def handed_back(way_out: Node) -> list[Value]:
+    """A view of the stack is one that no later code reads, and is left out."""
+    return [ABSENT if base_of(a) is not a and is_on_stack(a) else a for a in way_out.args]
+
+
+def words_of(value: Value) -> list[tuple[DType, str]]:
+    """The dtype of each word, and what to call it."""
+    if not value.is_array:
+        return [(value.dtype if isinstance(value.type, ScalarType) else POINTER, "x")]
+    layout = [(INT64, stem) for stem in ("n", "stride") for _ in value.shape]
+    return [(POINTER, "owner"), (INT64, "whole"), (POINTER, "data"), *layout]
+
+
+class Driver:
+    """A target adds control flow, kernels and exits."""
+
+    may_launch = True  # its code holds the GIL, and no other thread of the pool is at work for it
+    function: Code
+    calls: Calls
+    fuel: Fuel
+    run: Lane
+    slot_memory: Lane
+    values: dict[Value, Lane | Descriptor]
+    slots: dict[Value, int]
+    has_notes: bool
+
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self.graph, self.settings = graph, settings
+        self.aliases, self.replay = Aliases(graph), Replay(settings.refute)
+        self.careful = Cause.FINITE in settings.refuted
+
+    def failure(self, cause: Cause) -> str:
+        """The place that leaves by the current checkpoint."""
+        raise NotImplementedError
+
+    def abandon(self, outcome: int) -> str:
+        """The place that leaves with an outcome that is no exit."""
+        raise NotImplementedError
+
+    def reserve(self, array: Value, zeroed: bool) -> Lane:
+        """The address of room for a small array."""
+        raise NotImplementedError
+
+    def scalar(self, value: Value) -> Lane:
+        if value.known is not None:
+            return self.function.constant(value.known, value.dtype)
+        lane = self.values[value]
+        assert isinstance(lane, Lane)
+        return lane
+
+    def array(self, value: Value) -> Descriptor:
+        descriptor = self.values[value]
+        assert isinstance(descriptor, Descriptor)
+        return descriptor
+
+    def shape(self, value: Value) -> list[Lane]:
+        return [self.scalar(size) for size in value.shape]
+
+    def words(self, values: Sequence[Value]) -> list[Lane]:
+        return [
+            w for v in values for w in (self.array(v).words() if v.is_array else [self.scalar(v)])
+        ]
+
+    def are_disjoint(self, *arrays: Value) -> Lane:
+        (low, high), (other_low, other_high) = (
+            self.array(array).extent(self.function, array.dtype.itemsize) for array in arrays
+        )
+        return (high <= other_low) | (other_high <= low)
+
+    def bind(self, array: Value, descriptor: Descriptor) -> None:
+        self.values[array] = descriptor
+
+    def adopt(self, value: Value, words: Sequence[Lane]) -> list[Lane]:
+        """Give a value these words. Gives the conditions for an array to be of its type."""
+        if not value.is_array:
+            (self.values[value],) = words
+            return []
+        owner, whole, data, *layout = words
+        sizes, strides = layout[: len(value.shape)], layout[len(value.shape) :]
+        self.values.update(
+            (s, n) for s, n in zip(value.shape, sizes, strict=True) if s.binder is value
+        )
+        shape = self.shape(value)
+        implied = implied_strides(self.function, value.array, shape)
+        conditions = [found.eq(size) for found, size in zip(sizes, shape, strict=True)]
+        conditions += [strides[axis].eq(s) | (shape[axis] < 2) for axis, s in implied.items()]
+        strides = [implied.get(axis, stride) for axis, stride in enumerate(strides)]
+        self.bind(value, Descriptor(owner, whole, data, shape, strides))
+        return conditions
+
+    def receive(self, value: Value) -> list[Lane]:
+        """Adopt the words that the runtime has written."""
+        words = [self.calls.read(dtype) for dtype, _ in words_of(value)]
+        if value.is_array:
+            words[1] = self.function.constant(1)
+        return self.adopt(value, words)
+
+    def allocate(self, array: Value, on_stack: bool, zeroed: bool = False) -> Descriptor:
+        function, shape = self.function, self.shape(array)
+        strides = dense_strides(function, array.array, shape)
+        if on_stack:
+            owner, data = function.constant(None, POINTER), self.reserve(array, zeroed)
+        else:
+            slot = self.slots[array] = self.calls.new_slots()
+            self.calls.write([*shape, *strides])
+            numbers = map(function.constant, (slot, array.dtype.num, len(shape)))
+            operands = self.run, *numbers, self.calls.words, function.constant(int(zeroed))
+            data = function.call("pijit_allocate", *operands, result=POINTER)
+            function.jump_if(data.eq(None), self.abandon(OUT_OF_MEMORY), rarely=True)
+            owner = function.load(function.offset(self.slot_memory, slot, 8), POINTER)
+        self.bind(array, Descriptor(owner, function.constant(1), data, shape, strides))
+        return self.array(array)
+
+    def release(self, array: Value) -> None:
+        self.function.call("pijit_release", self.run, self.function.constant(self.slots[array]))
+
+    def poll(self, node: Node) -> None:
+        with self.fuel.when_due(self.run):
+            answer = Value(ScalarType(BOOL, python=True))
+            hosts.call(self, Poll(), node.args, [answer], replayable=False)
+            self.function.jump_unless(self.calls.read(BOOL), self.failure(Cause.FAILED))
+
+    def settle(self) -> None:
+        """Give the warnings and count the work so far: no failure will undo them now."""
+        self.warn()
+        self.fuel.pay()
+
+    def warn(self) -> None:
+        if self.has_notes:
+            self.function.call("pijit_warn", self.run)
+            self.has_notes = False
+
+
+@writes("view")
+def _view(driver: Driver, node: Node) -> None:
+    base, starts = driver.array(node.args[0]), [driver.scalar(s) for s in node.args[1:]]
+    shape = driver.shape(node.result)
+    driver.bind(node.result, base.view(driver.function, starts, node.attrs["axes"], shape))
+
+
+@writes("reshape")
+def _reshape(driver: Driver, node: Node) -> None:
+    base, shape = driver.array(node.args[0]), driver.shape(node.result)
+    strides = dense_strides(driver.function, node.result.array, shape)
+    driver.bind(node.result, Descriptor(base.owner, base.whole_of_view, base.data, shape, strides))
+
+
+@writes("restride")
+def _restride(driver: Driver, node: Node) -> None:
+    base, steps = driver.array(node.args[0]), [driver.scalar(s) for s in node.args[1:]]
+    layout = steps, node.attrs["axes"], driver.shape(node.result)
+    driver.bind(node.result, base.restrided(driver.function, *layout, "read_only" in node.attrs))
+
+
+@writes("part")
+def _part(driver: Driver, node: Node) -> None:
+    offset = node.result.dtype.itemsize * (node.attrs["which"] == "imag")
+    driver.bind(node.result, driver.array(node.args[0]).part(driver.function, offset))
+
+
+@writes("empty")
+def _empty(driver: Driver, node: Node) -> None:
+    driver.allocate(node.result, "stack" in node.attrs, node.attrs.get("zeroed", False))
+
+
+@writes("release")
+def _release(driver: Driver, node: Node) -> None:
+    driver.release(node.args[0])
+
+
+@writes("disjoint")
+def _disjoint(driver: Driver, node: Node) -> None:
+    driver.values[node.result] = driver.are_disjoint(*node.args)
+
+
+@writes("observe")
+def _observe(driver: Driver, node: Node) -> None:
+    hosts.start(driver, node.attrs["function"], node.args)
+
+
+@writes("check")
+def _check(driver: Driver, node: Node) -> None:
+    target = driver.failure(Cause[node.attrs.get("speculation", "FAILED")])
+    driver.function.jump_unless(driver.scalar(node.args[0]), target, rarely=True)
+
+
+@writes("poll")
+def _poll(driver: Driver, node: Node) -> None:
+    driver.poll(node)
