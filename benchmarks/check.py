@@ -9,6 +9,8 @@ from benchmarks.kernel import Arguments
 # Wide enough for sums in another order and other libraries' transcendentals, and no wider:
 # a float64 kernel computed in float32 fails.
 TOLERANCE_BY_PRECISION = {16: 1e-2, 32: 1e-4, 64: 1e-9}
+# Large arrays are compared in blocks that stay in the cache.
+BLOCK = 1 << 14
 
 
 class Outcome(NamedTuple):
@@ -38,16 +40,19 @@ def _difference(want: Any, got: Any, at: str) -> str | None:
 def _array_difference(want: Any, got: Any, at: str) -> str | None:
     if (want.dtype, want.shape) != (got.dtype, got.shape):
         return f"{at}: {want.dtype}{list(want.shape)} became {got.dtype}{list(got.shape)}"
-    if np.array_equal(want, got):
-        return None
-    close = want == got
+    want, got = want.reshape(-1), got.reshape(-1)
+    tolerance = margin = 0.0
     if want.dtype.kind in "fc":
         tolerance = TOLERANCE_BY_PRECISION[np.finfo(want.dtype).bits]
         # Elements that cancel to nearly zero keep the error of a typical one.
-        finite = np.abs(want[np.isfinite(want)])
-        typical = finite.mean() if finite.size else 0.0
-        close = np.isclose(got, want, tolerance, tolerance * typical, equal_nan=True)
-    bad = np.flatnonzero(~close)
-    if not bad.size:
-        return None
-    return f"{at}: {want.flat[bad[0]]} became {got.flat[bad[0]]} ({bad.size} of {want.size} differ)"
+        some = np.abs(want[:: want.size // BLOCK | 1])
+        margin = tolerance * (finite.mean() if (finite := some[np.isfinite(some)]).size else 0.0)
+    for start in range(0, want.size, BLOCK):
+        wanted, found = want[start : start + BLOCK], got[start : start + BLOCK]
+        close = wanted == found
+        if tolerance and not close.all():
+            close = np.isclose(found, wanted, tolerance, margin, equal_nan=True)
+        if not close.all():
+            index = start + close.argmin()
+            return f"{at}: element {index}, {want[index]}, became {got[index]}"
+    return None

@@ -2,24 +2,17 @@
 
 import argparse
 import contextlib
-import dataclasses
-import importlib.metadata
 import importlib.util
-import json
 import math
-import os
-import platform
 from pathlib import Path
-from typing import Any
 
-from benchmarks import chart, tables
+from benchmarks import tables
 from benchmarks.kernel import FIXED, LARGE, SIZES, SMALL, Case
-from benchmarks.kernels import all_kernels
-from benchmarks.launch import byte_compile_pijit, launch
-from benchmarks.limits import Limits, measure_limits
-from benchmarks.measurement import Measurement
-from benchmarks.runners import PEERS, RUNNERS, Runner
-from benchmarks.summary import KernelSummary, summarise_kernel, summarise_suites
+from benchmarks.kernels import all_cases
+from benchmarks.launch import Crew, byte_compile_pijit
+from benchmarks.limits import measure_limits
+from benchmarks.results import Results
+from benchmarks.runners import RUNNERS, Runner
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -28,48 +21,37 @@ def main(argv: list[str] | None = None) -> int:
     if options.list:
         print("\n".join(f"{case.kernel.group:<21}{case.label}" for case in cases))
         return 0
-    with_pijit = RUNNERS["pijit"] in options.runners
-    if with_pijit:
+    if RUNNERS["pijit"] in options.runners:
         byte_compile_pijit()
+    results: Results = options.results
+    results.note_versions(runner.package for runner in options.runners)
     print(tables.LEGEND, flush=True)
-    limits = measure_limits() if any(case.work for case in cases) else None
-    if limits:
-        print(tables.limits_line(limits), end="\n\n")
+    if any(case.work for case in cases):
+        results.limits = measure_limits().or_better(results.limits)
+        print(tables.limits_line(results.limits), end="\n\n")
     print(tables.MEASUREMENT_HEADER, flush=True)
-    results = [_run(case, limits, options) for case in cases]
-    suites = summarise_suites(results)
-    if with_pijit:
-        print(f"\n{tables.kernel_table(results)}\n\n{tables.suite_table(suites)}")
-    if options.json:
-        document = {
-            "machine": _machine(options.runners),
-            "limits": limits and dataclasses.asdict(limits),
-            "kernels": [dataclasses.asdict(result) for result in results],
-            "suites": [dataclasses.asdict(suite) for suite in suites],
-        }
-        options.json.write_text(json.dumps(document, indent=2) + "\n")
-    if options.chart:
-        options.chart.write_text(chart.draw(results, f"{_processor()}, {os.cpu_count()} CPUs"))
-    return int(with_pijit and any(suite.measured < suite.kernels for suite in suites))
-
-
-def _run(case: Case, limits: Limits | None, options: argparse.Namespace) -> KernelSummary:
-    measured: dict[str, Measurement] = {}
-    for runner in options.runners:
-        if runner.accepts(case.kernel):
-            measurement = launch(case, runner, options.seconds, options.timeout)
-            label = "" if measured else case.label
-            print(tables.measurement_row(label, runner.name, measurement), flush=True)
-            measured[runner.name] = measurement
-    return summarise_kernel(case, measured, limits)
+    with contextlib.closing(Crew(options.seconds, options.timeout)) as crew:
+        for case in cases:
+            done = results.of(case) if options.resume else {}
+            runners = [r for r in options.runners if r.accepts(case.kernel) and r.name not in done]
+            label = case.label
+            for runner, measurement in crew.measure(case, runners) if runners else ():
+                print(tables.measurement_row(label, runner, measurement), flush=True)
+                results.add(case, runner, measurement)
+                results.save()
+                label = ""
+    kernels = results.kernels(cases)
+    for rows in tables.all_tables(kernels):
+        print(f"\n{tables.aligned(rows)}")
+    return int(any(kernel.runners["pijit"].status != "ok" for kernel in kernels))
 
 
 def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[Case]]:
-    known = all_kernels()
+    known = all_cases()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("-k", action="append", metavar="WORD", help="kernels whose name has WORD (repeatable)")
-    groups = sorted({kernel.group for kernel in known})
+    groups = sorted({case.kernel.group for case in known})
     add("--group", action="append", choices=groups, help="kernels of this group (repeatable)")
     add(
         "--size",
@@ -84,33 +66,30 @@ def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[Case]]:
         metavar="NAME,...",
         help=f"among {', '.join(RUNNERS)} (default: all that are installed)",
     )
-    add("--seconds", type=_seconds, default=0.5, help="steady timing per process (default: 0.5)")
-    add("--timeout", type=_seconds, default=180.0, help="seconds per process (default: 180)")
-    add("--json", type=_file, metavar="FILE", help="also write the results to FILE")
-    add("--chart", type=_file, metavar="FILE", help="also draw the array kernels in FILE, as SVG")
+    add("--seconds", type=_seconds, default=0.3, help="steady timing of each case (default: 0.3)")
+    add("--timeout", type=_seconds, default=120.0, help="seconds for each case (default: 120)")
+    add_json_option(parser)
+    add("--resume", action="store_true", help="skip the measurements that FILE already has")
     add("--list", action="store_true", help="name the selected kernels and run nothing")
     options = parser.parse_args(argv)
     cases = [
-        Case(kernel, size)
-        for size in dict.fromkeys(options.size or (SMALL, LARGE, FIXED))
-        for kernel in known
-        if size in kernel.extents
-        and kernel.group in (options.group or groups)
-        and any(word in kernel.name for word in options.k or [""])
-        and any(runner.accepts(kernel) for runner in options.runners)
+        case
+        for case in known
+        if case.size in (options.size or (SMALL, LARGE, FIXED))
+        and case.kernel.group in (options.group or groups)
+        and any(word in case.kernel.name for word in options.k or [""])
+        and any(runner.accepts(case.kernel) for runner in options.runners)
     ]
     if not cases:
         parser.error("no kernel fits these options; --list names them all")
-    if options.chart and not {RUNNERS["numpy"], RUNNERS["pijit"]} <= set(options.runners):
-        parser.error("--chart needs the runners numpy and pijit")
-    if options.chart and all(case.size == FIXED for case in cases):
-        parser.error("--chart needs an array kernel")
+    if options.resume and not options.results.path:
+        parser.error("--resume needs --json")
     return options, cases
 
 
 def _available(runner: Runner) -> bool:
     """A missing peer is left out, but a missing pijit is a failure to report."""
-    return runner.name not in PEERS or importlib.util.find_spec(runner.package) is not None
+    return not runner.is_peer or importlib.util.find_spec(runner.package) is not None
 
 
 def _runners(text: str) -> list[Runner]:
@@ -130,29 +109,34 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
 
 
-def _file(text: str) -> Path:
+def writable_file(text: str) -> Path:
     path = Path(text)
     if path.is_dir() or not path.parent.is_dir():
         raise argparse.ArgumentTypeError(f"cannot write a file at {text}")
     return path
 
 
-def _machine(runners: list[Runner]) -> dict[str, Any]:
-    versions = {"python": platform.python_version()}
-    for package in ("numpy", *(runner.package for runner in runners)):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
-    return {
-        "platform": platform.platform(),
-        "processor": _processor(),
-        "cpus": os.cpu_count(),
-        "versions": versions,
-    }
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--json",
+        dest="results",
+        type=_results_to_extend,
+        default=Results(),
+        metavar="FILE",
+        help="add each result to FILE as it comes, in place of an earlier one of the same case",
+    )
 
 
-def _processor() -> str:
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
+def saved_results(text: str) -> Results:
+    try:
+        return Results.read(Path(text))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise argparse.ArgumentTypeError(f"cannot read results from {text}: {error!r}") from None
+
+
+def _results_to_extend(text: str) -> Results:
+    new = Results(writable_file(text))
+    results = saved_results(text) if Path(text).exists() else new
+    if results.machine != new.machine:
+        raise argparse.ArgumentTypeError(f"{text} was measured on {results.machine}")
+    return results

@@ -4,7 +4,7 @@ import os
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Literal
 
 import numpy as np
@@ -27,6 +27,10 @@ class Limits:
         rate = self.single_flops_per_second if single else self.double_flops_per_second
         moving, computing = work.bytes / self.bytes_per_second, work.flops / rate
         return (moving, "memory") if moving >= computing else (computing, "flops")
+
+    def or_better(self, earlier: "Limits | None") -> "Limits":
+        """Interference only lowers a rate, so the highest that was seen is nearest the truth."""
+        return Limits(*map(max, astuple(self), astuple(earlier or self)))
 
 
 def measure_limits(stream_length: int = 1 << 25, matrix_order: int = 2048) -> Limits:

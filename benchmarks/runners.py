@@ -1,14 +1,16 @@
 """The ways to run a kernel. Each imports its library in ``compile``, where that is timed."""
 
+import functools
 import importlib
 import inspect
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from benchmarks.kernel import Arguments, Function, Kernel, Updated
+from benchmarks.reference import copies
 
 # Of the peers, only serial Numba has anything to offer for these.
 LOOP_GROUPS = ("scalar", "statements")
@@ -23,7 +25,10 @@ class Runner:
 
     name = "numpy"
     package = "numpy"
+    is_peer = False
     runs_loops = True
+    # How long a worker process is kept. One that is kept for the whole run times no first call.
+    lifetime: Literal["case", "kernel", "run"] = "case"
 
     def accepts(self, kernel: Kernel) -> bool:
         return self.runs_loops or kernel.group not in LOOP_GROUPS
@@ -58,34 +63,42 @@ class Pijit(Runner):
     def diagnose(self, function: Function, arguments: Arguments) -> dict[str, Any]:
         pijit = importlib.import_module("pijit")
         calls_before = pijit.stats().native_calls
-        function(*_copies(arguments))
+        function(*copies(arguments))
         native_calls = pijit.stats().native_calls - calls_before
-        breaks = pijit.explain(function, *_copies(arguments)).breaks
+        breaks = pijit.explain(function, *copies(arguments)).breaks
         return {"native_calls": native_calls, "graph_breaks": len(breaks)}
 
 
 class Numba(Runner):
     name = package = "numba"
+    is_peer = True
+    lifetime: Literal["kernel", "run"] = "kernel"
     parallel = False
 
     def compile(self, kernel: Kernel) -> Function:
-        import numba
-        from numba.extending import register_jitable
-
-        source, options = kernel.function, {}
-        if kernel.group not in (*LOOP_GROUPS, "overhead"):
+        source, fast = kernel.function, kernel.group not in (*LOOP_GROUPS, "overhead")
+        if fast:
             versions = importlib.import_module(f"benchmarks.peers.for_numba.{kernel.group}")
             source = getattr(versions, kernel.name, source)
-            # A careful user lets Numba vectorise sums and divisions, as the other compilers do.
-            options = {"fastmath": True, "error_model": "numpy"}
-        for helper in set(_helpers(source)):
-            register_jitable(**options, forceinline=bool(options))(helper)
-        compiled: Function = numba.njit(parallel=self.parallel, **options)(source)
-        return compiled
+        return _njit(source, fast=fast, parallel=self.parallel)
+
+
+@functools.cache  # Numba's code serves every size.
+def _njit(source: Function, *, fast: bool, parallel: bool) -> Function:
+    import numba
+    from numba.extending import register_jitable
+
+    # A careful user lets Numba vectorise sums and divisions, as the other compilers do.
+    options = {"fastmath": True, "error_model": "numpy"} if fast else {}
+    for helper in set(_helpers(source)):
+        register_jitable(**options, forceinline=fast)(helper)
+    compiled: Function = numba.njit(parallel=parallel, **options)(source)
+    return compiled
 
 
 class NumbaParallel(Numba):
     name = "numba-parallel"
+    lifetime = "run"
     parallel = True
     runs_loops = False
 
@@ -98,6 +111,8 @@ class Jax(Runner):
     """
 
     name = package = "jax"
+    is_peer = True
+    lifetime = "kernel"
     runs_loops = False
 
     def compile(self, kernel: Kernel) -> Function:
@@ -141,6 +156,8 @@ class Jax(Runner):
 
 class NumExpr(Runner):
     name = package = "numexpr"
+    is_peer = True
+    lifetime = "run"
     runs_loops = False
 
     def compile(self, kernel: Kernel) -> Function:
@@ -156,6 +173,8 @@ class Torch(Runner):
     """``torch.compile`` traces NumPy source itself, and shares memory with the arrays."""
 
     name = package = "torch"
+    is_peer = True
+    lifetime = "run"
     runs_loops = False
 
     def compile(self, kernel: Kernel) -> Function:
@@ -170,11 +189,7 @@ RUNNERS = {
     runner.name: runner
     for runner in (Runner(), Pijit(), Numba(), NumbaParallel(), Jax(), NumExpr(), Torch())
 }
-PEERS = tuple(name for name in RUNNERS if name not in ("numpy", "pijit"))
-
-
-def _copies(arguments: Arguments) -> Arguments:
-    return tuple(a.copy("K") if isinstance(a, np.ndarray) else a for a in arguments)
+PEERS = tuple(name for name, runner in RUNNERS.items() if runner.is_peer)
 
 
 def _parameter_types(kernel: Kernel) -> list[Any]:

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from benchmarks.kernel import Case, Work
+from benchmarks.kernel import Case
 from benchmarks.limits import Bound, Limits
 from benchmarks.measurement import Measurement
 from benchmarks.runners import PEERS
@@ -15,10 +15,7 @@ ABSENT = Measurement("unsupported")
 @dataclass(frozen=True)
 class KernelSummary:
     name: str
-    group: str
-    label: str
     suite: str
-    work: Work | None
     runners: dict[str, Measurement]
     over_numpy: float | None
     over_numba: float | None
@@ -27,6 +24,7 @@ class KernelSummary:
     bound_by: Bound | None
     share_of_limit: float | None
     extra_bytes_beyond_numpy: int | None
+    peak_bytes_beyond_numpy: int | None
     first_call_share_of_numba: float | None
     first_call_share_of_jax: float | None
 
@@ -49,6 +47,8 @@ class SuiteSummary:
     median_share_of_bandwidth: float | None
     worst_share_of_bandwidth: float | None
     most_extra_bytes_beyond_numpy: float | None
+    most_peak_bytes_beyond_numpy: float | None
+    median_first_call_seconds: float | None
     median_first_call_share_of_numba: float | None
     median_first_call_share_of_jax: float | None
 
@@ -64,10 +64,7 @@ def summarise_kernel(
     best_peer = min(peers, key=peers.__getitem__) if peers else None
     return KernelSummary(
         case.kernel.name,
-        case.kernel.group,
-        case.label,
         case.suite,
-        case.work,
         runners,
         over_numpy=_ratio(numpy.steady_seconds, pijit.steady_seconds),
         over_numba=_ratio(numba.steady_seconds, pijit.steady_seconds),
@@ -76,6 +73,7 @@ def summarise_kernel(
         bound_by=bound_by,
         share_of_limit=_ratio(least_seconds, pijit.steady_seconds),
         extra_bytes_beyond_numpy=_excess(pijit.extra_bytes, numpy.extra_bytes),
+        peak_bytes_beyond_numpy=_excess(pijit.peak_bytes, numpy.peak_bytes),
         first_call_share_of_numba=_ratio(pijit.first_call_seconds, numba.first_call_seconds),
         first_call_share_of_jax=_ratio(pijit.first_call_seconds, jax.first_call_seconds),
     )
@@ -105,6 +103,10 @@ def _summarise_suite(name: str, kernels: list[KernelSummary]) -> SuiteSummary:
         median_share_of_bandwidth=_combine(statistics.median, of_bandwidth),
         worst_share_of_bandwidth=_combine(min, of_bandwidth),
         most_extra_bytes_beyond_numpy=_combine(max, (k.extra_bytes_beyond_numpy for k in kernels)),
+        most_peak_bytes_beyond_numpy=_combine(max, (k.peak_bytes_beyond_numpy for k in kernels)),
+        median_first_call_seconds=_combine(
+            statistics.median, (m.first_call_seconds for m in pijit)
+        ),
         median_first_call_share_of_numba=_combine(
             statistics.median, (k.first_call_share_of_numba for k in kernels)
         ),

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from benchmarks.kernel import Arguments, Function
 
-FEWEST_SAMPLES = 5
+# A slow call is sampled this often, unless that would take several times the seconds asked for.
+ENOUGH_SAMPLES, PATIENCE = 5, 2.5
 BATCH_SECONDS = 1e-3
 CALLS_PER_PASS = 16
 
@@ -18,15 +19,22 @@ def sample_times(
 
     ``restore`` runs untimed before every call. Without it, short calls are timed in batches.
     """
-    deadline = time.perf_counter() + seconds
+    start = time.perf_counter()
     timer, passes, calls = _timer(function, arguments, 1), 1, 1
-    if restore is None and timer.timeit(1) < BATCH_SECONDS / CALLS_PER_PASS:
+    samples: list[float] = []
+    if restore is None and (once := timer.timeit(1)) >= BATCH_SECONDS / CALLS_PER_PASS:
+        samples.append(once)
+    elif restore is None:
         timer = _timer(function, arguments, CALLS_PER_PASS)
         while timer.timeit(passes) < BATCH_SECONDS:
             passes *= 2
         calls = passes * CALLS_PER_PASS
-    samples: list[float] = []
-    while len(samples) < FEWEST_SAMPLES or time.perf_counter() < deadline:
+
+    def wants_more() -> bool:
+        allowed = seconds * (PATIENCE if len(samples) < ENOUGH_SAMPLES else 1)
+        return not samples or time.perf_counter() - start < allowed
+
+    while wants_more():
         if restore is not None:
             restore()
         samples.append(timer.timeit(passes) / calls)

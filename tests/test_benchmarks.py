@@ -1,8 +1,8 @@
 """The logic of the benchmark harness. Nothing here depends on how long anything takes."""
 
 import ast
+import contextlib
 import inspect
-import json
 import re
 import sys
 from xml.etree import ElementTree
@@ -10,7 +10,19 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from benchmarks import chart, cli, decorated, memory, timing, whole_programs
+from benchmarks import (
+    chart,
+    check,
+    cli,
+    decorated,
+    memory,
+    report,
+    scaling,
+    targets,
+    timing,
+    whole_programs,
+    worker,
+)
 from benchmarks.check import Outcome, first_difference
 from benchmarks.kernel import (
     FIXED,
@@ -24,16 +36,18 @@ from benchmarks.kernel import (
     kernel,
     uniform,
 )
-from benchmarks.kernels import all_kernels
-from benchmarks.launch import ROOT, launch
+from benchmarks.kernels import all_cases, all_kernels
+from benchmarks.launch import ROOT, Crew
 from benchmarks.limits import Limits, measure_limits
 from benchmarks.measurement import Measurement
+from benchmarks.reference import Reference
+from benchmarks.results import Results
 from benchmarks.runners import RUNNERS, Runner
 from benchmarks.summary import summarise_kernel, summarise_suites
-from benchmarks.worker import measure
 from pijit import explain, pijit, stats
 
 BRIEFLY = 0.001
+KERNELS = {k.name: k for k in all_kernels()}
 LIMITS = Limits(bytes_per_second=100.0, double_flops_per_second=10.0, single_flops_per_second=20.0)
 # These are calls of BLAS and nothing else, so their graphs need no machine code.
 ONLY_PRODUCTS = {"both_sided_products", "change_of_basis"}
@@ -56,6 +70,19 @@ class Substitute(Runner):
 
     def compile(self, kernel):
         return self.function
+
+
+@pytest.fixture
+def measure(tmp_path):
+    """Measures a function in this process, as if it were the kernel that doubles."""
+    reference = Reference(tmp_path)
+    reference.compute(DOUBLING)
+    return lambda f: worker.measure(DOUBLING, reference, Substitute(f), BRIEFLY, cold=True)
+
+
+def launch(case, runner, seconds=BRIEFLY, timeout=60):
+    with contextlib.closing(Crew(seconds, timeout)) as crew:
+        return dict(crew.measure(case, [runner]))[runner.name]
 
 
 def ok(steady, first_call=1.0, **fields):
@@ -117,6 +144,15 @@ def test_wrong_values_dtypes_and_shapes_differ(got):
     assert first_difference(Outcome(np.array([1.0, 2.0]), ()), Outcome(got, ()))
 
 
+@pytest.mark.parametrize("index", [0, check.BLOCK, 3 * check.BLOCK])
+def test_one_wrong_element_of_a_long_array_is_found(index):
+    want = np.ones(3 * check.BLOCK + 1)
+    got = want + 1e-15
+    got[index] = 2.0
+    found = first_difference(Outcome(want, ()), Outcome(got, ()))
+    assert found == f"result: element {index}, 1.0, became 2.0"
+
+
 def test_floats_may_round_differently_but_integers_may_not():
     floats = np.array([1.0, 0.0, np.nan, np.inf])
     assert first_difference(Outcome(floats, ()), Outcome(floats + 1e-15, ())) is None
@@ -130,27 +166,27 @@ def test_floats_may_round_differently_but_integers_may_not():
         (lambda x: x * 2 + 1, "first call: arguments[0]"),
     ],
 )
-def test_a_wrong_result_or_argument_is_caught(function, blamed):
-    measurement = measure(DOUBLING, Substitute(function), BRIEFLY)
+def test_a_wrong_result_or_argument_is_caught(function, blamed, measure):
+    measurement = measure(function)
     assert measurement.status == "wrong"
     assert measurement.detail.startswith(blamed)
     assert measurement.steady_seconds is None
 
 
-def test_a_result_that_goes_wrong_after_the_first_call_is_caught():
+def test_a_result_that_goes_wrong_after_the_first_call_is_caught(measure):
     errors = iter([0.0])
-    runner = Substitute(lambda x: double_in_place.function(x) + next(errors, 1.0))
-    assert measure(DOUBLING, runner, BRIEFLY).detail.startswith("steady call: result")
+    measurement = measure(lambda x: double_in_place.function(x) + next(errors, 1.0))
+    assert measurement.detail.startswith("steady call: result")
 
 
-def test_every_call_sees_the_original_inputs():
+def test_every_call_sees_the_original_inputs(measure):
     seen = set()
 
     def spy(x):
         seen.add(x.tobytes())
         return double_in_place.function(x)
 
-    assert measure(DOUBLING, Substitute(spy), BRIEFLY).status == "ok"
+    assert measure(spy).status == "ok"
     assert len(seen) == 1
 
 
@@ -224,9 +260,7 @@ def test_the_chart_places_each_speed_on_a_logarithmic_axis():
 
 
 def test_a_worker_that_fails_is_reported_with_its_error():
-    measurement = launch(
-        Case(kernel(lambda rng: ())(ok), FIXED), RUNNERS["numpy"], BRIEFLY, timeout=60
-    )
+    measurement = launch(Case(kernel(lambda rng: (1.0,))(ok), FIXED), RUNNERS["numpy"])
     assert measurement.status == "failed"
     assert "AttributeError" in measurement.detail
 
@@ -236,37 +270,133 @@ def test_a_worker_that_overruns_is_stopped():
     assert measurement.status == "timeout"
 
 
-@pytest.mark.parametrize("runner", ["numpy", "pijit"])
-def test_a_real_run_writes_json(runner, tmp_path, capsys):
-    path = tmp_path / "results.json"
-    options = ["-k", "six_operations", "--runners", runner, "--seconds", str(BRIEFLY)]
-    assert cli.main([*options, "--json", str(path)]) == 0
-    assert "six_operations_tiny" in capsys.readouterr().out
-    document = json.loads(path.read_text())
-    assert set(document) == {"machine", "limits", "kernels", "suites"}
-    (result,) = document["kernels"]
-    assert (result["name"], result["group"]) == ("six_operations_tiny", "overhead")
-    measurement = Measurement(**result["runners"][runner])
-    assert measurement.status == "ok"
-    assert measurement.samples >= timing.FEWEST_SAMPLES
-    assert measurement.graph_breaks == (0 if runner == "pijit" else None)
+@pytest.mark.parametrize(
+    ("lifetime", "timed"), [("case", [True, True, True]), ("kernel", [True, False, True])]
+)
+def test_only_a_new_process_times_a_first_call(lifetime, timed, monkeypatch):
+    numpy = RUNNERS["numpy"]
+    monkeypatch.setattr(numpy, "lifetime", lifetime)
+    cases = DOUBLING, Case(double_in_place, SMALL), Case(KERNELS["gelu"], TINY)
+    with contextlib.closing(Crew(BRIEFLY, 60)) as crew:
+        found = [measurement for case in cases for _, measurement in crew.measure(case, [numpy])]
+    assert all(measurement.status == "ok" for measurement in found)
+    assert [measurement.first_call_seconds is not None for measurement in found] == timed
 
 
-def test_a_real_run_of_an_array_kernel_has_a_limit_and_a_chart(tmp_path, monkeypatch, capsys):
+def test_a_real_run_is_saved_and_reported_with_a_limit_and_a_chart(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(cli, "measure_limits", lambda: measure_limits(4096, 32))
+    saved, picture = tmp_path / "results.json", tmp_path / "chart.svg"
     options = ["-k", "gelu", "--size=tiny", "--runners=numpy,pijit", f"--seconds={BRIEFLY}"]
-    assert cli.main([*options, "--chart", str(tmp_path / "chart.svg")]) == 0
-    assert re.search(r"gelu, tiny .*x .*\d% +(memory|flops)", capsys.readouterr().out)
-    assert ">gelu<" in (tmp_path / "chart.svg").read_text()
+    assert cli.main([*options, "--json", str(saved)]) == 0
+    assert re.search(r"\ngelu .*x .*\d% +(memory|flops)", capsys.readouterr().out)
+    (result,) = Results.read(saved).kernels(all_cases())
+    assert (result.runners["pijit"].graph_breaks, result.runners["pijit"].native_calls) == (0, 1)
+    report.main([str(saved), "--chart", str(picture)])
+    assert re.search(r"\| gelu \|.*x \|.*\d% \| (memory|flops) \|", capsys.readouterr().out)
+    assert ">gelu<" in picture.read_text()
+
+
+@pytest.fixture
+def pretend_run(tmp_path, monkeypatch):
+    """Runs the two overhead kernels with these times, and gives all that the file then holds."""
+    saved = tmp_path / "saved"
+    monkeypatch.setattr(cli, "byte_compile_pijit", lambda: None)
+
+    def run(times, *options):
+        left = iter(times)
+
+        def pretend(crew, case, runners):
+            for runner in runners:
+                if (seconds := next(left, None)) is None:
+                    raise KeyboardInterrupt
+                yield runner.name, ok(seconds)
+
+        monkeypatch.setattr(Crew, "measure", pretend)
+        with contextlib.suppress(KeyboardInterrupt):
+            cli.main(["--group=overhead", "--runners=numpy,pijit", f"--json={saved}", *options])
+        cases = Results.read(saved).measurements.values()
+        return [measurement.steady_seconds for case in cases for measurement in case.values()]
+
+    return run
+
+
+def test_a_later_run_replaces_only_what_it_measured(pretend_run):
+    assert pretend_run([1, 2, 3, 4]) == [1, 2, 3, 4]
+    assert pretend_run([5, 6], "-k", "ten", "--runners=pijit") == [1, 2, 3, 5]
+
+
+def test_an_interrupted_run_is_resumed_where_it_stopped(pretend_run):
+    assert pretend_run([1, 2, 3]) == [1, 2, 3]
+    assert pretend_run([4, 5, 6, 7], "--resume") == [1, 2, 3, 4]
+
+
+def test_results_of_another_machine_are_not_extended(tmp_path, capsys):
+    results = Results(tmp_path / "saved")
+    results.machine = "an abacus"
+    results.save()
+    with pytest.raises(SystemExit):
+        cli.main(["--json", str(results.path)])
+    assert "was measured on an abacus" in capsys.readouterr().err
+
+
+def test_targets_count_and_name_the_kernels_that_miss_them():
+    def summary(name, size, numpy, jax, peak):
+        runners = {
+            "numpy": ok(numpy, peak_bytes=10**8),
+            "pijit": ok(1.0, 0.5, peak_bytes=peak * 10**6),
+            "jax": ok(jax, 2.0),
+            "torch": Measurement("timeout" if name == "softmax" else "unsupported"),
+        }
+        return summarise_kernel(Case(KERNELS[name], size), runners, None)
+
+    kernels = [
+        summary("gelu", LARGE, numpy=0.5, jax=0.7, peak=190),
+        summary("softmax", LARGE, numpy=32.0, jax=0.1, peak=152),
+        summary("ten_operations", FIXED, numpy=0.1, jax=0.1, peak=150),
+    ]
+    growth = {"gelu": 13.0, "softmax": 9.0}
+    figures = {title: large for title, _, large in targets.rows(kernels, growth)}
+    assert figures["Over NumPy, geomean"] == "4.00x"
+    assert figures["Below 0.95x NumPy"] == "1 of 2"
+    assert figures["First call over JAX's, median"] == "25%"
+    assert figures["Time on ten times the data, median"] == "11.0x"
+    assert list(targets.misses(kernels, growth)) == [
+        "Below 0.95x NumPy, large: `gelu` 0.50x.",
+        "Below 0.8x the best peer, large: `softmax` 0.10x, `gelu` 0.70x.",
+        "Peak memory above NumPy's by more than the fixed cost of 50 MB, large: `gelu` 90 MB.",
+        "Time on ten times the data above 12x: `gelu` 13.0x.",
+        "No figure: torch on `softmax` (large, timeout).",
+    ]
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}"])
+def test_a_report_refuses_other_files(text, tmp_path, capsys):
+    (tmp_path / "saved").write_text(text)
+    with pytest.raises(SystemExit):
+        report.main([str(tmp_path / "saved")])
+    assert "cannot read" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["five_operations", "heat_2d"])
+def test_scaling_finds_the_extent_of_a_size_of_input(name):
+    k = KERNELS[name]
+    inputs = k.make_inputs(np.random.default_rng(0), scaling.extent_for(k, 1e6))
+    assert sum(getattr(a, "nbytes", 0) for a in inputs) == pytest.approx(1e6, rel=0.02)
+
+
+def test_scaling_leaves_out_work_that_outgrows_its_data():
+    names = ["five_operations", "gravity", "knapsack", "scaled_product", "crc32"]
+    assert [name for name in names if scaling.streams(KERNELS[name])] == ["five_operations"]
 
 
 @pytest.mark.parametrize("status", ["wrong", "failed", "timeout"])
 @pytest.mark.parametrize(("culprit", "exit_status"), [("pijit", 1), ("numpy", 0)])
 def test_only_pijit_decides_the_exit_status(status, culprit, exit_status, monkeypatch, capsys):
-    def pretend(case, runner, seconds, timeout):
-        return Measurement(status, "the reason") if runner.name == culprit else ok(1.0)
+    def pretend(crew, case, runners):
+        failure = Measurement(status, "the reason")
+        return [(r.name, failure if r.name == culprit else ok(1.0)) for r in runners]
 
-    monkeypatch.setattr(cli, "launch", pretend)
+    monkeypatch.setattr(Crew, "measure", pretend)
     monkeypatch.setattr(cli, "byte_compile_pijit", lambda: None)
     assert cli.main(["-k", "ten_operations", "--runners", "numpy,pijit"]) == exit_status
     shown = capsys.readouterr().out
@@ -289,9 +419,8 @@ def test_words_and_groups_select_kernels(capsys):
         (["-k", "nothing"], "no kernel"),
         (["--timeout", "0"], "positive"),
         (["--seconds", "soon"], "positive"),
+        (["--resume"], "needs --json"),
         (["--json", "no/such/folder/results.json"], "cannot write"),
-        (["--chart", "chart.svg", "--runners", "numpy"], "needs the runners"),
-        (["--chart", "chart.svg", "--group", "scalar"], "needs an array kernel"),
     ],
 )
 def test_bad_options_are_refused(options, complaint, capsys):

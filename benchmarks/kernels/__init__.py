@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from benchmarks.kernel import Kernel
+from benchmarks.kernel import Case, Kernel
 
 
 def all_kernels() -> list[Kernel]:
@@ -14,3 +14,7 @@ def all_kernels() -> list[Kernel]:
         for value in vars(importlib.import_module(group)).values()
         if isinstance(value, Kernel)
     ]
+
+
+def all_cases() -> list[Case]:
+    return [Case(kernel, size) for kernel in all_kernels() for size in kernel.extents]

@@ -30,7 +30,7 @@ UNSUITED = frozenset(
 
 
 def compiled(function: Function) -> Function:
-    result: Function = torch.compile(function, fullgraph=True)
+    result: Function = torch.compile(function, fullgraph=True, dynamic=False)
     return result
 
 
