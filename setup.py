@@ -26,6 +26,8 @@ SOURCES = {
         "pijit/backend/runtime/passes.c",
         "pijit/backend/runtime/ufuncs.c",
         "pijit/backend/runtime/matmul.c",
+        "pijit/backend/runtime/matmul_avx2.c",
+        "pijit/backend/runtime/matmul_avx512.c",
         "pijit/backend/runtime/draws.c",
         "pijit/backend/runtime/fills.c",
         "pijit/backend/runtime/twister.c",
