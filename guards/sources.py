@@ -110,6 +110,10 @@ class Item(Source):
     def __str__(self) -> str:
         if isinstance(self.parent, Namespace):
             return f"{self.parent.parent}.{self.step.object}"
+        if self.parent and isinstance(self.parent.parent, Pickled):
+            return "what the loop runs over"
+        if isinstance(self.parent, Pickled):
+            return "the loop's position"
         is_variable = isinstance(self.parent, Globals | Builtins)
         return str(self.step.object) if is_variable else super().__str__()
 
@@ -121,6 +125,13 @@ class Result(Source):
 
     def __init__(self, parent: Source, method: str) -> None:
         super().__init__(parent, Step(Code.RESULT, object=method))
+
+
+class Pickled(Result):
+    """A loop's iterator, as its maker, what that was given, and its position."""
+
+    def __init__(self, parent: Source) -> None:
+        super().__init__(parent, "__reduce__")
 
 
 class _Part(Source):

@@ -270,3 +270,22 @@ def test_a_loop_that_turns_out_slower_goes_back_to_plain_code(monkeypatch):
     with hot(work.__code__, 0) as site:
         assert np.array_equal(work(x), pijit(work)(x))
     assert site.is_spent and "times as long as plain" in site.limits[0].reason
+
+
+def scaled(x, items):
+    return [x * item for item in items]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="a comprehension has no frame")
+def test_a_comprehension_is_borrowed_with_its_iterator():
+    (code,) = (each for each in scaled.__code__.co_consts if isinstance(each, types.CodeType))
+    items = [0.5 * i for i in range(99)]
+    with hot(code, 0) as site:
+        got = scaled(X, items)
+    assert np.array_equal(got, scaled(X, items))
+    assert [version.program is not None for version in site.versions] == [True]
+    assert not any(site.record[i].plain_runs > 2 for i in site.record)
+
+    running = iter(items)
+    with trapping([places_of(code)[1]]):
+        assert np.array_equal(scaled(X, running), got) and not list(running)

@@ -14,6 +14,7 @@ MAX_UNROLLED = 64
 MAX_UNROLLED_OBJECTS = 6  # that are alike, and hold only data
 SHORT_LOOP = 16  # passes that are unrolled sooner than give up knowing a type or a key
 MAX_ALTERNATIVES = 4
+MAX_OBJECT_ALTERNATIVES = 6  # besides those: objects from outside, which cost only a tag
 MAX_VERSIONS = 8
 MAX_OBJECT_DEPTH = 10
 MAX_RECURSIVE_CALLS = 48

@@ -15,7 +15,7 @@ from ..backend.ir.graph import ABSENT, Value, new_array, new_size
 from ..backend.ir.types import BOOL, INDEX, OBJECT, ArrayType, DType, Layout, ScalarType
 from ..backend.records import field, frozen, replace
 from ..guards import checks
-from .breaks import MAX_ALTERNATIVES, Reason, Retrace, Unsupported
+from .breaks import MAX_ALTERNATIVES, MAX_OBJECT_ALTERNATIVES, Reason, Retrace, Unsupported
 from .outside import Outsiders
 from .renaming import Names
 from .state import Contents, State
@@ -32,6 +32,7 @@ from .symbols import (
     Key,
     List,
     Mutable,
+    Object,
     Opaque,
     Outside,
     Scalar,
@@ -298,7 +299,8 @@ class Join:
                 if form in forms
                 else self._start(alternative)
             )
-        if len(forms) > MAX_ALTERNATIVES:
+        objects = sum(type(form) is Object for form in forms)
+        if len(forms) - min(objects, MAX_OBJECT_ALTERNATIVES) > MAX_ALTERNATIVES:
             for container in (form for form in forms if isinstance(form, List | Set | Dict)):
                 if isinstance(self.outside.make_live(container), Retrace):
                     raise Retrace

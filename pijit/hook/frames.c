@@ -38,14 +38,21 @@ PyObject *restore_frame(PyObject *module, PyObject *const *args, Py_ssize_t coun
     return drive(pending, NULL);
 }
 
-static int is_shared(PyObject *iterator, void *unused) {
+/* `hidden` is an iterator that has one more reference, which nothing will use. */
+static int is_shared(PyObject *iterator, void *hidden) {
     if (!PyIter_Check(iterator) && !PyTuple_CheckExact(iterator)) return 0;
-    if (PyIter_Check(iterator) && Py_REFCNT(iterator) > 1) return 1;
+    if (PyIter_Check(iterator) && Py_REFCNT(iterator) > 1 + (iterator == hidden)) return 1;
     int wraps = PyTuple_CheckExact(iterator) || Py_IS_TYPE(iterator, &PyZip_Type) || Py_IS_TYPE(iterator, &PyEnum_Type);
     if (!wraps || Py_EnterRecursiveCall("")) return PyErr_Clear(), wraps;
     int shared = Py_TYPE(iterator)->tp_traverse(iterator, is_shared, NULL);
     Py_LeaveRecursiveCall();
     return shared;
+}
+
+/* A comprehension that has a frame of its own is passed its iterator in a nameless variable. */
+static PyObject *hidden_iterator(_PyInterpreterFrame *frame, Py_ssize_t locals) {
+    PyObject *name = locals ? PyTuple_GET_ITEM(CODE(frame)->co_localsplusnames, 0) : NULL;
+    return name && !PyUnicode_CompareWithASCIIString(name, ".0") ? BORROW(frame->localsplus[0]) : NULL;
 }
 
 /* A last item of the state says whether anything else can reach an iterator on the stack.
@@ -55,9 +62,9 @@ Suspension *copy_state(_PyInterpreterFrame *frame, PyObject *index, Py_ssize_t l
     Suspension *suspension = state ? PyObject_New(Suspension, &SuspensionType) : NULL;
     if (!suspension) return Py_XDECREF(state), NULL;
     int shared = 0;
-    for (Py_ssize_t i = 0; i < locals + depth; i++) {
+    for (Py_ssize_t i = locals + depth - 1; i >= 0; i--) { /* the stack first, before the state adds references */
         PyObject *value = BORROW(frame->localsplus[slot_of(frame, locals, i)]);
-        if (value && i >= locals && PyIter_Check(value)) shared |= is_shared(value, NULL);
+        if (value && i >= locals && PyIter_Check(value)) shared |= is_shared(value, hidden_iterator(frame, locals));
         PyTuple_SET_ITEM(state, i, Py_NewRef(value ? value : missing));
     }
     PyTuple_SET_ITEM(state, locals + depth, PyBool_FromLong(shared));

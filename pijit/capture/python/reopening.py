@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...backend.ir.builder import as_value
-from ...guards.sources import Argument, Result
+from ...guards.sources import Argument, Pickled
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from ..iterators import Iterator
@@ -21,9 +21,7 @@ _REOPENED = (_RANGE_ITERATOR, zip, enumerate, *_FORWARD, *_BACKWARD)
 def _pickled(context: Context, iterator: Object) -> list[Symbol]:
     """An iterator's arguments and state."""
     assert iterator.source
-    reduced = context.inputs.read(
-        Result(iterator.source, "__reduce__"), iterator.example.__reduce__()
-    )
+    reduced = context.inputs.read(Pickled(iterator.source), iterator.example.__reduce__())
     _, arguments, *state = context.items(reduced) or []
     return [*(context.items(arguments) or []), *(item for item in state if not is_none(item))]
 
