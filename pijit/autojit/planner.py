@@ -76,7 +76,7 @@ class Planner:
             if self._probe:
                 self._probe.see(path, seconds / len(samples))
             if not any(place.site for place in path) and self._choose_in_hindsight(path):
-                return Pause(0.0, is_punctual=False)
+                return Pause(0.0)
         for place in self._chosen:
             if place.site:
                 place.site.review()
@@ -88,7 +88,8 @@ class Planner:
             self.set_traps()
         is_busy = seconds > 0 and (is_busy or self._probe is not None)
         self._pause = _BUSY_TICK if is_busy else min(2 * self._pause, _IDLE_TICK)
-        return Pause(self._pause, is_punctual=is_busy and not self._probe)
+        is_probing = is_busy and self._probe is not None
+        return Pause(self._pause, is_punctual=is_busy and not is_probing, tests_gil=is_probing)
 
     def _start_afresh(self) -> None:
         """After a compilation, which may have taken in what was getting hot."""
@@ -142,6 +143,7 @@ class Planner:
                     if (lesson.start, index is not None) == (place.span.start, place.is_loop):
                         place.period, self._probe = lesson.period, None
                         self._choose(place)
+                        self.set_traps()
                         return True
         return False
 

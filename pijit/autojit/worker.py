@@ -30,8 +30,9 @@ _SHORT_TURN = 0.0001  # seconds to wait for the GIL, which the compiler does aft
 class Pause(NamedTuple):
     seconds: float
     # A thread that waits its usual turn for the GIL gets it at the next NumPy call that lets go, so
-    # its samples would all fall there. But only such a wait shows whether the program ever does.
-    is_punctual: bool
+    # its samples would all fall there. But only such a wait shows whether hot code ever does.
+    is_punctual: bool = False
+    tests_gil: bool = False
 
 
 class Job:
@@ -49,7 +50,9 @@ class Worker:
         self._alarm = Lock()  # released to wake the thread
         self._is_wanted = self._is_running = self._is_forking = False
         self._thread = 0
-        self._lateness = 0.5  # the share of recent wakings at which the GIL was not free
+        # The share of recent wakings at which the GIL was not free. Taking it for free when it is
+        # not makes an import ten times as long, so that needs evidence.
+        self._lateness = 0.6
         # Python warns of a fork in a process with threads, and may count them after these hooks.
         go_soon = functools.partial(_hook.call_soon, self._go)
         atexit.register(_hook.want_turns, None)
@@ -118,7 +121,7 @@ class Worker:
                 self._alarm.acquire(timeout=pause.seconds)
             if time.monotonic() - due > _LATE:  # it lets go too briefly for anyone to get in
                 self._lateness = 1.0
-        elif not self._alarm.acquire(timeout=pause.seconds):
+        elif not self._alarm.acquire(timeout=pause.seconds) and pause.tests_gil:
             is_late = time.monotonic() - due > _LATE
             self._lateness += (is_late - self._lateness) / 4
 
