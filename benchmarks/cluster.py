@@ -76,7 +76,7 @@ def main() -> None:
             n_workers=options.workers,
             threads_per_worker=1,
             host="127.0.0.1",
-            dashboard_address=None,
+            dashboard_address="127.0.0.1:0",
         )
         with cluster, Client(cluster) as client:
             shape = options.size, options.size

@@ -27,7 +27,7 @@ if __name__ == "__main__":
     cooled = blocks.map_overlap(diffuse, depth=STEPS, boundary="periodic", meta=blocks)
 
     with (
-        LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address=None) as cluster,
+        LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
         Client(cluster) as client,
     ):
         result = cooled.compute()

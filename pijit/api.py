@@ -43,8 +43,8 @@ def pijit(**options: Any) -> Callable[[F], F]: ...
 def pijit(function: Any = ..., /, **options: Any) -> Any:
     """Compile a function in its first call. It gives the same answers, and never refuses.
 
-    backend: "llvm" for machine code, "numpy" for the reference target, or a callable that takes a
-        graph and returns a function.
+    backend: "llvm" for machine code, "numba" for the same through Numba, "numpy" for the reference
+        target, or a callable that takes a graph and returns a function.
     fullgraph: raise GraphBreakError where Python would have to take over.
     dynamic: None compiles for any size once a size varies; True always does; False never does.
     exact: give every bit that NumPy gives, also for sums and transcendental functions.

@@ -8,16 +8,20 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 
-def run_python(*arguments, cwd=None, **variables):
+def environment_with(**variables):
     """Of pijit's variables, it has only the tests' cache folder and those that are given."""
-    environment = {
+    kept = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith("PIJIT") or name == "PIJIT_CACHE_DIR"
     }
+    return kept | {"PYTHONPATH": str(ROOT)} | variables
+
+
+def run_python(*arguments, cwd=None, **variables):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env=environment | {"PYTHONPATH": str(ROOT)} | variables,
+        env=environment_with(**variables),
         cwd=cwd,
         capture_output=True,
         text=True,
