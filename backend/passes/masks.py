@@ -21,32 +21,6 @@ from .simplify import fold_constants
 _MOST_COST = 150  # of the work for an element; NumPy's compaction wins where more is wasted
 
 
-def rename_updated_selections(graph: Graph) -> None:
-    """`t = x[m]; t += 1` gives a new `t` if nothing else refers to the old one."""
-    private: dict[Value, Region] = {}
-    renamed: dict[Value, Value] = {}
-
-    def visit(region: Region) -> None:
-        for position, node in enumerate(region.nodes):
-            while any(arg in renamed for arg in node.args):
-                node.substitute(renamed)
-            if node.name == "assign" and private.get(node.args[0]) is region:
-                old, source = node.args
-                region.nodes[position] = make("copy", [source], old.type)
-                renamed[old] = region.nodes[position].result
-                private[renamed[old]] = region
-            elif node.op.kind is Kind.FILTER:
-                private[node.result] = region
-            elif not (node.op.computes or node.name == "checkpoint"):
-                for arg in node.args:
-                    private.pop(arg, None)
-            if node.body:
-                visit(node.body)
-
-    if _has_masks(graph):
-        visit(graph.body)
-
-
 def _has_masks(graph: Graph) -> bool:
     return any(node.op.kind is Kind.FILTER for node in graph.walk())
 

@@ -10,13 +10,14 @@ from ..ir.graph import Graph
 from ..ir.verifier import verify
 from .carried import merge_carried_values
 from .common import share_common_subexpressions
+from .components import split_components
 from .dead_code import remove_dead_code, remove_unused_checkpoints
 from .defer_errors import defer_errors
 from .delay_stores import delay_stores
 from .effects import order_effects
 from .fuse import fuse
 from .hoist import hoist, remove_needless_polls
-from .masks import avoid_compaction, rename_updated_selections
+from .masks import avoid_compaction
 from .memory import plan_memory
 from .partition import partition
 from .products import share_passes
@@ -24,6 +25,7 @@ from .rolls import expand_rolls
 from .selects import select_instead_of_branching
 from .short_axes import unroll_short_reductions
 from .simplify import fold_constants, rewrite_algebra
+from .updates import rename_updated_temporaries
 from .views import sink_views
 
 Pass = Callable[[Graph, Settings], None]
@@ -46,13 +48,14 @@ PASSES: dict[str, Pass] = {
     "dead-code": _plain(remove_dead_code),
     "algebra": _plain(rewrite_algebra),
     "common": _plain(share_common_subexpressions),
-    "updates": _plain(rename_updated_selections),
+    "updates": _plain(rename_updated_temporaries),
     "masks": _plain(avoid_compaction),
     "carried": _plain(merge_carried_values),
     "selects": select_instead_of_branching,
     "hoist": hoist,
     "polls": _plain(remove_needless_polls),
     "products": share_passes,
+    "components": split_components,
     "short-axes": unroll_short_reductions,
     "views": sink_views,
     "effects": _plain(order_effects),
@@ -80,6 +83,7 @@ SIMPLIFY = (
     "polls",
 )
 LOWER = (
+    "components",
     "short-axes",
     "products",
     "views",

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ..exits import Cause, Settings
 from ..ir.builder import Builder
@@ -61,31 +61,41 @@ def _slides(array: Value, axis: int) -> bool:
 
 
 def _unrolled(builder: Builder, node: Node) -> Value:
-    (array,), result, combine = node.args, node.result, node.op.combine
-    assert combine
+    (array,), result = node.args, node.result
     reduced = [axis for axis in loop_order(array) if axis in node.attrs["axes"]]
     is_dropped, rank = len(result.shape) < len(array.shape), len(array.shape)
     others = [axis for axis in range(rank) if not (is_dropped and axis in reduced)]
     axes = tuple((None if axis in reduced else others.index(axis), 1) for axis in range(rank))
-    attrs: dict[str, object] = {"errors": "check"} if "errors" in node.attrs else {}
-    attrs |= {"any_order": True} if "any_order" in node.attrs else {}
 
     def element(*index: int) -> Value:
         starts = dict(zip(reduced, map(Constant, index), strict=True))
         return builder.view(array, [starts.get(a, ZERO) for a in range(rank)], axes, result.shape)
 
+    *outer, inner = (range(array.shape[axis].known) for axis in reduced)
+    rows = ([element(*index, last) for last in inner] for index in itertools.product(*outer))
+    return combined_in_order(builder, node, rows, reduced[-1] == loop_order(array)[-1])
+
+
+def combined_in_order(
+    builder: Builder, reduction: Node, rows: Iterable[Sequence[Value]], is_innermost: bool
+) -> Value:
+    """A reduction's result, from a row of arrays for each pass of its last reduced loop."""
+    result, combine = reduction.result, reduction.op.combine
+    assert combine
+    attrs: dict[str, object] = {"errors": "check"} if "errors" in reduction.attrs else {}
+    attrs |= {"any_order": True} if "any_order" in reduction.attrs else {}
+
     def combined(left: Value, right: Value) -> Value:
         step = make(combine.name, [left, right], result.type, **attrs)
-        step.origins = node.origins
+        step.origins = reduction.origins
         return builder.append(step).result
 
-    *outer, inner = (range(array.shape[axis].known) for axis in reduced)
-    total: Value = Constant(node.op.identity(result.dtype), result.dtype)
-    for index in itertools.product(*outer):
-        row = [element(*index, position) for position in inner]
-        if node.name == "sum" and reduced[-1] == loop_order(array)[-1]:
-            row = [_pairwise(row, combined)]
-        total = functools.reduce(combined, row, total)
+    total: Value = Constant(reduction.op.identity(result.dtype), result.dtype)
+    for row in rows:
+        is_pairwise = is_innermost and reduction.name == "sum"
+        total = functools.reduce(
+            combined, [_pairwise(row, combined)] if is_pairwise else row, total
+        )
     return total
 
 
