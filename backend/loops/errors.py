@@ -62,14 +62,9 @@ class Watch:
             by_dtype.setdefault(sink.real.dtype, []).extend(sink.parts)
         return [_total(sinks) for sinks in by_dtype.values()]
 
-    def suspicion(self) -> Lane | None:
-        """True in every lane that had an error, and perhaps in others."""
-        totals = self.totals()
-        return any_of([_is_special(total) for total in totals]) if totals else None
-
     def suspicion_beyond_nan(self) -> Lane:
-        """Like `suspicion`, but not for a NaN that merely passes through: scattered NaNs then
-        cost no mispredicted branches. An error needs an infinity, or an operation's own NaN."""
+        """True in every lane that had an error, but not for a NaN that merely passes through, which
+        so costs no mispredicted branch. An error needs an infinity, or an operation's own NaN."""
         values = {x.text: x for operands, result in self._steps() for x in (*operands, result)}
         peaks: dict[object, Lane] = {}
         for part in (part for x in values.values() for part in x.parts if x.kind in "fc"):
@@ -151,14 +146,6 @@ def _total(lanes: Sequence[Lane]) -> Lane:
     if len(lanes) >= 3 and lanes[0].dtype.itemsize == 8:
         return lanes[0].machine.exact("fmuladd", *(_total(lanes[i::3]) for i in range(3)))
     return _total(lanes[::2]) + _total(lanes[1::2]) if lanes[1:] else lanes[0]
-
-
-def _is_special(lane: Lane) -> Lane:
-    """Infinity or NaN. A scalar is tested by its exponent, since its loop is short of FP units."""
-    if lane.width > 1:
-        return (lane - lane).is_nan()
-    unsigned = f"u{lane.dtype.itemsize}"
-    return lane.view(unsigned) << 1 >= int(lane.dtype.type("inf").view(unsigned)) << 1
 
 
 def any_of(masks: Sequence[Lane]) -> Lane:

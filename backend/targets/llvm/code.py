@@ -313,6 +313,16 @@ class Code:
         """Read elements that are consecutive from one address, or each at its own."""
         return self.gather([self.load(a, dtype, width // len(addresses)) for a in addresses])
 
+    def load_every(self, pointer: Lane, step: int, dtype: DType, width: int) -> Lane:
+        """Read elements at most four apart, from two vectors that cover just their span."""
+        span, half = (width - 1) * step + 1, width if step == 2 else 2 * width
+        first, last = (
+            self.load(self.offset(pointer, start, dtype.itemsize), dtype, half)
+            for start in (0, span - half)
+        )
+        places = [i if i < half else i + 2 * half - span for i in range(0, span, step)]
+        return self.shuffle(first, last, places)
+
     def store_at(self, addresses: list[Lane], lane: Lane) -> None:
         for i, address in enumerate(addresses):
             self.store(address, self.extract(lane, i) if addresses[1:] else lane)

@@ -47,8 +47,8 @@ class Elements:
         self.writer, self.phase, self.specials = writer, phase, specials
         self.function = function = writer.function
         # Inline arrays stay in registers only if nothing about their stores is special.
-        is_tiny = writer.nest.most_elements <= TINY
-        self.updated = {term.source for term in phase.terms if phase.mask or not is_tiny}
+        self.is_tiny = writer.nest.most_elements <= TINY
+        self.updated = {term.source for term in phase.terms if phase.mask or not self.is_tiny}
         self.running = {
             term: function.variable(self.first_total(term))
             for term in phase.terms
@@ -97,12 +97,10 @@ class Elements:
         specials: dict[Term, Variable],
     ) -> None:
         """Add these terms to the lanes, and test them for errors."""
-        writer, function = self.writer, self.function
-        given, watch = list(lanes), Watch()
+        writer, given, watch = self.writer, list(lanes), Watch()
         for term in terms:
             if isinstance(term.source, Access):
-                addresses = self.addresses(term.source, index, width)
-                lanes[term] = function.load_from(addresses, term.dtype, width)
+                lanes[term] = self.load(term.source, index, width)
             elif isinstance(term.source, Counter):
                 lanes[term] = self.indices(index, width)
             elif term in self.running:
@@ -111,7 +109,21 @@ class Elements:
                 lanes[term] = writer.apply(term, lanes, watch, index)
         fresh = [term for term in terms if term not in writer.watched]
         summands = [(special, lanes[term.operands[0]]) for term, special in specials.items()]
-        writer.prober.test(watch, fresh, lanes, given, summands)
+
+        def operand(term: Term) -> Lane:
+            """Nothing is stored yet, so a note can read it again, and it holds no register."""
+            source = term.source
+            if isinstance(source, Access) and not (term.per_row or self.is_tiny):
+                return self.load(source, index, width)
+            return lanes[term]
+
+        writer.prober.test(watch, fresh, operand, given, summands)
+
+    def load(self, access: Access, index: Lane, width: int) -> Lane:
+        function, dtype = self.function, access.array.dtype
+        if width >= 4 and (step := self.writer.short_step(access)):
+            return function.load_every(*self.addresses(access, index, 1), step, dtype, width)
+        return function.load_from(self.addresses(access, index, width), dtype, width)
 
     def finish(self, lanes: dict[Term, Lane], index: Lane, totals: Sequence[Variable]) -> None:
         """Reduce and store."""

@@ -101,6 +101,9 @@ class Function(Code):
     def compare(self, operator: str, left: Lane, right: Lane) -> Lane:
         return self.emit(BOOL, left.width, _instruction(operator, left, right))
 
+    def is_either_nan(self, left: Lane, right: Lane) -> Lane:
+        return self.emit(BOOL, left.width, f"fcmp uno {typed(left)}, {right.text}")
+
     def overflows(self, operator: str, left: Lane, right: Lane) -> Lane:
         sign = "s" if left.kind == "i" else "u"
         name = f"llvm.{sign}{_INSTRUCTIONS[operator][1]}.with.overflow.{_suffix(left)}"

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...exits import Cause
 from ...ir.graph import Value
-from ...loops.errors import Watch
+from ...loops.errors import Watch, any_of
 from ...loops.nest import Term, needed_by
 from ...loops.replay import Probe, Replay
 from ...ops.lanes import Lane
 from ...records import record
+from . import engine
 from .code import Variable
 from .machine import Function
 
@@ -22,16 +23,35 @@ NOTE_SIZE = "$note_size"  # replaced once every probe is known
 _SYMPTOMS_PER_WORD = 63
 
 
+def _is_suspect(function: Function, watch: Watch) -> Lane | None:
+    """True if any lane had an error, and perhaps otherwise."""
+    totals = watch.totals()
+    return any_of([_has_special(function, total) for total in totals]) if totals else None
+
+
+def _has_special(function: Function, lane: Lane) -> Lane:
+    """Infinity or NaN. A scalar is tested by its exponent, since its loop is short of FP units.
+    Vectors are multiplied, since most kernels have more to add, and compared two at a time."""
+    if lane.width == 1:
+        unsigned = f"u{lane.dtype.itemsize}"
+        return lane.view(unsigned) << 1 >= int(lane.dtype.type("inf").view(unsigned)) << 1
+    zeros, width = lane * 0, 1 << (lane.width - 1).bit_length()
+    if lane.width == width and width * lane.dtype.itemsize <= engine.vector_bytes():
+        return function.any(zeros.is_nan())
+    ends = range(width // 2), range(lane.width - width // 2, lane.width)
+    return function.any(function.is_either_nan(*(function.shuffle(zeros, zeros, e) for e in ends)))
+
+
 def fail_on_error(
     function: Function, watch: Watch, careful: bool, target: Callable[[Cause], str]
 ) -> None:
-    suspicion = watch.suspicion()
+    suspicion = _is_suspect(function, watch)
     if suspicion is None:
         return
     if not careful:
-        function.jump_if(function.any(suspicion), target(Cause.FINITE), rarely=True)
+        function.jump_if(suspicion, target(Cause.FINITE), rarely=True)
     elif watch:
-        with function.when(function.any(suspicion), rarely=True):
+        with function.when(suspicion, rarely=True):
             function.jump_if(function.any(watch.error()), target(Cause.FAILED), rarely=True)
 
 
@@ -53,7 +73,7 @@ class Prober:
         self,
         watch: Watch,
         terms: Sequence[Term],
-        lanes: Mapping[Term, Lane],
+        operand: Callable[[Term], Lane],
         given: Sequence[Term],
         specials: Sequence[tuple[Variable, Lane]] = (),
     ) -> None:
@@ -66,17 +86,17 @@ class Prober:
             self._add_specials(specials)
             if watch:
                 with function.when(function.any(watch.suspicion_beyond_nan()), rarely=True):
-                    self._act_on_errors(watch, terms, lanes, given)
+                    self._act_on_errors(watch, terms, operand, given)
         else:
             for _, summand in specials:
                 watch.include(summand)
-            if (suspicion := watch.suspicion()) is not None:
-                with function.when(function.any(suspicion), rarely=True):
+            if (suspicion := _is_suspect(function, watch)) is not None:
+                with function.when(suspicion, rarely=True):
                     self._add_specials(specials)
                     if watch and self.careful:
-                        self._act_on_errors(watch, terms, lanes, given)
+                        self._act_on_errors(watch, terms, operand, given)
                     elif watch:
-                        self._note_terms(terms, lanes, given)
+                        self._note_terms(terms, operand, given)
 
     def _add_specials(self, specials: Sequence[tuple[Variable, Lane]]) -> None:
         for special, summand in specials:
@@ -87,7 +107,11 @@ class Prober:
             special.set(special.get() + self.function.splat(magnitude, special.width))
 
     def _act_on_errors(
-        self, watch: Watch, terms: Sequence[Term], lanes: Mapping[Term, Lane], given: Sequence[Term]
+        self,
+        watch: Watch,
+        terms: Sequence[Term],
+        operand: Callable[[Term], Lane],
+        given: Sequence[Term],
     ) -> None:
         function = self.function
         erred = function.any(watch.error())
@@ -95,7 +119,7 @@ class Prober:
             function.jump_if(erred, self.failure(Cause.FAILED), rarely=True)
         else:
             with function.when(erred, rarely=True), function.when(self._is_new(watch)):
-                self._note_terms(terms, lanes, given)
+                self._note_terms(terms, operand, given)
 
     def test_sum(self, term: Term, total: Lane, special: Lane) -> None:
         function = self.function
@@ -126,7 +150,7 @@ class Prober:
         return fresh.ne(0)
 
     def _note_terms(
-        self, terms: Sequence[Term], lanes: Mapping[Term, Lane], given: Sequence[Term]
+        self, terms: Sequence[Term], operand: Callable[[Term], Lane], given: Sequence[Term]
     ) -> None:
         watched = [term for term in terms if term.node and "errors" in term.node.attrs]
         stops = set(given)
@@ -136,9 +160,7 @@ class Prober:
             if (term in stops or not term.node or term.node.table)
             and not (isinstance(term.source, Value) and term.source.known is not None)
         ]
-        self.write(
-            Probe(leaves, watched, lanes[watched[0]].width), [lanes[leaf] for leaf in leaves]
-        )
+        self.write(Probe(leaves, watched, operand(watched[0]).width), list(map(operand, leaves)))
 
     def write(self, probe: Probe, lanes: Sequence[Lane]) -> None:
         if self._note is None:

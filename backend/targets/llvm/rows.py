@@ -137,7 +137,7 @@ class RowWriter:
                     computed.append(term)
                 else:
                     self.row[term] = self.read_for_row(term)
-        self.prober.test(watch, computed, self.row, given)
+        self.prober.test(watch, computed, self.row.__getitem__, given)
 
     def sums_with_specials(self, phase: Phase) -> list[Term]:
         return [term for term in phase.reductions if term.is_watched and sums.is_float_sum(term)]
@@ -156,6 +156,14 @@ class RowWriter:
 
     # Phases
 
+    def short_step(self, access: Access) -> int | None:
+        """How far apart its elements are, if so near that they are best picked out of vectors, as
+        one colour of an image is."""
+        axis, dtype = access.axes[-1], access.array.dtype
+        stride = None if axis is None else self.around.stride(access.array, axis).known
+        steps = {step * dtype.itemsize: step for step in (2, 3, 4)}
+        return steps.get(stride) if stride and stride <= 8 and dtype.kind in "iuf" else None
+
     def width(self, phase: Phase) -> int:
         if sums.tree_of(phase) is sums.WIDE:
             return dots.width(phase, most_elements(self.nest.loops[-1]))
@@ -170,7 +178,7 @@ class RowWriter:
         accesses = [t.source for t in phase.terms if isinstance(t.source, Access)]
         accesses += [store.access for store in phase.stores]
         cost = sum(term.node.op.cost if term.node else 3 for term in phase.terms)
-        is_strided = accesses and not any(access.is_contiguous for access in accesses)
+        is_strided = accesses and not any(a.is_contiguous or self.short_step(a) for a in accesses)
         if cost <= _LIGHT_COST and (is_strided or any(t.is_running_total for t in phase.terms)):
             return 1
         itemsize = max(
@@ -231,6 +239,9 @@ class RowWriter:
         """Whole vectors, then the rest."""
         function, reductions = self.function, elements.phase.reductions
         row_length = self.counts[-1].known
+        if self.can_overlap(elements.phase, width):
+            self.write_overlapping(elements, width, start, count)
+            return []
         identities = [identity(function, term) for term in reductions]
         if row_length is not None and row_length <= _UNROLLED and count.known is not None:
             width = _UNROLLED + 1
@@ -257,6 +268,29 @@ class RowWriter:
         scalars = [function.variable(total) for total in totals]
         self.write_rest(elements, width, middle, start + count, scalars)
         return [scalar.get() for scalar in scalars]
+
+    def can_overlap(self, phase: Phase, width: int) -> bool:
+        """Whether rows fill a vector and leave a rest, and an element may be taken twice."""
+        nest, length = self.nest, self.counts[-1].known
+        if width == 1 or nest.most_elements <= TINY or any(nest.reduced) or nest.serial_stores:
+            return False
+        if length is not None and (length < width or length % width == 0):
+            return False
+        return {a.array for a in nest.loads}.isdisjoint(s.access.array for s in phase.stores)
+
+    def write_overlapping(self, elements: Elements, width: int, start: Lane, count: Lane) -> None:
+        """Whole vectors, and the same loop once more for one that ends where the range does."""
+        function, stop, again = self.function, start + count, self.function.label()
+        first, last = function.variable(start), function.variable(start + (count & -width))
+        with function.when(count >= width):
+            function.go_on_at(again)
+            with function.loop(first.get(), end := last.get(), width) as index:
+                elements.write(index, width, [])
+            first.set(stop - width)
+            last.set(stop)
+            function.jump_if(end < stop, again)
+        if count.known is None:
+            self.write_rest(elements, width, start, (count < width).select(stop, start), [])
 
     def write_rest(
         self, elements: Elements, width: int, start: Lane, stop: Lane, totals: list[Variable]

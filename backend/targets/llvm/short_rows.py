@@ -51,6 +51,9 @@ class ShortRows(RowWriter):
             size = _LONGEST * self.step * term.dtype.itemsize
             self.buffers[term] = self.around.scratch(self.function.constant(size))
 
+    def short_step(self, access: Access) -> int | None:
+        return None
+
     def in_each_row(self, access: Access, first: Lane) -> list[Lane]:
         """One address if the elements are consecutive, and otherwise one for each."""
         axis, function = access.axes[-2], self.function
