@@ -58,7 +58,9 @@ def _processor() -> str:
 
 @functools.cache
 def vector_bytes() -> int:
-    return 32 if "avx2" in _processor().split() else 16
+    """The first processors with AVX-512, which lack VBMI2, slow their clock to use all of it."""
+    features = _processor().replace("_", "").split()
+    return 64 if "avx512vbmi2" in features else 32 if "avx2" in features else 16
 
 
 @functools.cache

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .machine import Function
 
 PURE = "willreturn memory(none)"
+_LETTERS = {16: "b", 32: "d", 64: "e"}  # in a vector routine's name, for its register's bytes
 
 
 def call_transcendental(function: Function, op: Op, operands: Sequence[Lane]) -> Lane:
@@ -31,7 +32,7 @@ def call_transcendental(function: Function, op: Op, operands: Sequence[Lane]) ->
     if op.approximation:
         return op.approximation(*operands)
     width = engine.vector_bytes() // operands[0].dtype.itemsize
-    isa = "d" if engine.vector_bytes() == 32 else "b"
+    isa = _LETTERS[engine.vector_bytes()]
     name = f"_ZGV{isa}N{width}{'v' * len(operands)}_{op.c_name}{'' if is_double else 'f'}"
     if address_of(name):
         return _in_registers(function, name, width, operands)
