@@ -112,7 +112,7 @@ def pairs_of(values, dtype):
 def test_integer_division_is_exact_at_every_size(dtype):
     info = np.iinfo(dtype)
     sizes = [
-        2**bits + near for bits in (0, 3, 7, 16, 31, 32, 51, 52, 53, 63) for near in (-1, 0, 1)
+        2**bits + near for bits in (0, 3, 7, 16, 31, 32, 49, 50, 53, 63) for near in (-1, 0, 1)
     ]
     values = [x for size in sizes for x in (size, -size) if info.min < x <= info.max]
     check_compiled(quotients, *pairs_of([*values, info.max], dtype))

@@ -1,7 +1,6 @@
 """Exact quotients and remainders by floating-point division, which vectors have.
 
 Otherwise integers are divided one lane at a time, and a float's remainder is a call of `fmod`.
-Below 2**52 a rounded quotient of integers never reaches the next integer.
 """
 
 from __future__ import annotations
@@ -44,8 +43,11 @@ def _unless(function: Function, quick: Lane, is_wrong: Lane, plain: Callable[[],
 
 
 def _truncated(function: Function, operator: str, a: Lane, b: Lane) -> Lane:
-    quotient = function.exact("trunc", a / b)
-    return quotient if operator == "/" else a - quotient * b
+    """Of integers below 2**50. Half more than a dividend is too far from any multiple for two
+    roundings to reach one. A divisor that is the same for all elements is thus inverted once."""
+    half = function.exact("copysign", a.like(0.5), a)
+    quotient = function.exact("trunc", (a + half) * (1 / b))
+    return quotient if operator == "/" else function.exact("fmuladd", -quotient, b, a)
 
 
 def _divide_words(function: Function, operator: str, a: Lane, b: Lane) -> tuple[Lane, Lane]:
@@ -55,7 +57,7 @@ def _divide_words(function: Function, operator: str, a: Lane, b: Lane) -> tuple[
     result = (_truncated(function, operator, *floats) + _SHIFT).view(a.dtype) ^ _SHIFT_BITS
     if a.kind == "i":
         result = ((a ^ b if operator == "/" else a) < 0).select(-result, result)
-    return result, ((sizes[0] | sizes[1]) >> 52).ne(0)
+    return result, ((sizes[0] | sizes[1]) >> 50).ne(0)
 
 
 def _float_remainder(function: Function, a: Lane, b: Lane) -> tuple[Lane, Lane]:

@@ -1,0 +1,63 @@
+"""Wide vectors, and the ways in which elementwise kernels reach memory, keep NumPy's results."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+from pijit import pijit
+from tests.support import check, check_calls, check_compiled
+
+
+def data(*shape, dtype=np.float64):
+    return np.random.default_rng(shape).uniform(1, 100, shape).astype(dtype)
+
+
+def between_unreadable_pages(size):
+    """Bytes, a whole number of pages of them."""
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
+    for page in memory[: mmap.PAGESIZE], memory[-mmap.PAGESIZE :]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(page.ctypes.data), mmap.PAGESIZE, 0) == 0
+    return memory[mmap.PAGESIZE : -mmap.PAGESIZE]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "colours"), [(np.uint8, 3), (np.uint8, 4), (np.int16, 3), (np.float32, 2)]
+)
+def test_colours_are_picked_out_without_reading_past_the_image(dtype, colours):
+    def mix(image):
+        image[:, 1] += image[:, 0]
+        return 0.25 * image[:, 0] + image[:, -1], image[:, -1].max(), image[1:, 1] ** 2
+
+    image = between_unreadable_pages(12 * mmap.PAGESIZE).view(dtype).reshape(-1, colours)
+    image[...] = data(*image.shape)
+    check_compiled(mix, image.copy())
+    plain = image.copy()
+    np.testing.assert_equal(pijit(mix)(image), mix(plain))
+
+
+def test_a_row_ends_with_a_vector_that_overlaps_unless_it_is_updated():
+    def step(a, out, total):
+        out[:, 1:] = a[:, 1:] - a[:, :-1]
+        total[:, 1:] += a[:, :-1]
+
+    shapes = [(5, length) for length in (0, 1, 2, 8, 9, 16, 17, 18, 33, 47, 3001)]
+    check_calls(step, [(data(*s), data(*s), data(*s)) for s in shapes], dynamic=True)
+    check_compiled(step, data(9, 44), data(9, 44), data(9, 44))
+
+
+@pytest.mark.parametrize("place", [0, 590, 591, 592, 602])
+def test_an_error_warns_once_wherever_it_is_in_a_row(place):
+    a = data(603)
+    a[place] = 0
+    check(lambda a: 1 / a, a)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64])
+def test_quotients_are_exact_next_to_every_multiple(dtype):
+    rng, most = np.random.default_rng(0), min(np.iinfo(dtype).max - 1, 2**50 - 2)
+    divisors = (most ** rng.random(3000)).astype(dtype)
+    multiples = (most - rng.integers(0, most // 8, 3000)).astype(dtype) // divisors * divisors
+    near = multiples + np.array([[-1], [0], [1]]).astype(dtype)
+    check_compiled(lambda a, b: (a // b, a % b, -a // b, -a % b, a // 49), near, divisors)
