@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .hook import locks
 from .hook._hook import Dispatcher
+from .hook.collector import rare_collections
 from .options import Options
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ class Lookup:
     def session(self) -> Session:
         with locks.SITES:
             if not self._session:
-                self._session = self.new_session()
+                with rare_collections():
+                    self._session = self.new_session()
             return self._session
 
     def new_session(self) -> Session:

@@ -15,6 +15,7 @@ from ..faults import containing_faults
 from ..guards.table import GuardTable
 from ..logs import log
 from . import _hook, locks
+from .collector import rare_collections
 from .versions import ALWAYS_PLAIN, Version, build_version
 
 if TYPE_CHECKING:
@@ -75,7 +76,8 @@ class Site(_hook.Site):
                 self.add(ALWAYS_PLAIN)
                 return self.versions
             try:
-                return self.compile(activation, failed_guard)
+                with rare_collections():
+                    return self.compile(activation, failed_guard)
             except RecursionError:
                 return ()  # the user's stack is too deep for now
 
@@ -103,7 +105,7 @@ class Site(_hook.Site):
 
     def build(self, captured: Capture, entry: diagnostics.Entry) -> Version:
         """Any thread may do this."""
-        with locks.COMPILER:
+        with locks.COMPILER, rare_collections():
             version = build_version(self, captured, entry)
         entry.finished()
         if (journal := self.record.session.journal) is not None:
