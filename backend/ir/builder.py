@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from ..ops import OPS, Kind
-from .folding import fold
+from .folding import evaluate, fold
 from .graph import FALSE, ONE, TRUE, Constant, Node, Origin, Region, Value
 from .layouts import AxisMap, view_layout
 from .sizes import node_form
@@ -22,8 +23,11 @@ class AlwaysFails(Exception):
     """A check that is known to fail was asked for."""
 
 
+_integer = functools.lru_cache(maxsize=1024)(Constant)
+
+
 def as_value(operand: Operand) -> Value:
-    return Constant(operand) if isinstance(operand, int) else operand
+    return _integer(operand) if isinstance(operand, int) else operand
 
 
 def node_key(node: Node) -> Hashable:
@@ -81,7 +85,7 @@ class Builder:
                 self._shared.setdefault(node_key(node), node)
 
     def emit(self, name: str, args: Sequence[Operand], type: Type, **attrs: Any) -> Value:
-        node = Node(OPS[name], [as_value(arg) for arg in args], [Value(type)], attrs)
+        node = Node(OPS[name], list(map(as_value, args)), [Value(type)], attrs)
         if not is_shareable(node):
             return self.append(node).result
         if node.op.kind is Kind.ELEMENTWISE and (value := fold(node)) is not None:
@@ -106,8 +110,9 @@ class Builder:
 
     def scalar(self, name: str, *args: Operand, dtype: DType | None = None) -> Value:
         """An operation whose errors are ignored. Its dtype is by default its last operand's."""
-        values = [as_value(arg) for arg in args]
-        return self.emit(name, values, ScalarType(dtype or values[-1].dtype))
+        values = tuple(map(as_value, args))
+        dtype = dtype or values[-1].dtype
+        return evaluate(OPS[name], values, dtype) or self.emit(name, values, ScalarType(dtype))
 
     def test(self, name: str, *args: Operand) -> Value:
         return self.scalar(name, *args, dtype=BOOL)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..ops import OPS
+from ..ops import OPS, Op
 from .graph import FALSE, TRUE, Constant, Node, Value
 from .sizes import difference, infer_interval, may_wrap, node_form
+from .types import DType
 
 Rule = Callable[[Node], Value | None]
 _RULES: dict[str, list[Rule]] = {}
+_known = operator.attrgetter("known")
 
 
 def folds(*names: str) -> Callable[[Rule], Rule]:
@@ -28,8 +32,8 @@ def fold(node: Node) -> Value | None:
     if node.op.name == "item":
         (arg,) = node.args
         return None if arg.known is None else Constant(arg.known, arg.dtype, python=True)
-    if all(arg.known is not None for arg in node.args):
-        return _evaluate(node, node.args)
+    if _are_known(node.args):
+        return evaluate(node.op, node.args, node.result.dtype)
     for rule in _RULES.get(node.op.name, ()):
         if (value := rule(node)) is not None:
             return value
@@ -42,17 +46,26 @@ def fold(node: Node) -> Value | None:
 
 def is_clean(node: Node, constants: list[Value]) -> bool:
     """Whether an elementwise operation gives a finite number for these operands, with no error."""
-    result = _evaluate(node, constants)
+    result = evaluate(node.op, constants, node.result.dtype)
     return result is not None and bool(np.isfinite(result.known))
 
 
-def _evaluate(node: Node, constants: list[Value]) -> Value | None:
-    """None if it fails or warns, which it must do when the program gets there."""
+def _are_known(values: Sequence[Value]) -> bool:
+    return None not in map(_known, values)
+
+
+def evaluate(op: Op, operands: Sequence[Value], dtype: DType) -> Value | None:
+    """None unless the operands are known. Also if it fails or warns, which it must do when the
+    program gets there."""
+    return _evaluate(op, dtype, *operands) if _are_known(operands) else None
+
+
+@functools.lru_cache(maxsize=4096)  # the same few sizes are compared and multiplied all the time
+def _evaluate(op: Op, dtype: DType, *constants: Value) -> Value | None:
     operands = [constant.dtype.type(constant.known) for constant in constants]
-    dtype = node.result.dtype
     try:
         with np.errstate(all="raise", under="ignore"):
-            return Constant(node.op.compute(operands, dtype), dtype)
+            return Constant(op.compute(operands, dtype), dtype)
     except (ArithmeticError, ValueError):
         return None
 

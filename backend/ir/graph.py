@@ -7,9 +7,11 @@ which never falls out, or goes on. A node that fails leaves by the last `checkpo
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,6 +28,7 @@ def next_serial() -> int:
     return next(_serials)
 
 
+@functools.cache
 def integer_range(dtype: DType) -> tuple[int, int]:
     bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
     return (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if dtype.kind == "i" else (0, 2**bits - 1)
@@ -34,38 +37,29 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 class Value:
     """A value, assigned once. An integer or boolean scalar lies within `low` and `high`."""
 
-    __slots__ = ("binder", "form", "high", "low", "node", "serial", "type")
-    known: Any = None  # the number, for a constant
-
     def __init__(self, type: Type) -> None:
-        self.type = type
+        self._take_type(type)
+        self.known: Any = None  # the number, for a constant
         self.node: Node | None = None
         self.binder: Value | None = None  # the array that this size is read from
         self.form: Any = None  # cached by `sizes.linear_form`
         self.serial = next(_serials)
         self.low, self.high = integer_range(type.dtype) if isinstance(type, ScalarType) else (0, 0)
 
-    @property
-    def dtype(self) -> DType:
-        assert not isinstance(self.type, ObjectType)
-        return self.type.dtype
+    def _take_type(self, type: Type) -> None:
+        """Every pass asks for these facts of it, so they are plain attributes."""
+        self._type = type
+        self.is_array, self.is_scalar = isinstance(type, ArrayType), isinstance(type, ScalarType)
+        self.shape: tuple[Value, ...] = type.shape if isinstance(type, ArrayType) else ()
+        if not isinstance(type, ObjectType):
+            self.dtype: DType = type.dtype
 
-    @property
-    def is_array(self) -> bool:
-        return isinstance(self.type, ArrayType)
-
-    @property
-    def is_scalar(self) -> bool:
-        return isinstance(self.type, ScalarType)
+    type = cast(Type, property(operator.attrgetter("_type"), _take_type))
 
     @property
     def array(self) -> ArrayType:
-        assert isinstance(self.type, ArrayType)
-        return self.type
-
-    @property
-    def shape(self) -> tuple[Value, ...]:
-        return self.type.shape if isinstance(self.type, ArrayType) else ()
+        assert isinstance(self._type, ArrayType)
+        return self._type
 
     def bound_sizes(self) -> list[Value]:
         """The sizes that come into being with this array."""
@@ -78,10 +72,8 @@ class Value:
 class Constant(Value):
     """A scalar known at compile time. Two are equal when their types and bits are."""
 
-    __slots__ = ("key", "known")
-
     def __init__(self, number: Any, dtype: DType = INT64, python: bool = False) -> None:
-        self.type = ScalarType(dtype, python)
+        self._take_type(ScalarType(dtype, python))
         self.node = self.binder = self.form = None
         self.serial = -1
         if dtype.kind in "iu":
@@ -176,9 +168,7 @@ class Node:
         for result in self.results:
             result.node = self
 
-    @property
-    def name(self) -> str:
-        return self.op.name
+    name = cast(str, property(operator.attrgetter("op.name")))  # with no Python call
 
     @property
     def result(self) -> Value:
@@ -237,9 +227,9 @@ class Node:
         return self.args[: len(self.args) - self.attrs.get("optional", 0)]
 
     def substitute(self, mapping: Mapping[Value, Value]) -> None:
-        self.args = [mapping.get(arg, arg) for arg in self.args]
+        self.args = list(map(mapping.get, self.args, self.args))
         for value in self.results + self.body.params if self.body else self.results:
-            if any(size in mapping for size in value.shape):
+            if value.shape and not mapping.keys().isdisjoint(value.shape):
                 shape = tuple(mapping.get(size, size) for size in value.shape)
                 value.type = replace(value.array, shape=shape)
 

@@ -54,20 +54,21 @@ class Table(Protocol):
 
 def _operator(method: str, symbol: str, reflected: bool = False) -> Callable[[Lane, Any], Lane]:
     def apply(self: Lane, other: Any) -> Lane:
-        operands = (self.like(other), self) if reflected else (self, self.like(other))
-        result: Lane = getattr(self.machine, method)(symbol, *operands)
-        return result
+        other = other if type(other) is Lane else self.like(other)
+        work: Callable[..., Lane] = getattr(self.machine, method)
+        return work(symbol, other, self) if reflected else work(symbol, self, other)
 
     return apply
 
 
 class Lane:
-    __slots__ = ("dtype", "known", "machine", "text", "width")
+    __slots__ = ("dtype", "kind", "known", "machine", "text", "width")
 
     def __init__(
         self, machine: Machine, dtype: DType, width: int, text: str, known: Any = None
     ) -> None:
         self.machine, self.dtype, self.width, self.text = machine, dtype, width, text
+        self.kind: str = dtype.kind
         self.known = known  # the number in every element, for a constant
 
     __add__, __radd__ = _operator("arithmetic", "+"), _operator("arithmetic", "+", True)
@@ -97,10 +98,6 @@ class Lane:
         if self.kind == "f":
             return self.machine.exact("fabs", self)
         return (self < 0).select(-self, self) if self.kind == "i" else self
-
-    @property
-    def kind(self) -> str:
-        return self.dtype.kind
 
     @property
     def real(self) -> Lane:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,8 @@ class Kind(enum.Enum):
     VIEW = enum.auto()
     REGION = enum.auto()  # owns a region
     OTHER = enum.auto()
+
+    __hash__ = object.__hash__  # an enum's own is written in Python
 
 
 COMPUTING = frozenset({Kind.ELEMENTWISE, Kind.REDUCTION, Kind.SCAN, Kind.FILTER})
@@ -66,7 +69,7 @@ class Op:
     has_table: bool = False  # its first operand is not broadcast, but accessed at computed indices
     ends_region: bool = False
 
-    @property
+    @functools.cached_property
     def computes(self) -> bool:
         """Whether all that it does is to compute a new value from its operands."""
         return self.kind in COMPUTING

@@ -111,10 +111,10 @@ class Context:
         return Unsupported(Reason.UNSTABLE)
 
     def push(self, symbol: Symbol) -> None:
-        self.frame.stack.append(symbol)
+        self.state.frame.stack.append(symbol)
 
     def pop(self) -> Symbol:
-        self.consumed.append(self.inputs.resolve(self.frame.stack.pop()))
+        self.consumed.append(self.inputs.resolve(self.state.frame.stack.pop()))
         return self.consumed[-1]
 
     def pop_many(self, count: int) -> list[Symbol]:
@@ -135,10 +135,10 @@ class Context:
     def errstate(self) -> dict[str, str]:
         """What the open `errstate` blocks of traced code have set."""
         entered = self.state.held(THREAD, Key.WHOLE)
-        blocks = entered.parts if isinstance(entered, Tuple) else ()
-        return dict(
-            pair for block in blocks if isinstance(block, Errstate) for pair in block.settings
-        )
+        if not isinstance(entered, Tuple):
+            return {}
+        blocks = (block for block in entered.parts if isinstance(block, Errstate))
+        return dict(pair for block in blocks for pair in block.settings)
 
     def float_policy(self) -> FloatPolicy:
         if self._outer_policy is None:
@@ -147,10 +147,10 @@ class Context:
         policy, actions = self._outer_policy, self.errstate
         if policy is FloatPolicy.UNDERFLOW or actions.pop("under", "ignore") != "ignore":
             raise Unsupported(Reason.UNDERFLOW)
-        harmless = ("ignore", "warn") if policy is FloatPolicy.WARN else ("ignore",)
-        if all(actions.get(error) == "ignore" for error in _SHOWN_BY_VALUES):
+        harmless = {"ignore", "warn"} if policy is FloatPolicy.WARN else {"ignore"}
+        if actions and all(actions.get(error) == "ignore" for error in _SHOWN_BY_VALUES):
             policy = FloatPolicy.IGNORE
-        elif any(action not in harmless for action in actions.values()):
+        elif not harmless.issuperset(actions.values()):
             policy = FloatPolicy.RAISE
         self.errors_raise |= policy is FloatPolicy.RAISE
         return policy

@@ -63,6 +63,7 @@ class Instruction:
     handler: Handler | None = None
     landing: list[Instr] = field(default_factory=list)  # where FOR_ITER really jumps, from 3.12
     only_moves: bool = False  # between the stack and the locals
+    first_step: str = ""
 
     @property
     def falls_through(self) -> bool:
@@ -74,10 +75,10 @@ class Instruction:
 
     @property
     def asks_for_item(self) -> bool:
-        return self.starts_with("FOR_ITER") or self.starts_with("SEND")
+        return self.first_step in ("FOR_ITER", "SEND")
 
     def starts_with(self, step: str) -> bool:
-        return bool(self.steps) and self.steps[0][0] == step
+        return self.first_step == step
 
     def stack_effect(self, jumps: bool) -> int:
         if self.starts_with("FOR_ITER"):
@@ -104,7 +105,9 @@ class Decoded:
         self.instructions = self._group(opened + items[start:])
         for instruction in self.instructions:
             instruction.steps = tuple(self._steps(instruction.raw))
-            instruction.only_moves = all(name in _MOVES for name, _ in instruction.steps)
+            names = [name for name, _ in instruction.steps]
+            instruction.only_moves = _MOVES.issuperset(names)
+            instruction.first_step = names[0] if names else ""
 
     def slot(self, variable: Any) -> int:
         if isinstance(variable, FreeVar):

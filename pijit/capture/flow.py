@@ -75,6 +75,10 @@ class Flow(Decoded):
 
     def __init__(self, code: CodeType) -> None:
         super().__init__(code)
+        self._successors = [
+            (index + 1,) * each.falls_through + (() if each.target is None else (each.target,))
+            for index, each in enumerate(self.instructions)
+        ]
         analysis = Analysis(0, self.successors)
         self.loops, self.is_reducible = analysis.loops, analysis.is_reducible
         self.depths = {0: 0}
@@ -91,10 +95,8 @@ class Flow(Decoded):
     def is_generator(self) -> bool:
         return bool(self.code.co_flags & inspect.CO_GENERATOR)
 
-    def successors(self, index: int) -> list[int]:
-        instruction = self.instructions[index]
-        targets = [] if instruction.target is None else [instruction.target]
-        return [index + 1] * instruction.falls_through + targets
+    def successors(self, index: int) -> tuple[int, ...]:
+        return self._successors[index]
 
     def loops_around(self, index: int) -> list[int]:
         """The headers of the loops that an instruction is in, the outermost first."""
@@ -208,6 +210,7 @@ class Structure:
     def __init__(self, flow: Flow, entry: int) -> None:
         self.flow = flow
         self._entered = [header for header in flow.loops_around(entry) if header != entry]
+        self._plain_points = [Point(index, 0) for index in range(len(flow.instructions))]
         self.entry = Point(entry, len(self._entered))
         analysis = Analysis(self.entry, self._successors)
         self.headers = set(analysis.loops)
@@ -231,5 +234,7 @@ class Structure:
 
     def step(self, point: Point, index: int) -> Point:
         """The point reached by going from one point to an instruction."""
+        if not point.unfinished:
+            return self._plain_points[index]
         entered = self._entered[: point.unfinished]
         return Point(index, sum(index != h and index in self.flow.loops[h] for h in entered))

@@ -9,7 +9,10 @@ ABSENT = object()
 
 def find(cls: type, name: str, start: int = 0) -> Any:
     """The entry of a class or of its nearest base, or ABSENT."""
-    return next((vars(base)[name] for base in cls.__mro__[start:] if name in vars(base)), ABSENT)
+    for entries in map(vars, cls.__mro__[start:]):
+        if name in entries:
+            return entries[name]
+    return ABSENT
 
 
 def defines(cls: type, name: str) -> bool:

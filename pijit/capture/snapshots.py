@@ -86,7 +86,7 @@ class Snapshot:
         return not self.frames and self.lines in (["return v0"], ["return None"])
 
     def stop_after(self, frame: Frame) -> None:
-        self.stops = tuple(frame.flow.successors(frame.index))
+        self.stops = frame.flow.successors(frame.index)
 
     def compile(self, loaded: Sequence[Source]) -> Callable[..., Any]:
         """The function `(loaded, outcome)`, for a program's result."""

@@ -21,6 +21,7 @@ from .symbols import (
 
 Contents = Mapping[Hashable, Symbol]
 Heap = Mapping[Holder, Contents]
+Place = tuple[str, int, str]  # a file, a line and a function
 
 
 @record
@@ -38,7 +39,11 @@ class Frame:
         return self.flow.instructions[self.index]
 
     @property
-    def place(self) -> tuple[str, int, str]:
+    def is_users(self) -> bool:
+        return not isinstance(self.function, Polyfill)
+
+    @property
+    def place(self) -> Place:
         return self.flow.code.co_filename, self.instruction.line, self.flow.code.co_name
 
     @property
@@ -50,7 +55,8 @@ class Frame:
         return Frame(self.flow, self.function, slots, stack, self.index, self.rest, self.generator)
 
     def copy(self) -> Frame:
-        return self.with_symbols(self.slots[:], self.stack[:])
+        slots, stack = self.slots[:], self.stack[:]
+        return Frame(self.flow, self.function, slots, stack, self.index, self.rest, self.generator)
 
 
 def site_of(frames: Sequence[Frame]) -> Hashable:
@@ -71,8 +77,8 @@ class State:
         return (*self.callers, self.frame)
 
     @property
-    def users_frames(self) -> list[Frame]:
-        return [frame for frame in self.frames if not isinstance(frame.function, Polyfill)]
+    def users_frame(self) -> Frame:
+        return next(frame for frame in reversed(self.frames) if frame.is_users)
 
     def copy(self) -> State:
         return State(self.callers, self.frame.copy(), self.heap)

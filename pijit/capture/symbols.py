@@ -254,6 +254,8 @@ class Key(enum.Enum):
     WHOLE = enum.auto()  # all that it holds
     OBJECT = enum.auto()  # the real object, once it is *live*: host operations change it at once
 
+    __hash__ = object.__hash__  # an enum's own is written in Python
+
 
 CONTENTS = "cell_contents"
 

@@ -25,11 +25,29 @@ from .python import live
 from .regions import Activation, Label
 from .renaming import without_dead_objects
 from .snapshots import Snapshot, SnapshotWriter
-from .state import Frame, State, site_of
+from .state import Frame, Place, State, site_of
 from .symbols import Dict, List, Polyfill, Set, Symbol
 
 Action = Callable[[], None]  # traces code up to the end of the current region
 _REGARDLESS_OF_FORM = (Reason.CALL, Reason.FORMATTING, Reason.TOO_LARGE, Reason.TOO_DEEP)
+
+
+class _Instruction:
+    """Takes back the nodes of an instruction that cannot be traced. It is entered too often to be
+    written as a generator."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder, self.mark = builder, builder.mark()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, cls: object, problem: BaseException | None, traceback: object) -> None:
+        if problem and isinstance(problem, Unsupported | AlwaysFails):
+            self.builder.rewind(self.mark)
+            if isinstance(problem, AlwaysFails):
+                detail = "an index, a shape or a value is out of range"
+                raise Unsupported(Reason.RAISES, detail) from None
 
 
 class Tracer(Context):
@@ -45,6 +63,7 @@ class Tracer(Context):
         self.interpreted = 0  # an estimate of the nanoseconds that its loops take in CPython
         self.forked: set[Hashable] = set()  # the sites that are traced for several forms
         self.within: Container[int] | None = None  # the outermost frame's instructions to trace
+        self._calls: tuple[object, tuple[Place, ...]] = None, ()  # the last callers, and where
 
     @property
     def activation(self) -> Activation:
@@ -255,33 +274,28 @@ class Tracer(Context):
             self.checkpoint(after.at(point.at + 1))
         return structure.step(point, point.at + 1), after
 
-    @contextlib.contextmanager
-    def running(self, state: State) -> Iterator[None]:
+    def running(self, state: State) -> _Instruction:
         """Run the instruction on a copy of the state, or else leave no trace of it."""
         self.before, self.state, self.had_effect = state, state.copy(), False
-        self.consumed, self.made, mark = [], [], self.builder.mark()
+        self.consumed, self.made = [], []
         self.instruction_count += 1
         if not state.frame.instruction.only_moves:
             self.builder.origin = self.origin()
-        try:
-            if max(self.builder.node_count, self.instruction_count // 16) > MAX_NODES:
-                raise Unsupported(Reason.TOO_LARGE, f"{MAX_NODES} nodes")
-            if self.nesting > MAX_NESTING:
-                raise Unsupported(Reason.TOO_DEEP, MAX_NESTING)
-            yield
-        except (Unsupported, AlwaysFails) as problem:
-            self.builder.rewind(mark)
-            if isinstance(problem, AlwaysFails):
-                problem.__traceback__ = None  # from 3.12 it makes a cycle with contextlib's frame
-                raise Unsupported(
-                    Reason.RAISES, "an index, a shape or a value is out of range"
-                ) from None
-            raise
+        if self.builder.node_count > MAX_NODES or self.instruction_count // 16 > MAX_NODES:
+            raise Unsupported(Reason.TOO_LARGE, f"{MAX_NODES} nodes")
+        if self.nesting > MAX_NESTING:
+            raise Unsupported(Reason.TOO_DEEP, MAX_NESTING)
+        return _Instruction(self.builder)
 
     def origin(self) -> Origin:
-        *callers, frame = self.state.users_frames
+        state = self.state
+        if state.callers is not self._calls[0]:
+            users = (frame for frame in state.callers if frame.is_users)
+            self._calls = state.callers, tuple(frame.place for frame in users)
+        frame, calls = state.frame, self._calls[1]
+        if not frame.is_users:
+            frame, calls = state.users_frame, calls[:-1]
         names, actions = globals_of(frame.function), tuple(self.errstate.items())
-        calls = tuple(caller.place for caller in callers)
         return Origin(*frame.place, names, self.instruction_count, calls, actions)
 
     def execute(self, state: State) -> opcodes.Outcome:
@@ -390,7 +404,7 @@ class Tracer(Context):
         if is_one_form or frame.flow.leads_to_raise(frame.index):
             return
         self.refuse_polyfills(state, problem)
-        snapshot.reported = Break.of(problem, *state.users_frames[-1].place[:2])
+        snapshot.reported = Break.of(problem, *state.users_frame.place[:2])
         snapshot.is_aftermath = problem.reason is Reason.AFTERMATH
         snapshot.stop_after(frame)
         if problem.reason is Reason.FORMATTING:

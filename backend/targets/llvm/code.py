@@ -43,7 +43,7 @@ def type_of(lane: Lane) -> str:
 
 
 def typed(lane: Lane) -> str:
-    return f"{type_of(lane)} {lane.text}"
+    return f"{llvm_type(lane.dtype, lane.width)} {lane.text}"
 
 
 def literal(number: Any, dtype: DType, width: int) -> str:
@@ -110,7 +110,7 @@ class Code:
     """The body of a function that returns a word."""
 
     def __init__(self, module: Module, **parameters: DType) -> None:
-        self.module = module
+        self.module, self._machine = module, cast(Machine, self)
         self.parameters = [self.lane(dtype, 1, f"%{name}") for name, dtype in parameters.items()]
         self._prologue: list[str] = []
         self._body: list[str] = []
@@ -126,10 +126,11 @@ class Code:
         return "\n".join([header, *self._prologue, *self._body, "}"])
 
     def lane(self, dtype: DType, width: int, text: str, known: Any = None) -> Lane:
-        return Lane(cast(Machine, self), dtype, width, text, known)
+        return Lane(self._machine, dtype, width, text, known)
 
     def constant(self, number: Any, dtype: DType = INT64, width: int = 1) -> Lane:
-        return self.lane(dtype, width, literal(number, dtype, width), number)
+        text = str(number) if type(number) is int and dtype is INT64 and width == 1 else None
+        return Lane(self._machine, dtype, width, text or literal(number, dtype, width), number)
 
     def emit(self, dtype: DType, width: int, instruction: str) -> Lane:
         self._count += 1
@@ -137,7 +138,7 @@ class Code:
         if not self.is_hot and self._lines is self._body:
             self._line_of[name] = len(self._lines)
         self._lines.append(f"  {name} = {instruction}")
-        return self.lane(dtype, width, name)
+        return Lane(self._machine, dtype, width, name)
 
     def do(self, instruction: str) -> None:
         self._lines.append(f"  {instruction}")

@@ -81,7 +81,8 @@ def part(context: Context, array: Array, which: str) -> Array:
 
 def require_equal(context: Context, size: Value, other: Value) -> Value:
     """Check that two sizes are equal, and give the one that says more."""
-    context.builder.check(context.builder.test("equal", size, other))
+    if size != other:
+        context.builder.check(context.builder.test("equal", size, other))
     return other if other.known is not None else size
 
 
@@ -90,10 +91,9 @@ def broadcast(context: Context, values: Sequence[Value]) -> tuple[Value, ...]:
     shape: list[Value] = [ONE] * max(len(value.shape) for value in values)
     for value in values:
         for axis, size in enumerate(value.shape, len(shape) - len(value.shape)):
-            if size != ONE:
-                shape[axis] = (
-                    size if shape[axis] == ONE else require_equal(context, shape[axis], size)
-                )
+            if size.known != 1:
+                held = shape[axis]
+                shape[axis] = size if held.known == 1 else require_equal(context, held, size)
     return tuple(shape)
 
 

@@ -25,10 +25,14 @@ from . import dicts, lists, overloads, polyfills, scalars, sets, texts
 from .arithmetic import is_numpys, numeric
 from .comparisons import equal, ordering
 
+_NUMERIC = (Array, Scalar)
+
 
 def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result:
     is_in_place = symbol.endswith("=") and symbol not in scalars.COMPARISONS
     symbol = symbol[:-1] if is_in_place else symbol
+    if isinstance(left, _NUMERIC) and isinstance(right, _NUMERIC):
+        return numeric(context, symbol, left, right, is_in_place)
     is_text = symbol == "%" and type_of(left) is str
     # NumPy takes an IntEnum for an int64, and so promotes a narrower operand.
     if not is_text and not any(
