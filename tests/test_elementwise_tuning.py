@@ -61,3 +61,39 @@ def test_quotients_are_exact_next_to_every_multiple(dtype):
     multiples = (most - rng.integers(0, most // 8, 3000)).astype(dtype) // divisors * divisors
     near = multiples + np.array([[-1], [0], [1]]).astype(dtype)
     check_compiled(lambda a, b: (a // b, a % b, -a // b, -a % b, a // 49), near, divisors)
+
+
+def periodic(u):
+    around = np.roll(u, 1, 0) + np.roll(u, -3, -1) + np.roll(u, (-1, 2), (0, -1))
+    return around + u, around[1:] * u[1:], np.roll(u, 2, 0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((9, 131), np.float64), ((3, 4, 96), np.uint8), ((5, 99), bool), ((70, 515), np.complex64)],
+)
+def test_rolls_of_long_rows_are_read_in_place(shape, dtype):
+    u = data(*shape, dtype=dtype) if dtype is not bool else data(*shape) > 90
+    report = check_compiled(periodic, u, bits=dtype is not np.complex64)
+    assert sum(node.name == "rolled" for node in report.graphs[0].walk()) == 4
+
+
+@pytest.mark.parametrize("backend", ["llvm", "numpy"])
+def test_rolls_are_read_in_place_at_any_size_and_in_any_order(backend):
+    grids = [data(4, length) for length in (3, 7, 8, 9, 16, 17, 33, 20_001)]
+    grids += [np.asfortranarray(data(130, 40)), data(9, 260)[:, ::2], data(9, 260)[::-1, 1:]]
+    check_calls(periodic, [(u,) for u in grids], dynamic=True, backend=backend)
+
+
+def test_a_roll_that_is_read_in_place_sees_no_later_write():
+    def advect(u, out, steps):
+        for _ in range(steps):
+            u -= 0.5 * (u - np.roll(u, 1))
+            out[:] = np.roll(u, -2) / u
+        return (u * np.roll(u, 1)).sum()
+
+    u = data(30_011)
+    check_compiled(advect, u, np.zeros_like(u), 3)
+    check_compiled(advect, u, u, 3)
+    u[:2] = u[-3:] = 0
+    check(advect, u, u.copy(), 2)

@@ -172,9 +172,9 @@ def neighbours(u):
 
 @pytest.mark.parametrize("function", [laplacian, neighbours])
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_the_rolls_of_a_stencil_share_one_copy(function, dynamic):
+def test_the_rolls_of_a_stencil_share_one_copy_unless_rows_may_be_long(function, dynamic):
     report = check_compiled(function, grid(60, 70), dynamic=dynamic)
-    assert operations(report).count("empty") == 2
+    assert operations(report).count("empty") == (1 if dynamic else 2)
     assert "remainder" not in operations(report)
 
 

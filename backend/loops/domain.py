@@ -170,6 +170,8 @@ class Domain:
             return False
         if any(node.attrs["axis"] in (outer, inner) for node in self.nodes if node.name == "iota"):
             return False
+        if any(node.name == "rolled" for node in self.nodes):
+            return False
         for array, axes in self._accesses():
             if outer in axes or inner in axes:
                 layout, pair = array.array.layout, (axes.get(outer, -1), axes.get(inner, -1))

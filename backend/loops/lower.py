@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from ..ir.graph import ZERO, Node, Value, make
+from ..ir.types import INT64
 from ..ops import Kind
+from ..records import replace
 from .domain import Domain, iterated_shape
 from .nest import Access, Append, Counter, Nest, Scatter, Store, Term
 from .schedule import schedule
@@ -34,7 +36,9 @@ class _Lowering:
             if node.name == "assign":
                 self.assign(node)
             elif node.name == "iota":
-                self.current[node.result] = self.counter(node)
+                self.current[node.result] = self.counter(node, node.attrs["axis"])
+            elif node.name == "rolled":
+                self.current[node.result] = self.rolled(node)
             elif node.name == "scatter":
                 self.scatter(node)
             elif domain.accumulates(node.result) or node.op.kind is Kind.FILTER:
@@ -54,14 +58,27 @@ class _Lowering:
     def operands(self, node: Node) -> tuple[Term, ...]:
         return tuple(self.read(node, arg) for arg in node.aligned_args)
 
-    def counter(self, iota: Node) -> Term:
-        if [iota.attrs["axis"]] not in self.runs:  # the axis has one element
-            return self.read(iota, ZERO)
-        counter = Counter(self.runs.index([iota.attrs["axis"]]))
+    def counter(self, node: Node, axis: int) -> Term:
+        if [axis] not in self.runs:  # the axis has one element
+            return self.read(node, ZERO)
+        counter = Counter(self.runs.index([axis]))
         if counter not in self.current:
             per_row = counter.loop < len(self.runs) - 1
-            self.current[counter] = self.add(Term(iota.result.dtype, counter, per_row=per_row))
+            self.current[counter] = self.add(Term(INT64, counter, per_row=per_row))
         return self.current[counter]
+
+    def rolled(self, node: Node) -> Term:
+        """A gather, whose indices are no values of the graph's and so can never need memory."""
+        table, *shifts = node.args
+        type, indices = replace(node.result.array, dtype=INT64), []
+        for axis, (shift, size) in enumerate(zip(shifts, table.shape, strict=True)):
+            index = self.counter(node, axis)
+            if shift != ZERO:
+                turn = make("turned", [Value(type), shift, size], type)
+                index = self.apply(turn, (index, self.read(node, shift), self.read(node, size)))
+            indices.append(index)
+        gather = make("gather", [table, *(Value(type) for _ in indices)], node.result.type)
+        return self.apply(gather, tuple(indices))
 
     def in_order(self, node: Node) -> Term:
         """Running totals. A reduction's result is the last of them."""

@@ -24,6 +24,24 @@ define(
     has_table=True,
 )
 
+# array, *shifts, each at most its size either way: np.roll, where it is read in place
+define(
+    "rolled",
+    Kind.ELEMENTWISE,
+    reference=lambda array, *shifts: np.roll(array, shifts, range(array.ndim)),
+    cost=3,
+    has_table=True,
+)
+
+
+def _turned(index: Lane, shift: Lane, size: Lane) -> Lane:
+    """The index that such a shift brings to this one."""
+    moved = index - shift
+    return (moved < 0).select(moved + size, (moved < size).select(moved, moved - size))
+
+
+elementwise("turned", 3, lambda index, shift, size: (index - shift) % size, _turned, cost=0)
+
 # array, values, *indices {combine}: writes the values in C order, so that the last duplicate stays.
 # They have the whole shape. `combine` names a ufunc of what is there and what is written. With
 # {through}, its warnings name "at" and not the ufunc. With {any_order}, floats may be added in

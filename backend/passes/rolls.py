@@ -1,7 +1,8 @@
-"""Turns each `roll` into copies of slices, so that no element's index needs a modulo.
+"""Expands each `roll`, so that no element's index needs a modulo.
 
-Rolls of one array by small shifts, as in a periodic stencil, become views of a single copy with
-wrapped borders, and so fuse with what reads them. Any other is copied in two pieces for each axis.
+Rolls of one array by small shifts, as in a periodic stencil, fuse with what reads them. Long rows
+are read in place, and short ones from a single copy with wrapped borders. Any other roll is copied
+in two pieces for each axis.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from ..ir.slabs import Span, fill, fill_padded, slab
 from ..ops import OPS
 
 WIDEST_BORDER = 8
+_LONG_ROW = 96  # elements; the seam costs as much as copying so many
 
 
 def expand_rolls(graph: Graph) -> None:
@@ -76,7 +78,10 @@ class _Rolls:
         builder = Builder(self.region)
         for node in self.nodes:
             builder.origin = next(iter(node.origins), None)
-            if node in stencils:
+            if node in stencils and _has_long_rows(node.args[0]):
+                for roll in stencils[node]:
+                    roll.op = OPS["rolled"]
+            elif node in stencils:
                 _share_borders(builder, stencils[node])
             if node in stored:
                 for destination, source in _pieces(builder, stored[node].args, node.args[0]):
@@ -101,7 +106,7 @@ class _Rolls:
                     groups.append([])
                     latest[source] = groups[-1]
                 latest[source].append(roll)
-        return (group for group in groups if len(group) > 1)
+        return (group for group in groups if group[1:] or _is_long_vector(group[0].args[0]))
 
     def can_store(self, roll: Node, user: Node) -> bool:
         """Whether the pieces can go straight to where an assignment would copy them."""
@@ -113,6 +118,16 @@ class _Rolls:
             and not self.aliases.may_alias(user.args[0], roll.args[0])
             and self.is_unchanged(roll.args[0], roll, user)
         )
+
+
+def _has_long_rows(array: Value) -> bool:
+    layout = array.array.layout
+    return layout.unit and any(array.shape[axis].high >= _LONG_ROW for axis in layout.order[-1:])
+
+
+def _is_long_vector(array: Value) -> bool:
+    """Even a lone roll of one is read in place, since that keeps no loops from merging."""
+    return len(array.shape) == 1 and _has_long_rows(array)
 
 
 def _share_borders(builder: Builder, rolls: Sequence[Node]) -> None:

@@ -120,7 +120,7 @@ class _Sinker:
             is_fused = is_near and value.shape == source.shape
             if node and node.is_array_operation and is_fused and node not in found:
                 is_movable = node.op.kind is Kind.ELEMENTWISE and not node.rejects_operands
-                if not is_movable or len(found) == _MOST_NODES:
+                if not is_movable or node.name == "rolled" or len(found) == _MOST_NODES:
                     return []
                 found[node] = None
                 pending += [arg for arg in node.aligned_args if arg.is_array]

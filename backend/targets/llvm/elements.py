@@ -14,6 +14,7 @@ from ...passes.partition import TINY
 from . import sums
 from .code import Variable
 from .machine import Function
+from .turns import load_turned, turned_axis
 
 if TYPE_CHECKING:
     from .rows import RowWriter
@@ -103,6 +104,8 @@ class Elements:
                 lanes[term] = self.load(term.source, index, width)
             elif isinstance(term.source, Counter):
                 lanes[term] = self.indices(index, width)
+            elif (axis := turned_axis(term)) is not None and width > 1:
+                lanes[term] = load_turned(writer, term, axis, index, width)
             elif term in self.running:
                 lanes[term] = self.running_totals(term, lanes[term.operands[0]], watch)
             else:

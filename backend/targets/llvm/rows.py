@@ -43,6 +43,11 @@ class Surroundings(Protocol):
     def scratch(self, size: Lane) -> Lane: ...
 
 
+def _is_position(term: Term) -> bool:
+    """As an index into a table it takes no register, and any other use of it makes a term."""
+    return isinstance(term.source, Counter) or bool(term.node and term.node.name == "turned")
+
+
 class RowWriter:
     def __init__(
         self, nest: Nest, function: Function, around: Surroundings, prober: Prober
@@ -173,6 +178,7 @@ class RowWriter:
             return 1
         counts = [term for term in phase.reductions if counted(phase, term)]
         uncounted = {*counts, *(term.operands[0] for term in counts)}
+        uncounted |= {t for t in phase.terms if _is_position(t)}
         terms = phase.terms + phase.restores + phase.reductions + [s.term for s in phase.stores]
         terms += [term for store in phase.serial_stores for term in store.operands]
         accesses = [t.source for t in phase.terms if isinstance(t.source, Access)]
