@@ -108,7 +108,8 @@ def test_ufunc(function, seed):
         for _ in range(function.nin)
     ]
     bits = mode.get("exact", False) or has_numpys_bits(function, dtype)
-    native = not (mode.get("exact") and dtype.kind == "c")
+    may_be_reversed = UFUNCS[function].c_name and not all(x.flags.forc for x in operands)
+    native = not (mode.get("exact") and (dtype.kind == "c" or may_be_reversed))
     check(calling(function), *operands, bits=bits, native=native, **mode)
 
 
@@ -147,6 +148,21 @@ def test_transcendental_is_accurate_wherever_an_element_sits(function, dtype):
         got, shifted = jitted(*operands), jitted(*(x[3:] for x in operands))
     assert_within_4_ulp(function, operands, got)
     np.testing.assert_array_equal(got[3:], shifted)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.cbrt(x[::-1]),
+        lambda x: np.tan(x.reshape(10, -1)[::-1, ::-1]),
+        lambda x: x[::-1] ** 1.3,
+        lambda x: x ** x[::-1],
+        lambda x: np.arctan2.outer(x[:1], x[::-1]),
+        lambda x: np.arctan2(x * 2, 0.3, out=x[::-1]),
+    ],
+)
+def test_exact_bits_of_reversed_operands(function):
+    check(function, np.linspace(0.1, 1.5, 500), exact=True, native=False)
 
 
 @each(UFUNCS)

@@ -69,7 +69,7 @@ def call_with(
         if result := attempt(context, natively):
             return result
     if not out:
-        if options:
+        if options or _needs_numpys_iterator(context, callee.value, symbols):
             return host.call(context, callee, symbols, options)
         return inner_loops.call(context, callee, symbols)
     if not all(map(str.isidentifier, options)):
@@ -78,6 +78,16 @@ def call_with(
     operands = *symbols, *options.values(), out
     host.run(context, f"({{}}({holes}), None)[1]", callee, *operands, effect="write")
     return out
+
+
+def _needs_numpys_iterator(
+    context: Context, function: np.ufunc, operands: Sequence[Symbol | None]
+) -> bool:
+    """With AVX-512, a transcendental has other bits where that walks memory backwards."""
+    op = UFUNCS.get(function)
+    return bool(context.exact and op and op.c_name) and any(
+        isinstance(x, Array) and not x.value.array.layout.unit for x in operands
+    )
 
 
 def call_natively(
@@ -89,6 +99,8 @@ def call_natively(
     dtype: Symbol = NONE,
 ) -> Symbol:
     if function not in UFUNCS or not all(isinstance(x, Array | Scalar) for x in symbols):
+        raise refuse(function.__name__, *symbols)
+    if _needs_numpys_iterator(context, function, [*symbols, out]):
         raise refuse(function.__name__, *symbols)
     operands = [as_operand(context, symbol, function.__name__) for symbol in symbols]
     *inputs, output = loop_dtypes(
