@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -26,14 +27,22 @@ _DESCRIPTORS = (classmethod, property, functools.cached_property, functools.part
 _has_warned = False
 
 
+def why_no_core() -> str:
+    build = "free-threaded " * ("free-threading" in sys.version)
+    version = f"{build}{sys.implementation.name} {sys.version.split()[0]}"
+    message = f"pijit has no compiled core for {version}, so code runs plainly"
+    parent = os.path.dirname(os.path.dirname(__file__))
+    if os.path.exists(os.path.join(parent, "setup.py")):  # which hides an installed copy
+        message += f". It was imported from the clone {parent}: start Python in another folder, "
+        message += "or build it there with `pip install -e .`"
+    return message
+
+
 def warn_of_interpreter(stacklevel: int) -> None:
     global _has_warned
     if not _has_warned:
         _has_warned = True
-        build = "free-threaded " * ("free-threading" in sys.version)
-        version = f"{build}{sys.implementation.name} {sys.version.split()[0]}"
-        message = f"pijit has no compiled core for {version}, so code runs plainly"
-        warnings.warn(message, RuntimeWarning, stacklevel=stacklevel + 1)
+        warnings.warn(why_no_core(), RuntimeWarning, stacklevel=stacklevel + 1)
 
 
 @overload

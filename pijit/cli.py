@@ -50,7 +50,7 @@ def _run(options: argparse.Namespace) -> int:
         logs.EXTRA_TOPICS.add("summary")
     try:
         autojit.start()
-    except ValueError as error:
+    except (ValueError, ModuleNotFoundError) as error:
         options.parser.error(str(error))
     (launch.run_module if options.is_module else launch.run_script)(target, arguments)
     return 0
@@ -58,7 +58,7 @@ def _run(options: argparse.Namespace) -> int:
 
 def _cache(options: argparse.Namespace) -> int:
     if not api.HAS_CORE:
-        print("pijit cache: nothing is compiled on this Python", file=sys.stderr)
+        print(api.why_no_core(), file=sys.stderr)
         return 1
     from .backend import cache
 

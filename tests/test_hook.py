@@ -316,4 +316,4 @@ def test_without_its_core_pijit_warns_once_and_runs_plainly():
     """)
     assert done.stdout == "2 6 () 0\n"
     assert done.stderr.count("RuntimeWarning: pijit has no compiled core") == 1
-    assert done.stderr.startswith("<string>:5:")
+    assert done.stderr.startswith("<string>:5:") and "pip install -e ." in done.stderr

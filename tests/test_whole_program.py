@@ -230,6 +230,14 @@ def test_the_startup_file_loads_only_what_it_must(installed):
     assert (done.returncode, done.stdout) == (2, "") and "PIJIT_LOG cannot be 'all'" in done.stderr
 
 
+def test_a_wrong_switch_or_a_missing_extra_stops_the_program(write, installed):
+    done = run_python("-c", "print(1)", PIJIT="true", **installed)
+    assert (done.returncode, done.stdout) == (2, "") and "PIJIT cannot be 'true'" in done.stderr
+    write("site/hide.pth", "import sys; sys.modules['numba'] = None")
+    done = run_python("-c", "print(1)", PIJIT="1", PIJIT_BACKEND="numba", **installed)
+    assert (done.returncode, done.stdout) == (2, "") and "pijit[numba]" in done.stderr
+
+
 def test_children_are_compiled_too_and_a_fork_gives_no_warning(write, installed):
     main = """
         import multiprocessing

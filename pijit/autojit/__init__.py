@@ -47,7 +47,7 @@ def start_from_environment() -> None:
     """For `pijit.pth`. Python would ignore an exception, and run the program all the same."""
     try:
         start()
-    except ValueError as error:
+    except (ValueError, ModuleNotFoundError) as error:
         os.write(2, f"pijit: {error}\n".encode())
         os._exit(2)
 

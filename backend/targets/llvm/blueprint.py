@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...exits import Program, Settings
 from ...loops.replay import Probe, Replay
 from ...origins import HostCall, Named
 from ...records import frozen, record
 from ...runtime import _runtime
-from .engine import Loaded
+
+if TYPE_CHECKING:
+    from .engine import Loaded
 
 
 @frozen
