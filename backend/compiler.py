@@ -9,7 +9,7 @@ from typing import Any
 from .exits import Observer, Program, Settings
 from .ir.graph import Graph
 from .outline import Outline
-from .records import record, replace
+from .records import record
 from .targets import TARGETS
 
 Target = str | Callable[[Graph], Any]
@@ -19,8 +19,6 @@ Target = str | Callable[[Graph], Any]
 class Compiled:
     program: Program
     outline: Outline
-    # If the program is a quick one: gives the optimised one, mostly without the GIL.
-    improve: Callable[[], Program] | None = None
 
 
 def compile_or_recall(
@@ -31,7 +29,7 @@ def compile_or_recall(
         from .targets.llvm.recall import recall_or_compile
 
         return recall_or_compile(graph, settings, observe, recalls)
-    program = compile_graph(graph, target, replace(settings, quick=False), observe)
+    program = compile_graph(graph, target, settings, observe)
     return Compiled(program, Outline.of(graph))
 
 

@@ -43,4 +43,3 @@ class Settings:
     poll: Callable[[Any], bool] = lambda activation: True  # false to leave the loop
     refute: Callable[[Cause], None] = lambda cause: None
     on_difference: Callable[[str], None] | None = None  # if set, NumPy checks each result
-    quick: bool = False  # slower code will do for a start, if it is ready much sooner

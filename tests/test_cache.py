@@ -3,11 +3,12 @@
 import errno
 import gc
 import os
+import pathlib
 import platform
+import re
 import stat
 import subprocess
 import sys
-import textwrap
 import weakref
 
 import numpy as np
@@ -15,12 +16,22 @@ import pytest
 
 from pijit import pijit, reset, stats
 from pijit.backend import cache
-from pijit.backend.compiler import compile_or_recall
 from pijit.backend.exits import Settings
 from pijit.backend.ir.graph import Node, Value
 from pijit.backend.ir.parser import parse_graph
+from pijit.backend.ir.sizes import Form, linear_form
+from pijit.backend.ir.structure import Structure
+from pijit.backend.ir.types import INDEX
 from pijit.backend.records import fields_of
-from pijit.backend.targets.llvm import codegen, elf, engine, recall, storing
+from pijit.backend.targets.llvm import (
+    codegen,
+    elf,
+    engine,
+    recall,
+    storing,
+    symbols,
+    transcendentals,
+)
 from tests.support import check, check_compiled, mismatches, outcome
 
 X = np.linspace(0, 1, 1000)
@@ -312,27 +323,43 @@ def test_a_program_is_recalled_only_for_its_own_settings_and_sources(
 def test_the_key_covers_every_part_of_a_graph_and_of_its_settings():
     """Whoever adds to these decides whether `Structure` and `recall` must look at the addition."""
     assert list(fields_of(Node)) == ["op", "args", "results", "attrs", "body", "target", "origins"]
-    assert Value.__slots__ == ("binder", "form", "high", "low", "node", "serial", "type")
+    keyed, derived = {"_type", "low", "high", "binder", "form"}, {"node", "serial", "known"}
+    assert vars(Value(INDEX)).keys() == keyed | derived | {
+        "dtype",
+        "is_array",
+        "is_scalar",
+        "shape",
+    }
     keyed, live = {"exact", "errors_raise", "refuted"}, {"poll", "refute", "on_difference"}
-    assert fields_of(Settings).keys() == keyed | live | {"verify", "quick"}
+    assert fields_of(Settings).keys() == keyed | live | {"verify"}
 
 
-def test_quick_code_is_improved_once_and_for_all(monkeypatch):
-    graph = """
-        graph (%x: f64[4]):
-          checkpoint {number=0}
-          %y: f64[4] = multiply %x, %x
-          exit %y {number=1}
-    """
+def test_nothing_that_shapes_a_program_reads_surroundings_that_the_key_lacks():
+    reads = re.compile(r"\bos\.(environ|getenv|cpu_count|sched_|sysconf)|/proc/|/sys/|np\.get")
+    backend = pathlib.Path(recall._BACKEND)
+    folders = "ir", "ops", "passes", "loops", "targets/native", "targets/llvm"
+    files = [file for folder in folders for file in (backend / folder).glob("*.py")]
+    assert [file.name for file in files if reads.search(file.read_text())] == ["engine.py"]
 
-    def compile(**settings):
-        reset()
-        parsed = parse_graph(textwrap.dedent(graph))
-        return compile_or_recall(parsed, "llvm", Settings(**settings), lambda *stage: None)
 
-    monkeypatch.setattr(codegen, "_MOST_QUICK_LINES", 0)
-    first, recalled = compile(quick=True), compile(quick=True)
-    assert first.improve and recalled.improve
-    for program in (first.program, recalled.program, recalled.improve()):
-        assert np.array_equal(program(X[:4])[2], X[:4] ** 2)
-    assert not compile(quick=True).improve and not compile().improve
+def test_integers_that_are_known_not_to_wrap_are_told_from_those_that_may():
+    text = "graph (%a: i64, %b: i64):\n  %c: i64 = add %a, %b\n  exit %c {number=0}"
+    plain, told = parse_graph(text), parse_graph(text)
+    linear_form(plain.body.nodes[0].result)
+    assert Structure(plain).data == Structure(told).data
+    told.body.nodes[0].result.form = Form.plus(*map(linear_form, told.inputs))
+    assert Structure(plain).data != Structure(told).data
+
+
+@pytest.mark.skipif(not symbols.address_of("_ZGVbN2v_sin"), reason="needs libmvec")
+def test_a_program_is_compiled_anew_if_a_library_that_it_calls_has_gone(monkeypatch):
+    def sine(x):
+        return np.sin(x) * 2
+
+    pijit(sine)(X)
+    reset()
+    for module in (elf, transcendentals):
+        monkeypatch.setattr(
+            module, "address_of", lambda n: "_ZGV" not in n and symbols.address_of(n)
+        )
+    check_compiled(sine, X)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..records import fields_of
 from .graph import ABSENT, Constant, Graph, Node, Origin, Region, Value
 
 _WITHOUT_SHARING = 2  # later versions of `marshal` tell equal objects from identical ones
@@ -36,10 +35,8 @@ class Structure:
             return [self._plain(item) for item in part]
         if isinstance(part, int | str):
             return part
-        return [
-            type(part).__name__,
-            *(self._plain(getattr(part, n)) for n in fields_of(type(part))),
-        ]
+        cls = type(part)  # any other than a record has no `__match_args__`, and is an error
+        return [cls.__name__, *(self._plain(getattr(part, name)) for name in cls.__match_args__)]
 
     def _value(self, value: Value) -> Any:
         if type(value) is Constant:
@@ -48,7 +45,8 @@ class Structure:
             return self._numbers[value]
         self._numbers[value] = len(self._numbers)
         binder = value.binder and self._value(value.binder)
-        return [self._plain(value.type), value.low, value.high, binder]
+        is_linear = bool(value.form) and (value, 1) not in value.form.terms  # so it cannot wrap
+        return [self._plain(value.type), value.low, value.high, binder, is_linear]
 
     def _region(self, region: Region) -> Any:
         if region in self._numbers:

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 
 class Site(_hook.Site):
-    takes_quick_code = False  # if so, it is for the site to call its versions' `improve`
-
     def __init__(self, record: Record, index: int | None) -> None:
         self.record, self.index = record, index
         self.loops = [] if index is None else record.flow.loops_around(index)

@@ -30,7 +30,6 @@ class Version(NamedTuple):
     direct_return: int  # the outcome whose value is the function's result
     leave: Callable[..., Any] | None
     guards: GuardTable
-    improve: Callable[[], Program] | None = None  # gives a faster program for the same exits
 
 
 def plain_version(guards: GuardTable) -> Version:
@@ -42,7 +41,7 @@ ALWAYS_PLAIN = plain_version(GuardTable([], []))
 
 def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> Version:
     runtime.set_thread_count(journal.environment.thread_count)
-    exits, improve = Exits(site), None
+    exits = Exits(site)
     if pays_to_compile(captured.graph, captured.interpreted):
         options, refuted = site.record.session.options, frozenset(site.record.refuted)
         refuted |= {Cause.FINITE} if captured.has_special_values else set()
@@ -54,7 +53,6 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
             exits.is_current,
             exits.refute,
             logs.report_difference if journal.environment.compares else None,
-            site.takes_quick_code,
         )
         recalls = not (site.record.session.is_explained or journal.shows_stages)
         try:
@@ -65,7 +63,7 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
             site.give_up(Unsupported(Reason.DECLINED, str(refusal)))
             return plain_version(GuardTable(captured.guards, []))
         journal.compiled(compiled.outline)
-        program, numbers, improve = compiled.program, compiled.outline.exits, compiled.improve
+        program, numbers = compiled.program, compiled.outline.exits
         inputs, polls = captured.inputs, captured.polls
     elif any(exit.reported for exit in captured.exits()):
         program, numbers, inputs, polls = _stay, frozenset({0}), [], False
@@ -79,7 +77,7 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
     ]
     table = exits.table = GuardTable(captured.guards, exits.loaded)
     direct = next((n * CAUSES for n, x in exits.snapshots.items() if x.is_direct_return), -1)
-    return Version(table.run, program, len(inputs), polls, direct, exits.leave, table, improve)
+    return Version(table.run, program, len(inputs), polls, direct, exits.leave, table)
 
 
 def _stay() -> tuple[int, int]:

@@ -18,7 +18,7 @@ def translate(graph: Graph, settings: Settings, observe: Observer) -> tuple[Blue
     text = driver.write()
     written = time.perf_counter()
     observe("llvm", text, written - start)
-    code = load(text, settings.quick)
+    code = load(text)
     observe("machine-code", code, time.perf_counter() - written)
     return driver.calls.blueprint(driver.replay.probes), code
 

@@ -11,12 +11,11 @@ from llvmlite.utils import get_library_name
 
 from ...runtime import thread_count
 from . import _codegen
-from .functions import ENTRY, Effort
+from .functions import Effort
 
 # Optimising takes more than linear time. A function with more lines than this is left as it is
 # written, which costs it a few times in speed.
 _MOST_LINES = {Effort.NONE: 0, Effort.VECTORS: 20_000, Effort.LOOPS: 40_000}
-_MOST_QUICK_LINES = 600  # of an entry that is optimised even when time is short
 _LEAST_LINES = 150  # of a unit, which has a price of its own
 _SECONDS = {Effort.NONE: 20e-6, Effort.VECTORS: 70e-6, Effort.LOOPS: 120e-6}  # for a line
 _DEFINITION = re.compile(r'define (i64 @(\w+)\(.*?\)) .*?"effort"="(\w+)".*')
@@ -47,29 +46,22 @@ def processor() -> tuple[str, str]:
     return _codegen.processor()
 
 
-def gains_from_haste(text: str) -> bool:
-    """Whether the module compiles much sooner if its entry is not optimised."""
-    functions, _ = _parts(text, quick=False)
-    entry = next(function for function in functions if function.name == ENTRY)
-    return entry.effort is not Effort.NONE and entry.lines > _MOST_QUICK_LINES
+def object_files(text: str) -> list[bytes]:
+    return _translate(text, as_object=True)
 
 
-def object_files(text: str, quick: bool) -> list[bytes]:
-    return _translate(text, quick, as_object=True)
+def assembly(text: str) -> str:
+    return b"".join(_translate(text, as_object=False)).decode()
 
 
-def assembly(text: str, quick: bool) -> str:
-    return b"".join(_translate(text, quick, as_object=False)).decode()
-
-
-def _translate(text: str, quick: bool, as_object: bool) -> list[bytes]:
-    functions, rest = _parts(text, quick)
+def _translate(text: str, as_object: bool) -> list[bytes]:
+    functions, rest = _parts(text)
     units = tuple((_unit(group, functions, rest), group[0].effort) for group in _groups(functions))
     start_loading()
     return _codegen.translate(units, thread_count(), as_object)
 
 
-def _parts(text: str, quick: bool) -> tuple[list[_Function], list[str]]:
+def _parts(text: str) -> tuple[list[_Function], list[str]]:
     """The functions, and the lines that follow them."""
     *definitions, rest = text.split("\n}\n")
     functions = []
@@ -77,7 +69,7 @@ def _parts(text: str, quick: bool) -> tuple[list[_Function], list[str]]:
         header, lines = _DEFINITION.match(definition), definition.count("\n")
         assert header
         signature, name, effort = header[1], header[2], Effort[header[3].upper()]
-        if lines > _MOST_LINES[effort] or (quick and name == ENTRY):
+        if lines > _MOST_LINES[effort]:
             effort = Effort.NONE
         functions.append(_Function(name, signature, definition + "\n}", effort, lines))
     return functions, rest.splitlines()

@@ -38,11 +38,10 @@ _loaded: weakref.WeakValueDictionary[bytes, Loaded] = weakref.WeakValueDictionar
 class MachineCode:
     loaded: Loaded
     source: str
-    is_quick: bool  # its entry deserves more optimising than it has had
     was_cached: bool
 
     def __str__(self) -> str:
-        return codegen.assembly(self.source, self.is_quick)
+        return codegen.assembly(self.source)
 
 
 @functools.cache
@@ -75,20 +74,15 @@ def toolchain() -> str:
     return f"{build.st_size} {build.st_mtime_ns} {llvmlite.__version__} {_processor()}"
 
 
-def load(text: str, quick: bool = False) -> MachineCode:
-    """The text holds no address and no name of the user's, so equal graphs share their code.
-    `quick`: unless the best code is at hand, make do with code that is ready sooner."""
+def load(text: str) -> MachineCode:
+    """The text holds no address and no name of the user's, so equal graphs share their code."""
     key = cache.key_of(toolchain(), text)
     if loaded := fetch(key):
-        return MachineCode(loaded, text, False, was_cached=True)
-    if quick := quick and codegen.gains_from_haste(text):
-        key = cache.key_of("quick", key.hex())
-        if loaded := fetch(key):
-            return MachineCode(loaded, text, True, was_cached=True)
-    images = codegen.object_files(text, quick)
+        return MachineCode(loaded, text, was_cached=True)
+    images = codegen.object_files(text)
     imports = re.findall(r'\ndeclare .*?@"(?!llvm\.)(.*?)"', text)
     cache.store(key, marshal.dumps((images, imports)))
-    return MachineCode(_link(key, images, imports), text, quick, was_cached=False)
+    return MachineCode(_link(key, images, imports), text, was_cached=False)
 
 
 def fetch(key: bytes) -> Loaded | None:

@@ -21,9 +21,9 @@ from ...ir.structure import Structure
 from ...outline import Outline
 from ...runtime import thread_count
 from . import codegen, engine, storing, translate
-from .blueprint import Blueprint
 
-_BACKEND = os.path.dirname(cache.__file__)
+_BACKEND = os.path.dirname(os.path.realpath(cache.__file__))
+_CODE = (".py", ".pyc", ".so")
 
 
 def recall_or_compile(
@@ -34,41 +34,32 @@ def recall_or_compile(
     choices = settings.exact, settings.errors_raise, sorted(settings.refuted), thread_count()
     key = cache.key_of(_surroundings(), repr(choices), structure.data.decode("latin-1"))
     if recalls and (entry := cache.fetch(key)):
-        blueprint, outline, source = storing.loads(entry, structure)
-        if code := _code_from(source, settings):
-            compiled = _linked(blueprint, outline, code, settings)
+        blueprint, outline, code_key = storing.loads(entry, structure)
+        if loaded := _fetch_code(code_key):
+            compiled = Compiled(blueprint.program(loaded, settings), outline)
+            code = engine.MachineCode(loaded, "", was_cached=True)
             observe("recall", code, time.perf_counter() - start)
             return compiled
     codegen.start_loading()
     transform(graph, True, settings, observe)
     (blueprint, code), outline = translate(graph, settings, observe), Outline.of(graph)
-    source = code.source if code.is_quick else code.loaded.key
-    cache.store(key, storing.dumps((blueprint, outline, source), structure))
-    return _linked(blueprint, outline, code, settings)
+    cache.store(key, storing.dumps((blueprint, outline, code.loaded.key), structure))
+    return Compiled(blueprint.program(code.loaded, settings), outline)
 
 
-def _code_from(source: str | bytes, settings: Settings) -> engine.MachineCode | None:
-    """From its key or, where it may have to be improved, from its text."""
-    if isinstance(source, str):
-        return engine.load(source, settings.quick)
-    loaded = engine.fetch(source)
-    return engine.MachineCode(loaded, "", is_quick=False, was_cached=True) if loaded else None
-
-
-def _linked(
-    blueprint: Blueprint, outline: Outline, code: engine.MachineCode, settings: Settings
-) -> Compiled:
-    compiled = Compiled(blueprint.program(code.loaded, settings), outline)
-    if code.is_quick:
-        compiled.improve = lambda: blueprint.program(engine.load(code.source).loaded, settings)
-    return compiled
+def _fetch_code(key: bytes) -> engine.Loaded | None:
+    try:
+        return engine.fetch(key)
+    except LookupError:  # it calls a library that has gone, and which new code will do without
+        return None
 
 
 @functools.cache
 def _surroundings() -> str:
-    numpy = np.__version__, _stamp(os.stat(np.__file__))
+    """Paths tell installations apart where every file is given the same time."""
+    numpy = np.__version__, np.__file__, _stamp(os.stat(np.__file__))
     libc = "CS_GNU_LIBC_VERSION" in os.confstr_names and os.confstr("CS_GNU_LIBC_VERSION")
-    return repr((engine.toolchain(), sys.version, numpy, libc, _sources(_BACKEND)))
+    return repr((engine.toolchain(), sys.version, numpy, libc, _BACKEND, _sources(_BACKEND)))
 
 
 def _sources(folder: str) -> list[object]:
@@ -78,7 +69,7 @@ def _sources(folder: str) -> list[object]:
     return [
         _sources(entry.path) if entry.is_dir() else (entry.name, _stamp(entry.stat()))
         for entry in entries
-        if entry.name.endswith((".py", ".pyc")) or (entry.is_dir() and entry.name != "__pycache__")
+        if entry.name.endswith(_CODE) or (entry.is_dir() and entry.name != "__pycache__")
     ]
 
 
