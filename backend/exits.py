@@ -28,7 +28,7 @@ class Cause(enum.IntEnum):
     # The rest are speculations. When one is refuted, the graph is compiled again without it.
     FINITE = 3  # infinity and NaN are rare, so that any of them may be taken for an error
     DISJOINT = 4  # an assignment's destination does not overlap what its source is computed from
-    NON_NEGATIVE = 5  # an index that could be anything does not count from the end
+    NON_NEGATIVE = 5  # an index that could be anything lies between zero and the size as it stands
     HOISTED = 6  # a check that was moved before its loop holds
 
 

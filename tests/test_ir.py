@@ -124,7 +124,7 @@ def test_work_on_a_selection_is_done_in_place_on_harmless_operands():
         """
         graph (%x: f64[%n], %mask: bool[%n]):
           checkpoint {number=0}
-          %safe: f64[%n] = where %mask, %x, 1.0:f64
+          %safe: f64[%n] = where %mask, %x, 1.0:f64 {guards=True}
           %roots: f64[%n] = sqrt %safe {errors='warn'}
           %terms: f64[%n] = where %mask, %roots, -inf:f64
           %greatest: f64 = max %terms {axes=(0,)}

@@ -103,7 +103,7 @@ class Phase:
     restores: list[Term] = field(default_factory=list)  # read from those buffers
     stores: list[Store] = field(default_factory=list)
     serial_stores: list[Scatter | Append] = field(default_factory=list)
-    prefetches: list[Access] = field(default_factory=list)  # of the next row
+    prefetches: list[Access] = field(default_factory=list)  # of what comes next, or a row on
 
     @property
     def rereads(self) -> bool:

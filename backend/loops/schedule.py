@@ -90,10 +90,13 @@ def _may_err_outside(mask: Term, term: Term) -> bool:
 def _plan_prefetches(nest: Nest) -> None:
     """Later phases work in cache, and leave memory idle unless they fetch the next row. A single
     phase gains a little too, once its arrays are far larger than the cache, and so does one that
-    pauses after each row to finish a reduction."""
+    pauses after each row to finish a reduction, or that has no stores to keep memory busy."""
     is_large = math.prod(size.low for loop in nest.loops for size in loop) >= _BEYOND_CACHE
     pauses = nest.reduced[-1] and nest.most_elements >= _BEYOND_NEAR_CACHE
-    if len(nest.loops) > 1 and (is_large or pauses or len(nest.phases) > 1):
+    if len(nest.loops) == 1:
+        if nest.most_elements >= _BEYOND_NEAR_CACHE and not nest.phases[0].stores:
+            nest.phases[0].prefetches += _leading(nest.loads)
+    elif is_large or pauses or len(nest.phases) > 1:
         loads = [term.source for term in nest.terms if isinstance(term.source, Access)]
         nest.phases[min(1, len(nest.phases) - 1)].prefetches += _leading(loads)
         nest.phases[-1].prefetches += _leading([store.access for store in nest.stores])
@@ -106,7 +109,7 @@ def _leading(accesses: list[Access]) -> list[Access]:
         view = access.array.made_by("view")
         return [index.low for index in view.args[1:]] if view else []
 
-    by_rows = [a for a in accesses if a.is_contiguous and a.axes[-2] is not None]
+    by_rows = [a for a in accesses if a.is_contiguous and None not in a.axes[-2:]]
     return list({base_of(a.array): a for a in sorted(by_rows, key=start)}.values())
 
 

@@ -45,7 +45,7 @@ elementwise("turned", 3, lambda index, shift, size: (index - shift) % size, _tur
 # array, values, *indices {combine}: writes the values in C order, so that the last duplicate stays.
 # They have the whole shape. `combine` names a ufunc of what is there and what is written. With
 # {through}, its warnings name "at" and not the ufunc. With {any_order}, floats may be added in
-# another order.
+# another order. With {checked}, its indices are computed from every check that they need.
 define("scatter", Kind.OTHER, cost=6, has_table=True)
 
 # values, mask: of one shape. The result's size is the count of the mask.

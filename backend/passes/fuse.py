@@ -112,7 +112,8 @@ class _Fuser:
     def is_unseen(self, node: Node) -> bool:
         """Whether it assigns to an array that a failure would discard."""
         base = base_of(node.args[0])
-        return node.name == "assign" and is_fresh(base) and base in self.new_values
+        is_safe = node.name == "assign" or "checked" in node.attrs
+        return is_safe and is_fresh(base) and base in self.new_values
 
     def place_checkpoint(self) -> None:
         if self.checkpoint:

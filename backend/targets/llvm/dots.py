@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...loops.nest import Access, Phase, Term
+from ...ir.types import DType
+from ...loops.nest import Access, Phase, Term, needed_by
 from ...ops.lanes import Lane
 from . import engine, sums
 from .code import Variable
@@ -32,23 +33,41 @@ def can_pad(phase: Phase) -> bool:
     def is_loaded(term: Term) -> bool:
         if term.node and term.node.name in ("cast", "copy", "multiply"):
             return all(map(is_loaded, term.operands))
-        source = term.source
-        return isinstance(source, Access) and source.is_contiguous and term.dtype.kind == "f"
+        if term.node and term.node.name == "gather":
+            return term.dtype.kind == "f" and all(map(is_index, term.operands))
+        return _is_consecutive(term) and term.dtype.kind == "f"
+
+    def is_index(term: Term) -> bool:
+        """Zero is in range wherever any index is."""
+        if term.node and term.node.name in ("cast", "copy", "provided"):
+            return is_index(term.operands[-1])
+        return _is_consecutive(term) and term.dtype.kind in "iu"
 
     has_effects = phase.stores or phase.serial_stores or phase.saves or phase.restores
     summands = [term.operands[0] for term in phase.reductions]
+    gathers = [term for term in phase.terms if term.node and term.node.name == "gather"]
+    indexing = set(needed_by(index for term in gathers for index in term.operands))
+    others = [term for term in phase.terms if term not in indexing]
     return (
         not has_effects
         and all(term.is_in_any_order for term in phase.reductions)
-        and all(is_loaded(term) and not term.per_row for term in phase.terms + summands)
+        and all(_is_consecutive(term) for term in indexing if not (term.node or term.per_row))
+        and all(is_loaded(term) and not term.per_row for term in others + summands)
     )
+
+
+def _is_consecutive(term: Term) -> bool:
+    return isinstance(term.source, Access) and term.source.is_contiguous and not term.per_row
 
 
 def write_padded_end(body: Elements, index: Lane, count: Lane, totals: Sequence[Variable]) -> None:
     """Take the last elements of a row as one vector, which zeros fill up."""
-    if count.known != 0:
-        end = _PaddedEnd(body.writer, body.phase, body.specials)
-        end.count = count
+    end = _PaddedEnd(body.writer, body.phase, body.specials)
+    end.count = count
+    if any(term.node and term.node.table for term in body.phase.terms):
+        with body.function.when(count > 0):  # or else the table might be empty
+            end.write(index, totals[0].width, totals)
+    elif count.known != 0:
         end.write(index, totals[0].width, totals)
 
 
@@ -67,18 +86,27 @@ class _PaddedEnd(Elements):
         specials: dict[Term, Variable],
     ) -> None:
         function = self.function
+
+        def exists(dtype: DType) -> Lane:
+            integer = np.dtype(f"i{dtype.itemsize}")  # as wide as the mask will be
+            places = function.counting_from(function.constant(0), width).astype(integer)
+            return places < function.splat(self.count.astype(integer), width)
+
         for term in terms:
             if isinstance(term.source, Access):
-                integer = np.dtype(f"i{term.dtype.itemsize}")  # as wide as the mask will be
-                places = function.counting_from(function.constant(0), width).astype(integer)
-                exists = places < function.splat(self.count.astype(integer), width)
+                kind = "f" if term.dtype.kind == "f" else "i"
                 lanes[term] = function.call(
-                    f"llvm.masked.load.v{width}f{8 * term.dtype.itemsize}.p0",
+                    f"llvm.masked.load.v{width}{kind}{8 * term.dtype.itemsize}.p0",
                     *self.addresses(term.source, index, width),
                     function.constant(1, np.dtype(np.int32)),  # the alignment
-                    exists,
+                    exists(term.dtype),
                     function.constant(0, term.dtype, width),
                     result=term.dtype,
                     width=width,
                 )
+        for term in terms:
+            if term.node and term.node.name == "gather":
+                needed = [t for t in needed_by([term]) if t not in lanes]
+                super().compute(needed, lanes, index, width, {})
+                lanes[term] = exists(term.dtype).select(lanes[term], 0)
         super().compute([t for t in terms if t not in lanes], lanes, index, width, specials)

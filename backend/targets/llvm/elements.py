@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ...ir.types import BOOL, INT64
+from ...ir.types import BOOL, FLOAT64, INT64
 from ...loops.errors import Watch
 from ...loops.nest import Access, Counter, Phase, Scatter, Term
 from ...ops.lanes import Lane
@@ -19,13 +19,16 @@ from .turns import load_turned, turned_axis
 if TYPE_CHECKING:
     from .rows import RowWriter
 
+_CACHE_LINE, _AHEAD = 64, 4096  # bytes; a prefetch from less far ahead comes too late
+
 
 def counted(phase: Phase, term: Term) -> Term | None:
     """The mask whose true elements a reduction counts. Its total is then kept in a scalar."""
     ones = term.operands[0]
     if term.node and term.node.name == "sum" and term.dtype == INT64 and ones in phase.terms:
         is_mask = ones.node and ones.node.name == "cast" and ones.operands[0].dtype == BOOL
-        return ones.operands[0] if is_mask else None
+        is_wide = any(t.dtype == FLOAT64 for t in phase.terms)  # its lanes are then words already
+        return ones.operands[0] if is_mask and not is_wide else None
     return None
 
 
@@ -82,9 +85,12 @@ class Elements:
     def prefetch(self, index: Lane, width: int) -> None:
         writer, function = self.writer, self.function
         for access in self.phase.prefetches if width > 1 else ():
-            assert access.axes[-2] is not None
-            next_row = writer.around.stride(access.array, access.axes[-2]) * writer.step
-            function.prefetch(function.offset(self.addresses(access, index, width)[0], next_row))
+            (first,), ahead = self.addresses(access, index, width), function.constant(_AHEAD)
+            if access.axes[1:] and (axis := access.axes[-2]) is not None:
+                row = writer.around.stride(access.array, axis) * writer.step
+                ahead = row * -(-_AHEAD // row.known) if row.known and row.known > 0 else row
+            for line in range(0, width * access.array.dtype.itemsize, _CACHE_LINE):
+                function.prefetch(function.offset(first, ahead + line))
 
     def indices(self, index: Lane, width: int) -> Lane:
         return self.function.counting_from(index, width)

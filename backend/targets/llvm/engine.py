@@ -68,6 +68,12 @@ def fuses_multiply_add() -> bool:
 
 
 @functools.cache
+def gathers_quickly() -> bool:
+    """On AMD's processors, and on older ones of Intel's, a load for each lane is faster."""
+    return "avx512fp16" in _processor().replace("_", "").split()
+
+
+@functools.cache
 def toolchain() -> str:
     """Besides the text, all that the code depends on. Each build of pijit counts as a version."""
     build = os.stat(_runtime.__file__)

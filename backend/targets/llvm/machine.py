@@ -14,6 +14,7 @@ from ...ops import Op
 from ...ops.lanes import Lane, Table
 from .code import Code, Module, llvm_type, type_of, typed
 from .division import divide
+from .formulas import FORMULAS
 from .transcendentals import PURE, call_transcendental
 
 # For floats, signed integers, and unsigned integers or booleans.
@@ -35,7 +36,6 @@ _INSTRUCTIONS = {
     "==": ("fcmp oeq", "icmp eq", "icmp eq"),
     "!=": ("fcmp une", "icmp ne", "icmp ne"),
 }
-_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _FOLDED: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -60,28 +60,26 @@ class Function(Code):
         self.is_exact = exact
         self.in_array = False  # the lanes are elements of an array, however many
         self._parts: dict[str, tuple[Lane, Lane]] = {}
-        self._magnitudes: dict[str, Lane] = {}  # the complex number that each is of
+        self.made_by: dict[tuple[str, DType], tuple[str, Sequence[Lane]]] = {}  # op and operands
 
     def apply(
         self, node: Node, operands: Sequence[Lane | Table], failure: Callable[[], str]
     ) -> Lane:
         """An elementwise node, or one step of a reduction, after the test of its operands."""
         op, dtype = node.op.combine or node.op, node.result.dtype
-        if node.rejects_operands:
-            assert op.fails
-            rejected = op.fails(*operands, dtype) if op.converts else op.fails(*operands)
-            self.jump_if(self.any(rejected), failure(), rarely=True)
         self.in_array = node.is_array_operation
-        first = operands[0] if operands else None
-        if op.name in _ORDERINGS and isinstance(first, Lane) and first.text in self._magnitudes:
-            from .magnitudes import compare_magnitude
 
-            limit = operands[1]
-            assert isinstance(limit, Lane)
-            return compare_magnitude(self, op.formula, self._magnitudes[first.text], limit)
-        result = op.lower(operands, dtype).astype(dtype)
-        if op.name == "absolute" and isinstance(first, Lane) and first.kind == "c":
-            self._magnitudes[result.text] = first
+        def plain() -> Lane:
+            if node.rejects_operands:
+                assert op.fails
+                rejected = op.fails(*operands, dtype) if op.converts else op.fails(*operands)
+                self.jump_if(self.any(rejected), failure(), rarely=True)
+            return op.lower(operands, dtype).astype(dtype)
+
+        lanes = [operand for operand in operands if isinstance(operand, Lane)]
+        shorter = FORMULAS.get(op.name)
+        result = shorter(self, op, dtype, plain, *lanes) if shorter else plain()
+        self.made_by.setdefault((result.text, dtype), (op.name, lanes))
         return result
 
     def arithmetic(self, operator: str, left: Lane, right: Lane) -> Lane:

@@ -304,7 +304,8 @@ class RowWriter:
         """What does not fill a vector. In short rows that is most of the work."""
         function, phase, row_length = self.function, elements.phase, self.counts[-1].known
         cost = max((term.node.op.cost for term in phase.terms if term.node), default=0)
-        is_heavy = cost >= _HEAVY_COST and not phase.rereads
+        looks_up = any(term.node and term.node.table for term in phase.terms)
+        is_heavy = (cost >= _HEAVY_COST or looks_up) and not phase.rereads
         rest = None if row_length is None or width > self.alignment else row_length % width
         if rest == 0 or width == 1:
             return

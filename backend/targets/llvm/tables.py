@@ -6,10 +6,29 @@ import functools
 import operator
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from ...ir.types import BOOL, ArrayType
 from ...ops.lanes import Lane
 from ...records import record
-from .code import Code, Variable
+from . import engine
+from .code import POINTER, Code, Variable, llvm_type, type_of, typed
+
+_PIECE = 4  # lanes; Intel's processors cannot forward the upper half of a wider store to a load
+
+
+def taken_apart(code: Code, vector: Lane) -> list[Lane]:
+    """By way of memory, which is faster than moving each lane out of its register."""
+    if vector.width % _PIECE:
+        return [code.extract(vector, lane) for lane in range(vector.width)]
+    lanes, scalar = [], llvm_type(vector.dtype)
+    for first in range(0, vector.width, _PIECE):
+        piece = code.shuffle(vector, vector, range(first, first + _PIECE))
+        memory = code.reserve(type_of(piece))
+        code.do(f"store volatile {typed(piece)}, {typed(memory)}")
+        places = [code.offset(memory, lane, vector.dtype.itemsize) for lane in range(_PIECE)]
+        lanes += [code.emit(vector.dtype, 1, f"load volatile {scalar}, {typed(p)}") for p in places]
+    return lanes
 
 
 @record
@@ -24,8 +43,9 @@ class Table:
     uniform: Mapping[Lane, Lane]  # a vector of equal elements, and that element
     consecutive: Mapping[Lane, Lane]  # a vector that counts up, and its first element
 
-    def addresses(self, indices: Sequence[Lane]) -> list[Lane]:
-        """One address if the elements are consecutive, and otherwise one for each."""
+    def locate(self, indices: Sequence[Lane]) -> tuple[Lane, dict[int, Lane]]:
+        """An address, and the indices that differ from lane to lane, which count from there. There
+        are none if the elements are consecutive."""
         code, layout, start, varying = self.code, self.type.layout, self.data, {}
         for axis, index in enumerate(indices):
             if index in self.uniform:
@@ -34,19 +54,38 @@ class Table:
                 varying[axis] = index
         if layout.unit and tuple(varying) == layout.order[-1:]:
             for index in filter(self.consecutive.__contains__, varying.values()):
-                return [code.offset(start, self.consecutive[index], self.type.dtype.itemsize)]
+                return code.offset(start, self.consecutive[index], self.type.dtype.itemsize), {}
+        return start, varying or {0: indices[0].like(0)}
 
-        def distance(lane: int) -> Lane:
-            steps = [code.extract(i, lane) * self.strides[axis] for axis, i in varying.items()]
-            return functools.reduce(operator.add, steps, code.constant(0))
+    def distance(self, indices: Mapping[int, Lane]) -> Lane:
+        steps = [x * self.code.splat(self.strides[axis], x.width) for axis, x in indices.items()]
+        return functools.reduce(operator.add, steps)
 
-        return [code.offset(start, distance(lane)) for lane in range(indices[0].width)]
+    def addresses(self, start: Lane, varying: Mapping[int, Lane]) -> list[Lane]:
+        """One address if the elements are consecutive, and otherwise one for each."""
+        each = zip(*(taken_apart(self.code, index) for index in varying.values()), strict=True)
+        places = [dict(zip(varying, lanes, strict=True)) for lanes in each]
+        return [self.code.offset(start, self.distance(place)) for place in places] or [start]
 
     def at(self, *indices: Lane) -> Lane:
-        return self.code.load_from(self.addresses(indices), self.type.dtype, indices[0].width)
+        code, dtype, width = self.code, self.type.dtype, indices[0].width
+        start, varying = self.locate(indices)
+        has_instruction = dtype.kind in "iuf" and dtype.itemsize >= 4 and width >= _PIECE
+        if not (varying and has_instruction and engine.gathers_quickly()):
+            return code.load_from(self.addresses(start, varying), dtype, width)
+        distance, kind = self.distance(varying), "f" if dtype.kind == "f" else "i"
+        return code.call(
+            f"llvm.masked.gather.v{width}{kind}{8 * dtype.itemsize}.v{width}p0",
+            code.emit(POINTER, width, f"getelementptr i8, {typed(start)}, {typed(distance)}"),
+            code.constant(1, np.dtype(np.int32)),  # the alignment
+            code.constant(True, BOOL, width),
+            code.constant(0, dtype, width),
+            result=dtype,
+            width=width,
+        )
 
     def put(self, indices: Sequence[Lane], values: Lane) -> None:
-        self.code.store_at(self.addresses(indices), values)
+        self.code.store_at(self.addresses(*self.locate(indices)), values)
 
     def append(self, count: Variable, values: Lane, mask: Lane) -> None:
         """Store the selected values after the `count` that are there. Every value is stored, and

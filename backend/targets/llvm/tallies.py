@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 from ...exits import Cause
 from ...ir.graph import Node, Region, Value, make
-from ...ir.types import INT64
+from ...ir.types import INT64, DType
 from ...loops.lower import lower
 from ...loops.nest import Phase, Term
 from ...ops.lanes import Lane
 from .abi import OUT_OF_MEMORY
-from .code import POINTER
+from .code import POINTER, Code
 from .kernels import Outlined, weight_of
 from .nests import NestWriter
 from .tables import Table
@@ -28,31 +28,76 @@ if TYPE_CHECKING:
 _PIECES = ((2, 2**14), (8, 2**17), (32, 2**22))  # and the fewest elements for so many
 _MOST_BYTES = 2**20  # of all pieces' bins
 _CACHE_LINES = 128  # bytes; pieces share none
+_GROUP, _BACKLOG = 8, 128  # additions
+_WIDEST = 64  # lanes
+
+
+class _Backlog:
+    """Additions that are yet to be made. A processor may hold back every load until it knows the
+    address of each store before it, so the indices are computed well ahead of their use."""
+
+    def __init__(self, code: Code, dtype: DType) -> None:
+        self.code, self.dtype = code, dtype
+        self.places, self.values = (
+            code.reserve_bytes((_BACKLOG + _WIDEST) * size) for size in (8, dtype.itemsize)
+        )
+        self.constant: Lane | None = None  # of all the values
+        with code.at_entry():
+            self.count = code.variable(code.constant(0))
+
+    def add(self, bins: Lane, distances: Lane, values: Lane) -> None:
+        code, count = self.code, self.count.get()
+        code.store(code.offset(self.places, count, 8), distances)
+        if values.known is None:
+            code.store(code.offset(self.values, count, self.dtype.itemsize), values)
+        else:
+            self.constant = code.constant(values.known, self.dtype)
+        self.count.set(count := count + values.width)
+        with code.when(count >= _BACKLOG):
+            self.clear(bins)
+
+    def clear(self, bins: Lane) -> None:
+        code, dtype = self.code, self.dtype
+        with code.loop(code.constant(0), self.count.get(), _GROUP) as first:
+            numbers = [first + number for number in range(_GROUP)]
+            places = [code.load(code.offset(self.places, n, 8), INT64) for n in numbers]
+            for number, place in zip(numbers, places, strict=True):
+                value = self.constant
+                if value is None:
+                    value = code.load(code.offset(self.values, number, dtype.itemsize), dtype)
+                _add_at(code, code.offset(bins, place), value)
+        self.count.set(code.constant(0))
+
+
+def _add_at(code: Code, address: Lane, value: Lane) -> None:
+    code.store(address, code.load(address, value.dtype) + value)
 
 
 class _Bins(Table):
+    backlog: _Backlog
+
     def put(self, indices: Sequence[Lane], values: Lane) -> None:
         """Adds them, one after another, since an index may be repeated."""
-        code = self.code
-        for lane in range(values.width):
-            (address,) = self.addresses([code.extract(index, lane) for index in indices])
-            code.store(address, code.load(address, values.dtype) + code.extract(values, lane))
+        code, varying = self.code, dict(enumerate(indices))
+        if values.width % _GROUP == 0:
+            self.backlog.add(self.data, self.distance(varying), values)
+            return
+        for lane, address in enumerate(self.addresses(self.data, varying)):
+            _add_at(code, address, code.extract(values, lane))
 
 
 class _Writer(NestWriter):
-    bins: dict[Value, Lane]
+    bins: dict[Value, tuple[Lane, _Backlog]]
 
     def table(self, array: Value, lanes: dict[Term, Lane], index: Lane | None) -> Table:
         table = super().table(array, lanes, index)
         if array in self.bins:
             table = _Bins(**vars(table))
-            table.data = self.bins[array]
+            table.data, table.backlog = self.bins[array]
         return table
 
     def width(self, phase: Phase) -> int:
-        """Lanes have to be taken apart again, which only arithmetic repays."""
-        is_light = all(not t.node or t.node.name in ("copy", "cast") for t in phase.terms)
-        return 1 if is_light else super().width(phase)
+        return max(super().width(phase), _GROUP)
 
 
 def write_tallies(driver: Driver, kernel: Node) -> Lane:
@@ -84,11 +129,13 @@ def write_tallies(driver: Driver, kernel: Node) -> Lane:
     inner, (_, task, tasks) = outlined.function, outlined.function.parameters
     own = inner.offset(outlined.take(memory), (task - 1) * outlined.take(size))
     writer = _Writer(nest, inner, outlined, outlined.prober)
-    writer.bins = {
-        array: task.eq(0).select(outlined.data(array), inner.offset(own, outlined.take(start)))
-        for array, start in starts.items()
-    }
+    writer.bins = {}
+    for array, start in starts.items():
+        bins = task.eq(0).select(outlined.data(array), inner.offset(own, outlined.take(start)))
+        writer.bins[array] = bins, _Backlog(inner, array.dtype)
     writer.write(task, tasks)
+    for bins, backlog in writer.bins.values():
+        backlog.clear(bins)
     causes = outlined.finish()
     name = function.lane(POINTER, 1, f"@{driver.module.define(inner)}")
     driver.calls.write(outlined.arguments)
@@ -112,4 +159,4 @@ def _add_to(driver: Driver, array: Value, bins: Lane, count: Lane) -> None:
             function.offset(first, index, dtype.itemsize)
             for first in (driver.array(array).data, bins)
         )
-        function.store(total, function.load(total, dtype) + function.load(part, dtype))
+        _add_at(function, total, function.load(part, dtype))

@@ -6,12 +6,12 @@ and leaves them, and whatever is too small for a tile, to the nest's ordinary ro
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ...ir.sizes import most_elements
 from ...loops import jam
 from ...loops.errors import any_of
-from ...loops.nest import Nest, Term
+from ...loops.nest import Nest, Phase, Term
 from ...ops.lanes import Lane
 from ...records import frozen
 from . import engine
@@ -93,11 +93,14 @@ class _TileWriter(RowWriter):
         self, ranges: Sequence[Range], corner: dict[int, Lane], width: int, retreat: str
     ) -> None:
         function, (phase,), column = self.function, self.nest.phases, corner[len(ranges) - 1]
-        body = _Totals(self, phase, {})
-        body.totals = {
-            store.access: function.variable(function.splat(identity(function, store.term), width))
-            for store in phase.stores
-        }
+        parts = [
+            (column + first, n, _Totals(self, phase, {})) for first, n in _pieces(width, phase)
+        ]
+        for _, lanes, body in parts:
+            body.totals = {
+                s.access: function.variable(function.splat(identity(function, s.term), lanes))
+                for s in phase.stores
+            }
         self.tested_later.update(store.term for store in phase.stores if store.term.is_watched)
         outer = range(len(ranges) - 1)
         reduced = [loop for loop in outer if loop not in corner]
@@ -105,13 +108,28 @@ class _TileWriter(RowWriter):
             indices = corner | dict(zip(reduced, passes, strict=True))
             self.indices = [indices[loop] for loop in outer]
             self.compute_row_terms(0)
-            body.write(column, width, [])
-        totals = {store: body.totals[store.access].get() for store in phase.stores}
-        if watched := [(lane - lane).is_nan() for s, lane in totals.items() if s.term.is_watched]:
-            function.jump_if(function.any(any_of(watched)), retreat, rarely=True)
-        for store, lane in totals.items():
+            for first, lanes, body in parts:
+                body.write(first, lanes, [])
+        for _, _, body in parts:
+            totals = [body.totals[s.access].get() for s in phase.stores if s.term.is_watched]
+            if watched := [(lane - lane).is_nan() for lane in totals]:
+                function.jump_if(function.any(any_of(watched)), retreat, rarely=True)
+        for store in phase.stores:
             self.row_starts[store.access] = self.row_start(store.access)
-            function.store_at(body.addresses(store.access, column, width), lane)
+            for first, lanes, body in parts:
+                addresses = body.addresses(store.access, first, lanes)
+                function.store_at(addresses, body.totals[store.access].get())
+
+
+def _pieces(width: int, phase: Phase) -> Iterator[tuple[int, int]]:
+    """Their starts and widths. LLVM carries a vector round a loop lane by lane, unless it fits
+    one register or its width is a power of two."""
+    register = engine.vector_bytes() // max(term.dtype.itemsize for term in phase.terms)
+    first = 0
+    while rest := width - first:
+        lanes = rest if rest <= register else 1 << rest.bit_length() - 1
+        yield first, lanes
+        first += lanes
 
 
 class _Totals(Elements):

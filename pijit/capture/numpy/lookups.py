@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from ...backend.exits import Cause
 from ...backend.ir.graph import ONE, ZERO, Constant, Value
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import BOOL, FLOAT64, INT64, ScalarType
@@ -25,6 +26,7 @@ from .table import MODELS, models
 
 _SHORT_TABLE = 4096  # elements; checking that it is sorted costs less than a call of NumPy
 _MOST_BINS = 2**28
+_UNSIGNED = np.dtype(np.uint64)
 
 
 def _flat(context: Context, a: Symbol) -> Array:
@@ -234,7 +236,7 @@ def _tally(context: Context, size: Value, bins: Value, weights: Value) -> Value:
     totals = builder.emit("copy", [Constant(0, dtype)], dense_type(dtype, [size]))
     weights = positions.spread_over(context, weights, bins.shape)
     order = {} if context.exact else {"any_order": True}
-    builder.effect("scatter", [totals, weights, bins], combine="add", **order)
+    builder.effect("scatter", [totals, weights, bins], combine="add", checked=True, **order)
     return totals
 
 
@@ -251,7 +253,13 @@ def bincount(
     builder.check(builder.test("greater", bins.shape[0], 0))
     # As unsigned, a negative element is the greatest of all.
     unsigned = np.dtype(f"u{given.dtype.itemsize}")
-    if given.dtype.kind != "u" or np.iinfo(unsigned).max >= size.low:
+    may_lie_beyond = given.dtype.kind != "u" or np.iinfo(unsigned).max >= size.low
+    if may_lie_beyond and minlength and size.high > 1 and Cause.NON_NEGATIVE not in context.refuted:
+        # Whoever gives a length seldom means less, and that saves a pass over the elements.
+        bins = cast(context, bins, INT64)
+        fits = compared(context, "less", *(cast(context, x, _UNSIGNED) for x in (bins, size)))
+        bins = provided(context, fits, bins, speculation=Cause.NON_NEGATIVE.name)
+    elif may_lie_beyond:
         top = reduce_axes(context, "max", cast(context, bins, unsigned), [0], keeps=False)
         most = min(_MOST_BINS, np.iinfo(unsigned).max >> (given.dtype.kind == "i"))
         builder.check(builder.test("less_equal", top, Constant(most, unsigned)))
@@ -304,10 +312,20 @@ def _uniform_search(context: Context, edges: Value, values: Value) -> Value:
     place = apply("multiply", apply("subtract", values, first), scale)
     place = apply("where", compared(context, "greater", place, zero), place, zero)
     place = apply("where", compared(context, "less", place, most), place, most)
-    nearest = apply("cast", apply("rint", place), dtype=np.dtype(np.int32))  # as vectors can
-    nearest = cast(context, nearest, INT64)
-    is_past = compared(context, "greater_equal", values, _element(context, edges, nearest))
-    return apply("add", nearest, cast(context, is_past, INT64))
+    step = apply("divide", apply("subtract", last, first), most)
+
+    def edge(number: Value) -> Value:
+        """As `linspace` computes it, which is faster than looking it up."""
+        inner = apply("add", apply("multiply", number, step), first)
+        return apply("where", compared(context, "less", number, most), inner, last)
+
+    numbers = cast(context, positions.iota(context, edges.shape, 0, [0]), FLOAT64)
+    are_equal = compared(context, "equal", edge(numbers), edges)
+    builder.check(reduce_axes(context, "all", are_equal, [0], keeps=False))
+    nearest = apply("rint", place)
+    is_past = compared(context, "greater_equal", values, edge(nearest))
+    found = apply("where", is_past, apply("add", nearest, Constant(1, FLOAT64)), nearest)
+    return cast(context, apply("cast", found, dtype=np.dtype(np.int32)), INT64)  # as vectors can
 
 
 @models("np.histogram")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...backend.exits import Cause
 from ...backend.ir.graph import ZERO, Constant, Value, integer_range
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import BOOL, INDEX, INT64, DType
@@ -57,14 +58,18 @@ def checked_indices(context: Context, indices: Value, size: Value, writes: bool 
     indices = cast(context, indices, INT64)
     if low == 0 and high < size.low:
         return indices
-    # With the size added to both, one unsigned comparison tests both ends.
-    shifted = [cast(context, combined(context, "add", v, size), _UNSIGNED) for v in (indices, size)]
-    is_in_range = compared(context, "less", *shifted)
+    may_be_negative = low < 0 or high >= 2**63
+    speculates = may_be_negative and Cause.NON_NEGATIVE not in context.refuted
+    counts_from_end = may_be_negative and not speculates
+    # One unsigned comparison tests both ends, after the size is added if the lower is negative.
+    ends = [combined(context, "add", v, size) if counts_from_end else v for v in (indices, size)]
+    is_in_range = compared(context, "less", *(cast(context, end, _UNSIGNED) for end in ends))
+    attributes = {"speculation": Cause.NON_NEGATIVE.name} if speculates else {}
     if writes:
-        provided(context, is_in_range, is_in_range)
+        provided(context, is_in_range, is_in_range, **attributes)
     else:
-        indices = provided(context, is_in_range, indices)
-    if low == 0 and high < 2**63:
+        indices = provided(context, is_in_range, indices, **attributes)
+    if not counts_from_end:
         return indices
     wrap = combined(context, "where", compared(context, "less", indices, ZERO), size, ZERO)
     return combined(context, "add", indices, wrap)
