@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, NamedTuple
 
 # As in table.c: the loads, and then the checks.
 Code = enum.IntEnum(
     "Code",
-    """ARGUMENT LITERAL ATTRIBUTE ITEM NAMESPACE GLOBALS BUILTINS CELL CLASS INHERITED RESULT
+    """ARGUMENT LITERAL ATTRIBUTE ITEM NAMESPACE GLOBALS BUILTINS CELL CLASS INHERITED IMAGE RESULT
     HAS_TYPE HAS_TYPE_VERSION IS_CLASS_VERSION IS IS_NOT EQUALS IS_INT64 HAS_LENGTH HAS_KEYS LACKS
     IS_ARRAY IS_ALIGNED IS_DISJOINT IS_ALIAS IS_DISTINCT FLOAT_POLICY""",
     start=0,
@@ -132,6 +132,15 @@ class Pickled(Result):
 
     def __init__(self, parent: Source) -> None:
         super().__init__(parent, "__reduce__")
+
+
+class Image(Source):
+    """What a function of pijit's makes of the parent, whose name it goes by."""
+
+    _TEXT = "{}"
+
+    def __init__(self, parent: Source, function: Callable[[Any], Any]) -> None:
+        super().__init__(parent, Step(Code.IMAGE, object=function))
 
 
 class _Part(Source):

@@ -10,7 +10,7 @@
 #include <stddef.h>
 
 enum {
-    ARGUMENT, LITERAL, ATTRIBUTE, ITEM, NAMESPACE, GLOBALS, BUILTINS, CELL, CLASS, INHERITED, RESULT, /* loads */
+    ARGUMENT, LITERAL, ATTRIBUTE, ITEM, NAMESPACE, GLOBALS, BUILTINS, CELL, CLASS, INHERITED, IMAGE, RESULT, /* loads */
     HAS_TYPE, HAS_TYPE_VERSION, IS_CLASS_VERSION, IS, IS_NOT, EQUALS, IS_INT64, HAS_LENGTH, HAS_KEYS, LACKS,
     IS_ARRAY, IS_ALIGNED, IS_DISJOINT, IS_ALIAS, IS_DISTINCT, FLOAT_POLICY,
 };
@@ -81,6 +81,7 @@ static PyObject *load(Step *step, PyObject *from) {
     case BUILTINS: return plain_dict(Py_NewRef(((PyFunctionObject *)from)->func_builtins));
     case CLASS: return Py_NewRef(Py_TYPE(from));
     case INHERITED: return Py_XNewRef(_PyType_Lookup((PyTypeObject *)from, step->object));
+    case IMAGE: return PyObject_CallOneArg(step->object, from);
     case CELL:
         value = PyFunction_GET_CLOSURE(from);
         return Py_XNewRef(value ? PyTuple_GET_ITEM(value, step->h.number) : NULL);
