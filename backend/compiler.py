@@ -39,6 +39,10 @@ def compile_graph(graph: Graph, target: Target, settings: Settings, observe: Obs
         from .custom import compile_with
 
         return compile_with(target, graph, settings, observe)
+    if target == "cuda":
+        from .targets.cuda.program import compile_for_device
+
+        return compile_for_device(graph, settings, observe)
     module, is_lowered = TARGETS[target]
     transform(graph, is_lowered, settings, observe)
     build = importlib.import_module(f".targets{module}", __package__).build

@@ -28,10 +28,14 @@ class Kernel(_Placed):
 
     kind: str
     operations: tuple[str, ...]
+    device: str = "cpu"
+    reason: str = ""  # why it is not on the device that was asked for
 
     def __str__(self) -> str:
         operations = ", ".join(self.operations) or "no operations"
-        return f"{self.filename}:{self.lineno}: {self.kind} of {operations}"
+        place = f" stays on the CPU: {self.reason}" if self.reason else ""
+        place += " runs on the GPU" * (self.device == "cuda")
+        return f"{self.filename}:{self.lineno}: {self.kind} of {operations}{place}"
 
 
 @frozen
@@ -69,19 +73,34 @@ def _first_origin(nodes: Sequence[Node]) -> Origin | None:
     return next((origin for node in nodes for origin in node.origins), None)
 
 
+def _operations(node: Node) -> Sequence[str]:
+    if node.attrs.get("native") == "device":
+        return tuple(node.attrs.get("operations", ()))
+    return [] if "output" in node.attrs or node.name == "item" else [node.name]
+
+
 def _kernels(region: Region, in_loop: bool) -> Iterator[Kernel]:
     from .passes.partition import cluster_of
 
     for node in region.nodes:
+        reason = node.attrs.get("stays", "")
+        if "operations" in node.attrs:
+            yield Kernel(
+                _first_origin([node]), node.attrs["kind"], node.attrs["operations"], "cuda"
+            )
+        elif reason and not node.body:
+            yield Kernel(_first_origin([node]), "call", (node.attrs["ufunc"],), reason=reason)
         if not node.body:
             continue
         is_loop = node.name in ("for", "while")
         if node.name == "kernel" or (is_loop and not in_loop):
             inside = list(node.body.walk())
             members = [n for n in inside if (n.results or n.is_array_operation) and not n.body]
-            names = [n.name for n in members if "output" not in n.attrs and n.name != "item"]
+            names = tuple(name for member in members for name in _operations(member))
             if is_loop:
-                yield Kernel(_first_origin(inside), "native loop", tuple(dict.fromkeys(names)))
+                distinct = tuple(dict.fromkeys(names))
+                yield Kernel(_first_origin(inside), "native loop", distinct, reason=reason)
             else:
-                yield Kernel(_first_origin(members), f"{cluster_of(node)} kernel", tuple(names))
+                kind = f"{cluster_of(node)} kernel"
+                yield Kernel(_first_origin(members), kind, names, reason=reason)
         yield from _kernels(node.body, in_loop or is_loop)

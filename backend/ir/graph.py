@@ -210,7 +210,7 @@ class Node:
             return any(member.can_fail for member in self.body.nodes)
         if self.op.computes:
             return self.attrs.get("errors") == "check" or self.rejects_operands
-        return self.op.name in ("check", "poll", "host")
+        return self.op.name in ("check", "poll", "host") and self.attrs.get("native") != "device"
 
     @property
     def is_replayable(self) -> bool:
@@ -248,6 +248,7 @@ class Graph:
 
     body: Region
     shared: tuple[tuple[int, ...], ...] = ()
+    on_device: frozenset[Value] = frozenset()  # the arrays whose objects are a GPU's, not NumPy's
 
     @property
     def inputs(self) -> list[Value]:

@@ -88,10 +88,10 @@ class Replay:
                     if node.op.kind is Kind.REDUCTION:
                         node = sums.setdefault(node.origins, node)
                     calls.setdefault(node, []).append(operands)
-        _warn(calls)
+        give_warnings(calls)
 
 
-def _warn(calls: dict[Node, list[list[Column]]]) -> None:
+def give_warnings(calls: dict[Node, list[list[Column]]]) -> None:
     due = [(origin, node) for node in calls for origin in node.origins]
     for origin, node in sorted(due, key=lambda pair: pair[0].sequence):
         operands = [np.concatenate(columns) for columns in zip(*calls[node], strict=True)]
@@ -109,7 +109,7 @@ def _warn_for_each_pass(probe: Probe, notes: Column, shared: Probe, passes: Colu
         with np.errstate(all="ignore"):
             calls = {node: [operands] for node, operands in columns.calls(probe.watched)}
             leaves |= {leaf: columns[term] for leaf, term in probe.successors}
-        _warn(calls)
+        give_warnings(calls)
 
 
 def _errors(probe: Probe, notes: Column) -> set[tuple[Node, str]]:

@@ -25,7 +25,7 @@ define("release", Kind.OTHER, 1)  # the array is not used again
 # `aliases`: a result may be a view of an operand or, with "any", of all that Python has seen.
 # `native` names a way to make the same call without Python: "direct" (a C function, with no frame),
 # "loop" {ufunc, loop, core, quiet, stack}, "draw" {generator, distribution, legacy} or
-# "twister" {method}.
+# "twister" {method}. The `cuda` target adds "device", for calls of its own runtime.
 define("host", Kind.OTHER)
 
 define("checkpoint", Kind.OTHER)  # *values {number, optional}: where failures from here on leave

@@ -92,6 +92,7 @@ static Word pijit_is_due(Run *run) {
 /* Build (outcome, work, *values). After an exception, that is the last value. */
 static PyObject *report(Run *run, Word outcome) {
     if (outcome == OUT_OF_MEMORY) return PyErr_NoMemory();
+    if (outcome < 0 && run->raised) return PyErr_SetObject((PyObject *)Py_TYPE(run->raised), run->raised), NULL;
     if (outcome < 0) return PyErr_Format(PyExc_SystemError, "pijit mistyped a call that has effects");
     PyObject *formats = PyTuple_GET_ITEM(run->program->exits, outcome / CAUSES);
     Py_ssize_t count = FORMAT_COUNT(formats);

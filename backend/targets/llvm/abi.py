@@ -14,7 +14,7 @@ from ...origins import Named
 from ..native import POINTER, Code
 from .blueprint import Blueprint, Callee
 
-OUT_OF_MEMORY, MISTYPED_EFFECT = -1, -2  # outcomes that are no exit
+OUT_OF_MEMORY, MISTYPED_EFFECT, DEVICE_ERROR = -1, -2, -3  # outcomes that are no exit
 _ARRAY, _NUMPY_SCALAR, _PYTHON_SCALAR, _OBJECT = range(4)
 
 

@@ -38,6 +38,7 @@ writes = Writers(native.writes)
 _HOST_WRITERS: dict[str | None, Writer] = {
     None: hosts.write_python_call,
     "direct": accesses.write_direct_call,
+    "device": hosts.write_device_call,
     "loop": inner_loops.write_call,
     "draw": draws.write_draw,
     "twister": draws.write_twister,

@@ -12,7 +12,7 @@ from ...ir.types import INT64
 from ...loops.errors import any_of
 from ...ops.lanes import Lane
 from ...origins import HostCall, Named
-from .abi import MISTYPED_EFFECT, formats, is_reference
+from .abi import DEVICE_ERROR, MISTYPED_EFFECT, formats, is_reference
 from .arrays import order_conditions
 from .blueprint import Callee
 
@@ -61,6 +61,14 @@ def write_python_call(driver: Driver, node: Node) -> None:
 
 def write_direct_call(driver: Driver, node: Node) -> None:
     _call_and_receive(driver, node, Named.callee_of(node))
+
+
+def write_device_call(driver: Driver, node: Node) -> None:
+    """It needs no checkpoint: like a lack of memory, an exception in it ends the program."""
+    status = start(driver, HostCall.of(node), node.args, node.results)
+    driver.function.jump_if(status.ne(0), driver.abandon(DEVICE_ERROR), rarely=True)
+    for result in node.results:
+        driver.receive(result)
 
 
 def _call_and_receive(driver: Driver, node: Node, callee: Callee) -> None:
