@@ -54,6 +54,7 @@ def pijit(function: Any = ..., /, **options: Any) -> Any:
 
     backend: "llvm" for machine code, "numba" for the same through Numba, "numpy" for the reference
         target, or a callable that takes a graph and returns a function.
+    device: "cpu", or "cuda" to run array operations on an NVIDIA GPU.
     fullgraph: raise GraphBreakError where Python would have to take over.
     dynamic: None compiles for any size once a size varies; True always does; False never does.
     exact: give every bit that NumPy gives, also for sums and transcendental functions.

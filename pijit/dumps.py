@@ -14,7 +14,7 @@ from .backend.ir.printer import Detail, print_graph
 from .backend.passes.partition import cluster_of
 
 _GRAPH_SUFFIXES = {Detail.OPERATIONS: "ops", Detail.TYPES: "ir", Detail.SOURCES: "src"}
-_CODE_SUFFIXES = {"llvm": "ll", "machine-code": "s", "numba": "py", "python": "py"}
+_CODE_SUFFIXES = {"llvm": "ll", "machine-code": "s", "cuda": "py", "numba": "py", "python": "py"}
 _numbers = itertools.count(1)
 
 

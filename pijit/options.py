@@ -26,6 +26,7 @@ _VARIABLES = (
 )
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "backend": BACKENDS,
+    "device": ("cpu", "cuda"),
     "fullgraph": (False, True),
     "dynamic": (None, False, True),
     "exact": (False, True),
@@ -125,6 +126,7 @@ class Options(NamedTuple):
     exact: bool
     fullgraph: bool = False
     dynamic: bool | None = None
+    device: str = "cpu"
 
     @classmethod
     def of(cls, given: dict[str, Any], environment: Environment) -> Options:
@@ -138,6 +140,18 @@ class Options(NamedTuple):
             elif not callable(value):
                 _choose(name, value, BACKENDS, ", or a callable that takes a Graph")
         options = cls(environment.backend, environment.exact)._replace(**given)
-        if options.backend == "numba" and environment.enabled:
+        if options.device == "cuda" and given.get("backend", "llvm") not in ("llvm", "numba"):
+            raise ValueError(
+                f"device='cuda' has its own kernels, and cannot use {options.backend!r}"
+            )
+        if options.target == "numba" and environment.enabled:
             _require_numba()
+        if options.target == "cuda" and environment.enabled:
+            from .backend.targets.cuda import devices
+
+            devices.current()
         return options
+
+    @property
+    def target(self) -> str | Callable[..., Any]:
+        return self.backend if self.device == "cpu" else self.device

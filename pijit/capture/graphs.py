@@ -112,6 +112,8 @@ def _captured(tracer: Tracer) -> Capture:
     body.params = [tracer.poll_input] * polls + list(inputs.values)
     groups = inputs.overlapping_groups()
     graph = Graph(body, tuple(tuple(map(body.params.index, g)) for g in groups if len(g) > 1))
+    if inputs.on_device:
+        graph.on_device = inputs.on_device.closure(graph)
     aliases = Aliases(graph)
     written = aliases.written(graph)
     _guard_alignment(inputs, graph, aliases, written)
@@ -144,19 +146,19 @@ def _guard_presence(inputs: Inputs, symbols: list[Symbol], position: int, is_use
 
 def _guard_alignment(inputs: Inputs, graph: Graph, aliases: Aliases, written: Roots) -> None:
     """Compiled code reads from any address, as it must for arrays that came through a socket. Its
-    writes need aligned ones, and so may the native code of others."""
+    writes need aligned ones, and so do a GPU and, perhaps, the native code of others."""
     calls = [node for node in graph.walk() if node.attrs.get("native", "direct") != "direct"]
     strict = written.union(*(aliases.roots(array) for node in calls for array in reads(node)))
-    for array in filter(strict.__contains__, inputs.examples):
+    for array in [array for array in inputs.examples if array in strict or inputs.on_device]:
         if not inputs.examples[array].flags.aligned:
             inputs.history.must_be_aligned.add(inputs.values[array])
             raise Retrace
-        inputs.guard(checks.is_aligned(inputs.values[array]))
+        inputs.guard(checks.is_aligned(inputs.tested[array]))
 
 
 def _guard_overlaps(inputs: Inputs, aliases: Aliases, written: Roots) -> None:
     unchecked = list(inputs.examples)
     for array in [array for array in unchecked if array in written]:
         unchecked.remove(array)
-        if others := [inputs.values[a] for a in unchecked if a not in aliases.roots(array)]:
-            inputs.guard(checks.is_disjoint(inputs.values[array], others))
+        if others := [inputs.tested[a] for a in unchecked if a not in aliases.roots(array)]:
+            inputs.guard(checks.is_disjoint(inputs.tested[array], others))

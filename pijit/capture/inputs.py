@@ -18,6 +18,7 @@ from ..guards import checks
 from ..guards.checks import Guard
 from ..guards.sources import Attribute, ClassOf, Item, Literal, Source
 from .breaks import MAX_UNROLLED, Reason, Unsupported
+from .device_arrays import DeviceArrays
 from .kinds import Kinds
 from .numpy.names import numpy_name
 from .symbols import (
@@ -53,8 +54,10 @@ _SINGLETONS = (
 class History:
     """What one site has seen. A number or a size is a constant until it is seen to vary."""
 
-    def __init__(self, dynamic: bool | None, varying: Collection[Source] = ()) -> None:
-        self._dynamic = dynamic
+    def __init__(
+        self, dynamic: bool | None, varying: Collection[Source] = (), device: str = "cpu"
+    ) -> None:
+        self._dynamic, self.device = dynamic, device
         self._seen: dict[object, list[object]] = {}
         self._varying: set[object] = set(varying)
         self.foreseen: Collection[str] = ()  # `varying_names` of another process
@@ -111,6 +114,8 @@ class Inputs:
         self.values: dict[Value, Source] = {}  # the graph's inputs
         self.prologue: list[graph.Node] = []  # takes Python's numbers out of their boxes
         self.examples: dict[Value, np.ndarray[Any, Any]] = {}
+        self.tested: dict[Value, Source] = {}  # where guards find each array, or its stand-in
+        self.on_device = None if history.device == "cpu" else DeviceArrays()
         self.has_special_values = False  # infinity or NaN
         self._symbols: dict[Source, Symbol] = {}
         self._passed: dict[Source | None, Symbol] = {}
@@ -197,7 +202,11 @@ class Inputs:
     def _classify(self, source: Source, value: Any) -> Symbol:
         cls = type(value)
         if cls is np.ndarray and not (obstacle := self._obstacle(source, value)):
-            return self._array(source, value)
+            return self._array(source, value, source)
+        if self.on_device and (described := self.on_device.describe(source, value)):
+            array = self._array(source, *described)
+            self.on_device.inputs.append(array.value)
+            return array
         if cls in _SINGLETONS or _is_fixed_callable(value):
             self.guard(
                 checks.is_same(source, value, getattr(value, "__name__", None) or repr(value))
@@ -256,7 +265,8 @@ class Inputs:
             number = self.prologue[-1].result
         return Scalar(number, known.numpy, value)
 
-    def _array(self, source: Source, array: np.ndarray[Any, Any]) -> Symbol:
+    def _array(self, source: Source, array: np.ndarray[Any, Any], tested: Source) -> Array:
+        """For a device's array, what guards test is a stand-in whose elements cannot be read."""
         shape: list[Value] = []
         codes, bound = [], []
         for axis, size in enumerate(array.shape):
@@ -273,12 +283,12 @@ class Inputs:
         spacing = {"dense": layout.dense, "unit": layout.unit, "distinct": distinct}
         self.guard(
             checks.is_array(
-                source, array.dtype, codes, layout.order, writeable=writeable, **spacing
+                tested, array.dtype, codes, layout.order, writeable=writeable, **spacing
             )
         )
         value = self._input(new_array(ArrayType(array.dtype, tuple(shape), layout), bound), source)
-        self.examples[value] = array
-        if array.dtype.kind in "fc":
+        self.examples[value], self.tested[value] = array, tested
+        if array.dtype.kind in "fc" and tested is source:
             sample = array.flat[:: max(array.size // _SAMPLE, 1) | 1]
             self.has_special_values |= not np.isfinite(sample).all()
         return Array(value, writeable and distinct)

@@ -40,7 +40,8 @@ class Site(_hook.Site):
             count, assigned = len(flow.local_names), flow.assigned_in(self.loops[0])
             sources = state_sources(flow, count + flow.depths[self.index])
             varying = [source for i, source in enumerate(sources) if i in assigned or i >= count]
-        self.history = History(self.record.session.options.dynamic, varying)
+        options = self.record.session.options
+        self.history = History(options.dynamic, varying, options.device)
 
     @property
     def place(self) -> tuple[str, int]:

@@ -57,7 +57,7 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
         recalls = not (site.record.session.is_explained or journal.shows_stages)
         try:
             compiled = compile_or_recall(
-                captured.graph, options.backend, settings, journal.observe, recalls
+                captured.graph, options.target, settings, journal.observe, recalls
             )
         except Declined as refusal:
             site.give_up(Unsupported(Reason.DECLINED, str(refusal)))

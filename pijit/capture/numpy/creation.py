@@ -135,9 +135,13 @@ def _new_like(
     array = to_array(context, a)
     wanted = dtype_or(dtype, array.dtype)
     if is_none(shape):
-        return _filled(context, _like(context, array, wanted, order), fill)
-    require(order == "K" and is_contiguous(context, array), "an array like another")
-    return _filled(context, dense_type(wanted, sizes_of(context, shape)), fill)
+        made = _filled(context, _like(context, array, wanted, order), fill)
+    else:
+        require(order == "K" and is_contiguous(context, array), "an array like another")
+        made = _filled(context, dense_type(wanted, sizes_of(context, shape)), fill)
+    if context.inputs.on_device:
+        context.inputs.on_device.likenesses.append((array.value, made.value))
+    return made
 
 
 for _name, _fill in {"empty": None, "zeros": 0, "ones": 1}.items():

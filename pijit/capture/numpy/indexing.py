@@ -100,6 +100,7 @@ def checked_index(context: Context, symbol: Symbol, size: Value) -> Value:
     builder, index = context.builder, _index_value(context, symbol)
     is_unbounded = index.low < -MAX_SIZE and index.high > 0
     speculates = is_unbounded and Cause.NON_NEGATIVE not in context.refuted
+    speculates &= not context.inputs.on_device  # Python may be unable to index a device's array
     attributes = {"speculation": Cause.NON_NEGATIVE.name} if speculates else {}
     index = index if speculates else _from_end(context, index, size)
     if index.low >= 0:

@@ -102,6 +102,7 @@ def emit(
         loop=ufunc.types.index(codes),
         core=core,
         quiet=not context.errors() and not through,
+        pays=ufunc is np.matmul and bool(context.inputs.on_device),
     )
     return results
 

@@ -108,6 +108,7 @@ def _getattr(
 
 @models(hasattr)
 def _hasattr(context: Context, owner: Symbol, name: Symbol, /) -> Symbol:
+    classes.require_known_class(context, owner)
     key, cls = constants.name_of(context, name), type_of(owner)
     if key == "__next__" and isinstance(owner, Generator | Cursor):
         return boolean(True)

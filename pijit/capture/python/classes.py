@@ -19,6 +19,7 @@ from ..lookup import ABSENT, defines, find
 from ..models import models
 from ..symbols import (
     MISSING,
+    Array,
     BoundMethod,
     Constant,
     Instance,
@@ -209,7 +210,14 @@ def inherited(context: Context, proxy: Super, name: str) -> Result:
 
 @models(type)
 def _type(context: Context, symbol: Symbol, /) -> Symbol:
+    require_known_class(context, symbol)
     return class_of(context, symbol)
+
+
+def require_known_class(context: Context, symbol: Symbol) -> None:
+    """In a graph that takes a device's array, any array may be of that library's class."""
+    if isinstance(symbol, Array) and context.inputs.on_device and context.inputs.on_device.inputs:
+        raise refuse("the class", symbol)
 
 
 def _classes(context: Context, symbol: Symbol) -> list[type]:
@@ -244,6 +252,7 @@ def is_subclass(context: Context, cls: type, wanted: type) -> bool:
 
 
 def is_instance(context: Context, symbol: Symbol, classes: Symbol) -> bool:
+    require_known_class(context, symbol)
     possible = getattr(symbol, "classes", None) or [type_of(symbol)]
     answers = set()
     for cls in possible:
