@@ -11,6 +11,8 @@ atexit.register(_cache_folder.cleanup)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["PIJIT_CACHE_DIR"] = _cache_folder.name
 os.environ["PIJIT_STRICT"] = "1"
+if os.environ.setdefault("TEST_GPU", "simulator") == "simulator":
+    os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 
 
 @pytest.fixture(autouse=True)
