@@ -43,17 +43,16 @@ def compile_graph(graph: Graph, target: Target, settings: Settings, observe: Obs
         from .targets.cuda.program import compile_for_device
 
         return compile_for_device(graph, settings, observe)
-    module, is_lowered = TARGETS[target]
-    transform(graph, is_lowered, settings, observe)
-    build = importlib.import_module(f".targets{module}", __package__).build
+    transform(graph, target, settings, observe)
+    build = importlib.import_module(f".targets{TARGETS[target]}", __package__).build
     program: Program = build(graph, settings, observe)
     return program
 
 
-def transform(graph: Graph, lowers: bool, settings: Settings, observe: Observer) -> None:
+def transform(graph: Graph, target: str, settings: Settings, observe: Observer) -> None:
     from .ir.verifier import verify  # a warm start does without these
-    from .passes.pipeline import LOWER, SIMPLIFY, run_passes
+    from .passes.pipeline import passes_for, run_passes
 
     if settings.verify:
         verify(graph)
-    run_passes(graph, SIMPLIFY + LOWER if lowers else SIMPLIFY, settings, observe)
+    run_passes(graph, passes_for(target), settings, observe)

@@ -165,6 +165,21 @@ def test_exact_bits_of_reversed_operands(function):
     check(function, np.linspace(0.1, 1.5, 500), exact=True, native=False)
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_small_constant_powers_are_accurate_over_the_whole_range(dtype):
+    def powers(x):
+        return x**-3.0, x**-2.5, x**-2.0, x**-1.5, x**-0.5, x**1.5, x**2.5
+
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    spread = 2 ** rng.uniform(info.minexp - info.nmant, info.maxexp - 1, 50_000)
+    x = np.concatenate([special_values(dtype), spread, -spread[:999]], dtype=dtype)
+    with np.errstate(all="ignore"):
+        results = pijit(powers)(x)
+    for exponent, got in zip((-3, -2.5, -2, -1.5, -0.5, 1.5, 2.5), results, strict=True):
+        assert_within_4_ulp(np.power, [x, np.full_like(x, exponent)], got)
+    check(powers, np.tile(np.array([0, -1, 4, info.max, info.tiny], dtype), 9), bits=False)
+
+
 @each(UFUNCS)
 def test_special_values(function):
     """Results and warnings. One dtype of each kind stands for it, except for floats."""

@@ -238,6 +238,10 @@ def make(name: str, args: Iterable[Value] = (), type: Type | None = None, **attr
     return Node(OPS[name], list(args), [Value(type)] if type else [], attrs)
 
 
+def kernel_of(members: list[Node]) -> Node:
+    return Node(OPS["kernel"], [], body=Region(nodes=members))
+
+
 @record
 class Graph:
     """A function of its inputs that ends at a numbered exit.

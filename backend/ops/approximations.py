@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,6 +18,7 @@ _LN2 = {4: (0.693359375, -2.1219444005469057e-4), 8: (0.6931471803691238, 1.9082
 _EXP_DEGREE = {4: 7, 8: 13}
 _EXP_RANGE = {4: (-104.0, 89.0), 8: (-746.0, 710.0)}  # beyond it the result is 0 or infinity
 _LOG_TERMS = {4: 4, 8: 9}
+_SMALL_EXPONENTS = (-3, -2.5, -2, -1.5, -0.5, 1.5, 2.5)
 _NEGLIGIBLE = 40.0  # beside exp of this, 1 is lost in rounding
 
 
@@ -141,3 +144,19 @@ def hypot(x: Lane, y: Lane) -> Lane:
     ratio = smaller.eq(0).select(smaller, smaller / larger)
     length = x.machine.exact("sqrt", _fused(ratio, ratio, 1)) * larger
     return (x.eq(math.inf) | y.eq(math.inf)).select(math.inf, length)
+
+
+def small_power(x: Lane, exponent: Lane) -> Lane | None:
+    """By a square root and products, for a known exponent that needs at most four roundings."""
+    if exponent.known not in _SMALL_EXPONENTS:
+        return None
+    whole, has_half = divmod(int(2 * abs(exponent.known)), 2)
+    factors = [abs(x) if has_half else x] * whole
+    if has_half:
+        factors.append(abs(x.machine.exact("sqrt", x.eq(-math.inf).select(math.inf, x))))
+    if exponent.known > 0:
+        return functools.reduce(operator.mul, factors)
+    # Scaled, the divisor leaves the normal numbers only where the quotient is 0 or infinite.
+    scale = 2.0 ** (8 * x.dtype.itemsize)
+    scaled = (abs(x) > 1).select(x.like(1 / scale), scale) if whole else x.like(1)
+    return scaled / functools.reduce(operator.mul, factors, scaled)

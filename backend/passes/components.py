@@ -27,7 +27,7 @@ from .simplify import Users, without_whole_view
 _MOST_REDUCED, _MOST_KEPT = 12, 4  # components
 _MOST_NODES = 64  # for all the components together
 _MOST_REPEATED_COST = 8  # of a node that several reductions compute
-_FEWEST_ELEMENTS, _SHORTEST_ROW = 512, 8
+_FEWEST_ELEMENTS, _SHORTEST_ROW, _FEWEST_USES = 512, 8, 8
 
 
 @frozen
@@ -191,12 +191,13 @@ class _Splitter:
         return twins[self.expression.total.args[0]]
 
     def of_leaf(self, reader: Node, leaf: Value, index: int) -> Value:
-        """One that the inner loop walks is copied first, with each component contiguous."""
+        """One that the inner loop walks many times is copied, to make its components contiguous."""
         skipped, moving = self.rank - len(leaf.shape), moving_axes(leaf.shape)
         axis = self.axis - skipped
         if axis < 0 or not leaf.is_array:
             return leaf
-        if axis in moving and self.order[-1] - skipped in moving:
+        uses = (n for a, n in enumerate(reader.result.shape) if a - skipped not in moving)
+        if {axis, self.order[-1] - skipped} <= set(moving) and most_elements(uses) >= _FEWEST_USES:
             if (reader, leaf) not in self.copies:
                 order = [axis, *(other - skipped for other in self.order)]
                 copy = make("copy", [leaf], dense_type(leaf.dtype, leaf.shape, order))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..ir.aliases import base_of, reads
-from ..ir.graph import ABSENT, ONE, Constant, Graph, Node, Region, Value, make
+from ..ir.graph import ABSENT, ONE, Constant, Graph, Node, Region, Value, kernel_of, make
 from ..ir.layouts import dense_type
 from ..ir.sizes import most_elements
 from ..loops.domain import Domain
@@ -40,7 +40,7 @@ class _Outputs:
         self.graph, self.users = graph, graph.users()
         self.checkpoints = dict(failures(graph.body))
         self.buffers: dict[Value, Value] = {}
-        self.made_here: set[Value] = set()  # by the kernels of the region being planned
+        self.made_here: set[Value] = set()  # by kernels and inner loops of the region being planned
 
     def allocate(self) -> None:
         for region in [r for r in self.graph.body.regions() if r.nodes[-1].op.ends_region]:
@@ -49,6 +49,7 @@ class _Outputs:
             nodes, region.nodes = region.nodes, []
             for node in nodes:
                 region.nodes += self.kernel(node, last) if node.name == "kernel" else [node]
+                self.made_here.update(node.results if is_inner_loop(node) else ())
         self.redirect(self.graph.body)
 
     def redirect(self, region: Region) -> None:
@@ -87,7 +88,7 @@ class _Outputs:
             reusable = [v for v in dying if v.type == value.type and value.shape == domain.shape]
             if reusable:
                 dying.remove(reusable[0])
-                buffer = self.buffers[reusable[0]]
+                buffer = self.buffers.get(reusable[0], reusable[0])
             else:
                 type = value.type if value.is_array else dense_type(value.dtype, ())
                 before.append(make("empty", type=type))
@@ -137,9 +138,7 @@ def _initialise(buffer: Value, reduction: Value) -> list[Node]:
     if identity == Constant(0, buffer.dtype):
         buffer.node.attrs["zeroed"] = True
         return []
-    fill = make("kernel")
-    fill.body = Region(nodes=[make("assign", [buffer, identity])])
-    return [fill]
+    return [kernel_of([make("assign", [buffer, identity])])]
 
 
 def _place_on_stack(graph: Graph) -> None:
@@ -150,12 +149,12 @@ def _place_on_stack(graph: Graph) -> None:
             arrays = [arg for arg in node.required_args() if arg.is_array]
             if node.name == "checkpoint":
                 needs_owner.update(base_of(a) for a in arrays if base_of(a) is not a)
-            elif node.name not in ("load", "store", "disjoint") and not _is_inner_loop(node):
+            elif node.name not in ("load", "store", "disjoint") and not is_inner_loop(node):
                 needs_owner.update(map(base_of, arrays))
     budget = TOTAL_STACK_BYTES
     for node in graph.walk():
         arrays = [result for result in node.results if result.is_array]
-        allocates = node.name == "empty" or _is_inner_loop(node)
+        allocates = node.name == "empty" or is_inner_loop(node)
         if allocates and arrays and needs_owner.isdisjoint(arrays):
             size = sum(map(most_bytes, arrays))
             if size <= min(STACK_BYTES, budget) or not any(array.shape for array in arrays):
@@ -163,7 +162,7 @@ def _place_on_stack(graph: Graph) -> None:
                 budget -= size
 
 
-def _is_inner_loop(node: Node) -> bool:
+def is_inner_loop(node: Node) -> bool:
     """A ufunc's loop that is called by pointer borrows its operands, and is given its results."""
     return node.attrs.get("native") == "loop"
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from ..exits import Observer, Settings
 from ..ir.graph import Graph
 from ..ir.verifier import verify
+from .blocks import run_in_blocks
 from .carried import merge_carried_values
 from .common import share_common_subexpressions
 from .components import split_components
@@ -21,6 +22,7 @@ from .masks import avoid_compaction
 from .memory import plan_memory
 from .partition import partition
 from .products import share_passes
+from .recycle import recycle_carried_arrays
 from .rolls import expand_rolls
 from .selects import select_instead_of_branching
 from .short_axes import unroll_short_reductions
@@ -65,6 +67,8 @@ PASSES: dict[str, Pass] = {
     "fuse": fuse,
     "compare": _compare,
     "checkpoints": _plain(remove_unused_checkpoints),
+    "blocks": run_in_blocks,
+    "recycle": _plain(recycle_carried_arrays),
     "memory": _plain(plan_memory),
 }
 
@@ -95,8 +99,17 @@ LOWER = (
     "compare",
     "checkpoints",
     "dead-code",
+    "blocks",
+    "recycle",
     "memory",
 )
+_ONLY_FOR = {"blocks": ["llvm"], "recycle": ["llvm", "numba"]}
+
+
+def passes_for(target: str) -> Sequence[str]:
+    if target == "numpy":
+        return SIMPLIFY
+    return [name for name in SIMPLIFY + LOWER if target in _ONLY_FOR.get(name, [target])]
 
 
 def run_passes(graph: Graph, names: Sequence[str], settings: Settings, observe: Observer) -> None:

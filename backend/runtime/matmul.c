@@ -140,7 +140,14 @@ static const Vectors *choose_vectors(Word bytes) {
     return bytes > LINE / 2 && __builtin_cpu_supports("avx512f") ? &AVX512 : &AVX2;
 }
 
-/* Stands in for the inner loop of `matmul`, and takes its core sizes and steps. */
+static int has_vectors(void) { return choose_vectors(0) != NULL; }
+
+static Word launch(Kernel kernel, Product *p, Word tasks, Word nanoseconds, Word threads) {
+    return threads ? pijit_launch(kernel, (Word *)p, tasks, nanoseconds) : kernel((Word *)p, 0, 1);
+}
+
+/* Stands in for the inner loop of `matmul`, and takes its core sizes and steps. With no threads it
+ * leaves the pool and the GIL alone. */
 Word multiply_matrices(char **data, Word *stack, Word rank, npy_intp *sizes, npy_intp *steps,
                        Word size, Word threads) {
     Product p = {choose_vectors(sizes[2] * size), {data[0], steps[0], steps[1]},
@@ -153,20 +160,23 @@ Word multiply_matrices(char **data, Word *stack, Word rank, npy_intp *sizes, npy
     p.is_symmetric = !p.rank && p.a.data == p.b.data && p.rows == p.columns
         && p.a.row == p.b.column && p.a.column == p.b.row;
     Word time = (Word)Py_MIN(work / p.vectors->bytes_per_nanosecond, 1e18);
-    if (time < WORTH_SHARING) threads = 1;
+    Word sharers = threads && time >= WORTH_SHARING ? threads : 1;
+    int is_balanced = threads && time >= WORTH_BALANCING;
     choose_depths(&p);
-    choose_blocks(&p, threads * (time < WORTH_BALANCING ? 1 : 4), threads);
+    choose_blocks(&p, sharers * (is_balanced ? 4 : 1), sharers);
     if (p.layers > 1 && !(p.layer_sums = malloc(p.layers * p.rows * p.columns * size))) return LOOP_DECLINED;
-    Word tasks = Py_MIN(p.units, threads * (time < WORTH_BALANCING ? 1 : 32));
-    Word failure = pijit_launch(multiply_task, (Word *)&p, tasks, time);
+    Word tasks = Py_MIN(p.units, sharers * (is_balanced ? 32 : 1));
+    Word failure = launch(multiply_task, &p, tasks, time, threads);
     if (!failure && p.layers > 1) add_layers(&p);
     free(p.layer_sums);
     if (!failure && p.is_symmetric)
-        pijit_launch(mirror_task, (Word *)&p, p.rows < 128 ? 1 : threads, p.rows * p.rows);
+        launch(mirror_task, &p, p.rows < 128 ? 1 : sharers, p.rows * p.rows, threads);
     return failure ? failure : p.erred ? LOOP_FLAGGED : 0;
 }
 
 #else
+
+static int has_vectors(void) { return 0; }
 
 Word multiply_matrices(char **data, Word *stack, Word rank, npy_intp *sizes, npy_intp *steps,
                        Word size, Word threads) {
@@ -174,3 +184,13 @@ Word multiply_matrices(char **data, Word *stack, Word rank, npy_intp *sizes, npy
 }
 
 #endif
+
+/* The words are the data of the three arrays, the core sizes and steps, and then the stack. */
+Word pijit_multiply(Word *words, Word rank, Word size) {
+    npy_intp *sizes = (npy_intp *)words + 3;
+    return multiply_matrices((char **)words, words + 12, rank, sizes, sizes + 3, size, 0);
+}
+
+PyObject *multiplies_matrices(PyObject *module, PyObject *unused) {
+    return PyBool_FromLong(has_vectors());
+}

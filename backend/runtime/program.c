@@ -186,7 +186,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
 #define SYMBOL(name) {#name, name}
     static const struct { const char *name; void *address; } exported[] = {
         SYMBOL(pijit_allocate), SYMBOL(pijit_release), SYMBOL(pijit_keep), SYMBOL(pijit_launch),
-        SYMBOL(pijit_share_passes), SYMBOL(pijit_is_late),
+        SYMBOL(pijit_share_passes), SYMBOL(pijit_is_late), SYMBOL(pijit_multiply),
         SYMBOL(pijit_queue), SYMBOL(pijit_wait),
         SYMBOL(pijit_host), SYMBOL(pijit_is_due), SYMBOL(pijit_note), SYMBOL(pijit_warn),
         SYMBOL(pijit_loop), SYMBOL(pijit_hold_generator), SYMBOL(pijit_weighted_index),
@@ -217,6 +217,7 @@ static PyMethodDef functions[] = {
     {"prepare_fills", prepare_fills, METH_VARARGS, NULL},
     {"symbols", symbols, METH_NOARGS, NULL},
     {"inner_loop", inner_loop, METH_VARARGS, NULL},
+    {"multiplies_matrices", multiplies_matrices, METH_NOARGS, NULL},
     {"set_thread_count", set_thread_count, METH_O, NULL},
     {NULL},
 };

@@ -89,6 +89,8 @@ void clear_float_errors(void);
 int has_float_errors(void);
 Word multiply_matrices(char **data, Word *stack, Word rank, npy_intp *sizes, npy_intp *steps,
                        Word size, Word threads);
+Word pijit_multiply(Word *words, Word rank, Word size);
+PyObject *multiplies_matrices(PyObject *module, PyObject *unused);
 PyObject *inner_loop(PyObject *module, PyObject *arguments);
 
 typedef struct Pace Pace;

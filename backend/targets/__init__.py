@@ -1,4 +1,4 @@
 """Targets: each turns a graph into a callable program."""
 
-# Each target's module, which is imported when first used, and whether it takes lowered graphs.
-TARGETS = {"llvm": (".llvm", True), "numpy": (".numpy_target", False), "numba": (".numba", True)}
+# Each target's module, which is imported when first used.
+TARGETS = {"llvm": ".llvm", "numpy": ".numpy_target", "numba": ".numba"}

@@ -30,7 +30,7 @@ def compile_for_device(graph: Graph, settings: Settings, observe: Observer) -> P
     exported = _follow_device_arrays(graph)
     if graph.on_device:
         settings = replace(settings, refuted=settings.refuted | _SPECULATIONS)
-    transform(graph, True, settings, observe)
+    transform(graph, "cuda", settings, observe)
     start = time.perf_counter()
     placement = Placement(graph, settings, devices.current())
     mirrored = [i for i, value in enumerate(graph.inputs) if placement.is_mirrored(value)]

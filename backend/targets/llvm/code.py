@@ -324,6 +324,15 @@ class Code:
         places = [i if i < half else i + 2 * half - span for i in range(0, span, step)]
         return self.shuffle(first, last, places)
 
+    def load_where(self, pointer: Lane, dtype: DType, exists: Lane) -> Lane:
+        """Read consecutive floats. Those that do not exist are zero, and are not touched."""
+        width, alignment = exists.width, self.constant(1, np.dtype(np.int32))
+        name, zeros = (
+            f"llvm.masked.load.v{width}f{8 * dtype.itemsize}.p0",
+            self.constant(0, dtype, width),
+        )
+        return self.call(name, pointer, alignment, exists, zeros, result=dtype, width=width)
+
     def store_at(self, addresses: list[Lane], lane: Lane) -> None:
         for i, address in enumerate(addresses):
             self.store(address, self.extract(lane, i) if addresses[1:] else lane)

@@ -339,6 +339,11 @@ def _block(driver: Driver, node: Node) -> None:
 
 @writes("for")
 def _for(driver: Driver, node: Node) -> None:
+    if "in_blocks" in node.attrs and driver.may_launch:
+        from .blocks import write_blocks
+
+        write_blocks(driver, node)
+        return
     count, *initial = node.args
     Passes(driver, node).write(driver.function.constant(0), driver.scalar(count), initial)
 

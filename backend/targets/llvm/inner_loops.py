@@ -11,6 +11,7 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.types import INT64
 from ...ops.lanes import Lane
@@ -71,6 +72,22 @@ def write_call(driver: Driver, node: Node) -> None:
     for operand in operands[len(inputs) :]:
         if not operand.value.is_array:
             driver.values[operand.value] = code.load(operand.data, operand.value.dtype)
+
+
+def write_product_alone(driver: Driver, node: Node) -> None:
+    """A product of matrices by this thread, which cannot ask NumPy for a warning."""
+    code, core = driver.function, node.attrs["core"]
+    driver.allocate(node.result, "stack" in node.attrs)
+    operands = [
+        _operand(driver, *pair) for pair in zip(node.args + node.results, core, strict=True)
+    ]
+    axes = _outer_axes(driver, operands, has_core=True)
+    sizes, steps = _core_layout(driver, operands, core)
+    data = [operand.data for operand in operands]
+    driver.calls.write([*data, *sizes, *steps, *(word for axis in axes for word in axis)])
+    numbers = map(code.constant, (len(axes), node.result.dtype.itemsize))
+    status = code.call("pijit_multiply", driver.calls.words, *numbers, result=INT64)
+    code.jump_if(status.ne(0), driver.failure(Cause.FINITE), rarely=True)
 
 
 def _may_share(driver: Driver, node: Node) -> bool:

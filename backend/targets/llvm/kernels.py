@@ -185,7 +185,9 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     most = nest.most_elements
     inline = _Inline(driver, kernel)
     if most <= TINY:
-        NestWriter(nest, function, inline, inline.prober).write()
+        writer = NestWriter(nest, function, inline, inline.prober)
+        writer.is_repeated = not driver.blocks.issuperset(driver.targets)
+        writer.write()
         return elements
 
     outlined = Outlined(driver, kernel)

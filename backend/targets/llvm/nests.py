@@ -11,7 +11,7 @@ from ...ir.types import BOOL
 from ...loops import jam
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
-from . import sums, tiles
+from . import patches, sums, tiles
 from .elements import identity
 from .probes import Prober
 from .rows import TASK_ALIGNMENT, Range, RowWriter
@@ -31,6 +31,7 @@ class _Jammed(RowWriter):
 
 class NestWriter(RowWriter):
     passes: Range | None = None  # of the shared loop, if the caller chooses them
+    is_repeated = False  # it is written inline, inside a loop
 
     def write(self, task: Lane | None = None, tasks: Lane | None = None) -> None:
         """Write one task's share of the rows, or all of them."""
@@ -50,6 +51,8 @@ class NestWriter(RowWriter):
         if self.may_retreat and (tile := tiles.tile_for(self.nest)):
             plainly = functools.partial(self.write_rows, self, [])
             tiles.write_tiles(self, tile, self.ranges(shares, tile.loop, tile.height), plainly)
+        elif patch := patches.patch_for(self, self.is_repeated):
+            patches.write_patches(self, patch, self.ranges(shares))
         elif grouping := self.grouping():
             self.write_groups(shares, *grouping)
         else:

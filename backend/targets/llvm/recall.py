@@ -41,7 +41,7 @@ def recall_or_compile(
             observe("recall", code, time.perf_counter() - start)
             return compiled
     codegen.start_loading()
-    transform(graph, True, settings, observe)
+    transform(graph, "llvm", settings, observe)
     (blueprint, code), outline = translate(graph, settings, observe), Outline.of(graph)
     cache.store(key, storing.dumps((blueprint, outline, code.loaded.key), structure))
     return Compiled(blueprint.program(code.loaded, settings), outline)

@@ -6,8 +6,6 @@ whatever goes wrong in it, the runtime undoes the range and the ordinary loop do
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ...ir.graph import ABSENT, MAX_SIZE, Node, Value
@@ -15,16 +13,11 @@ from ...ir.types import BOOL, INT64
 from ...loops.sharing import SharedPasses, Slab
 from ...ops.lanes import Lane
 from ...runtime import thread_count
-from .abi import word_count
-from .arrays import Descriptor, dense_strides
-from .code import POINTER, Code, Variable
+from .code import POINTER, Code
 from .driver import Driver
 from .for_loops import Passes
 from .functions import Effort
-from .machine import Function
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from .worker import Worker
 
 _PACE_WORDS = 4
 _LARGEST_TEMPORARY = 2**18  # bytes; each thread has its own, so larger ones would raise the peak
@@ -32,7 +25,7 @@ _LARGEST_TEMPORARY = 2**18  # bytes; each thread has its own, so larger ones wou
 
 def write_round(passes: Passes, found: SharedPasses) -> None:
     driver, function, first = passes.driver, passes.driver.function, passes.counter.get()
-    worker = _Worker(driver, found)
+    worker = _PassWorker(driver, found)
     name = function.lane(POINTER, 1, f"@{worker.write_passes(passes.loop)}")
     pace = function.reserve_bytes(8 * _PACE_WORDS)
     with function.at_entry():
@@ -86,48 +79,10 @@ def _describe(driver: Driver, slab: Slab) -> tuple[list[Lane], Lane]:
     return [data, start, function.constant(slab.step), *along, runs, gap], is_within
 
 
-class _Values(dict[Value, Lane | Descriptor]):
-    def __init__(self, fetch: Callable[[Value], Lane | Descriptor]) -> None:
-        self.fetch = fetch
-
-    def __missing__(self, value: Value) -> Lane | Descriptor:
-        return self.setdefault(value, self.fetch(value))
-
-
-class _Worker(Driver):
-    """Writes the function. What it needs from before the loop arrives as words."""
-
-    may_launch = False
-
+class _PassWorker(Worker):
     def __init__(self, outer: Driver, found: SharedPasses) -> None:
-        vars(self).update(vars(outer))
-        parameters = {"first": INT64, "stop": INT64, "record": POINTER, "deadline": INT64}
-        function = Function(self.module, self.settings.exact, arguments=POINTER, **parameters)
-        self.begin(function, function.lane(POINTER, 1, "%words"), function.constant(None, POINTER))
-        self.outer, self.values, self.unread = outer, _Values(self.fetch), found.unread
-        self.arguments: list[Lane] = []
-        self.buffers: list[Variable] = []
-        self.way_out = function.label()
-        self.run = self.take(outer.run)
-
-    def take(self, lane: Lane) -> Lane:
-        function = self.function
-        if lane.known is not None:
-            return function.constant(lane.known, lane.dtype)
-        position = sum(word_count(argument.dtype) for argument in self.arguments)
-        self.arguments.append(lane)
-        with function.at_entry():
-            return function.load(function.offset(function.parameters[0], position, 8), lane.dtype)
-
-    def fetch(self, value: Value) -> Lane | Descriptor:
-        if not value.is_array:
-            return self.take(self.outer.scalar(value))
-        array = self.outer.array(value)
-        return self.borrowed(value, self.take(array.data), list(map(self.take, array.strides)))
-
-    def borrowed(self, array: Value, data: Lane, strides: list[Lane]) -> Descriptor:
-        owner, whole = self.function.constant(None, POINTER), self.function.constant(1)
-        return Descriptor(owner, whole, data, self.shape(array), strides)
+        super().__init__(outer, first=INT64, stop=INT64, record=POINTER, deadline=INT64)
+        self.unread, self.way_out = found.unread, self.abandon(0)
 
     def write_passes(self, loop: Node) -> str:
         function, (_, first, stop, record, _) = self.function, self.function.parameters
@@ -139,21 +94,10 @@ class _Worker(Driver):
             is_set, value = _entry(function, record, number)
             function.store(is_set, self.is_set(result).astype(INT64))
             function.store(value, self.scalar(result))
-        self.finish(0)
-        assert self.way_out
-        function.start(self.way_out)
-        self.finish(1)
-        with function.at_entry():
-            function.do(f"%words = alloca [{self.calls.word_count} x i64]")
         assert loop.body
         has_scalar_loops = any(n.name in ("for", "while") for n in loop.body.walk())
         effort = Effort.LOOPS if has_scalar_loops else Effort.VECTORS
-        return self.module.define(function, effort=effort)
-
-    def finish(self, result: int) -> None:
-        for buffer in self.buffers:
-            self.function.call("free", buffer.get())
-        self.function.do(f"ret i64 {result}")
+        return self.define(effort)
 
     def compute(self, node: Node) -> None:
         super().compute(node)
@@ -161,46 +105,22 @@ class _Worker(Driver):
             condition, *arms = node.args
             self.marks[node.result] = self.scalar(condition).select(*map(self.is_set, arms))
 
-    def allocate(self, array: Value, on_stack: bool, zeroed: bool = False) -> Descriptor:
-        """No array outlives the pass of the loop that makes it, so each keeps one buffer."""
-        if on_stack:
-            return super().allocate(array, on_stack, zeroed)
-        function, shape = self.function, self.shape(array)
-        size = function.constant(array.dtype.itemsize)
-        for length in shape:
+    def size_of(self, array: Value) -> Lane:
+        size = self.function.constant(array.dtype.itemsize)
+        for length in self.shape(array):
             size *= length
             is_too_large = (length > _LARGEST_TEMPORARY) | (size > _LARGEST_TEMPORARY)
-            function.jump_if(is_too_large, self.abandon(0), rarely=True)
-        with function.at_entry():
-            buffer = function.variable(function.constant(None, POINTER))
-            capacity = function.variable(function.constant(-1))
-        self.buffers.append(buffer)
-        with function.when(size > capacity.get(), rarely=True):
-            function.call("free", buffer.get())
-            capacity.set(size + (size >> 1))
-            buffer.set(function.call("malloc", capacity.get() + 1, result=POINTER))
-            function.jump_if(buffer.get().eq(None), self.abandon(0), rarely=True)
-        if zeroed:
-            self.clear(buffer.get(), size)
-        strides = dense_strides(function, array.array, shape)
-        self.values[array] = self.borrowed(array, buffer.get(), strides)
-        return self.array(array)
+            self.function.jump_if(is_too_large, self.abandon(0), rarely=True)
+        return size
 
-    def release(self, array: Value) -> None:
-        pass
-
-    def warn(self) -> None:
-        """The runtime looks for notes after the round."""
+    def abandon(self, outcome: int) -> str:
+        return super().abandon(1)
 
     def poll(self, node: Node) -> None:
         function = self.function
         with self.fuel.when_empty():
             is_late = function.call("pijit_is_late", function.parameters[-1], result=INT64)
             function.jump_if(is_late.ne(0), self.abandon(0))
-
-    def abandon(self, outcome: int) -> str:
-        assert self.way_out
-        return self.way_out
 
     def leave(self, node: Node, cause: Lane) -> None:
         self.function.jump(self.abandon(0))

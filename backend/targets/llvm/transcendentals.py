@@ -29,6 +29,8 @@ def call_transcendental(function: Function, op: Op, operands: Sequence[Lane]) ->
         return _numpy_loop(function, op, operands)
     if not function.in_array and is_double:
         return function.library(op.c_name, *operands)
+    if (result := op.short_cut(*operands)) is not None:
+        return result
     if op.approximation:
         return op.approximation(*operands)
     width = engine.vector_bytes() // operands[0].dtype.itemsize
