@@ -81,5 +81,9 @@ def jam(nest: Nest, loop: int, rows: int = ROWS) -> Nest:
     jammed = Nest(nest.loops, nest.reduced, terms, [Store(*pair) for pair in stored.items()], [])
     schedule(jammed)
     for phase, single in zip(jammed.phases, nest.phases, strict=True):
-        phase.prefetches = [moved(a, passes) for a in single.prefetches for passes in range(rows)]
+        phase.prefetches = [
+            replace(each, access=moved(each.access, passes))
+            for each in single.prefetches
+            for passes in range(rows if each.access.is_contiguous else 1)
+        ]
     return jammed

@@ -93,6 +93,15 @@ class Append:
     operands: tuple[Term, ...]  # the value, and whether to store it
 
 
+@frozen
+class Prefetch:
+    """Asks for what lies further on than an access."""
+
+    access: Access
+    distance: int  # in bytes
+    by_rows: bool = False  # the distance is rounded up to whole rows
+
+
 @record
 class Phase:
     terms: list[Term] = field(default_factory=list)  # for each element, operands first
@@ -103,7 +112,7 @@ class Phase:
     restores: list[Term] = field(default_factory=list)  # read from those buffers
     stores: list[Store] = field(default_factory=list)
     serial_stores: list[Scatter | Append] = field(default_factory=list)
-    prefetches: list[Access] = field(default_factory=list)  # of what comes next, or a row on
+    prefetches: list[Prefetch] = field(default_factory=list)
 
     @property
     def rereads(self) -> bool:

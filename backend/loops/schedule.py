@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import math
-
-from ..ir.aliases import base_of
 from ..ir.folding import is_clean
 from ..ir.graph import Constant, Value
 from ..ir.sizes import most_elements
 from .nest import Access, Append, Nest, Phase, Store, Term, needed_by
+from .prefetches import plan_prefetches
 
 _WORTH_SAVING = 8  # cheaper terms are computed again by each phase that needs them
 _ACCESS_COST = 3
-_BEYOND_NEAR_CACHE, _BEYOND_CACHE = 2**17, 2**21  # elements
 _ENOUGH_TO_SHARE = 16  # passes of a loop
 
 
@@ -47,7 +44,7 @@ def schedule(nest: Nest) -> None:
     terms = [term for phase in nest.phases for term in phase.terms + phase.reductions]
     nest.cost = sum(map(_own_cost, terms)) + _ACCESS_COST * len(stores)
     nest.split = _shared_loop(nest)
-    _plan_prefetches(nest)
+    plan_prefetches(nest)
     if len(nest.phases) == 1:
         _plan_skipping(nest.phases[0])
 
@@ -85,32 +82,6 @@ def _may_err_outside(mask: Term, term: Term) -> bool:
     ]
     constants: list[Value] = [source for source in idle if isinstance(source, Constant)]
     return len(constants) < len(idle) or not is_clean(term.node, constants)
-
-
-def _plan_prefetches(nest: Nest) -> None:
-    """Later phases work in cache, and leave memory idle unless they fetch the next row. A single
-    phase gains a little too, once its arrays are far larger than the cache, and so does one that
-    pauses after each row to finish a reduction, or that has no stores to keep memory busy."""
-    is_large = math.prod(size.low for loop in nest.loops for size in loop) >= _BEYOND_CACHE
-    pauses = nest.reduced[-1] and nest.most_elements >= _BEYOND_NEAR_CACHE
-    if len(nest.loops) == 1:
-        if nest.most_elements >= _BEYOND_NEAR_CACHE and not nest.phases[0].stores:
-            nest.phases[0].prefetches += _leading(nest.loads)
-    elif is_large or pauses or len(nest.phases) > 1:
-        loads = [term.source for term in nest.terms if isinstance(term.source, Access)]
-        nest.phases[min(1, len(nest.phases) - 1)].prefetches += _leading(loads)
-        nest.phases[-1].prefetches += _leading([store.access for store in nest.stores])
-
-
-def _leading(accesses: list[Access]) -> list[Access]:
-    """For each array that is walked row by row, the access that gets to a row first."""
-
-    def start(access: Access) -> list[int]:
-        view = access.array.made_by("view")
-        return [index.low for index in view.args[1:]] if view else []
-
-    by_rows = [a for a in accesses if a.is_contiguous and None not in a.axes[-2:]]
-    return list({base_of(a.array): a for a in sorted(by_rows, key=start)}.values())
 
 
 def _own_cost(term: Term) -> int:

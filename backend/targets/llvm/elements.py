@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ...ir.types import BOOL, FLOAT64, INT64
 from ...loops.errors import Watch
 from ...loops.nest import Access, Counter, Phase, Scatter, Term
+from ...loops.prefetches import LINE
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
 from . import sums
@@ -18,8 +19,6 @@ from .turns import load_turned, turned_axis
 
 if TYPE_CHECKING:
     from .rows import RowWriter
-
-_CACHE_LINE, _AHEAD = 64, 4096  # bytes; a prefetch from less far ahead comes too late
 
 
 def counted(phase: Phase, term: Term) -> Term | None:
@@ -84,13 +83,17 @@ class Elements:
 
     def prefetch(self, index: Lane, width: int) -> None:
         writer, function = self.writer, self.function
-        for access in self.phase.prefetches if width > 1 else ():
-            (first,), ahead = self.addresses(access, index, width), function.constant(_AHEAD)
-            if access.axes[1:] and (axis := access.axes[-2]) is not None:
+        for each in self.phase.prefetches:
+            access, distance = each.access, function.constant(each.distance)
+            if access.is_contiguous and width == 1:
+                continue
+            if each.by_rows and (axis := access.axes[-2]) is not None:
                 row = writer.around.stride(access.array, axis) * writer.step
-                ahead = row * -(-_AHEAD // row.known) if row.known and row.known > 0 else row
-            for line in range(0, width * access.array.dtype.itemsize, _CACHE_LINE):
-                function.prefetch(function.offset(first, ahead + line))
+                distance = row * -(-each.distance // row.known) if (row.known or 0) > 0 else row
+            span = width * access.array.dtype.itemsize if access.is_contiguous else 1
+            for address in self.addresses(access, index, width):
+                for line in range(0, span, LINE):
+                    function.prefetch(function.offset(address, distance + line))
 
     def indices(self, index: Lane, width: int) -> Lane:
         return self.function.counting_from(index, width)
