@@ -6,6 +6,7 @@
 enum {
     ALIGNMENT = 64,
     SMALL_BYTES = 1024,         /* below this, NumPy's own cache of blocks is the fastest */
+    PAGE_BYTES = 4096,
     HUGE_PAGE_BYTES = 1 << 22,
     POOL_BYTES = 1 << 28,
     POOL_BUFFERS = 16,
@@ -38,6 +39,13 @@ static int fits(void *data, size_t size) {
     return HEADER(data)->capacity >= size && HEADER(data)->capacity <= size + size / 2;
 }
 
+/* Huge blocks all start alike within a huge page. A load waits for a recent store whose address has
+ * the same low bits, so a result that starts just past its operands would take twice as long. */
+static size_t next_stagger(void) {
+    static unsigned count;
+    return (1 + count++ % 8) * 3 * PAGE_BYTES;
+}
+
 static void *obtain(size_t size, int zeroed) {
     if (size >= LARGE_BYTES) {
         /* Fresh pages come zeroed and cost nothing until touched, so huge zeros skip the pool. */
@@ -46,10 +54,12 @@ static void *obtain(size_t size, int zeroed) {
         /* Giving back as much as is taken keeps the pool from raising the peak. */
         for (size_t freed = 0; pooled_count && freed < size;) freed += evict_oldest();
     }
-    size_t total = size + sizeof(Header) + ALIGNMENT;
+    size_t alignment = size < HUGE_PAGE_BYTES ? ALIGNMENT : PAGE_BYTES;
+    size_t lead = sizeof(Header) + (size < HUGE_PAGE_BYTES ? 0 : next_stagger());
+    size_t total = lead + alignment + size;
     char *block = zeroed ? calloc(1, total) : malloc(total);
     if (!block) return NULL;
-    void *data = (void *)(((uintptr_t)block + sizeof(Header) + ALIGNMENT - 1) & -ALIGNMENT);
+    void *data = (void *)(((uintptr_t)block + lead + alignment - 1) & -alignment);
     *HEADER(data) = (Header){block, size};
 #ifdef MADV_HUGEPAGE
     if (size >= HUGE_PAGE_BYTES) madvise((void *)((uintptr_t)block & -4096), total, MADV_HUGEPAGE);

@@ -10,6 +10,8 @@ import math
 import operator
 from collections.abc import Sequence
 
+from ...ir.aliases import base_of
+from ...ir.sizes import most_elements
 from ...loops.nest import Access, Counter, Nest, Store, Term
 from ...loops.schedule import schedule
 from ...ops.lanes import Lane
@@ -20,6 +22,7 @@ from .elements import Elements
 from .rows import Range, RowWriter
 
 _MOST_ELEMENTS, _LONGEST_STRETCH = 16, 32
+_LINE, _AHEAD, _BEYOND_CACHE = 64, 4096, 2**20  # bytes
 
 
 @frozen
@@ -104,7 +107,14 @@ class _Shuffled(Elements):
     offsets: dict[Access, list[int]]
 
     def prefetch(self, index: Lane, width: int) -> None:
-        """The next patches are near enough for the processor to fetch them."""
+        """The processor's own prefetcher does not follow masked loads."""
+        writer, function = self.writer, self.function
+        walked = [a for a in self.offsets if not index.known and set(a.axes[:-1]) - {None}]
+        for base, access in {base_of(access.array): access for access in walked}.items():
+            size = base.dtype.itemsize * most_elements(base.shape)
+            for line in range(0, base.dtype.itemsize * writer.counts[-1].known, _LINE):
+                if size >= _BEYOND_CACHE:
+                    function.prefetch(function.offset(writer.row_starts[access], _AHEAD + line))
 
     def load(self, access: Access, index: Lane, width: int) -> Lane:
         function, dtype = self.function, access.array.dtype
