@@ -85,14 +85,14 @@ def test_stencils(traffic, function):
 
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_every_reduction(traffic, axis):
-    x = grid(11, 9)
+    x = grid(13, 5)
     x[2, 3] = np.nan
     calls = [
         f"np.{ufunc.__name__}.reduce({'x' if 'f' in op.kinds else 'n'}, axis={axis}),"
         for ufunc, op in REDUCTIONS.items()
     ]
     function = eval(f"lambda x, n: ({' '.join(calls)})")
-    check_on_gpu(traffic, function, x, (grid(11, 9) * 8).astype(int) - 8, bits=False)
+    check_on_gpu(traffic, function, x, (grid(13, 5) * 8).astype(int) - 8, bits=False)
 
 
 def test_reductions_of_any_shape_from_one_compilation(traffic):
