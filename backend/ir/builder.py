@@ -114,6 +114,16 @@ class Builder:
         dtype = dtype or values[-1].dtype
         return evaluate(OPS[name], values, dtype) or self.emit(name, values, ScalarType(dtype))
 
+    def item(self, value: Value) -> Value:
+        """A scalar as Python's own number. Every checkpoint asks this of every local, so the node
+        is also shared under the scalar itself, which is quicker to find."""
+        if shared := self._shared.get(value):
+            return shared.result
+        item = self.emit("item", [value], ScalarType(value.dtype, python=True))
+        if item.node:
+            self._shared[value] = item.node
+        return item
+
     def test(self, name: str, *args: Operand) -> Value:
         return self.scalar(name, *args, dtype=BOOL)
 

@@ -63,11 +63,12 @@ def capture(
     history: History,
     exact: bool,
     refuted: frozenset[Cause],
-    within: Container[int] | None = None,
+    within: Container[int] | None,
+    flows: dict[int, Flow],
 ) -> Capture:
     """Trace from an instruction, or from the call itself if the index is None. The graph ends
-    where the frame leaves the instructions `within`."""
-    flows = {id(flow.code): flow}
+    where the frame leaves the instructions `within`. `flows` keeps what is decoded for later."""
+    flows[id(flow.code)] = flow
     while True:
         tracer = _tracer_at(flow, index, activation, history, exact, refuted)
         tracer.flows, tracer.within = flows, within

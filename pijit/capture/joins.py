@@ -263,7 +263,7 @@ class Join:
         return value.serial < self.mark or self.inputs.is_input(value)
 
     def _start(self, symbol: Symbol) -> Pattern:
-        if symbol.source:
+        if symbol.source or symbol is MISSING:
             return _Fixed(symbol)
         is_visible = all(self._is_visible(v) for part in within(symbol) for v in own_values(part))
         return _Fixed(symbol) if is_visible else self._general(symbol)

@@ -17,7 +17,6 @@ import numpy as np
 
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Value
-from ..backend.ir.types import ScalarType
 from ..backend.records import field, record
 from ..guards.sources import Source
 from ..hook import _hook
@@ -278,8 +277,11 @@ class SnapshotWriter:
         if not isinstance(symbol, Variant):
             return text_of(symbol)
         tag = self._operand(symbol.tag)
-        *others, (_, last) = [(t, text_of(form)) for t, form in symbol.alternatives.items()]
-        return f"({''.join(f'{text} if {tag} == {t} else ' for t, text in others)}{last})"
+        text = test = ""
+        for number, form in symbol.alternatives.items():
+            text += test + text_of(form)
+            test = f" if {tag} == {number} else "
+        return f"({text})"
 
     def _at_once(self, symbol: Symbol, text: str) -> str:
         """The quicker way, for what cannot fail to be built."""
@@ -350,9 +352,7 @@ class SnapshotWriter:
 
 def boxable(builder: Builder, scalar: Scalar) -> Value:
     """A number whose class is known, as a value that is boxed as that class."""
-    if scalar.numpy:
-        return scalar.value
-    return builder.emit("item", [scalar.value], ScalarType(scalar.dtype, python=True))
+    return scalar.value if scalar.numpy else builder.item(scalar.value)
 
 
 def _may_be_unwritten(symbol: Symbol) -> bool:

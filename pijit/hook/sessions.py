@@ -39,6 +39,7 @@ class Session:
         self.options = options
         self.records: dict[int, Record] = {}  # by the address of the code, which each keeps alive
         self._alike: dict[Hashable, Record] = {}  # by its value, which unpickled copies share
+        self.flows: dict[int, Flow] = {}  # likewise by address, of all that captures have inlined
         self.refusals: dict[CodeType, Break] = {}
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
         self.is_explained = False  # then the report needs each graph after its passes

@@ -94,8 +94,9 @@ class Site(_hook.Site):
         entry = diagnostics.Entry(record.flow.code.co_qualname, *self.place, failed_guard)
         refuted = frozenset(record.refuted)
         within = None if self.borrowed_loop is None else record.flow.loops[self.borrowed_loop]
+        flow, flows = record.flow, record.session.flows
         captured = capture(
-            record.flow, self.index, activation, self.history, options.exact, refuted, within
+            flow, self.index, activation, self.history, options.exact, refuted, within, flows
         )
         entry.captured(captured)
         if options.fullgraph and entry.breaks and self.index is None:
