@@ -8,6 +8,7 @@ from pijit.capture.numpy import functions, library  # noqa: F401
 from pijit.capture.numpy.catalogue import BREAKS, PURE, SIZED_BY_DATA, WRITING
 from pijit.capture.numpy.table import MODELS
 
+MODELLED = {*MODELS, *library.MODULES}
 PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
 MARKER = "<!-- The rest is written by `python -m tests.coverage_table`. -->\n"
 KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float", "c": "complex"}
@@ -34,7 +35,7 @@ def tables():
     ufuncs = defaultdict(set)
     for ufunc, op in UFUNCS.items():
         ufuncs[", ".join(KINDS[kind] for kind in KINDS if kind in op.kinds)].add(ufunc.__name__)
-    plain = PURE - SIZED_BY_DATA - set(MODELS)
+    plain = PURE - SIZED_BY_DATA - MODELLED
     columns = ("Namespace", "Names")
     return "".join(
         [
@@ -43,17 +44,17 @@ def tables():
                 ("Dtypes", "Names"),
                 [(k, listed(ufuncs[k])) for k in sorted(ufuncs)],
             ),
-            table("Functions with a model", columns, by_namespace(MODELS)),
+            table("Functions with a model", columns, by_namespace(MODELLED)),
             table("Host operations", columns, by_namespace(plain)),
             table(
                 "Host operations sized by their data",
                 columns,
-                by_namespace(SIZED_BY_DATA - set(MODELS)),
+                by_namespace(SIZED_BY_DATA - MODELLED),
             ),
             table(
                 "Host operations that write to an argument",
                 columns,
-                by_namespace(WRITING - set(MODELS)),
+                by_namespace(WRITING - MODELLED),
             ),
             table(
                 "Graph breaks", ("Reason", "Names"), [(why, listed(x)) for why, x in BREAKS.items()]

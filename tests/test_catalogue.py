@@ -7,11 +7,11 @@ import warnings
 import numpy as np
 import pytest
 
-from pijit.capture.numpy import functions, library  # noqa: F401
 from pijit.capture.numpy.catalogue import BREAKS, PURE, WRITING
 from pijit.capture.numpy.names import numpy_name
-from pijit.capture.numpy.table import MODELS
 from tests import coverage_table
+from tests.coverage_table import MODELLED
+from tests.processes import run_python
 from tests.support import check_calls, outcome
 
 SERIES = ["polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre"]
@@ -37,12 +37,36 @@ def public_names():
 
 
 def test_every_public_name_is_classified():
-    assert public_names() - {*MODELS, *PURE, *WRITING, *LEFT_TO_PYTHON} == set()
+    assert public_names() - {*MODELLED, *PURE, *WRITING, *LEFT_TO_PYTHON} == set()
 
 
 def test_no_name_has_two_fates():
     assert set() == PURE & WRITING
-    assert {*MODELS, *PURE, *WRITING} & LEFT_TO_PYTHON == set()
+    assert {*MODELLED, *PURE, *WRITING} & LEFT_TO_PYTHON == set()
+
+
+LIBRARY = """
+import importlib, pkgutil, sys
+from pijit.capture import numpy
+from pijit.capture.numpy import library, table
+
+def models(*names, models=table.models):
+    homes.update(dict.fromkeys(names, sys._getframe(1).f_globals["__name__"].split(".")[-1]))
+    return models(*names)
+
+homes, table.models = {}, models
+import pijit.capture.graphs
+homes.clear()
+assert table.model_of("np.median") and not table.model_of("np.i0") and len(homes) < 5
+for module in pkgutil.iter_modules(numpy.__path__):
+    importlib.import_module(f"{numpy.__name__}.{module.name}")
+print(homes.items() ^ library.MODULES.items())
+"""
+
+
+def test_the_library_lists_just_the_models_that_are_imported_on_first_use():
+    done = run_python("-c", LIBRARY)
+    assert done.stdout == "set()\n", done.stderr
 
 
 def test_the_coverage_table_is_current():

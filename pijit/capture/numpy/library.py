@@ -1,15 +1,24 @@
-"""Enters the models that most programs never need in the table. It is imported on first use."""
+"""The modules of models that most programs never need. Each is imported when one of its names is
+first called."""
 
-from . import (  # noqa: F401
-    borders,
-    convolutions,
-    diagonals,
-    differences,
-    einsum,
-    joining,
-    linalg,
-    medians,
-    norms,
-    ranges,
-    windows,
-)
+_FUNCTIONS = {
+    "borders": "roll fft.fftshift fft.ifftshift pad",
+    "convolutions": "convolve correlate",
+    "diagonals": """diagonal .diagonal trace .trace linalg.diagonal linalg.trace diag fill_diagonal
+        eye tri identity triu tril""",
+    "differences": "diff gradient trapezoid",
+    "einsum": "einsum",
+    "joining": """concatenate append stack vstack hstack dstack column_stack block r_[] c_[] insert
+        delete tile repeat .repeat""",
+    "linalg": """linalg.inv linalg.det linalg.slogdet linalg.solve linalg.cholesky linalg.eigvalsh
+        linalg.eigh""",
+    "medians": "median",
+    "norms": "linalg.norm ptp average",
+    "ranges": "arange linspace meshgrid indices mgrid[] ogrid[]",
+    "windows": "broadcast_to lib.stride_tricks.sliding_window_view lib.stride_tricks.as_strided",
+}
+MODULES = {
+    name if name.startswith(".") else f"np.{name}": module
+    for module, names in _FUNCTIONS.items()
+    for name in names.split()
+}

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import TypeVar
 
 from ..symbols import Symbol
+from .library import MODULES
 
 Model = Callable[..., Symbol]
-MODELS: dict[str, Model] = {}
 _M = TypeVar("_M", bound=Model)
+
+
+class _Models(dict[str, Model]):
+    def __missing__(self, name: str) -> Model:
+        importlib.import_module(f".{MODULES[name]}", __package__)
+        assert name in self, name
+        return self[name]
+
+
+MODELS = _Models()
 
 
 def models(*names: str) -> Callable[[_M], _M]:
@@ -22,6 +33,4 @@ def models(*names: str) -> Callable[[_M], _M]:
 
 
 def model_of(name: str) -> Model | None:
-    if name not in MODELS:
-        from . import library  # noqa: F401
-    return MODELS.get(name)
+    return MODELS[name] if name in MODELS or name in MODULES else None
