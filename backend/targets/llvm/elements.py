@@ -163,8 +163,13 @@ class Elements:
             total.set(fused)
             return
         # A row's last few elements are taken one after another, as NumPy takes them.
-        each = range(operand.width if total.width == 1 else 0)
-        operands = [function.extract(operand, lane) for lane in each] or [operand]
+        pieces = (
+            range(first, first + total.width) for first in range(0, operand.width, total.width)
+        )
+        is_whole = operand.width == total.width
+        operands = (
+            [operand] if is_whole else [function.shuffle(operand, operand, x) for x in pieces]
+        )
         total.set(functools.reduce(combiner(term), operands, total.get()))
 
     def running_totals(self, term: Term, elements: Lane, watch: Watch) -> Lane:

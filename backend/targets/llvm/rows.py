@@ -261,7 +261,12 @@ class RowWriter:
                 function.variable(function.splat(lane, 1 if counted(elements.phase, t) else width))
                 for t, lane in zip(reductions, identities, strict=True)
             ]
-            with function.loop(start, middle, width) as index:
+            first = start
+            if (wide := self.wider(elements.phase, width)) > width:
+                first = start + (count & -wide)
+                with function.loop(start, first, wide) as index:
+                    elements.write(index, wide, vectors)
+            with function.loop(first, middle, width) as index:
                 elements.write(index, width, vectors)
             if pads:
                 dots.write_padded_end(elements, middle, count & width - 1, vectors)
@@ -274,6 +279,14 @@ class RowWriter:
         scalars = [function.variable(total) for total in totals]
         self.write_rest(elements, width, middle, start + count, scalars)
         return [scalar.get() for scalar in scalars]
+
+    def wider(self, phase: Phase, width: int) -> int:
+        """Costly terms fill the registers, even if their sum must be added up in fewer lanes."""
+        cost = sum(term.node.op.cost for term in phase.terms if term.node)
+        if sums.tree_of(phase) is not sums.NUMPYS or cost < _HEAVY_COST or self.prober.careful:
+            return width
+        lanes = engine.vector_bytes() // max(real_dtype(t.dtype).itemsize for t in phase.terms)
+        return lanes if most_elements(self.nest.loops[-1]) >= 4 * lanes else width
 
     def can_overlap(self, phase: Phase, width: int) -> bool:
         """Whether rows fill a vector and leave a rest, and an element may be taken twice."""
