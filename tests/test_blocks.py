@@ -69,6 +69,14 @@ def test_products_of_matrices_join_a_chain(function, shapes):
     check(function, *arguments)
 
 
+def test_an_operand_whose_length_only_the_run_knows_is_no_broadcast():
+    def shifted(x, first, second, shifts):
+        return layers(x + shifts[shifts > -9][:, None], first, second)
+
+    arguments = [whole(*shape) for shape in PRODUCTS[0][1]]
+    check(shifted, *arguments, whole(len(arguments[0])))
+
+
 def test_a_product_in_a_block_warns_as_numpy_does():
     x, first, second = (abs(whole(*shape)) + 1 for shape in PRODUCTS[0][1])
     x[-3, 0] = 1e306

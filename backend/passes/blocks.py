@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from ..exits import Cause, Settings
 from ..ir.aliases import base_of, writes
 from ..ir.builder import Builder
-from ..ir.graph import ABSENT, ZERO, Constant, Graph, Node, Region, Value, kernel_of, make
+from ..ir.graph import ABSENT, ONE, ZERO, Constant, Graph, Node, Region, Value, kernel_of, make
 from ..ir.sizes import most_elements
 from ..ir.slabs import Span, slab
 from ..ir.types import INDEX
@@ -73,7 +73,7 @@ class _Chain:
     def cut_operands(self, node: Node) -> list[bool]:
         """For each operand, whether a block needs only its own part."""
         rank = len(iterated_shape(node) if node.op.computes else node.result.shape)
-        is_cut = [len(x.shape) == rank and x.shape[0] == self.length for x in node.args]
+        is_cut = [len(x.shape) == rank and x.shape[0] != ONE for x in node.args]
         if node.table:
             is_cut[0] = False
         if node.name == "host" and rank == 2:
