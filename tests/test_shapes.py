@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pijit import stats
-from pijit.capture.inputs import History
+from pijit.capture.history import History
 from pijit.guards.sources import Argument
 from tests.support import check_calls, check_compiled
 

@@ -17,8 +17,9 @@ from ..hook import _hook
 from .breaks import Break, Retrace
 from .context import FUNCTION
 from .flow import Flow
+from .history import History
 from .inlining import free_cells, new_frame
-from .inputs import History, Inputs
+from .inputs import Inputs
 from .snapshots import Snapshot
 from .state import Frame, State
 from .symbols import MISSING, Object, Symbol, Unread

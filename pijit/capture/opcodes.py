@@ -20,7 +20,7 @@ from .python import (
     comparisons,
     dicts,
     iterables,
-    lists,
+    list_methods,
     matching,
     operators,
     overloads,
@@ -366,13 +366,13 @@ def build_const_key_map(context: Context, count: int) -> None:
 @handles("LIST_APPEND")
 def list_append(context: Context, depth: int) -> None:
     (item,) = _pop_unread(context)
-    lists.append(context, _peek(context, depth), item)
+    list_methods.append(context, _peek(context, depth), item)
 
 
 @handles("LIST_EXTEND")
 def list_extend(context: Context, depth: int) -> Outcome:
     iterable = context.pop()
-    return _discard(lists.extend(context, _peek(context, depth), iterable))
+    return _discard(list_methods.extend(context, _peek(context, depth), iterable))
 
 
 @handles("SET_ADD")

@@ -9,7 +9,7 @@ from .. import diagnostics
 from ..backend.exits import Cause
 from ..capture.breaks import MAX_VERSIONS, Break, Reason, Unsupported
 from ..capture.graphs import Capture, capture, state_sources
-from ..capture.inputs import History
+from ..capture.history import History
 from ..directives import GraphBreakError
 from ..faults import containing_faults
 from ..guards.table import GuardTable

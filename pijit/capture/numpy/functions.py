@@ -27,6 +27,7 @@ from ..symbols import (
 from . import (  # noqa: F401  (importing a module enters its models in the table)
     creation,
     draws,
+    histograms,
     host,
     inspection,
     lookups,
@@ -35,6 +36,8 @@ from . import (  # noqa: F401  (importing a module enters its models in the tabl
     products,
     reductions,
     reshapes,
+    searches,
+    selections,
     shapes,
     statistics,
     ufunc_calls,

@@ -37,10 +37,10 @@ from .creation import (
 )
 from .operands import Operand, as_array, cast, convert_number, require_equal, wrap
 from .reshapes import flat, written_as
+from .selections import common_dtype
 from .shapes import Sources, aligned, rearranged, sliced, widening
 from .strides import order_given_by, own_order
 from .table import models
-from .ufuncs import common_dtype
 
 
 def _rank(operand: Operand) -> int:

@@ -20,6 +20,7 @@ from .creation import copied, copy_as, laid_out, to_array
 from .formulas import Formula, inside
 from .indexing import element
 from .operands import as_array, convert_number, like, loop_operand, part, wrap
+from .selections import common_dtype
 from .strides import own_order
 from .table import models
 
@@ -182,7 +183,7 @@ def _select(
     require(
         len(choices) == len(tests) + 1 > 1 and all(x.dtype.kind == "b" for x in tests), "select"
     )
-    dtype = ufuncs.common_dtype([x.symbol for x in choices])
+    dtype = common_dtype([x.symbol for x in choices])
     *arms, result = (x.holding(wrap(loop_operand(context, x.symbol, dtype))) for x in choices)
     for test, arm in zip(tests[::-1], arms[::-1], strict=True):
         result = test.where(arm, result)

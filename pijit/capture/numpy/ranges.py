@@ -20,9 +20,10 @@ from .formulas import Formula, inside
 from .operands import as_dtype, cast, convert_number, wrap
 from .positions import iota
 from .reshapes import flat
+from .selections import common_dtype
 from .shapes import aligned
 from .table import models
-from .ufuncs import common_dtype, compute
+from .ufuncs import compute
 
 
 def _reals(function: str, *symbols: Symbol) -> list[Scalar]:

@@ -1,24 +1,21 @@
-"""Ufuncs, and the operators that stand for them."""
+"""Applies a ufunc: as an operation of the op table if it can, and otherwise by NumPy."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ...backend.ir import graph
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type
-from ...backend.ir.types import BOOL, FLOAT64, INT64, DType, is_native
+from ...backend.ir.types import BOOL, INT64, DType, is_native
 from ...backend.ops import UFUNCS, Op
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..python import scalars
-from ..symbols import NONE, Array, Constant, Scalar, Symbol, Variant, is_none
+from ..symbols import NONE, Array, Constant, Scalar, Symbol, is_none
 from . import host, inner_loops
 from .complexes import DECOMPOSITIONS, finite
 from .indexing import assign
@@ -27,18 +24,15 @@ from .operands import (
     as_dtype,
     as_operand,
     attempt,
-    cast,
     cast_within_call,
     like,
     loop_dtypes,
     loop_operand,
-    promotion_kinds,
     require_fit,
     result_type,
     wrap,
 )
 from .positions import combined
-from .table import MODELS, models
 
 _MOST_MULTIPLICATIONS = 4  # the highest power of a float that stays within 4 ULP that way
 
@@ -201,136 +195,3 @@ def _power(context: Context, base: Value, exponent: Value) -> Value:
         # Some versions of NumPy take a square root here, which differs at -0.0 and -inf.
         builder.check(builder.test("not_equal", exponent, graph.Constant(0.5, dtype)))
     return compute(context, UFUNCS[np.power], [base, exponent], dtype)
-
-
-class _Recorder(np.ndarray[Any, Any]):
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return ufunc
-
-
-@functools.lru_cache(maxsize=256, typed=True)
-def _power_ufunc(dtype: DType, exponent: Any) -> Any:
-    """The ufunc that `array ** exponent` calls: NumPy has shortcuts, which vary by version."""
-    return np.empty(1, dtype).view(_Recorder) ** exponent
-
-
-def array_operator(
-    context: Context, symbol: str, left: Symbol, right: Symbol, out: Array | None
-) -> Symbol:
-    if isinstance(left, Variant) or isinstance(right, Variant):
-        raise refuse(symbol, left, right)
-    function = getattr(np, scalars.OPERATORS[symbol][0])
-    if symbol == "**" and isinstance(left, Array) and isinstance(right, Scalar):
-        if right.source and right.example in (0.5, 2, -1):
-            fixed = context.inputs.constant(right, "an exponent")
-            right = Scalar(graph.Constant(fixed, right.dtype), right.numpy)
-        if right.value.known is None and (right.dtype.kind != "f" or context.exact):
-            if out:
-                host.run(context, "({}.__ipow__({}), None)[1]", left, right, effect="write")
-            return out or host.run(context, "{} ** {}", left, right)
-        if right.value.known is not None:
-            number = right.dtype.type(right.value.known) if right.numpy else right.value.known
-            function = _power_ufunc(left.dtype, number)
-            if function.nin == 1:
-                is_public = function in UFUNCS and (
-                    left.dtype.kind in "fc" or not isinstance(number, float)
-                )
-                if is_public:
-                    return call(context, function, [left], out)
-                function = np.power
-    elif not all(
-        isinstance(x, Array | Scalar) or context.items(x) is not None for x in (left, right)
-    ):
-        raise refuse(symbol, left, right)
-    return call(context, function, [left, right], out)
-
-
-def _checks_overflow(context: Context, dtype: DType) -> bool:
-    """NumPy's integer scalars warn when they wrap. Its arrays do not."""
-    return dtype.kind in "iu" and bool(context.errors())
-
-
-def scalar_operator(context: Context, symbol: str, left: Scalar, right: Scalar) -> Symbol:
-    name = scalars.OPERATORS[symbol][0]
-    function = getattr(np, name)
-    dtype, other, _ = loop_dtypes(function, [left, right])
-    if dtype == other and is_native(dtype):
-        if symbol in ("+", "-", "*") and _checks_overflow(context, dtype):
-            values = [loop_operand(context, operand, dtype) for operand in (left, right)]
-            return wrap(context.builder.scalar(f"checked_{name}", *values))
-        if symbol == "**" and dtype.kind in "fc" and dtype.itemsize >= 8:
-            if dtype == FLOAT64 or (right.value.known == 2 and not context.exact):
-                base, exponent = (
-                    loop_operand(context, operand, dtype) for operand in (left, right)
-                )
-                if exponent.known == 2 and not context.exact:
-                    return wrap(compute(context, UFUNCS[np.multiply], [base, base], dtype))
-                return wrap(scalars.checked(context, "math.pow", base, exponent))
-        elif symbol != "**" or (dtype.kind in "iu" and right.value.known is not None):
-            return call(context, function, [left, right])
-        elif dtype == INT64:
-            return wrap(
-                context.builder.scalar(
-                    "checked_power", *(loop_operand(context, x, dtype) for x in (left, right))
-                )
-            )
-    return host.run(context, f"{{}} {symbol} {{}}", left, right)
-
-
-def unary_operator(context: Context, name: str, operand: Operand) -> Symbol:
-    negates = name == "negative" or (name == "absolute" and operand.dtype.kind == "i")
-    if isinstance(operand, Scalar) and negates and _checks_overflow(context, operand.dtype):
-        context.builder.scalar("checked_subtract", graph.Constant(0, operand.dtype), operand.value)
-    return call(context, getattr(np, name), [operand])
-
-
-def common_dtype(operands: Sequence[Operand]) -> DType:
-    """The dtype that `np.where` and `np.clip` promote to."""
-    choices = itertools.product(*map(promotion_kinds, operands))
-    dtypes = {
-        np.result_type(*(k() if isinstance(k, type) else k for k in kinds)) for kinds in choices
-    }
-    if len(dtypes) > 1:
-        raise refuse("promotion", *operands)
-    return dtypes.pop()
-
-
-def where(context: Context, condition: Symbol, /, *choices: Symbol) -> Symbol:
-    if not choices:
-        return MODELS["np.nonzero"](context, condition)
-    if len(choices) != 2:
-        raise Unsupported(Reason.ARGUMENTS, "where")
-    test, *arms = (as_operand(context, symbol, "where") for symbol in (condition, *choices))
-    dtype = common_dtype(arms)
-    values = [cast(context, test.value, BOOL), *(loop_operand(context, arm, dtype) for arm in arms)]
-    context.inputs.has_special_values |= any(
-        v.known is not None and not np.isfinite(v.known) for v in values
-    )
-    result = compute(context, "where", values, dtype)
-    return Array(
-        result if result.is_array else context.builder.emit("copy", [result], dense_type(dtype, ()))
-    )
-
-
-def clip(context: Context, a: Symbol, a_min: Symbol, a_max: Symbol) -> Symbol:
-    bounds = [bound for bound in (a_min, a_max) if not is_none(bound)]
-    operands = [as_operand(context, symbol, "clip") for symbol in (a, *bounds)]
-    if isinstance(a, Scalar):
-        operands[0] = Scalar(a.value, numpy=True)
-    if len(bounds) == 1:
-        return call(context, np.maximum if bounds[0] is a_min else np.minimum, operands)
-    dtype = common_dtype(operands)
-    if not bounds or dtype.kind not in "iuf":
-        raise Unsupported(Reason.ARGUMENTS, "clip")
-    x, low, high = (loop_operand(context, operand, dtype) for operand in operands)
-    if not (low.is_array or high.is_array):
-        return wrap(compute(context, "clip", [x, low, high], dtype))
-    type = result_type(context, dtype, [x, low, high])
-    return wrap(
-        context.builder.emit("minimum", [compute(context, "maximum", [x, low], dtype), high], type)
-    )
-
-
-models("np.where")(where)
-models("np.clip")(clip)
-models(".clip")(lambda context, a, /, min=NONE, max=NONE: clip(context, a, min, max))

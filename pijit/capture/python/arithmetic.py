@@ -6,7 +6,7 @@ from typing import TypeGuard
 
 from ...backend.ir.types import COMPLEX128, FLOAT64
 from ..context import Context, refuse
-from ..numpy import products, ufuncs
+from ..numpy import operators, products
 from ..symbols import (
     Array,
     Scalar,
@@ -29,7 +29,7 @@ def numeric(
         raise refuse(symbol, left, right)
     if not (isinstance(left, Scalar) and isinstance(right, Scalar)):
         out = left if is_in_place and isinstance(left, Array) else None
-        return ufuncs.array_operator(context, symbol, left, right, out)
+        return operators.array_operator(context, symbol, left, right, out)
     if left.dtype == COMPLEX128 and left.numpy is not True and right.dtype == FLOAT64:
         # Python's complex takes a float64 for a float, before NumPy is asked.
         if left.numpy is not False:
@@ -37,4 +37,4 @@ def numeric(
         right = Scalar(right.value)
     if left.numpy is not True and right.numpy is not True:
         return scalars.binary(context, symbol, left, right)
-    return ufuncs.scalar_operator(context, symbol, left, right)
+    return operators.scalar_operator(context, symbol, left, right)

@@ -12,7 +12,7 @@ from ..context import Context
 from ..inlining import Result, polyfill
 from ..models import models
 from ..symbols import MISSING, NONE, Range, Symbol, Tuple, integer, is_none, type_of
-from . import lists, polyfills
+from . import list_methods, polyfills
 from .iterables import shared_iterators
 from .iteration import known_items
 from .numbers import index
@@ -42,7 +42,7 @@ def _pool(context: Context, iterable: Symbol) -> Symbol:
         return Tuple.of(*items)
     if type_of(iterable) is not list:
         raise Unsupported(Reason.ITERATION, iterable.describe())
-    return lists.copy(context, iterable)
+    return list_methods.copy(context, iterable)
 
 
 @models(itertools.product)

@@ -27,7 +27,18 @@ from ..symbols import (
     is_none,
     type_of,
 )
-from . import constants, dicts, lists, live, overloads, polyfills, scalars, sets, texts
+from . import (
+    constants,
+    dicts,
+    list_methods,
+    lists,
+    live,
+    overloads,
+    polyfills,
+    scalars,
+    sets,
+    texts,
+)
 from .arithmetic import is_numpys, numeric
 from .iteration import is_lazy, members, view_kind
 from .truths import truth
@@ -160,7 +171,7 @@ def contains(context: Context, item: Symbol, container: Symbol) -> Result:
     if result := overloads.call(context, container, "__contains__", item):
         return finished(context, result, polyfills.truth)
     if is_lazy(container):
-        is_number = lists.is_number(context, item)
+        is_number = list_methods.is_number(context, item)
         return polyfill(context, polyfills.holds, container, item, boolean(is_number))
     return boolean(_contains(context, item, container))
 

@@ -37,7 +37,7 @@ from ..symbols import (
 from . import (
     constants,
     iteration,
-    lists,
+    list_methods,
     live,
     numbers,
     overloads,
@@ -173,7 +173,7 @@ def _tuple(context: Context, iterable: Symbol | None = None, /) -> Result:
 @models(list)
 def _list(context: Context, iterable: Symbol | None = None, /) -> Result:
     if iterable and type_of(iterable) is list:
-        return lists.copy(context, iterable)
+        return list_methods.copy(context, iterable)
     if (items := known_items(context, iterable) if iterable else []) is not None:
         return context.new_list(items)
     assert iterable

@@ -1,20 +1,15 @@
-"""Tuples, lists and deques: subscripts, concatenation and methods."""
+"""Tuples, lists and deques: subscripts, concatenation and repetition."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 from ...backend.ir.graph import Value
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context, refuse
-from ..inlining import Result, polyfill
 from ..kinds import kind_of
-from ..models import methods
 from ..symbols import (
-    NONE,
     Holder,
     Key,
     Outside,
@@ -23,13 +18,11 @@ from ..symbols import (
     Slice,
     Symbol,
     Tuple,
-    boolean,
-    integer,
     is_integer,
     is_none,
     type_of,
 )
-from . import fetches, live, overloads, polyfills, scalars
+from . import fetches, live, scalars
 from .iteration import iterate, known_items
 
 _MOST_SELECTED = 16  # items of a list that an unknown index chooses among
@@ -39,14 +32,14 @@ def is_sequence(symbol: Symbol) -> bool:
     return isinstance(symbol, Tuple) or type_of(symbol) in (list, deque)
 
 
-def _holder(context: Context, container: Symbol) -> Holder:
+def holder_of(context: Context, container: Symbol) -> Holder:
     holder = context.holder(container)
     assert holder
     return holder
 
 
-def _replace_items(context: Context, container: Symbol, items: Sequence[Symbol]) -> None:
-    holder = _holder(context, container)
+def replace_items(context: Context, container: Symbol, items: Sequence[Symbol]) -> None:
+    holder = holder_of(context, container)
     if isinstance(holder, Outside):
         if any(map(context.inputs.has_finaliser, holder.example)):
             raise Unsupported(Reason.STORE, "a list whose items have finalisers")
@@ -117,7 +110,7 @@ def _is_bound(symbol: Symbol) -> bool:
 
 
 def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> None:
-    holder = _holder(context, container)
+    holder = holder_of(context, container)
     if not isinstance(key, Slice):
         live.note_item(context, holder, value)
     items = context.parts(container)
@@ -128,7 +121,7 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
     ):
         if len(items) <= _MOST_SELECTED and _are_alike(context, [*items, value]):
             pairs = zip(_choices(context, key, len(items)), items, strict=True)
-            return _replace_items(
+            return replace_items(
                 context,
                 container,
                 [_select(context, is_chosen, value, old) for is_chosen, old in pairs],
@@ -152,11 +145,11 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
         items[span] = more
     else:
         items[_position(context, key, len(items))] = value
-    return _replace_items(context, container, items)
+    return replace_items(context, container, items)
 
 
 def delete_item(context: Context, container: Symbol, key: Symbol) -> None:
-    live.before_growing(context, _holder(context, container), [])
+    live.before_growing(context, holder_of(context, container), [])
     if (items := context.parts(container)) is None:
         if not is_integer(key):
             raise Unsupported(Reason.STORE, "this slice of a list")
@@ -164,7 +157,7 @@ def delete_item(context: Context, container: Symbol, key: Symbol) -> None:
     del items[
         _span(context, key) if isinstance(key, Slice) else _position(context, key, len(items))
     ]
-    return _replace_items(context, container, items)
+    return replace_items(context, container, items)
 
 
 def _span(context: Context, key: Slice) -> slice:
@@ -255,124 +248,3 @@ def repeat(context: Context, sequence: Symbol, times: Symbol) -> Symbol:
     return live.new_list(
         context, "operator.mul", _copied(context, sequence), times, like=[sequence]
     )
-
-
-# Methods
-
-
-@methods("append", list, deque)
-def append(context: Context, container: Symbol, item: Symbol, /) -> Symbol:
-    holder = _holder(context, container)
-    live.note_item(context, holder, item)
-    live.before_growing(context, holder, [item])
-    frame = context.frame
-    is_display = frame.instruction.starts_with("LIST_APPEND") and not frame.flow.loops_around(
-        frame.index
-    )
-    if (items := context.parts(container)) is not None and (
-        len(items) < MAX_UNROLLED or is_display
-    ):
-        _replace_items(context, container, [*items, item])
-    else:
-        live.become(context, holder)
-        function = "list.append" if type_of(container) is list else deque.append
-        live.change(context, function, container, item)
-    return NONE
-
-
-@methods("extend", list)
-def extend(context: Context, container: Symbol, iterable: Symbol, /) -> Result:
-    holder, iterable = _holder(context, container), context.inputs.resolve(iterable)
-    if (more := known_items(context, iterable)) is None and type_of(iterable) is not list:
-        return polyfill(
-            context, polyfills.extend, container, iterable, overloads.is_measured(context, iterable)
-        )
-    for item in more or ():
-        live.note_item(context, holder, item)
-    live.before_growing(context, holder, more or [])
-    items = context.parts(container)
-    if items is not None and more is not None and len(items + more) <= MAX_UNROLLED:
-        _replace_items(context, container, items + more)
-    else:
-        live.become(context, holder)
-        live.change(
-            context, "list.extend", container, iterable if more is None else Tuple.of(*more)
-        )
-    return NONE
-
-
-@methods("insert", list)
-def _insert(context: Context, container: Symbol, index: Symbol, item: Symbol, /) -> Symbol:
-    holder = _holder(context, container)
-    live.note_item(context, holder, item)
-    live.before_growing(context, holder, [item])
-    if (items := context.parts(container)) is not None:
-        items.insert(context.known(index, "an index into a list"), item)
-        _replace_items(context, container, items)
-    elif is_integer(index := context.inputs.resolve(index)):
-        live.change(context, "list.insert", container, index, item)
-    else:
-        raise refuse("insert", index)
-    return NONE
-
-
-@methods("pop", list)
-def _pop(context: Context, container: Symbol, index: Symbol | None = None, /) -> Symbol:
-    key = context.inputs.resolve(index or integer(-1))
-    if not is_integer(key):
-        raise refuse("pop", key)
-    live.before_growing(context, _holder(context, container), [])
-    item = get_item(context, container, key)
-    delete_item(context, container, key)
-    return item
-
-
-def _pop_end(end: int, context: Context, container: Symbol, /) -> Symbol:
-    return _pop(context, container, integer(end))
-
-
-methods("pop", deque)(partial(_pop_end, -1))
-methods("popleft", deque)(partial(_pop_end, 0))
-
-
-def _rearrange(name: str, context: Context, container: Symbol, /) -> Symbol:
-    if (items := context.parts(container)) is None:
-        live.change(context, f"list.{name}", container)
-    else:
-        getattr(items, name)()
-        _replace_items(context, container, items)
-    return NONE
-
-
-methods("clear", list)(partial(_rearrange, "clear"))
-methods("reverse", list)(partial(_rearrange, "reverse"))
-
-
-@methods("copy", list)
-def copy(context: Context, container: Symbol, /) -> Symbol:
-    return get_item(context, container, Slice(slice, (NONE, NONE, NONE)))
-
-
-@methods("sort", list)
-def _sort(
-    context: Context, container: Symbol, /, *, key: Symbol = NONE, reverse: Symbol | None = None
-) -> Result:
-    return polyfill(context, polyfills.sort, container, key, reverse or boolean(False))
-
-
-def _search(
-    function: Callable[..., Any], context: Context, container: Symbol, item: Symbol, /
-) -> Result:
-    return polyfill(context, function, container, item, boolean(is_number(context, item)))
-
-
-def is_number(context: Context, item: Symbol) -> bool:
-    """Whether equality alone finds it. A NaN is found by its identity, so one fails."""
-    if isinstance(item, Scalar) and item.dtype.kind in "fc":
-        context.builder.check(context.builder.test("equal", item.value, item.value))
-    return isinstance(item, Scalar)
-
-
-methods("count", list, tuple)(partial(_search, polyfills.occurrences))
-methods("index", list, tuple)(partial(_search, polyfills.position))
-methods("remove", list)(partial(_search, polyfills.remove))

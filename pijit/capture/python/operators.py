@@ -9,7 +9,7 @@ from ...backend.ir.types import FLOAT64, INT64
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Result, finished
-from ..numpy import ufuncs
+from ..numpy.operators import unary_operator
 from ..symbols import (
     Array,
     Scalar,
@@ -21,7 +21,7 @@ from ..symbols import (
     literal,
     type_of,
 )
-from . import dicts, lists, overloads, polyfills, scalars, sets, texts
+from . import dicts, list_methods, lists, overloads, polyfills, scalars, sets, texts
 from .arithmetic import is_numpys, numeric
 from .comparisons import equal, ordering
 
@@ -69,13 +69,19 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result
         return Union(operator.or_, (left, right))
     if symbol == "|":
         return dicts.union(context, left, right, is_in_place)
+    return _of_sequences(context, symbol, left, right, is_in_place)
+
+
+def _of_sequences(
+    context: Context, symbol: str, left: Symbol, right: Symbol, is_in_place: bool
+) -> Result:
     if is_in_place and type_of(left) is list:
         if symbol == "*":
             lists.set_item(context, left, literal(slice(None)), lists.repeat(context, left, right))
             return left
         if symbol != "+":
             raise refuse(f"{symbol}=", left, right)
-        result = lists.extend(context, left, right)
+        result = list_methods.extend(context, left, right)
         return (
             left
             if isinstance(result, Symbol)
@@ -107,7 +113,7 @@ def unary(context: Context, symbol: str, operand: Symbol) -> Result:
     ):
         return scalars.unary(context, symbol, operand)
     if isinstance(operand, Scalar | Array):
-        return ufuncs.unary_operator(context, scalars.UNARY[symbol][0], operand)
+        return unary_operator(context, scalars.UNARY[symbol][0], operand)
     if result := overloads.call(context, operand, overloads.UNARY[symbol]):
         return result
     raise refuse(symbol, operand)

@@ -18,7 +18,17 @@ from ..inlining import Result
 from ..kinds import Numbers, Rows, is_data, kind_of
 from ..models import models
 from ..symbols import NONE, Deque, Key, Opaque, Scalar, Symbol, Tuple, integer, type_of
-from . import dicts, fetches, lists, live, operators, records, scalars, subscripts, texts
+from . import (
+    dicts,
+    fetches,
+    list_methods,
+    live,
+    operators,
+    records,
+    scalars,
+    subscripts,
+    texts,
+)
 from .iteration import known_items
 
 
@@ -55,7 +65,7 @@ for _function in (time.monotonic, time.perf_counter, time.process_time, time.tim
 @models(copy.copy)
 def _copy(context: Context, original: Symbol, /) -> Symbol:
     if type_of(original) is list:
-        return lists.copy(context, original)
+        return list_methods.copy(context, original)
     if type_of(original) is dict:
         return dicts.copy(context, original)
     is_fixed = isinstance(original, Scalar) and not original.numpy

@@ -1,0 +1,65 @@
+"""What a site's earlier captures have learnt, for the next one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from typing import Any
+
+from ..guards.sources import Source
+from .kinds import Kinds
+
+
+class History:
+    """What one site has seen. A number or a size is a constant until it is seen to vary."""
+
+    def __init__(
+        self, dynamic: bool | None, varying: Collection[Source] = (), device: str = "cpu"
+    ) -> None:
+        self._dynamic, self.device = dynamic, device
+        self._seen: dict[object, list[object]] = {}
+        self._varying: set[object] = set(varying)
+        self.foreseen: Collection[str] = ()  # `varying_names` of another process
+        self._growing: set[Hashable] = set()
+        self.kinds = Kinds()
+        self.must_be_aligned: set[Source] = set()
+        self.refusals: dict[Hashable, tuple[Any, ...]] = {}  # calls that are not to be inlined
+        self.too_recursive: set[int] = set()  # the addresses of code that is not inlined in itself
+
+    def varies(self, key: Any, value: object, times: int = 1) -> bool:
+        if value not in (seen := self._seen.setdefault(key, [])) and key not in self._varying:
+            seen.append(value)
+        if len(seen) > times or (self.foreseen and _name_of(key) in self.foreseen):
+            self._varying.add(key)
+        return self._descends_from_varying(key)
+
+    def varying_names(self) -> frozenset[str]:
+        return frozenset(map(_name_of, self._varying & self._seen.keys())).union(self.foreseen)
+
+    def expect_change(self, key: object) -> None:
+        self._varying.add(key)
+
+    def grows(self, site: Hashable) -> bool:
+        """Whether what comes from this instruction or source, or is of the class at this address,
+        is live."""
+        return site in self._growing
+
+    def note_growth(self, site: Hashable) -> bool:
+        """Gives whether that is news."""
+        is_news = site not in self._growing
+        self._growing.add(site)
+        return is_news
+
+    def size_varies(self, source: Source, shape: tuple[int, ...], axis: int) -> bool:
+        """Zero and one are always constants, since they broadcast and leave strides open."""
+        if self._dynamic is not None:
+            return self._dynamic and shape[axis] >= 2
+        return self.varies((source, len(shape), axis), shape[axis]) and shape[axis] >= 2
+
+    def _descends_from_varying(self, key: Any) -> bool:
+        while key is not None and key not in self._varying:
+            key = getattr(key, "parent", None)
+        return key is not None
+
+
+def _name_of(key: object) -> str:
+    return " ".join(map(str, key)) if isinstance(key, tuple) else str(key)

@@ -1,0 +1,104 @@
+"""Operators on NumPy's arrays and scalars. Most stand for a ufunc."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ...backend.ir import graph
+from ...backend.ir.types import FLOAT64, INT64, DType, is_native
+from ...backend.ops import UFUNCS
+from ..context import Context, refuse
+from ..python import scalars
+from ..symbols import Array, Scalar, Symbol, Variant
+from . import host
+from .operands import (
+    Operand,
+    loop_dtypes,
+    loop_operand,
+    wrap,
+)
+from .ufuncs import call, compute
+
+
+class _Recorder(np.ndarray[Any, Any]):
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return ufunc
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _power_ufunc(dtype: DType, exponent: Any) -> Any:
+    """The ufunc that `array ** exponent` calls: NumPy has shortcuts, which vary by version."""
+    return np.empty(1, dtype).view(_Recorder) ** exponent
+
+
+def array_operator(
+    context: Context, symbol: str, left: Symbol, right: Symbol, out: Array | None
+) -> Symbol:
+    if isinstance(left, Variant) or isinstance(right, Variant):
+        raise refuse(symbol, left, right)
+    function = getattr(np, scalars.OPERATORS[symbol][0])
+    if symbol == "**" and isinstance(left, Array) and isinstance(right, Scalar):
+        if right.source and right.example in (0.5, 2, -1):
+            fixed = context.inputs.constant(right, "an exponent")
+            right = Scalar(graph.Constant(fixed, right.dtype), right.numpy)
+        if right.value.known is None and (right.dtype.kind != "f" or context.exact):
+            if out:
+                host.run(context, "({}.__ipow__({}), None)[1]", left, right, effect="write")
+            return out or host.run(context, "{} ** {}", left, right)
+        if right.value.known is not None:
+            number = right.dtype.type(right.value.known) if right.numpy else right.value.known
+            function = _power_ufunc(left.dtype, number)
+            if function.nin == 1:
+                is_public = function in UFUNCS and (
+                    left.dtype.kind in "fc" or not isinstance(number, float)
+                )
+                if is_public:
+                    return call(context, function, [left], out)
+                function = np.power
+    elif not all(
+        isinstance(x, Array | Scalar) or context.items(x) is not None for x in (left, right)
+    ):
+        raise refuse(symbol, left, right)
+    return call(context, function, [left, right], out)
+
+
+def _checks_overflow(context: Context, dtype: DType) -> bool:
+    """NumPy's integer scalars warn when they wrap. Its arrays do not."""
+    return dtype.kind in "iu" and bool(context.errors())
+
+
+def scalar_operator(context: Context, symbol: str, left: Scalar, right: Scalar) -> Symbol:
+    name = scalars.OPERATORS[symbol][0]
+    function = getattr(np, name)
+    dtype, other, _ = loop_dtypes(function, [left, right])
+    if dtype == other and is_native(dtype):
+        if symbol in ("+", "-", "*") and _checks_overflow(context, dtype):
+            values = [loop_operand(context, operand, dtype) for operand in (left, right)]
+            return wrap(context.builder.scalar(f"checked_{name}", *values))
+        if symbol == "**" and dtype.kind in "fc" and dtype.itemsize >= 8:
+            if dtype == FLOAT64 or (right.value.known == 2 and not context.exact):
+                base, exponent = (
+                    loop_operand(context, operand, dtype) for operand in (left, right)
+                )
+                if exponent.known == 2 and not context.exact:
+                    return wrap(compute(context, UFUNCS[np.multiply], [base, base], dtype))
+                return wrap(scalars.checked(context, "math.pow", base, exponent))
+        elif symbol != "**" or (dtype.kind in "iu" and right.value.known is not None):
+            return call(context, function, [left, right])
+        elif dtype == INT64:
+            return wrap(
+                context.builder.scalar(
+                    "checked_power", *(loop_operand(context, x, dtype) for x in (left, right))
+                )
+            )
+    return host.run(context, f"{{}} {symbol} {{}}", left, right)
+
+
+def unary_operator(context: Context, name: str, operand: Operand) -> Symbol:
+    negates = name == "negative" or (name == "absolute" and operand.dtype.kind == "i")
+    if isinstance(operand, Scalar) and negates and _checks_overflow(context, operand.dtype):
+        context.builder.scalar("checked_subtract", graph.Constant(0, operand.dtype), operand.value)
+    return call(context, getattr(np, name), [operand])
