@@ -65,39 +65,42 @@ class Watch:
     def suspicion_beyond_nan(self) -> Lane:
         """True in every lane that had an error, but not for a NaN that merely passes through, which
         so costs no mispredicted branch. An error needs an infinity, or an operation's own NaN."""
-        values = {x.text: x for operands, result in self._steps() for x in (*operands, result)}
+        values = {x.text: x for operands, result in self.steps() for x in (*operands, result)}
         peaks: dict[object, Lane] = {}
         for part in (part for x in values.values() for part in x.parts if x.kind in "fc"):
             if part.known is None or abs(part.known) == math.inf:
                 peak, size = peaks.get(part.dtype, part.like(0)), abs(part)
                 peaks[part.dtype] = (size > peak).select(size, peak)
-        new_nans = [_is_new_nan(*operation) for operation in self._steps(skipping=_TOTAL)]
+        new_nans = [_is_new_nan(*operation) for operation in self.steps(skipping=_TOTAL)]
         return any_of([peak.eq(math.inf) for peak in peaks.values()] + new_nans)
 
     def symptoms(self) -> Iterator[Lane]:
         """For each operation, one mask for each kind of error that NumPy tells apart."""
-        for operands, result in self._steps():
-            yield _is_new_nan(operands, result)
-            overflowed = _all_of([result.is_infinite(), *(x.is_finite() for x in operands)])
-            has_zero = any_of([~operand.astype(bool) for operand in operands])
-            yield overflowed & has_zero
-            yield overflowed & ~has_zero
+        for step in self.steps():
+            yield from symptoms_of(*step)
 
     def error(self) -> Lane:
         """True in just the lanes where an operation made an infinity or a NaN."""
         is_finite, is_number = functools.cache(Lane.is_finite), functools.cache(_is_number)
         errors = []
-        for operands, result in self._steps():
+        for operands, result in self.steps():
             doubtful = [x for x in operands if x.known is None or not cmath.isfinite(x.known)]
             for test in (is_finite, is_number):
                 errors.append(_all_of([~test(result), *map(test, doubtful)]))
         return any_of(errors)
 
-    def _steps(self, skipping: Sequence[str] = ()) -> Iterator[Step]:
+    def steps(self, skipping: Sequence[str] = ()) -> Iterator[Step]:
         for name, operands, result in self.watched:
             if name not in skipping:
                 is_real = result.kind == "f"
                 yield from [(operands, result)] if is_real else _real_steps(name, operands, result)
+
+
+def symptoms_of(operands: Sequence[Lane], result: Lane) -> tuple[Lane, Lane, Lane]:
+    """An invalid operation, a division by zero and an overflow."""
+    overflowed = _all_of([result.is_infinite(), *(x.is_finite() for x in operands)])
+    has_zero = any_of([~operand.astype(bool) for operand in operands])
+    return _is_new_nan(operands, result), overflowed & has_zero, overflowed & ~has_zero
 
 
 def _span(number: Lane) -> Lane:

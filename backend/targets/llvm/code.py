@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -65,6 +65,7 @@ def literal(number: Any, dtype: DType, width: int) -> str:
 class Module:
     declarations: dict[str, str] = field(default_factory=dict)
     functions: dict[str, str] = field(default_factory=dict)  # by their text, so equal ones are one
+    helpers: dict[Hashable, str] = field(default_factory=dict)  # that need not be written again
 
     def storage_tag(self, storage: int) -> str:
         """Metadata by which LLVM knows that accesses with different tags never alias."""

@@ -10,17 +10,17 @@ import numpy as np
 
 from ...exits import Cause
 from ...ir.graph import Value
-from ...loops.errors import Watch, any_of
+from ...loops.errors import Watch, any_of, symptoms_of
 from ...loops.nest import Term, needed_by
 from ...loops.replay import Probe, Replay
 from ...ops.lanes import Lane
 from ...records import record
 from . import engine
-from .code import Variable
+from .code import Variable, type_of, typed
 from .machine import Function
 
 NOTE_SIZE = "$note_size"  # replaced once every probe is known
-_SYMPTOMS_PER_WORD = 63
+_SYMPTOMS, _STEPS_PER_WORD = 3, 21
 
 
 def _is_suspect(function: Function, watch: Watch) -> Lane | None:
@@ -40,6 +40,28 @@ def _has_special(function: Function, lane: Lane) -> Lane:
         return function.any(zeros.is_nan())
     ends = range(width // 2), range(lane.width - width // 2, lane.width)
     return function.any(function.is_either_nan(*(function.shuffle(zeros, zeros, e) for e in ends)))
+
+
+def _symptoms(function: Function, watch: Watch) -> list[Lane]:
+    """For each step, a word with a bit for each kind of error that some lane shows. Written in
+    place, these tests would take longer to compile than all the code that they watch."""
+    words, helpers = [], function.module.helpers
+    for operands, result in watch.steps():
+        lanes = result, *operands
+        if (key := (symptoms_of, *map(type_of, lanes))) not in helpers:
+            helpers[key] = function.module.define(_symptom_finder(function, lanes))
+        words.append(function.call_own(helpers[key], *lanes))
+    return words
+
+
+def _symptom_finder(caller: Function, lanes: Sequence[Lane]) -> Function:
+    function = Function(caller.module, caller.is_exact)
+    function.parameters = [function.lane(x.dtype, x.width, f"%p{n}") for n, x in enumerate(lanes)]
+    result, *operands = function.parameters
+    symptoms = enumerate(symptoms_of(operands, result))
+    word = any_of([function.any(mask).astype(np.int64) << bit for bit, mask in symptoms])
+    function.do(f"ret {typed(word)}")
+    return function
 
 
 def fail_on_error(
@@ -114,7 +136,10 @@ class Prober:
         given: Sequence[Term],
     ) -> None:
         function = self.function
-        erred = function.any(watch.error())
+        if self.fails and self.is_small:  # a loop may hold dozens of such kernels
+            erred = any_of(_symptoms(function, watch)).ne(0)
+        else:
+            erred = function.any(watch.error())
         if self.fails:
             function.jump_if(erred, self.failure(Cause.FAILED), rarely=True)
         else:
@@ -137,14 +162,13 @@ class Prober:
 
     def _is_new(self, watch: Watch) -> Lane:
         """Whether these lanes show an error that this place has not noted yet in this task."""
-        function, symptoms = self.function, list(watch.symptoms())
+        function, steps = self.function, _symptoms(self.function, watch)
         fresh = function.constant(0)
-        for first in range(0, len(symptoms), _SYMPTOMS_PER_WORD):
+        for first in range(0, len(steps), _STEPS_PER_WORD):
             with function.at_entry():
                 seen = function.variable(function.constant(0))
-            bits = function.constant(0)
-            for bit, symptom in enumerate(symptoms[first : first + _SYMPTOMS_PER_WORD]):
-                bits |= function.any(symptom).astype(np.int64) << bit
+            some = enumerate(steps[first : first + _STEPS_PER_WORD])
+            bits = any_of([word << _SYMPTOMS * place for place, word in some])
             fresh |= bits & ~seen.get()
             seen.set(seen.get() | bits)
         return fresh.ne(0)
