@@ -26,20 +26,15 @@ from ..symbols import (
 )
 from . import (  # noqa: F401  (importing a module enters its models in the table)
     creation,
-    draws,
-    histograms,
     host,
     inspection,
-    lookups,
     names,
     numerics,
     products,
     reductions,
     reshapes,
-    searches,
     selections,
     shapes,
-    statistics,
     ufunc_calls,
 )
 from .arguments import require
@@ -66,8 +61,20 @@ def call(
         result = attempt(context, by_model) if name in MODELS else None
         return result or ufunc_calls.call(context, callee, positional, keywords)
     if name.startswith("np.random."):
-        return draws.draw(context, None, name.removeprefix("np.random."), positional, keywords)
+        return _draw(context, None, name.removeprefix("np.random."), positional, keywords)
     return _call_by_name(context, name, positional, keywords) if name else None
+
+
+def _draw(
+    context: Context,
+    generator: Object | Opaque | None,
+    name: str,
+    positional: list[Symbol],
+    keywords: Keywords,
+) -> Symbol:
+    from .draws import draw  # on first use, as the library's modules are
+
+    return draw(context, generator, name, positional, keywords)
 
 
 def _is_scalar_type(function: object) -> bool:
@@ -83,7 +90,7 @@ def _call_method(
     context: Context, receiver: Symbol, method: str, positional: list[Symbol], keywords: Keywords
 ) -> Symbol | None:
     if isinstance(receiver, Object | Opaque) and method in names.RANDOM:
-        return draws.draw(context, receiver, method, positional, keywords)
+        return _draw(context, receiver, method, positional, keywords)
     if isinstance(receiver, Constant):
         return ufunc_calls.call_method(context, receiver, method, positional, keywords)
     if isinstance(receiver, Variant):

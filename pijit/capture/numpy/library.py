@@ -8,13 +8,18 @@ _FUNCTIONS = {
         eye tri identity triu tril""",
     "differences": "diff gradient trapezoid",
     "einsum": "einsum",
+    "histograms": "bincount histogram",
     "joining": """concatenate append stack vstack hstack dstack column_stack block r_[] c_[] insert
         delete tile repeat .repeat""",
     "linalg": """linalg.inv linalg.det linalg.slogdet linalg.solve linalg.cholesky linalg.eigvalsh
         linalg.eigh""",
+    "lookups": "nonzero .nonzero argwhere flatnonzero take .take take_along_axis",
     "medians": "median",
     "norms": "linalg.norm ptp average",
     "ranges": "arange linspace meshgrid indices mgrid[] ogrid[]",
+    "searches": "searchsorted .searchsorted digitize interp",
+    "statistics": """mean .mean var .var std .std nanmean nanvar nanstd nansum nancumsum nanprod
+        nancumprod nanmin nanargmin nanmax nanargmax""",
     "windows": "broadcast_to lib.stride_tricks.sliding_window_view lib.stride_tricks.as_strided",
 }
 MODULES = {
