@@ -12,6 +12,7 @@ from ...ir.graph import ABSENT, Graph, Node, Region, Value
 from ...ir.sizes import Form, forget_forms, most_elements
 from ...ir.types import BOOL, FLOAT64, INT64
 from ...loops.errors import Watch
+from ...loops.shifts import shifts
 from ...ops import Kind
 from ...ops.lanes import Lane
 from ...passes.memory import most_bytes
@@ -73,6 +74,7 @@ class Driver(native.Driver):
         forget_forms(graph)
         super().__init__(graph, settings)
         self.batches = Batches(graph, self.aliases)
+        self.shifts = {k: s for s in shifts(graph, self.aliases) for k in (s.first, s.second)}
         self.module = Module()
         parameters = dict.fromkeys(("run", "words", "slots", "objects"), POINTER)
         function = Function(self.module, settings.exact, **parameters)
@@ -269,10 +271,17 @@ def _is_tally(kernel: Node) -> bool:
 @writes("kernel")
 def _kernel(driver: Driver, node: Node) -> None:
     probes = len(driver.replay.probes)
-    write = write_kernel
-    if _is_tally(node):
-        from .tallies import write_tallies as write
-    driver.fuel.count_kernel(node, write(driver, node))
+    if node in driver.shifts:
+        from .shifts import write_shift
+
+        elements = write_shift(driver, driver.shifts[node], node)
+    elif _is_tally(node):
+        from .tallies import write_tallies
+
+        elements = write_tallies(driver, node)
+    else:
+        elements = write_kernel(driver, node)
+    driver.fuel.count_kernel(node, elements)
     driver.has_notes |= len(driver.replay.probes) > probes
 
 
