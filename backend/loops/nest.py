@@ -69,6 +69,12 @@ class Term:
         combines = self.node is not None and self.node.op.combine is not None
         return combines and not self.per_row and len(self.operands) == 1
 
+    @property
+    def is_associative(self) -> bool:
+        """Whether its combination gives the same however the elements are grouped."""
+        assert self.node
+        return self.dtype.kind in "iu" or (self.dtype.kind == "f" and not self.node.op.warns)
+
 
 @frozen
 class Store:

@@ -175,6 +175,17 @@ class Elements:
     def running_totals(self, term: Term, elements: Lane, watch: Watch) -> Lane:
         function, node, totals = self.function, term.node, [self.running[term].get()]
         assert node and node.op.combine
+        if term.is_associative and (width := elements.width) > 1:
+            # Each step doubles the number of lanes that every total covers.
+            combine, nothing = (
+                node.op.combine.formula,
+                function.splat(self.first_total(term), width),
+            )
+            for step in (1 << power for power in range((width - 1).bit_length())):
+                earlier = function.shuffle(nothing, elements, range(width - step, 2 * width - step))
+                elements = combine(earlier, elements)
+            self.running[term].set(combine(totals[0], function.extract(elements, width - 1)))
+            return combine(function.splat(totals[0], width), elements)
         for lane in range(elements.width):
             totals.append(node.op.combine.formula(totals[-1], function.extract(elements, lane)))
         self.running[term].set(totals[-1])

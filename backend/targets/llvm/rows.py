@@ -185,7 +185,8 @@ class RowWriter:
         accesses += [store.access for store in phase.stores]
         cost = sum(term.node.op.cost if term.node else 3 for term in phase.terms)
         is_strided = accesses and not any(a.is_contiguous or self.short_step(a) for a in accesses)
-        if cost <= _LIGHT_COST and (is_strided or any(t.is_running_total for t in phase.terms)):
+        is_serial = any(t.is_running_total and not t.is_associative for t in phase.terms)
+        if cost <= _LIGHT_COST and (is_strided or is_serial):
             return 1
         itemsize = max(
             (real_dtype(t.dtype).itemsize for t in terms if t not in uncounted), default=1
@@ -193,6 +194,8 @@ class RowWriter:
         registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
         if self.prober.careful and any(term.is_watched for term in phase.terms):
             registers = 1  # its masks are slow to combine across registers
+        if any(term.is_running_total for term in terms):
+            registers = 1  # lanes move slowly between registers
         if any(term.dtype.kind == "c" for term in terms):
             registers = 1  # for each of the two parts
         if self.function.is_exact and any(t.node and t.node.op.c_name for t in phase.terms):
