@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ...ir.types import BOOL, FLOAT64, INT64
+from ...ir.types import BOOL, FLOAT64, INT64, real_dtype
 from ...loops.errors import Watch
 from ...loops.nest import Access, Counter, Phase, Scatter, Term
 from ...loops.prefetches import LINE
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
-from . import sums
+from . import engine, sums
 from .code import Variable
+from .extremes import Extremes
 from .machine import Function
 from .turns import load_turned, turned_axis
 
@@ -41,6 +42,17 @@ def combiner(reduction: Term) -> Callable[[Lane, Lane], Lane]:
 def identity(function: Function, term: Term) -> Lane:
     assert term.node
     return function.constant(term.node.op.identity(term.dtype), term.dtype)
+
+
+def pieces(width: int, phase: Phase) -> Iterator[tuple[int, int]]:
+    """Their starts and widths. LLVM takes a vector past a branch lane by lane, unless it fits one
+    register or its width is a power of two."""
+    itemsize = max((real_dtype(term.dtype).itemsize for term in phase.terms), default=1)
+    first = 0
+    while rest := width - first:
+        lanes = rest if rest * itemsize <= engine.vector_bytes() else 1 << rest.bit_length() - 1
+        yield first, lanes
+        first += lanes
 
 
 class Elements:
@@ -108,6 +120,10 @@ class Elements:
     ) -> None:
         """Add these terms to the lanes, and test them for errors."""
         writer, given, watch = self.writer, list(lanes), Watch()
+        fresh = [term for term in terms if term not in writer.watched]
+        is_tested = width > 1 and not writer.prober.careful
+        tested = {term for term in fresh if term.is_watched} - writer.tested_later
+        extremes = Extremes(terms if is_tested and not specials else [], tested)
         for term in terms:
             if isinstance(term.source, Access):
                 lanes[term] = self.load(term.source, index, width)
@@ -117,9 +133,11 @@ class Elements:
                 lanes[term] = load_turned(writer, term, axis, index, width)
             elif term in self.running:
                 lanes[term] = self.running_totals(term, lanes[term.operands[0]], watch)
+            elif term in extremes.hasty:
+                lanes[term] = extremes.compute(term, *(lanes[x] for x in term.operands))
             else:
                 lanes[term] = writer.apply(term, lanes, watch, index)
-        fresh = [term for term in terms if term not in writer.watched]
+        doubtful = {term: self.function.variable(lanes[term]) for term in extremes.doubtful}
         summands = [(special, lanes[term.operands[0]]) for term, special in specials.items()]
 
         def operand(term: Term) -> Lane:
@@ -129,7 +147,13 @@ class Elements:
                 return self.load(source, index, width)
             return lanes[term]
 
-        writer.prober.test(watch, fresh, operand, given, summands)
+        def mend() -> None:
+            for term, variable in doubtful.items():
+                lanes[term] = writer.apply(term, lanes, Watch(), index)
+                variable.set(lanes[term])
+
+        writer.prober.test(watch, fresh, operand, given, summands, mend)
+        lanes.update((term, variable.get()) for term, variable in doubtful.items())
 
     def load(self, access: Access, index: Lane, width: int) -> Lane:
         function, dtype = self.function, access.array.dtype

@@ -98,9 +98,11 @@ class Prober:
         operand: Callable[[Term], Lane],
         given: Sequence[Term],
         specials: Sequence[tuple[Variable, Lane]] = (),
+        mend: Callable[[], None] = lambda: None,
     ) -> None:
         """Test the watched terms, which were computed from `given` and from memory. `specials`
-        pairs each sum's terms with the variable that adds up those that are not finite."""
+        pairs each sum's terms with the variable that adds up those that are not finite.
+        `mend` writes what is needed to carry on after an unexpected one."""
         function = self.function
         if self.fails and not self.careful:
             fail_on_error(function, watch, False, self.failure)
@@ -118,6 +120,7 @@ class Prober:
                     if watch and self.careful:
                         self._act_on_errors(watch, terms, operand, given)
                     elif watch:
+                        mend()
                         self._note_terms(terms, operand, given)
 
     def _add_specials(self, specials: Sequence[tuple[Variable, Lane]]) -> None:

@@ -20,7 +20,7 @@ from ...passes.partition import TINY
 from ...records import replace
 from . import dots, engine, sums
 from .code import Variable
-from .elements import Elements, combiner, counted, identity
+from .elements import Elements, combiner, counted, identity, pieces
 from .machine import Function
 from .probes import Prober
 from .tables import Table
@@ -333,7 +333,8 @@ class RowWriter:
                 elements.write(start + offset, step, totals)
         elif rest and (is_heavy or not self.nest.reduced[-1]):
             with function.when(start < stop):
-                elements.write(start, rest, totals)
+                for first, lanes in pieces(rest, phase):
+                    elements.write(start + first, lanes, totals)
         else:
             if is_heavy and len(self.counts) > 1 and width > _UNROLLED:
                 first, start = start, start + (stop - start & -_UNROLLED)

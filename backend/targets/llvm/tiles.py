@@ -6,17 +6,17 @@ and leaves them, and whatever is too small for a tile, to the nest's ordinary ro
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from ...ir.sizes import most_elements
 from ...loops import jam
 from ...loops.errors import any_of
-from ...loops.nest import Nest, Phase, Term
+from ...loops.nest import Nest, Term
 from ...ops.lanes import Lane
 from ...records import frozen
 from . import engine
 from .code import Variable
-from .elements import Elements, identity
+from .elements import Elements, identity, pieces
 from .rows import Range, RowWriter
 
 _REGISTERS = 12  # for the totals
@@ -94,7 +94,7 @@ class _TileWriter(RowWriter):
     ) -> None:
         function, (phase,), column = self.function, self.nest.phases, corner[len(ranges) - 1]
         parts = [
-            (column + first, n, _Totals(self, phase, {})) for first, n in _pieces(width, phase)
+            (column + first, n, _Totals(self, phase, {})) for first, n in pieces(width, phase)
         ]
         for _, lanes, body in parts:
             body.totals = {
@@ -119,17 +119,6 @@ class _TileWriter(RowWriter):
             for first, lanes, body in parts:
                 addresses = body.addresses(store.access, first, lanes)
                 function.store_at(addresses, body.totals[store.access].get())
-
-
-def _pieces(width: int, phase: Phase) -> Iterator[tuple[int, int]]:
-    """Their starts and widths. LLVM carries a vector round a loop lane by lane, unless it fits
-    one register or its width is a power of two."""
-    register = engine.vector_bytes() // max(term.dtype.itemsize for term in phase.terms)
-    first = 0
-    while rest := width - first:
-        lanes = rest if rest <= register else 1 << rest.bit_length() - 1
-        yield first, lanes
-        first += lanes
 
 
 class _Totals(Elements):
