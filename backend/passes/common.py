@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from ..ir.aliases import Aliases, reads, writes
-from ..ir.builder import is_shareable, node_key
-from ..ir.graph import Graph, Node, Region, Value
+from ..ir.builder import Builder, is_shareable, node_key
+from ..ir.graph import ZERO, Graph, Node, Region, Value
+from ..loops.domain import loop_order
+from ..ops import Kind
 from .simplify import is_only_read
 
 
@@ -28,15 +30,17 @@ def share_common_subexpressions(graph: Graph) -> None:
             if is_shareable(node):
                 first = scalars.setdefault(node_key(node), node)
             elif node.is_array_operation and node.results and node.result not in written:
-                first = arrays.setdefault(key := node_key(node), node)
+                first = arrays.setdefault(key := _column_key(node) or node_key(node), node)
                 for root in (root for array in reads(node) for root in aliases.roots(array)):
                     readers.setdefault(root, []).append(key)
                 if first is not node and is_only_read(node.result, users):
                     first.origins += node.origins  # each still gives its own warning
                 else:
                     first = node
-            elif node.body or node.name == "checkpoint":
+            elif node.body or not node.is_replayable:
                 arrays.clear()
+            elif node.name == "checkpoint":
+                arrays = {key: other for key, other in arrays.items() if _column_key(other)}
             for root in (root for array in writes(node) for root in aliases.roots(array)):
                 for key in readers.pop(root, ()):
                     arrays.pop(key, None)
@@ -44,6 +48,8 @@ def share_common_subexpressions(graph: Graph) -> None:
                 visit(node.body)
             if first is node:
                 kept.append(node)
+            elif _column_key(node) and len(first.result.shape) != len(node.result.shape):
+                mapping[node.result] = _with_rank_of(node, first.result, Builder(Region([], kept)))
             else:
                 mapping.update(zip(node.results, first.results, strict=True))
         region.nodes = kept
@@ -51,3 +57,23 @@ def share_common_subexpressions(graph: Graph) -> None:
             scalars.popitem()
 
     visit(graph.body)
+
+
+def _column_key(node: Node) -> Hashable:
+    """Equal for the same totals of columns, whether or not they keep their axes. These take a pass
+    of their own and little memory, so they are worth keeping beyond a checkpoint too."""
+    if node.op.kind is not Kind.REDUCTION or node.can_fail or "errors" in node.attrs:
+        return None
+    is_along_rows = set(loop_order(node.args[0])[-1:]) <= set(node.attrs["axes"])
+    return None if is_along_rows else (node.op, *node.args, *node.attrs.items())
+
+
+def _with_rank_of(reduction: Node, totals: Value, builder: Builder) -> Value:
+    shape, reduced = reduction.result.shape, reduction.attrs["axes"]
+    others = [axis for axis in range(len(reduction.args[0].shape)) if axis not in reduced]
+    places = (
+        others
+        if len(totals.shape) < len(shape)
+        else [None if axis in reduced else others.index(axis) for axis in range(len(totals.shape))]
+    )
+    return builder.view(totals, [ZERO] * len(places), tuple((p, 1) for p in places), shape)

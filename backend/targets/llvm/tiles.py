@@ -93,9 +93,7 @@ class _TileWriter(RowWriter):
         self, ranges: Sequence[Range], corner: dict[int, Lane], width: int, retreat: str
     ) -> None:
         function, (phase,), column = self.function, self.nest.phases, corner[len(ranges) - 1]
-        parts = [
-            (column + first, n, _Totals(self, phase, {})) for first, n in pieces(width, phase)
-        ]
+        parts = [(column + first, n, _Totals(self, phase, {})) for first, n in pieces(width, phase)]
         for _, lanes, body in parts:
             body.totals = {
                 s.access: function.variable(function.splat(identity(function, s.term), lanes))
