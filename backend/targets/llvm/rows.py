@@ -333,8 +333,8 @@ class RowWriter:
                 elements.write(start + offset, step, totals)
         elif rest and (is_heavy or not self.nest.reduced[-1]):
             with function.when(start < stop):
-                for first, lanes in pieces(rest, phase):
-                    elements.write(start + first, lanes, totals)
+                for offset, lanes in pieces(rest, phase):
+                    elements.write(start + offset, lanes, totals)
         else:
             if is_heavy and len(self.counts) > 1 and width > _UNROLLED:
                 first, start = start, start + (stop - start & -_UNROLLED)
