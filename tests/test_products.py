@@ -7,7 +7,7 @@ import pytest
 
 from pijit import pijit, stats
 from pijit.backend.ir.layouts import moving_axes
-from tests.support import LAYOUTS, check, check_calls, check_compiled, laid_out
+from tests.support import LAYOUTS, check, check_calls, check_compiled, laid_out, report_of
 
 
 def whole(*shape, dtype=np.float64):
@@ -239,3 +239,79 @@ def test_an_error_in_a_shared_pass_repeats_no_write(function):
     a = whole(260, 131)
     a[100:102, 7] = 1e308
     check_calls(function, [(a, np.zeros(131), np.ones(260))])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+def test_the_end_of_a_shrinking_row_touches_and_reports_nothing_beyond_it(dtype):
+    def divided(a):
+        for k in range(len(a)):
+            a[k, :k] += a[k, :k] / a[-1, :k] if dtype != np.int16 else a[k, :k] * a[-1, :k]
+
+    a = whole(70, 71, dtype=dtype)
+    a[-1] = [*range(1, 70), 0, 0]
+    check(divided, a)
+    a[-1, 66] = 0
+    check(divided, a)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_reversed_operands_of_any_length(dtype):
+    def mirrored(x):
+        return x[::-1] @ x, x + 2 * x[::-1], x[::-1].max(initial=0)
+
+    check_calls(mirrored, [(whole(n, dtype=dtype),) for n in (0, 3, 16, 33, 500)], dynamic=True)
+
+
+def test_a_sum_of_costly_singles_keeps_numpys_order():
+    x = np.random.default_rng(0).random((9, 1003), np.float32)
+    check_compiled(
+        lambda x: ((x / 3 / (x + 1) / 7 / 9).sum(1), np.sqrt(x / 3 / 7 / 9 / 5).sum()), x
+    )
+
+
+def filtered(image, taps):
+    out = np.zeros((image.shape[0] - 2, image.shape[1] - 2))
+    for i in range(3):
+        for j in range(3):
+            out += taps[i, j] * image[i : i + len(out), j : j + out.shape[1]]
+    return out, i, j
+
+
+def brightest(image, taps):
+    best = image[3:]
+    for i in range(3):
+        best = np.maximum(best, image[i : i - 3] * taps[i, 0])
+    return best
+
+
+def filtered_in_place(image, taps):
+    for i in range(3):
+        taps += image[i : i + len(taps)] * 1e308
+
+
+def smoothed(image, taps):
+    out = image.copy()
+    for _ in range(3):
+        out[1:] += out[:-1]
+    return out
+
+
+def has_a_loop(function, *arguments):
+    return any(node.name == "for" for node in report_of(function, *arguments).graphs[-1].walk())
+
+
+@pytest.mark.parametrize("function", [filtered, brightest])
+def test_the_taps_of_a_filter_share_one_pass(function):
+    image, taps = whole(140, 131), whole(3, 3)
+    assert not has_a_loop(function, image, taps)
+    spoilt = np.where(image == 4, 1e308, image)
+    calls = [(image, taps), (whole(150, 9), taps), (whole(4, 4), taps), (spoilt, taps)]
+    check_calls(function, calls)
+    check(function, image, taps[:2])
+
+
+@pytest.mark.parametrize("function", [filtered_in_place, smoothed])
+def test_a_short_loop_with_effects_or_shifted_totals_stays_a_loop(function):
+    arguments = whole(140, 131), whole(138, 131)
+    assert has_a_loop(function, *arguments)
+    check(function, *arguments)

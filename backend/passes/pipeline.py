@@ -27,6 +27,7 @@ from .rolls import expand_rolls
 from .selects import select_instead_of_branching
 from .short_axes import unroll_short_reductions
 from .simplify import fold_constants, rewrite_algebra
+from .unroll import unroll_accumulations
 from .updates import rename_updated_temporaries
 from .views import sink_views
 
@@ -57,6 +58,7 @@ PASSES: dict[str, Pass] = {
     "hoist": hoist,
     "polls": _plain(remove_needless_polls),
     "products": share_passes,
+    "unroll": unroll_accumulations,
     "components": split_components,
     "short-axes": unroll_short_reductions,
     "views": sink_views,
@@ -87,6 +89,7 @@ SIMPLIFY = (
     "polls",
 )
 LOWER = (
+    "unroll",
     "components",
     "short-axes",
     "products",

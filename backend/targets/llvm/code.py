@@ -17,6 +17,7 @@ from ..native import POINTER as POINTER
 from .functions import Effort
 
 _BYTE: DType = np.dtype(np.uint8)
+_ALIGNMENT: DType = np.dtype(np.int32)
 _FLOAT_TYPES = {4: "float", 8: "double"}
 _RARELY, _USUALLY = ", !prof !0", ", !prof !1"
 # Tuned for AMD's own models, LLVM schedules each block twice: a fifth more time, for no gain.
@@ -44,6 +45,12 @@ def type_of(lane: Lane) -> str:
 
 def typed(lane: Lane) -> str:
     return f"{llvm_type(lane.dtype, lane.width)} {lane.text}"
+
+
+def suffix(lane: Lane) -> str:
+    """Its type, as the names of intrinsics spell it."""
+    vector = f"v{lane.width}" if lane.width > 1 else ""
+    return f"{vector}{'f' if lane.kind == 'f' else 'i'}{8 * lane.dtype.itemsize}"
 
 
 def literal(number: Any, dtype: DType, width: int) -> str:
@@ -316,7 +323,11 @@ class Code:
         return self.gather([self.load(a, dtype, width // len(addresses)) for a in addresses])
 
     def load_every(self, pointer: Lane, step: int, dtype: DType, width: int) -> Lane:
-        """Read elements at most four apart, from two vectors that cover just their span."""
+        """Read elements at most four apart, from two vectors that cover just their span; or
+        neighbours, backwards."""
+        if step == -1:
+            vector = self.load(self.offset(pointer, 1 - width, dtype.itemsize), dtype, width)
+            return self.shuffle(vector, vector, range(width - 1, -1, -1))
         span, half = (width - 1) * step + 1, width if step == 2 else 2 * width
         first, last = (
             self.load(self.offset(pointer, start, dtype.itemsize), dtype, half)
@@ -325,14 +336,15 @@ class Code:
         places = [i if i < half else i + 2 * half - span for i in range(0, span, step)]
         return self.shuffle(first, last, places)
 
-    def load_where(self, pointer: Lane, dtype: DType, exists: Lane) -> Lane:
-        """Read consecutive floats. Those that do not exist are zero, and are not touched."""
-        width, alignment = exists.width, self.constant(1, np.dtype(np.int32))
-        name, zeros = (
-            f"llvm.masked.load.v{width}f{8 * dtype.itemsize}.p0",
-            self.constant(0, dtype, width),
-        )
-        return self.call(name, pointer, alignment, exists, zeros, result=dtype, width=width)
+    def load_where(self, pointer: Lane, exists: Lane, others: Lane) -> Lane:
+        """Read consecutive numbers. Those that do not exist are not touched."""
+        operands = pointer, self.constant(1, _ALIGNMENT), exists, others
+        name = f"llvm.masked.load.{suffix(others)}.p0"
+        return self.call(name, *operands, result=others.dtype, width=others.width)
+
+    def store_where(self, pointer: Lane, exists: Lane, lane: Lane) -> None:
+        alignment = self.constant(1, _ALIGNMENT)
+        self.call(f"llvm.masked.store.{suffix(lane)}.p0", lane, pointer, alignment, exists)
 
     def store_at(self, addresses: list[Lane], lane: Lane) -> None:
         for i, address in enumerate(addresses):
@@ -390,6 +402,11 @@ class Code:
             return first
         steps = ", ".join(f"i64 {step}" for step in range(width))
         return self.splat(first, width) + self.lane(INT64, width, f"<{steps}>")
+
+    def first_lanes(self, count: Lane, width: int) -> Lane:
+        """The mask of so many lanes, which are fewer than 64."""
+        bits = self.emit(INT64, 1, f"trunc {typed((count.like(1) << count) - 1)} to i{width}")
+        return self.emit(BOOL, width, f"bitcast i{width} {bits.text} to <{width} x i1>")
 
     def bits(self, mask: Lane) -> Lane:
         """A word with a bit for each lane."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...ir.sizes import most_elements
 from ...ir.types import DType
 from ...loops.nest import Access, Phase, Term, needed_by
 from ...ops.lanes import Lane
@@ -13,15 +15,19 @@ from . import engine, sums
 from .code import Variable
 from .elements import Elements
 
+if TYPE_CHECKING:
+    from .rows import RowWriter
+
 _STRIDED_WIDTH = 4  # collecting this many elements takes as long as adding them does
 _MOST_REGISTERS = 8  # for the sums; enough to hide the time that an addition takes
 
 
-def width(phase: Phase, longest: int) -> int:
+def width(rows: RowWriter, phase: Phase) -> int:
     """How many elements of a row to take at once."""
     loads = [term.source for term in phase.terms if isinstance(term.source, Access)]
-    if not all(access.is_contiguous for access in loads):
+    if not all(access.is_contiguous or rows.short_step(access) for access in loads):
         return _STRIDED_WIDTH
+    longest = most_elements(rows.nest.loops[-1])
     lanes = engine.vector_bytes() // max(term.dtype.itemsize for term in phase.reductions)
     registers = 1 << (max(_MOST_REGISTERS // len(phase.reductions), 1).bit_length() - 1)
     return min(lanes * registers, sums.WIDE.lanes, max(1 << longest.bit_length() - 1, lanes))
@@ -94,16 +100,9 @@ class _PaddedEnd(Elements):
 
         for term in terms:
             if isinstance(term.source, Access):
-                kind = "f" if term.dtype.kind == "f" else "i"
-                lanes[term] = function.call(
-                    f"llvm.masked.load.v{width}{kind}{8 * term.dtype.itemsize}.p0",
-                    *self.addresses(term.source, index, width),
-                    function.constant(1, np.dtype(np.int32)),  # the alignment
-                    exists(term.dtype),
-                    function.constant(0, term.dtype, width),
-                    result=term.dtype,
-                    width=width,
-                )
+                (start,) = self.addresses(term.source, index, width)
+                zeros = function.constant(0, term.dtype, width)
+                lanes[term] = function.load_where(start, exists(term.dtype), zeros)
         for term in terms:
             if term.node and term.node.name == "gather":
                 needed = [t for t in needed_by([term]) if t not in lanes]

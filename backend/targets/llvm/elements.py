@@ -187,13 +187,10 @@ class Elements:
             total.set(fused)
             return
         # A row's last few elements are taken one after another, as NumPy takes them.
-        pieces = (
-            range(first, first + total.width) for first in range(0, operand.width, total.width)
-        )
-        is_whole = operand.width == total.width
-        operands = (
-            [operand] if is_whole else [function.shuffle(operand, operand, x) for x in pieces]
-        )
+        operands, step = [operand], total.width
+        if operand.width > step:
+            pieces = (range(first, first + step) for first in range(0, operand.width, step))
+            operands = [function.shuffle(operand, operand, piece) for piece in pieces]
         total.set(functools.reduce(combiner(term), operands, total.get()))
 
     def running_totals(self, term: Term, elements: Lane, watch: Watch) -> Lane:

@@ -62,6 +62,11 @@ def vector_bytes() -> int:
     return 64 if "avx512vbmi2" in features else 32 if "avx2" in features else 16
 
 
+def has_masks() -> bool:
+    """Whether storing some lanes of a vector is as fast as storing all."""
+    return vector_bytes() == 64
+
+
 @functools.cache
 def fuses_multiply_add() -> bool:
     return not {"fma", "asimd", "neon"}.isdisjoint(_processor().split())

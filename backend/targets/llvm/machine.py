@@ -12,7 +12,7 @@ from ...ir.graph import Node
 from ...ir.types import BOOL, INT64, DType, real_dtype
 from ...ops import Op
 from ...ops.lanes import Lane, Table
-from .code import Code, Module, llvm_type, type_of, typed
+from .code import Code, Module, llvm_type, suffix, type_of, typed
 from .division import divide
 from .formulas import FORMULAS
 from .transcendentals import PURE, call_transcendental
@@ -47,11 +47,6 @@ _FOLDED: dict[str, Callable[[int, int], int]] = {
 def _instruction(symbol: str, left: Lane, right: Lane) -> str:
     name = _INSTRUCTIONS[symbol][{"f": 0, "i": 1}.get(left.kind, 2)]
     return f"{name} {typed(left)}, {right.text}"
-
-
-def _suffix(lane: Lane) -> str:
-    vector = f"v{lane.width}" if lane.width > 1 else ""
-    return f"{vector}{'f' if lane.kind == 'f' else 'i'}{8 * lane.dtype.itemsize}"
 
 
 class Function(Code):
@@ -104,7 +99,7 @@ class Function(Code):
 
     def overflows(self, operator: str, left: Lane, right: Lane) -> Lane:
         sign = "s" if left.kind == "i" else "u"
-        name = f"llvm.{sign}{_INSTRUCTIONS[operator][1]}.with.overflow.{_suffix(left)}"
+        name = f"llvm.{sign}{_INSTRUCTIONS[operator][1]}.with.overflow.{suffix(left)}"
         pair = f"{{{type_of(left)}, {llvm_type(BOOL, left.width)}}}"
         self.declare(name, pair, left, right)
         both = self.emit(left.dtype, 1, f"call {pair} @{name}({typed(left)}, {typed(right)})")
@@ -174,7 +169,7 @@ class Function(Code):
         first = operands[0]
         if function == "negate":
             return self.emit(first.dtype, first.width, f"fneg {typed(first)}")
-        name = f"llvm.{function}.{_suffix(first)}"
+        name = f"llvm.{function}.{suffix(first)}"
         return self.call(name, *operands, result=first.dtype, width=first.width)
 
     def library(self, function: str, *operands: Lane) -> Lane:

@@ -129,5 +129,6 @@ class _Shuffled(Elements):
             addresses = [function.offset(start, place, dtype.itemsize) for place in places]
             return function.load_from(addresses, dtype, width)
         lanes = function.counting_from(function.constant(0), 1 << max(places).bit_length())
-        stretch = function.load_where(start, dtype, lanes <= max(places))
+        zeros = function.constant(0, dtype, lanes.width)
+        stretch = function.load_where(start, lanes <= max(places), zeros)
         return function.shuffle(stretch, stretch, places)

@@ -18,7 +18,7 @@ from ...loops.schedule import is_row_store
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
 from ...records import replace
-from . import dots, engine, sums
+from . import dots, ends, engine, sums
 from .code import Variable
 from .elements import Elements, combiner, counted, identity, pieces
 from .machine import Function
@@ -166,12 +166,12 @@ class RowWriter:
         one colour of an image is."""
         axis, dtype = access.axes[-1], access.array.dtype
         stride = None if axis is None else self.around.stride(access.array, axis).known
-        steps = {step * dtype.itemsize: step for step in (2, 3, 4)}
+        steps = {step * dtype.itemsize: step for step in (-1, 2, 3, 4)}
         return steps.get(stride) if stride and stride <= 8 and dtype.kind in "iuf" else None
 
     def width(self, phase: Phase) -> int:
         if sums.tree_of(phase) is sums.WIDE:
-            return dots.width(phase, most_elements(self.nest.loops[-1]))
+            return dots.width(self, phase)
         if any(map(sums.is_float_sum, phase.reductions)):
             return sums.tree_of(phase).lanes
         if phase.rereads:
@@ -335,6 +335,8 @@ class RowWriter:
             with function.when(start < stop):
                 for offset, lanes in pieces(rest, phase):
                     elements.write(start + offset, lanes, totals)
+        elif self.nest.most_elements > TINY and width < 64 and ends.can_mask(phase):
+            ends.write_masked_end(elements, start, stop, width)
         else:
             if is_heavy and len(self.counts) > 1 and width > _UNROLLED:
                 first, start = start, start + (stop - start & -_UNROLLED)

@@ -33,12 +33,13 @@ def longest_short_row(nest: Nest) -> int | None:
         return None
     reductions = [term for phase in nest.phases for term in phase.reductions]
     longest = _LONGEST_TO_ADD if all(map(sums.is_float_sum, reductions)) else _LONGEST
+    is_costly = any(term.node and term.node.op.cost >= _COSTLY for term in nest.phases[0].terms)
+    if not (nest.reduced[-1] or is_costly) or nest.loops[-1] == nest.loops[-2]:
+        return None
     if any(size.known is None for size in nest.loops[-1]):
         return None if any(term.is_in_any_order for term in reductions) else longest
     length = most_elements(nest.loops[-1])
-    is_costly = any(term.node and term.node.op.cost >= _COSTLY for term in nest.phases[0].terms)
-    wastes_lanes = is_costly and length.bit_count() > 1
-    return longest if length <= longest and (nest.reduced[-1] or wastes_lanes) else None
+    return longest if length <= longest and (nest.reduced[-1] or length.bit_count() > 1) else None
 
 
 class ShortRows(RowWriter):
