@@ -52,6 +52,10 @@ def _items(name: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, os.environ.get(name, "").split(","))))
 
 
+def included_modules() -> tuple[str, ...]:
+    return _items("PIJIT_INCLUDE")
+
+
 class Environment(NamedTuple):
     enabled: bool
     strict: bool
@@ -65,7 +69,7 @@ class Environment(NamedTuple):
 
     @classmethod
     def read(cls) -> Environment:
-        topics, included = _items("PIJIT_LOG"), _items("PIJIT_INCLUDE")
+        topics, included = _items("PIJIT_LOG"), included_modules()
         for name in included:
             if not all(part.isidentifier() for part in name.split(".")):
                 raise ValueError(f"PIJIT_INCLUDE cannot have {name!r}: it takes names of modules")

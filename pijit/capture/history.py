@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable
+from types import CodeType
 from typing import Any
 
 from ..guards.sources import Source
@@ -23,6 +24,7 @@ class History:
         self.kinds = Kinds()
         self.must_be_aligned: set[Source] = set()
         self.refusals: dict[Hashable, tuple[Any, ...]] = {}  # calls that are not to be inlined
+        self.foreign_refusals: set[CodeType] = set()  # of other packages, with a break inside
         self.too_recursive: set[int] = set()  # the addresses of code that is not inlined in itself
 
     def varies(self, key: Any, value: object, times: int = 1) -> bool:

@@ -150,6 +150,8 @@ def inline(
     is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _AWAITS
     if not is_function or (is_library(code) and not (is_ours or enters_library)):
         raise Unsupported(Reason.CALL, name)
+    if code in context.inputs.history.foreign_refusals:
+        raise Unsupported(Reason.CALL, name)
     if len(code.co_code) > MAX_CODE_BYTES:
         raise Unsupported(Reason.TOO_LONG, name)
     _limit_depth(context, code, counts_recursion=not is_ours)

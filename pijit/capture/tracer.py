@@ -5,19 +5,21 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from itertools import takewhile
 
 from ..backend.exits import Cause
 from ..backend.ir.builder import AlwaysFails, Builder
 from ..backend.ir.graph import Node, Origin, Region, Value, make, next_serial
 from ..backend.ir.types import OBJECT
 from ..backend.passes import worth
+from ..packages import is_foreign
 from . import generators, opcodes
 from .breaks import MAX_NESTING, MAX_NODES, Break, Reason, Retrace, Unsupported
 from .context import Context
 from .decode import AGAIN
 from .flow import Point
 from .forks import alternatives, decided, first_undecided, is_in, narrowed
-from .inlining import Inlined, globals_of
+from .inlining import Inlined, globals_of, is_library
 from .inputs import Inputs
 from .joins import Join
 from .loops import LoopTracer
@@ -403,6 +405,7 @@ class Tracer(Context):
         is_one_form = problem.reason is Reason.RAISES and site_of(state.frames) in self.forked
         if is_one_form or frame.flow.leads_to_raise(frame.index):
             return
+        self.refuse_foreign_call(state)
         self.refuse_polyfills(state, problem)
         snapshot.reported = Break.of(problem, *state.users_frame.place[:2])
         snapshot.is_aftermath = problem.reason is Reason.AFTERMATH
@@ -410,6 +413,14 @@ class Tracer(Context):
         if problem.reason is Reason.FORMATTING:
             snapshot.stops = (frame.flow.end_of_statement(frame.index),)
         snapshot.watches_callees = problem.reason is not Reason.FORMATTING
+
+    def refuse_foreign_call(self, state: State) -> None:
+        """Another package's function is not inlined if it has a break of its own."""
+        refusals, home = self.inputs.history.foreign_refusals, state.frames[0].flow.code.co_filename
+        codes = (frame.flow.code for frame in state.frames[::-1] if not is_library(frame.flow.code))
+        if foreign := set(takewhile(lambda code: is_foreign(code, home), codes)) - refusals:
+            refusals |= foreign
+            raise Retrace
 
     def refuse_polyfills(self, state: State, problem: Unsupported) -> None:
         """Where Python is to take over anyway, CPython's own function is the quicker."""

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Mapping
 from types import CodeType, FunctionType
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 MISSING: object
 
@@ -23,7 +23,7 @@ class Resumption:
         state: list[object],
         pending: Resumption | BaseException | None,
         sites: Mapping[int, Site] | None,
-        callees: Callable[[FunctionType], Site | Literal[False] | None] | None,
+        callees: Callable[[FunctionType], Site | bool | None] | None,
         /,
     ) -> Resumption: ...
 

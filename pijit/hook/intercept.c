@@ -88,6 +88,9 @@ static PyObject *run_watched(PyThreadState *thread, _PyInterpreterFrame *frame) 
     if (site == Py_False) { /* the watcher has seen enough */
         Py_SETREF(site, Py_NewRef(Py_None));
         wanted = (Watch){0};
+    } else if (site == Py_True) { /* it looks through this frame */
+        Py_SETREF(site, Py_NewRef(Py_None));
+        swap_watch(wanted);
     }
     PyObject *result = run_from(site, thread, frame, &was_compiled);
     Py_XDECREF(site);

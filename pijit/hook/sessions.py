@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, Literal
 
 from .. import diagnostics
 from ..backend.exits import Cause
@@ -20,6 +20,7 @@ from ..directives import GraphBreakError
 from ..faults import containing_faults
 from ..logs import is_logged, log
 from ..options import Options
+from ..packages import is_foreign
 from . import _hook
 from .resume import resume_code
 from .sites import Site
@@ -41,6 +42,7 @@ class Session:
         self._alike: dict[Hashable, Record] = {}  # by its value, which unpickled copies share
         self.flows: dict[int, Flow] = {}  # likewise by address, of all that captures have inlined
         self.refusals: dict[CodeType, Break] = {}
+        self._home = ""  # the decorated function's file
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
         self.is_explained = False  # then the report needs each graph after its passes
         self.watches_callees = True  # whether functions that are called at a break get sites
@@ -63,13 +65,16 @@ class Session:
 
     def entry_of(self, function: FunctionType) -> Site | None:
         """Of the decorated function."""
+        self._home = function.__code__.co_filename
         site, refusal = self._entry_of(function.__code__), self.refusals.get(function.__code__)
         if refusal and self.options.fullgraph:
             raise GraphBreakError(str(refusal))
         return site
 
-    def callee_entry(self, function: FunctionType) -> Site | None:
-        return None if is_library(function.__code__) else self._entry_of(function.__code__)
+    def callee_entry(self, function: FunctionType) -> Site | Literal[True] | None:
+        """True: it has no site, but what it calls may be the user's, as under a decorator."""
+        code = function.__code__
+        return None if is_library(code) else is_foreign(code, self._home) or self._entry_of(code)
 
     def _entry_of(self, code: CodeType) -> Site | None:
         if record := self.records.get(id(code)) or self._alike.get(_value_of(code)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FunctionType
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .sessions import Session
@@ -20,8 +20,8 @@ class Watcher:
     def __init__(self, session: Session) -> None:
         self.session, self.frames, self.work, self.is_over = session, 0, session.work(), False
 
-    def __call__(self, function: FunctionType) -> Site | Literal[False] | None:
-        """The callee's site, None if it has none, or False to be asked no more."""
+    def __call__(self, function: FunctionType) -> Site | bool | None:
+        """Gives `Session.callee_entry`, or False to be asked no more."""
         self.frames += 1
         if self.frames % _FRAMES_PER_REVIEW == 0:
             before, self.work = self.work, self.session.work()
