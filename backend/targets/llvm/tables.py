@@ -8,13 +8,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...ir.types import BOOL, ArrayType
+from ...ir.sizes import most_elements
+from ...ir.types import BOOL, ArrayType, DType
 from ...ops.lanes import Lane
 from ...records import record
 from . import engine
 from .code import POINTER, Code, Variable, llvm_type, type_of, typed
 
 _PIECE = 4  # lanes; Intel's processors cannot forward the upper half of a wider store to a load
+_FAR_BYTES = 2**17  # so large an array is not in the nearest cache
 
 
 def taken_apart(code: Code, vector: Lane) -> list[Lane]:
@@ -29,6 +31,16 @@ def taken_apart(code: Code, vector: Lane) -> list[Lane]:
         places = [code.offset(memory, lane, vector.dtype.itemsize) for lane in range(_PIECE)]
         lanes += [code.emit(vector.dtype, 1, f"load volatile {scalar}, {typed(p)}") for p in places]
     return lanes
+
+
+def _has_instruction(dtype: DType, width: int) -> bool:
+    """Whether one gathers or compresses such a vector faster than a step for each lane."""
+    is_suitable = dtype.kind in "iuf" and dtype.itemsize >= 4 and width >= _PIECE
+    return is_suitable and width.bit_count() == 1 and engine.gathers_quickly()
+
+
+def _vector(dtype: DType, width: int) -> str:
+    return f"v{width}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
 
 
 @record
@@ -70,12 +82,11 @@ class Table:
     def at(self, *indices: Lane) -> Lane:
         code, dtype, width = self.code, self.type.dtype, indices[0].width
         start, varying = self.locate(indices)
-        has_instruction = dtype.kind in "iuf" and dtype.itemsize >= 4 and width >= _PIECE
-        if not (varying and has_instruction and engine.gathers_quickly()):
+        if not (varying and _has_instruction(dtype, width)):
             return code.load_from(self.addresses(start, varying), dtype, width)
-        distance, kind = self.distance(varying), "f" if dtype.kind == "f" else "i"
+        distance = self.distance(varying)
         return code.call(
-            f"llvm.masked.gather.v{width}{kind}{8 * dtype.itemsize}.v{width}p0",
+            f"llvm.masked.gather.{_vector(dtype, width)}.v{width}p0",
             code.emit(POINTER, width, f"getelementptr i8, {typed(start)}, {typed(distance)}"),
             code.constant(1, np.dtype(np.int32)),  # the alignment
             code.constant(True, BOOL, width),
@@ -85,7 +96,12 @@ class Table:
         )
 
     def put(self, indices: Sequence[Lane], values: Lane) -> None:
-        self.code.store_at(self.addresses(*self.locate(indices)), values)
+        """Stores fetch their lines one after another, whereas prefetches overlap."""
+        addresses = self.addresses(*self.locate(indices))
+        if addresses[1:] and most_elements(self.type.shape) * values.dtype.itemsize >= _FAR_BYTES:
+            for address in addresses:
+                self.code.prefetch(address)
+        self.code.store_at(addresses, values)
 
     def append(self, count: Variable, values: Lane, mask: Lane) -> None:
         """Store the selected values after the `count` that are there. Every value is stored, and
@@ -94,9 +110,15 @@ class Table:
         first, bits, spare = count.get(), code.bits(mask), code.reserve_bytes(width * itemsize)
         room, end = code.extract(self.shape[0], 0) - first, code.offset(self.data, first, itemsize)
         start, kept = (room < width).select(spare, end), code.constant(0)
-        for lane in range(width):
-            code.store(code.offset(start, kept, itemsize), code.extract(values, lane))
-            kept += bits >> lane & 1
+        if _has_instruction(values.dtype, width):
+            code.call(
+                f"llvm.masked.compressstore.{_vector(values.dtype, width)}", values, start, mask
+            )
+            kept = code.count(mask)
+        else:
+            for lane in range(width):
+                code.store(code.offset(start, kept, itemsize), code.extract(values, lane))
+                kept += bits >> lane & 1
         kept = (room < kept).select(room, kept)  # another thread may have changed the mask
         with code.when(room < width, rarely=True):
             code.call("llvm.memcpy.p0.p0.i64", end, spare, kept * itemsize, code.constant(0, BOOL))

@@ -50,6 +50,7 @@ def tile_for(nest: Nest) -> Tile | None:
     free = [loop for loop in range(len(outer)) if loop not in reduced]
     if not free or any(None not in access.axes for access in nest.loads):
         # Nothing is read twice, so memory must be walked in its own order.
+        room *= 1 + (engine.vector_bytes() == 64)  # AVX-512 has twice the registers
         return Tile(inner) if vectors <= room and free == list(range(len(free))) else None
     width, vectors = (inner, vectors) if vectors <= 3 else (2 * lanes, 2)
     loop, tallest = free[-1], min(room // vectors, max(_HEIGHTS))
