@@ -20,6 +20,7 @@ SOURCES = {
         "pijit/backend/runtime/program.c",
         "pijit/backend/runtime/arrays.c",
         "pijit/backend/runtime/batches.c",
+        "pijit/backend/runtime/sweeps.c",
         "pijit/backend/runtime/notes.c",
         "pijit/backend/runtime/objects.c",
         "pijit/backend/runtime/threads.c",

@@ -133,7 +133,7 @@ def disjointness(builder: Builder, first: Value, second: Value) -> Value:
     assert ABSENT not in (first, second)
     views = [array.made_by("view") for array in (first, second)]
     bases = [view.args[0] if view else a for view, a in zip(views, (first, second), strict=True)]
-    if bases[0] is not bases[1] or not _has_distinct_elements(bases[0]):
+    if bases[0] is not bases[1] or not has_distinct_elements(bases[0]):
         return builder.emit("disjoint", [first, second], FALSE.type)
     one, other = views
     if not (one and other):
@@ -161,7 +161,7 @@ def _stride(vector: Value) -> object:
     return (view.args[0], view.attrs["axes"]) if view else vector
 
 
-def _has_distinct_elements(array: Value) -> bool:
+def has_distinct_elements(array: Value) -> bool:
     if array.made_by("restride"):  # its windows may overlap
         return False
     return len(array.array.layout.order) == sum(size.known != 1 for size in array.shape)

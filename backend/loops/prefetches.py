@@ -10,7 +10,7 @@ from .nest import Access, Nest, Prefetch
 
 LINE = 64  # bytes of the cache
 _BEYOND_NEAR_CACHE, _BEYOND_CACHE = 2**17, 2**21  # elements
-_ALONG = 2048  # bytes; the processor's own prefetcher stops at the end of each page
+_ALONG = 4096  # bytes; the processor's own prefetcher stops at the end of each page
 _ACROSS = 2 * LINE
 
 

@@ -86,14 +86,14 @@ def repetition(loop: Node, aliases: Aliases) -> Repetition | None:
     *body, jump = loop.body.nodes
     kernels = [node for node in body if node.name == "kernel"]
     scalars = [node for node in body if node.name not in _WITHOUT_WORK]
-    if jump.target is not loop.body or len(kernels) != 1 or not all(map(_is_scalar, scalars)):
+    if jump.target is not loop.body or len(kernels) != 1 or not all(map(is_scalar, scalars)):
         return None
     (kernel,), passes = kernels, loop.args[0].high
     assert kernel.body
     elements = most_elements(iterated_shape(kernel.body.nodes[0]))
     if passes < _FEWEST_PASSES or passes * elements < _WORTH_COMPILING:
         return None
-    if kernel.can_fail or not all(map(_is_pointwise, kernel.body.nodes)):
+    if kernel.can_fail or not all(map(is_pointwise, kernel.body.nodes)):
         return None
     carried = zip(loop.body.params[1:], jump.args, strict=True)
     renewed = [(old, new) for old, new in carried if not old.is_scalar]
@@ -125,10 +125,10 @@ def repetition(loop: Node, aliases: Aliases) -> Repetition | None:
     return Repetition(kernel, nest, scalars, stores, successors, inputs, int(bool(made)))
 
 
-def _is_scalar(node: Node) -> bool:
+def is_scalar(node: Node) -> bool:
     return node.op.kind is Kind.ELEMENTWISE or node.name in ("load", "check", "disjoint")
 
 
-def _is_pointwise(member: Node) -> bool:
+def is_pointwise(member: Node) -> bool:
     is_plain = member.op.kind is Kind.ELEMENTWISE and not member.table and member.name != "iota"
     return is_plain or member.name == "assign"

@@ -66,6 +66,8 @@ int may_fill_batch(Run *run, Word time);
 int hold_for_batch(Run *run, PyObject *owner);
 PyArrayObject *reuse_from_batch(Run *run, PyArray_Descr *dtype, int ndim, Word *layout, int zeroed);
 
+Word pijit_sweep(Run *run, Kernel kernel, Word *words, void *plan, Word passes, Word nanoseconds);
+
 int arrays_init(void);
 int is_unseen(PyObject *owner);
 void drop(Run *run, PyObject *owner);

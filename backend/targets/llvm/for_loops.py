@@ -93,12 +93,18 @@ class Passes:
     def write_short_cut(self) -> None:
         from ...loops.repetition import repetition
         from ...loops.sharing import shared_passes
+        from ...loops.sweeps import sweep
 
         driver = self.driver
         if repeated := not driver.careful and repetition(self.loop, driver.aliases):
             from . import repeated_passes
 
             repeated_passes.write_round(self, repeated)
+            return
+        if swept := sweep(self.loop, driver.aliases):
+            from . import sweeps
+
+            sweeps.write_round(self, swept)
             return
         may_share = driver.could_share and thread_count() > 1
         if shared := may_share and shared_passes(self.loop, driver.aliases):

@@ -21,9 +21,10 @@ from ...loops.repetition import Repetition, is_guard
 from ...loops.replay import Probe
 from ...ops.lanes import Lane
 from . import engine
-from .code import POINTER, Code, Variable
+from .code import POINTER, Variable
 from .kernels import Outlined, weight_of
 from .probes import reserve_note, write_note
+from .rounds import ENTRY_BYTES, clamped, entry, tabulating
 
 if TYPE_CHECKING:
     from .for_loops import Passes
@@ -33,7 +34,6 @@ _ROUND_NANOSECONDS = 2**28  # if no element stopped early
 _WORTH_SHARING = 6_000  # nanoseconds
 _TASKS = 64  # elements that stop early may all lie together
 _LIGHT_COST = 16  # the steps of so short a pass wait for each other, unless it has more lanes
-_ENTRY_BYTES = 16
 _SELDOM_ERR = ("add", "subtract", "multiply", "square")
 
 
@@ -42,42 +42,19 @@ def write_round(passes: Passes, found: Repetition) -> None:
     sizes = [driver.scalar(size) for sizes in found.nest.loops for size in sizes]
     elements = functools.reduce(operator.mul, sizes)
     time = (elements * weight_of(found.nest) >> 8) + 1
-    most = _clamped(time.like(_ROUND_NANOSECONDS) / time, _FEWEST_PASSES, _MOST_PASSES)
-    table = function.reserve_bytes(_MOST_PASSES * _ENTRY_BYTES * len(found.inputs) + 8)
+    most = clamped(time.like(_ROUND_NANOSECONDS) / time, _FEWEST_PASSES, _MOST_PASSES)
+    table = function.reserve_bytes(_MOST_PASSES * ENTRY_BYTES * len(found.inputs) + 8)
     with function.when(first >= found.first_pass):
         driver.wait()
-        _tabulate(passes, found, table, _clamped(passes.count - first, 0, most))
+        left = clamped(passes.count - first, 0, most)
+        with tabulating(passes, found.scalars, found.inputs, table, left):
+            pass
         count = passes.counter.get() - first
         with function.when(count > 0):
             _launch(passes, found, table, count, time * count)
             driver.fuel.count_kernel(found.kernel, elements * count)
             driver.settle()
             passes.start_again()
-
-
-def _clamped(number: Lane, least: int, most: Lane | int) -> Lane:
-    return (number < least).select(least, (number > most).select(number.like(most), number))
-
-
-def _entry(code: Code, found: Repetition, table: Lane, number: Lane, term: Term) -> Lane:
-    position = number * len(found.inputs) + found.inputs.index(term)
-    return code.offset(table, position, _ENTRY_BYTES)
-
-
-def _tabulate(passes: Passes, found: Repetition, table: Lane, most: Lane) -> None:
-    """Run the scalars of at most so many passes."""
-    driver, function = passes.driver, passes.driver.function
-    with driver.attempt(), function.loop(function.constant(0), most) as number:
-        passes.take(passes.counter.get())
-        driver.write_nodes(found.scalars)
-        driver.test_for_errors()
-        for term in found.inputs:
-            assert isinstance(term.source, Value)
-            function.store(_entry(function, found, table, number, term), driver.scalar(term.source))
-        for variables, value in zip(passes.carried.variables, passes.passed_on, strict=True):
-            if value.is_scalar:
-                variables[0].set(driver.scalar(value))
-        passes.counter.set(passes.counter.get() + 1)
 
 
 def _launch(passes: Passes, found: Repetition, table: Lane, count: Lane, time: Lane) -> None:
@@ -98,7 +75,7 @@ def _launch(passes: Passes, found: Repetition, table: Lane, count: Lane, time: L
             function.when(function.load(has_noted, INT64).ne(0), rarely=True),
             function.loop(function.constant(0), count) as number,
         ):
-            entries = [_entry(function, found, table, number, term) for term in found.inputs]
+            entries = [entry(function, found.inputs, table, number, term) for term in found.inputs]
             lanes = [function.load(e, t.dtype) for e, t in zip(entries, found.inputs, strict=True)]
             probe, note = Probe(found.inputs, [], 1), reserve_note(function)
             function.store(note, function.constant(len(driver.replay.probes)))
@@ -135,7 +112,7 @@ class _Writer:
                 indices, rest = [rest % count, *indices], rest / count
             *indices, vector = rest, *indices
             indices.append(vector * width)
-            present = _clamped(length - indices[-1], 1, width)
+            present = clamped(length - indices[-1], 1, width)
             given = {
                 term: self.read(term, indices, present)
                 for term in found.nest.terms
@@ -160,8 +137,8 @@ class _Writer:
         with function.loop(function.constant(0), self.count) as number:
             lanes.update((load, variable.get()) for load, variable in state.items())
             for term in found.inputs:
-                entry = _entry(function, found, self.table, number, term)
-                lanes[term] = function.splat(function.load(entry, term.dtype), width)
+                place = entry(function, found.inputs, self.table, number, term)
+                lanes[term] = function.splat(function.load(place, term.dtype), width)
             self.compute([t for t in found.nest.terms if t.node and t in changing], lanes, sinks)
             for load, successor in found.successors.items():
                 state[load].set(lanes[successor])
@@ -209,7 +186,7 @@ class _Writer:
         if source.axes[-1] is None:
             return function.splat(function.load(first, term.dtype), width)
         with self.each_lane(is_buffered, function.constant(width)) as lane:
-            element = function.offset(first, _clamped(lane, 0, present - 1) * stride)
+            element = function.offset(first, clamped(lane, 0, present - 1) * stride)
             function.store(
                 function.offset(buffer, lane, term.dtype.itemsize),
                 function.load(element, term.dtype),
