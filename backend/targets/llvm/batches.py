@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ...ir.aliases import Aliases, base_of, reads, writes
+from ...ir.aliases import Aliases, reads, writes
 from ...ir.graph import Graph, Node, Region, Value
 from ...ir.sizes import linear_form
 from ...loops import jam
@@ -16,6 +16,7 @@ from ...loops.nest import Nest
 from ...loops.slices import Slicing, Touch, may_be_sliced, slicing_of
 from ...ops.lanes import Lane
 from ...passes.partition import is_tiny
+from ..native.driver import is_on_stack
 from .abi import position_of, word_total
 from .code import POINTER
 
@@ -62,7 +63,7 @@ class Batches:
             return node not in self.queued
         own = {value for member in members for value in member.results}
         return any(
-            not _is_on_stack(array) and array not in own for m in members for array in writes(m)
+            not is_on_stack(array) and array not in own for m in members for array in writes(m)
         ) or any(self.written & self.aliases.roots(array) for m in members for array in reads(m))
 
     def lone_kernels(self, region: Region, is_loop: bool) -> Iterator[Node]:
@@ -88,16 +89,11 @@ class Batches:
             is_pending |= queues
 
 
-def _is_on_stack(array: Value) -> bool:
-    node = base_of(array).node
-    return node is not None and "stack" in node.attrs
-
-
 def _may_queue(kernel: Node) -> bool:
     assert kernel.body
     members = kernel.body.nodes
     arrays = [arg for member in members for arg in member.args if arg.is_array]
-    return may_be_sliced(kernel) and not is_tiny(members[0]) and not any(map(_is_on_stack, arrays))
+    return may_be_sliced(kernel) and not is_tiny(members[0]) and not any(map(is_on_stack, arrays))
 
 
 def _fits(nest: Nest, slicing: Slicing) -> bool:

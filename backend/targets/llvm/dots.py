@@ -9,9 +9,10 @@ import numpy as np
 
 from ...ir.sizes import most_elements
 from ...ir.types import DType
+from ...loops import trees
 from ...loops.nest import Access, Phase, Term, needed_by
 from ...ops.lanes import Lane
-from . import engine, sums
+from . import engine
 from .code import Variable
 from .elements import Elements
 
@@ -30,7 +31,7 @@ def width(rows: RowWriter, phase: Phase) -> int:
     longest = most_elements(rows.nest.loops[-1])
     lanes = engine.vector_bytes() // max(term.dtype.itemsize for term in phase.reductions)
     registers = 1 << (max(_MOST_REGISTERS // len(phase.reductions), 1).bit_length() - 1)
-    return min(lanes * registers, sums.WIDE.lanes, max(1 << longest.bit_length() - 1, lanes))
+    return min(lanes * registers, trees.WIDE.lanes, max(1 << longest.bit_length() - 1, lanes))
 
 
 def can_pad(phase: Phase) -> bool:

@@ -15,9 +15,10 @@ from ...loops.domain import iterated_shape
 from ...loops.lower import lower
 from ...loops.nest import Nest
 from ...loops.slices import offset_between, viewed
+from ...loops.tasks import WORTH_SHARING, most_tasks, task_count, weight_of
+from ...loops.trees import tree_of
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
-from ...runtime import thread_count
 from .abi import OUT_OF_MEMORY, position_of, word_total
 from .bands import Bands, has_bands
 from .batches import write_queueing
@@ -25,15 +26,10 @@ from .code import POINTER, Variable
 from .machine import Function
 from .nests import NestWriter
 from .probes import Prober
-from .sums import tree_of
 
 if TYPE_CHECKING:
     from .driver import Driver
 
-_COST_PER_NANOSECOND = 32  # a cost is in additions of one float64 element, in vectors
-_WORTH_SHARING = 6_000  # nanoseconds
-_WORTH_BALANCING = 200_000  # longer kernels are cut finer, in case one core is slow
-_STRIDED = 96  # 256ths of a nanosecond, for an access whose elements are not neighbours
 _SMALL = 512  # elements
 _STACK_SCRATCH = 32 * 1024
 
@@ -194,7 +190,7 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     writer = NestWriter(nest, outlined.function, outlined, outlined.prober)
     _, task, tasks_inside = outlined.function.parameters
     weight = weight_of(nest)
-    may_be_long = most * weight >= _WORTH_SHARING * 256
+    may_be_long = most * weight >= WORTH_SHARING * 256
     is_shared = nest.split is not None and may_be_long
     time = (
         elements * weight >> 8 if elements.known is None else function.constant(most * weight >> 8)
@@ -246,34 +242,7 @@ def _allocate_partials(driver: Driver, nest: Nest, elements: Lane) -> Lane:
     """Room for the totals and specials of each task, or else of each piece, on the heap."""
     function, size = driver.function, 16 * len(nest.phases[0].reductions)
     if not (tree := tree_of(nest.phases[0])).has_pieces(elements):
-        return function.reserve_bytes(size * _most_tasks())
+        return function.reserve_bytes(size * most_tasks())
     memory = function.call("malloc", tree.piece_count(elements) * size + 1, result=POINTER)
     function.jump_if(memory.eq(None), driver.abandon(OUT_OF_MEMORY), rarely=True)
     return memory
-
-
-def weight_of(nest: Nest) -> int:
-    """An element's time, in 256ths of a nanosecond."""
-    itemsize = max(term.dtype.itemsize for term in nest.terms)
-    strided = sum(not a.is_contiguous and a.axes[-1] is not None for a in nest.accesses)
-    return max(256 * nest.cost * itemsize // (8 * _COST_PER_NANOSECOND), 1) + _STRIDED * strided
-
-
-def _fewest_tasks() -> int:
-    return min(1 << (max(thread_count(), 2) - 1).bit_length(), 32)
-
-
-def _most_tasks() -> int:
-    return 8 * _fewest_tasks()
-
-
-def task_count(nest: Nest, elements: Lane, time: Lane) -> Lane:
-    """A power of two. Even one thread takes several tasks, so that it releases the GIL."""
-    # Narrow stripes of many rows would defeat the processor's prefetcher.
-    cuts_rows = nest.split == len(nest.loops) - 1 > 0
-    finest = _fewest_tasks() if cuts_rows else _most_tasks()
-    least_task = 2 * tree_of(nest.phases[0]).leaf  # no subtree of a sum is smaller than a leaf
-    tasks = time.like(1)
-    for least_time, count in ((_WORTH_SHARING, _fewest_tasks()), (_WORTH_BALANCING, finest)):
-        tasks = ((time >= least_time) & (elements >= least_task * count)).select(count, tasks)
-    return tasks

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ...ir.sizes import most_elements
 from ...ir.types import BOOL
-from ...loops import jam
+from ...loops import jam, trees
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
 from . import patches, sums, tiles
@@ -160,7 +160,7 @@ class NestWriter(RowWriter):
         """Write one task's part of a reduction of everything: a subtree, or some pieces."""
         function, (phase,), (count,) = self.function, self.nest.phases, self.counts
         self.compute_row_terms(0)
-        tree = sums.tree_of(phase)
+        tree = trees.tree_of(phase)
         self.alignment = tree.lanes
         if tree.has_pieces(count):
             pieces = tree.piece_count(count)
@@ -185,7 +185,7 @@ class NestWriter(RowWriter):
 
         write = functools.partial(self.write_partials, partials)
         combine = functools.partial(self.combine, phase)
-        if (tree := sums.tree_of(phase)).has_pieces(count):
+        if (tree := trees.tree_of(phase)).has_pieces(count):
             identities = [identity(function, term) for term in terms]
             return sums.join_pieces(function, tree.piece_count(count), read, combine, identities)
         return sums.join_subtrees(function, tasks, read, write, combine)

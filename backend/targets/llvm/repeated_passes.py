@@ -19,10 +19,11 @@ from ...loops.errors import Watch, any_of
 from ...loops.nest import Access, Term
 from ...loops.repetition import Repetition, is_guard
 from ...loops.replay import Probe
+from ...loops.tasks import WORTH_SHARING, weight_of
 from ...ops.lanes import Lane
 from . import engine
 from .code import POINTER, Variable
-from .kernels import Outlined, weight_of
+from .kernels import Outlined
 from .probes import reserve_note, write_note
 from .rounds import ENTRY_BYTES, clamped, entry, tabulating
 
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 
 _FEWEST_PASSES, _MOST_PASSES = 8, 256  # in a round
 _ROUND_NANOSECONDS = 2**28  # if no element stopped early
-_WORTH_SHARING = 6_000  # nanoseconds
 _TASKS = 64  # elements that stop early may all lie together
 _LIGHT_COST = 16  # the steps of so short a pass wait for each other, unless it has more lanes
 _SELDOM_ERR = ("add", "subtract", "multiply", "square")
@@ -67,7 +67,7 @@ def _launch(passes: Passes, found: Repetition, table: Lane, count: Lane, time: L
     outlined.finish()
     name = function.lane(POINTER, 1, f"@{driver.module.define(outlined.function)}")
     driver.calls.write(outlined.arguments)
-    tasks = (time >= _WORTH_SHARING).select(time.like(_TASKS), 1)
+    tasks = (time >= WORTH_SHARING).select(time.like(_TASKS), 1)
     function.call("pijit_launch", name, driver.calls.words, tasks, time, result=INT64)
     if writer.watched:
         driver.has_notes = True

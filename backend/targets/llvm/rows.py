@@ -12,6 +12,7 @@ from ...exits import Cause
 from ...ir.graph import Value
 from ...ir.sizes import most_elements
 from ...ir.types import real_dtype
+from ...loops import trees
 from ...loops.errors import Watch
 from ...loops.nest import Access, Append, Counter, Nest, Phase, Term
 from ...loops.schedule import is_row_store
@@ -145,7 +146,7 @@ class RowWriter:
         self.prober.test(watch, computed, self.row.__getitem__, given)
 
     def sums_with_specials(self, phase: Phase) -> list[Term]:
-        return [term for term in phase.reductions if term.is_watched and sums.is_float_sum(term)]
+        return [term for term in phase.reductions if term.is_watched and trees.is_float_sum(term)]
 
     def accept_totals(self, phase: Phase, totals: Sequence[Lane]) -> None:
         self.row.update(zip(phase.reductions, totals, strict=False))
@@ -170,10 +171,10 @@ class RowWriter:
         return steps.get(stride) if stride and stride <= 8 and dtype.kind in "iuf" else None
 
     def width(self, phase: Phase) -> int:
-        if sums.tree_of(phase) is sums.WIDE:
+        if trees.tree_of(phase) is trees.WIDE:
             return dots.width(self, phase)
-        if any(map(sums.is_float_sum, phase.reductions)):
-            return sums.tree_of(phase).lanes
+        if any(map(trees.is_float_sum, phase.reductions)):
+            return trees.tree_of(phase).lanes
         if phase.rereads:
             return 1
         counts = [term for term in phase.reductions if counted(phase, term)]
@@ -224,7 +225,7 @@ class RowWriter:
         elements = Elements(self, phase, dict(zip(watched, specials, strict=True)))
         leaf = functools.partial(self.write_range, elements, width)
         combine = functools.partial(self.combine, phase)
-        tree, longest = sums.tree_of(phase), count.known or most_elements(self.nest.loops[-1])
+        tree, longest = trees.tree_of(phase), count.known or most_elements(self.nest.loops[-1])
         if longest > tree.leaf and tree.has_pieces(count) and start.known == 0:  # a whole row
             totals = sums.join_pieces(
                 function,
@@ -235,7 +236,7 @@ class RowWriter:
                 combine,
                 [identity(function, term) for term in phase.reductions],
             )
-        elif longest > tree.leaf and any(map(sums.is_float_sum, phase.reductions)):
+        elif longest > tree.leaf and any(map(trees.is_float_sum, phase.reductions)):
             totals = sums.pairwise(function, tree, start, count, leaf, combine)
         else:
             totals = leaf(start, count)
@@ -274,7 +275,7 @@ class RowWriter:
             if pads:
                 dots.write_padded_end(elements, middle, count & width - 1, vectors)
             totals = [
-                sums.across_lanes(function, vector.get(), combiner(term), sums.is_ordered(term))
+                sums.across_lanes(function, vector.get(), combiner(term), trees.is_ordered(term))
                 for term, vector in zip(reductions, vectors, strict=True)
             ]
         if pads:
@@ -286,7 +287,7 @@ class RowWriter:
     def wider(self, phase: Phase, width: int) -> int:
         """Costly terms fill the registers, even if their sum must be added up in fewer lanes."""
         cost = sum(term.node.op.cost for term in phase.terms if term.node)
-        if sums.tree_of(phase) is not sums.NUMPYS or cost < _HEAVY_COST or self.prober.careful:
+        if trees.tree_of(phase) is not trees.NUMPYS or cost < _HEAVY_COST or self.prober.careful:
             return width
         lanes = engine.vector_bytes() // max(real_dtype(t.dtype).itemsize for t in phase.terms)
         return lanes if most_elements(self.nest.loops[-1]) >= 4 * lanes else width

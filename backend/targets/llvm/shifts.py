@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from ...ir.graph import Node
 from ...loops.lower import lower
 from ...loops.shifts import Shift
+from ...loops.tasks import weight_of
 from ...ops.lanes import Lane
 from .elements import Elements
-from .kernels import Outlined, weight_of, write_kernel
+from .kernels import Outlined, write_kernel
 from .nests import NestWriter
 
 if TYPE_CHECKING:

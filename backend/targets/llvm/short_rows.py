@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ...ir.sizes import most_elements
 from ...ir.types import real_dtype
+from ...loops import trees
 from ...loops.errors import Watch
 from ...loops.nest import Access, Counter, Nest, Phase, Term
 from ...ops.lanes import Lane
@@ -32,7 +33,7 @@ def longest_short_row(nest: Nest) -> int | None:
     ):
         return None
     reductions = [term for phase in nest.phases for term in phase.reductions]
-    longest = _LONGEST_TO_ADD if all(map(sums.is_float_sum, reductions)) else _LONGEST
+    longest = _LONGEST_TO_ADD if all(map(trees.is_float_sum, reductions)) else _LONGEST
     is_costly = any(term.node and term.node.op.cost >= _COSTLY for term in nest.phases[0].terms)
     if not (nest.reduced[-1] or is_costly) or nest.loops[-1] == nest.loops[-2]:
         return None
@@ -118,12 +119,12 @@ class _Column(Elements):
         return result
 
     def reduce(self, term: Term, total: Variable, lanes: dict[Term, Lane], index: Lane) -> None:
-        operand, tree = lanes[term.operands[0]], sums.tree_of(self.phase)
+        operand, tree = lanes[term.operands[0]], trees.tree_of(self.phase)
         fused = sums.multiply_add(term, term.operands[0], lanes, total.get())
         total.set(combiner(term)(total.get(), operand) if fused is None else fused)
         nest = self.writer.nest
         longest = min(most_elements(nest.loops[-1]), longest_short_row(nest) or 0)
-        if sums.is_ordered(term) and longest >= tree.lanes:
+        if trees.is_ordered(term) and longest >= tree.lanes:
             self.add_first_in_pairs(total, operand, index, tree.lanes)
 
     def add_first_in_pairs(self, total: Variable, summand: Lane, index: Lane, count: int) -> None:

@@ -1,64 +1,18 @@
-"""NumPy's pairwise summation, with its tree, so that contiguous sums have NumPy's very bits."""
+"""Writes pairwise sums, in the order of a tree from `loops/trees.py`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
-
 from ...ir.types import INT64
-from ...loops.nest import Phase, Term
+from ...loops.nest import Term
+from ...loops.trees import Tree
 from ...ops.lanes import Lane
-from ...records import frozen
 from .code import Code, Variable
 
 _DEPTH = 48
 
 Combine = Callable[[Sequence[Lane], Sequence[Lane]], list[Lane]]
-
-
-@frozen
-class Tree:
-    """An order of addition."""
-
-    lanes: int  # a leaf is added up in this many interleaved sums
-    leaf: int  # the most elements in a leaf
-    piece: int = 0  # if not zero, each so many elements have a tree, and are then added in turn
-
-    def left_half(self, count: Lane) -> Lane:
-        return count >> 1 & -self.lanes
-
-    def has_pieces(self, count: Lane) -> bool:
-        return bool(self.piece) and (count.known is None or count.known > self.piece)
-
-    def piece_count(self, count: Lane) -> Lane:
-        return (count + (self.piece - 1)) / self.piece
-
-    def piece_range(self, count: Lane, number: Lane) -> tuple[Lane, Lane]:
-        """Its start and its length."""
-        rest = count - number * self.piece
-        return number * self.piece, (rest < self.piece).select(rest, self.piece)
-
-
-# Before 2.3 NumPy adds up one buffer's worth at a time.
-NUMPYS = Tree(8, 128, piece=8192 if np.lib.NumpyVersion(np.__version__) < "2.3.0" else 0)
-WIDE = Tree(16, 4096)  # for what BLAS would add, in an order of its own
-_ANY = Tree(8, 128)  # by which threads share other reductions
-
-
-def is_float_sum(term: Term) -> bool:
-    return bool(term.node and term.node.name == "sum" and term.dtype.kind == "f")
-
-
-def is_ordered(term: Term) -> bool:
-    return is_float_sum(term) and not term.is_in_any_order
-
-
-def tree_of(phase: Phase) -> Tree:
-    terms = list(filter(is_float_sum, phase.reductions))
-    if not terms:
-        return _ANY
-    return WIDE if all(term.is_in_any_order for term in terms) else NUMPYS
 
 
 def multiply_add(

@@ -15,12 +15,13 @@ from ...ir.types import INT64
 from ...loops.nest import Access, Term
 from ...loops.prefetches import LINE
 from ...loops.sweeps import Strip, Sweep
+from ...loops.tasks import weight_of
 from ...ops.lanes import Lane
 from . import engine
 from .abi import OUT_OF_MEMORY, word_total
 from .code import POINTER
 from .elements import Elements
-from .kernels import Outlined, weight_of
+from .kernels import Outlined
 from .rounds import ENTRY_BYTES, clamped, entry, tabulating
 from .rows import RowWriter
 

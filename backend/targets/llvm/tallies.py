@@ -15,10 +15,11 @@ from ...ir.graph import Node, Region, Value, make
 from ...ir.types import INT64, DType
 from ...loops.lower import lower
 from ...loops.nest import Phase, Term
+from ...loops.tasks import weight_of
 from ...ops.lanes import Lane
 from .abi import OUT_OF_MEMORY
 from .code import POINTER, Code
-from .kernels import Outlined, weight_of
+from .kernels import Outlined
 from .nests import NestWriter
 from .tables import Table
 

@@ -11,10 +11,10 @@ from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.types import INT64
 from ...loops.lower import lower
+from ...loops.tasks import task_count, weight_of
+from ...loops.trees import NUMPYS, is_float_sum
 from ...ops.lanes import Lane
 from ..llvm.abi import word_total
-from ..llvm.kernels import task_count, weight_of
-from ..llvm.sums import NUMPYS, is_float_sum
 from ..native import POINTER
 from .code import Function, element
 from .nests import NestWriter

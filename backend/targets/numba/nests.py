@@ -12,8 +12,8 @@ from ...ir.types import INT64
 from ...loops.errors import Watch
 from ...loops.nest import Access, Append, Nest, Phase, Term
 from ...loops.schedule import is_row_store
+from ...loops.trees import is_float_sum
 from ...ops.lanes import Lane
-from ..llvm.sums import is_float_sum
 from .code import element
 from .elements import Elements
 from .phases import PhaseWriter

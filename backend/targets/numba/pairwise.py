@@ -11,7 +11,7 @@ from typing import Any
 
 import numba
 
-from ..llvm.sums import NUMPYS
+from ...loops.trees import NUMPYS
 from .intrinsics import OPTIONS
 
 _LANES, _LEAF, _PIECE = NUMPYS.lanes, NUMPYS.leaf, NUMPYS.piece

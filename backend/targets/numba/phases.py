@@ -15,8 +15,8 @@ from ...ir.sizes import most_elements
 from ...ir.types import INT64, DType
 from ...loops.errors import Watch
 from ...loops.nest import Access, Append, Phase, Store, Term, needed_by
+from ...loops.trees import NUMPYS, is_float_sum
 from ...ops.lanes import Lane
-from ..llvm.sums import NUMPYS, is_float_sum
 from .code import element
 from .elements import Elements
 from .source import Variable
