@@ -71,10 +71,10 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
     else:
         return plain_version(GuardTable(captured.guards, []))
     exits.snapshots = {number: captured.snapshots[number] for number in numbers}
-    exits.loaded = [
-        *inputs,
-        *dict.fromkeys(s for x in exits.snapshots.values() for s in x.sources if s not in inputs),
-    ]
+    needed = dict.fromkeys(s for snapshot in exits.snapshots.values() for s in snapshot.sources)
+    for source in inputs:
+        needed.pop(source, None)
+    exits.loaded = [*inputs, *needed]
     table = exits.table = GuardTable(captured.guards, exits.loaded)
     direct = next((n * CAUSES for n, x in exits.snapshots.items() if x.is_direct_return), -1)
     return Version(table.run, program, len(inputs), polls, direct, exits.leave, table)

@@ -1,55 +1,91 @@
 """Chooses how hard LLVM works on the entry function.
 
-Unoptimised code is generated three to five times as fast. Most entries only allocate arrays and
+Unoptimised code is generated three to ten times as fast. Most entries only allocate arrays and
 launch kernels, and nobody can tell whether they are optimised.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from typing import NamedTuple
 
-from ...ir.graph import Graph, Node, Region
+from ...ir.graph import Graph, Node, Region, Value
+from ...ir.sizes import most_elements
+from ...loops.domain import iterated_shape
 from ...passes.partition import is_tiny, static_size
+from ...passes.worth import PASSES
 from .functions import Effort
 
 _LOOPS = ("for", "while")
+_LANES = 4
 # In nanoseconds: what an operation or an operand of the entry loses by not being optimised, and the
-# least that is taken by an operation on an element, and by a call of Python.
-_LOSS, _ELEMENT, _PYTHON_CALL = 1, 1 / 16, 200
-_TOLERATED = 0.02  # of the time
+# least that is taken by an addition, by one in a matrix product, and by a call of Python.
+_LOSS, _ADDITION, _IN_PRODUCT, _PYTHON_CALL = 1, 1 / 16, 1 / 64, 200
+_TOLERATED = 0.05  # of that least time, which is seldom more than a fifth of the real one
+
+
+class _Cost(NamedTuple):
+    """Of one pass through a region."""
+
+    loss: float
+    least_time: float
+
+    @property
+    def is_felt(self) -> bool:
+        return self.loss > _TOLERATED * self.least_time
 
 
 def effort_for_entry(graph: Graph) -> Effort:
-    loops = [node.body for node in graph.walk() if node.body and node.name in _LOOPS]
-    if any(all(node.name != "kernel" for node in body.walk()) for body in loops):
-        return Effort.LOOPS
-    is_felt = (_loss(body) > _TOLERATED * _least_time(body) for body in loops or [graph.body])
-    return Effort.VECTORS if any(is_felt) else Effort.NONE
+    loops = {node: node.body for node in graph.walk() if node.body and node.name in _LOOPS}
+    endless = [body for loop, body in loops.items() if _count(loop) is None]
+    if not any(_cost(region).is_felt for region in (*endless, graph.body)):
+        return Effort.NONE
+    is_of_scalars = (all(node.name != "kernel" for node in body.walk()) for body in loops.values())
+    return Effort.LOOPS if any(is_of_scalars) else Effort.VECTORS
 
 
-def _loss(region: Region) -> int:
-    """In one pass. Exits are rare."""
-    return sum(
-        _LOSS * (1 + len(node.args)) + (_loss(node.body) if node.body and _is_inline(node) else 0)
-        for node in region.nodes
-        if node.name not in ("checkpoint", "exit")
-    )
+def _count(loop: Node) -> int | None:
+    return loop.args[0].known if loop.name == "for" else None
 
 
-def _is_inline(node: Node) -> bool:
-    assert node.body
-    return is_tiny(node.body.nodes[0]) if node.name == "kernel" else node.name not in _LOOPS
+def _passes(node: Node, body: Region) -> float:
+    if node.name == "kernel":
+        return max(most_elements(iterated_shape(body.nodes[0])) / _LANES, 1)
+    return (_count(node) or PASSES) if node.name in _LOOPS else 1
 
 
-def _least_time(region: Region) -> float:
-    return sum(_least_times(region))
-
-
-def _least_times(region: Region) -> Iterator[float]:
+def _cost(region: Region) -> _Cost:
+    """Exits are rare."""
+    loss = least_time = 0.0
+    short_cuts = []  # the times of the ways to its end that leave out the rest
     for node in region.nodes:
-        if node.name == "host" and "native" not in node.attrs:
-            yield _PYTHON_CALL
-        elif node.body and node.name == "block":
-            yield from _least_times(node.body)
-        elif node.body and node.name == "kernel" and not _is_inline(node):
-            yield from (_ELEMENT * (static_size(member) or 0) for member in node.body.nodes)
+        if node.name not in ("checkpoint", "exit"):
+            loss += _LOSS * (1 + len(node.args))
+        if node.name == "host":
+            least_time += _time_of_call(node)
+        elif node.body and node.name == "kernel" and not is_tiny(node.body.nodes[0]):
+            additions = (each.op.cost * (static_size(each) or 0) for each in node.body.nodes)
+            least_time += _ADDITION * sum(additions)
+        elif node.body:
+            passes, inner = _passes(node, node.body), _cost(node.body)
+            loss += passes * inner.loss
+            if node.name != "if":
+                least_time += passes * inner.least_time
+            elif node.body.nodes[-1].target is region:
+                short_cuts.append(least_time + inner.least_time)
+    return _Cost(loss, min([least_time, *short_cuts]))
+
+
+def _time_of_call(node: Node) -> float:
+    if "native" not in node.attrs:
+        return _PYTHON_CALL
+    if node.attrs["native"] not in ("loop", "draw"):
+        return 0
+    elements = sum(map(_least_elements, node.results))
+    if node.attrs.get("ufunc") == "np.matmul":
+        return _IN_PRODUCT * elements * node.args[0].shape[-1].low
+    return _ADDITION * elements
+
+
+def _least_elements(value: Value) -> int:
+    return math.prod(size.low for size in value.shape)

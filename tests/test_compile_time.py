@@ -1,0 +1,128 @@
+"""Work that the compiler leaves out, or does only once."""
+
+import gc
+
+import numpy as np
+import pytest
+
+from pijit import pijit
+from pijit.backend.targets.llvm import driver, effort, probes
+from pijit.backend.targets.llvm.functions import Effort
+from pijit.capture import context
+from pijit.hook import sites
+from pijit.hook.collector import rare_collections
+from tests.support import check_compiled
+
+LARGE = np.linspace(0, 1, 200_000)
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIJIT_CACHE_DIR", str(tmp_path))
+
+
+def spy(monkeypatch, module, name):
+    """Gains the result of each call."""
+    results, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *a: results.append(function(*a)) or results[-1])
+    return results
+
+
+def large_steps(x):
+    for _ in range(9):
+        x = np.sqrt(x) + 1
+    return x
+
+
+def small_steps(x):
+    return large_steps(x[:40])
+
+
+def few_scalars_between_large_steps(x):
+    for _ in range(9):
+        for k in range(8):
+            x[k + 1] += x[k]
+        x = np.sqrt(x) + 1
+    return x
+
+
+def many_scalars_between_large_steps(x):
+    for _ in range(9):
+        for k in range(50_000):
+            x[k + 1] += x[k]
+        x = np.sqrt(x) + 1
+    return x
+
+
+def scalars_until_a_limit(x):
+    x, total = np.sqrt(x) + 1, 0.0
+    while total < 1000:
+        total += x[3]
+    return x, total
+
+
+def rare_large_steps(x):
+    for k in range(1000):
+        if x[k] != 0:
+            continue
+        x += np.sqrt(x)
+    return x
+
+
+EFFORTS = {
+    large_steps: Effort.NONE,
+    few_scalars_between_large_steps: Effort.NONE,
+    small_steps: Effort.VECTORS,
+    rare_large_steps: Effort.VECTORS,
+    many_scalars_between_large_steps: Effort.LOOPS,
+    scalars_until_a_limit: Effort.LOOPS,
+}
+
+
+@pytest.mark.parametrize("function", EFFORTS)
+def test_an_entry_is_optimised_only_if_its_own_instructions_would_be_felt(function, monkeypatch):
+    assert driver.effort_for_entry is effort.effort_for_entry
+    chosen = spy(monkeypatch, driver, "effort_for_entry")
+    check_compiled(function, LARGE)
+    assert set(chosen) == {EFFORTS[function]}
+
+
+def test_alike_operations_share_the_function_that_tells_their_errors_apart(monkeypatch):
+    def errors(x):
+        return (x * 1e308 * 10 - x * np.inf) / (x - x) + x / (x - 0.5)
+
+    x = np.tile([0.0, 0.5, np.nan, np.inf, 1.0, -2.0, 3.0, 1e-320], 512)
+    finders = spy(monkeypatch, probes, "_symptom_finder")
+    check_compiled(errors, x)
+    signatures = [(id(f.module), *((x.dtype, x.width) for x in f.parameters)) for f in finders]
+    assert signatures and len(signatures) == len(set(signatures))
+
+
+def test_an_inlined_function_is_decoded_once_for_all_versions(monkeypatch):
+    decoded, compiled = spy(monkeypatch, context, "Flow"), pijit(small_steps)
+    for x in (LARGE, LARGE.astype(np.float32)):
+        assert np.array_equal(compiled(x), small_steps(x))
+    assert [flow.code for flow in decoded] == [large_steps.__code__]
+
+
+@pytest.fixture
+def thresholds():
+    usual = gc.get_threshold()
+    yield usual
+    gc.set_threshold(*usual)
+
+
+def test_collections_are_rare_only_while_compiling(thresholds, monkeypatch):
+    seen, capture = [], sites.capture
+    monkeypatch.setattr(sites, "capture", lambda *a: seen.append(gc.get_threshold()) or capture(*a))
+    pijit(small_steps)(LARGE)
+    assert seen[0][0] > thresholds[0] and gc.get_threshold() == thresholds
+
+
+def test_the_programs_own_thresholds_stand(thresholds):
+    with rare_collections():
+        gc.set_threshold(123)
+    assert gc.get_threshold()[0] == 123
+    gc.set_threshold(0)
+    with rare_collections():
+        assert gc.get_threshold()[0] == 0
