@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from inspect import getattr_static
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,16 @@ class DeviceArrays:
     def __init__(self) -> None:
         self.inputs: list[Value] = []
         self.likenesses: list[tuple[Value, Value]] = []  # an array, and one made like it
-        self._stand_ins: dict[int, Array | None] = {}
+        self._stand_ins: dict[int, Array] = {}
 
     def describe(self, source: Source, value: Any) -> tuple[Array, Source] | None:
         """A stand-in for the object and its source, if the object is a device's array."""
-        from ..backend.targets.cuda.views import stand_in
+        from ..backend.targets.cuda.views import INTERFACE, stand_in
 
-        found = stand_in(value)
-        if found is not None:
-            found = self._stand_ins.setdefault(id(value), found)
-        return None if found is None else (found, Image(source, stand_in))
+        # Most objects are not, and their `__getattr__` must not run.
+        if not getattr_static(value, INTERFACE, None) or (found := stand_in(value)) is None:
+            return None
+        return self._stand_ins.setdefault(id(value), found), Image(source, stand_in)
 
     def closure(self, graph: Graph) -> frozenset[Value]:
         """These inputs, and every array that their library would have made from them."""

@@ -148,6 +148,7 @@ class Inputs:
         if cls is np.ndarray and not (obstacle := self._obstacle(source, value)):
             return self._array(source, value, source)
         if self.on_device and (described := self.on_device.describe(source, value)):
+            self.guard(checks.has_type(source, cls))
             array = self._array(source, *described)
             self.on_device.inputs.append(array.value)
             return array

@@ -33,12 +33,12 @@ def is_in_order(nest: Nest) -> bool:
     return any(term.node and term.node.is_in_order for term in nest.terms)
 
 
-def grid_of(nest: Nest, counts: Sequence[int], device: Device, in_order: bool) -> Grid:
+def grid_of(nest: Nest, counts: Sequence[int], device: Device) -> Grid:
     if not any(nest.reduced):
         return _for_elements(math.prod(counts[:-1]), counts[-1], device)
     steps = math.prod(n for n, reduced in zip(counts, nest.reduced, strict=True) if reduced)
     points = math.prod(n for n, reduced in zip(counts, nest.reduced, strict=True) if not reduced)
-    length = _power_of_two(steps)
+    length, in_order = _power_of_two(steps), is_in_order(nest)
     if in_order:
         team = 1
     elif nest.reduced[-1]:

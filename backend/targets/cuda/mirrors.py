@@ -11,6 +11,7 @@ import bisect
 import contextlib
 import ctypes
 import enum
+import math
 import weakref
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -21,7 +22,7 @@ from .devices import Buffer, Device
 from .views import Array, Span, Spans, View, hull, overlap
 
 ALIGNMENT = 16  # an address keeps its remainder on the device, so that elements stay aligned
-Place = tuple[Buffer, View]  # on the device
+Place = tuple[Buffer, int]  # the address on the device of an array's first element
 
 
 class Home(enum.Enum):
@@ -48,10 +49,6 @@ class Mirror:
     def attach(self, buffer: Buffer, offset: int) -> None:
         self.buffer, self.distance = buffer, buffer.address + offset - self.span[0]
 
-    def place(self, view: View) -> Place:
-        assert self.buffer
-        return self.buffer, view.moved(self.distance)
-
     def device_reads(self, span: Span) -> None:
         for low, high in self.zeros.take(self.span) if self.zeros else ():
             self.device.zero(low + self.distance, high - low)
@@ -59,13 +56,14 @@ class Mirror:
         for low, high in self.host_only.take(span):
             self.device.upload(low + self.distance, low, high - low)
 
-    def device_writes(self, view: View) -> None:
-        """Every element of the view is about to be written."""
-        span, has_gaps = view.span, view.has_gaps
-        if not has_gaps:
-            self.host_only.take(span)
-            self.zeros.take(span)
-        self.device_reads(span)
+    def device_writes(self, view: View, span: Span) -> None:
+        """Every element of the view, which are distinct, is about to be written."""
+        has_gaps = span[1] - span[0] > math.prod(view.shape) * view.dtype.itemsize
+        if self.host_only or self.zeros:
+            if not has_gaps:
+                self.host_only.take(span)
+                self.zeros.take(span)
+            self.device_reads(span)
         if not has_gaps or self.home is not Home.HOST:
             self.device_only.add(span)
         elif self.device_only.within(span) != [span]:
@@ -138,8 +136,10 @@ class Mirrors:
         """An array's mirror. One that is new covers all of its base."""
         if not array.size:
             return Mirror(self.device, span, Home.NOWHERE)
-        for mirror in self.find(span):
-            if mirror.span[0] <= span[0] and span[1] <= mirror.span[1]:
+        self._bury()
+        if after := bisect.bisect_right(self._lows, span[0]):
+            mirror = self._mirrors[self._lows[after - 1]]
+            if span[1] <= mirror.span[1]:
                 return mirror
         while isinstance(array.base, np.ndarray):
             array = array.base
@@ -178,30 +178,31 @@ class Mirrors:
                 mirror.buffer = None
         return self.device.allocate(size)
 
-    def to_device(self, reads: Sequence[Array], writes: Sequence[Array]) -> list[Place]:
-        """Get ready for the device to read some arrays, and then write every element of others.
-        Gives the places of both."""
-        arrays = [*reads, *writes]
+    def to_device(self, arrays: Sequence[Array], read_count: int) -> list[Place]:
+        """Get ready for the device to read the first arrays, and then write every element of the
+        others. Gives the places of both."""
         views = list(map(View.of, arrays))
         spans = [view.span for view in views]
         while True:  # finding one mirror may replace another
             count = self._merges
-            mirrors = [self.of(*pair) for pair in zip(arrays, spans, strict=True)]
+            mirrors = list(map(self.of, arrays, spans))
             if count == self._merges:
                 break
-        for mirror in mirrors:
+        places, wanted = [], dict[Mirror, list[Span]]()
+        for number, mirror in enumerate(mirrors):
             if not mirror.buffer:
                 low, high = mirror.span
                 offset = low % ALIGNMENT
                 mirror.attach(self.allocate(offset + high - low, sparing=mirrors), offset)
-        wanted: dict[Mirror, list[Span]] = {}
-        for mirror, span in zip(mirrors, spans[: len(reads)], strict=False):
-            wanted.setdefault(mirror, []).append(span)
+            assert mirror.buffer
+            places.append((mirror.buffer, views[number].address + mirror.distance))
+            if number < read_count and (mirror.host_only or mirror.zeros):
+                wanted.setdefault(mirror, []).append(spans[number])
         for mirror, parts in wanted.items():
             mirror.device_reads(hull(parts))
-        for mirror, view in zip(mirrors[len(reads) :], views[len(reads) :], strict=True):
-            mirror.device_writes(view)
-        return [mirror.place(view) for mirror, view in zip(mirrors, views, strict=True)]
+        for number in range(read_count, len(arrays)):
+            mirrors[number].device_writes(views[number], spans[number])
+        return places
 
     def close(self) -> None:
         """What has outlived the program is a result, or the user's own."""

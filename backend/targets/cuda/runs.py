@@ -61,14 +61,21 @@ class Run:
         span = View.of(array).span
         if any(overlap(span, given) for given in self._given):
             return array
-        (place,) = self.mirrors.to_device([array], [])
+        (on_device,) = self._device_arrays([array], 1)
         mirror = self.mirrors.of(array, span)
         mirror.home = Home.DEVICE
         if array.base is not None:
-            return self.device.array(*place)
+            return on_device
         if mirror.whole is None:
-            mirror.whole = self.device.array(*place)
+            mirror.whole = on_device
         return mirror.whole
+
+    def _device_arrays(self, arrays: Sequence[Array], read_count: int) -> list[Any]:
+        places = zip(arrays, self.mirrors.to_device(arrays, read_count), strict=True)
+        return [
+            self.device.array(buffer, View(address, array.shape, array.strides, array.dtype))
+            for array, (buffer, address) in places
+        ]
 
     def close(self) -> None:
         self.mirrors.close()
@@ -83,9 +90,7 @@ class Run:
 
     def multiply(self, a: Array, b: Array, out: Array) -> None:
         if a.size and b.size:
-            self.device.matmul(
-                *(self.device.array(*x) for x in self.mirrors.to_device([a, b], [out]))
-            )
+            self.device.matmul(*self._device_arrays([a, b, out], 2))
         else:
             self.created(out, zeroed=True)
         self.work += ARRAY_WORK + 2 * math.prod(out.shape) * a.shape[-1] // _FLOPS_PER_NANOSECOND

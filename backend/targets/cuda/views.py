@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-import math
+import functools
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from types import SimpleNamespace
@@ -30,18 +29,9 @@ class View(NamedTuple):
 
     @property
     def span(self) -> Span:
-        low = high = self.address
-        for size, stride in zip(self.shape, self.strides, strict=True):
-            if not size:
-                return self.address, self.address
-            low, high = low + min(stride, 0) * (size - 1), high + max(stride, 0) * (size - 1)
-        return low, high + self.dtype.itemsize
-
-    @property
-    def has_gaps(self) -> bool:
-        """Of a view whose elements are distinct."""
-        low, high = self.span
-        return high - low > math.prod(self.shape) * self.dtype.itemsize
+        address, shape, strides, dtype = self
+        low, high = _extent(shape, strides, dtype.itemsize)
+        return address + low, address + high
 
     def moved(self, distance: int) -> View:
         return View(self.address + distance, self.shape, self.strides, self.dtype)
@@ -64,6 +54,15 @@ class View(NamedTuple):
         return _over(self.interface())
 
 
+@functools.lru_cache(1024)
+def _extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Span:
+    """Measured from the first element."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [stride * (size - 1) for size, stride in zip(shape, strides, strict=True)]
+    return sum(min(x, 0) for x in reaches), sum(max(x, 0) for x in reaches) + itemsize
+
+
 def _over(interface: dict[str, Any]) -> Array:
     if 0 in interface["shape"]:  # its address may be null
         return np.empty(interface["shape"], interface["typestr"])
@@ -73,8 +72,6 @@ def _over(interface: dict[str, Any]) -> Array:
 def stand_in(candidate: Any) -> Array | None:
     """For a device's array that compiled code can take, a NumPy array at the same addresses.
     Its type and its extent may be tested, but the host must never read its elements."""
-    if inspect.getattr_static(candidate, INTERFACE, None) is None:
-        return None
     try:
         interface = getattr(candidate, INTERFACE)
         array = _over({key: interface.get(key) for key in ("data", "shape", "strides", "typestr")})
