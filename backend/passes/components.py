@@ -87,7 +87,8 @@ def _loops_for(node: Node) -> tuple[int, ...]:
 def _expression(region: Region, total: Node, aliases: Aliases) -> _Expression | None:
     if not (order := _loops_for(total)):
         return None
-    (array,), tree, written = total.args, [], []
+    (array,), written = total.args, []
+    tree: list[Node] = []
     wanted, whole = {array}, (len(array.shape), moving_axes(array.shape))
     for node in reversed(region.nodes[: region.nodes.index(total)]):
         if not wanted or node.body or node.name == "checkpoint":
