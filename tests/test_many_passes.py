@@ -299,3 +299,29 @@ def test_histograms_with_weights_densities_and_given_edges_are_compiled():
     weights = np.round(x * 8)  # any order of addition is exact
     calls = [(x, edges), (x + 5, edges), (x, edges[::-1].copy()), (x * np.nan, edges)]
     check_calls(histograms, [(values, weights, bins) for values, bins in calls])
+
+
+def rows_into_blank(a, divisors):
+    out = np.empty_like(a)
+    for i in range(len(a)):
+        out[i] = np.sqrt(np.sqrt(a[i]) / 3 + 1 / a[i]) / 7 / divisors[i]
+    return out
+
+
+def rows_into_filled(a, divisors):
+    out = np.empty_like(a)
+    out[:] = 3
+    for i in range(len(a)):
+        out[i] += np.sqrt(np.sqrt(a[i]) / 3 + 1 / a[i]) / 7 / divisors[i]
+    return out
+
+
+@pytest.mark.parametrize("function, copies", [(rows_into_blank, 0), (rows_into_filled, 1)])
+def test_only_a_blank_array_needs_no_copy_to_undo_a_pass(function, copies):
+    a, divisors = data(0, 600, 900), data(1, 600)
+    graph = report_of(function, a, divisors).graphs[0]
+    (loop,) = (node for node in graph.walk() if node.name == "for")
+    assert len(shared_passes(loop, Aliases(graph), graph).slabs) == copies
+    check(function, a, divisors)
+    divisors[400] = 0
+    check(function, a, divisors)

@@ -24,6 +24,7 @@ _FEWEST_PASSES = 8
 _MOST_NODES = 600
 _LONGEST_STEP = 2**12
 _SHARED_ANYWAY = 2**15  # elements; threads share such a kernel, and keep its halves in their caches
+_QUICKER_TO_REDUCE = 8  # an element that is not stored
 # Work is in additions.
 _WORTH_COMPILING = 2**16
 _WORK_PER_COPY = 6  # the least that pays for copying one element of a slab
@@ -53,7 +54,7 @@ class SharedPasses:
     unread: set[Value]  # they may hold what an earlier pass left, and are only passed on
 
 
-def shared_passes(loop: Node, aliases: Aliases) -> SharedPasses | None:
+def shared_passes(loop: Node, aliases: Aliases, graph: Graph | None = None) -> SharedPasses | None:
     assert loop.body
     nodes, regions = list(loop.body.walk()), set(loop.body.regions())
     if loop.args[0].high < _FEWEST_PASSES or len(nodes) > _MOST_NODES:
@@ -68,17 +69,32 @@ def shared_passes(loop: Node, aliases: Aliases) -> SharedPasses | None:
     memory = _Memory(loop, nodes)
     slabs = [memory.slab(array) for array in dict.fromkeys(array for array, _ in memory.written)]
     found = [slab for slab in slabs if slab]
-    if not slabs or len(found) < len(slabs) or work < _WORK_PER_COPY * sum(map(_elements, found)):
+    copied = [slab for slab in found if not (graph and _is_blank(slab.array, loop, graph, aliases))]
+    if not slabs or len(found) < len(slabs) or work < _WORK_PER_COPY * sum(map(_elements, copied)):
         return None
     apart = memory.arrays_to_keep_apart(aliases)
-    return None if apart is None else SharedPasses(found, apart, unread)
+    return None if apart is None else SharedPasses(copied, apart, unread)
+
+
+def _is_blank(array: Value, loop: Node, graph: Graph, aliases: Aliases) -> bool:
+    """Whether it holds nothing when the loop starts, and so nothing need be put back."""
+    made = array.made_by("empty")
+    nodes = next(region.nodes for region in graph.body.regions() if loop in region.nodes)
+    if not made or made.attrs.get("zeroed") or made not in nodes:
+        return False
+    between = Region(nodes=nodes[nodes.index(made) : nodes.index(loop)]).walk()
+    touched = (a for node in between for a in (reads if node.name == "host" else writes)(node))
+    return not any(aliases.may_alias(array, other) for other in touched)
 
 
 def _suits_a_thread(node: Node, regions: set[Region]) -> bool:
     """Whether it needs neither Python nor an array's owner, and stays in the loop."""
     if node.name == "kernel":
         assert node.body
-        return math.prod(size.low for size in iterated_shape(node.body.nodes[0])) < _SHARED_ANYWAY
+        members = node.body.nodes
+        reduces = any(member.op.kind is Kind.REDUCTION for member in members)
+        most = _SHARED_ANYWAY * (_QUICKER_TO_REDUCE if reduces else 1)
+        return math.prod(size.low for size in iterated_shape(members[0])) < most
     if node.body:
         return all(value.is_scalar for value in node.results + node.body.params)
     if node.target:

@@ -107,7 +107,7 @@ class Passes:
             sweeps.write_round(self, swept)
             return
         may_share = driver.could_share and thread_count() > 1
-        if shared := may_share and shared_passes(self.loop, driver.aliases):
+        if shared := may_share and shared_passes(self.loop, driver.aliases, driver.graph):
             from .shared_passes import write_round
 
             write_round(self, shared)
