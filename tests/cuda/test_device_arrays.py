@@ -144,3 +144,14 @@ def test_the_producers_stream_is_waited_for(monkeypatch):
     )
     on_gpu(lambda a, b, c: a + b + c)(*(Foreign(x, stream=stream) for stream in (None, 1, 2)))
     assert seen == [{2}]
+
+
+def test_what_a_loop_hands_to_python_is_never_overwritten():
+    def work(x, steps, log):
+        for _ in range(steps):
+            x += 1
+            log.append(x * 2)
+
+    log = []
+    on_gpu(work, dynamic=True)(on_device(np.zeros(40)), 4, log)
+    assert [entry.get()[0] for entry in log] == [2, 4, 6, 8]

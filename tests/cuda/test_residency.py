@@ -268,3 +268,18 @@ def test_spans_are_a_set_of_addresses():
             assert taken == sorted(model.intersection(range(low, high)))
             model.difference_update(taken)
         assert bool(spans) == bool(model)
+
+
+@pytest.mark.parametrize("size", [40, 300])
+def test_memory_that_is_used_again_starts_afresh(traffic, size):
+    def work(x, steps):
+        for step in range(steps):
+            y = np.zeros(len(x))
+            y[1:] += x[:-1]
+            x[:] = y + 1
+            y[step] = 5
+            x += y[step]
+        return x
+
+    check_on_gpu(traffic, work, grid(size), 4, dynamic=True)
+    check_on_gpu(traffic, work, grid(size), 4)

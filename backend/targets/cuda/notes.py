@@ -54,12 +54,12 @@ class Watcher(Watch):
 
     def __init__(self) -> None:
         super().__init__()
-        self.steps: list[Step] = []
+        self.erring: list[Step] = []
 
     def record(self, node: Node, operands: Sequence[Lane], result: Lane) -> None:
         count = len(self.watched)
         super().record(node, operands, result)
-        self.steps += [(node, operands, result)] * (len(self.watched) - count)
+        self.erring += [(node, operands, result)] * (len(self.watched) - count)
 
 
 class Page:
@@ -75,10 +75,10 @@ class Page:
         return f"page[{int(cause)}] = 1.0; return"
 
     def test(self, source: CudaSource, watcher: Watcher) -> None:
-        if not watcher.steps or not (totals := watcher.totals()):
+        if not watcher.erring or not (totals := watcher.totals()):
             return
         with source.when(any_of([~total.is_finite() for total in totals])):
-            for node, operands, result in watcher.steps:
+            for node, operands, result in watcher.erring:
                 dtypes = tuple(operand.dtype for operand in operands)
                 name, count = self._noting_function(node, dtypes, result.dtype)
                 if node not in self._notes:
