@@ -338,7 +338,7 @@ def test_nothing_that_shapes_a_program_reads_surroundings_that_the_key_lacks():
     reads = re.compile(r"\bos\.(environ|getenv|cpu_count|sched_|sysconf)|/proc/|/sys/|np\.get")
     backend = pathlib.Path(recall._BACKEND)
     folders = "ir", "ops", "passes", "loops", "targets/native", "targets/llvm"
-    files = [file for folder in folders for file in (backend / folder).glob("*.py")]
+    files = [file for folder in folders for file in (backend / folder).rglob("*.py")]
     assert [file.name for file in files if reads.search(file.read_text())] == ["engine.py"]
 
 

@@ -158,7 +158,7 @@ class Elements:
     def load(self, access: Access, index: Lane, width: int) -> Lane:
         function, dtype = self.function, access.array.dtype
         if width >= 4 and (step := self.writer.short_step(access)):
-            return function.load_every(*self.addresses(access, index, 1), step, dtype, width)
+            return function.load_every(self.addresses(access, index, 1)[0], step, dtype, width)
         return function.load_from(self.addresses(access, index, width), dtype, width)
 
     def finish(self, lanes: dict[Term, Lane], index: Lane, totals: Sequence[Variable]) -> None:
