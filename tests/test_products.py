@@ -315,3 +315,16 @@ def test_a_short_loop_with_effects_or_shifted_totals_stays_a_loop(function):
     arguments = whole(140, 131), whole(138, 131)
     assert has_a_loop(function, *arguments)
     check(function, *arguments)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: (x - x.mean(0)) / x.std(0), lambda x: (x.var(0), x.sum(0, keepdims=True))],
+)
+def test_a_mean_and_a_deviation_share_their_totals(function):
+    x = np.random.default_rng(0).random((90, 70))
+    nodes = check_compiled(function, x).graphs[-1].walk()
+    assert sum(node.name == "sum" for node in nodes) == 2
+    x[3:5, 8] = 1e308
+    check(function, x)
+    check(lambda x: (x.sum(0), x.mean(0)), x)

@@ -15,7 +15,7 @@ _ACROSS = 2 * LINE
 
 
 def plan_prefetches(nest: Nest) -> None:
-    first, is_long = nest.phases[0], nest.most_elements >= _BEYOND_NEAR_CACHE
+    first, is_long = nest.phases[0], nest.most_elements * _blocks(nest) >= _BEYOND_NEAR_CACHE
     if any(nest.reduced) and nest.loops[1:]:
         _plan_next_rows(nest)
     elif is_long:
@@ -24,6 +24,12 @@ def plan_prefetches(nest: Nest) -> None:
     if not any(nest.reduced):
         ways = {base_of(a.array): (a, way) for a in nest.accesses if (way := _way_along_rows(a))}
         first.prefetches += [Prefetch(access, way * _ACROSS) for access, way in ways.values()]
+
+
+def _blocks(nest: Nest) -> int:
+    """A nest that takes one block of rows goes on through memory in its next run."""
+    sources = (size.node for loop in nest.loops for size in loop if size.node)
+    return max((node.attrs.get("blocks", 1) for node in sources), default=1)
 
 
 def _plan_next_rows(nest: Nest) -> None:
@@ -35,8 +41,9 @@ def _plan_next_rows(nest: Nest) -> None:
         by_rows = [a for a in accesses if a.is_contiguous and a.axes[-2] is not None]
         return [Prefetch(access, _ALONG, by_rows=True) for access in _leading(by_rows)]
 
-    is_large = math.prod(size.low for loop in nest.loops for size in loop) >= _BEYOND_CACHE
-    pauses = nest.reduced[-1] and nest.most_elements >= _BEYOND_NEAR_CACHE
+    least = math.prod(size.low for loop in nest.loops for size in loop)
+    is_large = least * _blocks(nest) >= _BEYOND_CACHE
+    pauses = nest.reduced[-1] and nest.most_elements * _blocks(nest) >= _BEYOND_NEAR_CACHE
     if is_large or pauses or len(nest.phases) > 1:
         nest.phases[min(1, len(nest.phases) - 1)].prefetches += next_rows(nest.loads)
         nest.phases[-1].prefetches += next_rows([store.access for store in nest.stores])

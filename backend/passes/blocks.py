@@ -201,7 +201,7 @@ def _rows(builder: Builder, length: int, index: Value, count: int) -> Span:
         builder.scalar("floor_divide", builder.multiply(number, length), count)
         for number in (index, builder.add(index, 1))
     )
-    size = builder.append(make("subtract", [stop, start], INDEX)).result
+    size = builder.append(make("subtract", [stop, start], INDEX, blocks=count)).result
     size.low, size.high = length // count, length // count + 1
     return Span(start, size)
 

@@ -33,9 +33,7 @@ def share_common_subexpressions(graph: Graph) -> None:
                 first = arrays.setdefault(key := _column_key(node) or node_key(node), node)
                 for root in (root for array in reads(node) for root in aliases.roots(array)):
                     readers.setdefault(root, []).append(key)
-                if first is not node and is_only_read(node.result, users):
-                    first.origins += node.origins  # each still gives its own warning
-                else:
+                if first is node or not (is_only_read(node.result, users) and _absorb(first, node)):
                     first = node
             elif node.body or not node.is_replayable:
                 arrays.clear()
@@ -59,13 +57,25 @@ def share_common_subexpressions(graph: Graph) -> None:
     visit(graph.body)
 
 
+def _absorb(first: Node, later: Node) -> bool:
+    """Have one node answer for another's errors, if it can. A warning cannot pass a checkpoint, as
+    totals of columns may, so of two such nodes one must fail instead: `std` does, beside `mean`."""
+    if not (_column_key(later) and "errors" in later.attrs):
+        first.origins += later.origins  # each still gives its own warning
+        return True
+    if fails := first.can_fail or later.can_fail:
+        first.attrs["errors"] = "check"
+    return fails
+
+
 def _column_key(node: Node) -> Hashable:
     """Equal for the same totals of columns, whether or not they keep their axes. These take a pass
     of their own and little memory, so they are worth keeping beyond a checkpoint too."""
-    if node.op.kind is not Kind.REDUCTION or node.can_fail or "errors" in node.attrs:
+    if node.op.kind is not Kind.REDUCTION:
         return None
     is_along_rows = set(loop_order(node.args[0])[-1:]) <= set(node.attrs["axes"])
-    return None if is_along_rows else (node.op, *node.args, *node.attrs.items())
+    manner = node.attrs["axes"], "any_order" in node.attrs, "errors" in node.attrs
+    return None if is_along_rows else (node.op, *node.args, node.result.dtype, *manner)
 
 
 def _with_rank_of(reduction: Node, totals: Value, builder: Builder) -> Value:
