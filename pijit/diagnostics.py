@@ -56,6 +56,10 @@ class Entry:
         return sum(timing.seconds for timing in self._times)
 
     @property
+    def has_program(self) -> bool:
+        return self._outline is not None
+
+    @property
     def shows_stages(self) -> bool:
         return bool(self._dump) or "code" in self.environment.topics
 

@@ -13,6 +13,12 @@ if TYPE_CHECKING:
     from .capture.breaks import Break
     from .diagnostics import Entry
 
+_NO_GAIN = "it runs plainly: without array arithmetic or a loop of numbers there is nothing to gain"
+_NO_CAPTURE = (
+    "it runs plainly: it is a generator, a coroutine or not Python code, "
+    "or else pijit is off, by PIJIT=0 or under a debugger"
+)
+
 
 @frozen
 class Report:
@@ -21,6 +27,7 @@ class Report:
     guards: tuple[str, ...] = ()
     kernels: tuple[Kernel, ...] = ()
     host_ops: tuple[HostOp, ...] = ()
+    _has_program: bool = False
 
     @classmethod
     def of(cls, entries: Sequence[Entry], limits: Sequence[Break]) -> Report:
@@ -31,6 +38,7 @@ class Report:
             tuple(item for entry in entries for item in entry.guards),
             tuple(item for entry in entries for item in entry.kernels),
             tuple(item for entry in entries for item in entry.host_ops),
+            any(entry.has_program for entry in entries),
         )
 
     def __str__(self) -> str:
@@ -41,6 +49,8 @@ class Report:
             "Guards": self.guards,
         }
         lines = [f"Graphs: {len(self.graphs)}"]
+        if not (self._has_program or self.breaks):
+            lines.append(f"  {_NO_GAIN if self.graphs else _NO_CAPTURE}")
         for title, items in sections.items():
             lines += [f"{title}: {len(items)}", *(f"  {item}" for item in items)]
         return "\n".join(lines)

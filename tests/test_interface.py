@@ -43,7 +43,7 @@ def test_the_module_is_a_decorator_and_its_functions_pickle():
         ({"backend": "gcc"}, ValueError, "'llvm', 'numpy'"),
         ({"exact": 1}, ValueError, "False, True"),
         ({"dynamic": "yes"}, ValueError, "None, False, True"),
-        ({"fastmath": True}, TypeError, "backend, fullgraph, dynamic, exact"),
+        ({"fastmath": True}, TypeError, "backend, device, fullgraph, dynamic, exact"),
     ],
 )
 def test_a_wrong_option_lists_the_valid_ones(options, error, listed):
@@ -198,3 +198,10 @@ def test_importing_and_decorating_load_no_compiler():
 def test_the_example_runs():
     done = run_script(Path(__file__).parents[1].joinpath("examples", "heat.py").read_text())
     assert "Every bit of the result is NumPy's" in done.stdout, done.stderr
+
+
+def test_a_report_says_why_nothing_was_compiled():
+    assert "nothing to gain" in str(explain(lambda a, b: a + b, 1, 2))
+    assert "not Python code" in str(explain(np.add, 1, 2))
+    for backend in ("llvm", "numpy"):
+        assert "plainly" not in str(explain(pijit(lambda x: x + 1, backend=backend), np.ones(9)))
