@@ -319,7 +319,7 @@ def test_a_short_loop_with_effects_or_shifted_totals_stays_a_loop(function):
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: (x - x.mean(0)) / x.std(0), lambda x: (x.var(0), x.sum(0, keepdims=True))],
+    [lambda x: (x - x.mean(0)) / x.std(0), lambda x: x.var(0) + x.sum(0, keepdims=True)],
 )
 def test_a_mean_and_a_deviation_share_their_totals(function):
     x = np.random.default_rng(0).random((90, 70))
