@@ -109,6 +109,7 @@ def dispatcher_of(function: Any, options: Options, lookup: type[Lookup] = Lookup
     plain = undecorated(function)
     dispatcher: Any = functools.update_wrapper(Dispatcher(plain, lookup(plain, options)), function)
     dispatcher.__wrapped__, dispatcher._exact = plain, options.exact
+    dispatcher._on_gpu = options.device != "cpu"
     return dispatcher
 
 

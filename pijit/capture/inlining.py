@@ -106,8 +106,12 @@ def globals_of(function: Symbol) -> dict[str, Any]:
 def python_function(context: Context, callee: Symbol) -> Symbol | None:
     """The function whose code a call runs directly, if there is one."""
     if isinstance(callee, Object) and type(callee.example) is _hook.Dispatcher:
-        is_exact = context.known(context.inputs.attribute(callee, "_exact"), "exact", "b")
-        return context.inputs.attribute(callee, "_function") if is_exact == context.exact else None
+        is_exact, on_gpu = (
+            context.known(context.inputs.attribute(callee, name), name, "b")
+            for name in ("_exact", "_on_gpu")
+        )
+        fits = is_exact == context.exact and (context.inputs.on_device or not on_gpu)
+        return context.inputs.attribute(callee, "_function") if fits else None
     is_outside = isinstance(callee, Object) and type(callee.example) is FunctionType
     return callee if is_outside or isinstance(callee, Function | Polyfill) else None
 

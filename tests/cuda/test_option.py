@@ -1,8 +1,12 @@
-"""Without a GPU, `device="cuda"` fails at once and says what is missing."""
+"""`device="cuda"` is honoured wherever a function is called from, or else fails at once."""
 
+import pickle
+
+import cloudpickle
 import pytest
 
 from pijit import pijit
+from tests.cuda.support import grid
 from tests.processes import run_python
 
 _DECORATE = "from pijit import pijit\n@pijit(device='cuda')\ndef f(x): return x\nprint('decorated')"
@@ -30,3 +34,15 @@ def test_bad_options():
         pijit(device="gpu")
     with pytest.raises(ValueError, match="cannot use 'numpy'"):
         pijit(device="cuda", backend="numpy")
+
+
+@pytest.mark.parametrize(("outer", "inner"), [("cpu", "cuda"), ("cuda", "cpu"), ("cuda", "cuda")])
+def test_a_callee_runs_on_the_gpu_if_it_or_its_caller_asks(traffic, outer, inner):
+    double = pijit(lambda x: x * 2, device=inner)
+    got = pijit(lambda x: double(x + 1), device=outer)(grid(40))
+    assert (got == 2 * grid(40) + 2).all() and traffic["kernels"] == 1
+
+
+def test_it_travels_with_a_pickled_function(traffic):
+    double = pickle.loads(cloudpickle.dumps(pijit(lambda x: x * 2, device="cuda")))
+    assert (double(grid(40)) == 2 * grid(40)).all() and traffic["kernels"] == 1
