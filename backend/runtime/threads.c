@@ -7,7 +7,10 @@
 enum {
     MAX_THREADS = 64,
     SPIN_NANOSECONDS = 200000,  /* how long an idle worker stays awake */
+    POLITE_NANOSECONDS = 10000, /* after this it lets anything else have its core */
     LONG_NANOSECONDS = 100000,  /* work that pays for a wake-up, and for releasing the GIL */
+    TOLERATED_NANOSECONDS = 8000000,
+    ALONE_NANOSECONDS = 50000000,
 };
 
 /* Each thread starts on its own share of the tasks, so that data stays in its core's cache from
@@ -24,7 +27,7 @@ static struct {
     atomic_int sleepers, busy;
     int started, avoided; /* the workers, and the core that they keep off, plus one */
     pthread_t workers[MAX_THREADS];
-    Word last_finished;
+    Word last_finished, lost, alone_until;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
 } pool;
@@ -56,9 +59,11 @@ static void take_tasks(int thread) {
 }
 
 static unsigned long await_change(unsigned long seen) {
-    for (Word deadline = now() + SPIN_NANOSECONDS; now() < deadline;)
+    for (Word start = now(), idle = 0; idle < SPIN_NANOSECONDS; idle = now() - start) {
         for (int i = 0; i < 32; i++, relax())
             if (pool.epoch != seen) return pool.epoch;
+        if (idle > POLITE_NANOSECONDS) sched_yield();
+    }
     pthread_mutex_lock(&pool.mutex);
     pool.sleepers++;
     while (pool.epoch == seen) pthread_cond_wait(&pool.wake, &pool.mutex);
@@ -107,6 +112,16 @@ static void keep_workers_off_this_core(void) {
 #endif
 }
 
+/* On a crowded machine a worker loses its core in the middle of a task, and the caller waits. Once
+ * such waits far outweigh the time in which sharing went well, kernels run alone for a while. */
+static void keep_account(Word working, Word waiting, Word time) {
+    int has_stalled = waiting > Py_MAX(working, SPIN_NANOSECONDS);
+    pool.lost = Py_MAX(pool.lost + (has_stalled ? waiting : -working / 2), 0);
+    if (pool.lost > TOLERATED_NANOSECONDS)
+        pool.alone_until = time + ALONE_NANOSECONDS, pool.lost = TOLERATED_NANOSECONDS;
+    pool.last_finished = time;
+}
+
 static Word run_together(Kernel kernel, Word *arguments, Word tasks, int is_long) {
     if (pool.started + 1 < thread_count) start_workers();
     pool.kernel = kernel, pool.arguments = arguments, pool.tasks = tasks, pool.failure = 0;
@@ -115,8 +130,9 @@ static Word run_together(Kernel kernel, Word *arguments, Word tasks, int is_long
         pool.shares[i].end = tasks * (i + 1) / threads;
     }
     pool.epoch++;
+    Word started = now();
     /* Short kernels pay for a wake-up only when they come in a stream. */
-    if (pool.sleepers && (is_long || now() - pool.last_finished < SPIN_NANOSECONDS / 2)) {
+    if (pool.sleepers && (is_long || started - pool.last_finished < SPIN_NANOSECONDS / 2)) {
         keep_workers_off_this_core();
         pthread_mutex_lock(&pool.mutex);
         pthread_cond_broadcast(&pool.wake);
@@ -124,9 +140,15 @@ static Word run_together(Kernel kernel, Word *arguments, Word tasks, int is_long
     }
     take_tasks(0);
     pool.epoch++;
+    Word ran_out = now();
     for (int spins = 0; pool.visitors; spins++) spins < 4096 ? relax() : (void)sched_yield();
-    pool.last_finished = now();
+    Word finished = now();
+    keep_account(ran_out - started, finished - ran_out, finished);
     return pool.failure;
+}
+
+static int may_share(void) {
+    return pool.alone_until <= pool.last_finished || pool.alone_until < now();
 }
 
 /* Run every task of a kernel, and return a task's non-zero result if there is one. */
@@ -135,7 +157,7 @@ Word pijit_launch(Kernel kernel, Word *arguments, Word tasks, Word nanoseconds) 
     if (tasks == 1 && !is_long) return kernel(arguments, 0, 1);
     PyThreadState *saved = is_long ? release_gil() : NULL;
     Word failure = 0;
-    if (tasks > 1 && thread_count > 1 && !atomic_exchange(&pool.busy, 1)) {
+    if (tasks > 1 && thread_count > 1 && may_share() && !atomic_exchange(&pool.busy, 1)) {
         failure = run_together(kernel, arguments, tasks, is_long);
         pool.busy = 0;
     } else {
