@@ -67,12 +67,14 @@ def _way_along_rows(access: Access) -> int:
     layout = base.array.layout
     if access.is_contiguous or access.axes[-1] is None or not (layout.unit and layout.order):
         return 0
-    if math.prod(size.high for size in base.shape) < _BEYOND_NEAR_CACHE:
+    if (elements := math.prod(size.high for size in base.shape)) < _BEYOND_NEAR_CACHE:
         return 0
     if array.array.layout.unit and array.array.layout.order[-1] in access.axes:
         return 1
     if not view or view.attrs["axes"][layout.order[-1]][0] is not None:
         return 0
+    if elements < _BEYOND_CACHE:
+        return 0  # the next columns would be taken from the caches of the threads that update them
     terms = linear_form(view.args[1 + layout.order[-1]]).terms
     steps = [step for term, step in terms if not term.node and not term.binder]
     return steps[0] if steps in ([1], [-1]) else 0
