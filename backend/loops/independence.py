@@ -3,61 +3,79 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable, Sequence
 
 from ..ir.aliases import Aliases
-from ..ir.graph import Node, Value
+from ..ir.graph import Node, Region, Value
 from ..ir.sizes import Form, linear_form
-from ..ir.types import INT64
+from ..ir.types import INT64, DType
 from ..ops import Kind
 from ..records import field, record
 
-_WITHOUT_WORK = ("checkpoint", "item", "poll")
+WITHOUT_WORK = ("checkpoint", "item", "poll")
 _MOST_COST = 20  # costlier operations are library calls, which take one element at a time
 _MOST_NODES = 120
 _FEWEST_PASSES = 8
+_TOTALS: dict[str, Callable[[DType], bool]] = {
+    "checked_add": lambda dtype: dtype == INT64,
+    "minimum": lambda dtype: dtype.kind in "iu",
+    "maximum": lambda dtype: dtype.kind in "iu",
+}
 
 Place = tuple[Value, tuple[Form, ...]]  # an array, and its indices in terms of the pass
 
 
 @record
-class IndependentPasses:
-    """A straight-line loop body that reads no value from an earlier pass, but for integer sums.
+class Strand:
+    """All that a carried value becomes on its way through a pass. Nothing else depends on that, so
+    each lane can carry its own."""
 
-    It stores only along an array's fastest axis, one element further in each pass. Two accesses
-    then meet in different passes only if their ranges of addresses overlap, which `apart` lists.
+    values: set[Value]
+    total: str | None  # the op that accumulates into it; without one, passes only replace it
+
+
+@record
+class IndependentPasses:
+    """A loop body that reads no value from an earlier pass, but for totals of integers. It may
+    branch, but it neither loops nor leaves.
+
+    It stores only along an array's fastest axis, one element further in each pass. `apart` lists
+    the accesses that may still meet, which passes that run side by side must not let them do.
     """
 
-    nodes: list[Node]
+    nodes: list[Node]  # at any depth
+    strands: list[Strand] = field(default_factory=list)  # of each carried value
     places: dict[Node, Place] = field(default_factory=dict)
     moving: set[Place] = field(default_factory=set)  # the others are the same in every pass
-    sums: set[Node] = field(default_factory=set)  # each adds to a carried integer
     apart: list[tuple[Place, Place]] = field(default_factory=list)
 
 
 def independent_passes(loop: Node, aliases: Aliases) -> IndependentPasses | None:
     assert loop.body
-    *body, jump = loop.body.nodes
     index, *carried = loop.body.params
-    found = IndependentPasses([node for node in body if node.name not in _WITHOUT_WORK])
-    varying = {value for node in body for value in node.results}
-    if loop.args[0].high < _FEWEST_PASSES or not all(value.is_scalar for value in carried):
+    nodes = list(itertools.islice(loop.body.walk(), _MOST_NODES + 1))
+    if loop.args[0].high < _FEWEST_PASSES or len(nodes) > _MOST_NODES:
         return None
-    if jump.target is not loop.body or len(body) > _MOST_NODES:
-        return None
-    uses = [arg for node in [*found.nodes, jump] for arg in node.args]
-    for value, following in zip(carried, jump.args, strict=True):
-        add = following.made_by("checked_add")
-        is_sum = add and add.args[0] is value and uses.count(value) == uses.count(following) == 1
-        if add and is_sum and value.dtype == INT64:
-            found.sums.add(add)
-        elif value in uses:
-            return None
+    found = IndependentPasses([node for node in nodes if node.name not in WITHOUT_WORK])
+    varying = {*carried, *(value for node in nodes for value in node.results)}
+    regions, targets = set(loop.body.regions()), {node.target for node in nodes}
     for node in found.nodes:
         if node.name in ("load", "store"):
-            if not _locate(node, index, varying, found):
-                return None
-        elif node.name != "check" and not _is_simple(node):
+            is_unmaskable = len(regions) > 1 and node.args[0].dtype.kind == "c"
+            fits = not is_unmaskable and _locate(node, index, varying, found)
+        elif node.name == "jump":
+            fits = node.target in regions and all(arg.is_scalar for arg in node.args)
+        elif node.name == "block":
+            fits = node.body in targets
+        else:
+            fits = node.name in ("check", "if") or _is_simple(node)
+        if not fits or any(arg in varying and arg.made_by("item") for arg in node.args):
             return None
+    for value in carried:
+        strand = value.is_scalar and _strand(value, loop.body, found.nodes)
+        if not strand or any(strand.values & other.values for other in found.strands):
+            return None
+        found.strands.append(strand)
     stored = dict.fromkeys(found.places[node] for node in found.nodes if node.name == "store")
     for one, other in itertools.product(stored, dict.fromkeys(found.places.values())):
         if one != other and aliases.may_alias(one[0], other[0]):
@@ -66,11 +84,31 @@ def independent_passes(loop: Node, aliases: Aliases) -> IndependentPasses | None
                 return None  # a recurrence: the ranges always overlap
             if not offsets.get(False) and (other, one) not in found.apart:
                 found.apart.append((one, other))
-    return (
-        found
-        if found.moving and (stored or found.sums) and found.moving.issuperset(stored)
-        else None
-    )
+    has_effect = stored or any(strand.total for strand in found.strands)
+    return found if found.moving and has_effect and found.moving.issuperset(stored) else None
+
+
+def _strand(carried: Value, body: Region, nodes: Sequence[Node]) -> Strand | None:
+    """None if anything else is computed from the value, or a total is replaced."""
+    receivers = {node.body: node.results for node in nodes if node.body} | {body: body.params[1:]}
+    values, steps = {carried}, set()
+    flows: list[tuple[Value, Value]] = []  # without arithmetic
+    for node in nodes:
+        own = [arg for arg in node.args if arg in values]
+        if node.target:
+            flows += zip(node.args, receivers[node.target], strict=True)
+        elif node.name == "where" and node.args[0] not in values:
+            flows += [(arm, node.result) for arm in node.args[1:]]
+        elif len(own) == 1 and node.name in _TOTALS and _TOTALS[node.name](carried.dtype):
+            values.add(node.result)
+            steps.add(node.name)
+        elif own:
+            return None
+        values.update([receiver for value, receiver in flows if value in values])
+    is_replaced = any(value not in values and receiver in values for value, receiver in flows)
+    if len(values.intersection(body.params)) > 1 or len(steps) + is_replaced > 1:
+        return None
+    return Strand(values, next(iter(steps), None))
 
 
 def _is_simple(node: Node) -> bool:

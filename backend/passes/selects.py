@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..exits import Cause, Settings
-from ..ir.aliases import flows
+from ..ir.aliases import flows, writes
 from ..ir.builder import Builder
 from ..ir.graph import ABSENT, Constant, Graph, Node, Region, Value
 from ..ir.sizes import difference
-from ..ops import Kind
+from ..ops import OPS, Kind
 
 _MOST_NODES = 8  # in one arm
 _SELDOM_FAILS = (
@@ -35,6 +37,11 @@ def select_instead_of_branching(graph: Graph, settings: Settings) -> None:
     while any(value in results for value in results.values()):
         results = {old: results.get(new, new) for old, new in results.items()}
     graph.substitute(results)
+    for region in graph.body.regions():
+        for node in region.nodes:
+            is_choice = node.name == "where" and node.result.is_scalar
+            if is_choice and (extreme := _as_extreme(region, *node.args)):
+                node.op, node.args = OPS[extreme], node.args[1:]
 
 
 def _reached(values: set[Value], pairs: list[tuple[Value, Value]]) -> set[Value]:
@@ -69,11 +76,15 @@ def _opened(node: Node, results: dict[Value, Value]) -> list[Node]:
     return node.body.nodes[:-1]
 
 
-def _is_safe_load(load: Node, earlier: list[Node]) -> bool:
+def is_in_range(load: Node) -> bool:
+    """Whether it needs no check."""
     array, *indices = load.args
     pairs = zip(array.shape, indices, strict=True)
-    is_in_range = all(index.low >= 0 and difference(size, index)[0] > 0 for size, index in pairs)
-    return is_in_range or any(node.name == "load" and node.args == load.args for node in earlier)
+    return all(index.low >= 0 and difference(size, index)[0] > 0 for size, index in pairs)
+
+
+def _is_safe_load(load: Node, earlier: list[Node]) -> bool:
+    return is_in_range(load) or any(n.name == "load" and n.args == load.args for n in earlier)
 
 
 def _can_run_anyway(node: Node, earlier: list[Node], trusts_floats: bool) -> bool:
@@ -127,3 +138,26 @@ def _select(builder: Builder, condition: Value, chosen: Value, other: Value) -> 
             step = builder.scalar("where", condition, *steps[:: 1 if counted is chosen else -1])
             return builder.emit("checked_add", [unchanged, step], add.result.type, **add.attrs)
     return builder.scalar("where", condition, chosen, other)
+
+
+def _as_extreme(region: Region, condition: Value, chosen: Value, other: Value) -> str | None:
+    """The op that makes the same choice, if that is between two integers by their order."""
+    if negation := condition.made_by("logical_not"):
+        return _as_extreme(region, negation.args[0], other, chosen)
+    test = condition.made_by("less", "less_equal", "greater", "greater_equal")
+    if test and chosen.dtype.kind in "iu":
+        for is_swapped, pair in enumerate([(chosen, other), (other, chosen)]):
+            if all(map(partial(_are_equal, region), test.args, pair)):
+                return "minimum" if test.name.startswith("less") != is_swapped else "maximum"
+    return None
+
+
+def _are_equal(region: Region, earlier: Value, later: Value) -> bool:
+    first, second = earlier.made_by("load"), later.made_by("load")
+    if not (first and second and first.args == second.args and first in region.nodes):
+        return earlier is later
+    rest = region.nodes[region.nodes.index(first) :]
+    end = next(
+        n for n in rest if n is second or n.body or n.name == "host" or n is rest[-1] or writes(n)
+    )
+    return end is second
