@@ -12,9 +12,8 @@ def data(*shape, dtype=np.float64):
 
 
 @pytest.fixture
-def staged(monkeypatch, tmp_path):
+def staged(monkeypatch):
     """The sweeps that have been compiled."""
-    monkeypatch.setenv("PIJIT_CACHE_DIR", str(tmp_path))
     found, write = [], sweeps.write_round
     monkeypatch.setattr(sweeps, "write_round", lambda *a: found.append(a[1]) or write(*a))
     return found

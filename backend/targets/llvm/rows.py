@@ -19,7 +19,7 @@ from ...loops.schedule import is_row_store
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
 from ...records import replace
-from . import dots, ends, engine, sums
+from . import dots, ends, engine, reciprocals, sums
 from .code import Variable
 from .elements import Elements, combiner, counted, identity, pieces
 from .machine import Function
@@ -68,6 +68,7 @@ class RowWriter:
         if prober.fails and not prober.careful:
             totals = (term for phase in nest.phases for term in self.sums_with_specials(phase))
             self.tested_later.update(term.operands[0] for term in totals)
+        self.slow_divisions = set() if prober.careful else reciprocals.slow_divisions(nest)
         self.alignment = TASK_ALIGNMENT  # a row is cut only at multiples of this
         self.step = 1  # the rows that it takes at once
         self.prepare()
@@ -374,6 +375,8 @@ class RowWriter:
         result = None
         if term.is_in_any_order:  # a step of a sum
             result = sums.multiply_add(term, term.operands[1], lanes, operands[0])
+        if term in self.slow_divisions and operands[0].width >= 8:
+            result = reciprocals.quotient(function, *operands)
         if result is None:
             result = function.apply(node, [*tables, *operands], lambda: self.prober.failure(cause))
         if term not in self.watched:
