@@ -106,6 +106,11 @@ class Flow(Decoded):
         steps = (step for index in self.loops[header] for step in self.instructions[index].steps)
         return {slot for name, slot in steps if name == "STORE_FAST"}
 
+    def variable_of(self, header: int) -> int | None:
+        """The local that takes each item of a `for` loop whole."""
+        following = self.instructions[header + 1]
+        return following.steps[0][1] if following.starts_with("STORE_FAST") else None
+
     def appended_in(self, header: int) -> set[int]:
         """The locals whose `append` a loop asks for."""
         steps = [

@@ -145,6 +145,12 @@ class Join:
             if isinstance(symbol, Scalar | Variant):
                 self.patterns[slot] = self._loose(symbol)
 
+    def expect_integer(self, slot: int) -> None:
+        """Expect a pass to leave one in this slot, which saves a trace if nothing else changes."""
+        state = self.model.copy()
+        state.frame.slots[slot] = Scalar(Value(INDEX))
+        self.widen(state)
+
     def _loose(self, symbol: Symbol) -> Pattern:
         """A variant is what an enclosing loop carries. If it were not expected to change here too,
         each level of a nest would double the number of traces."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 from ..backend.ir.graph import TRUE, Node, Value, next_serial
@@ -37,6 +37,7 @@ class LoopTracer:
         self.tracer = tracer
         self.uncounted: set[Symbol] = set()  # generators and cursors whose end only a run can tell
         self.joins: dict[Hashable, Join] = {}  # of the loops inside the outermost open one
+        self.is_survey = self.has_unsettled = False  # of the outermost open one's present trace
 
     def consider_unrolling(self, problem: Unsupported) -> None:
         limit = _UNROLLED_FOR.get(problem.reason, 0)
@@ -171,18 +172,13 @@ class LoopTracer:
         loop = OpenLoop(next_serial(), count, builder.node_count)
         join = Join(tracer.outside, start, loop.mark)
         join.loosen(flow.assigned_in(header.at))
+        if iterator and iterator.counts and (slot := flow.variable_of(header.at)) is not None:
+            join.expect_integer(slot)
         if not tracer.open_loops:
             self.joins.clear()
         elif earlier := self.joins.get((site_of(state.frames), header)):
             join.learn_from(earlier)
-        undo = tracer.attempt()
-        for _ in range(_MOST_TRACES):
-            label = self.body(header, join, iterator, counts, loop)
-            if not sum(join.widen(arrival) for _, arrival in label.arrivals):
-                break
-            undo()
-        else:
-            raise Unsupported(Reason.UNSTABLE)
+        label = self.settled(join, lambda: self.body(header, join, iterator, counts, loop), counts)
         self.joins[site_of(state.frames), header] = join
         tracer.pass_operands(label, join)
         initial = join.operands(builder, start)
@@ -195,6 +191,23 @@ class LoopTracer:
         assert target is not None
         tracer.checkpoint(after.at(target))
         tracer.go(header, target, after)
+
+    def settled(self, join: Join, trace_body: Callable[[], Label], counts: list[Value]) -> Label:
+        """Trace a body until its pattern covers every pass. The first trace of a nest is hardly
+        ever kept, so it is a *survey*, in which the counted loops inside are traced only once."""
+        is_outermost, undo = not self.tracer.open_loops, self.tracer.attempt()
+        for number in range(_MOST_TRACES):
+            if is_outermost:
+                self.is_survey, self.has_unsettled = number == 0, False
+            label = trace_body()
+            has_widened = sum(join.widen(arrival) for _, arrival in label.arrivals)
+            if has_widened and counts and self.is_survey and not is_outermost:
+                self.has_unsettled = True
+                return label
+            if not (has_widened or (is_outermost and self.has_unsettled)):
+                return label
+            undo()
+        raise Unsupported(Reason.UNSTABLE)
 
     def with_live_histories(self, state: State, header: Point) -> State:
         """Make live the lists that a loop is seen to append to, which saves a trace of it all."""

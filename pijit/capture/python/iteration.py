@@ -51,6 +51,8 @@ def number_in(symbol: Symbol) -> Value:
 class _Counter(Iterator):
     """Its parts are a range's start, step and length, the position, and bounds on its items."""
 
+    counts = True
+
     def remaining(self, context: Context) -> Value:
         return context.builder.subtract(number_in(self.parts[2]), number_in(self.parts[3]))
 
