@@ -8,7 +8,7 @@ import pytest
 from pijit import pijit
 from pijit.backend.targets.llvm import driver, effort, probes
 from pijit.backend.targets.llvm.functions import Effort
-from pijit.capture import context
+from pijit.capture import context, loops
 from pijit.hook import sites
 from pijit.hook.collector import rare_collections
 from tests.support import check_compiled
@@ -126,3 +126,52 @@ def test_the_programs_own_thresholds_stand(thresholds):
     gc.set_threshold(0)
     with rare_collections():
         assert gc.get_threshold()[0] == 0
+
+
+def time_steps(x):
+    for _ in range(9):
+        x[1:] += x[:-1] * 0.5
+    return x
+
+
+def nest(x):
+    for i in range(9):
+        for j in range(10):
+            for k in range(11):
+                term = x[i + j + k]
+                x[k] = term * 0.5
+    return x
+
+
+def nest_whose_types_settle_late(x):
+    first = second = third = 0
+    for i in range(9):
+        for j in range(10):
+            third, second, first = second, first, x[i + j] * 0.5
+            if j > i:
+                break
+        x[i] = third
+    return x, first, second, third, j
+
+
+@pytest.mark.parametrize(("function", "depth", "count"), [(time_steps, 1, 1), (nest, 3, 2)])
+def test_the_innermost_body_is_traced_at_most_twice(function, depth, count, monkeypatch):
+    traces = spy(monkeypatch, loops.LoopTracer, "body")
+    pijit(function)(LARGE.copy())
+    assert len(traces) == depth * count
+    check_compiled(function, LARGE)
+
+
+def test_a_survey_that_leaves_an_inner_loop_unsettled_is_not_kept():
+    def inner(x, total):
+        for j in range(10):
+            total = total + x[j]
+        return total
+
+    def only_the_inner_one_widens(x):
+        for i in range(9):
+            x[i] = inner(x, 0)
+        return x
+
+    check_compiled(only_the_inner_one_widens, LARGE[:50])
+    check_compiled(nest_whose_types_settle_late, LARGE[:50])
