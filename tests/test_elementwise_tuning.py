@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from pijit.backend.targets.llvm import engine, reciprocals
+from pijit.backend.targets.llvm import engine, reciprocals, streams
 from tests.support import check, check_calls, check_compiled
 
 
@@ -119,3 +119,22 @@ def test_division_by_a_shared_number_has_the_bits_of_the_divider(monkeypatch):
             assert (np.signbit(got) == np.signbit(want))[want == 0].all()
     assert len(used) == 1 == stats().kernels_compiled - compiled
     check_calls(lambda a, b: a / b, [(wide, b) for b in (3.0, 1e-3, 0.0)])
+
+
+@pytest.mark.skipif(engine.vector_bytes() < 32, reason="only x86 stores past the cache")
+def test_huge_results_are_stored_past_the_cache_at_any_alignment(monkeypatch):
+    def scale(a, out, total):
+        out[:] = 2 * a
+        total += a
+        return a + 1
+
+    stored, store = [], streams.store
+    monkeypatch.setattr(streams, "_FEWEST_BYTES", 2**16)
+    monkeypatch.setattr(streams, "store", lambda *a: stored.append(a) or store(*a))
+    a, room = data(30_005), data(30_020)
+    check_calls(lambda a: (a + 1, a.astype(np.float32)), [(a,)])
+    assert stored
+    check_calls(scale, [(a, room[start:][: len(a)], a.copy()) for start in range(8)])
+    stored.clear()
+    check_compiled(lambda a: np.add(a, 1, out=a), a)
+    assert not stored

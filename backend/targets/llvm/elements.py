@@ -12,7 +12,7 @@ from ...loops.nest import Access, Counter, Phase, Scatter, Term
 from ...loops.prefetches import LINE
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
-from . import engine, sums
+from . import engine, streams, sums
 from .code import Variable
 from .extremes import Extremes
 from .machine import Function
@@ -97,7 +97,7 @@ class Elements:
         writer, function = self.writer, self.function
         for each in self.phase.prefetches:
             access, distance = each.access, function.constant(each.distance)
-            if access.is_contiguous and width == 1:
+            if (access.is_contiguous and width == 1) or self.is_streamed(access, width):
                 continue
             if each.by_rows and (axis := access.axes[-2]) is not None:
                 row = writer.around.stride(access.array, axis) * writer.step
@@ -106,6 +106,9 @@ class Elements:
             for address in self.addresses(access, index, width):
                 for line in range(0, span, LINE):
                     function.prefetch(function.offset(address, distance + line))
+
+    def is_streamed(self, access: Access, width: int) -> bool:
+        return access in self.writer.streamed and streams.fills_lines(access, width)
 
     def indices(self, index: Lane, width: int) -> Lane:
         return self.function.counting_from(index, width)
@@ -170,6 +173,9 @@ class Elements:
             function.store(self.buffer(term, index), lanes[term])
         for store in phase.stores:
             lane = lanes[store.term]
+            if self.is_streamed(store.access, lane.width):
+                streams.store(function, self.addresses(store.access, index, 1)[0], lane)
+                continue
             with function.storing_every_lane(lane.width > 1 and store.access in self.updated):
                 function.store_at(self.addresses(store.access, index, lane.width), lane)
         for serial in phase.serial_stores:

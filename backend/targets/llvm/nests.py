@@ -11,7 +11,7 @@ from ...ir.types import BOOL
 from ...loops import jam, trees
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
-from . import patches, sums, tiles
+from . import patches, streams, sums, tiles
 from .elements import identity
 from .probes import Prober
 from .rows import TASK_ALIGNMENT, Range, RowWriter
@@ -36,9 +36,12 @@ class NestWriter(RowWriter):
     def write(self, task: Lane | None = None, tasks: Lane | None = None) -> None:
         """Write one task's share of the rows, or all of them."""
         split = self.nest.split
+        self.streamed = streams.streamed(self.nest)
         self.write_part(
             {} if task is None or tasks is None or split is None else {split: (task, tasks)}
         )
+        if self.streamed:
+            streams.finish(self.function)
 
     def write_passes(self, start: Lane, stop: Lane) -> None:
         """Write any range of the shared loop's passes."""

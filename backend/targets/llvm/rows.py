@@ -69,6 +69,7 @@ class RowWriter:
             totals = (term for phase in nest.phases for term in self.sums_with_specials(phase))
             self.tested_later.update(term.operands[0] for term in totals)
         self.slow_divisions = set() if prober.careful else reciprocals.slow_divisions(nest)
+        self.streamed: set[Access] = set()
         self.alignment = TASK_ALIGNMENT  # a row is cut only at multiples of this
         self.step = 1  # the rows that it takes at once
         self.prepare()
