@@ -51,9 +51,8 @@ def test_each_dtype_is_loaded_stored_passed_and_reduced(traffic, dtype):
     check_on_gpu(traffic, work, grid(5, 9).astype(dtype), dtype.type(1))
 
 
-@pytest.mark.parametrize("name", ["bool", "int8", "uint64", "float32", "float64", "complex64"])
-def test_every_ufunc_on_special_values(traffic, name):
-    dtype = np.dtype(name)
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+def test_every_ufunc_on_special_values(traffic, dtype):
     values = special_values(dtype)
     x, y = np.resize(values, 50), np.random.default_rng(0).choice(values, 50)
     ufuncs = [u for u in UFUNCS if dtype in native_dtypes(u) and not UFUNCS[u].fails]
@@ -64,6 +63,35 @@ def test_every_ufunc_on_special_values(traffic, name):
             function = eval(f"lambda x, y: ({' '.join(calls)})")
             with np.errstate(all="ignore"):
                 check_on_gpu(traffic, function, x, y, bits=bits)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float32", "float64"])
+def test_casts(traffic, dtype):
+    casts = " ".join(f"x.astype('{each}')," for each in DTYPES.values())
+    x = (grid(40) * 20 - 20).astype(dtype)
+    check_on_gpu(traffic, eval(f"lambda x: ({casts})"), x)
+
+
+def powers(n):
+    return n ** (n % 3), n // (n - 9), np.gcd(n, 12)
+
+
+def negative_powers(n):
+    return n ** (n - 20)
+
+
+def searches(n):
+    return np.searchsorted(np.arange(40) * 0.75, n), np.clip(n, 10, 20), n[:, None] == np.arange(9)
+
+
+def complex_errors(n):
+    z = n + 1j * (n - 9)
+    return z * z / (z - 9), abs(z) * 1e308
+
+
+@each(powers, negative_powers, searches, complex_errors)
+def test_operations_that_loop_or_fail(traffic, function):
+    check_on_gpu(traffic, function, np.arange(8, 48), bits=False)
 
 
 def five_points(u):
@@ -115,7 +143,12 @@ def extremes(x):
     return x.argmax(), x.argmin(axis=1), (x > 3.5).any(axis=0), (x > 1).all(axis=1)
 
 
-@each(softmax, standardised, extremes)
+def shifted_in_place(x):
+    x -= x.max(axis=1, keepdims=True)
+    return x.min(axis=1)
+
+
+@each(softmax, standardised, extremes, shifted_in_place)
 @pytest.mark.parametrize("shape", [(9, 17), (2, LONG)], ids=str)
 def test_reductions_that_feed_other_work(traffic, function, shape):
     x = grid(*shape)

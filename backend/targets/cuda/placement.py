@@ -103,8 +103,6 @@ class Placement:
         return _SMALL * all(most_elements(array.shape) <= TINY for array in arrays_of(call))
 
     def _of_kernel(self, kernel: Node) -> str:
-        if kernel.attrs:
-            return "it is scheduled for a CPU"
         nest = lower(kernel)
         nodes = [term.node for term in nest.terms if term.node]
         points = [
