@@ -328,3 +328,8 @@ def test_a_mean_and_a_deviation_share_their_totals(function):
     x[3:5, 8] = 1e308
     check(function, x)
     check(lambda x: (x.sum(0), x.mean(0)), x)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_warning_may_come_of_a_running_total(axis):
+    check_compiled(lambda x: 4 / x.cumsum(axis), whole(30, 20, dtype=int))

@@ -7,7 +7,7 @@ in the last phase, after that iteration's loads.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..ir.graph import Node, Value
 from ..ir.sizes import most_elements
@@ -178,3 +178,15 @@ def needed_by(
 
     for root in roots:
         yield from visit(root)
+
+
+def noted_for(watched: Sequence[Term], given: Iterable[Term]) -> list[Term]:
+    """What must be kept of one element for these terms to be computed again from that alone."""
+    stops = set(given)
+    stops |= {term for term in needed_by(watched, stops, rows_too=True) if term.is_running_total}
+    return [
+        term
+        for term in needed_by(watched, stops, rows_too=True)
+        if (term in stops or not term.node or term.node.table)
+        and not (isinstance(term.source, Value) and term.source.known is not None)
+    ]

@@ -9,9 +9,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...exits import Cause
-from ...ir.graph import Value
 from ...loops.errors import Watch, any_of, symptoms_of
-from ...loops.nest import Term, needed_by
+from ...loops.nest import Term, noted_for
 from ...loops.replay import Probe, Replay
 from ...ops.lanes import Lane
 from ...records import record
@@ -180,13 +179,7 @@ class Prober:
         self, terms: Sequence[Term], operand: Callable[[Term], Lane], given: Sequence[Term]
     ) -> None:
         watched = [term for term in terms if term.node and "errors" in term.node.attrs]
-        stops = set(given)
-        leaves = [
-            term
-            for term in needed_by(watched, stop=stops, rows_too=True)
-            if (term in stops or not term.node or term.node.table)
-            and not (isinstance(term.source, Value) and term.source.known is not None)
-        ]
+        leaves = noted_for(watched, given)
         self.write(Probe(leaves, watched, operand(watched[0]).width), list(map(operand, leaves)))
 
     def write(self, probe: Probe, lanes: Sequence[Lane]) -> None:

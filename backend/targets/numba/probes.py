@@ -9,10 +9,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 from ...exits import Cause
-from ...ir.graph import Value
 from ...ir.types import INT64
 from ...loops.errors import Watch, any_of
-from ...loops.nest import Term, needed_by
+from ...loops.nest import Term, noted_for
 from ...loops.replay import Probe, Replay
 from ...ops.lanes import Lane
 from .code import Function
@@ -83,12 +82,7 @@ class Prober:
     def note(self, terms: Sequence[Term], given: Collection[Term], elements: Elements) -> None:
         """Note what these terms of an element are computed from: memory, and what was given."""
         watched = [term for term in terms if term.is_watched]
-        leaves = [
-            term
-            for term in needed_by(watched, stop=given, rows_too=True)
-            if (term in given or not term.node or term.node.table)
-            and not (isinstance(term.source, Value) and term.source.known is not None)
-        ]
+        leaves = noted_for(watched, given)
         elements.compute(leaves, Watch())
         self._write(Probe(leaves, watched, 1), [elements.lanes[leaf] for leaf in leaves])
 
