@@ -165,3 +165,36 @@ def test_passes_may_read_what_an_earlier_round_has_written(dtype):
     memory[[80, 81, 87, 88]] = 3
     assert is_vectorised(echo, *calls(memory.copy())[0])
     check_calls(echo, calls(memory), dynamic=True)
+
+
+def ahead(x, out):
+    for i in range(len(x) - 1):
+        x[i] = x[i] + x[i + 1]
+
+
+def downwards(x, out):
+    for i in range(len(x) - 1, 0, -1):
+        if x[i - 1] > 0:
+            x[i] += x[i - 1] / 3
+            out[len(x) - 1 - i] = x[i]
+
+
+def down_a_recurrence(x, out):
+    for i in range(len(x) - 2, -1, -1):
+        x[i] += x[i + 1]
+
+
+def writes_ahead_too(x, out):
+    for i in range(len(x) - 1):
+        x[i + 1] = out[i]
+        x[i] = 2 * out[i]
+
+
+@pytest.mark.parametrize(
+    ("function", "takes_lanes"),
+    [(ahead, True), (downwards, True), (down_a_recurrence, False), (writes_ahead_too, False)],
+)
+def test_a_pass_may_read_what_a_later_one_replaces_in_either_direction(function, takes_lanes):
+    assert is_vectorised(function, data(), data(1)) == takes_lanes
+    both = data()
+    check_calls(function, [(data(), data(1)), (both, both), (data(), data(1, 120))])

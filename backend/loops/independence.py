@@ -39,14 +39,14 @@ class IndependentPasses:
     """A loop body that reads no value from an earlier pass, but for totals of integers. It may
     branch, but it neither loops nor leaves.
 
-    It stores only along an array's fastest axis, one element further in each pass. `apart` lists
+    It stores only along an array's fastest axis, one element on or back in each pass. `apart` lists
     the accesses that may still meet, which passes that run side by side must not let them do.
     """
 
     nodes: list[Node]  # at any depth
     strands: list[Strand] = field(default_factory=list)  # of each carried value
     places: dict[Node, Place] = field(default_factory=dict)
-    moving: set[Place] = field(default_factory=set)  # the others are the same in every pass
+    moving: dict[Place, int] = field(default_factory=dict)  # and their steps; the others stay
     apart: list[tuple[Place, Place]] = field(default_factory=list)
 
 
@@ -81,11 +81,13 @@ def independent_passes(loop: Node, aliases: Aliases) -> IndependentPasses | None
         if one != other and aliases.may_alias(one[0], other[0]):
             offsets = _offsets(one, other, index)
             if offsets.get(True) and not offsets.get(False) and _are_comparable(one, other):
-                return None  # a recurrence: the ranges always overlap
-            if not offsets.get(False) and (other, one) not in found.apart:
+                lead = sum(b.offset - a.offset for a, b in zip(one[1], other[1], strict=True))
+                if other in stored or lead * found.moving[one] < 0:
+                    return None  # a recurrence, and not a read of what a later pass replaces
+            elif not offsets.get(False) and (other, one) not in found.apart:
                 found.apart.append((one, other))
     has_effect = stored or any(strand.total for strand in found.strands)
-    return found if found.moving and has_effect and found.moving.issuperset(stored) else None
+    return found if found.moving and has_effect and stored.keys() <= found.moving.keys() else None
 
 
 def _strand(carried: Value, body: Region, nodes: Sequence[Node]) -> Strand | None:
@@ -123,8 +125,11 @@ def _locate(node: Node, index: Value, varying: set[Value], found: IndependentPas
         return False
     steps = {axis: step for axis, form in enumerate(forms) if (step := dict(form.terms).get(index))}
     found.places[node] = array, forms
-    found.moving.update([(array, forms)] if steps else [])
-    return not steps or (layout.unit and steps == dict.fromkeys(layout.order[-1:], 1))
+    if not steps:
+        return True
+    step = found.moving[array, forms] = next(iter(steps.values()))
+    is_unit = step == 1 or (step == -1 and array.dtype.kind != "c")
+    return is_unit and layout.unit and tuple(steps) == layout.order[-1:]
 
 
 def _are_comparable(one: Place, other: Place) -> bool:

@@ -52,12 +52,14 @@ class VectorPasses:
         self.is_safe = self.function.constant(True, BOOL)
         self.passing: list[tuple[Place, Place]] = []  # they may meet in some rounds only
         for pair in found.apart:
-            if len({(place in found.moving, place[0].dtype.itemsize) for place in pair}) == 1:
+            if len({(found.moving.get(place), place[0].dtype.itemsize) for place in pair}) == 1:
                 self.is_safe &= self.are_apart(pair, self.function.constant(0))
             else:
                 self.passing.append(pair)
 
-    def address(self, place: Place, index: Lane) -> Lane:
+    def address(self, place: Place, first: Lane) -> Lane:
+        """The lowest in the round that starts with this pass."""
+        index = first + (self.width - 1 if self.found.moving.get(place) == -1 else 0)
         indices = [self.driver.evaluate(form, {self.index: index}) for form in place[1]]
         return self.driver.array(place[0]).address(self.function, indices)
 
@@ -148,10 +150,11 @@ class _Round:
         self.write_region(body, self.everywhere)
         fail_on_error(function, self.watch, self.passes.driver.careful, lambda cause: self.stop)
         for place, (mask, lane) in self.stored.items():
-            address = self.passes.address(place, self.first)
+            address, lane = self.passes.address(place, self.first), self.turned(place, lane)
             if mask is self.everywhere:
                 function.store(address, lane)
             else:
+                mask = self.turned(place, mask)
                 function.store_where(address, mask, lane.astype(_in_memory(lane.dtype)))
         return self.merge(self.arrivals[body])
 
@@ -218,6 +221,12 @@ class _Round:
             dates = (self.dates.get(arm, now) for arm in node.args[1:])
             self.dates[node.result] = operands[0].select(*dates)
 
+    def turned(self, place: Place, lane: Lane) -> Lane:
+        """From the order of the passes to that of memory, or back."""
+        if self.found.moving.get(place) != -1:
+            return lane
+        return self.function.shuffle(lane, lane, range(self.width - 1, -1, -1))
+
     def load(self, node: Node, mask: Lane) -> Lane:
         """Outside its mask, an index has not been checked."""
         function, place, dtype = self.function, self.found.places[node], node.result.dtype
@@ -229,13 +238,13 @@ class _Round:
             lane = function.load(address, dtype, self.width if moves else 1)
         elif moves:
             zeros = function.constant(0, _in_memory(dtype), self.width)
-            lane = function.load_where(address, mask, zeros).astype(dtype)
+            lane = function.load_where(address, self.turned(place, mask), zeros).astype(dtype)
         else:
             element = function.variable(function.constant(0, dtype))
             with function.when(function.any(mask)):
                 element.set(function.load(address, dtype))
             lane = element.get()
-        lane = function.splat(lane, self.width)
+        lane = self.turned(place, function.splat(lane, self.width))
         if place in self.stored:
             where, what = self.stored[place]
             lane = where.select(what, lane)
