@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING
 
 from ..hook import _hook, locks
+from ..hook.collector import rare_collections
 from ..options import Environment, Options
 from .choice import Counter, Path, Probe, hottest
 from .hindsight import Hindsight
@@ -185,7 +186,7 @@ class Planner:
 
     def _adopt(self, place: Place) -> None:
         try:
-            with locks.SITES:
+            with locks.SITES, rare_collections():
                 if not self._session:
                     from .hot_sessions import HotSession
 
