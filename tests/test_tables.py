@@ -84,10 +84,12 @@ def test_scans_that_may_be_regrouped_take_vectors(dtype):
 def test_an_extreme_of_a_sum_keeps_nan_and_the_second_zero(special):
     def relax(best, a, b):
         np.minimum(best[0], a + b, out=best[0])
+        best[2] = np.maximum(b + a, best[2])
+        best[3:5, :40:2] = np.minimum(best[3:5, :40:2], (a + b)[:20] * 0.5)
         return np.maximum(a + b, best[1]) < 3, np.maximum(best, a + b), (best + a).max(axis=0)
 
     best, a, b = data(9, 42) + 0.5, data(42), data(42)[::-1].copy()
-    best[:2, [1, 4, 37]], a[[1, 5, 37]], b[[1, 5, 37]] = -special, special, special
+    best[:4, [1, 4, 37]], a[[1, 5, 37]], b[[1, 5, 37]] = -special, special, special
     check(relax, best, a, b)
 
 

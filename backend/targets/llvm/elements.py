@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...ir.types import BOOL, FLOAT64, INT64, real_dtype
 from ...loops.errors import Watch
-from ...loops.nest import Access, Counter, Phase, Scatter, Term
+from ...loops.nest import Access, Counter, Phase, Scatter, Store, Term
 from ...loops.prefetches import LINE
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
@@ -64,6 +64,7 @@ class Elements:
         # Inline arrays stay in registers only if nothing about their stores is special.
         self.is_tiny = writer.nest.most_elements <= TINY
         self.updated = {term.source for term in phase.terms if phase.mask or not self.is_tiny}
+        self.changes: dict[Store, list[Variable]] = {}  # where to store, and what
         self.running = {
             term: function.variable(self.first_total(term))
             for term in phase.terms
@@ -141,6 +142,12 @@ class Elements:
             else:
                 lanes[term] = writer.apply(term, lanes, watch, index)
         doubtful = {term: self.function.variable(lanes[term]) for term in extremes.doubtful}
+        changes = {
+            store: list(map(self.function.variable, change))
+            for store in (self.phase.stores if engine.vector_bytes() == 64 else ())
+            if not self.is_tiny and (change := extremes.change(store, lanes))
+        }
+        self.changes |= changes
         summands = [(special, lanes[term.operands[0]]) for term, special in specials.items()]
 
         def operand(term: Term) -> Lane:
@@ -154,6 +161,9 @@ class Elements:
             for term, variable in doubtful.items():
                 lanes[term] = writer.apply(term, lanes, Watch(), index)
                 variable.set(lanes[term])
+            for store, (where, what) in changes.items():
+                where.set(self.function.constant(True, BOOL, width))
+                what.set(lanes[store.term])
 
         writer.prober.test(watch, fresh, operand, given, summands, mend)
         lanes.update((term, variable.get()) for term, variable in doubtful.items())
@@ -172,12 +182,7 @@ class Elements:
         for term in phase.saves:
             function.store(self.buffer(term, index), lanes[term])
         for store in phase.stores:
-            lane = lanes[store.term]
-            if self.is_streamed(store.access, lane.width):
-                streams.store(function, self.addresses(store.access, index, 1)[0], lane)
-                continue
-            with function.storing_every_lane(lane.width > 1 and store.access in self.updated):
-                function.store_at(self.addresses(store.access, index, lane.width), lane)
+            self.store(store, lanes[store.term], index)
         for serial in phase.serial_stores:
             value, *others = (lanes[term] for term in serial.operands)
             table = writer.table(serial.array, lanes, index)
@@ -185,6 +190,18 @@ class Elements:
                 table.put(others, value)
             else:
                 table.append(writer.appended[serial], value, *others)
+
+    def store(self, store: Store, lane: Lane, index: Lane) -> None:
+        function, change = self.function, self.changes.pop(store, None)
+        addresses = self.addresses(store.access, index, lane.width)
+        if self.is_streamed(store.access, lane.width):
+            streams.store(function, addresses[0], lane)
+        elif change and len(addresses) == 1:
+            where, what = change
+            function.store_where(addresses[0], where.get(), what.get())
+        else:
+            with function.storing_every_lane(lane.width > 1 and store.access in self.updated):
+                function.store_at(addresses, lane)
 
     def reduce(self, term: Term, total: Variable, lanes: dict[Term, Lane], index: Lane) -> None:
         function, mask = self.function, counted(self.phase, term)

@@ -6,9 +6,9 @@ are computed again, with all that follows from them.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from ...loops.nest import Term
+from ...loops.nest import Store, Term
 from ...ops.lanes import Lane
 
 
@@ -33,10 +33,26 @@ class Extremes:
             self.hasty, self.doubtful = [], []
 
     def compute(self, term: Term, first: Lane, second: Lane) -> Lane:
+        return self.first_wins(term, first, second).select(first, second)
+
+    def first_wins(self, term: Term, first: Lane, second: Lane) -> Lane:
         """Whichever of them may still be NaN wins if it is. Of two zeros the second does."""
         small, large = (first, second) if _name(term) == "minimum" else (second, first)
-        wins = small < large if term.operands[0] in self.tested else ~(small >= large)
-        return wins.select(first, second)
+        return small < large if term.operands[0] in self.tested else ~(small >= large)
+
+    def change(self, store: Store, lanes: Mapping[Term, Lane]) -> tuple[Lane, Lane] | None:
+        """Where and what to store, if the rest of the elements keep what they have. A total is
+        read again too soon for that."""
+        term = store.term
+        while term.node and term.node.name == "copy":
+            term = term.operands[0]
+        if term in self.hasty and term.node and not term.node.op.combine:
+            first, second = (lanes[operand] for operand in term.operands)
+            sources = [operand.source for operand in term.operands]
+            if store.access in sources:
+                wins = self.first_wins(term, first, second)
+                return (~wins, second) if sources[0] == store.access else (wins, first)
+        return None
 
 
 def _may_be_repeated(term: Term) -> bool:
