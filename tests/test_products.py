@@ -30,7 +30,7 @@ def with_threads(monkeypatch, count, function, *arguments):
 
 
 # Every height of a tile and width of a strip; several panels, blocks and layers; and nothing.
-MATRICES = [(rows, 11, columns) for rows in range(2, 15) for columns in (2, 7, 8, 9, 21, 37, 70)]
+MATRICES = [(rows, 11, columns) for rows in range(2, 15) for columns in (2, 7, 9, 16, 21, 37, 70)]
 MATRICES += [(70, 300, 290), (800, 9, 40), (9, 130, 4500), (33, 2100, 17), (5, 0, 4), (0, 5, 4)]
 
 

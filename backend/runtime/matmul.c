@@ -52,7 +52,7 @@ static void multiply_unit(Product p, Word unit, char *panel) {
     narrow(&p, left, cut(p.columns, strip, j + 1, p.column_blocks));
     if (p.reads_in_place) {
         Product strips = p;
-        narrow(&strips, 0, p.columns & -strip);
+        if (p.columns * p.size % LINE) narrow(&strips, 0, p.columns & -strip);
         narrow(&p, strips.columns, p.columns);
         if (strips.columns) p.vectors->multiply(&strips, NULL, top - left);
         left += strips.columns;

@@ -78,7 +78,7 @@ INLINE void sweep(int size, int rows, Matrix a, Matrix next, Matrix b, Matrix c,
     }
 }
 
-/* Without a panel, the right factor is whole strips and is read where it is. A symmetric block
+/* Without a panel, the right factor is whole vectors and is read where it is. A symmetric block
  * leaves out what is below the diagonal, which meets its first row this many columns in. */
 INLINE void block(int size, Product *p, char *panel, Word diagonal) {
     Word bytes = p->columns * size, passes = ceiling(p->depth, p->most_depth);
