@@ -343,9 +343,16 @@ class Tracer(Context):
             return None
         choices = alternatives(self.builder, undecided)
         self.forked.add(site_of(state.frames))
-        if len(state.frame.flow.successors(point.at)) != 1:
-            self.choose(choices, lambda c: self.run_from(point, decided(state, undecided, c)))
-            return None
+        if len(successors := state.frame.flow.successors(point.at)) != 1:
+            # Forms that go the same way meet again at once, or the rest is traced for each.
+            ways = [self.activation.structure.step(point, index) for index in successors]
+            shared = [way for way in ways if way not in self.activation.labels and len(choices) > 2]
+            return self.enclose(
+                shared,
+                lambda: self.choose(
+                    choices, lambda c: self.run_from(point, decided(state, undecided, c))
+                ),
+            )
 
         def body(label: Label) -> None:
             def run(choice: Symbol) -> None:
