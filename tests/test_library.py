@@ -319,6 +319,23 @@ def test_the_network_finds_the_median_of_any_count(count):
     check_compiled(lambda a: np.median(a, axis=0), samples, backend="numpy")
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+def test_the_median_of_many_is_one_partition(dtype, dynamic):
+    def medians(a):
+        return np.median(a), np.median(a, axis=0), np.median(a[:, 0] + 1), np.median(a.T, -1)
+
+    arrays = [np.random.default_rng(n).normal(0, 99, (n, 3)).astype(dtype) for n in (40, 41)]
+    if dtype != "i2":
+        for special in (np.nan, -0.0, np.inf, np.finfo(dtype).max):
+            arrays += [np.where(a > -50, special, a).astype(dtype) for a in arrays[:2]]
+        arrays.append(np.repeat([[-np.inf] * 3, [np.inf] * 3], 20, axis=0).astype(dtype))
+    check_calls(medians, [(a,) for a in arrays], dynamic=dynamic)
+    check_calls(medians, [(arrays[0][:n],) for n in (2, 1, 0)], dynamic=dynamic, native=False)
+    report = report_of(medians, arrays[0], dynamic=dynamic)
+    assert str(report).count("np.partition") == len(report.host_ops) > 0
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -1,6 +1,7 @@
 /* Calls the inner loops of ufuncs. */
 #include "runtime.h"
 #define NO_IMPORT_UFUNC
+#include <errno.h>
 #include <fenv.h>
 #include <numpy/ufuncobject.h>
 #include <stdatomic.h>
@@ -12,7 +13,7 @@ enum { TASKS = 16, NANOSECONDS_PER_ELEMENT = 5 };
 typedef struct {
     PyUFuncGenericFunction function;
     void *extra;
-    int operand_count;
+    int operand_count, size_count;
     char **data;
     Word *axes, rank;        /* each outer axis, the slowest first: its size, then the strides */
     npy_intp *sizes, *steps; /* as the inner loop takes them */
@@ -39,49 +40,58 @@ static void sweep(Loop *loop, char **data, Word *axis, Word rank, Word start, Wo
     }
 }
 
-/* One share of the slowest axis. Only a loop without core dimensions has several. */
+/* One share of the slowest axis. What a transform raises on another thread, which can only be a
+ * lack of memory, is lost with that thread's state. */
 static Word run_task(Word *argument, Word task, Word tasks) {
     Loop *loop = (Loop *)argument;
     Word size = loop->rank ? loop->axes[0] : loop->sizes[0];
     Word start = size * task / tasks, stop = size * (task + 1) / tasks;
+    if (start == stop) return 0;
     clear_float_errors();
+    errno = 0;
     if (loop->rank) {
         sweep(loop, loop->data, loop->axes, loop->rank, start, stop);
     } else {
         char *moved[loop->operand_count];
-        npy_intp count = stop - start;
+        npy_intp sizes[loop->size_count];
+        memcpy(sizes, loop->sizes, sizeof sizes);
+        sizes[0] = stop - start;
         advance(loop, moved, loop->data, (Word *)loop->steps, start);
-        loop->function(moved, tasks == 1 ? loop->sizes : &count, loop->steps, loop->extra);
+        loop->function(moved, sizes, loop->steps, loop->extra);
     }
-    if (has_float_errors()) loop->flags = LOOP_FLAGGED;
+    if (has_float_errors()) loop->flags |= LOOP_FLAGGED;
+    if (tasks > 1 && errno == ENOMEM) loop->flags |= LOOP_RAISED;
     return 0;
 }
 
 /* Run the loop of `ufunc.types[index]`. The words are the operands' data, the `rank` outer axes,
  * the loop's sizes and its steps. Returns what NumPy would have had to tell the user of.
- * `threads` is zero unless the runtime may do the work its own way: share an elementwise loop, or
- * stand in for that of `matmul`. */
+ * `threads` is zero unless the runtime may do the work its own way: share the loop, or stand in
+ * for that of `matmul`. */
 Word pijit_loop(Run *run, PyObject *object, Word index, Word rank, Word size_count, Word elements,
                 Word threads) {
     PyUFuncObject *ufunc = (PyUFuncObject *)object;
     Word *axes = run->words + ufunc->nargs;
     npy_intp *sizes = (npy_intp *)axes + rank * (1 + ufunc->nargs);
     Loop loop = {ufunc->functions[index], ufunc->data ? ufunc->data[index] : NULL, ufunc->nargs,
-                 (char **)run->words, axes, rank, sizes, sizes + size_count, 0};
+                 size_count, (char **)run->words, axes, rank, sizes, sizes + size_count, 0};
     if (!sizes[0]) return 0;
-    if (threads && ufunc->core_enabled) {
+    int is_product = ufunc->core_enabled && !strcmp(ufunc->name, "matmul");
+    if (threads && is_product) {
         Word size = ufunc->types[3 * index] == NPY_FLOAT ? sizeof(float) : sizeof(double);
         Word status = multiply_matrices(loop.data, axes, rank, sizes + 1, loop.steps + 3, size, threads);
         if (status != LOOP_DECLINED) return status;
     }
-    if (threads && !ufunc->core_enabled && elements >= WORTH_SHARING) {
-        pijit_launch(run_task, (Word *)&loop, TASKS, elements * NANOSECONDS_PER_ELEMENT);
+    if (threads && !is_product && elements >= WORTH_SHARING && (rank ? *axes : *sizes) > 1) {
+        /* A transform counts as long, so that the GIL is free for one that has to raise. */
+        Word nanoseconds = ufunc->core_enabled ? INT_MAX : elements * NANOSECONDS_PER_ELEMENT;
+        pijit_launch(run_task, (Word *)&loop, TASKS, nanoseconds);
     } else {
         PyThreadState *saved = elements >= WORTH_RELEASING ? release_gil() : NULL;
         run_task((Word *)&loop, 0, 1);
         if (saved) PyEval_RestoreThread(saved);
     }
-    if (PyErr_Occurred()) return PyErr_Clear(), LOOP_RAISED;
+    if (PyErr_Occurred() || loop.flags & LOOP_RAISED) return PyErr_Clear(), LOOP_RAISED;
     return loop.flags;
 }
 

@@ -91,9 +91,10 @@ def write_product_alone(driver: Driver, node: Node) -> None:
 
 
 def _may_share(driver: Driver, node: Node) -> bool:
-    """Threads may split NumPy's own elementwise loops over floats, which never raise. Another
+    """Threads may split NumPy's own transforms and elementwise loops over floats. Another
     library's may keep its error settings by thread."""
-    is_plain = node.attrs["ufunc"] != "_0" and "core" not in node.attrs
+    name = node.attrs["ufunc"]
+    is_plain = name.startswith("np.fft.") or (name != "_0" and "core" not in node.attrs)
     return is_plain and node.results[0].dtype.kind in "fc" and not driver.settings.exact
 
 

@@ -83,25 +83,40 @@ def emit(
     """Run the loop for these operands, which gives results of these dtypes. The ufunc has a name,
     or is the first operand. `through` names a function that wraps it, and reports its errors."""
     inputs = operands[-ufunc.nin :]
-    codes = "->".join("".join(x.char for x in side) for side in ([x.dtype for x in inputs], dtypes))
-    if codes not in ufunc.types or not _runtime.inner_loop(ufunc, ufunc.types.index(codes))[0]:
-        raise Unsupported(Reason.ARGUMENTS, ufunc.__name__)
     if ufunc.signature:
         core, types = _gufunc_types(context, ufunc.signature, inputs, dtypes)
     else:
         core, types = (), [result_type(context, dtype, inputs) for dtype in dtypes]
-    results = [Value(type) for type in types]
     holes = ", ".join(f"_{i}" for i in range(len(operands) - ufunc.nin, len(operands)))
+    call = f"{through or name}({holes}{options})"
+    return run(context, ufunc, name, call, operands, types, core)
+
+
+def run(
+    context: Context,
+    ufunc: np.ufunc,
+    name: str,
+    call: str,
+    operands: list[Value],
+    types: Sequence[Type],
+    core: Core,
+) -> list[Value]:
+    """As `emit`, for results of these types. `call` is Python source that does the same."""
+    results = [Value(type) for type in types]
+    sides = operands[-ufunc.nin :], results
+    codes = "->".join("".join(value.dtype.char for value in side) for side in sides)
+    if codes not in ufunc.types or not _runtime.inner_loop(ufunc, ufunc.types.index(codes))[0]:
+        raise Unsupported(Reason.ARGUMENTS, ufunc.__name__)
     host.emit(
         context,
-        f"{through or name}({holes}{options})",
+        call,
         operands,
         results,
         native="loop",
         ufunc=name,
         loop=ufunc.types.index(codes),
         core=core,
-        quiet=not context.errors() and not through,
+        quiet=not context.errors() and call.startswith(f"{name}("),
         pays=ufunc is np.matmul and bool(context.inputs.on_device),
     )
     return results

@@ -20,6 +20,8 @@ _FUNCTIONS = {
     "searches": "searchsorted .searchsorted digitize interp",
     "statistics": """mean .mean var .var std .std nanmean nanvar nanstd nansum nancumsum nanprod
         nancumprod nanmin nanargmin nanmax nanargmax""",
+    "transforms": """fft.fft fft.fft2 fft.fftn fft.ifft fft.ifft2 fft.ifftn fft.rfft fft.rfft2
+        fft.rfftn fft.irfft fft.irfft2 fft.irfftn""",
     "windows": "broadcast_to lib.stride_tricks.sliding_window_view lib.stride_tricks.as_strided",
 }
 MODULES = {

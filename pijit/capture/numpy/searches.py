@@ -30,7 +30,7 @@ def shifted(context: Context, vector: Value, start: int) -> Value:
 def require_sorted(context: Context, table: Value, keys: Value) -> None:
     """In any other table, what NumPy finds depends on its version and on the keys before."""
     builder, (size,) = context.builder, table.shape
-    if size.high > max(_SHORT_TABLE, builder.product(keys.shape).low):
+    if size not in keys.shape and size.high > max(_SHORT_TABLE, builder.product(keys.shape).low):
         raise Unsupported(Reason.ARGUMENTS, "a search")
     builder.check(builder.test("greater", size, 1))
     ascends = compared(context, "less_equal", *(shifted(context, table, i) for i in (0, 1)))
