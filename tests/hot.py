@@ -31,7 +31,7 @@ def places_of(code):
 
 
 @contextlib.contextmanager
-def trapping(places, period=0.001):
+def trapping(places, period=0.001, seconds=1.0):
     """These places have just been found to be hot."""
 
     def set_traps():
@@ -41,7 +41,7 @@ def trapping(places, period=0.001):
 
     session = HotSession(Options.of({}, Environment.read()), _Immediate(), _Forgetful(), set_traps)
     for place in places:
-        place.seconds, place.period = 1.0, period
+        place.seconds, place.period = seconds, period
         session.adopt(place)
     set_traps()
     try:

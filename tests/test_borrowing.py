@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from pijit.autojit import trials
+from pijit.autojit import hot_sessions, trials
 from pijit.hook import _hook
 from tests.hot import places_of, trapping
 from tests.support import mismatches, outcome
@@ -289,3 +289,19 @@ def test_a_comprehension_is_borrowed_with_its_iterator():
     running = iter(items)
     with trapping([places_of(code)[1]]):
         assert np.array_equal(scaled(X, running), got) and not list(running)
+
+
+def test_a_large_loop_is_put_off_until_its_time_pays_for_compiling_it(monkeypatch):
+    monkeypatch.setattr(hot_sessions, "_CREDIT", 0)
+    names = {}
+    body = "        a = a * 0.5 + 1\n" * 600
+    exec(f"def run(a):\n    for _ in range(6):\n{body}    return a", names)
+    loop, before = places_of(names["run"].__code__)[1], stats().native_calls
+    with trapping([loop]):
+        site = loop.site
+        assert (names["run"](0.0), stats().native_calls) == (2, before)
+    assert loop.is_spent and "too large" in loop.refusal and not site.versions
+    loop.seconds = loop.refused_until
+    assert not loop.is_spent
+    with trapping([loop], seconds=loop.seconds):
+        assert names["run"](0.0) == 2 and stats().native_calls > before

@@ -11,7 +11,7 @@ from pijit.backend.targets.llvm.functions import Effort
 from pijit.capture import context, loops
 from pijit.hook import sites
 from pijit.hook.collector import rare_collections
-from tests.support import check_compiled
+from tests.support import check_calls, check_compiled, report_of
 
 LARGE = np.linspace(0, 1, 200_000)
 
@@ -175,3 +175,27 @@ def test_a_survey_that_leaves_an_inner_loop_unsettled_is_not_kept():
 
     check_compiled(only_the_inner_one_widens, LARGE[:50])
     check_compiled(nest_whose_types_settle_late, LARGE[:50])
+
+
+def test_forms_that_take_the_same_branch_are_traced_on_as_one():
+    class Level:
+        def __init__(self, height):
+            self.height = height
+
+    levels = [Level(height) for height in (0.0, 1.0, 2.0, 3.0)]
+
+    def descend(x, depth):
+        floor = None
+        for level in levels:
+            if level.height < x.min():
+                floor = level
+        if floor is None:
+            return x
+        return descend(x - floor.height / 2, depth - 1) if depth else x * floor.height
+
+    def nodes(depth):
+        return sum(1 for graph in report_of(descend, x, depth).graphs for _ in graph.walk())
+
+    x = np.linspace(2.5, 9, 50)
+    check_calls(descend, [(x + shift, 3) for shift in (0, 9, -1, -9)])
+    assert nodes(3) < 3 * nodes(1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -18,6 +19,8 @@ from .hot_sites import HotSite, Loan
 from .places import Place
 from .worker import Worker
 
+_CREDIT = 6000
+
 
 class HotSession(Session):
     def __init__(
@@ -27,6 +30,7 @@ class HotSession(Session):
         super().__init__(options)
         self.worker, self.hindsight, self.on_change = worker, hindsight, on_change
         self.watches_callees = False  # one that is hot gets its own trap
+        self.credit: float = _CREDIT  # instructions that a site may trace before it has earned any
         self.leaving: HotSite | None = None  # whose loop is being left for a rest
 
     def new_record(self, flow: Flow) -> Record:
@@ -41,7 +45,7 @@ class HotSession(Session):
 
     def adopt(self, place: Place) -> None:
         """Give a hot place its site, which compiles when control next comes by."""
-        place.refusal = "pijit failed to read its code"
+        place.refusal, place.refused_until = "pijit failed to read its code", math.inf
         with locks.SITES, containing_faults():
             known = self.records.get(id(place.code))
             record = known or self.record_of(Flow(place.code))

@@ -8,7 +8,7 @@ from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import diagnostics
-from ..capture.breaks import Reason, Unsupported
+from ..capture.breaks import Exhausted, Reason, Unsupported
 from ..capture.graphs import Capture
 from ..faults import containing_faults
 from ..guards.table import GuardTable
@@ -30,6 +30,10 @@ if TYPE_CHECKING:
 _LEAST_PRICE, _PRICE_IN_HINDSIGHT = 0.04, 0.005
 _LEAST_PERIOD_WITH_BREAK = 25e-6  # seconds; leaving and entering again take a good part of that
 _MOST_DRAFTS = 2
+# Traced instructions that a second of plain running pays for: compiling them takes half of that.
+_ALLOWANCE_PER_SECOND = 1250
+_LEAST_ALLOWANCE = 1500
+_BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
 
 
 class Loan(NamedTuple):
@@ -55,7 +59,7 @@ class HotSite(Site):
         self._failed_drafts = 0
         self.compile_seconds = 0.0  # of its latest version
         self._price = _PRICE_IN_HINDSIGHT if self._lesson else _LEAST_PRICE
-        self._start: int | None = None  # of its place's span
+        self._place: Place | None = None  # if it was chosen, and not just reached by an exit
         self._job: Job | None = None
         self._paid_time = 0  # the plain time that has earned versions already
 
@@ -64,7 +68,7 @@ class HotSite(Site):
         self.history.foreseen = self._lesson.varying if self._lesson else ()
 
     def take_on(self, place: Place) -> None:
-        self.heat, self.period, self._start = place.seconds, place.period, place.span.start
+        self.heat, self.period, self._place = place.seconds, place.period, place
         self._price = 0.0  # being chosen has paid for the first version
         if not Environment.read().compares:  # which is slow on purpose
             self.trial = LoopTrial(self, place.period) if place.is_loop else CallTrial(self)
@@ -152,12 +156,35 @@ class HotSite(Site):
         if self._job:
             return ()
         with containing_faults():
-            if not (objection := self._prepare(activation, failed_guard)):
+            allowance = self.history.allowance = self._allowance()
+            try:
+                if not (objection := self._prepare(activation, failed_guard)):
+                    return ()
+            except Exhausted:
+                self._put_off(allowance)
                 return ()
             self.give_up(objection)
         self.add(ALWAYS_PLAIN)
         self.session.on_change()
         return self.versions
+
+    def _allowance(self) -> float:
+        """What an earlier run compiled is likely to be in the cache."""
+        if self._lesson:
+            return math.inf
+        left = self._place.seconds_left if self._place else 0.0
+        seconds = self._cost + (left if math.isfinite(left) else 0.0)
+        return max(self.session.credit, _LEAST_ALLOWANCE) + seconds * _ALLOWANCE_PER_SECOND
+
+    def _put_off(self, allowance: float) -> None:
+        """A place that has no version yet gives up its site meanwhile, so that those inside it
+        have their turn."""
+        self.session.credit -= allowance
+        self._price, self.is_urgent = _BACK_OFF * allowance / _ALLOWANCE_PER_SECOND, False
+        if self._place and not self.versions:
+            self._place.site, self._place.refusal = None, str(Unsupported(Reason.COSTLY))
+            self._place.refused_until = self._place.seconds + self._price
+            self.session.on_change()
 
     def _prepare(self, activation: tuple[Any, ...], failed_guard: str | None) -> Unsupported | None:
         """Code is entered long after its capture. So a chosen place's capture is only a draft until
@@ -198,7 +225,8 @@ class HotSite(Site):
             with containing_faults():
                 version = self.build(captured, entry)
                 if version.program:
-                    self._note(Lesson(self.history.varying_names(), self._start, self.period or 0))
+                    span_start = self._place.span.start if self._place else None
+                    self._note(Lesson(self.history.varying_names(), span_start, self.period or 0))
         finally:
             self.add(version)
             self._forgive()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -48,6 +49,7 @@ class Place:
         self.callers: tuple[Place, ...] = ()  # the places around it when it was chosen
         self.site: HotSite | None = None  # once it has been chosen
         self.refusal: str | None = None  # why it could have no site
+        self.refused_until = math.inf  # in its own seconds
 
     @property
     def is_loop(self) -> bool:
@@ -55,8 +57,9 @@ class Place:
 
     @property
     def is_spent(self) -> bool:
-        """Whether compiling it has been tried, and there is nothing more to be had."""
-        return bool(self.refusal or (self.site and self.site.is_spent))
+        """Whether compiling it has been tried, and there is nothing more to be had for now."""
+        is_refused = self.refusal and self.seconds < self.refused_until
+        return bool(is_refused or (self.site and self.site.is_spent))
 
 
 class Sample(NamedTuple):

@@ -170,7 +170,7 @@ class Planner:
         for path in paths:
             del self._heat[path]
         if place and probe.is_routine_bound(place):
-            place.refusal = _ROUTINE_BOUND
+            place.refusal, place.refused_until = _ROUTINE_BOUND, math.inf
         elif place and self._is_worthwhile(place):
             for path in paths:
                 path[-1].own_seconds = 0.0
@@ -194,7 +194,7 @@ class Planner:
                         self._options, self.worker, self._hindsight, self.set_traps
                     )
             self._session.adopt(place)
-            self._chosen.append(place)
+            self._chosen += [place] * (place not in self._chosen)
         finally:
             self._awaited = {}
             self.set_traps()

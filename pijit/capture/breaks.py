@@ -49,6 +49,7 @@ class Reason(enum.Enum):
     )
     RESTLESS = "at each pass it no longer held that {}", "loop over a range or an array"
     DECLINED = "{}", "the code runs plainly"
+    COSTLY = "it is too large to pay in so short a run", "put @pijit on it to compile it at once"
     SLOWER = "compiled code took {:.1f} times as long as plain code", "nothing needs to change"
     STORM = "compiled code was left too often to pay", "remove the breaks or errors in this code"
 
@@ -69,6 +70,10 @@ class Unroll(Exception):
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
+
+
+class Exhausted(Exception):
+    """The site's allowance of tracing is used up."""
 
 
 class Retrace(Exception):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Hashable
 from types import CodeType
 from typing import Any
@@ -23,6 +24,7 @@ class History:
         self._growing: set[Hashable] = set()
         self.kinds = Kinds()
         self.must_be_aligned: set[Source] = set()
+        self.allowance = math.inf  # instructions that may yet be traced, retraces included
         self.refusals: dict[Hashable, tuple[Any, ...]] = {}  # calls that are not to be inlined
         self.foreign_refusals: set[CodeType] = set()  # of other packages, with a break inside
         self.too_recursive: set[int] = set()  # the addresses of code that is not inlined in itself

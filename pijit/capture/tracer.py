@@ -14,7 +14,7 @@ from ..backend.ir.types import OBJECT
 from ..backend.passes import worth
 from ..packages import is_foreign
 from . import generators, opcodes
-from .breaks import MAX_NESTING, MAX_NODES, Break, Reason, Retrace, Unsupported
+from .breaks import MAX_NESTING, MAX_NODES, Break, Exhausted, Reason, Retrace, Unsupported
 from .context import Context
 from .decode import AGAIN
 from .flow import Point
@@ -281,6 +281,9 @@ class Tracer(Context):
         self.before, self.state, self.had_effect = state, state.copy(), False
         self.consumed, self.made = [], []
         self.instruction_count += 1
+        self.inputs.history.allowance -= 1
+        if self.inputs.history.allowance < 0:
+            raise Exhausted
         if not state.frame.instruction.only_moves:
             self.builder.origin = self.origin()
         if self.builder.node_count > MAX_NODES or self.instruction_count // 16 > MAX_NODES:
