@@ -138,3 +138,34 @@ def test_huge_results_are_stored_past_the_cache_at_any_alignment(monkeypatch):
     stored.clear()
     check_compiled(lambda a: np.add(a, 1, out=a), a)
     assert not stored
+
+
+def test_arithmetic_with_a_known_range_has_no_tests():
+    def contrast(image):
+        return np.clip(1.5 * (image / 3) - 64.0, 0.0, 255.0).astype(np.uint8)
+
+    report = check_compiled(contrast, np.arange(512).astype(np.uint8))
+    nodes = list(report.graphs[0].walk())
+    assert not any("errors" in node.attrs or node.name == "truncate" for node in nodes)
+
+
+def overwritten(image):
+    levels = image * 0.5
+    levels[3] = 1e308
+    return levels * 4
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda image: image * 1e306,
+        lambda image: image.astype(np.float32) * 1.5e36,
+        lambda image: (image * 1e200).astype(np.float32),
+        lambda image: 1 / (image - 7.0),
+        lambda image: np.minimum(image * 1.0, np.nan).astype(np.uint8),
+        lambda image: (image * 1e17).astype(np.int64),
+        overwritten,
+    ],
+)
+def test_arithmetic_that_may_leave_its_range_still_warns(function):
+    check(function, np.arange(512).astype(np.uint8))

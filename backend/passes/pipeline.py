@@ -9,6 +9,7 @@ from ..exits import Observer, Settings
 from ..ir.graph import Graph
 from ..ir.verifier import verify
 from .blocks import run_in_blocks
+from .bounds import drop_needless_tests
 from .carried import merge_carried_values
 from .common import share_common_subexpressions
 from .components import split_components
@@ -61,6 +62,7 @@ PASSES: dict[str, Pass] = {
     "unroll": unroll_accumulations,
     "components": split_components,
     "short-axes": unroll_short_reductions,
+    "bounds": _plain(drop_needless_tests),
     "views": sink_views,
     "effects": _plain(order_effects),
     "delay-stores": _plain(delay_stores),
@@ -93,6 +95,7 @@ LOWER = (
     "components",
     "short-axes",
     "products",
+    "bounds",
     "views",
     "effects",
     "delay-stores",
