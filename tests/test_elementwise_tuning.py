@@ -136,6 +136,9 @@ def test_huge_results_are_stored_past_the_cache_at_any_alignment(monkeypatch):
     assert stored
     check_calls(scale, [(a, room[start:][: len(a)], a.copy()) for start in range(8)])
     stored.clear()
+    check_compiled(lambda a: (a[:, 1:] - a[:, :-1], (a[:, 1:] * 2).astype(np.int8)), data(70, 1036))
+    assert stored
+    stored.clear()
     check_compiled(lambda a: np.add(a, 1, out=a), a)
     assert not stored
 

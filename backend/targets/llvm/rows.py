@@ -19,7 +19,7 @@ from ...loops.schedule import is_row_store
 from ...ops.lanes import Lane
 from ...passes.partition import TINY
 from ...records import replace
-from . import dots, ends, engine, reciprocals, sums
+from . import dots, ends, engine, reciprocals, streams, sums
 from .code import Variable
 from .elements import Elements, combiner, counted, identity, pieces
 from .machine import Function
@@ -252,6 +252,9 @@ class RowWriter:
         function, reductions = self.function, elements.phase.reductions
         row_length = self.counts[-1].known
         if self.can_overlap(elements.phase, width):
+            if self.streamed and self.counts[1:] and count.known:
+                skipped = self.write_unaligned_start(elements, width, start)
+                start, count = start + skipped, count - skipped
             self.write_overlapping(elements, width, start, count)
             return []
         identities = [identity(function, term) for term in reductions]
@@ -302,6 +305,13 @@ class RowWriter:
         if length is not None and (length < width or length % width == 0):
             return False
         return {a.array for a in nest.loads}.isdisjoint(s.access.array for s in phase.stores)
+
+    def write_unaligned_start(self, elements: Elements, width: int, start: Lane) -> Lane:
+        """Take one vector. Gives how many of its elements come before an aligned store."""
+        access = next(s.access for s in elements.phase.stores if s.access in self.streamed)
+        elements.write(start, width, [])
+        past = streams.past_a_line(self.function, elements.addresses(access, start, 1)[0])
+        return -(past / access.array.dtype.itemsize) & width - 1
 
     def write_overlapping(self, elements: Elements, width: int, start: Lane, count: Lane) -> None:
         """Whole vectors, and the same loop once more for one that ends where the range does."""
