@@ -113,3 +113,14 @@ def test_column_totals_of_any_width_stay_in_registers(processor, columns):
     check_compiled(totals, a)
     a[3:5, -1] = 1e308
     check(totals, a)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i4", "u1"])
+def test_selections_are_compacted_and_scattered(processor, dtype):
+    def move(x, mask, places, out):
+        out[places] = x
+        return x[mask]
+
+    x, places, out = integers(99, 85).astype(dtype), integers(2**17, 85), np.zeros(2**17, dtype)
+    places[40] = places[42]
+    check_calls(move, [(x, mask, places, out) for mask in (x > 50, x > 99, x >= 0)])

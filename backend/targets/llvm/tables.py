@@ -13,7 +13,7 @@ from ...ir.types import BOOL, ArrayType, DType
 from ...ops.lanes import Lane
 from ...records import record
 from . import engine
-from .code import POINTER, Code, Variable, llvm_type, type_of, typed
+from .code import POINTER, Code, Variable, llvm_type, suffix, type_of, typed
 
 _PIECE = 4  # lanes; Intel's processors cannot forward the upper half of a wider store to a load
 _FAR_BYTES = 2**17  # so large an array is not in the nearest cache
@@ -37,10 +37,6 @@ def _has_instruction(dtype: DType, width: int) -> bool:
     """Whether one gathers or compresses such a vector faster than a step for each lane."""
     is_suitable = dtype.kind in "iuf" and dtype.itemsize >= 4 and width >= _PIECE
     return is_suitable and width.bit_count() == 1 and engine.gathers_quickly()
-
-
-def _vector(dtype: DType, width: int) -> str:
-    return f"v{width}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
 
 
 @record
@@ -84,13 +80,13 @@ class Table:
         start, varying = self.locate(indices)
         if not (varying and _has_instruction(dtype, width)):
             return code.load_from(self.addresses(start, varying), dtype, width)
-        distance = self.distance(varying)
+        distance, zeros = self.distance(varying), code.constant(0, dtype, width)
         return code.call(
-            f"llvm.masked.gather.{_vector(dtype, width)}.v{width}p0",
+            f"llvm.masked.gather.{suffix(zeros)}.v{width}p0",
             code.emit(POINTER, width, f"getelementptr i8, {typed(start)}, {typed(distance)}"),
             code.constant(1, np.dtype(np.int32)),  # the alignment
             code.constant(True, BOOL, width),
-            code.constant(0, dtype, width),
+            zeros,
             result=dtype,
             width=width,
         )
@@ -111,9 +107,7 @@ class Table:
         room, end = code.extract(self.shape[0], 0) - first, code.offset(self.data, first, itemsize)
         start, kept = (room < width).select(spare, end), code.constant(0)
         if _has_instruction(values.dtype, width):
-            code.call(
-                f"llvm.masked.compressstore.{_vector(values.dtype, width)}", values, start, mask
-            )
+            code.call(f"llvm.masked.compressstore.{suffix(values)}", values, start, mask)
             kept = code.count(mask)
         else:
             for lane in range(width):
