@@ -13,6 +13,7 @@ import pytest
 from dask.tokenize import tokenize
 
 from pijit import pijit, reset, stats
+from pijit.hook import sessions
 from tests.compare import differences
 from tests.processes import run_python
 
@@ -113,6 +114,15 @@ def test_threads_that_unpickle_at_once_compile_once():
         assert all(np.array_equal(y, names["helper"](X) + 1) for y in threads.map(task, range(32)))
     after = stats()
     assert (after.captures - before.captures, after.native_calls - before.native_calls) == (1, 32)
+
+
+def test_copies_that_are_decoded_at_once_compile_once(monkeypatch):
+    saved, barrier = cloudpickle.dumps(script()["with_globals"]), threading.Barrier(2)
+    flow, before = sessions.Flow, stats().captures
+    monkeypatch.setattr(sessions, "Flow", lambda code: (barrier.wait(60), flow(code))[1])
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda _: pickle.loads(saved)(X), range(2)))
+    assert stats().captures == before + 1
 
 
 def test_each_copy_has_the_globals_and_classes_that_it_was_sent_with():

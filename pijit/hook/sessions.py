@@ -21,7 +21,7 @@ from ..faults import containing_faults
 from ..logs import is_logged, log
 from ..options import Options
 from ..packages import is_foreign
-from . import _hook
+from . import _hook, locks
 from .resume import resume_code
 from .sites import Site
 from .versions import ALWAYS_PLAIN
@@ -88,8 +88,9 @@ class Session:
                 log("breaks", "%s", self.refusals[code])
             return None
         with containing_faults():
-            flow = Flow(code)
-            return self.record_of(flow).entry if flow.is_reducible else None
+            if (flow := Flow(code)).is_reducible:
+                with locks.SITES:  # another thread may have decoded a copy meanwhile
+                    return (self._alike.get(_value_of(code)) or self.record_of(flow)).entry
         return None
 
     def sites(self) -> list[Site]:
