@@ -84,7 +84,7 @@ class Watch:
         is_finite, is_number = functools.cache(Lane.is_finite), functools.cache(_is_number)
         errors = []
         for operands, result in self.steps():
-            doubtful = [x for x in operands if x.known is None or not cmath.isfinite(x.known)]
+            doubtful = [x for x in operands if not _is_known_finite(x)]
             for test in (is_finite, is_number):
                 errors.append(_all_of([~test(result), *map(test, doubtful)]))
         return any_of(errors)
@@ -94,6 +94,10 @@ class Watch:
             if name not in skipping:
                 is_real = result.kind == "f"
                 yield from [(operands, result)] if is_real else _real_steps(name, operands, result)
+                if is_real and name == "power" and not _is_known_finite(exponent := operands[1]):
+                    # With AVX-512, NumPy reports some infinite powers of finite numbers.
+                    stand_in = exponent.is_infinite().select(1, exponent.like(math.nan))
+                    yield (operands[0], stand_in), result
 
 
 def symptoms_of(operands: Sequence[Lane], result: Lane) -> tuple[Lane, Lane, Lane]:
@@ -133,6 +137,10 @@ def _real_steps(name: str, operands: Sequence[Lane], result: Lane) -> Iterator[S
     else:
         yield [x.real for x in operands], result.real
         yield [x.imag for x in operands], result.imag
+
+
+def _is_known_finite(lane: Lane) -> bool:
+    return lane.known is not None and cmath.isfinite(lane.known)
 
 
 def _is_number(lane: Lane) -> Lane:
