@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-C_SOURCES := $(wildcard pijit/hook/*.[ch] guards/*.[ch] backend/runtime/*.[ch] backend/targets/llvm/*.c)
+C_SOURCES := $(wildcard pijit/hook/*.[ch] guards/*.[ch] backend/runtime/*.[ch] backend/targets/llvm/loading/*.c)
 
 .PHONY: demo test lint benchmarks generated corpus clean
 
@@ -32,4 +32,4 @@ $(VENV)/installed: pyproject.toml setup.py $(C_SOURCES)
 	touch $@
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info pijit/hook/*.so guards/*.so backend/runtime/*.so backend/targets/llvm/*.so
+	rm -rf $(VENV) build dist *.egg-info pijit/hook/*.so guards/*.so backend/runtime/*.so backend/targets/llvm/loading/*.so

@@ -15,7 +15,7 @@ for package in (Path("pijit/guards"), Path("pijit/backend")):
 SOURCES = {
     "pijit.hook._hook": sorted(map(str, Path("pijit/hook").glob("*.c"))),
     "pijit.guards._table": ["pijit/guards/table.c"],
-    "pijit.backend.targets.llvm._codegen": ["pijit/backend/targets/llvm/codegen.c"],
+    "pijit.backend.targets.llvm.loading._codegen": ["pijit/backend/targets/llvm/loading/codegen.c"],
     "pijit.backend.runtime._runtime": [
         "pijit/backend/runtime/program.c",
         "pijit/backend/runtime/arrays.c",

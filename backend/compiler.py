@@ -26,7 +26,7 @@ def compile_or_recall(
 ) -> Compiled:
     """The graph is transformed in place, unless its program is recalled from the disk cache."""
     if target == "llvm" and not settings.on_difference:
-        from .targets.llvm.recall import recall_or_compile
+        from .targets.llvm.loading.recall import recall_or_compile
 
         return recall_or_compile(graph, settings, observe, recalls)
     program = compile_graph(graph, target, settings, observe)

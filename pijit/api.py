@@ -120,5 +120,5 @@ def reset() -> None:
     """Forget all compiled code, and all that was learnt from compiling it."""
     for session in list(decorated.SESSIONS) if HAS_CORE else []:
         session.reset()
-    if engine := sys.modules.get(f"{__package__}.backend.targets.llvm.engine"):
+    if engine := sys.modules.get(f"{__package__}.backend.targets.llvm.loading.engine"):
         engine.forget()

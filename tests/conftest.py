@@ -20,4 +20,6 @@ def programs_of_its_own(request):
     """A test that may patch the compiler must not share compiled programs with the others."""
     if "monkeypatch" in request.fixturenames:
         patch = request.getfixturevalue("monkeypatch").setattr
-        patch("pijit.backend.targets.llvm.recall._surroundings", lambda: request.node.nodeid)
+        patch(
+            "pijit.backend.targets.llvm.loading.recall._surroundings", lambda: request.node.nodeid
+        )

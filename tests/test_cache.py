@@ -23,15 +23,9 @@ from pijit.backend.ir.sizes import Form, linear_form
 from pijit.backend.ir.structure import Structure
 from pijit.backend.ir.types import INDEX
 from pijit.backend.records import fields_of
-from pijit.backend.targets.llvm import (
-    codegen,
-    elf,
-    engine,
-    recall,
-    storing,
-    symbols,
-    transcendentals,
-)
+from pijit.backend.targets.llvm.instructions import transcendentals
+from pijit.backend.targets.llvm.loading import codegen, elf, engine, recall, storing
+from pijit.backend.targets.native import symbols
 from tests.support import check, check_compiled, mismatches, outcome
 
 X = np.linspace(0, 1, 1000)

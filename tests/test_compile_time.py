@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from pijit import pijit
-from pijit.backend.targets.llvm import driver, effort, probes
+from pijit.backend.targets.llvm import driver, effort
 from pijit.backend.targets.llvm.functions import Effort
+from pijit.backend.targets.llvm.kernel import probes
 from pijit.capture import context, loops
 from pijit.hook import sites
 from pijit.hook.collector import rare_collections

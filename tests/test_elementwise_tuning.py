@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from pijit.backend.targets.llvm import engine, reciprocals, streams
+from pijit.backend.targets.llvm.kernel import reciprocals, streams
+from pijit.backend.targets.llvm.loading import engine
 from tests.support import check, check_calls, check_compiled
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from pijit import stats
 from pijit.backend import cache
-from pijit.backend.targets.llvm import engine
+from pijit.backend.targets.llvm.loading import engine
 from tests.support import check, check_calls, check_compiled
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pijit.backend.targets.llvm import sweeps
+from pijit.backend.targets.llvm.control import sweeps
 from tests.support import check, check_calls, check_compiled
 
 

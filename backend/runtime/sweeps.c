@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 enum {
-    TILE_ROWS = 32,     /* llvm/sweeps.py knows the first three */
+    TILE_ROWS = 32,     /* llvm/control/sweeps.py knows the first three */
     ROWS_AT_ONCE = 16,  /* the kernel takes a multiple of this, and a sweep has at least so many */
     BLOCK = 128,         /* passes */
     GROUP = 8,          /* rows that are copied together */

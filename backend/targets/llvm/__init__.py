@@ -6,8 +6,8 @@ import time
 
 from ...exits import Observer, Program, Settings
 from ...ir.graph import Graph
-from .blueprint import Blueprint
-from .engine import MachineCode, load
+from ..native.blueprint import Blueprint
+from .loading.engine import MachineCode, load
 
 
 def translate(graph: Graph, settings: Settings, observe: Observer) -> tuple[Blueprint, MachineCode]:

@@ -9,8 +9,8 @@ from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.types import INT64, OBJECT
 from ...ops.lanes import Lane
-from . import hosts
-from .abi import formats, is_reference
+from ..native import hosts
+from ..native.abi import formats, is_reference
 
 if TYPE_CHECKING:
     from .driver import Driver

@@ -16,22 +16,23 @@ from ...loops.shifts import shifts
 from ...ops import Kind
 from ...ops.lanes import Lane
 from ...passes.memory import most_bytes
+from ..native import draws, hosts, inner_loops
 from ..native import driver as native
+from ..native.abi import Calls, formats
+from ..native.arrays import Descriptor
 from ..native.driver import Writer, Writers, handed_back, is_on_stack
-from . import accesses, draws, hosts, inner_loops
-from .abi import Calls, formats
-from .arrays import Descriptor
-from .batches import Batches
-from .carried import Carried
-from .code import POINTER, Module, Variable
+from ..native.fuel import Fuel
+from . import accesses
+from .control.carried import Carried
+from .control.for_loops import Passes
+from .control.saved import SAVED_COUNT, Saved
 from .effort import effort_for_entry
-from .for_loops import Passes
-from .fuel import Fuel
 from .functions import ENTRY
-from .kernels import write_kernel
-from .machine import Function
-from .probes import NOTE_SIZE, fail_on_error
-from .saved import SAVED_COUNT, Saved
+from .instructions.code import POINTER, Module, Variable
+from .instructions.machine import Function
+from .kernel.batches import Batches
+from .kernel.kernels import write_kernel
+from .kernel.probes import NOTE_SIZE, fail_on_error
 
 _BYTE, _UNSIGNED = np.dtype(np.uint8), np.dtype(np.uint64)
 _WORTH_TALLYING = 2**14  # elements
@@ -272,11 +273,11 @@ def _is_tally(kernel: Node) -> bool:
 def _kernel(driver: Driver, node: Node) -> None:
     probes = len(driver.replay.probes)
     if node in driver.shifts:
-        from .shifts import write_shift
+        from .kernel.shifts import write_shift
 
         elements = write_shift(driver, driver.shifts[node], node)
     elif _is_tally(node):
-        from .tallies import write_tallies
+        from .kernel.tallies import write_tallies
 
         elements = write_tallies(driver, node)
     else:
@@ -349,7 +350,7 @@ def _block(driver: Driver, node: Node) -> None:
 @writes("for")
 def _for(driver: Driver, node: Node) -> None:
     if "in_blocks" in node.attrs and driver.may_launch:
-        from .blocks import write_blocks
+        from .control.blocks import write_blocks
 
         write_blocks(driver, node)
         return

@@ -11,12 +11,11 @@ from ...ir.graph import ABSENT, Graph, Node, Value
 from ...ir.types import BOOL, INT64, DType, ScalarType
 from ...loops.replay import Replay
 from ...ops.lanes import Lane
-from ..llvm import hosts
-from ..llvm.abi import OUT_OF_MEMORY, Calls
-from ..llvm.arrays import Descriptor, dense_strides, implied_strides
-from ..llvm.blueprint import Poll
-from ..llvm.fuel import Fuel
-from . import POINTER, Code
+from . import POINTER, Code, hosts
+from .abi import OUT_OF_MEMORY, Calls
+from .arrays import Descriptor, dense_strides, implied_strides
+from .blueprint import Poll
+from .fuel import Fuel
 
 Writer = Callable[[Any, Node], None]  # takes the target's own driver
 

@@ -9,7 +9,7 @@ import time
 
 from ...exits import Observer, Program, Settings
 from ...ir.graph import Graph
-from ..llvm.engine import Loaded
+from ..llvm.loading.engine import Loaded
 
 
 def build(graph: Graph, settings: Settings, observe: Observer) -> Program:

@@ -9,7 +9,7 @@ import numba
 from numba.core.ccallback import CFunc
 
 from ...records import frozen
-from ..llvm.symbols import address_of
+from ..native.symbols import address_of
 from . import memory, pairwise
 from .intrinsics import NAMES
 

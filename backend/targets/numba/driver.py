@@ -15,12 +15,11 @@ from ...loops.errors import Watch
 from ...ops import Kind
 from ...ops.lanes import Lane
 from ...passes.memory import most_bytes
-from ..llvm import abi, draws, hosts, inner_loops
-from ..llvm.arrays import Descriptor
-from ..llvm.fuel import Fuel
-from ..native import POINTER
+from ..native import POINTER, abi, draws, hosts, inner_loops
 from ..native import driver as native
+from ..native.arrays import Descriptor
 from ..native.driver import Writer, Writers, handed_back, words_of
+from ..native.fuel import Fuel
 from .code import Function, Module, element, tupled
 from .control import Control
 from .kernels import write_kernel

@@ -11,7 +11,7 @@ from numba.core import cgutils, types
 from numba.extending import overload
 
 from ...ops import UFUNCS, Op
-from ..llvm.symbols import address_of
+from ..native.symbols import address_of
 from .instructions import COMMON, call, on_one_type
 from .source import Source, listed
 from .vocabulary import EXACT, LIBRARY

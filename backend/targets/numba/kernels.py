@@ -14,8 +14,8 @@ from ...loops.lower import lower
 from ...loops.tasks import task_count, weight_of
 from ...loops.trees import NUMPYS, is_float_sum
 from ...ops.lanes import Lane
-from ..llvm.abi import word_total
 from ..native import POINTER
+from ..native.abi import word_total
 from .code import Function, element
 from .nests import NestWriter
 from .probes import Place, Prober

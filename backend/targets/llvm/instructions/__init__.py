@@ -1,0 +1,1 @@
+"""LLVM's text form, and the primitives that formulas are written in."""

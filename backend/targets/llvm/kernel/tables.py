@@ -1,0 +1,119 @@
+"""Arrays that a nest reads or writes at computed indices."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ....ir.sizes import most_elements
+from ....ir.types import BOOL, ArrayType, DType
+from ....ops.lanes import Lane
+from ....records import record
+from ..instructions.code import POINTER, Code, Variable, llvm_type, suffix, type_of, typed
+from ..loading import engine
+
+_PIECE = 4  # lanes; Intel's processors cannot forward the upper half of a wider store to a load
+_FAR_BYTES = 2**17  # so large an array is not in the nearest cache
+
+
+def taken_apart(code: Code, vector: Lane) -> list[Lane]:
+    """By way of memory, which is faster than moving each lane out of its register."""
+    if vector.width % _PIECE:
+        return [code.extract(vector, lane) for lane in range(vector.width)]
+    lanes, scalar = [], llvm_type(vector.dtype)
+    for first in range(0, vector.width, _PIECE):
+        piece = code.shuffle(vector, vector, range(first, first + _PIECE))
+        memory = code.reserve(type_of(piece))
+        code.do(f"store volatile {typed(piece)}, {typed(memory)}")
+        places = [code.offset(memory, lane, vector.dtype.itemsize) for lane in range(_PIECE)]
+        lanes += [code.emit(vector.dtype, 1, f"load volatile {scalar}, {typed(p)}") for p in places]
+    return lanes
+
+
+def _has_instruction(dtype: DType, width: int) -> bool:
+    """Whether one gathers or compresses such a vector faster than a step for each lane."""
+    is_suitable = dtype.kind in "iuf" and dtype.itemsize >= 4 and width >= _PIECE
+    return is_suitable and width.bit_count() == 1 and engine.gathers_quickly()
+
+
+@record
+class Table:
+    """Indices that are all equal, or consecutive, are known by their lanes and cost less."""
+
+    code: Code
+    type: ArrayType
+    data: Lane
+    shape: Sequence[Lane]
+    strides: Sequence[Lane]
+    uniform: Mapping[Lane, Lane]  # a vector of equal elements, and that element
+    consecutive: Mapping[Lane, Lane]  # a vector that counts up, and its first element
+
+    def locate(self, indices: Sequence[Lane]) -> tuple[Lane, dict[int, Lane]]:
+        """An address, and the indices that differ from lane to lane, which count from there. There
+        are none if the elements are consecutive."""
+        code, layout, start, varying = self.code, self.type.layout, self.data, {}
+        for axis, index in enumerate(indices):
+            if index in self.uniform:
+                start = code.offset(start, self.uniform[index] * self.strides[axis])
+            else:
+                varying[axis] = index
+        if layout.unit and tuple(varying) == layout.order[-1:]:
+            for index in filter(self.consecutive.__contains__, varying.values()):
+                return code.offset(start, self.consecutive[index], self.type.dtype.itemsize), {}
+        return start, varying or {0: indices[0].like(0)}
+
+    def distance(self, indices: Mapping[int, Lane]) -> Lane:
+        steps = [x * self.code.splat(self.strides[axis], x.width) for axis, x in indices.items()]
+        return functools.reduce(operator.add, steps)
+
+    def addresses(self, start: Lane, varying: Mapping[int, Lane]) -> list[Lane]:
+        """One address if the elements are consecutive, and otherwise one for each."""
+        each = zip(*(taken_apart(self.code, index) for index in varying.values()), strict=True)
+        places = [dict(zip(varying, lanes, strict=True)) for lanes in each]
+        return [self.code.offset(start, self.distance(place)) for place in places] or [start]
+
+    def at(self, *indices: Lane) -> Lane:
+        code, dtype, width = self.code, self.type.dtype, indices[0].width
+        start, varying = self.locate(indices)
+        if not (varying and _has_instruction(dtype, width)):
+            return code.load_from(self.addresses(start, varying), dtype, width)
+        distance, zeros = self.distance(varying), code.constant(0, dtype, width)
+        return code.call(
+            f"llvm.masked.gather.{suffix(zeros)}.v{width}p0",
+            code.emit(POINTER, width, f"getelementptr i8, {typed(start)}, {typed(distance)}"),
+            code.constant(1, np.dtype(np.int32)),  # the alignment
+            code.constant(True, BOOL, width),
+            zeros,
+            result=dtype,
+            width=width,
+        )
+
+    def put(self, indices: Sequence[Lane], values: Lane) -> None:
+        """Stores fetch their lines one after another, whereas prefetches overlap."""
+        addresses = self.addresses(*self.locate(indices))
+        if addresses[1:] and most_elements(self.type.shape) * values.dtype.itemsize >= _FAR_BYTES:
+            for address in addresses:
+                self.code.prefetch(address)
+        self.code.store_at(addresses, values)
+
+    def append(self, count: Variable, values: Lane, mask: Lane) -> None:
+        """Store the selected values after the `count` that are there. Every value is stored, and
+        the next overwrites one that was not selected. So the last few go by way of a buffer."""
+        code, itemsize, width = self.code, self.type.dtype.itemsize, values.width
+        first, bits, spare = count.get(), code.bits(mask), code.reserve_bytes(width * itemsize)
+        room, end = code.extract(self.shape[0], 0) - first, code.offset(self.data, first, itemsize)
+        start, kept = (room < width).select(spare, end), code.constant(0)
+        if _has_instruction(values.dtype, width):
+            code.call(f"llvm.masked.compressstore.{suffix(values)}", values, start, mask)
+            kept = code.count(mask)
+        else:
+            for lane in range(width):
+                code.store(code.offset(start, kept, itemsize), code.extract(values, lane))
+                kept += bits >> lane & 1
+        kept = (room < kept).select(room, kept)  # another thread may have changed the mask
+        with code.when(room < width, rarely=True):
+            code.call("llvm.memcpy.p0.p0.i64", end, spare, kept * itemsize, code.constant(0, BOOL))
+        count.set(first + kept)

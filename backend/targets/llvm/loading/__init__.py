@@ -1,0 +1,1 @@
+"""From text to machine code in this process, by way of the disk cache."""

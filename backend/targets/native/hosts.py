@@ -1,0 +1,95 @@
+"""Calls from machine code into Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ...exits import Cause
+from ...ir.aliases import is_fresh
+from ...ir.graph import Node, Value
+from ...ir.types import INT64
+from ...loops.errors import any_of
+from ...ops.lanes import Lane
+from ...origins import HostCall, Named
+from .abi import DEVICE_ERROR, MISTYPED_EFFECT, formats, is_reference
+from .arrays import order_conditions
+from .blueprint import Callee
+
+if TYPE_CHECKING:
+    from .driver import Driver
+
+
+def start(
+    driver: Driver,
+    callee: Callee,
+    args: Sequence[Value],
+    results: Sequence[Value] = (),
+    replayable: bool = False,
+) -> Lane:
+    """Gives the status of `pijit_host`. An exception that nothing looks at waits for an exit."""
+    code, calls = driver.function, driver.calls
+    owned = list(filter(is_reference, results))
+    first = calls.new_slots(len(owned))
+    driver.slots.update((value, first + i) for i, value in enumerate(owned))
+    calls.write(driver.words(args))
+    fresh = replayable and all(is_fresh(value) for value in results if value.is_array)
+    numbers = map(code.constant, (len(calls.hosts), first, int(replayable), int(fresh)))
+    calls.hosts.append((callee, formats(args), formats(results)))
+    calls.rewind()
+    return code.call("pijit_host", driver.run, *numbers, result=INT64)
+
+
+def call(
+    driver: Driver,
+    callee: Callee,
+    args: Sequence[Value],
+    results: Sequence[Value],
+    replayable: bool,
+) -> str:
+    """Leaves the results in the words. Gives the label to go to if they are not as typed."""
+    code, status = driver.function, start(driver, callee, args, results, replayable)
+    mistyped = driver.failure(Cause.FAILED) if replayable else driver.abandon(MISTYPED_EFFECT)
+    code.jump_if(status.eq(int(Cause.RAISED)), driver.failure(Cause.RAISED), rarely=True)
+    code.jump_if(status.ne(0), mistyped, rarely=True)
+    return mistyped
+
+
+def write_python_call(driver: Driver, node: Node) -> None:
+    _call_and_receive(driver, node, HostCall.of(node))
+
+
+def write_direct_call(driver: Driver, node: Node) -> None:
+    _call_and_receive(driver, node, Named.callee_of(node))
+
+
+def write_device_call(driver: Driver, node: Node) -> None:
+    """It needs no checkpoint: like a lack of memory, an exception in it ends the program."""
+    status = start(driver, HostCall.of(node), node.args, node.results)
+    driver.function.jump_if(status.ne(0), driver.abandon(DEVICE_ERROR), rarely=True)
+    for result in node.results:
+        driver.receive(result)
+
+
+def _call_and_receive(driver: Driver, node: Node, callee: Callee) -> None:
+    receive(driver, node, call(driver, callee, node.args, node.results, node.is_replayable))
+
+
+def receive(driver: Driver, node: Node, mistyped: str) -> None:
+    for result in node.results:
+        conditions = driver.receive(result)
+        if result.is_array and node.is_replayable:
+            found = driver.array(result)
+            conditions += order_conditions(result.array, found.shape, found.strides)
+        # The strides of an array with no elements mean nothing.
+        is_empty = [size.eq(0) for size in driver.shape(result)]
+        for number, condition in enumerate(conditions):
+            excused = is_empty if number >= len(is_empty) else []
+            driver.function.jump_unless(any_of([condition, *excused]), mistyped, rarely=True)
+
+
+def subject(driver: Driver, node: Node, name: str) -> tuple[Lane, Sequence[Value]]:
+    """The ufunc or generator that an operation names, or takes first, and its other operands."""
+    if name == "_0":
+        return driver.scalar(node.args[0]), node.args[1:]
+    return driver.calls.refer_to(Named(name)), node.args

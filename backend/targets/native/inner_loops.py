@@ -1,0 +1,153 @@
+"""Calls a ufunc's inner loop by its pointer. `runtime/ufuncs.c` is the other side.
+
+The loop's results are always the right ones. If it also leaves a floating-point flag or an
+exception, NumPy makes the same call from the user's line, and warns or raises as it sees fit.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...exits import Cause
+from ...ir.graph import Node, Value
+from ...ir.types import INT64
+from ...ops.lanes import Lane
+from ...origins import HostCall
+from ...runtime import thread_count
+from . import hosts
+
+if TYPE_CHECKING:
+    from .driver import Driver
+
+_FLAGGED, _RAISED = 1, 2
+
+# For each operand, the number n of each core dimension, or ~n for an optional one that it lacks.
+Core = Sequence[Sequence[int]]
+
+
+class _Operand(NamedTuple):
+    value: Value
+    data: Lane
+    shape: Sequence[Lane]
+    strides: Sequence[Lane]
+    outer_rank: int
+
+    def stride(self, axis: int) -> Lane:
+        """An axis of size one, or one that it lacks, has no stride."""
+        if axis < 0:
+            return self.data.machine.constant(0, INT64, 1)
+        size, stride = self.shape[axis], self.strides[axis]
+        if size.known is None:
+            return size.eq(1).select(0, stride)
+        return stride.like(0) if size.known == 1 else stride
+
+
+def write_call(driver: Driver, node: Node) -> None:
+    code = driver.function
+    ufunc, inputs = hosts.subject(driver, node, node.attrs["ufunc"])
+    for result in node.results:
+        if result.is_array:
+            driver.allocate(result, "stack" in node.attrs)
+    values = [*inputs, *node.results]
+    core: Core = node.attrs.get("core", [()] * len(values))
+    operands = [_operand(driver, *pair) for pair in zip(values, core, strict=True)]
+    for operand in operands[: len(inputs)]:
+        if not operand.value.is_array:
+            code.store(operand.data, driver.scalar(operand.value))
+
+    axes, is_product = _outer_axes(driver, operands, has_core=any(core)), _is_product(driver, node)
+    *outer, (count, *steps) = [*axes, _unit_axis(driver, operands)] if is_product else axes
+    sizes, core_steps = _core_layout(driver, operands, core)
+    words = [operand.data for operand in operands] + [word for axis in outer for word in axis]
+    driver.calls.write([*words, count, *sizes, *steps, *core_steps])
+    elements = functools.reduce(operator.add, (_product(driver, x.shape) for x in operands))
+    numbers = map(code.constant, (node.attrs.get("loop", 0), len(outer), 1 + len(sizes)))
+    threads = code.constant(thread_count() if is_product or _may_share(driver, node) else 0)
+    status = code.call("pijit_loop", driver.run, ufunc, *numbers, elements, threads, result=INT64)
+    with code.when(status >= (_RAISED if "quiet" in node.attrs else _FLAGGED), rarely=True):
+        hosts.call(driver, HostCall.of(node), node.args, [], replayable=True)
+    for operand in operands[len(inputs) :]:
+        if not operand.value.is_array:
+            driver.values[operand.value] = code.load(operand.data, operand.value.dtype)
+
+
+def write_product_alone(driver: Driver, node: Node) -> None:
+    """A product of matrices by this thread, which cannot ask NumPy for a warning."""
+    code, core = driver.function, node.attrs["core"]
+    driver.allocate(node.result, "stack" in node.attrs)
+    operands = [
+        _operand(driver, *pair) for pair in zip(node.args + node.results, core, strict=True)
+    ]
+    axes = _outer_axes(driver, operands, has_core=True)
+    sizes, steps = _core_layout(driver, operands, core)
+    data = [operand.data for operand in operands]
+    driver.calls.write([*data, *sizes, *steps, *(word for axis in axes for word in axis)])
+    numbers = map(code.constant, (len(axes), node.result.dtype.itemsize))
+    status = code.call("pijit_multiply", driver.calls.words, *numbers, result=INT64)
+    code.jump_if(status.ne(0), driver.failure(Cause.FINITE), rarely=True)
+
+
+def _may_share(driver: Driver, node: Node) -> bool:
+    """Threads may split NumPy's own transforms and elementwise loops over floats. Another
+    library's may keep its error settings by thread."""
+    name = node.attrs["ufunc"]
+    is_plain = name.startswith("np.fft.") or (name != "_0" and "core" not in node.attrs)
+    return is_plain and node.results[0].dtype.kind in "fc" and not driver.settings.exact
+
+
+def _is_product(driver: Driver, node: Node) -> bool:
+    """Whether `runtime/matmul.c` may stand in. It walks every outer axis itself."""
+    is_real = node.results[0].dtype.kind == "f"
+    return node.attrs["ufunc"] == "np.matmul" and is_real and not driver.settings.exact
+
+
+def _operand(driver: Driver, value: Value, dimensions: Sequence[int]) -> _Operand:
+    if not value.is_array:
+        return _Operand(value, driver.function.reserve_bytes(value.dtype.itemsize), (), (), 0)
+    array = driver.array(value)
+    outer_rank = len(value.shape) - sum(number >= 0 for number in dimensions)
+    return _Operand(value, array.data, array.shape, array.strides, outer_rank)
+
+
+def _product(driver: Driver, sizes: Sequence[Lane]) -> Lane:
+    return functools.reduce(operator.mul, sizes, driver.function.constant(1))
+
+
+def _outer_axes(driver: Driver, operands: Sequence[_Operand], has_core: bool) -> list[list[Lane]]:
+    """The size and every operand's stride for each axis that broadcasts, the slowest first."""
+    result, constant = operands[-1], driver.function.constant
+    arrays = [operand.value.array for operand in operands if operand.value.is_array]
+    forms = {(array.shape, array.layout) for array in arrays}
+    if not has_core and len(forms) <= 1:  # the result is dense, so all are one run of elements
+        steps = (constant(x.value.dtype.itemsize * x.value.is_array) for x in operands)
+        return [[_product(driver, result.shape), *steps]]
+    order = result.value.array.layout.order if result.outer_rank else ()
+    axes = [
+        [result.shape[axis], *(x.stride(axis - result.outer_rank + x.outer_rank) for x in operands)]
+        for axis in order
+        if axis < result.outer_rank
+    ]
+    return axes or [_unit_axis(driver, operands)]
+
+
+def _unit_axis(driver: Driver, operands: Sequence[_Operand]) -> list[Lane]:
+    return [driver.function.constant(number) for number in [1] + [0] * len(operands)]
+
+
+def _core_layout(
+    driver: Driver, operands: Sequence[_Operand], core: Core
+) -> tuple[list[Lane], list[Lane]]:
+    """The size of each core dimension, and each operand's strides along its own."""
+    count = 1 + max((~n if n < 0 else n for numbers in core for n in numbers), default=-1)
+    sizes, steps = [driver.function.constant(1)] * count, []
+    for operand, numbers in zip(operands, core, strict=True):
+        axes = iter(range(operand.outer_rank, len(operand.shape)))
+        for number in numbers:
+            axis = -1 if number < 0 else next(axes)
+            steps.append(operand.stride(axis))
+            if number >= 0:
+                sizes[number] = operand.shape[axis]
+    return sizes, steps
