@@ -48,7 +48,7 @@ def test_a_backend_runs_the_graph_with_varying_sizes_and_python_numbers():
 
     runs.clear()
     calls = [(X, 1.5), (X[:50], 2.5), (X[:7], 3.5)]
-    check_calls(mixed, calls, backend=interpreter)
+    check_calls(mixed, calls, native=False, backend=interpreter)
     assert len(runs) == 3
 
 
@@ -58,7 +58,7 @@ def test_a_checkpoint_hands_over_to_python_and_a_speculation_is_dropped():
 
     runs.clear()
     calls = [(X, np.array([at])) for at in (3, 500, -1, -2, 4)]
-    check_calls(pick, calls, backend=interpreter)
+    check_calls(pick, calls, native=False, backend=interpreter)
     assert len(runs) == 5 and runs[1] == 0 and runs[-2] == runs[-1] != 0
 
 
@@ -83,7 +83,7 @@ def test_a_backend_wraps_a_target_through_loops_breaks_and_errors(target):
     rng, good = np.random.default_rng(0), np.ones(2)
     calls = [(X, rng, 5, good), (X, rng, 500, good), (X - 1, rng, 5, good), (X, rng, 5, -good)]
     before = stats().native_calls
-    check_calls(work, calls, backend=wrapping)
+    check_calls(work, calls, native=target == "llvm", backend=wrapping)
     assert len(graphs) > 1 and len(entered) >= 7
     assert (stats().native_calls > before) == (target == "llvm")
 

@@ -94,8 +94,11 @@ def test_matrix_products_have_the_bits_of_numpy(left, right, layout):
 
 @pytest.mark.parametrize("dtypes", ["fd", "Dd", "ld", "??", "FF"])
 def test_products_of_every_kind(dtypes):
-    a, b = ((RANDOM.normal(size=(20, 20)) * 3).astype(dtype) for dtype in dtypes)
+    """Sums of products of eighths are exact in any order. Others have NumPy's bits on request."""
+    drawn = RANDOM.normal(size=(2, 20, 20)) * 3
+    a, b = map(np.astype, np.round(drawn * 8) / 8, dtypes)
     check_natively(lambda a, b: (a @ b, np.dot(a, b.T), a.T @ a), a, b)
+    check_natively(lambda a, b: (a @ b, a.T @ a), *map(np.astype, drawn, dtypes), exact=True)
 
 
 def test_products_of_empty_and_unequal_shapes():

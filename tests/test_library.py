@@ -53,7 +53,7 @@ def values(rng, shape, dtype, specials=()):
 
 def arguments_for(case, data, is_hostile):
     """Hostile arguments have any dtype, layout and size, and may be of no use to NumPy either."""
-    rng = np.random.default_rng(data.draw(st.integers(0, 2**32), "seed") + len(case.source))
+    rng = np.random.default_rng(data.draw(st.integers(0, 2**32), label="seed") + len(case.source))
     dtypes = [d for d in map(np.dtype, DTYPES) if is_hostile or d.kind in case.kinds]
     layouts = LAYOUTS if is_hostile else LAYOUTS[:4] if case.strided else LAYOUTS[:2]
     # Whether BLAS calls an infinite operand invalid depends on the processor.
@@ -62,7 +62,7 @@ def arguments_for(case, data, is_hostile):
     for name, form in case.arguments.items():
         is_wrong = is_hostile and rng.random() < 0.15
         if not isinstance(form, str):
-            value = data.draw(form, name)
+            value = data.draw(form, label=name)
             arguments[name] = int(rng.integers(-4, 5)) if is_wrong and type(value) is int else value
             continue
         least = 0 if is_hostile else 2

@@ -210,8 +210,8 @@ def test_the_cache_is_shown_and_cleared(write, tmp_path):
         run_python("-m", "pijit", "cache", action, **variables).stdout
         for action in ("info", "clear", "info")
     )
-    assert str(tmp_path / "cache") in info and "Entries: 1\n" in info
-    assert "Removed 1 " in cleared and "Entries: 0\n" in after
+    assert str(tmp_path / "cache") in info and "Entries: 2\n" in info  # the program and its code
+    assert "Removed 2 " in cleared and "Entries: 0\n" in after
 
 
 @pytest.fixture
@@ -230,11 +230,11 @@ def test_the_startup_file_loads_only_what_it_must(installed):
     assert (done.returncode, done.stdout) == (2, "") and "PIJIT_LOG cannot be 'all'" in done.stderr
 
 
-def test_a_wrong_switch_or_a_missing_extra_stops_the_program(write, installed):
+def test_a_wrong_switch_or_a_missing_extra_stops_the_program(installed):
     done = run_python("-c", "print(1)", PIJIT="true", **installed)
     assert (done.returncode, done.stdout) == (2, "") and "PIJIT cannot be 'true'" in done.stderr
-    write("site/hide.pth", "import sys; sys.modules['numba'] = None")
-    done = run_python("-c", "print(1)", PIJIT="1", PIJIT_BACKEND="numba", **installed)
+    without_packages = "-S", "-c", "import sitecustomize; print(1)"
+    done = run_python(*without_packages, PIJIT="1", PIJIT_BACKEND="numba", **installed)
     assert (done.returncode, done.stdout) == (2, "") and "pijit[numba]" in done.stderr
 
 
