@@ -90,7 +90,8 @@ NATIVE = """
         np.max(b, 0, out=u[0])
     t = a.copy(); np.divide(a, b, out=t, where=b != 0); np.sqrt(t, t, where=t > 0); u = i.copy();
         np.floor_divide(9, u, out=u, where=u != 0); np.add(t, 1, out=t, where=v > 0);
-        np.negative(t, out=t, where=k > 2); np.power(t, 2, out=t, where=a > 0); t, u
+        np.negative(t, out=t, where=k > 2); np.square(t, out=t, where=a > 0);
+        np.power(u, 2, out=u, where=a > 0); t, u
     np.add(i, i, dtype=float), np.multiply(a, s, dtype=np.float32), np.sqrt(abs(i), dtype="f8"),
         np.add(i, 1, dtype=np.int64), np.less(a, b, dtype=bool), np.add(a, b, dtype=None)
     t = a[:2, None, :3, None] * b[:2, None, :4]; t.sum((0, 3)), t.max((1, 3)), a[:1].sum(0),
