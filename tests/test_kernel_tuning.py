@@ -175,3 +175,15 @@ def test_an_accumulator_that_overflows_in_any_pass_warns(bad):
 @pytest.mark.parametrize(("shape", "host_ops"), [((300, 15), 0), ((4, 30), 0), ((300, 30), 1)])
 def test_numpy_finds_the_positions_in_many_long_rows(shape, host_ops):
     check_compiled(lambda a: a.argmax(1) * 2 + 1, data(*shape), host_ops=host_ops)
+
+
+def test_a_view_in_which_no_axis_moves_is_not_prefetched():
+    def slices_of_one_column(a, b, c):
+        for _ in range(2):
+            c[:, -1] = 0.5
+            c = a.copy()
+            v = b[:-1, :-2] * c[:-1, 1:-1] - b[:1, 1:-1] + c[1:, :-2]
+            w = c[3:-1, 1:-3] - a[1:-3, :-4] - c[2:-2, 4:]
+        return c, v, w
+
+    check_calls(slices_of_one_column, [[np.ones((1016, 1)) for _ in "abc"]], dynamic=True)

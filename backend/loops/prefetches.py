@@ -69,7 +69,8 @@ def _way_along_rows(access: Access) -> int:
         return 0
     if (elements := math.prod(size.high for size in base.shape)) < _BEYOND_NEAR_CACHE:
         return 0
-    if array.array.layout.unit and array.array.layout.order[-1] in access.axes:
+    own = array.array.layout
+    if own.unit and own.order and own.order[-1] in access.axes:
         return 1
     if not view or view.attrs["axes"][layout.order[-1]][0] is not None:
         return 0
