@@ -17,6 +17,7 @@ from tests.generator.verdicts import Verdict, judge
 from tests.support import BACKENDS
 
 SECONDS_PER_PROGRAM = 20  # of processor time
+MOST_SKIPPED = 10_000
 
 
 def _judge_in_time(source, backend):
@@ -79,6 +80,8 @@ def _run(worker, options):
                     detail = textwrap.indent(worker.judge(source).detail, "# ")
                     print(f"# Seed {seed}: {verdict.symptom}\n{source}\n{detail}\n", flush=True)
             seed += 1
+            if not ran and seed - options.first >= MOST_SKIPPED:
+                raise SystemExit(f"none of {MOST_SKIPPED} programs is that short")
     for symptom, seeds in failures.items():
         print(f"{len(seeds):5} {symptom}: seeds {', '.join(map(str, seeds[:12]))}")
     failed = sum(map(len, failures.values()))
