@@ -294,7 +294,7 @@ def test_a_comprehension_is_borrowed_with_its_iterator():
 def test_a_large_loop_is_put_off_until_its_time_pays_for_compiling_it(monkeypatch):
     monkeypatch.setattr(hot_sessions, "_CREDIT", 0)
     names = {}
-    body = "        a = a * 0.5 + 1\n" * 600
+    body = "        a = a * 0.5 + 1\n" * 700
     exec(f"def run(a):\n    for _ in range(6):\n{body}    return a", names)
     loop, before = places_of(names["run"].__code__)[1], stats().native_calls
     with trapping([loop]):

@@ -19,7 +19,7 @@ from .hot_sites import HotSite, Loan
 from .places import Place
 from .worker import Worker
 
-_CREDIT = 6000
+_CREDIT = 9000
 
 
 class HotSession(Session):

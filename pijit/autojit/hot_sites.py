@@ -31,7 +31,7 @@ _LEAST_PRICE, _PRICE_IN_HINDSIGHT = 0.04, 0.005
 _LEAST_PERIOD_WITH_BREAK = 25e-6  # seconds; leaving and entering again take a good part of that
 _MOST_DRAFTS = 2
 # Traced instructions that a second of plain running pays for: compiling them takes half of that.
-_ALLOWANCE_PER_SECOND = 1250
+_ALLOWANCE_PER_SECOND = 2000
 _LEAST_ALLOWANCE = 1500
 _BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
 
