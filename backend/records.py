@@ -100,7 +100,7 @@ def _compile_init(cls: type) -> Callable[..., None]:
         body.append(f"self.{name} = {made}{name}")
     body.append("self.__post_init__()" if hasattr(cls, "__post_init__") else "pass")
     parameters = ", ".join(positional + ["*"] * bool(keywords) + keywords)
-    exec(f"def __init__({parameters}): {'; '.join(body)}", names)
+    exec(compile(f"def __init__({parameters}): {'; '.join(body)}", "<pijit>", "exec"), names)
     init: Callable[..., None] = names["__init__"]
     init.__qualname__ = f"{cls.__qualname__}.__init__"
     return init

@@ -395,3 +395,27 @@ def test_only_slow_calls_of_routines_are_left_alone(monkeypatch, inner_period, i
 def test_an_iterator_may_tell_how_many_passes_are_left(iterable, left):
     next(iterator := iter(iterable))
     assert passes_left(iterator) == left
+
+
+def test_a_thread_that_is_capturing_does_not_wait_for_a_job_that_needs_its_lock():
+    script = """if True:
+        from pijit.autojit.worker import Job, Pause, Worker
+        from pijit.hook import locks
+        worker = Worker(lambda: Pause(0.01), lambda: None)
+        job = Job(lambda: (locks.SITES.acquire(), locks.SITES.release()), 1.0)
+        worker.start()
+        with locks.SITES:
+            worker.submit(job)
+            worker.wait(job.done)
+            print(job.done.is_set())
+        worker.wait(job.done)
+        print(job.done.is_set())
+    """
+    assert run_python("-c", script).stdout == "False\nTrue\n"
+
+
+def test_the_constructors_of_pijits_records_are_not_taken_for_the_users_code():
+    from pijit.autojit.places import Atlas
+    from pijit.capture.breaks import Break
+
+    assert Atlas(())._path([(Break.__init__.__code__, 0, {})]) == ()

@@ -20,7 +20,7 @@ from threading import Event, Lock, active_count, get_ident
 from typing import NamedTuple
 
 from ..faults import containing_faults
-from ..hook import _hook
+from ..hook import _hook, locks
 
 _PATIENCE = 0.1  # seconds between looks at whether the thread is still there
 _LATE = 0.0015  # seconds of waiting for the GIL, after which the program is asked to step aside
@@ -76,7 +76,10 @@ class Worker:
         self._wake()
 
     def wait(self, event: Event) -> None:
-        """The thread itself may get here, from a finaliser."""
+        """A finaliser may get here on the thread itself, or in the middle of a capture, whose lock
+        the job needs."""
+        if locks.are_held_here():
+            return
         while self._is_wanted and self._is_running and get_ident() != self._thread:
             if event.wait(_PATIENCE):
                 return

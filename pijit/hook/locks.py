@@ -10,6 +10,10 @@ SITES = RLock()  # for loading the tracer, for capture, and for changing a site'
 COMPILER = RLock()  # for the passes and the targets, which may run in the background
 
 
+def are_held_here() -> bool:
+    return any(lock._is_owned() for lock in (SITES, COMPILER))  # type: ignore[attr-defined]
+
+
 def _acquire() -> None:
     SITES.acquire()
     COMPILER.acquire()
