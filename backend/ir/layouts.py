@@ -35,6 +35,12 @@ def layout_of(array: np.ndarray[Any, Any]) -> Layout:
     return Layout(tuple(order), dense, not order or array.strides[order[-1]] == array.itemsize)
 
 
+def is_writeable(array: np.ndarray[Any, Any]) -> bool:
+    """And silently so. The views of `np.broadcast_arrays` warn of a write, and even of being asked
+    for `flags.writeable`; NumPy marks them in the sign bit."""
+    return array.flags.num >= 0 and array.flags.writeable
+
+
 def allocation_order(type: ArrayType) -> list[int]:
     """Every axis of a dense array, the slowest first. Axes of size one go where NumPy puts them."""
     order, axes = list(type.layout.order), range(len(type.shape))

@@ -108,16 +108,23 @@ static PyArrayObject *new_pooled_array(int dtype, int ndim, Word *layout, size_t
     return array;
 }
 
+/* The strides need not follow the sizes in memory: after `squeeze` they do not. */
+int has_layout(PyArrayObject *array, PyArray_Descr *dtype, int ndim, Word *layout) {
+    if (PyArray_DESCR(array) != dtype || PyArray_NDIM(array) != ndim) return 0;
+    for (int k = 0; k < ndim; k++)
+        if (PyArray_DIM(array, k) != layout[k] || PyArray_STRIDE(array, k) != layout[ndim + k]) return 0;
+    return 1;
+}
+
 /* A dead temporary that can take this layout, reshaped to it. */
 static PyArrayObject *take_spare(Run *run, int dtype, int ndim, Word *layout, size_t size) {
     for (int i = run->spare_count; i--;) {
         PyArrayObject *array = run->spare[i];
         if (PyArray_DESCR(array) != dtypes[dtype] || PyArray_NDIM(array) != ndim) continue;
-        int same = 1; /* an array's strides follow its sizes in memory */
-        for (int k = 0; k < 2 * ndim; k++) same &= PyArray_DIMS(array)[k] == layout[k];
-        if (!same) {
+        if (!has_layout(array, dtypes[dtype], ndim, layout)) {
             if (PyArray_HANDLER(array) != handler_capsule || !fits(PyArray_DATA(array), size)) continue;
-            memcpy(PyArray_DIMS(array), layout, 2 * ndim * sizeof *layout);
+            memcpy(PyArray_DIMS(array), layout, ndim * sizeof *layout);
+            memcpy(PyArray_STRIDES(array), layout + ndim, ndim * sizeof *layout);
             PyArray_UpdateFlags(array, NPY_ARRAY_UPDATE_ALL);
         }
         run->spare[i] = run->spare[--run->spare_count];
@@ -229,7 +236,8 @@ int unbox(Format format, PyObject *value, Word **cursor, int is_input) {
         if (!PyArray_CheckExact(value) || PyArray_TYPE(array) != format.dtype
             || PyArray_NDIM(array) != format.ndim || !(is_input || PyArray_ISBEHAVED_RO(array))) return 0;
         words[OWNER] = (Word)value, words[WHOLE] = 1, words[DATA] = (Word)PyArray_DATA(array);
-        for (int k = 0; k < 2 * format.ndim; k++) words[SIZES + k] = PyArray_DIMS(array)[k];
+        for (int k = 0; k < format.ndim; k++)
+            words[SIZES + k] = PyArray_DIM(array, k), words[SIZES + format.ndim + k] = PyArray_STRIDE(array, k);
         return 1;
     }
     if (format.kind == NUMPY_SCALAR) {

@@ -416,8 +416,7 @@ PyArrayObject *reuse_from_batch(Run *run, PyArray_Descr *dtype, int ndim, Word *
     for (int i = batch->held_count; i--;) {
         PyArrayObject *array = (PyArrayObject *)batch->held[i];
         if (!is_unseen(batch->held[i])) continue;
-        if (!zeroed && PyArray_DESCR(array) == dtype && PyArray_NDIM(array) == ndim
-            && !memcmp(PyArray_DIMS(array), layout, 2 * ndim * sizeof *layout)) {
+        if (!zeroed && has_layout(array, dtype, ndim, layout)) {
             batch->held[i] = batch->held[--batch->held_count];
             return array;
         }

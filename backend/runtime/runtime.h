@@ -70,6 +70,7 @@ Word pijit_sweep(Run *run, Kernel kernel, Word *words, void *plan, Word passes, 
 
 int arrays_init(void);
 int is_unseen(PyObject *owner);
+int has_layout(PyArrayObject *array, PyArray_Descr *dtype, int ndim, Word *layout);
 void drop(Run *run, PyObject *owner);
 PyObject *box(Format format, Word **cursor);
 int unbox(Format format, PyObject *value, Word **cursor, int is_input);

@@ -111,7 +111,11 @@ def python_function(context: Context, callee: Symbol) -> Symbol | None:
             for name in ("_exact", "_on_gpu")
         )
         fits = is_exact == context.exact and (context.inputs.on_device or not on_gpu)
-        return context.inputs.attribute(callee, "_function") if fits else None
+        return (
+            python_function(context, context.inputs.attribute(callee, "_function"))
+            if fits
+            else None
+        )
     is_outside = isinstance(callee, Object) and type(callee.example) is FunctionType
     return callee if is_outside or isinstance(callee, Function | Polyfill) else None
 

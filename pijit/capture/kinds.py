@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backend.ir.layouts import is_writeable
 from ..backend.ir.types import DType, is_native
 from ..backend.records import frozen
 from ..guards import checks
@@ -68,7 +69,7 @@ def _arrays(dtype: DType, shape: Iterable[int | None]) -> Arrays:
 
 def kind_of_value(value: Any) -> Kind:
     if type(value) is np.ndarray:
-        is_plain = is_native(value.dtype) and value.flags.c_contiguous and value.flags.writeable
+        is_plain = is_native(value.dtype) and value.flags.c_contiguous and is_writeable(value)
         return _arrays(value.dtype, value.shape) if is_plain else MIXED
     if type(value) is tuple:
         return Rows(tuple(map(kind_of_value, value))) if len(value) <= _LARGEST_FIXED else MIXED

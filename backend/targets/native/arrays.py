@@ -94,9 +94,13 @@ def implied_strides(code: Code, type: ArrayType, shape: Sequence[Lane]) -> dict[
 
 
 def order_conditions(type: ArrayType, shape: Sequence[Lane], strides: Sequence[Lane]) -> list[Lane]:
-    """Under which an array that is not dense has its type's order, which results take from it."""
-    order = () if type.layout.dense else type.layout.order
-    return [strides[axis].ne(0) | (shape[axis] < 2) for axis in order] + [
+    """Under which an array that is not dense has its type's order, which results take from it.
+    It moves along just the axes in that order."""
+    if type.layout.dense:
+        return []
+    order = type.layout.order
+    moves = [s.ne(0) if axis in order else s.eq(0) for axis, s in enumerate(strides)]
+    return [condition | (size < 2) for condition, size in zip(moves, shape, strict=True)] + [
         (abs(strides[slow]) >= abs(strides[fast])) | (shape[slow] < 2) | (shape[fast] < 2)
         for slow, fast in itertools.combinations(order, 2)
     ]

@@ -16,7 +16,7 @@ import numpy as np
 
 from ...backend.ir import graph
 from ...backend.ir.graph import Node, Value, new_array, new_size
-from ...backend.ir.layouts import allocation_order, dense_type, layout_of
+from ...backend.ir.layouts import allocation_order, dense_type, is_writeable, layout_of
 from ...backend.ir.types import OBJECT, ArrayType, Layout, ScalarType, is_native
 from ...backend.ops import OPS
 from ...backend.records import field, record
@@ -208,7 +208,7 @@ def _result(example: Any, sized: bool, ones_vary: bool, text: str) -> Value:
 
 def _symbol(context: Context, result: Value, example: Any) -> Symbol:
     if result.is_array:
-        return Array(result, example.flags.writeable)
+        return Array(result, is_writeable(example))
     return as_scalar(context, result) if result.is_scalar else Opaque(result, example)
 
 

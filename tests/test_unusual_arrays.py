@@ -1,0 +1,51 @@
+"""Arrays that NumPy's less common calls have made, as inputs and as host operations' results."""
+
+import numpy as np
+import pytest
+from numpy.polynomial import chebyshev
+
+from pijit import pijit
+from tests.support import check, check_compiled
+
+
+@pytest.mark.parametrize("shape", [(6, 8, 1), (1, 6, 8), (6, 1, 8, 1)])
+def test_a_squeezed_crop_keeps_its_strides(shape):
+    brighter = pijit(lambda image: image * 2 + 1)
+    crop = np.arange(48.0).reshape(shape)[tuple(slice(n > 1, 5) for n in shape)].squeeze()
+    assert np.array_equal(brighter(crop), crop * 2 + 1)
+    check_compiled(brighter.__wrapped__, crop)
+
+
+def test_a_host_result_that_is_squeezed_keeps_its_strides():
+    check_compiled(
+        lambda x: np.moveaxis(x[1:5, 2:7], 0, 1).squeeze() * 2,
+        np.arange(48.0).reshape(6, 8, 1),
+        host_ops=None,
+    )
+
+
+def test_broadcast_arrays_is_silent():
+    def growth(rate, years):
+        rate, years = np.broadcast_arrays(rate, years)
+        return (1 + rate) * years
+
+    check_compiled(growth, 0.25, np.arange(5.0), host_ops=1)
+
+
+def test_a_list_of_broadcast_arrays_is_silent():
+    rows = [np.broadcast_arrays(np.ones(1), np.ones(3))[0] for _ in range(100)]
+    check(lambda x: [(row * x).sum() for row in rows], np.arange(3.0), native=False)
+
+
+def test_a_write_to_broadcast_arrays_warns():
+    def clear(a, b):
+        a, b = np.broadcast_arrays(a, b)
+        a[0] = 0
+        return a + b
+
+    check(clear, np.ones(1), np.arange(5.0))
+
+
+def test_a_decorated_function_of_numpys_is_called():
+    series = pijit(chebyshev.chebval)
+    check(lambda x, c: series(x + 1, c) * 2, np.arange(8) / 8, np.array([1.0, 2.0, 0.5]))
