@@ -20,6 +20,7 @@ from ..guards.sources import Attribute, ClassOf, Item, Literal, Source
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .device_arrays import DeviceArrays
 from .history import History
+from .lookup import defines
 from .numpy.names import numpy_name
 from .symbols import (
     PYTHON_DTYPES,
@@ -119,7 +120,7 @@ class Inputs:
     @staticmethod
     def has_finaliser(value: Any) -> bool:
         cls = type(value)
-        return hasattr(cls, "__del__") or (
+        return defines(cls, "__del__") or (
             weakref.getweakrefcount(value) > 0 and not callable(value)
         )
 

@@ -16,6 +16,7 @@ from ..backend.ir.layouts import is_writeable
 from ..backend.ir.types import DType, is_native
 from ..backend.records import frozen
 from ..guards import checks
+from .lookup import is_writeable
 from .symbols import Array, Mutable, Scalar, Symbol, Tuple, Unread, Variant, literal, type_of
 
 _LARGEST_FIXED = 16  # a larger size is not expected to be the same in every array
@@ -206,7 +207,9 @@ class Kinds:
             elif depth < _DEEPEST and type(value) is dict:
                 self.note_dict((key,), value, depth + 1)
             elif (
-                depth < _DEEPEST and checks.can_change(type(value)) and not isinstance(value, type)
+                depth < _DEEPEST
+                and checks.can_change(type(value))
+                and not issubclass(type(value), type)
             ):
                 for name, held in attributes_of(value).items():
                     self.note_values(attribute_key(type(value), name), [held], depth + 1)

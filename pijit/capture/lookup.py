@@ -1,4 +1,7 @@
-"""Looking into a class as CPython does for its instances, which is without its metaclass."""
+"""Looking at the program's objects without running their code, or making them warn.
+
+A class is looked into as CPython does for its instances, which is without its metaclass.
+"""
 
 from __future__ import annotations
 
@@ -17,3 +20,8 @@ def find(cls: type, name: str, start: int = 0) -> Any:
 
 def defines(cls: type, name: str) -> bool:
     return find(cls, name) is not ABSENT
+
+
+def is_writeable(array: Any) -> bool:
+    """The sign bit marks a view from `np.broadcast_arrays`. It warns when it is asked this."""
+    return bool(array.flags.num >= 0 and array.flags.writeable)

@@ -28,7 +28,7 @@ class Outsiders:
             if example is getattr(vars(warnings)["_showwarnmsg_impl"], "__self__", None):
                 raise Unsupported(Reason.ESCAPED, "the record of warnings")  # they add to it
             found = self._by_address[id(example)] = Outside(
-                example, source, isinstance(example, dict)
+                example, source, issubclass(type(example), dict)
             )
             found.is_live = self._is_live(found)
             if not found.is_live and not _holds_names(source):
@@ -39,7 +39,7 @@ class Outsiders:
 
     def _is_live(self, storage: Outside) -> bool:
         history, source, example = self.inputs.history, storage.source, storage.example
-        if not isinstance(example, list | set):
+        if not issubclass(type(example), list | set):
             is_fetchable = history.grows(id(type(example))) and not _holds_names(source)
             return history.grows(source) or (storage.is_dict and is_fetchable)
         varies = history.varies((source, len), length := len(example))
@@ -95,7 +95,7 @@ class Outsiders:
             if storage.is_dict:
                 kinds.note_dict(storage.site, example)
             else:
-                is_set = isinstance(example, set | frozenset)
+                is_set = issubclass(type(example), set | frozenset)
                 kinds.note_values(keys_of(storage.site) if is_set else storage.site, example)
             kind = kinds.peek(storage.site)
             is_one_class = not isinstance(kind, Numbers) or len(kind.classes) == 1
@@ -104,7 +104,7 @@ class Outsiders:
 
     def _whole(self, storage: Outside) -> Symbol:
         """A list's items, or the keys of a dict or a set."""
-        if isinstance(storage.example, list):
+        if issubclass(type(storage.example), list):
             return Tuple.of(*self.inputs.items(storage.source, storage.example))
         if len(storage.example) > MAX_UNROLLED or not all(map(is_plain_key, storage.example)):
             raise self.make_live(storage)

@@ -58,8 +58,11 @@ class Object(Symbol):
     example: Any
 
     def describe(self) -> str:
-        if isinstance(self.example, np.ndarray | np.generic):
-            return f"{type(self.example).__name__} of {self.example.dtype}"
+        if base := next(
+            (b for b in (np.ndarray, np.generic) if b in type(self.example).__mro__), None
+        ):
+            dtype = vars(base)["dtype"].__get__(self.example)  # a subclass may have its own
+            return f"{type(self.example).__name__} of {dtype}"
         return "an int past 64 bits" if type(self.example) is int else type(self.example).__name__
 
 
@@ -375,7 +378,7 @@ def literal(value: Any) -> Symbol:
     cls = type(value)
     if cls in PYTHON_DTYPES and (cls is not int or -(2**63) <= value < 2**63):
         return Scalar(graph.Constant(value, PYTHON_DTYPES[cls]))
-    if isinstance(value, np.generic) and is_native(value.dtype) and cls is value.dtype.type:
+    if issubclass(cls, np.generic) and is_native(value.dtype) and cls is value.dtype.type:
         return Scalar(graph.Constant(value, value.dtype), numpy=True)
     if cls is slice:
         return Slice(slice, tuple(map(literal, (value.start, value.stop, value.step))))

@@ -73,8 +73,11 @@ def described(
     if is_function(value):
         return bind(found, instance) if instance else found
     if kind in (types.WrapperDescriptorType, types.MethodDescriptorType):
-        return BoundMethod(_get, (found, instance)) if instance else found
-    if kind in (staticmethod, classmethod):
+        if not instance:
+            return found
+        if value.__objclass__ in cls.value.__mro__:  # or else binding it raises
+            return BoundMethod(_get, (found, instance))
+    elif kind in (staticmethod, classmethod):
         function = context.inputs.attribute(found, "__func__")
         if kind is staticmethod or is_function(value.__func__):
             return function if kind is staticmethod else bind(function, cls)
@@ -89,7 +92,8 @@ def described(
 
 
 def _get(descriptor: Any, instance: Any) -> Any:
-    return descriptor.__get__(instance)
+    """Some descriptors of extension types crash unless they are given the class."""
+    return descriptor.__get__(instance, type(instance))
 
 
 def attribute(context: Context, owner: Constant, name: str) -> Result | None:

@@ -23,7 +23,7 @@ def is_known(context: Context, symbol: Symbol, or_input: bool = False) -> bool:
             is_known(context, part, or_input) for part in getattr(symbol, "parts", [Symbol()])
         )
     if isinstance(symbol, Object):
-        return isinstance(symbol.example, enum.Enum) or (or_input and type_of(symbol) is str)
+        return issubclass(cls := type(symbol.example), enum.Enum) or (or_input and cls is str)
     return isinstance(symbol, Constant) and is_plain_key(symbol.value)
 
 
