@@ -93,6 +93,8 @@ class Aliases:
                 if not self.roots(source) <= self.roots(receiver):
                     self._roots[receiver] = self.roots(receiver) | self.roots(source)
                     changed = True
+        hosts = (node for node in graph.walk() if node.name == "host")
+        self._published = {r for node in hosts for a in reads(node) for r in self.roots(a)}
 
     def _number(self, region: Region) -> None:
         self._position.update(zip(region.params, itertools.count(len(self._position))))
@@ -114,6 +116,10 @@ class Aliases:
         if is_fresh(max(first, second, key=lambda base: self._position.get(base, newest))):
             return False
         return not self.roots(first).isdisjoint(self.roots(second))
+
+    def is_private(self, array: Value) -> bool:
+        """Whether it is made here and never given to Python, so that no other thread can see it."""
+        return all(is_fresh(root) and root not in self._published for root in self.roots(array))
 
     def storage(self, array: Value) -> int:
         """A number that is the same for any two arrays that may share memory."""

@@ -54,7 +54,7 @@ def _is_transposed(nest: Nest, loop: int) -> bool:
 def jam(nest: Nest, loop: int, rows: int = ROWS) -> Nest:
     """The nest whose body does this many passes of an outer loop."""
     terms: list[Term] = []
-    stored: dict[Access, Term] = {}
+    stored: dict[Access, Store] = {}
     copies: dict[Term, Term] = {}
     moving: set[Term] = set()  # the terms that differ from one pass to the next
     totals = {store.access for store in nest.stores if store.access.axes[loop] is None}
@@ -72,13 +72,15 @@ def jam(nest: Nest, loop: int, rows: int = ROWS) -> Nest:
             if source != term.source or source in totals or moving.intersection(term.operands):
                 moving.add(term)
             if isinstance(source, Access) and source in stored:
-                copies[term] = stored[source]
+                copies[term] = stored[source].term
             elif term in moving or term not in copies:
                 operands = tuple(copies[operand] for operand in term.operands)
                 copies[term] = replace(term, source=source, operands=operands)
                 terms.append(copies[term])
-        stored.update((moved(store.access, passes), copies[store.term]) for store in nest.stores)
-    jammed = Nest(nest.loops, nest.reduced, terms, [Store(*pair) for pair in stored.items()], [])
+        for store in nest.stores:
+            access = moved(store.access, passes)
+            stored[access] = store.copied(access, copies)
+    jammed = Nest(nest.loops, nest.reduced, terms, list(stored.values()), [])
     schedule(jammed)
     for phase, single in zip(jammed.phases, nest.phases, strict=True):
         phase.prefetches = [

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..ir.graph import ZERO, Node, Value, make
-from ..ir.types import INT64
+from ..ir.layouts import dense_type
+from ..ir.types import BOOL, INT64
 from ..ops import Kind
 from ..records import replace
 from .domain import Domain, iterated_shape
@@ -27,7 +28,7 @@ class _Lowering:
         # What a value or a place holds now: a store is forwarded to the loads that follow it.
         self.current: dict[Value | Access | Counter, Term] = {}
         self.waiting: dict[Value, tuple[Term, ...]] = {}  # the operands of what needs its output
-        self.stores: dict[Access, Term] = {}
+        self.stores: dict[Access, Store] = {}
         self.serial_stores: list[Scatter | Append] = []
 
     def nest(self) -> Nest:
@@ -51,7 +52,7 @@ class _Lowering:
             [tuple(domain.shape[axis] for axis in run) for run in self.runs],
             [any(axis in domain.reduced for axis in run) for run in self.runs],
             self.terms,
-            [Store(access, term) for access, term in self.stores.items()],
+            list(self.stores.values()),
             self.serial_stores,
         )
 
@@ -89,8 +90,9 @@ class _Lowering:
         return totals if node.op.kind is Kind.SCAN else self.apply(node, (totals,))
 
     def accumulate(self, node: Node, access: Access, term: Term) -> Term:
-        self.stores[access] = self.apply(node, (self.add(Term(term.dtype, access)), term))
-        return self.stores[access]
+        total = self.apply(node, (self.add(Term(term.dtype, access)), term))
+        self.stores[access] = Store(access, total)
+        return total
 
     def scatter(self, node: Node) -> None:
         (array, values, *_), (term, *indices) = node.args, self.operands(node)
@@ -128,7 +130,7 @@ class _Lowering:
         return self.current[place]
 
     def assign(self, node: Node) -> None:
-        destination, source = node.args
+        destination, source, *_ = node.args
         if source in self.waiting and source.made_by("compress"):
             self.serial_stores.append(Append(destination, self.waiting[source]))
         elif source in self.waiting:
@@ -139,4 +141,18 @@ class _Lowering:
             self.current[destination] = self.read(node, source)
         else:
             access = self.access(node, destination)
-            self.current[access] = self.stores[access] = self.read(node, source)
+            self.stores[access] = Store(access, self.read(node, source), self.mask(node, access))
+            self.current[access] = self.stores[access].term
+
+    def mask(self, node: Node, access: Access) -> Term | None:
+        """Where this assignment or an earlier one has written, if that is not everywhere."""
+        earlier = self.stores.get(access)
+        if not node.args[2:] or (earlier and not earlier.mask):
+            return None
+        self.read(node, node.args[0])  # what it holds is needed, so it is no room for scratch
+        mask = self.read(node, node.args[2])
+        if not (earlier and earlier.mask) or earlier.mask is mask:
+            return mask
+        type = dense_type(BOOL, self.domain.shape)
+        either = make("logical_or", [Value(type), Value(type)], type)
+        return self.apply(either, (earlier.mask, mask))

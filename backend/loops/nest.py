@@ -7,7 +7,7 @@ in the last phase, after that iteration's loads.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..ir.graph import Node, Value
 from ..ir.sizes import most_elements
@@ -80,6 +80,14 @@ class Term:
 class Store:
     access: Access
     term: Term
+    mask: Term | None = None  # where it is false, the term is what is there, and is not stored
+
+    @property
+    def operands(self) -> tuple[Term, ...]:
+        return (self.term, self.mask) if self.mask else (self.term,)
+
+    def copied(self, access: Access, copies: Mapping[Term, Term]) -> Store:
+        return Store(access, *(copies[term] for term in self.operands))
 
 
 @frozen

@@ -29,6 +29,7 @@ class Repetition:
     nest: Nest
     scalars: list[Node]  # the rest of a pass
     stores: dict[Access, Term]  # a new array for the next pass takes the place of the last
+    masks: dict[Access, Term]  # of the stores that have one
     successors: dict[Term, Term]  # of each load from those places: what the next pass finds
     inputs: list[Term]  # the scalars that differ from pass to pass
     first_pass: int  # from here on, nothing else refers to an array that the loop carries
@@ -122,7 +123,8 @@ def repetition(loop: Node, aliases: Aliases) -> Repetition | None:
         return None
     successors = {t: stores[t.source] for t in nest.terms if t.source in stores}
     inputs = [term for term in nest.terms if term.source in varying]
-    return Repetition(kernel, nest, scalars, stores, successors, inputs, int(bool(made)))
+    masks = {store.access: store.mask for store in nest.stores if store.mask}
+    return Repetition(kernel, nest, scalars, stores, masks, successors, inputs, int(bool(made)))
 
 
 def is_scalar(node: Node) -> bool:

@@ -22,7 +22,7 @@ def schedule(nest: Nest) -> None:
     stores = [store for store in nest.stores if not is_row_store(nest, store)]
     # An unused term is computed all the same if it may warn or fail.
     used = {operand for term in nest.terms for operand in term.operands}
-    roots = [store.term for store in stores]
+    roots = [term for store in stores for term in store.operands]
     roots += [term for store in nest.serial_stores for term in store.operands]
     roots += [term for term in nest.terms if term not in used and term.node and not term.per_row]
     count = max([1] + [term.phase for term in reductions] + [term.phase + 1 for term in roots])

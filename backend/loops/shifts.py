@@ -41,6 +41,8 @@ def _shift(first: Node, second: Node, aliases: Aliases) -> Shift | None:
     (*members, output), (write, *others) = first.body.nodes, second.body.nodes
     if others or write.name != "assign" or "output" not in output.attrs or first.can_fail:
         return None
+    if write.args[2:]:  # a mask
+        return None
     (destination, source), (temporary, result) = write.args, output.args
     if source is not temporary or len(source.shape) != 1 or source.shape != destination.shape:
         return None

@@ -49,6 +49,12 @@ class Strip:
     def width(self) -> int:
         return max(self.offsets.values()) - min(self.offsets.values()) + 1
 
+    @property
+    def skips_columns(self) -> bool:
+        """Whether a pass leaves a column alone between two that it writes."""
+        written = set(self.written.values())
+        return len(written) <= max(written) - min(written)
+
 
 @record
 class Sweep:
@@ -81,6 +87,7 @@ def sweep(loop: Node, aliases: Aliases) -> Sweep | None:
     varying = {*loop.body.params, *(value for node in body for value in node.results)}
     if (
         len(nest.loops) > 2
+        or any(store.mask for store in nest.stores)  # whole columns are copied back
         or most_elements(nest.loops[-1]) < _FEWEST_ROWS
         or passes * nest.most_elements < _WORTH_COMPILING
         or not varying.isdisjoint(itertools.chain(*nest.loops))
@@ -92,6 +99,7 @@ def sweep(loop: Node, aliases: Aliases) -> Sweep | None:
     pairs = [(a, b) for a in written for b in strips if a is not b and not _are_apart(a, b)]
     if (
         any(a.base is b.base for a, b in pairs)
+        or any(strip.skips_columns for strip in written)
         or not all(has_distinct_elements(strip.base) for strip in written)
         or any(aliases.may_alias(a, s.base) for n in scalars for a in reads(n) for s in written)
     ):

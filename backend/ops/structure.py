@@ -15,7 +15,9 @@ define("empty", Kind.OTHER, 0)  # {zeroed, stack}
 define("roll", Kind.OTHER)
 define("load", Kind.OTHER)  # array, *indices, which are in range
 define("store", Kind.OTHER)  # array, value, *indices
-define("assign", Kind.OTHER, 2)  # destination, source {output}: as if the source were copied first
+# destination, source, [mask] {output}: as if the source were copied first. Outside a mask, the
+# source equals the destination, which is not touched there: another thread may be writing it.
+define("assign", Kind.OTHER)
 define("disjoint", Kind.OTHER, 2)  # whether two arrays' ranges of addresses are apart
 define("release", Kind.OTHER, 1)  # the array is not used again
 

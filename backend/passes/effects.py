@@ -32,7 +32,8 @@ def _copy_overlapping_operands(write: Node, aliases: Aliases, before: Builder) -
     destination = write.args[0]
     for position, source in enumerate(write.args[1:], 1):
         if source.is_array and aliases.may_alias(destination, source):
-            if write.name == "assign" and may_ignore_overlap(destination, source):
+            is_plain = write.name == "assign" and not write.args[2:]
+            if is_plain and may_ignore_overlap(destination, source):
                 before.effect("check", [disjointness(before, destination, source)])
             write.args[position] = _copy(source, before)
 

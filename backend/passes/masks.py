@@ -61,6 +61,16 @@ def avoid_compaction(graph: Graph) -> None:
         _delay_uses_of_counts(region, widened)
 
 
+def unmask_private_writes(graph: Graph) -> None:
+    """Storing whole vectors is quicker, and will do where no other thread can tell."""
+    masked = [node for node in graph.walk() if node.name == "assign" and node.args[2:]]
+    if masked:
+        aliases = Aliases(graph)
+        for node in masked:
+            if aliases.is_private(node.args[0]):
+                node.args.pop()
+
+
 def _delay_uses_of_counts(region: Region, widened: set[Node]) -> None:
     """Work on whole arrays does not need the mask's count. Ahead of the scalars and checks that
     do, it shares the count's kernel, and the mask is never stored."""
@@ -163,7 +173,7 @@ class _Widener:
         elif node.name == "scatter":
             destination, values, *_ = operands
             chosen = self.select(mask, values, destination, destination)
-            node.op, node.args = OPS["assign"], [destination, chosen]
+            node.op, node.args = OPS["assign"], [destination, chosen, mask]
         elif node.op.kind is Kind.REDUCTION:
             dtype = node.result.dtype
             terms = self.select(mask, operands[0], Constant(node.op.identity(dtype), dtype))

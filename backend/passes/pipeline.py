@@ -19,7 +19,7 @@ from .delay_stores import delay_stores
 from .effects import order_effects
 from .fuse import fuse
 from .hoist import hoist, remove_needless_polls
-from .masks import avoid_compaction
+from .masks import avoid_compaction, unmask_private_writes
 from .memory import plan_memory
 from .partition import partition
 from .products import share_passes
@@ -54,6 +54,7 @@ PASSES: dict[str, Pass] = {
     "common": _plain(share_common_subexpressions),
     "updates": _plain(rename_updated_temporaries),
     "masks": _plain(avoid_compaction),
+    "unmask": _plain(unmask_private_writes),
     "carried": _plain(merge_carried_values),
     "selects": select_instead_of_branching,
     "hoist": hoist,
@@ -87,6 +88,7 @@ SIMPLIFY = (
     "updates",
     "common",
     "masks",
+    "unmask",
     "hoist",
     "polls",
 )

@@ -114,6 +114,7 @@ class _Rolls:
             user.name == "assign"
             and user in self.position
             and user.args[0] is not roll.result
+            and user.args[1:] == [roll.result]
             and user.args[0].shape == roll.result.shape
             and not self.aliases.may_alias(user.args[0], roll.args[0])
             and self.is_unchanged(roll.args[0], roll, user)

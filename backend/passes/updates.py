@@ -16,7 +16,7 @@ def rename_updated_temporaries(graph: Graph) -> None:
             while any(arg in renamed for arg in node.args):
                 node.substitute(renamed)
             if node.name == "assign" and private.get(node.args[0]) is region:
-                old, source = node.args
+                old, source, *_ = node.args
                 region.nodes[position] = make("copy", [source], old.type)
                 renamed[old] = region.nodes[position].result
                 private[renamed[old]] = region

@@ -200,7 +200,8 @@ def _store(source: _Source, node: Node) -> Lines:
 
 @prints("assign")
 def _assign(source: _Source, node: Node) -> Lines:
-    yield "np.copyto({}, {})".format(*map(source.name, node.args))
+    destination, values, *mask = map(source.name, node.args)
+    yield f"np.copyto({destination}, {values}, where={mask[0] if mask else True})"
 
 
 @prints("scatter")

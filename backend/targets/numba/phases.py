@@ -102,7 +102,8 @@ class PhaseWriter:
         function, prober = self.function, self.prober
         given = {*self.row.lanes, *self.restored}
         waiting = {
-            store: self._buffer(store.term.dtype, "waiting") for store in self._destructive()
+            store: [self._buffer(term.dtype, "waiting") for term in store.operands]
+            for store in self._destructive()
         }
         found, before = list[Variable](), function.mark()
         with self._each(start, stop) as elements:
@@ -114,7 +115,7 @@ class PhaseWriter:
                     found.append(function.variable(sign.like(0), "suspect"))
                 found[-1].set(found[-1].get() | sign)
             self._reduce(elements, offset)
-            self._store(elements, {s: element(buffer, offset) for s, buffer in waiting.items()})
+            self._store(elements, waiting, offset)
 
         def note() -> None:
             with self._each(start, stop) as elements:
@@ -122,10 +123,14 @@ class PhaseWriter:
 
         if found:
             prober.act([variable.get() for variable in found], note)
-        for store, buffer in waiting.items():
+        for store, buffers in waiting.items():
             with self._each(start, stop) as elements:
                 offset = [elements.indices[-1] - start]
-                function.do(f"{elements.place(store.access)} = {element(buffer, offset)}")
+                self._put(elements.place(store.access), *(element(b, offset) for b in buffers))
+
+    def _put(self, place: str, value: str, mask: str = "") -> None:
+        with self.function.under(f"if {mask}") if mask else contextlib.nullcontext():
+            self.function.do(f"{place} = {value}")
 
     def _destructive(self) -> list[Store]:
         """The stores that may overwrite what a note is made of."""
@@ -177,13 +182,19 @@ class PhaseWriter:
                 special = self.specials[term]
                 special.set(special.get() + operand.is_finite().select(0, abs(operand)))
 
-    def _store(self, elements: Elements, waiting: dict[Store, str]) -> None:
+    def _store(
+        self, elements: Elements, waiting: dict[Store, list[str]], offset: list[Lane]
+    ) -> None:
         function, phase, around = self.function, self.phase, self.writer.place
         for term in filter(self.writer.buffers.__contains__, phase.saves):
             elements.store(self.writer.buffers[term], term)
         for store in phase.stores:
-            place = waiting.get(store) or elements.place(store.access)
-            function.do(f"{place} = {elements.lanes[store.term].text}")
+            operands = [elements.lanes[term].text for term in store.operands]
+            if store in waiting:
+                for buffer, operand in zip(waiting[store], operands, strict=True):
+                    self._put(element(buffer, offset), operand)
+            else:
+                self._put(elements.place(store.access), *operands)
         for serial in phase.serial_stores:
             value, *others = (elements.lanes[term] for term in serial.operands)
             if not isinstance(serial, Append):

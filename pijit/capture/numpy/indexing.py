@@ -11,6 +11,7 @@ from ...backend.exits import Cause
 from ...backend.ir import graph
 from ...backend.ir.aliases import base_of, is_fresh, may_ignore_overlap
 from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Value
+from ...backend.ir.layouts import dense_type, result_order
 from ...backend.ir.types import ScalarType
 from ...backend.records import field, record
 from ..breaks import Reason, Unsupported
@@ -242,10 +243,14 @@ def note_write(context: Context, array: Value) -> None:
     context.had_effect |= found is None or found is not maker
 
 
-def assign(context: Context, destination: Array, source: Value) -> None:
-    """Write a value of the right dtype, which is known to fit."""
+def assign(context: Context, destination: Array, source: Value, mask: Value | None = None) -> None:
+    """Write a value of the right dtype, everywhere or in a mask. Both are known to fit."""
     require_writeable(destination)
-    context.builder.effect("assign", [destination.value, source])
+    array, operands = destination.value, [source]
+    if mask:
+        type = dense_type(array.dtype, array.shape, result_order(array.shape, [array]))
+        operands = [context.builder.emit("where", [mask, source, array], type), mask]
+    context.builder.effect("assign", [array, *operands])
     note_write(context, destination.value)
 
 
@@ -269,7 +274,7 @@ def _set_picked(context: Context, array: Array, items: Sequence[Symbol], value: 
     else:
         source = cast_within_call(context, operand.value, array.dtype)
     if selection := picked.selection(source):
-        assign(context, Array(picked.view), selection)
+        assign(context, Array(picked.view), *selection)
     else:
         picked.scatter(source)
         note_write(context, array.value)

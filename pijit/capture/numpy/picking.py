@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...backend.ir.graph import ONE, ZERO, Value
-from ...backend.ir.layouts import dense_type, layout_of, miniature, moving_axes, result_order
+from ...backend.ir.layouts import layout_of, miniature, moving_axes
 from ...backend.ir.sizes import most_elements
 from ...backend.records import record
 from ..breaks import Reason, Unsupported
@@ -17,7 +17,7 @@ from ..context import Context
 from . import positions
 from .operands import broadcast, require_equal, require_fit
 
-_MOST_PER_FLAG = 16  # elements that are rewritten for a false element of a mask, by a selection
+_MOST_PER_FLAG = 16  # elements that are visited for a false element of a mask, by a selection
 
 
 @record
@@ -52,9 +52,9 @@ class Picking:
         shape, order = self.shape(indices), () if in_c_order else self.result_order(indices)
         return positions.gather(context, self.view, self.aligned(indices, order), shape, order)
 
-    def selection(self, value: Value) -> Value | None:
-        """The view as it is after a write of one value for all that a mask picks, if that is
-        better computed whole."""
+    def selection(self, value: Value) -> tuple[Value, Value] | None:
+        """For a write of one value to all that a mask picks, that value and the mask as they
+        broadcast to the view, if it is better to go through all of the view."""
         context, view, mask = self.context, self.view, self.only_mask
         other_sizes = [view.shape[axis] for axis in self.others]
         if not mask or most_elements(other_sizes) > _MOST_PER_FLAG:
@@ -70,9 +70,7 @@ class Picking:
                 return None
             value = _placed(context, value, targets, rank)
             require_fit(context, value, view.shape)
-        mask = _placed(context, mask, range(first, first + len(mask.shape)), rank)
-        type = dense_type(view.dtype, view.shape, result_order(view.shape, [view]))
-        return context.builder.emit("where", [mask, value, view], type)
+        return value, _placed(context, mask, range(first, first + len(mask.shape)), rank)
 
     def scatter(self, value: Value, **attributes: Any) -> None:
         indices = self.indices(writes=True)

@@ -25,7 +25,6 @@ from .operands import (
     as_operand,
     attempt,
     cast_within_call,
-    like,
     loop_dtypes,
     loop_operand,
     require_fit,
@@ -163,10 +162,7 @@ def _deliver(context: Context, result: Value, out: Array, mask: Value | None) ->
     result = cast_within_call(context, result, out.dtype)
     if mask:
         require_fit(context, mask, out.shape)
-        result = context.builder.emit(
-            "where", [mask, result, out.value], like(out.value, out.dtype)
-        )
-    assign(context, out, result)
+    assign(context, out, result, mask)
     return out
 
 

@@ -22,6 +22,7 @@ from ....loops.replay import Probe
 from ....loops.tasks import WORTH_SHARING, weight_of
 from ....ops.lanes import Lane
 from ..instructions.code import POINTER, Variable
+from ..kernel import masked
 from ..kernel.kernels import Outlined
 from ..kernel.probes import reserve_note, write_note
 from ..loading import engine
@@ -118,10 +119,17 @@ class _Writer:
                 for term in found.nest.terms
                 if not term.node and term not in found.inputs
             }
-            for access, lane in self.write_passes(given).items():
-                self.store(access, indices, present, lane)
+            masks = {a: function.variable(function.constant(0, BOOL, width)) for a in found.masks}
+            for access, lane in self.write_passes(given, masks).items():
+                if access in masks:
+                    self.store_where(access, indices, present, masks[access].get(), lane)
+                else:
+                    self.store(access, indices, present, lane)
 
-    def write_passes(self, given: dict[Term, Lane]) -> dict[Access, Lane]:
+    def write_passes(
+        self, given: dict[Term, Lane], masks: dict[Access, Variable]
+    ) -> dict[Access, Lane]:
+        """Gives what to store. Each of the masks gathers where any pass has written."""
         function, found, width = self.function, self.found, self.width
         changing = {*found.successors, *found.inputs}
         for term in found.nest.terms:
@@ -144,6 +152,8 @@ class _Writer:
                 state[load].set(lanes[successor])
             for access, term in found.stores.items():
                 results[access].set(lanes[term])
+            for access, mask in masks.items():
+                mask.set(mask.get() | lanes[found.masks[access]])
             if rule := found.stopping_rule():
                 changes = [lanes[mask] if holds else ~lanes[mask] for mask, holds in rule[0]]
                 changes += [_differs(lanes[x], lanes[found.successors[x]]) for x in rule[1]]
@@ -200,6 +210,17 @@ class _Writer:
         with self.each_lane(is_buffered, present) as lane:
             element = function.load(function.offset(buffer, lane, dtype.itemsize), dtype)
             function.store(function.offset(first, lane * stride), element)
+
+    def store_where(
+        self, access: Access, indices: Sequence[Lane], present: Lane, mask: Lane, values: Lane
+    ) -> None:
+        function, dtype, bits = self.function, values.dtype, self.function.bits(mask)
+        first, stride, buffer, _ = self.locate(access, indices, present)
+        function.store(buffer, values)
+        with self.each_lane(bits.ne(0), present) as lane:
+            element = function.load(function.offset(buffer, lane, dtype.itemsize), dtype)
+            is_written = (bits >> lane & 1).ne(0)
+            masked.store(function, [function.offset(first, lane * stride)], is_written, element)
 
     def locate(
         self, access: Access, indices: Sequence[Lane], present: Lane

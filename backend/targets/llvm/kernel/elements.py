@@ -15,7 +15,7 @@ from ....passes.partition import TINY
 from ..instructions.code import Variable
 from ..instructions.machine import Function
 from ..loading import engine
-from . import streams, sums
+from . import masked, streams, sums
 from .extremes import Extremes
 from .turns import load_turned, turned_axis
 
@@ -79,7 +79,8 @@ class Elements:
         writer, function, phase = self.writer, self.function, self.phase
         needed = [x for term in phase.terms + phase.reductions for x in term.operands]
         needed += [x for store in phase.serial_stores for x in store.operands]
-        needed += [store.term for store in phase.stores] + ([phase.mask] if phase.mask else [])
+        needed += [x for store in phase.stores for x in store.operands]
+        needed += [phase.mask] if phase.mask else []
         lanes = {
             t: function.splat(writer.row[t], width) for t in dict.fromkeys(needed) if t.per_row
         }
@@ -146,7 +147,7 @@ class Elements:
         changes = {
             store: list(map(self.function.variable, change))
             for store in (self.phase.stores if engine.vector_bytes() == 64 else ())
-            if not self.is_tiny and (change := extremes.change(store, lanes))
+            if not (self.is_tiny or store.mask) and (change := extremes.change(store, lanes))
         }
         self.changes |= changes
         summands = [(special, lanes[term.operands[0]]) for term, special in specials.items()]
@@ -183,7 +184,7 @@ class Elements:
         for term in phase.saves:
             function.store(self.buffer(term, index), lanes[term])
         for store in phase.stores:
-            self.store(store, lanes[store.term], index)
+            self.store(store, lanes, index)
         for serial in phase.serial_stores:
             value, *others = (lanes[term] for term in serial.operands)
             table = writer.table(serial.array, lanes, index)
@@ -192,10 +193,12 @@ class Elements:
             else:
                 table.append(writer.appended[serial], value, *others)
 
-    def store(self, store: Store, lane: Lane, index: Lane) -> None:
-        function, change = self.function, self.changes.pop(store, None)
+    def store(self, store: Store, lanes: dict[Term, Lane], index: Lane) -> None:
+        function, lane, change = self.function, lanes[store.term], self.changes.pop(store, None)
         addresses = self.addresses(store.access, index, lane.width)
-        if self.is_streamed(store.access, lane.width):
+        if store.mask:
+            masked.store(function, addresses, lanes[store.mask], lane)
+        elif self.is_streamed(store.access, lane.width):
             streams.store(function, addresses[0], lane)
         elif change and len(addresses) == 1:
             where, what = change

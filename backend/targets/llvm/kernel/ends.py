@@ -46,4 +46,5 @@ class _MaskedEnd(Elements):
     def finish(self, lanes: dict[Term, Lane], index: Lane, totals: Sequence[Variable]) -> None:
         for store in self.phase.stores:
             (start,) = self.addresses(store.access, index, self.exists.width)
-            self.function.store_where(start, self.exists, lanes[store.term])
+            where = self.exists & lanes[store.mask] if store.mask else self.exists
+            self.function.store_where(start, where, lanes[store.term])

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from ....ir.aliases import base_of
 from ....ir.sizes import most_elements
-from ....loops.nest import Access, Counter, Nest, Store, Term
+from ....loops.nest import Access, Counter, Nest, Term
 from ....loops.schedule import schedule
 from ....ops.lanes import Lane
 from ....passes.partition import TINY
@@ -97,7 +97,7 @@ def _with_one_inner_loop(nest: Nest, patch: Patch) -> tuple[Nest, dict[Access, l
             per_row = source.axes[-1] is None
         copies[term] = replace(term, source=source, operands=operands, per_row=per_row)
     loops = [*nest.loops[:first], tuple(size for loop in nest.loops[first:] for size in loop)]
-    stores = [Store(merged(store.access), copies[store.term]) for store in nest.stores]
+    stores = [store.copied(merged(store.access), copies) for store in nest.stores]
     flat = Nest(loops, [False] * len(loops), list(copies.values()), stores, [])
     schedule(flat)
     return flat, {merged(access): found for access, found in patch.offsets.items()}

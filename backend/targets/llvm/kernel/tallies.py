@@ -19,6 +19,7 @@ from ....loops.tasks import weight_of
 from ....ops.lanes import Lane
 from ...native.abi import OUT_OF_MEMORY
 from ..instructions.code import POINTER, Code
+from . import masked
 from .kernels import Outlined
 from .nests import NestWriter
 from .tables import Table
@@ -154,10 +155,12 @@ def write_tallies(driver: Driver, kernel: Node) -> Lane:
 
 
 def _add_to(driver: Driver, array: Value, bins: Lane, count: Lane) -> None:
+    """A bin that has been given nothing is not touched: another thread may be adding to it."""
     function, dtype = driver.function, array.dtype
     with function.loop(count.like(0), count) as index:
         total, part = (
             function.offset(first, index, dtype.itemsize)
             for first in (driver.array(array).data, bins)
         )
-        _add_at(function, total, function.load(part, dtype))
+        added = function.load(part, dtype)
+        masked.store(function, [total], added.ne(0), function.load(total, dtype) + added)
