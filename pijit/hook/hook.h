@@ -65,6 +65,7 @@ extern int watching_threads;
 Watch swap_watch(Watch wanted);
 PyObject *call_through_hook(PyObject *site, PyObject *function, PyObject *const *args, size_t nargsf, PyObject *keywords);
 PyObject *catch_calls(PyObject *module, PyObject *traps);
+int has_other_evaluator(void);
 void forget_other_threads(void);
 
 /* frames.c */
@@ -94,3 +95,5 @@ int is_observed(void);
 PyObject *call_on_enough_stack(PyObject *(*function)(void *), void *argument);
 PyObject *call_with_headroom(PyObject *object, const char *method, PyObject *first, PyObject *second);
 int must_run_plainly(void);
+int is_cramped(void);
+int stacks_init(void);

@@ -12,30 +12,39 @@ PyAPI_FUNC(void) _PyEval_FrameClearAndPop(PyThreadState *thread, _PyInterpreterF
 enum { FRAME_TOLL = 60, MISS_TOLL = 2000, FIRST_CREDIT = 200000, MOST_CREDIT = 5000000 };
 
 static _Thread_local Watch watch;
+static _Thread_local uint64_t watched_context; /* the thread's count of switches when that was set */
 int watching_threads;
 static PyObject *call_traps; /* tuple of (code, Site), for all threads */
 static long long credit;
 
 static PyObject *evaluate_frame(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing);
 
+/* Such as that of `torch.compile`, which would take pijit's own frames for the program's. */
+int has_other_evaluator(void) {
+    _PyFrameEvalFunction installed = _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get());
+    return installed != _PyEval_EvalFrameDefault && installed != evaluate_frame;
+}
+
 static void install_if_wanted(void) {
     PyInterpreterState *interpreter = PyInterpreterState_Get();
-    _PyFrameEvalFunction installed = _PyInterpreterState_GetEvalFrameFunc(interpreter);
     _PyFrameEvalFunction wanted = watching_threads || credit > 0 ? evaluate_frame : _PyEval_EvalFrameDefault;
-    if (installed != wanted && (installed == evaluate_frame || installed == _PyEval_EvalFrameDefault))
+    if (_PyInterpreterState_GetEvalFrameFunc(interpreter) != wanted && !has_other_evaluator())
         _PyInterpreterState_SetEvalFrameFunc(interpreter, wanted);
 }
 
 static int is_watching(Watch state) { return state.site || state.callees; }
 
+/* A watch lapses when its thread changes context, as it does at each switch of greenlets. So no
+ * greenlet's calls are taken for another's, and none puts back a watch that another has ended. */
 Watch swap_watch(Watch wanted) {
-    Watch previous = watch;
-    watch = wanted;
+    uint64_t context = PyThreadState_Get()->context_ver;
+    Watch previous = watch, standing = watched_context == context ? watch : (Watch){0};
+    watch = wanted, watched_context = context;
     if (is_watching(wanted) != is_watching(previous)) {
         watching_threads += is_watching(wanted) - is_watching(previous);
         install_if_wanted();
     }
-    return previous;
+    return standing;
 }
 
 /* After a fork. */
@@ -79,6 +88,7 @@ static PyObject *run_from(PyObject *site, PyThreadState *thread, _PyInterpreterF
 
 static PyObject *run_watched(PyThreadState *thread, _PyInterpreterFrame *frame) {
     Watch wanted = swap_watch((Watch){0});
+    if (!is_watching(wanted)) return _PyEval_EvalFrameDefault(thread, frame, 0);
     int flags = CODE(frame)->co_flags, was_compiled;
     int is_plain_call = flags & CO_OPTIMIZED && !(flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR));
     /* Binding arguments can run other frames first, such as a finaliser's. */
@@ -114,6 +124,9 @@ typedef struct { PyThreadState *thread; _PyInterpreterFrame *frame; int throwing
 
 static PyObject *evaluate(void *argument) {
     Evaluation *call = argument;
+    if (is_cramped() || has_other_evaluator()) { /* the hook withdraws */
+        credit = 0, swap_watch((Watch){0}), install_if_wanted();
+    }
     if (!call->throwing && is_watching(watch)) return run_watched(call->thread, call->frame);
     if (!call->throwing && credit > 0) {
         for (Py_ssize_t i = 0; !decorated_calls && i < PyTuple_GET_SIZE(call_traps); i++) {

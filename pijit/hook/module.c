@@ -17,7 +17,8 @@ PyMODINIT_FUNC PyInit__hook(void) {
         {NULL},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_hook", NULL, -1, functions};
-    PyObject *module = PyModule_Create(&definition);
+    PyObject *module = stacks_init() < 0 ? NULL : PyModule_Create(&definition);
+    if (!module) return NULL;
     PyTypeObject *types[] = {&SuspensionType, &ResumptionType, &SiteType, &DispatcherType};
     for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
         if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
