@@ -25,7 +25,8 @@ class Lookup:
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         self.function, self.options = function, options
-        self.twin: FunctionType | None = None  # what is pickled for a function of `__main__`
+        self.exact, self.on_gpu = options.exact, options.device != "cpu"  # for callers' guards
+        self.twin: FunctionType | None = None  # what is pickled if it may go by name or by value
         self._session: Session | None = None
 
     @property
@@ -108,8 +109,7 @@ def undecorated(function: Any) -> Any:
 def dispatcher_of(function: Any, options: Options, lookup: type[Lookup] = Lookup) -> Any:
     plain = undecorated(function)
     dispatcher: Any = functools.update_wrapper(Dispatcher(plain, lookup(plain, options)), function)
-    dispatcher.__wrapped__, dispatcher._exact = plain, options.exact
-    dispatcher._on_gpu = options.device != "cpu"
+    dispatcher.__wrapped__ = plain
     return dispatcher
 
 

@@ -96,12 +96,20 @@ def _twin_of(lookup: Lookup) -> FunctionType:
     return twin
 
 
-def _from_twin(twin: FunctionType, options: Options) -> Any:
-    name = twin.__qualname__.removesuffix(_TO_TWIN)
-    if _named(twin.__module__, twin.__qualname__) is twin:
-        return _named(twin.__module__, name)
+def _from_twin(twin: FunctionType | None, module: str, name: str, options: Options) -> Any:
+    """A twin that came by name is None in a process that has not made it yet."""
+    if twin is None or _named(module, name + _TO_TWIN) is twin:
+        return _named(module, name)
     twin.__qualname__ = name
     return _received(twin, options)
+
+
+def _may_go_by_value(module: str) -> bool:
+    """joblib, Ray and Spark each have a copy of cloudpickle, with a registry of its own."""
+    picklers = [each for name, each in sys.modules.copy().items() if name.endswith("cloudpickle")]
+    registries = [getattr(each, "list_registry_pickle_by_value", list) for each in picklers]
+    packages = ["__main__", *(name for registry in registries for name in registry())]
+    return any(f"{module}.".startswith(f"{package}.") for package in packages)
 
 
 def _reduce_function(dispatcher: Any) -> Any:
@@ -111,9 +119,9 @@ def _reduce_function(dispatcher: Any) -> Any:
     attributes = {key: value for key, value in vars(dispatcher).items() if key != "__wrapped__"}
     if _named(dispatcher.__module__, name) is not dispatcher:
         return _received, (lookup.function, lookup.options), attributes
-    if dispatcher.__module__ != "__main__":
+    if not _may_go_by_value(dispatcher.__module__):
         return name
-    return _from_twin, (_twin_of(lookup), lookup.options), attributes
+    return _from_twin, (_twin_of(lookup), dispatcher.__module__, name, lookup.options), attributes
 
 
 def _reduce_object(compiled: Any) -> Any:

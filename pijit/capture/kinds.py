@@ -16,7 +16,6 @@ from ..backend.ir.layouts import is_writeable
 from ..backend.ir.types import DType, is_native
 from ..backend.records import frozen
 from ..guards import checks
-from .lookup import is_writeable
 from .symbols import Array, Mutable, Scalar, Symbol, Tuple, Unread, Variant, literal, type_of
 
 _LARGEST_FIXED = 16  # a larger size is not expected to be the same in every array

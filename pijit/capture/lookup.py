@@ -1,4 +1,4 @@
-"""Looking at the program's objects without running their code, or making them warn.
+"""Looking at the program's objects without running their code.
 
 A class is looked into as CPython does for its instances, which is without its metaclass.
 """
@@ -20,8 +20,3 @@ def find(cls: type, name: str, start: int = 0) -> Any:
 
 def defines(cls: type, name: str) -> bool:
     return find(cls, name) is not ABSENT
-
-
-def is_writeable(array: Any) -> bool:
-    """The sign bit marks a view from `np.broadcast_arrays`. It warns when it is asked this."""
-    return bool(array.flags.num >= 0 and array.flags.writeable)

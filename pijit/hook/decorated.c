@@ -72,9 +72,22 @@ static PyObject *dispatcher_repr(Dispatcher *self) { return PyUnicode_FromFormat
 /* Like a function, it is its own copy. */
 static PyObject *dispatcher_copy(PyObject *self, PyObject *unused) { return Py_NewRef(self); }
 
+/* It passes for a function with `isinstance`, and so with `inspect` and with libraries that read a
+ * function's code. A real one will not do: 3.11 runs its code whatever its vectorcall is.
+ * Only a pickler's hook is told the truth, or it would copy the code and leave the compiler out. */
+static PyObject *get_class(Dispatcher *self, void *unused) {
+    PyFrameObject *asker = PyEval_GetFrame();
+    PyCodeObject *code = asker ? PyFrame_GetCode(asker) : NULL;
+    int is_pickler = code && !PyUnicode_CompareWithASCIIString(code->co_name, "reducer_override");
+    Py_XDECREF(code);
+    return Py_NewRef(is_pickler ? &DispatcherType : &PyFunction_Type);
+}
+
+static PyObject *get_option(Dispatcher *self, void *name) { return PyObject_GetAttrString(self->lookup, name); }
 static PyObject *get_part(Dispatcher *self, void *name) { return PyObject_GetAttrString(self->function, name); }
 static int set_part(Dispatcher *self, PyObject *value, void *name) { return PyObject_SetAttrString(self->function, name, value); }
 #define PART(name) {name, (getter)get_part, (setter)set_part, NULL, name}
+#define OPTION(name) {"_" name, (getter)get_option, NULL, NULL, name}
 
 HOLDS_REFERENCES(Dispatcher, function, dict)
 PyTypeObject DispatcherType = {
@@ -85,7 +98,14 @@ PyTypeObject DispatcherType = {
     .tp_methods = (PyMethodDef[]){{"__copy__", dispatcher_copy, METH_NOARGS}, {"__deepcopy__", dispatcher_copy, METH_O}, {NULL}},
     .tp_members = (PyMemberDef[]){{"_function", T_OBJECT, offsetof(Dispatcher, function), READONLY},
                                   {"_lookup", T_OBJECT, offsetof(Dispatcher, lookup), READONLY}, {NULL}},
-    .tp_getset = (PyGetSetDef[]){{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
+    .tp_getset = (PyGetSetDef[]){{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {"__class__", (getter)get_class},
                                  PART("__code__"), PART("__defaults__"), PART("__kwdefaults__"),
-                                 PART("__globals__"), PART("__closure__"), PART("__annotations__"), {NULL}},
+                                 PART("__globals__"), PART("__closure__"), PART("__builtins__"), PART("__annotations__"),
+#if PY_VERSION_HEX >= 0x030C0000
+                                 PART("__type_params__"),
+#endif
+#if PY_VERSION_HEX >= 0x030E0000
+                                 PART("__annotate__"),
+#endif
+                                 OPTION("exact"), OPTION("on_gpu"), {NULL}},
 };

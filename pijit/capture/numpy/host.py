@@ -22,7 +22,6 @@ from ...backend.ops import OPS
 from ...backend.records import field, record
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..lookup import is_writeable
 from ..snapshots import boxable
 from ..symbols import (
     NONE,
