@@ -61,7 +61,7 @@ class Environment(NamedTuple):
     strict: bool
     compares: bool
     backend: str
-    exact: bool
+    exact: bool | None  # None: whole programs are exact, and decorated functions are not
     topics: frozenset[str]
     dump_folder: str | None
     thread_count: int
@@ -83,7 +83,7 @@ class Environment(NamedTuple):
             _switch("PIJIT_STRICT"),
             _switch("PIJIT_VERIFY"),
             _variable("PIJIT_BACKEND", BACKENDS[0], BACKENDS),
-            _switch("PIJIT_EXACT"),
+            _switch("PIJIT_EXACT") if os.environ.get("PIJIT_EXACT") else None,
             frozenset(_choose("a topic of PIJIT_LOG", topic, LOG_TOPICS) for topic in topics),
             os.environ.get("PIJIT_DUMP") or None,
             int(threads),
@@ -143,7 +143,7 @@ class Options(NamedTuple):
                 _choose(name, value, _CHOICES[name])
             elif not callable(value):
                 _choose(name, value, BACKENDS, ", or a callable that takes a Graph")
-        options = cls(environment.backend, environment.exact)._replace(**given)
+        options = cls(environment.backend, bool(environment.exact))._replace(**given)
         if options.device == "cuda" and given.get("backend", "llvm") not in ("llvm", "numba"):
             raise ValueError(
                 f"device='cuda' has its own kernels, and cannot use {options.backend!r}"
@@ -155,6 +155,11 @@ class Options(NamedTuple):
 
             devices.current()
         return options
+
+    @classmethod
+    def of_whole_programs(cls, environment: Environment) -> Options:
+        """The moment at which code switches over varies, so unless it is exact no run repeats."""
+        return cls.of({"exact": environment.exact is not False}, environment)
 
     @property
     def target(self) -> str | Callable[..., Any]:

@@ -39,7 +39,9 @@ def trapping(places, period=0.001, seconds=1.0):
         _hook.catch_loops(tuple((p.code, at, p.site) for p in wanted for at in p.span.turns))
         _hook.catch_calls(tuple((p.code, p.site) for p in wanted if not p.is_loop))
 
-    session = HotSession(Options.of({}, Environment.read()), _Immediate(), _Forgetful(), set_traps)
+    session = HotSession(
+        Options.of_whole_programs(Environment.read()), _Immediate(), _Forgetful(), set_traps
+    )
     for place in places:
         place.seconds, place.period = seconds, period
         session.adopt(place)

@@ -36,7 +36,7 @@ class Planner:
     def __init__(self, environment: Environment) -> None:
         self.atlas = Atlas(environment.included)
         self.worker = Worker(self._tick, self._start_afresh)
-        self._options = Options.of({}, environment)
+        self._options = Options.of_whole_programs(environment)
         self._session: HotSession | None = None
         self._hindsight = Hindsight()
         self._heat: dict[Path, float] = collections.defaultdict(float)
