@@ -6,6 +6,7 @@ like every other exception, and CPython takes it from there.
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from ..ir.types import DTYPE_NAMES, DTYPES, OBJECT, ScalarType
 from ..ops import OPS, UFUNCS, Kind
 from ..origins import function_at, host_function
 from . import numpy_support
+from .signals import run_without_signals, with_signals
 
 Lines = Iterator[str]
 Printer = Callable[["_Source", Node], Lines]
@@ -41,14 +43,14 @@ def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
     names |= {
         "OPS": OPS,
         "hosts": source.hosts,
-        "poll": settings.poll,
+        "poll": with_signals(settings.poll),
         "inf": np.inf,
         "nan": np.nan,
     }
     exec(compile(text, "<pijit>", "exec"), names)
     observe("python", text, time.perf_counter() - start)
     program: Program = names["program"]
-    return program
+    return functools.partial(run_without_signals, program)
 
 
 def _indented(lines: Lines) -> Lines:

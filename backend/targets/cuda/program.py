@@ -12,12 +12,12 @@ from ...ir.graph import Graph
 from ...ir.verifier import verify
 from ...records import replace
 from .. import llvm
+from ..signals import run_without_signals, with_signals
 from . import devices
 from .launches import Launch
 from .offload import Offloader
 from .placement import Placement
 from .runs import Run
-from .signals import HeldSignals, with_signals
 from .views import INTERFACE
 
 _DEFAULT_STREAMS = {None, 1}  # as the array interface writes them
@@ -84,19 +84,9 @@ class _Program:
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         run = Run(self.device, self.launches)
-        signals = HeldSignals(lambda: run.revealing(may_write=True))
-        signals.hold()
-        try:
-            outcome, work, *values = self._run(run, list(inputs))
-        except BaseException:
-            signals.release()
-            raise
-        try:
-            signals.release()
-        except BaseException as error:  # a handler's, which belongs in the user's frame
-            number, cause = divmod(outcome, CAUSES)
-            values = [*values[: len(values) - (cause == Cause.RAISED)], error]
-            outcome = number * CAUSES + Cause.RAISED
+        outcome, work, *values = run_without_signals(
+            self._run, run, list(inputs), before_handlers=lambda: run.revealing(may_write=True)
+        )
         return outcome, work + run.work, *values
 
     def _run(self, run: Run, inputs: list[Any]) -> tuple[Any, ...]:
