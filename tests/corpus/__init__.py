@@ -1,1 +1,5 @@
-"""CPython's and NumPy's own tests, with every test function captured: `python -m tests.corpus`."""
+"""Other projects' own tests, with their functions decorated: `python -m tests.corpus --help`.
+
+`command.py` starts one pytest for each module or package. There `plugin.py` collects the tests
+once, and forks children (`runs.py`) that run them plainly and decorated.
+"""

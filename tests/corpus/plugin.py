@@ -1,100 +1,102 @@
-"""A pytest plugin that keeps a journal of outcomes, and may run each test function under pijit."""
+"""A pytest plugin that runs a sample of the tests plainly and decorated, and notes its verdicts."""
 
-import importlib
-import itertools
+import argparse
+import dbm.dumb
+import gc
 import json
-import math
-import pkgutil
-import re
-import signal
-import sys
+import shelve
+import socket
 from pathlib import Path
 
 import pytest
 
-import pijit
+from tests.corpus import assertions, decorating, selection
+from tests.corpus.runs import run
 
-SECONDS_PER_TEST = 60  # of processor time
+SLOW_SECONDS = 0.1  # of processor time, in the plain run
+HARMLESS = ("same", "last bits", "unsteady")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--journal", type=Path, help="a line is added before and after each test")
-    parser.addoption("--backend", help="capture the test functions, for this backend")
-    parser.addoption("--sample", type=int, help="the most parameter sets for one test function")
+    parser.addoption("--corpus", type=json.loads, help="the command's options")
 
 
 def pytest_configure(config):
-    config.pluginmanager.register(Recorder(config.option.journal, config.option.backend))
-    if config.option.backend:
-        # pijit would leave the tests' inner functions alone, as they are a library's, and would
-        # throw away most graphs unused, as they are too small to pay.
-        _override("is_library", lambda ask: lambda code: not _is_test(code) and ask(code))
-        _override("pays_to_compile", lambda ask: lambda *estimates: True)
-
-
-def _is_test(code):
-    return Path(code.co_filename).parent.name in ("test", "tests")
-
-
-def _override(name, wrap):
-    for package in ("pijit.capture", "pijit.hook"):
-        for found in pkgutil.iter_modules(importlib.import_module(package).__path__):
-            importlib.import_module(f"{package}.{found.name}")
-    users = [m for key, m in sys.modules.items() if key.startswith("pijit.") and hasattr(m, name)]
-    assert users, f"pijit has no function {name}"
-    for module in users:
-        setattr(module, name, wrap(getattr(module, name)))
+    socket.getaddrinfo = socket.socket.connect = lambda *_, **__: pytest.skip("it uses the network")
+    config.pluginmanager.register(Comparison(argparse.Namespace(**config.option.corpus)))
 
 
 def read_journal(path):
-    """The last entry of each test."""
-    lines = path.read_text("utf-8").splitlines() if path.exists() else []
-    return {entry["test"]: entry for entry in map(json.loads, lines)}
+    return list(map(json.loads, path.read_text("utf-8").splitlines())) if path.exists() else []
 
 
-def _name(item):
-    return item.nodeid.partition("::")[2]
+def compare(want, got, exact=False):
+    """A verdict, and what it rests on."""
+    if got.outcome != "passed":
+        return got.outcome, got.trace
+    if difference := assertions.first_difference(want.asserted, got.asserted, exact):
+        return "other values", difference
+    if want.warnings != got.warnings:
+        lost, gained = want.warnings - got.warnings, got.warnings - want.warnings
+        return "other warnings", f"lost {sorted(lost)}, gained {sorted(gained)}"
+    return "same", ""
 
 
-class Recorder:
-    def __init__(self, journal, backend):
-        self.journal, self.backend = journal, backend
-        self.entry = {}
+class Comparison:
+    def __init__(self, options):
+        self.options, self.journal = options, Path(options.journal)
+        self.settings = {"backend": options.backend, "exact": options.exact}
 
-    def write(self):
-        with self.journal.open("a", encoding="utf-8") as file:
-            print(json.dumps(self.entry), file=file)
+    def pytest_ignore_collect(self, collection_path):
+        return selection.skips_file(collection_path, self.options) or None
 
-    def pytest_collection_modifyitems(self, config, items):
-        if most := config.option.sample:
-            groups = [
-                list(g) for _, g in itertools.groupby(items, lambda i: _name(i).split("[")[0])
-            ]
-            items[:] = [item for group in groups for item in group[:: math.ceil(len(group) / most)]]
-        begun = read_journal(self.journal)  # in a run that crashed
-        items[:] = [item for item in items if _name(item) not in begun]
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items):
+        done = {entry["test"] for entry in read_journal(self.journal)}
+        chosen = selection.sample(items, self.options)
+        items[:] = [item for item in chosen if selection.name_of(item) not in done]
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self, item):
-        self.entry = {"test": _name(item), "outcome": "crashed", "detail": ""}
-        self.write()
-        signal.setitimer(signal.ITIMER_PROF, SECONDS_PER_TEST)  # its signal ends the process
-        self.entry["outcome"], before = "passed", pijit.stats()
-        result = yield
-        after = pijit.stats()
-        if after.internal_errors > before.internal_errors:
-            self.entry["outcome"] = "internal error"
-        self.entry["captured"] = after.captures > before.captures
-        self.entry["native"] = after.native_calls > before.native_calls
-        self.write()
-        return result
+    def pytest_runtestloop(self, session):
+        decorating.import_compiler()
+        gc.freeze()  # or each child's collector would walk, and so copy, all that was collected
+        plain = self.plain_results(session.items)
+        results = run(list(plain), self.options, **self.settings)
+        for (item, want), got in zip(plain.items(), results, strict=True):
+            verdict, detail = self.judge(item, want, got)
+            entry = {"test": selection.name_of(item), "verdict": verdict, "detail": detail}
+            entry |= {"captured": got.captured, "native": got.native, "seconds": got.seconds}
+            with self.journal.open("a", encoding="utf-8") as file:
+                print(json.dumps(entry), file=file)
+        return True
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_call(self, item):
-        if self.backend:
-            item.obj = pijit.pijit(item.obj, backend=self.backend)
+    def plain_results(self, items):
+        """Of those that pass quickly. They do not depend on pijit, so they are kept."""
+        with shelve.Shelf(dbm.dumb.open(self.journal.with_suffix(".plain"))) as kept:
+            new = [item for item in items if selection.name_of(item) not in kept]
+            for item, result in zip(new, run(new, self.options), strict=True):
+                kept[selection.name_of(item)] = result
+            results = {item: kept[selection.name_of(item)] for item in items}
+        return {
+            item: result
+            for item, result in results.items()
+            if result.outcome == "passed" and result.seconds < SLOW_SECONDS
+        }
 
-    def pytest_runtest_logreport(self, report):
-        if not report.passed and self.entry["outcome"] != "failed":
-            lines = re.findall(r"^(?:E .*|\S+:\d+: in .*)", report.longreprtext, re.MULTILINE)
-            self.entry |= {"outcome": report.outcome, "detail": "\n".join(lines[-6:])}
+    def judge(self, item, want, got):
+        """A test that differs runs again by itself, to see whether chance or rounding did it."""
+        exact = self.options.exact
+        verdict, detail = compare(want, got, exact)
+        if verdict in ("same", "crashed", "timeout", "internal error"):
+            return verdict, detail
+
+        def agrees(bits, **settings):
+            [again] = run([item], self.options, **settings)
+            return compare(want, again, bits)[0] == "same"
+
+        if not agrees(bits=True):
+            return "unsteady", detail
+        if agrees(exact, **self.settings):
+            return verdict, f"only after the tests before it:\n{detail}"
+        if not exact and agrees(True, **self.settings | {"exact": True}):
+            return "last bits", detail
+        return verdict, detail

@@ -1,0 +1,114 @@
+"""Puts a decorator on every function of a package that is already imported."""
+
+import importlib
+import pkgutil
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+
+from pijit.decorated import Lookup
+
+
+def _is_test_module(name):
+    return any(part.startswith("test") or part == "conftest" for part in name.split("."))
+
+
+def _is_within(name, package):
+    return isinstance(name, str) and f"{name}.".startswith(f"{package}.")
+
+
+def _function_in(member):
+    if type(member) in (staticmethod, classmethod):
+        return member.__func__
+    return member.fget if type(member) is property else member
+
+
+def decorate_package(package, decorator, items):
+    """Rebinds the names that the package and its tests have for them, and gives their files.
+
+    NumPy's functions lose their `__array_function__` dispatch, whatever the decorator.
+    """
+    inside = [m for name, m in list(sys.modules.items()) if m and _is_within(name, package)]
+    own = [module for module in inside if not _is_test_module(module.__name__)]
+    files, made = {vars(module).get("__file__") for module in own}, {}
+
+    def is_own(function):
+        return type(function) is types.FunctionType and (
+            function.__code__.co_filename in files or is_own(vars(function).get("__wrapped__"))
+        )
+
+    def decorated(target):
+        for function in filter(None, [_function_in(target), getattr(target, "fset", None)]):
+            if _is_within(function.__module__, "numpy"):
+                function.__module__ = __name__  # or pijit would use its model, and not the code
+        return decorator(target)
+
+    for value in [value for module in own for value in vars(module).values()]:
+        if id(value) in made:
+            continue
+        if is_own(value):
+            made[id(value)] = decorated(value)
+        elif type(value) is type(np.sum) and is_own(value.__wrapped__):
+            made[id(value)] = decorated(value.__wrapped__)
+        elif issubclass(type(value), type) and _is_within(value.__module__, package):
+            made[id(value)] = value
+            for name, member in list(vars(value).items()):
+                if name != "__class__" and is_own(_function_in(member)):
+                    type.__setattr__(value, name, decorated(member))
+    if _is_within(package, "numpy"):
+        copy = made[id(np)] = types.ModuleType("numpy")  # pijit itself needs the real one
+        vars(copy).update({name: made.get(id(value), value) for name, value in vars(np).items()})
+    for module in {*inside, *(item.module for item in items)}:
+        _rebind(vars(module), made)
+    for item in items:
+        _rebind(item.callspec.params if hasattr(item, "callspec") else {}, made)
+        _rebind(dict(vars(item.cls or object)), made)
+    return files
+
+
+def _rebind(table, made, depth=0):
+    """Also in a module's own tables, whose entries may be compared with its functions."""
+    for key, value in list(table.items() if type(table) is dict else enumerate(table)):
+        if id(value) in made:
+            table[key] = made[id(value)]
+        elif type(value) in (dict, list) and depth < 2 and key != "__builtins__":
+            _rebind(value, made, depth + 1)
+
+
+def import_compiler():
+    """Once, so that no child has to."""
+    for package in ("pijit.capture", "pijit.hook", "pijit.backend.targets.llvm"):
+        folders = importlib.import_module(package).__path__
+        for found in pkgutil.walk_packages(folders, f"{package}."):
+            importlib.import_module(found.name)
+
+
+def compile_everything(files):
+    """pijit would leave these files and the tests alone, as a library's, and would throw away
+    most graphs unused, as they are too small to pay."""
+
+    def is_ours(code):
+        return code.co_filename in files or Path(code.co_filename).parent.name in ("test", "tests")
+
+    _override("is_library", lambda ask: lambda code: ask(code) and not is_ours(code))
+    _override("pays_to_compile", lambda ask: lambda *estimates: True)
+
+
+def share_sessions():
+    """Each decorated function would compile the package's helpers again, which takes long."""
+    new_session, sessions = Lookup.new_session, []
+
+    def shared_session(lookup):
+        sessions[:] = sessions or [new_session(lookup)]
+        return sessions[0]
+
+    Lookup.new_session = shared_session
+
+
+def _override(name, wrap):
+    users = [m for key, m in sys.modules.items() if key.startswith("pijit.") and name in vars(m)]
+    assert users, f"pijit has no function {name}"
+    for module in users:
+        setattr(module, name, wrap(getattr(module, name)))
