@@ -5,9 +5,14 @@ A class is looked into as CPython does for its instances, which is without its m
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 ABSENT = object()
+_TP_GETATTR, _TP_SETATTR = 57, 68
+_slot_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
+    ("PyType_GetSlot", ctypes.pythonapi)
+)
 
 
 def find(cls: type, name: str, start: int = 0) -> Any:
@@ -20,3 +25,8 @@ def find(cls: type, name: str, start: int = 0) -> Any:
 
 def defines(cls: type, name: str) -> bool:
     return find(cls, name) is not ABSENT
+
+
+def hides_attributes(cls: type) -> bool:
+    """Old extension types, such as f2py's, find attributes in C code that no entry shows."""
+    return any(_slot_of(ctypes.py_object(cls), slot) for slot in (_TP_GETATTR, _TP_SETATTR))

@@ -13,7 +13,7 @@ from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Result, finished, inline
 from ..kinds import attribute_key
-from ..lookup import find
+from ..lookup import find, hides_attributes
 from ..models import models
 from ..symbols import (
     MISSING,
@@ -36,9 +36,10 @@ _PLAIN_WRITES: list[object] = [
 def store(context: Context, owner: Symbol, name: str, value: Symbol) -> Result:
     """MISSING deletes the attribute."""
     method, operands = ("__delattr__", []) if value is MISSING else ("__setattr__", [value])
-    if not isinstance(owner, Instance | Object):
+    if not isinstance(owner, Instance | Object) or hides_attributes(
+        (cls := class_of(context, owner)).value
+    ):
         raise Unsupported(Reason.STORE, f"{name} of {owner.describe()}")
-    cls = class_of(context, owner)
     if find(cls.value, method) in _PLAIN_WRITES:
         return _store_plainly(context, owner, name, value)
     return inline(context, entry(context, cls, method), [owner, Constant(name), *operands])

@@ -17,7 +17,7 @@ from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Inlined, Result, finished, inline
 from ..kinds import attribute_key
-from ..lookup import ABSENT, defines, find
+from ..lookup import ABSENT, defines, find, hides_attributes
 from ..symbols import (
     MISSING,
     Constant,
@@ -88,7 +88,7 @@ def load(context: Context, owner: Symbol, name: str, is_optional: bool = False) 
     """None if it has no such attribute. `is_optional`: an AttributeError would be swallowed, which
     cannot be done for one that an inlined call raises."""
     cls = class_of(context, owner)
-    if find(cls.value, "__getattribute__") not in _PLAIN_READS:
+    if find(cls.value, "__getattribute__") not in _PLAIN_READS or hides_attributes(cls.value):
         raise Unsupported(Reason.ATTRIBUTE, f"{name} of {owner.describe()}")
     is_module = issubclass(cls.value, types.ModuleType)
     if (

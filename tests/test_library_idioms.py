@@ -1,0 +1,17 @@
+"""What other projects' own tests found, each reduced to a few lines."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tests.support import check
+
+
+def test_attributes_that_only_c_code_knows():
+    routine = lapack.get_lapack_funcs("gelsd_lwork")
+
+    def size(x):
+        y = x * 2
+        routine.note = len(y)
+        return y, getattr(routine, "int_dtype", None), hasattr(routine, "typecode"), routine.note
+
+    check(size, np.ones(100))
