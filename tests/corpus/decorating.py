@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pijit.decorated import Lookup
+from pijit.hook.sites import Site
 
 
 def _is_test_module(name):
@@ -105,6 +106,23 @@ def share_sessions():
         return sessions[0]
 
     Lookup.new_session = shared_session
+
+
+def spare_the_compiler():
+    """It calls NumPy, whose decorated functions would then be compiled without end."""
+    miss, is_busy = Site.miss, False
+
+    def miss_unless_busy(site, activation):
+        nonlocal is_busy
+        if is_busy:
+            return ()
+        is_busy = True
+        try:
+            return miss(site, activation)
+        finally:
+            is_busy = False
+
+    Site.miss = miss_unless_busy
 
 
 def _override(name, wrap):

@@ -17,7 +17,7 @@ from _pytest.runner import runtestprotocol
 import pijit
 from tests.corpus import assertions, decorating
 
-PLAIN_SECONDS, DECORATED_SECONDS = 1, 60  # of processor time for one test
+PLAIN_SECONDS, DECORATED_SECONDS = 1, 40  # of processor time for one test
 BLOCKED_SECONDS = 900  # on the clock, for a test that hangs without using the processor
 
 
@@ -76,6 +76,7 @@ class Child:
         files = decorating.decorate_package(package, self.decorator, items) if package else set()
         decorating.compile_everything(files)
         decorating.share_sessions()
+        decorating.spare_the_compiler()
         items[0].config.pluginmanager.register(self)
         for item, following in zip(items, [*items[1:], None], strict=True):
             self.run_test(item, following)
