@@ -17,6 +17,7 @@ from ..ops.lanes import Lane
 
 Step = tuple[Sequence[Lane], Lane]  # the operands and the result of a real operation
 _TOTAL = ("add", "subtract", "multiply", "square", "cast", "exp")  # NaN only from NaN or infinity
+_SIZES = ("absolute", "magnitude")
 
 
 class Watch:
@@ -38,7 +39,7 @@ class Watch:
         if result.kind not in "fc":
             return
         op = node.op.combine or node.op
-        if op.name == "absolute" and operands[0].kind == "c" and "errors" not in node.attrs:
+        if op.name in _SIZES and operands[0].kind == "c" and "errors" not in node.attrs:
             return  # if it is only compared, it is seldom computed
         absorbed = [self._sinks.pop(operands[i].text, None) for i in op.propagates]
         if "errors" in node.attrs:

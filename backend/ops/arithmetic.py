@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..ir.types import DType, real_dtype
+from .approximations.powers import sides
 from .lanes import Lane
-from .table import OPS, Formula, by_kind, elementwise, ufunc
+from .table import Formula, by_kind, elementwise, ufunc
 
 if TYPE_CHECKING:
     from ..ir.graph import Node, Value
@@ -63,6 +64,14 @@ def _complex_quotient(a: Lane, b: Lane) -> Lane:
     return b.astype(bool).select(smith_quotient(a, b, lambda x, d: x * (1 / d)), by_zero)
 
 
+def _complex_size(number: Lane) -> Lane:
+    """By the steps of NumPy's inner loop."""
+    larger, smaller = sides(*number.parts)
+    ratio = smaller.eq(0).select(smaller, smaller / larger)
+    size = exact("sqrt")(exact("fmuladd")(ratio, ratio, ratio.like(1))) * larger
+    return number.is_infinite().select(np.inf, size)
+
+
 multiply = by_kind(b=operator.and_, iuf=operator.mul, c=_complex_product)
 ufunc(
     np.add,
@@ -96,7 +105,7 @@ ufunc(np.positive, same, "iufc", propagates=(0,))
 ufunc(np.conjugate, by_kind(iuf=same, c=lambda x: x.real.with_imag(-x.imag)), "iufc")
 ufunc(
     np.absolute,
-    by_kind(biuf=abs, c=lambda x: OPS["hypot"].formula(*x.parts)),
+    by_kind(biuf=abs, c=_complex_size),
     propagates=(0,),
     interval=lambda x: (0, max(-x.low, x.high)),
 )

@@ -35,11 +35,17 @@ class Machine(Protocol):
     ) -> Sequence[Lane]:
         """Step the state while a condition of it holds, which it does in all lanes or none."""
 
+    def patched(self, usual: Lane, is_unusual: Lane, unusual: Callable[[], Lane]) -> Lane:
+        """A selection whose rare choice is computed only if some lane makes it."""
+
     def exact(self, function: str, *operands: Lane) -> Lane:
-        """A correctly rounded function, such as sqrt or floor; or negate, or fmuladd."""
+        """A correctly rounded function, such as sqrt, fma or floor; or negate, or fmuladd."""
 
     def library(self, function: str, *operands: Lane) -> Lane:
         """The C library's scalar function, which is also Python's."""
+
+    def inner_loop(self, function: np.ufunc, *operands: Lane) -> Lane:
+        """What NumPy gives for these elements of contiguous arrays."""
 
     def transcendental(self, op: Op, *operands: Lane) -> Lane: ...
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .approximations import powers
+from .approximations.steps import Pair, fma, square_root
 from .arithmetic import corners, same, smith_quotient
 from .lanes import Lane
 from .table import Formula, elementwise
@@ -80,6 +82,10 @@ elementwise(
     fails=lambda a, b: ~(b.astype(bool) & a.is_finite() & b.is_finite()),
     fails_on="c",
 )
+# `abs` of a complex scalar, Python's or NumPy's. The ufunc has other bits.
+elementwise(
+    "magnitude", 1, abs, lambda z: z.machine.library("hypot", *z.parts), kinds="c", warns=True
+)
 
 
 def _in_python(name: str) -> Callable[..., np.float64]:
@@ -107,3 +113,30 @@ for _name, _arity in MATH_FUNCTIONS.items():
         cost=100,
         warns=True,
     )
+
+
+def _length(x: Lane, y: Lane) -> Pair:
+    square = powers.sum_of_squares(*powers.sides(x, y))
+    root = square_root(square.high)
+    return Pair(
+        root, root.eq(0).select(0, (fma(-root, root, square.high) + square.low) / (2 * root))
+    )
+
+
+def _length_is_in_doubt(x: Lane, y: Lane) -> Lane:
+    """CPython's own routine rounds correctly, except very near to a tie."""
+    (high, low), (larger, _) = _length(x, y), powers.sides(x, y)
+    is_moderate = larger.eq(0) | (larger > 2.0**-400) & (larger < 2.0**400)
+    return ~is_moderate | fma(low, 1 - 2.0**-30, high).ne(fma(low, 1 + 2.0**-30, high))
+
+
+elementwise(
+    "math.hypot",
+    2,
+    _in_python("hypot"),
+    lambda x, y: _length(x, y).rounded(),
+    kinds="f",
+    cost=30,
+    fails=_length_is_in_doubt,
+    fails_on="f",
+)

@@ -61,8 +61,7 @@ class Op:
     safe: Callable[[Node], bool] = lambda node: False  # its operands cannot make it fail
     interval: Callable[..., tuple[Any, Any]] = _unbounded  # of the true result, for integers
     c_name: str = ""  # of a transcendental function
-    approximation: Formula | None = None  # of a transcendental function, faster than a library's
-    short_cut: Callable[..., Lane | None] = lambda *operands: None  # one for some constant operands
+    approximation: Formula | None = None  # of a transcendental function, faster than NumPy's loop
     combine: Op | None = None  # of a reduction or a scan
     identity: Callable[[DType], Any] = _no_formula  # of a reduction or a scan
     needs_elements: bool = False  # NumPy rejects this reduction of nothing

@@ -23,17 +23,16 @@ def address_of(name: str) -> int:
         return _runtime.inner_loop(ufunc, index)[bool(is_data)]
     if name.startswith(("random_", "pijit_fill")):
         return generators.routine_address(name) or 0
-    return _RUNTIME.get(name) or _exported("libmvec.so.1" if name[:4] == "_ZGV" else None, name)
+    return _RUNTIME.get(name) or _exported(name)
 
 
-def _exported(library: str | None, name: str) -> int:
+def _exported(name: str) -> int:
     try:
-        routine = _library(library)[name]
-    except (OSError, AttributeError):
+        return ctypes.cast(_process()[name], ctypes.c_void_p).value or 0
+    except AttributeError:
         return 0
-    return ctypes.cast(routine, ctypes.c_void_p).value or 0
 
 
 @functools.cache
-def _library(name: str | None) -> Any:
-    return ctypes.CDLL(name)
+def _process() -> Any:
+    return ctypes.CDLL(None)

@@ -233,6 +233,12 @@ class Source(Lines):
             self.assign(current, step(*current))
         return current
 
+    def patched(self, usual: Lane, is_unusual: Lane, unusual: Callable[[], Lane]) -> Lane:
+        result = self.variable(usual)
+        with self.when(is_unusual):
+            result.set(unusual())
+        return result.get()
+
     def exact(self, function: str, *operands: Lane) -> Lane:
         first = operands[0]
         if function == "negate":
@@ -242,13 +248,12 @@ class Source(Lines):
     def library(self, function: str, *operands: Lane) -> Lane:
         return self.function_of(function, operands, operands[0].dtype)
 
+    def inner_loop(self, function: np.ufunc, *operands: Lane) -> Lane:
+        return self.function_of(f"numpy_{function.__name__}", operands, operands[0].dtype)
+
     def transcendental(self, op: Op, *operands: Lane) -> Lane:
-        """An array's elements all go through one routine, wherever they sit."""
-        if self.is_exact:
-            return self.function_of(f"numpy_{op.name}", operands, operands[0].dtype)
-        if op.approximation and self._in_array:
-            return self.function_of(f"inlined_{op.name}", operands, operands[0].dtype)
-        return self.library(op.c_name, *operands)
+        way = "inlined" if op.approximation and not self.is_exact else "numpy"
+        return self.function_of(f"{way}_{op.name}", operands, operands[0].dtype)
 
 
 def _stays_in_range(node: Node) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from .source import type_name
 RING = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 # By arity: the correctly rounded functions, and then those of the C library.
 EXACT = dict.fromkeys(["sqrt", "floor", "ceil", "trunc", "rint", "fabs"], 1)
-EXACT |= {"copysign": 2, "fmuladd": 3}
+EXACT |= {"copysign": 2, "fma": 3, "fmuladd": 3}
 LIBRARY = MATH_FUNCTIONS | {op.c_name: ufunc.nin for ufunc, op in UFUNCS.items() if op.c_name}
 
 
@@ -38,9 +39,12 @@ def _complex(real: Any, imag: Any) -> Any:
     return parts.view(np.result_type(parts, 1j))[0]
 
 
-def _fmuladd(a: Any, b: Any, c: Any) -> Any:
-    """It may round once or twice."""
-    return a * b + c
+def _fma(a: Any, b: Any, c: Any) -> Any:
+    rough = a * b + c
+    if not np.isfinite(rough):
+        return rough
+    total = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
+    return type(rough)(total) if total else rough
 
 
 def in_plain_python() -> dict[str, Any]:
@@ -56,7 +60,8 @@ def in_plain_python() -> dict[str, Any]:
     return names | {
         "inf": math.inf,
         "nan": math.nan,
-        "fmuladd": _fmuladd,
+        "fma": _fma,
+        "fmuladd": _fma,
         "complex": _complex,
         "where": lambda condition, chosen, other: chosen if condition else other,
         "reinterpret": lambda x, type: np.asarray(x).view(type(0).dtype)[()],

@@ -29,12 +29,7 @@ def finite(context: Context, number: Value) -> Value:
 
 
 def _exp(context: Context, number: Value) -> Value:
-    real, imag = _parts(context, number)
-    size = combined(context, "exp", real)
-    parts = [
-        combined(context, "multiply", size, combined(context, f, imag)) for f in ("cos", "sin")
-    ]
-    return finite(context, combined(context, "complex", *parts, dtype=number.dtype))
+    return finite(context, combined(context, "complex_exp", number))
 
 
 def _ordering(name: str, context: Context, left: Value, right: Value) -> Value:

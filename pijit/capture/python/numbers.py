@@ -129,7 +129,7 @@ models(math.ceil)(functools.partial(_rounded_by_math, "ceil"))
 
 def _math(name: str, arity: int, raises: bool) -> Model:
     def model(context: Context, *operands: Symbol) -> Symbol:
-        if len(operands) != arity or (name == "hypot" and context.exact):
+        if len(operands) != arity:
             raise Unsupported(Reason.ARGUMENTS, name)
         values = [_float(context, operand) for operand in operands]
         if raises:
@@ -145,8 +145,9 @@ for _name, _arity in MATH_FUNCTIONS.items():
     models(getattr(math, _name))(_math(f"math.{_name}", _arity, raises=True))
 for _name, _arity in {"sqrt": 1, "fmod": 2}.items():
     models(getattr(math, _name))(_math(_name, _arity, raises=True))
-for _name in ("fabs", "isnan", "isinf", "isfinite", "radians", "degrees", "copysign", "hypot"):
+for _name in ("fabs", "isnan", "isinf", "isfinite", "radians", "degrees", "copysign"):
     models(getattr(math, _name))(_math(_name, getattr(np, _name).nin, raises=False))
+models(math.hypot)(_math("math.hypot", 2, raises=False))
 
 
 def _conjugate(context: Context, number: Scalar, /) -> Symbol:

@@ -58,7 +58,7 @@ def cast(context: Context, value: Value, dtype: DType) -> Value:
 
 def checked(context: Context, name: str, *operands: Value) -> Value:
     """A float operation that fails where it makes an infinity or a NaN: Python raises there."""
-    dtype = FLOAT64 if name == "absolute" else operands[0].dtype
+    dtype = FLOAT64 if name == "magnitude" else operands[0].dtype
     return context.builder.emit(name, operands, ScalarType(dtype), errors="check")
 
 
@@ -218,7 +218,7 @@ def unary(context: Context, symbol: str, operand: Scalar) -> Symbol:
         negated = builder.scalar("checked_subtract", 0, value)
         result = negated if symbol == "-" else builder.scalar(name, value)
     elif dtype == COMPLEX128 and symbol == "abs":
-        result = checked(context, name, value)
+        result = checked(context, "magnitude", value)
     else:
         result = value if symbol == "+" else builder.scalar(name, value)
     return Scalar(result, operand.numpy)

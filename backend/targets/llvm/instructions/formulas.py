@@ -42,8 +42,8 @@ def _bits(number: float) -> int:
 def _compare(function: Function, op: Op, _: DType, plain: Plain, size: Lane, limit: Lane) -> Lane:
     """A complex number's magnitude is compared by its square, with no division and no root. Near
     the limit, rounding might tell the two ways apart, so there the magnitude is computed."""
-    number = _operand_of(function, "absolute", size)
-    if number is None or number.kind != "c":
+    maker, operands = function.made_by.get((size.text, size.dtype), ("", ()))
+    if maker not in ("absolute", "magnitude") or (number := operands[0]).kind != "c":
         return plain()
     info, square = np.finfo(limit.dtype), limit * limit
     reach = 2.0 ** (info.maxexp // 4)  # within it, the square neither overflows nor underflows
@@ -54,7 +54,7 @@ def _compare(function: Function, op: Op, _: DType, plain: Plain, size: Lane, lim
         excess = function.exact("fmuladd", part, part, excess)
     outcome = function.variable(excess)
     with function.when(function.any(~(abs(excess) > doubt)), rarely=True):
-        magnitude = OPS["absolute"].formula(number)
+        magnitude = OPS[maker].formula(number)
         outcome.set(magnitude.eq(limit).select(0, magnitude - limit))
     return op.formula(outcome.get(), excess.like(0))
 

@@ -12,10 +12,12 @@ from ....ir.graph import Node
 from ....ir.types import BOOL, INT64, DType, real_dtype
 from ....ops import Op
 from ....ops.lanes import Lane, Table
+from ....ops.table import Formula
+from ..loading import engine
 from .code import Code, Module, llvm_type, suffix, type_of, typed
 from .division import divide
 from .formulas import FORMULAS
-from .transcendentals import PURE, call_transcendental
+from .inner_loops import call_inner_loop
 
 # For floats, signed integers, and unsigned integers or booleans.
 _INSTRUCTIONS = {
@@ -165,6 +167,12 @@ class Function(Code):
         self.start(done)
         return current
 
+    def patched(self, usual: Lane, is_unusual: Lane, unusual: Callable[[], Lane]) -> Lane:
+        result = self.variable(usual)
+        with self.when(self.any(is_unusual), rarely=True):
+            result.set(is_unusual.select(unusual(), usual))
+        return result.get()
+
     def exact(self, function: str, *operands: Lane) -> Lane:
         first = operands[0]
         if function == "negate":
@@ -177,10 +185,18 @@ class Function(Code):
         name = function + "f" * (first.dtype.itemsize == 4)
         elements = [[self.extract(operand, i) for operand in operands] for i in range(first.width)]
         # As a builtin, LLVM would rewrite pow(x, 0.5) and the like, and change the last bit.
-        traits = f"nobuiltin {PURE}"
+        traits = "nobuiltin willreturn memory(none)"
         return self.gather(
             [self.call(name, *e, result=first.dtype, traits=traits) for e in elements]
         )
 
+    def inner_loop(self, function: np.ufunc, *operands: Lane) -> Lane:
+        return call_inner_loop(self, function, operands)
+
+    def approximation(self, op: Op) -> Formula | None:
+        """Without one, a transcendental function is NumPy's."""
+        return op.approximation if engine.fuses_multiply_add() and not self.is_exact else None
+
     def transcendental(self, op: Op, *operands: Lane) -> Lane:
-        return call_transcendental(self, op, operands)
+        formula = self.approximation(op)
+        return formula(*operands) if formula else self.inner_loop(getattr(np, op.name), *operands)

@@ -202,7 +202,8 @@ class RowWriter:
             registers = 1  # lanes move slowly between registers
         if any(term.dtype.kind == "c" for term in terms):
             registers = 1  # for each of the two parts
-        if self.function.is_exact and any(t.node and t.node.op.c_name for t in phase.terms):
+        ops = [term.node.op for term in phase.terms if term.node]
+        if any(op.c_name and not self.function.approximation(op) for op in ops):
             registers = 4  # spreads the cost of calling NumPy's loop
         if any(t.node and t.node.table and t.node.op.cost > _LIGHT_COST for t in phase.terms):
             registers = 4  # each step of a search waits for the one before
