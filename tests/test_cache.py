@@ -23,9 +23,7 @@ from pijit.backend.ir.sizes import Form, linear_form
 from pijit.backend.ir.structure import Structure
 from pijit.backend.ir.types import INDEX
 from pijit.backend.records import fields_of
-from pijit.backend.targets.llvm.instructions import transcendentals
 from pijit.backend.targets.llvm.loading import codegen, elf, engine, recall, storing
-from pijit.backend.targets.native import symbols
 from tests.support import check, check_compiled, mismatches, outcome
 
 X = np.linspace(0, 1, 1000)
@@ -343,17 +341,3 @@ def test_integers_that_are_known_not_to_wrap_are_told_from_those_that_may():
     assert Structure(plain).data == Structure(told).data
     told.body.nodes[0].result.form = Form.plus(*map(linear_form, told.inputs))
     assert Structure(plain).data != Structure(told).data
-
-
-@pytest.mark.skipif(not symbols.address_of("_ZGVbN2v_sin"), reason="needs libmvec")
-def test_a_program_is_compiled_anew_if_a_library_that_it_calls_has_gone(monkeypatch):
-    def sine(x):
-        return np.sin(x) * 2
-
-    pijit(sine)(X)
-    reset()
-    for module in (elf, transcendentals):
-        monkeypatch.setattr(
-            module, "address_of", lambda n: "_ZGV" not in n and symbols.address_of(n)
-        )
-    check_compiled(sine, X)

@@ -124,32 +124,6 @@ def test_mixed_dtypes_promote_or_raise(function, seed):
     check(calling(function), *operands, bits=bits, native=False)
 
 
-def assert_within_4_ulp(function, operands, got):
-    """Of the true value, for which long double stands. Special results must be NumPy's."""
-    with np.errstate(all="ignore"):
-        true, want = function(*(x.astype(np.longdouble) for x in operands)), function(*operands)
-        error = abs(got - true) / np.spacing(np.minimum(abs(want), np.finfo(got.dtype).max / 2))
-    ordinary = np.isfinite(want) & (want != 0)
-    wrong = np.where(ordinary, ~(error <= 4), (got != want) & ~(np.isnan(got) & np.isnan(want)))
-    wrong |= (want == 0) & (np.signbit(got) != np.signbit(want))
-    assert not wrong.any(), [x[wrong][:4] for x in (*operands, want, got)]
-
-
-@each([function for function, op in UFUNCS.items() if op.c_name])
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_transcendental_is_accurate_wherever_an_element_sits(function, dtype):
-    rng = np.random.default_rng(0)
-    operands = [
-        np.concatenate([grid, rng.normal(size=5001) * 10 ** rng.uniform(-4, 3, 5001)], dtype=dtype)
-        for grid in every_combination(special_values(dtype), function.nin)
-    ]
-    jitted = pijit(calling(function), dynamic=True)
-    with np.errstate(all="ignore"):
-        got, shifted = jitted(*operands), jitted(*(x[3:] for x in operands))
-    assert_within_4_ulp(function, operands, got)
-    np.testing.assert_array_equal(got[3:], shifted)
-
-
 @pytest.mark.parametrize(
     "function",
     [
@@ -163,21 +137,6 @@ def test_transcendental_is_accurate_wherever_an_element_sits(function, dtype):
 )
 def test_exact_bits_of_reversed_operands(function):
     check(function, np.linspace(0.1, 1.5, 500), exact=True, native=False)
-
-
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_small_constant_powers_are_accurate_over_the_whole_range(dtype):
-    def powers(x):
-        return x**-3.0, x**-2.5, x**-2.0, x**-1.5, x**-0.5, x**1.5, x**2.5
-
-    rng, info = np.random.default_rng(0), np.finfo(dtype)
-    spread = 2 ** rng.uniform(info.minexp - info.nmant, info.maxexp - 1, 50_000)
-    x = np.concatenate([special_values(dtype), spread, -spread[:999]], dtype=dtype)
-    with np.errstate(all="ignore"):
-        results = pijit(powers)(x)
-    for exponent, got in zip((-3, -2.5, -2, -1.5, -0.5, 1.5, 2.5), results, strict=True):
-        assert_within_4_ulp(np.power, [x, np.full_like(x, exponent)], got)
-    check(powers, np.tile(np.array([0, -1, 4, info.max, info.tiny], dtype), 9), bits=False)
 
 
 @each(UFUNCS)

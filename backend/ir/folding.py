@@ -46,7 +46,7 @@ def fold(node: Node) -> Value | None:
 
 def is_clean(node: Node, constants: list[Value]) -> bool:
     """Whether an elementwise operation gives a finite number for these operands, with no error."""
-    result = evaluate(node.op, constants, node.result.dtype)
+    result = _evaluate(node.op, node.result.dtype, *constants) if _are_known(constants) else None
     return result is not None and bool(np.isfinite(result.known))
 
 
@@ -56,8 +56,12 @@ def _are_known(values: Sequence[Value]) -> bool:
 
 def evaluate(op: Op, operands: Sequence[Value], dtype: DType) -> Value | None:
     """None unless the operands are known. Also if it fails or warns, which it must do when the
-    program gets there."""
-    return _evaluate(op, dtype, *operands) if _are_known(operands) else None
+    program gets there. An op with an approximation must give its own bits here too, and NumPy's
+    stand for those only in a small whole result, such as that of `log2(8)`."""
+    result = _evaluate(op, dtype, *operands) if _are_known(operands) else None
+    if result and op.approximation and not (result.known % 1 == 0 and abs(result.known) <= 2**16):
+        return None
+    return result
 
 
 @functools.lru_cache(maxsize=4096)  # the same few sizes are compared and multiplied all the time

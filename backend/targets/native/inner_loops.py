@@ -122,7 +122,9 @@ def _outer_axes(driver: Driver, operands: Sequence[_Operand], has_core: bool) ->
     arrays = [operand.value.array for operand in operands if operand.value.is_array]
     forms = {(array.shape, array.layout) for array in arrays}
     if not has_core and len(forms) <= 1:  # the result is dense, so all are one run of elements
-        steps = (constant(x.value.dtype.itemsize * x.value.is_array) for x in operands)
+        # As in NumPy, only a scalar input has no step. The steps can decide a loop's last bits.
+        moves = [bool(x.shape) or x.value.node is result.value.node for x in operands]
+        steps = (constant(x.value.dtype.itemsize * m) for x, m in zip(operands, moves, strict=True))
         return [[_product(driver, result.shape), *steps]]
     order = result.value.array.layout.order if result.outer_rank else ()
     axes = [

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ...backend.exits import Cause
-from ...backend.ir.graph import Value
+from ...backend.ir.graph import Constant, Value
 from ...backend.ir.types import real_dtype
 from ..breaks import Reason, Unsupported
 from ..context import Context
@@ -30,6 +30,23 @@ def finite(context: Context, number: Value) -> Value:
 
 def _exp(context: Context, number: Value) -> Value:
     return finite(context, combined(context, "complex_exp", number))
+
+
+def _product(context: Context, left: Value, right: Value) -> Value:
+    """With each of its four products rounded, which those of the ufunc `multiply` may not be."""
+    (a, b), (c, d) = _parts(context, left), _parts(context, right)
+    apply = partial(combined, context)
+    real = apply("subtract", apply("multiply", a, c), apply("multiply", b, d))
+    imag = apply("add", apply("multiply", a, d), apply("multiply", b, c))
+    return apply("complex", real, imag, dtype=left.dtype)
+
+
+def small_power(context: Context, base: Value, exponent: int) -> Value:
+    """A square or a cube, by NumPy's steps."""
+    power, zero = _product(context, base, base), Constant(0, base.dtype)
+    power = _product(context, base, power) if exponent == 3 else power
+    is_zero = compared(context, "equal", base, zero)
+    return finite(context, combined(context, "where", is_zero, zero, power))
 
 
 def _ordering(name: str, context: Context, left: Value, right: Value) -> Value:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from ...backend.ir import graph
-from ...backend.ir.types import FLOAT64, INT64, DType, is_native
-from ...backend.ops import UFUNCS
+from ...backend.ir.types import FLOAT64, INT64, DType, is_native, real_dtype
+from ...backend.ops import OPS, UFUNCS
 from ..context import Context, refuse
 from ..python import scalars
 from ..symbols import Array, Scalar, Symbol, Variant
 from . import host
+from .complexes import small_power
 from .operands import (
     Operand,
     loop_dtypes,
@@ -78,11 +79,16 @@ def scalar_operator(context: Context, symbol: str, left: Scalar, right: Scalar) 
         if symbol in ("+", "-", "*") and _checks_overflow(context, dtype):
             values = [loop_operand(context, operand, dtype) for operand in (left, right)]
             return wrap(context.builder.scalar(f"checked_{name}", *values))
+        if symbol == "*" and dtype.kind == "c":
+            values = [loop_operand(context, operand, dtype) for operand in (left, right)]
+            return wrap(compute(context, UFUNCS[np.multiply], values, dtype))
         if symbol == "**" and dtype.kind in "fc" and dtype.itemsize >= 8:
             if dtype == FLOAT64 or (right.value.known == 2 and not context.exact):
                 base, exponent = (
                     loop_operand(context, operand, dtype) for operand in (left, right)
                 )
+                if dtype.kind == "c":
+                    return wrap(small_power(context, base, 2))
                 if exponent.known == 2 and not context.exact:
                     return wrap(compute(context, UFUNCS[np.multiply], [base, base], dtype))
                 return wrap(scalars.checked(context, "math.pow", base, exponent))
@@ -98,6 +104,8 @@ def scalar_operator(context: Context, symbol: str, left: Scalar, right: Scalar) 
 
 
 def unary_operator(context: Context, name: str, operand: Operand) -> Symbol:
+    if isinstance(operand, Scalar) and (name, operand.dtype.kind) == ("absolute", "c"):
+        return wrap(compute(context, OPS["magnitude"], [operand.value], real_dtype(operand.dtype)))
     negates = name == "negative" or (name == "absolute" and operand.dtype.kind == "i")
     if isinstance(operand, Scalar) and negates and _checks_overflow(context, operand.dtype):
         context.builder.scalar("checked_subtract", graph.Constant(0, operand.dtype), operand.value)

@@ -17,7 +17,7 @@ from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..symbols import NONE, Array, Constant, Scalar, Symbol, is_none
 from . import host, inner_loops
-from .complexes import DECOMPOSITIONS, finite
+from .complexes import DECOMPOSITIONS, small_power
 from .indexing import assign
 from .operands import (
     Operand,
@@ -32,8 +32,6 @@ from .operands import (
     wrap,
 )
 from .positions import combined
-
-_MOST_MULTIPLICATIONS = 4  # the highest power of a float that stays within 4 ULP that way
 
 
 def compute(context: Context, op: Op | str, values: Sequence[Value], dtype: DType) -> Value:
@@ -144,8 +142,11 @@ def _is_compiled(context: Context, op: Op, dtype: DType, operands: Sequence[Oper
         return dtype.kind == "f" and (
             exponent.is_array or not (context.exact or exponent.known == 0.5)
         )
-    if dtype.kind == "c" and op.name in ("multiply", "square", "absolute") and context.exact:
-        return False
+    if dtype.kind == "c" and op.name in ("multiply", "square", "absolute"):
+        # On scalars, the op `multiply` stands for the operator, which has other bits.
+        return not context.exact and (
+            op.name == "absolute" or any(x.value.is_array for x in operands)
+        )
     # A comparison with a Python int out of the dtype's range has an answer, where a sum raises.
     low, high = graph.integer_range(dtype)
     numbers = [x.value.known for x in operands if x.dtype == INT64 and x.value.known is not None]
@@ -182,9 +183,8 @@ def _power(context: Context, base: Value, exponent: Value) -> Value:
     if dtype.kind in "iu":
         return _by_squaring(context, base, power)
     if dtype.kind == "c":
-        with context.decomposing("power"):
-            return finite(context, _by_squaring(context, base, int(power.real)))
-    if power in range(_MOST_MULTIPLICATIONS + 1):
+        return small_power(context, base, int(power.real))
+    if power in (0, 1, 2):  # one rounding at most
         with contextlib.suppress(Unsupported), context.decomposing("power"):
             return _by_squaring(context, base, int(power))
     if not exponent.is_array:

@@ -36,7 +36,7 @@ def recall_or_compile(
     key = cache.key_of(_surroundings(), repr(choices), structure.data.decode("latin-1"))
     if recalls and (entry := cache.fetch(key)):
         blueprint, outline, code_key = storing.loads(entry, structure)
-        if loaded := _fetch_code(code_key):
+        if loaded := engine.fetch(code_key):
             compiled = Compiled(blueprint.program(loaded, settings), outline)
             code = engine.MachineCode(loaded, "", was_cached=True)
             observe("recall", code, time.perf_counter() - start)
@@ -46,13 +46,6 @@ def recall_or_compile(
     (blueprint, code), outline = translate(graph, settings, observe), Outline.of(graph)
     cache.store(key, storing.dumps((blueprint, outline, code.loaded.key), structure))
     return Compiled(blueprint.program(code.loaded, settings), outline)
-
-
-def _fetch_code(key: bytes) -> engine.Loaded | None:
-    try:
-        return engine.fetch(key)
-    except LookupError:  # it calls a library that has gone, and which new code will do without
-        return None
 
 
 @functools.cache
