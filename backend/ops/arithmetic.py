@@ -44,8 +44,9 @@ def corners(combine: Callable[[int, int], int]) -> Callable[[Value, Value], tupl
 
 
 def _complex_product(a: Lane, b: Lane) -> Lane:
-    real = a.real * b.real - a.imag * b.imag
-    return real.with_imag(a.real * b.imag + a.imag * b.real)
+    """NumPy's inner loop fuses these same steps where the processor can."""
+    real = exact("fmuladd")(a.real, b.real, -(a.imag * b.imag))
+    return real.with_imag(exact("fmuladd")(a.real, b.imag, a.imag * b.real))
 
 
 def smith_quotient(a: Lane, b: Lane, scale: Callable[[Lane, Lane], Lane]) -> Lane:

@@ -69,7 +69,7 @@ class Source(Lines):
     def __init__(self, exact: bool = False) -> None:
         super().__init__()
         self.is_exact = exact
-        self._in_array = self._may_wrap = False
+        self._may_wrap = False
         self._parts: dict[str, tuple[Lane, Lane]] = {}
 
     def lane(self, dtype: DType, width: int, text: str, known: Any = None) -> Lane:
@@ -145,8 +145,7 @@ class Source(Lines):
             with self.wrapping():
                 rejected = op.fails(*operands, result.dtype) if op.converts else op.fails(*operands)
             self.jump_if(rejected, failure())
-        self._in_array = node.is_array_operation
-        with self.wrapping(self._in_array or not _stays_in_range(node)):
+        with self.wrapping(node.is_array_operation or not _stays_in_range(node)):
             return op.lower(operands, result.dtype).astype(result.dtype)
 
     @contextlib.contextmanager

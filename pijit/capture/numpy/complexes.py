@@ -12,6 +12,7 @@ from ...backend.ir.graph import Constant, Value
 from ...backend.ir.types import real_dtype
 from ..breaks import Reason, Unsupported
 from ..context import Context
+from .operands import result_type
 from .positions import combined, compared, provided
 
 
@@ -32,19 +33,22 @@ def _exp(context: Context, number: Value) -> Value:
     return finite(context, combined(context, "complex_exp", number))
 
 
-def _product(context: Context, left: Value, right: Value) -> Value:
-    """With each of its four products rounded, which those of the ufunc `multiply` may not be."""
+def product(context: Context, left: Value, right: Value, **attributes: str) -> Value:
+    """As scalars multiply: the ufunc may fuse two of the four products, and they do not."""
     (a, b), (c, d) = _parts(context, left), _parts(context, right)
-    apply = partial(combined, context)
+
+    def apply(name: str, *parts: Value) -> Value:
+        return context.builder.emit(name, parts, result_type(context, a.dtype, parts), **attributes)
+
     real = apply("subtract", apply("multiply", a, c), apply("multiply", b, d))
     imag = apply("add", apply("multiply", a, d), apply("multiply", b, c))
-    return apply("complex", real, imag, dtype=left.dtype)
+    return combined(context, "complex", real, imag, dtype=left.dtype)
 
 
 def small_power(context: Context, base: Value, exponent: int) -> Value:
     """A square or a cube, by NumPy's steps."""
-    power, zero = _product(context, base, base), Constant(0, base.dtype)
-    power = _product(context, base, power) if exponent == 3 else power
+    power, zero = product(context, base, base), Constant(0, base.dtype)
+    power = product(context, base, power) if exponent == 3 else power
     is_zero = compared(context, "equal", base, zero)
     return finite(context, combined(context, "where", is_zero, zero, power))
 

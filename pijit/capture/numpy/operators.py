@@ -14,7 +14,7 @@ from ..context import Context, refuse
 from ..python import scalars
 from ..symbols import Array, Scalar, Symbol, Variant
 from . import host
-from .complexes import small_power
+from .complexes import product, small_power
 from .operands import (
     Operand,
     loop_dtypes,
@@ -81,7 +81,7 @@ def scalar_operator(context: Context, symbol: str, left: Scalar, right: Scalar) 
             return wrap(context.builder.scalar(f"checked_{name}", *values))
         if symbol == "*" and dtype.kind == "c":
             values = [loop_operand(context, operand, dtype) for operand in (left, right)]
-            return wrap(compute(context, UFUNCS[np.multiply], values, dtype))
+            return wrap(product(context, values[0], values[1], **context.errors()))
         if symbol == "**" and dtype.kind in "fc" and dtype.itemsize >= 8:
             if dtype == FLOAT64 or (right.value.known == 2 and not context.exact):
                 base, exponent = (

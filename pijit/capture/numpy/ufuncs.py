@@ -142,11 +142,8 @@ def _is_compiled(context: Context, op: Op, dtype: DType, operands: Sequence[Oper
         return dtype.kind == "f" and (
             exponent.is_array or not (context.exact or exponent.known == 0.5)
         )
-    if dtype.kind == "c" and op.name in ("multiply", "square", "absolute"):
-        # On scalars, the op `multiply` stands for the operator, which has other bits.
-        return not context.exact and (
-            op.name == "absolute" or any(x.value.is_array for x in operands)
-        )
+    if dtype.kind == "c" and op.name in ("multiply", "square", "absolute") and context.exact:
+        return False
     # A comparison with a Python int out of the dtype's range has an answer, where a sum raises.
     low, high = graph.integer_range(dtype)
     numbers = [x.value.known for x in operands if x.dtype == INT64 and x.value.known is not None]

@@ -59,16 +59,6 @@ def _compare(function: Function, op: Op, _: DType, plain: Plain, size: Lane, lim
     return op.formula(outcome.get(), excess.like(0))
 
 
-@_formula("multiply", "square")
-def _multiply(function: Function, op: Op, _: DType, plain: Plain, *factors: Lane) -> Lane:
-    """NumPy's loop for complex arrays fuses these same steps where the processor can."""
-    a, b = factors[0], factors[-1]
-    if a.kind != "c" or not function.in_array or not engine.fuses_multiply_add():
-        return plain()
-    real = function.exact("fma", a.real, b.real, -(a.imag * b.imag))
-    return real.with_imag(function.exact("fma", a.real, b.imag, a.imag * b.real))
-
-
 def _lacks_conversion(number: Lane) -> bool:
     """Before AVX-512 no instruction converts vectors between float64 and int64."""
     return number.width > 1 and engine.vector_bytes() == 32

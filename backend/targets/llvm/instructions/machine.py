@@ -55,7 +55,6 @@ class Function(Code):
     def __init__(self, module: Module, exact: bool, **parameters: DType) -> None:
         super().__init__(module, **parameters)
         self.is_exact = exact
-        self.in_array = False  # the lanes are elements of an array, however many
         self._parts: dict[str, tuple[Lane, Lane]] = {}
         self.made_by: dict[tuple[str, DType], tuple[str, Sequence[Lane]]] = {}  # op and operands
 
@@ -64,7 +63,6 @@ class Function(Code):
     ) -> Lane:
         """An elementwise node, or one step of a reduction, after the test of its operands."""
         op, dtype = node.op.combine or node.op, node.result.dtype
-        self.in_array = node.is_array_operation
 
         def plain() -> Lane:
             if node.rejects_operands:
