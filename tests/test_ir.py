@@ -424,7 +424,7 @@ def test_a_producer_takes_the_sizes_of_its_consumer():
           checkpoint {number=0}
           %same: bool = equal %m, %n
           check %same
-          kernel:
+          kernel {allocates=True}:
             %a: f64[%m] = negative %y
             %b: f64[%m] = add %x, %a
           exit %b {number=1}
@@ -448,8 +448,8 @@ def test_fusion_speculates_that_two_arrays_are_apart():
         MAY_OVERLAP,
         """
         graph {shared=((0, 1),)} (%x: f64[%n], %y: f64[%n]):
-          %apart: bool = disjoint %x, %y
           checkpoint {number=0}
+          %apart: bool = disjoint %x, %y
           check %apart {speculation='DISJOINT'}
           kernel:
             %a: f64[%n] = negative %y
@@ -466,8 +466,9 @@ def test_once_that_is_refuted_it_takes_a_temporary():
         MAY_OVERLAP,
         """
         graph {shared=((0, 1),)} (%x: f64[%n], %y: f64[%n]):
+          checkpoint {number=0}
           %apart: bool = disjoint %x, %y
-          kernel:
+          kernel {allocates=True}:
             %a: f64[%n] = negative %y
           kernel:
             assign %x, %a

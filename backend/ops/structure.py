@@ -10,6 +10,7 @@ define("reshape", Kind.VIEW, 1)  # of a dense array in C order
 define("restride", Kind.VIEW)
 define("part", Kind.VIEW, 1)  # {which}: the "real" or the "imag" parts of a complex array
 
+# With {allocates}, this or a kernel fails if there is no memory. Without, that ends the program.
 define("empty", Kind.OTHER, 0)  # {zeroed, stack}
 # array, *shifts, each at most its size either way: np.roll. The first pass expands it.
 define("roll", Kind.OTHER)

@@ -180,10 +180,14 @@ def _block_count(chain: _Chain, users: Users, kept: set[Value]) -> int:
 def _replace(graph: Graph, region: Region, chain: _Chain, kept: set[Value], count: int) -> None:
     nodes, end = region.nodes, region.nodes.index(chain.steps[-1]) + 1
     region.nodes = [node for node in nodes[:end] if node not in chain.steps]
-    builder, loop = Builder(region), make("for", [Constant(count)], in_blocks=True)
+    can_fail = chain.steps[0].can_fail or "allocates" in chain.steps[0].attrs
+    attrs = {"allocates": True} if can_fail else {}  # no write stands between the steps
+    builder, loop = Builder(region), make("for", [Constant(count)], in_blocks=True, **attrs)
     views = [step for step in chain.steps if step.name == "view" and step.result in kept]
     stored = sorted({base_of(value) for value in kept}, key=lambda value: value.serial)
-    outputs = {value: builder.append(make("empty", type=value.type)).result for value in stored}
+    outputs = {
+        value: builder.append(make("empty", type=value.type, **attrs)).result for value in stored
+    }
     loop.body = Region([index := Value(INDEX)])
     index.low, index.high = 0, count - 1
     with builder.inside(loop.body):

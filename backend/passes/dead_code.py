@@ -79,7 +79,7 @@ def failures(region: Region, checkpoint: Node | None = None) -> Iterator[tuple[N
     for node in region.nodes:
         if node.name == "checkpoint":
             checkpoint = node
-        elif node.can_fail:
+        elif node.can_fail or "allocates" in node.attrs:
             assert checkpoint
             yield node, checkpoint
         elif node.body:

@@ -2,13 +2,14 @@
 
 A region is read in order. Array operations collect in pending clusters, which are independent of
 each other, and a cluster is emitted when something needs its results or its memory. A checkpoint
-that nothing fails to waits too, so that statements fuse across it unless a speculation needs it.
+that nothing fails to waits too, so that statements fuse across it unless a speculation needs it, or
+an allocation that follows a write.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, base_of, disjointness, is_fresh, reads, writes
@@ -19,6 +20,7 @@ from ..loops.domain import Domain, iterated_shape, loop_order
 from ..loops.slices import are_different_edges, edge_index
 from ..ops import Kind
 from ..records import record, replace
+from .allocations import allocations
 
 MAX_NODES = 96  # larger kernels spill registers, and take long to compile
 _MOST_PENDING = 24  # every node is compared with each of them
@@ -27,6 +29,7 @@ _MOST_PENDING = 24  # every node is compared with each of them
 @record
 class _Cluster:
     domain: Domain
+    wary: set[Node]  # of the region: they are kept in order like nodes that can fail
     precedes_checkpoint: bool = False
 
     @property
@@ -35,7 +38,7 @@ class _Cluster:
 
     @cached_property
     def can_fail(self) -> bool:
-        return any(node.can_fail for node in self.nodes)
+        return any(node.can_fail or node in self.wary for node in self.nodes)
 
     @cached_property
     def reads(self) -> list[Value]:
@@ -70,24 +73,65 @@ class _Cluster:
 
 def fuse(graph: Graph, settings: Settings) -> None:
     aliases, users = Aliases(graph), graph.users()
+    arms = {node.body for node in graph.walk() if node.name in ("if", "block")}
     for region in list(graph.body.regions()):
-        _Fuser(region, aliases, users, Cause.DISJOINT not in settings.refuted).run()
+        fuser = partial(_Fuser, region, aliases, users, Cause.DISJOINT not in settings.refuted)
+        _fuse_region(region, fuser, partial(allocations, region, users, region in arms))
+
+
+def _fuse_region(
+    region: Region,
+    fuser: Callable[[set[Node]], _Fuser],
+    find_allocations: Callable[[], Iterator[tuple[Node, bool]]],
+) -> None:
+    """Only fusion shows what needs memory. Where an allocation turns out to lack a checkpoint, it
+    starts again and keeps that checkpoint, and if that is not enough, the order of its nodes."""
+    nodes, checkpoints = region.nodes, _checkpoint_of_each(region.nodes)
+    operations = [node for node in nodes if node.is_array_operation]
+    before = [(n, n.args[:], n.attrs.copy(), [v.type for v in n.results]) for n in operations]
+    # A checkpoint before all array operations holds nothing back.
+    wary = {checkpoints[node] for node in operations[:1] if node in checkpoints}
+    while True:
+        fuser(wary).run()
+        found = dict(find_allocations())
+        exposed = [node for node, is_undoable in found.items() if not is_undoable]
+        members = [n for n in Region(nodes=exposed).walk() if n in checkpoints]
+        more = {checkpoints[member] for member in members} - wary or set(members) - wary
+        if not more:
+            break
+        wary |= more
+        region.nodes = nodes
+        for node, args, attrs, types in before:
+            node.args, node.attrs = args[:], attrs.copy()
+            for value, type in zip(node.results, types, strict=True):
+                value.type = type
+    for node in found.keys() - exposed:
+        node.attrs["allocates"] = True
 
 
 class _Fuser:
     def __init__(
-        self, region: Region, aliases: Aliases, users: dict[Value, list[Node]], speculate: bool
+        self,
+        region: Region,
+        aliases: Aliases,
+        users: dict[Value, list[Node]],
+        speculate: bool,
+        wary: set[Node],
     ) -> None:
         self.nodes, region.nodes = region.nodes, []
         self.out = Builder(region)
         self.aliases, self.users, self.speculate = aliases, users, speculate
-        self.unvisited = set(self.nodes)
+        self.wary, self.unvisited = wary, set(self.nodes)
         self.pending: list[_Cluster] = []
         self.checkpoint: Node | None = None
         self.new_values: set[Value] = set()  # since the last checkpoint
 
     def run(self) -> None:
-        failed_to = _checkpoints_failed_to(self.nodes)
+        failed_to = self.wary | {
+            checkpoint
+            for node, checkpoint in _checkpoint_of_each(self.nodes).items()
+            if node.can_fail or node.body or node in self.wary
+        }
         for node in self.nodes:
             self.unvisited.remove(node)
             if node.name == "checkpoint" or (writes(node) and not self.is_unseen(node)):
@@ -145,7 +189,7 @@ class _Fuser:
         chosen, domain = next((choice, d) for choice in choices if (d := _joined(choice, node)))
         self.emit([cluster for cluster in related if cluster not in chosen], sparing=chosen)
         self.pending = [cluster for cluster in self.pending if cluster not in chosen]
-        self.pending.append(_Cluster(domain, any(c.precedes_checkpoint for c in chosen)))
+        self.pending.append(_Cluster(domain, self.wary, any(c.precedes_checkpoint for c in chosen)))
         self.emit(self.pending[:-_MOST_PENDING])
 
     def can_share_memory(self, node: Node, cluster: _Cluster) -> bool:
@@ -193,7 +237,7 @@ class _Fuser:
                     and _are_siblings(cluster, other)
                     and (domain := _joined([cluster, other]))
                 ):
-                    cluster = _Cluster(domain)
+                    cluster = _Cluster(domain, self.wary)
                     self.pending.remove(other)
             kernel = make("kernel")
             kernel.body = Region(nodes=cluster.nodes)
@@ -206,14 +250,14 @@ class _Fuser:
         return not any(user.is_array_operation and user in self.unvisited for user in users)
 
 
-def _checkpoints_failed_to(nodes: Sequence[Node]) -> set[Node | None]:
-    found: set[Node | None] = set()
-    checkpoint = None
+def _checkpoint_of_each(nodes: Sequence[Node]) -> dict[Node, Node]:
+    """For the nodes that follow one in their own region."""
+    found, checkpoint = {}, None
     for node in nodes:
         if node.name == "checkpoint":
             checkpoint = node
-        elif node.can_fail or node.body:
-            found.add(checkpoint)
+        elif checkpoint:
+            found[node] = checkpoint
     return found
 
 

@@ -48,7 +48,11 @@ class _Outputs:
             self.made_here.clear()
             nodes, region.nodes = region.nodes, []
             for node in nodes:
-                region.nodes += self.kernel(node, last) if node.name == "kernel" else [node]
+                planned = self.kernel(node, last) if node.name == "kernel" else [node]
+                region.nodes += planned
+                if "allocates" in node.attrs:
+                    for empty in (each for each in planned if each.name == "empty"):
+                        empty.attrs["allocates"] = True
                 self.made_here.update(node.results if is_inner_loop(node) else ())
         self.redirect(self.graph.body)
 

@@ -2,6 +2,7 @@
 #include "runtime.h"
 #include <numpy/arrayscalars.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 enum {
     ALIGNMENT = 64,
@@ -10,6 +11,7 @@ enum {
     HUGE_PAGE_BYTES = 1 << 22,
     POOL_BYTES = 1 << 28,
     POOL_BUFFERS = 16,
+    PARTS_OF_A_LIMIT = 64,      /* of which the pool may take one */
     NUMPY_TRACE_DOMAIN = 389047,
 };
 
@@ -35,6 +37,46 @@ static size_t evict_oldest(void) {
     return header.capacity;
 }
 
+/* Gives whether the pool had anything. */
+static int drain(void) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    int had_any = pooled_count;
+    while (pooled_count) evict_oldest();
+    PyGILState_Release(state);
+    return had_any;
+}
+
+/* NumPy's own allocator stays as it is, but drains the pool and tries again before it gives up. */
+static PyDataMemAllocator numpys;
+
+static void *retry_malloc(void *context, size_t size) {
+    void *data = numpys.malloc(context, size);
+    return data || !drain() ? data : numpys.malloc(context, size);
+}
+
+static void *retry_calloc(void *context, size_t count, size_t size) {
+    void *data = numpys.calloc(context, count, size);
+    return data || !drain() ? data : numpys.calloc(context, count, size);
+}
+
+static void *retry_realloc(void *context, void *old, size_t size) {
+    void *data = numpys.realloc(context, old, size);
+    return data || !size || !drain() ? data : numpys.realloc(context, old, size);
+}
+
+static void back_numpy(void) {
+    PyDataMem_Handler *handler = PyCapsule_GetPointer(PyDataMem_DefaultHandler, "mem_handler");
+    numpys = handler->allocator;
+    handler->allocator = (PyDataMemAllocator){numpys.ctx, retry_malloc, retry_calloc, retry_realloc, numpys.free};
+}
+
+/* Under a limit, what the pool keeps is also denied to allocators that cannot drain it. */
+static size_t most_pooled_bytes(void) {
+    struct rlimit space, data;
+    getrlimit(RLIMIT_AS, &space), getrlimit(RLIMIT_DATA, &data);
+    return Py_MIN(Py_MIN(space.rlim_cur, data.rlim_cur) / PARTS_OF_A_LIMIT, POOL_BYTES);
+}
+
 static int fits(void *data, size_t size) {
     return HEADER(data)->capacity >= size && HEADER(data)->capacity <= size + size / 2;
 }
@@ -58,7 +100,7 @@ static void *obtain(size_t size, int zeroed) {
     size_t lead = sizeof(Header) + (size < HUGE_PAGE_BYTES ? 0 : next_stagger());
     size_t total = lead + alignment + size;
     char *block = zeroed ? calloc(1, total) : malloc(total);
-    if (!block) return NULL;
+    if (!block) return drain() ? obtain(size, zeroed) : NULL;
     void *data = (void *)(((uintptr_t)block + lead + alignment - 1) & -alignment);
     *HEADER(data) = (Header){block, size};
 #ifdef MADV_HUGEPAGE
@@ -70,8 +112,10 @@ static void *obtain(size_t size, int zeroed) {
 static void pool_free(void *context, void *data, size_t size) {
     if (!data) return;
     size_t capacity = HEADER(data)->capacity;
-    if (capacity < LARGE_BYTES || capacity > POOL_BYTES) return free(HEADER(data)->block);
-    while (pooled_count == POOL_BUFFERS || pooled_bytes + capacity > POOL_BYTES) evict_oldest();
+    size_t most = capacity < HUGE_PAGE_BYTES ? POOL_BYTES : most_pooled_bytes();
+    if (capacity < LARGE_BYTES || capacity > most) return free(HEADER(data)->block);
+    while (pooled_count == POOL_BUFFERS || pooled_bytes + capacity > most) evict_oldest();
+    if (!numpys.malloc) back_numpy();
     pooled[pooled_count++] = data;
     pooled_bytes += capacity;
 }

@@ -361,27 +361,33 @@ static int is_worth_a_batch(Summary *summary) {
     return summary->nanoseconds >= (summary->count >= MANY_SLICES ? WORTH_QUEUEING : WORTH_SHARING);
 }
 
-/* Have a kernel run by the next pijit_wait. It takes its words and a range of passes. The table
- * holds a Summary and its Accesses. Gives 0 if there is no memory. */
-Word pijit_queue(Run *run, Word *words, Kernel kernel, const Word *table) {
-    Summary summary;
-    table = decode(table, words, &summary, sizeof summary);
-    if (!summary.count || !summary.unit) return 1;
-    if (has_jobs(run) && is_divisible(run->batch, &summary) && join(run->batch, kernel, words, &summary, table))
-        return 1;
-    run_batch(run);
-    if (!is_worth_a_batch(&summary)) return kernel(words, 0, summary.count * summary.unit), 1;
-    if (!run->batch) {
-        if (!(run->batch = malloc(sizeof(Batch)))) return 0;
+/* Whether the run has a batch, or there is memory for one. */
+static int has_batch(Run *run) {
+    if (!run->batch && (run->batch = malloc(sizeof(Batch)))) {
         run->batch->run = run, run->batch->held_count = run->batch->has_run = 0;
         empty(run->batch);
     }
-    Batch *batch = run->batch;
-    if (is_divisible(batch, &summary)) return join(batch, kernel, words, &summary, table);
-    /* It runs alone, and each of its passes is a slice. */
-    summary.count *= summary.unit, summary.unit = 1, summary.access_count = 0;
-    add(batch, next_job(batch, kernel, words, &summary), NULL, 1);
-    return run_batch(run), 1;
+    return run->batch != NULL;
+}
+
+/* Have a kernel run by the next pijit_wait. It takes its words and a range of passes. The table
+ * holds a Summary and its Accesses. */
+void pijit_queue(Run *run, Word *words, Kernel kernel, const Word *table) {
+    Summary summary;
+    table = decode(table, words, &summary, sizeof summary);
+    if (!summary.count || !summary.unit) return;
+    if (has_jobs(run) && is_divisible(run->batch, &summary) && join(run->batch, kernel, words, &summary, table))
+        return;
+    run_batch(run);
+    if (!is_worth_a_batch(&summary) || !has_batch(run)) {
+        kernel(words, 0, summary.count * summary.unit);
+    } else if (is_divisible(run->batch, &summary)) {
+        join(run->batch, kernel, words, &summary, table);
+    } else { /* it runs alone, and each of its passes is a slice */
+        summary.count *= summary.unit, summary.unit = 1, summary.access_count = 0;
+        add(run->batch, next_job(run->batch, kernel, words, &summary), NULL, 1);
+        run_batch(run);
+    }
 }
 
 /* Whether signals and other threads can wait a little longer, for the batch to fill. */

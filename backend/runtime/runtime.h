@@ -59,14 +59,15 @@ void condense_notes(Run *run);
 void pijit_warn(Run *run);
 void pijit_wait(Run *run);
 
-Word pijit_queue(Run *run, Word *words, Kernel kernel, const Word *table);
+void pijit_queue(Run *run, Word *words, Kernel kernel, const Word *table);
 int has_jobs(Run *run);
 void run_batch(Run *run);
 int may_fill_batch(Run *run, Word time);
 int hold_for_batch(Run *run, PyObject *owner);
 PyArrayObject *reuse_from_batch(Run *run, PyArray_Descr *dtype, int ndim, Word *layout, int zeroed);
 
-Word pijit_sweep(Run *run, Kernel kernel, Word *words, void *plan, Word passes, Word nanoseconds);
+void pijit_sweep(Run *run, Kernel kernel, Word *words, void *plan, Word passes, Word nanoseconds,
+                 char *stages, Word stage_count);
 
 int arrays_init(void);
 int is_unseen(PyObject *owner);

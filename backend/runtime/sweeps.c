@@ -120,17 +120,16 @@ static Word run_tiles(Word *argument, Word task, Word tasks) {
 }
 
 /* The kernel takes its words, of which the first is set to the stage, then a pass and a number of
- * rows. Each pass has an epoch, and the last is left open. Gives 0 if there is no memory. */
-Word pijit_sweep(Run *run, Kernel kernel, Word *words, void *described, Word passes, Word nanoseconds) {
+ * rows. Each pass has an epoch, and the last is left open. Each thread needs one of the stages. */
+void pijit_sweep(Run *run, Kernel kernel, Word *words, void *described, Word passes, Word nanoseconds,
+                 char *stages, Word stage_count) {
     Plan *plan = described;
-    if (!plan->outer_count) return 1;
-    Word threads = nanoseconds < WORTH_SHARING ? 1 : pool_size();
+    if (!plan->outer_count) return;
+    Word threads = nanoseconds < WORTH_SHARING ? 1 : Py_MIN(pool_size(), stage_count);
     Word vectors = plan->row_count / ROWS_AT_ONCE, fewest = (vectors - 1) / (TILE_ROWS / ROWS_AT_ONCE) + 1;
     Round round = {run, kernel, plan, words, passes, Py_MAX(fewest, Py_MIN(threads / plan->outer_count, vectors))};
     threads = Py_MIN(threads, plan->outer_count * round.tiles_in_row);
-    if (!(round.stages = aligned_alloc(64, threads * plan->stage_bytes))) return 0;
+    round.stages = stages;
     while (pijit_launch(run_tiles, (Word *)&round, threads, nanoseconds)) condense_notes(run);
-    free(round.stages);
     run->epoch += passes - 1;
-    return 1;
 }

@@ -78,6 +78,12 @@ class Driver:
         """The place that leaves with an outcome that is no exit."""
         raise NotImplementedError
 
+    def lack_of_memory(self, node: Node) -> str:
+        """The place to go to if a node does not get the memory that it asks for."""
+        if node.can_fail or "allocates" in node.attrs:
+            return self.failure(Cause.FAILED)
+        return self.abandon(OUT_OF_MEMORY)
+
     def reserve(self, array: Value, zeroed: bool) -> Lane:
         """The address of room for a small array."""
         raise NotImplementedError
@@ -147,7 +153,8 @@ class Driver:
             numbers = map(function.constant, (slot, array.dtype.num, len(shape)))
             operands = self.run, *numbers, self.calls.words, function.constant(int(zeroed))
             data = function.call("pijit_allocate", *operands, result=POINTER)
-            function.jump_if(data.eq(None), self.abandon(OUT_OF_MEMORY), rarely=True)
+            assert array.node
+            function.jump_if(data.eq(None), self.lack_of_memory(array.node), rarely=True)
             owner = function.load(function.offset(self.slot_memory, slot, 8), POINTER)
         self.bind(array, Descriptor(owner, function.constant(1), data, shape, strides))
         return self.array(array)

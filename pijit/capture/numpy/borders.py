@@ -13,8 +13,8 @@ from ...backend.passes.rolls import WIDEST_BORDER
 from ..context import Context
 from ..symbols import NONE, Array, Scalar, Symbol, is_none
 from .arguments import INT_0, axes_or_all, axis_of, one_or_many, option, require, whole_number
-from .creation import as_size, element_of, laid_out, require_room, to_array
-from .operands import cast, like
+from .creation import as_size, element_of, laid_out, to_array
+from .operands import cast, like, require_room
 from .reshapes import flat, reshaped
 from .strides import own_order
 from .table import models

@@ -11,12 +11,10 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type
-from ...backend.ir.sizes import most_elements
 from ...backend.ir.slabs import fill_at
 from ...backend.ir.types import FLOAT64, ArrayType, DType, Type
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..python import scalars
 from ..symbols import NONE, Array, Scalar, Symbol, is_none
 from .arguments import (
     YES,
@@ -31,6 +29,7 @@ from .arguments import (
 )
 from .indexing import assign
 from .operands import (
+    MOST_ELEMENTS,
     Operand,
     as_array,
     as_dtype,
@@ -39,12 +38,11 @@ from .operands import (
     like,
     require_equal,
     require_fit,
+    require_room,
     wrap,
 )
 from .strides import is_contiguous, own_order
 from .table import models
-
-_MOST_ELEMENTS = 2**34  # larger arrays are left to NumPy, which may have to refuse them
 
 
 def sizes_of(context: Context, shape: Symbol, allows_unknown: bool = False) -> list[Value]:
@@ -56,17 +54,7 @@ def sizes_of(context: Context, shape: Symbol, allows_unknown: bool = False) -> l
 
 def as_size(context: Context, number: Value) -> Value:
     is_size = 0 <= number.low <= number.high <= graph.MAX_SIZE
-    return number if is_size else bounded(context, number, 0, _MOST_ELEMENTS)
-
-
-def require_room(context: Context, sizes: Sequence[Value]) -> None:
-    """Check that an array of these sizes may fit in memory."""
-    builder = context.builder
-    if most_elements(sizes) > _MOST_ELEMENTS and (sizes[1:] or sizes[0].known):
-        total = functools.reduce(
-            builder.multiply, (scalars.cast(context, s, FLOAT64) for s in sizes)
-        )
-        builder.check(builder.test("less_equal", total, graph.Constant(_MOST_ELEMENTS, FLOAT64)))
+    return number if is_size else bounded(context, number, 0, MOST_ELEMENTS)
 
 
 def require_elements(context: Context, array: Array) -> None:

@@ -15,10 +15,10 @@ from ...backend.ir.types import BOOL, FLOAT64, INT64
 from ..context import Context
 from ..symbols import NONE, Array, Symbol, Tuple, integer, is_none
 from .arguments import INT_0, INT_1, LAST, as_number, axes_of, dtype_or, offset_of, require
-from .creation import copy_as, element_of, require_room, sizes_of, to_array
+from .creation import copy_as, element_of, sizes_of, to_array
 from .formulas import Formula, inside
 from .indexing import assign
-from .operands import as_array, cast
+from .operands import as_array, cast, require_room
 from .positions import iota
 from .strides import order_given_by
 from .table import models

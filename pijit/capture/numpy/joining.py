@@ -32,10 +32,9 @@ from .creation import (
     element_of,
     laid_out,
     require_elements,
-    require_room,
     to_array,
 )
-from .operands import Operand, as_array, cast, convert_number, require_equal, wrap
+from .operands import Operand, as_array, cast, convert_number, require_equal, require_room, wrap
 from .reshapes import flat, written_as
 from .selections import common_dtype
 from .shapes import Sources, aligned, rearranged, sliced, widening

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +12,8 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.graph import ONE, Value, integer_range
-from ...backend.ir.layouts import dense_type, result_order
+from ...backend.ir.layouts import dense_type, moving_axes, result_order
+from ...backend.ir.sizes import most_elements
 from ...backend.ir.types import (
     FLOAT64,
     ArrayType,
@@ -27,6 +29,7 @@ from ..context import Context, refuse
 from ..symbols import Array, Constant, Scalar, Symbol
 
 Operand = Array | Scalar
+MOST_ELEMENTS = 2**34  # larger arrays are left to NumPy, which may have to refuse them
 
 
 def attempt(context: Context, model: Callable[[], Symbol]) -> Symbol | None:
@@ -86,6 +89,16 @@ def require_equal(context: Context, size: Value, other: Value) -> Value:
     return other if other.known is not None else size
 
 
+def require_room(context: Context, sizes: Sequence[Value]) -> None:
+    """Check that an array of these sizes may fit in memory."""
+    builder = context.builder
+    if most_elements(sizes) > MOST_ELEMENTS and (sizes[1:] or sizes[0].known):
+        total = functools.reduce(
+            builder.multiply, (builder.scalar("cast", s, dtype=FLOAT64) for s in sizes)
+        )
+        builder.check(builder.test("less_equal", total, graph.Constant(MOST_ELEMENTS, FLOAT64)))
+
+
 def broadcast(context: Context, values: Sequence[Value]) -> tuple[Value, ...]:
     """Only a size that is known to be one stretches; any other must match."""
     shape: list[Value] = [ONE] * max(len(value.shape) for value in values)
@@ -94,6 +107,8 @@ def broadcast(context: Context, values: Sequence[Value]) -> tuple[Value, ...]:
             if size.known != 1:
                 held = shape[axis]
                 shape[axis] = size if held.known == 1 else require_equal(context, held, size)
+    if all(len(moving_axes(value.shape)) < len(moving_axes(shape)) for value in values):
+        require_room(context, shape)  # fusion might go through more than NumPy could allocate
     return tuple(shape)
 
 

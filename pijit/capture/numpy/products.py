@@ -17,9 +17,9 @@ from ..symbols import NONE, Array, Constant, Scalar, Symbol, integer, is_none
 from . import inner_loops, ufuncs
 from .arguments import LAST, axes_of, require, sequence
 from .contractions import Factor, Labels, contract
-from .creation import require_room, to_array
+from .creation import to_array
 from .formulas import Formula, inside
-from .operands import as_array, attempt, broadcast, require_equal, wrap
+from .operands import as_array, attempt, broadcast, require_equal, require_room, wrap
 from .positions import provided
 from .reshapes import as_shape, flat, reshaped, written_as
 from .shapes import aligned, moveaxis, rearranged

@@ -15,9 +15,9 @@ from ...backend.ir.types import BOOL, FLOAT64, INT64, DType
 from ..context import Context, refuse
 from ..symbols import NONE, Array, Scalar, Slice, Symbol, Tuple, is_none, literal
 from .arguments import INT_0, INT_1, NO, YES, as_number, dtype_or, flag, offset_of, option, require
-from .creation import as_size, copy_as, require_room, sizes_of, to_array
+from .creation import as_size, copy_as, sizes_of, to_array
 from .formulas import Formula, inside
-from .operands import as_dtype, cast, convert_number, wrap
+from .operands import as_dtype, cast, convert_number, require_room, wrap
 from .positions import iota
 from .reshapes import flat
 from .selections import common_dtype

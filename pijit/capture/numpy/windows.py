@@ -11,8 +11,8 @@ from ...backend.ir.types import ArrayType, Layout
 from ..context import Context
 from ..symbols import NONE, Array, Symbol, is_none
 from .arguments import YES, axis_of, flag, one_or_many, require, sequence
-from .creation import require_room, sizes_of, to_array
-from .operands import as_array, require_fit
+from .creation import sizes_of, to_array
+from .operands import as_array, require_fit, require_room
 from .table import models
 
 _WIDEST_STRIDE = 2**28  # bytes; times any size that fits in memory, it cannot overflow

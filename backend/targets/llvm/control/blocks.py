@@ -29,7 +29,7 @@ def write_blocks(driver: Driver, loop: Node) -> None:
     operands = name, driver.calls.words, *map(function.constant, numbers)
     status = function.call("pijit_launch", *operands, result=INT64)
     for outcome in worker.outcomes:
-        target = driver.abandon(outcome) if outcome < 0 else driver.failure(Cause(outcome))
+        target = driver.lack_of_memory(loop) if outcome < 0 else driver.failure(Cause(outcome))
         function.jump_if(status.eq(outcome), target, rarely=True)
     for kernel in loop.body.nodes:
         if kernel.body:

@@ -11,13 +11,13 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ....ir.types import INT64
 from ....loops.nest import Access, Term
 from ....loops.prefetches import LINE
 from ....loops.sweeps import Strip, Sweep
 from ....loops.tasks import weight_of
 from ....ops.lanes import Lane
-from ...native.abi import OUT_OF_MEMORY, word_total
+from ....runtime import thread_count
+from ...native.abi import word_total
 from ..instructions.code import POINTER
 from ..kernel.elements import Elements
 from ..kernel.kernels import Outlined
@@ -48,7 +48,9 @@ def write_round(passes: Passes, found: Sweep) -> None:
     table = function.reserve_bytes(_MOST_PASSES * ENTRY_BYTES * len(found.inputs) + 8)
     plan = function.reserve_bytes(8 * (_PLAN_WORDS + _STRIP_WORDS * len(found.strips)))
     *places, stage_bytes = itertools.accumulate(map(_room, found.strips), initial=0)
-    with function.when(applies):
+    room = applies.select(one.like(thread_count() * stage_bytes), LINE)
+    stages = function.call("aligned_alloc", function.constant(LINE), room, result=POINTER)
+    with function.when(applies & stages.ne(None)):
         driver.wait()
         left = clamped(passes.count - first, 0, most)
         with (
@@ -66,12 +68,13 @@ def write_round(passes: Passes, found: Sweep) -> None:
             _store(driver, plan, 0, [*sizes, outer, rows])
             driver.calls.write(outlined.arguments)
             operands = driver.run, name, driver.calls.words, plan, count, time * count
-            status = function.call("pijit_sweep", *operands, result=INT64)
-            function.jump_if(status.eq(0), driver.abandon(OUT_OF_MEMORY), rarely=True)
+            function.call("pijit_sweep", *operands, stages, function.constant(thread_count()))
             driver.has_notes |= len(driver.replay.probes) > probes
             driver.fuel.count_kernel(found.kernel, outer * rows * count)
             driver.settle()
+            function.call("free", stages)
             passes.start_again()
+    function.call("free", stages)
 
 
 def _pitch(strip: Strip) -> int:

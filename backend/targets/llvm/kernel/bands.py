@@ -16,7 +16,6 @@ from ....ir.graph import Value
 from ....ir.sizes import most_elements
 from ....loops.nest import Nest, Term
 from ....ops.lanes import Lane
-from ...native.abi import OUT_OF_MEMORY
 from ..instructions.code import POINTER
 from .elements import combiner, identity
 
@@ -62,9 +61,12 @@ class Bands:
             pays = (time >= least_time) & (rows >= count * _FEWEST_ROWS)
             self.count = pays.select(count, self.count)
         self.length = product(nest.totals[0].access.array.shape)  # of each array of totals
-        size = _room(self.length) * len(nest.totals) * (self.count - 1)
+
+    def allocate(self, failure: str) -> None:
+        function = self.driver.function
+        size = _room(self.length) * len(self.nest.totals) * (self.count - 1)
         self.memory = function.call("malloc", size + 1, result=POINTER)
-        function.jump_if(self.memory.eq(None), driver.abandon(OUT_OF_MEMORY), rarely=True)
+        function.jump_if(self.memory.eq(None), failure, rarely=True)
         self._for_each_total(_reset)
 
     def _start(self, around: Outlined, band: Lane, number: int) -> Lane:

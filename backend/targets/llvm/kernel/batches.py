@@ -125,8 +125,7 @@ def _bytes_touched(nest: Nest, touches: Sequence[Touch]) -> int:
     return sum(_CACHE_LINE if apart else size for (_, apart), size in sizes.items())
 
 
-def write_queueing(driver: Driver, kernel: Node, outlined: Outlined, nanoseconds: Lane) -> Lane:
-    """Gives the status of `pijit_queue`."""
+def write_queueing(driver: Driver, kernel: Node, outlined: Outlined, nanoseconds: Lane) -> None:
     (nest, slicing), function = driver.batches.queued[kernel], driver.function
 
     def product(sizes: Sequence[Value], factor: int = 1) -> Lane:
@@ -154,9 +153,7 @@ def write_queueing(driver: Driver, kernel: Node, outlined: Outlined, nanoseconds
     table = driver.module.table([_encoded(field, words) for field in fields])
     driver.calls.write(words)
     pointers = (function.lane(POINTER, 1, text) for text in (f"@{name}", table))
-    return function.call(
-        "pijit_queue", driver.run, driver.calls.words, *pointers, result=nanoseconds.dtype
-    )
+    function.call("pijit_queue", driver.run, driver.calls.words, *pointers)
 
 
 def _encoded(field: Lane, words: list[Lane]) -> int:

@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import abc
 import functools
+import math
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ....exits import Cause
-from ....ir.graph import Node, Value
+from ....ir.graph import Node, Value, new_size
+from ....ir.layouts import dense_type
 from ....ir.sizes import most_elements
 from ....ir.types import INT64
 from ....loops.domain import iterated_shape
 from ....loops.lower import lower
 from ....loops.nest import Nest
+from ....loops.prefetches import LINE
 from ....loops.slices import offset_between, viewed
 from ....loops.tasks import WORTH_SHARING, most_tasks, task_count, weight_of
 from ....loops.trees import tree_of
 from ....ops.lanes import Lane
 from ....passes.partition import TINY
-from ...native.abi import OUT_OF_MEMORY, position_of, word_total
-from ..instructions.code import POINTER, Variable
+from ...native.abi import position_of, word_total
+from ..instructions.code import POINTER
 from ..instructions.machine import Function
 from .bands import Bands, has_bands
 from .batches import write_queueing
@@ -39,7 +45,7 @@ class _Surroundings(abc.ABC):
 
     def __init__(self, driver: Driver, kernel: Node, function: Function) -> None:
         assert kernel.body
-        self.driver, self.function = driver, function
+        self.driver, self.kernel, self.function = driver, kernel, function
         self.prober = Prober(
             function,
             driver.replay,
@@ -85,8 +91,8 @@ class _Inline(_Surroundings):
     def probe_number(self, number: int) -> Lane:
         return self.function.constant(number)
 
-    def scratch(self, size: Lane) -> Lane:
-        return self.function.reserve_bytes(16 * TINY if size.known is None else size.known)
+    def scratch(self, shape: Sequence[Value], itemsize: int) -> Lane:
+        return self.function.reserve_bytes(itemsize * min(most_elements(shape), TINY))
 
 
 class Outlined(_Surroundings):
@@ -101,7 +107,8 @@ class Outlined(_Surroundings):
         self._taken: dict[str, Lane] = {}
         self._first_probe = len(driver.replay.probes)
         self._failures: dict[int, str] = {}
-        self._allocated: list[Variable] = []
+        self.task_count = driver.function.constant(1)
+        self.buffers: list[Value] = []  # to release after the launch
         self._anchors: list[Value] = []
 
     def _anchor(self, array: Value) -> tuple[Value, list[int]]:
@@ -149,16 +156,20 @@ class Outlined(_Surroundings):
         first = self._argument(self.driver.function.constant(self._first_probe), "first probe")
         return first + (number - self._first_probe)
 
-    def scratch(self, size: Lane) -> Lane:
-        function = self.function
-        if size.known is not None and size.known <= _STACK_SCRATCH:
-            return function.reserve_bytes(size.known)
-        with function.at_entry():
-            kept = function.variable(function.constant(None, POINTER))
-        kept.set(memory := function.call("malloc", size + 1, result=POINTER))
-        self._allocated.append(kept)
-        function.jump_if(memory.eq(None), self.failure(OUT_OF_MEMORY), rarely=True)
-        return memory
+    def scratch(self, shape: Sequence[Value], itemsize: int) -> Lane:
+        """That of all tasks is allocated before the launch, since one that found no memory could
+        not undo what the others had written."""
+        driver, function = self.driver, self.function
+        if (most := itemsize * most_elements(shape)) <= _STACK_SCRATCH:
+            return function.reserve_bytes(most)
+        size = math.prod(map(driver.scalar, shape), start=driver.function.constant(itemsize))
+        pitch, length = size + 2 * LINE & -LINE, new_size()
+        driver.values[length] = pitch * self.task_count
+        buffer = Value(dense_type(np.dtype(np.uint8), [length]))
+        buffer.node = self.kernel
+        self.buffers.append(buffer)
+        memory = self.take(driver.allocate(buffer, on_stack=False).data)
+        return function.offset(memory, function.parameters[1] * self.take(pitch))
 
     def finish(self) -> list[int]:
         """End the function, and give the non-zero results that it may return."""
@@ -166,8 +177,6 @@ class Outlined(_Surroundings):
         for result, label in [(0, ""), *self._failures.items()]:
             if label:
                 function.start(label)
-            for memory in self._allocated:
-                function.call("free", memory.get())
             function.do(f"ret i64 {int(result)}")
         return list(self._failures)
 
@@ -187,7 +196,7 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
         return elements
 
     outlined = Outlined(driver, kernel)
-    writer = NestWriter(nest, outlined.function, outlined, outlined.prober)
+    new_writer = functools.partial(NestWriter, nest, outlined.function, outlined, outlined.prober)
     _, task, tasks_inside = outlined.function.parameters
     weight = weight_of(nest)
     may_be_long = most * weight >= WORTH_SHARING * 256
@@ -196,10 +205,9 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
         elements * weight >> 8 if elements.known is None else function.constant(most * weight >> 8)
     )
     if queued:
-        writer.write_passes(*outlined.function.parameters[1:])
+        new_writer().write_passes(*outlined.function.parameters[1:])
         outlined.finish()
-        status = write_queueing(driver, kernel, outlined, time)
-        function.jump_if(status.eq(0), driver.abandon(OUT_OF_MEMORY), rarely=True)
+        write_queueing(driver, kernel, outlined, time)
         return elements
     is_launched = may_be_long and driver.may_launch
     tasks = task_count(nest, elements, time) if is_shared and is_launched else function.constant(1)
@@ -207,9 +215,13 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     if is_launched and has_bands(nest):
         bands = Bands(driver, nest, time, lambda: Outlined(driver, kernel))
         tasks = (tasks > bands.count).select(tasks, bands.count)
+    outlined.task_count = tasks
+    writer = new_writer()
+    if bands:
+        bands.allocate(driver.lack_of_memory(kernel))
         writer.write_part(bands.shares(outlined))
     elif is_shared and nest.reduced == [True]:
-        partials = _allocate_partials(driver, nest, elements)
+        partials = _allocate_partials(driver, kernel, nest, elements)
         writer.write_share(task, tasks_inside, outlined.take(partials))
     else:
         writer.write(*((task, tasks_inside) if is_shared else ()))
@@ -229,20 +241,21 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
             function.call("free", partials)
     if bands:
         bands.join()
+    for buffer in outlined.buffers:
+        driver.release(buffer)
     for cause in results:
-        target = driver.abandon(cause) if cause < 0 else driver.failure(Cause(cause))
-        function.jump_if(result.eq(cause), target, rarely=True)
+        function.jump_if(result.eq(cause), driver.failure(Cause(cause)), rarely=True)
     if partials is not None:
         root.accept_totals(nest.phases[0], totals)
         root.finish_row()
     return elements
 
 
-def _allocate_partials(driver: Driver, nest: Nest, elements: Lane) -> Lane:
+def _allocate_partials(driver: Driver, kernel: Node, nest: Nest, elements: Lane) -> Lane:
     """Room for the totals and specials of each task, or else of each piece, on the heap."""
     function, size = driver.function, 16 * len(nest.phases[0].reductions)
     if not (tree := tree_of(nest.phases[0])).has_pieces(elements):
         return function.reserve_bytes(size * most_tasks())
     memory = function.call("malloc", tree.piece_count(elements) * size + 1, result=POINTER)
-    function.jump_if(memory.eq(None), driver.abandon(OUT_OF_MEMORY), rarely=True)
+    function.jump_if(memory.eq(None), driver.lack_of_memory(kernel), rarely=True)
     return memory

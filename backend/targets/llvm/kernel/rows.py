@@ -42,7 +42,7 @@ class Surroundings(Protocol):
     def scalar(self, value: Value) -> Lane: ...
     def data(self, array: Value) -> Lane: ...
     def stride(self, array: Value, axis: int) -> Lane: ...
-    def scratch(self, size: Lane) -> Lane: ...
+    def scratch(self, shape: Sequence[Value], itemsize: int) -> Lane: ...
 
 
 def _is_position(term: Term) -> bool:
@@ -91,7 +91,7 @@ class RowWriter:
             output = next((access for access in free if access.array.dtype == term.dtype), None)
             free = [access for access in free if access is not output]
             self.buffers[term] = output or self.around.scratch(
-                self.counts[-1] * term.dtype.itemsize
+                self.nest.loops[-1], term.dtype.itemsize
             )
 
     def retreating_to(self, label: str) -> Prober:

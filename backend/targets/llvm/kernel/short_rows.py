@@ -51,8 +51,9 @@ class ShortRows(RowWriter):
         itemsize = max(real_dtype(term.dtype).itemsize for term in self.nest.terms)
         self.step = min(engine.vector_bytes() // itemsize, 8)
         for term in [term for phase in self.nest.phases for term in phase.saves]:
-            size = _LONGEST * self.step * term.dtype.itemsize
-            self.buffers[term] = self.around.scratch(self.function.constant(size))
+            self.buffers[term] = self.function.reserve_bytes(
+                _LONGEST * self.step * term.dtype.itemsize
+            )
 
     def short_step(self, access: Access) -> int | None:
         return None

@@ -17,7 +17,6 @@ from ....loops.lower import lower
 from ....loops.nest import Phase, Term
 from ....loops.tasks import weight_of
 from ....ops.lanes import Lane
-from ...native.abi import OUT_OF_MEMORY
 from ..instructions.code import POINTER, Code
 from . import masked
 from .kernels import Outlined
@@ -125,7 +124,7 @@ def write_tallies(driver: Driver, kernel: Node) -> Lane:
         pieces = pays.select(pieces.like(number), pieces)
     # The first piece adds to the arrays themselves.
     memory = function.call("calloc", (pieces - 1) * size + 1, size.like(1), result=POINTER)
-    function.jump_if(memory.eq(None), driver.abandon(OUT_OF_MEMORY), rarely=True)
+    function.jump_if(memory.eq(None), driver.lack_of_memory(kernel), rarely=True)
 
     outlined = Outlined(driver, kernel)
     inner, (_, task, tasks) = outlined.function, outlined.function.parameters
