@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 try:
     from . import decorated, pickling  # noqa: F401 (it registers with `copyreg`)
-except ModuleNotFoundError:  # setup.py builds the core only for interpreters that it supports
-    HAS_CORE = False
+except ImportError as error:  # setup.py builds the core only for interpreters that it supports
+    HAS_CORE, _problem = False, "" if isinstance(error, ModuleNotFoundError) else f" ({error})"
 else:
-    HAS_CORE = True
+    HAS_CORE, _problem = True, ""
 
 F = TypeVar("F", bound=Callable[..., Any])
 _DESCRIPTORS = (classmethod, property, functools.cached_property, functools.partialmethod)
@@ -30,7 +30,7 @@ _has_warned = False
 def why_no_core() -> str:
     build = "free-threaded " * ("free-threading" in sys.version)
     version = f"{build}{sys.implementation.name} {sys.version.split()[0]}"
-    message = f"pijit has no compiled core for {version}, so code runs plainly"
+    message = f"pijit has no compiled core for {version}{_problem}, so code runs plainly"
     parent = os.path.dirname(os.path.dirname(__file__))
     if os.path.exists(os.path.join(parent, "setup.py")):  # which hides an installed copy
         message += f". It was imported from the clone {parent}: start Python in another folder, "

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from . import requirements
+from .faults import containing_faults
 from .hook import locks
 from .hook._hook import Dispatcher
 from .hook.collector import rare_collections
@@ -44,7 +46,10 @@ class Lookup:
         return session
 
     def entry_of(self, function: FunctionType) -> Site | None:
-        return self.session.entry_of(function)
+        with containing_faults():
+            if requirements.are_met(self.options):
+                return self.session.entry_of(function)
+        return None
 
 
 class CompiledObject:

@@ -98,7 +98,7 @@ def test_another_toolchain_or_processor_has_its_own_entries(monkeypatch):
     assert is_loaded_from_disk()
     monkeypatch.setattr(engine.llvmlite, "__version__", "0.0")
     assert not is_loaded_from_disk()
-    monkeypatch.setattr(engine, "_processor", lambda: "another")
+    monkeypatch.setattr(engine.processor, "describe", lambda: ("another", frozenset()))
     assert not is_loaded_from_disk()
 
 
@@ -331,7 +331,7 @@ def test_nothing_that_shapes_a_program_reads_surroundings_that_the_key_lacks():
     backend = pathlib.Path(recall._BACKEND)
     folders = "ir", "ops", "passes", "loops", "targets/native", "targets/llvm"
     files = [file for folder in folders for file in (backend / folder).rglob("*.py")]
-    assert [file.name for file in files if reads.search(file.read_text())] == ["engine.py"]
+    assert [file.name for file in files if reads.search(file.read_text())] == []
 
 
 def test_integers_that_are_known_not_to_wrap_are_told_from_those_that_may():

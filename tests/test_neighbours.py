@@ -173,3 +173,53 @@ def test_torch_compile_above_and_below():
         print(torch._dynamo.utils.counters["frames"]["total"] < 10)
     """
     assert output_of(program) == ["12002.0", "0", "12003.0", "True", "True"]
+
+
+def test_capture_leaves_the_programs_warnings_alone():
+    program = """
+        import threading, warnings, numpy as np, pijit
+
+        def complain(text):
+            warnings.warn(text)
+
+        shown = []
+        warnings.showwarning = lambda message, *_: shown.append(str(message))
+        complain("once")
+        pijit(lambda x: np.unique(x) * np.finfo(x.dtype).eps)(np.ones(3000))
+        complain("once")
+        from pijit.capture.filters import own_warnings
+        with own_warnings("ignore"):
+            complain("own")
+            (thread := threading.Thread(target=complain, args=["another's"])).start()
+            thread.join()
+        print(*shown, pijit.stats().native_calls)
+    """
+    assert output_of(program) == ["once", "another's", "1"]
+
+
+def test_a_running_program_keeps_its_settings():
+    program = """
+        import gc, os, signal, sys, warnings, numpy as np
+
+        def settings():
+            handlers = tuple(map(signal.getsignal, signal.valid_signals()))
+            blocked = frozenset(signal.pthread_sigmask(signal.SIG_BLOCK, ()))
+            return handlers, blocked, tuple(warnings.filters), tuple(os.environ.items())
+
+        def relax(x):
+            for i in range(1, len(x)):
+                x[i] = 0.5 * (x[i] + x[i - 1])
+
+        def run():
+            x = np.ones(600)
+            while pijit.stats().native_calls < 3:
+                relax(x)
+                seen.add((gc.get_threshold(), gc.isenabled(), sys.getrecursionlimit()))
+
+        seen, before = {(gc.get_threshold(), True, sys.getrecursionlimit())}, settings()
+        import pijit.autojit
+        pijit.autojit.start()
+        run()
+        print(len(seen), settings() == before)
+    """
+    assert output_of(program) == ["1", "True"]

@@ -7,8 +7,8 @@ import math
 import time
 from typing import TYPE_CHECKING
 
+from .. import requirements
 from ..hook import _hook, locks
-from ..hook.collector import rare_collections
 from ..options import Environment, Options
 from .choice import Counter, Path, Probe, hottest
 from .hindsight import Hindsight
@@ -186,7 +186,9 @@ class Planner:
 
     def _adopt(self, place: Place) -> None:
         try:
-            with locks.SITES, rare_collections():
+            with locks.SITES:
+                if not requirements.are_met(self._options):
+                    return self.stop()
                 if not self._session:
                     from .hot_sessions import HotSession
 

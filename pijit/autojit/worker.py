@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 
 # Imported now, as it takes the first thread that imports it for the main one.
-from threading import Event, Lock, active_count, get_ident
+from threading import Lock, active_count, get_ident
 from typing import NamedTuple
 
 from ..faults import containing_faults
@@ -33,6 +33,25 @@ class Pause(NamedTuple):
     # its samples would all fall there. But only such a wait shows whether hot code ever does.
     is_punctual: bool = False
     tests_gil: bool = False
+
+
+class Event:
+    """That of `threading` is Python code, which Ctrl-C can leave locked. And under gevent's patches
+    a wait for it would let the program's other tasks run."""
+
+    def __init__(self) -> None:
+        self._is_set, self._gate = False, Lock()
+        self._gate.acquire()
+
+    def set(self) -> None:
+        if not self._is_set:
+            self._is_set = True
+            self._gate.release()
+
+    def wait(self, seconds: float) -> bool:
+        if not self._is_set and self._gate.acquire(timeout=seconds):
+            self._gate.release()
+        return self._is_set
 
 
 class Job:
@@ -56,7 +75,7 @@ class Worker:
         # Python warns of a fork in a process with threads, and may count them after these hooks.
         go_soon = functools.partial(_hook.call_soon, self._go)
         atexit.register(_hook.want_turns, None)
-        os.register_at_fork(before=self._pause, after_in_parent=go_soon, after_in_child=self._go)
+        locks.around_forks(before=self._pause, after_in_parent=go_soon, after_in_child=self._go)
 
     @property
     def program_holds_gil(self) -> bool:

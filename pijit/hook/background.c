@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <signal.h>
 
+PyAPI_FUNC(int) _PyOS_IsMainThread(void); /* from 3.13, only a private header has it */
+
 enum { STACK_SIZE = 16 << 20, HALT = SIGURG };
 
 static pthread_t thread;
@@ -81,4 +83,15 @@ static int call_once(void *function) {
 PyObject *call_soon(PyObject *module, PyObject *function) {
     if (Py_AddPendingCall(call_once, Py_NewRef(function)) < 0 && call_once(function) < 0) return NULL;
     Py_RETURN_NONE;
+}
+
+/* Whether this is the thread that runs signal handlers. */
+PyObject *is_main_thread(PyObject *module, PyObject *unused) { return PyBool_FromLong(_PyOS_IsMainThread()); }
+
+/* Whether the program stands still for as long as this thread is busy. */
+PyObject *is_only_thread(PyObject *module, PyObject *unused) {
+    PyThreadState *each = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+    for (; each; each = PyThreadState_Next(each))
+        if (each != PyThreadState_Get() && !(is_running && each->thread_id == (unsigned long)thread)) Py_RETURN_FALSE;
+    Py_RETURN_TRUE;
 }

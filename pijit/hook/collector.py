@@ -4,21 +4,26 @@ import contextlib
 import gc
 from collections.abc import Iterator
 
+from ._hook import is_only_thread
+
 _YOUNG_OBJECTS = 200_000  # about 20 MB of them
 
 
 @contextlib.contextmanager
 def rare_collections() -> Iterator[None]:
     """Modules and graphs are made of many objects that stay alive. At the usual threshold those
-    would be searched again and again, and would have all of the program's own searched too."""
+    would be searched again and again, and would have all of the program's own searched too.
+    A program that runs meanwhile keeps its threshold, or its garbage would pile up."""
     usual = gc.get_threshold()
-    if not 0 < usual[0] < _YOUNG_OBJECTS:
+    if not 0 < usual[0] < _YOUNG_OBJECTS or not is_only_thread():
         yield
         return
-    gc.set_threshold(_YOUNG_OBJECTS)
-    raised = gc.get_threshold()
     try:
+        gc.set_threshold(_YOUNG_OBJECTS)
         yield
     finally:
-        if gc.get_threshold() == raised:  # unless the program has set its own meanwhile
+        if gc.get_threshold() == (
+            _YOUNG_OBJECTS,
+            *usual[1:],
+        ):  # unless the program has set its own meanwhile
             gc.set_threshold(*usual)

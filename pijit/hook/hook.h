@@ -85,6 +85,8 @@ PyObject *want_turns(PyObject *module, PyObject *seconds);
 /* background.c */
 PyObject *start_background(PyObject *module, PyObject *function);
 PyObject *join_background(PyObject *module, PyObject *unused);
+PyObject *is_main_thread(PyObject *module, PyObject *unused);
+PyObject *is_only_thread(PyObject *module, PyObject *unused);
 PyObject *call_soon(PyObject *module, PyObject *function);
 
 /* borrow.c */

@@ -9,6 +9,8 @@ from _thread import RLock
 SITES = RLock()  # for loading the tracer, for capture, and for changing a site's versions
 COMPILER = RLock()  # for the passes and the targets, which may run in the background
 
+around_forks = getattr(os, "register_at_fork", lambda **_: None)  # some systems have no fork
+
 
 def are_held_here() -> bool:
     return any(lock._is_owned() for lock in (SITES, COMPILER))  # type: ignore[attr-defined]
@@ -24,4 +26,4 @@ def _release() -> None:
     SITES.release()
 
 
-os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_release)
+around_forks(before=_acquire, after_in_parent=_release, after_in_child=_release)

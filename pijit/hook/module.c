@@ -13,6 +13,8 @@ PyMODINIT_FUNC PyInit__hook(void) {
         {"start_background", start_background, METH_O},
         {"join_background", join_background, METH_NOARGS},
         {"want_turns", want_turns, METH_O},
+        {"is_main_thread", is_main_thread, METH_NOARGS},
+        {"is_only_thread", is_only_thread, METH_NOARGS},
         {"call_soon", call_soon, METH_O},
         {NULL},
     };

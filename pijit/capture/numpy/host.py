@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import warnings
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -20,8 +19,10 @@ from ...backend.ir.layouts import allocation_order, dense_type, is_writeable, la
 from ...backend.ir.types import OBJECT, ArrayType, Layout, ScalarType, is_native
 from ...backend.ops import OPS
 from ...backend.records import field, record
+from ...interruptions import interruption_behind
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..filters import own_warnings
 from ..snapshots import boxable
 from ..symbols import (
     NONE,
@@ -231,9 +232,11 @@ def _rehearse(site: _Call, text: str, effect: str) -> tuple[Any, list[Any], _Sta
         stand_ins = [maker.make(symbol) for symbol in site.symbols]
         names = {f"_{index}": value for index, value in enumerate(stand_ins)}
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"), own_warnings("ignore"):
                 return eval(code, names | {"np": module}), stand_ins, maker
         except Exception as error:
+            if interruption_behind(error) is error:
+                raise
             problem = f"{type(error).__name__}: {error}"[:120]
     raise Unsupported(Reason.RAISES, problem)
 

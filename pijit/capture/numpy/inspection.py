@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from ...backend.ir.graph import Value
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..filters import own_warnings
 from ..symbols import (
     NONE,
     PYTHON_DTYPES,
@@ -80,7 +80,7 @@ def _example(context: Context, symbol: Symbol, takes_numbers: bool) -> Any:
 def _ask(name: str, takes_numbers: bool, context: Context, /, *arguments: Symbol) -> Symbol:
     examples = [_example(context, argument, takes_numbers) for argument in arguments]
     try:
-        with warnings.catch_warnings(action="error"):
+        with own_warnings("error"):
             return literal(getattr(np, name)(*examples))
     except (TypeError, ValueError, Warning) as error:
         raise Unsupported(Reason.RAISES, str(error)[:80]) from None

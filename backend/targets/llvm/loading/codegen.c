@@ -8,6 +8,9 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 enum { MOST_THREADS = 8, STACK_SIZE = 16 << 20, HALT = SIGURG };
 enum { NONE, VECTORS, LOOPS }; /* `Effort` */
@@ -249,7 +252,29 @@ static PyObject *processor(PyObject *module, PyObject *unused) {
     return run(&(Batch){0}, 0) ? Py_BuildValue("ss", llvm.processor, llvm.features) : NULL;
 }
 
+#if defined(__x86_64__)
+/* Zeros for a leaf that the processor lacks. */
+static PyObject *cpuid(PyObject *module, PyObject *arguments) {
+    unsigned leaf, subleaf, a = 0, b = 0, c = 0, d = 0;
+    if (!PyArg_ParseTuple(arguments, "II", &leaf, &subleaf)) return NULL;
+    __get_cpuid_count(leaf, subleaf, &a, &b, &c, &d);
+    return Py_BuildValue("IIII", a, b, c, d);
+}
+
+/* Which registers the operating system saves: XCR0. */
+static PyObject *saved_state(PyObject *module, PyObject *unused) {
+    unsigned a, b, c, d, low = 0;
+    __cpuid(1, a, b, c, d);
+    if (c & bit_OSXSAVE) __asm__ volatile("xgetbv" : "=a"(low), "=d"(d) : "c"(0));
+    return PyLong_FromUnsignedLong(low);
+}
+#endif
+
 static PyMethodDef methods[] = {
+#if defined(__x86_64__)
+    {"cpuid", cpuid, METH_VARARGS},
+    {"saved_state", saved_state, METH_NOARGS},
+#endif
     {"start_loading", start_loading, METH_O},
     {"translate", translate_all, METH_VARARGS},
     {"processor", processor, METH_NOARGS},

@@ -5,7 +5,6 @@ The caller lets one thread at a time in here, and no fork meanwhile.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import marshal
 import os
@@ -17,9 +16,7 @@ import llvmlite
 from .... import cache
 from ....records import frozen, record
 from ....runtime import _runtime
-from . import codegen, elf
-
-_PROCESSOR_FIELDS = ("model name", "flags", "CPU part", "Features")
+from . import codegen, elf, processor
 
 
 @record
@@ -45,21 +42,9 @@ class MachineCode:
 
 
 @functools.cache
-def _processor() -> str:
-    """Its model and its features. Asking the kernel saves loading LLVM."""
-    with contextlib.suppress(OSError), open("/proc/cpuinfo", "rb") as file:
-        lines = file.read(8192).decode("latin-1").partition("\n\n")[0].splitlines()
-        found = [line for line in lines if line.startswith(_PROCESSOR_FIELDS)]
-        if len(found) > 1:
-            return " ".join(found)
-    return " ".join(codegen.processor()).replace(",", " ").replace("+", "")
-
-
-@functools.cache
 def vector_bytes() -> int:
     """The first processors with AVX-512, which lack VBMI2, slow their clock to use all of it."""
-    features = _processor().replace("_", "").split()
-    return 64 if "avx512vbmi2" in features else 32 if "avx2" in features else 16
+    return 64 if processor.has("avx512vbmi2") else 32 if processor.has("avx2") else 16
 
 
 def has_masks() -> bool:
@@ -69,20 +54,20 @@ def has_masks() -> bool:
 
 @functools.cache
 def fuses_multiply_add() -> bool:
-    return not {"fma", "asimd", "neon"}.isdisjoint(_processor().split())
+    return processor.has("fma") or processor.has("neon")
 
 
 @functools.cache
 def gathers_quickly() -> bool:
     """On AMD's processors, and on older ones of Intel's, a load for each lane is faster."""
-    return "avx512fp16" in _processor().replace("_", "").split()
+    return processor.has("avx512fp16")
 
 
 @functools.cache
 def toolchain() -> str:
     """Besides the text, all that the code depends on. Each build of pijit counts as a version."""
     build = os.stat(_runtime.__file__)
-    return f"{build.st_size} {build.st_mtime_ns} {llvmlite.__version__} {_processor()}"
+    return f"{build.st_size} {build.st_mtime_ns} {llvmlite.__version__} {processor.describe()[0]}"
 
 
 def load(text: str) -> MachineCode:
