@@ -24,6 +24,7 @@ SOURCES = {
         "pijit/backend/runtime/notes.c",
         "pijit/backend/runtime/objects.c",
         "pijit/backend/runtime/threads.c",
+        "pijit/backend/runtime/thread_limits.c",
         "pijit/backend/runtime/passes.c",
         "pijit/backend/runtime/ufuncs.c",
         "pijit/backend/runtime/matmul.c",
@@ -67,6 +68,7 @@ setup(
                 "-O2",
                 "-ftree-vectorize",
                 "-fno-math-errno",
+                "-ffp-contract=off",  # draws must round each product, as NumPy's do
                 "-fvisibility=hidden",
             ],
         )

@@ -1,6 +1,5 @@
 """pijit: a JIT compiler for unmodified NumPy programs."""
 
-import os
 import sys
 import types
 
@@ -9,10 +8,6 @@ from .counters import stats
 from .directives import GraphBreakError
 
 __all__ = ["GraphBreakError", "disable", "explain", "graph_break", "pijit", "reset", "stats"]
-
-# OpenBLAS's threads spin for 0.1 s after each product, on the cores that the next kernel needs.
-if "numpy" not in sys.modules and os.environ.get("PIJIT") != "0":
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 
 
 def load_ipython_extension(shell: object) -> None:

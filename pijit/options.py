@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from .backend.cores import default_thread_count
 from .backend.targets import TARGETS
 
 BACKENDS = tuple(TARGETS)
@@ -73,7 +74,7 @@ class Environment(NamedTuple):
         for name in included:
             if not all(part.isidentifier() for part in name.split(".")):
                 raise ValueError(f"PIJIT_INCLUDE cannot have {name!r}: it takes names of modules")
-        threads = os.environ.get("PIJIT_NUM_THREADS") or str(_default_thread_count())
+        threads = os.environ.get("PIJIT_NUM_THREADS") or str(default_thread_count())
         if not (threads.isdecimal() and int(threads)):
             raise ValueError(
                 f"PIJIT_NUM_THREADS cannot be {threads!r}: it must be a positive integer"
@@ -89,14 +90,6 @@ class Environment(NamedTuple):
             int(threads),
             included,
         )
-
-
-def _default_thread_count() -> int:
-    """Clusters and job schedulers share a machine out by affinity, or by OpenMP's variable."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
 
 
 def check_variable_names() -> None:

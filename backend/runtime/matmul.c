@@ -160,7 +160,7 @@ Word multiply_matrices(char **data, Word *stack, Word rank, npy_intp *sizes, npy
     p.is_symmetric = !p.rank && p.a.data == p.b.data && p.rows == p.columns
         && p.a.row == p.b.column && p.a.column == p.b.row;
     Word time = (Word)Py_MIN(work / p.vectors->bytes_per_nanosecond, 1e18);
-    Word sharers = threads && time >= WORTH_SHARING ? threads : 1;
+    Word sharers = threads && time >= WORTH_SHARING ? pool_size() : 1;
     int is_balanced = threads && time >= WORTH_BALANCING;
     choose_depths(&p);
     choose_blocks(&p, sharers * (is_balanced ? 4 : 1), sharers);

@@ -103,8 +103,8 @@ Word pijit_share_passes(Run *run, Pace *pace, void *worker, Word first, Word lef
     round.slabs = (Slab *)run->words, round.slab_count = slab_count, round.pass_bytes = 1;
     for (Slab *slab = round.slabs; slab < round.slabs + slab_count; slab++)
         round.pass_bytes += Py_ABS(slab->step) * Py_MIN(slab->stride * slab->runs, COPY_BYTES);
-    Word tasks;
-    round.passes = plan(pace, left, round.pass_bytes, threads, &tasks);
+    Word tasks, allowed = pool_size();
+    round.passes = allowed > 1 ? plan(pace, left, round.pass_bytes, Py_MIN(threads, allowed), &tasks) : 0;
     if (!round.passes || !(round.copies = malloc(round.passes * round.pass_bytes)))
         return leave_to_one_thread(pace), 0;
     round.worker = worker, round.arguments = (Word *)(round.slabs + slab_count), round.first = first;

@@ -1,6 +1,7 @@
 /* The call shim: enters machine code, and serves its calls back into Python. */
 #define IMPORTS_NUMPY
 #include "runtime.h"
+#include "thread_limits.h"
 #include <alloca.h>
 
 enum { CAUSES = 8, RAISED = 2, OUT_OF_MEMORY = -1 }; /* an outcome is exit * CAUSES + cause; see exits.py */
@@ -218,7 +219,9 @@ static PyMethodDef functions[] = {
     {"symbols", symbols, METH_NOARGS, NULL},
     {"inner_loop", inner_loop, METH_VARARGS, NULL},
     {"multiplies_matrices", multiplies_matrices, METH_NOARGS, NULL},
-    {"set_thread_count", set_thread_count, METH_O, NULL},
+    {"set_thread_count", set_thread_count, METH_VARARGS, NULL},
+    {"follow_limits", follow_limits, METH_VARARGS, NULL},
+    {"allowed_threads", allowed_threads, METH_NOARGS, NULL},
     {NULL},
 };
 
