@@ -7,13 +7,20 @@ with `scenario(call)`, which makes some calls through `call(function, *arguments
 import functools
 import random
 
-from tests.generator import arrays, loops, objects
+from tests.generator import arrays, inputs, large, loops, objects, signals, subjects, threads
 from tests.generator.writer import Writer
 
 WRITERS = {
     "objects": functools.partial(Writer, objects),
     "arrays": functools.partial(Writer, arrays),
     "loops": loops.Writer,
+    "large": large.Writer,
+    "inputs": inputs.Writer,
+    "identity": functools.partial(Writer, objects, subject=subjects.IDENTITY),
+    "lifetimes": functools.partial(Writer, objects, subject=subjects.LIFETIMES),
+    "allocations": functools.partial(Writer, objects, subject=subjects.ALLOCATIONS),
+    "threads": functools.partial(Writer, threads),
+    "signals": functools.partial(Writer, signals),
 }
 
 

@@ -10,13 +10,16 @@ import sys
 import traceback
 import types
 import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
 
+from pijit.backend.ir.layouts import is_writeable
+
 FILENAME = "<generated>"
 WORLD = Path(__file__).with_name("world.py")
-MAX_LINES = 20_000  # that a plain run may execute
+MOST_ELEMENTS = 300  # that are written out; of more, a checksum is
 _WORLD_CODE = compile(WORLD.read_text("utf-8"), str(WORLD), "exec")
 _ATOMS = (type(None), int, float, complex, str, range, np.generic, enum.Enum)
 
@@ -33,15 +36,28 @@ class Notes(dict):
         super().__init__()
         self.numbers = {}
 
+    def elements(self, value):
+        array = np.asarray(value)
+        with np.errstate(all="ignore"):
+            if array.dtype.kind in "fc" and not sys.modules["world"].SIGNED_ZEROS:
+                array = array + 0
+            if array.size <= MOST_ELEMENTS or array.dtype.hasobject:
+                return repr(array.tolist())
+            if array.dtype.kind in "fc":  # NaN has many forms
+                array = np.where(array == array, array, np.nan)
+        return f"{array.flat[:3].tolist()} and so on, {zlib.crc32(array.tobytes()):x}"
+
     def number(self, value):
         return self.numbers.setdefault(id(value), (len(self.numbers), value))[0]
 
     def describe(self, path, value, visited):
         text, parts = type(value).__qualname__, ()
-        if isinstance(value, _ATOMS):
+        if isinstance(value, float | np.inexact):
+            text += f" {self.elements(value)}"
+        elif isinstance(value, _ATOMS):
             text = repr(value)
         elif isinstance(value, np.ndarray):
-            text = self.array(value)
+            text += f" {self.array(value)}"
         elif isinstance(value, tuple | types.MethodType):  # their identity means nothing
             parts = _parts(value)
         elif not isinstance(value, types.BuiltinFunctionType):
@@ -60,7 +76,8 @@ class Notes(dict):
         offset = array.ctypes.data - owner.ctypes.data
         steps = [step for step, size in zip(array.strides, array.shape, strict=True) if size > 1]
         place = f"#{self.number(owner)}" + f"+{offset} by {steps}" * (array.size > 0)
-        return f"{array.dtype}{array.shape} {array.tolist()} in {place}"
+        access = "" if is_writeable(array) else "read-only "
+        return f"{access}{array.dtype}{array.shape} {self.elements(array)} in {place}"
 
 
 def _parts(value):
@@ -103,7 +120,7 @@ def _note_traceback(notes, prefix, error):
     for depth, (frame, _) in enumerate(stack):
         for name, value in frame.f_locals.items() if frame.f_code.co_filename == FILENAME else ():
             if isinstance(value, (*_ATOMS, np.ndarray)):
-                notes[f"{prefix}local {name} of frame {depth}"] = repr(np.asarray(value).tolist())
+                notes[f"{prefix}local {name} of frame {depth}"] = notes.elements(value)
 
 
 def _forget_frames(error):
@@ -115,13 +132,13 @@ def _forget_frames(error):
 @contextlib.contextmanager
 def bounded():
     """Raises `Endless` in plain code that runs too many lines."""
-    count = 0
+    count, most = 0, sys.modules["world"].MAX_LINES
 
     def trace(frame, event, argument):
         nonlocal count
         count += 1
         # A generator that is being closed would swallow the exception, and end the tracing.
-        if count > MAX_LINES and not frame.f_code.co_flags & inspect.CO_GENERATOR:
+        if count > most and not frame.f_code.co_flags & inspect.CO_GENERATOR:
             raise Endless
         return trace if frame.f_code.co_filename in (FILENAME, str(WORLD)) else None
 

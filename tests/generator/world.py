@@ -5,13 +5,21 @@ import dataclasses
 import enum
 import functools
 import math  # noqa: F401
+import signal
+import sys
+import time  # noqa: F401
 import typing
+import warnings  # noqa: F401
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from pijit import disable, graph_break  # noqa: F401
 
-LEVEL, COUNT = 1.5, 0
+MAX_LINES = 20_000  # that one call may execute in the plain run
+SIGNED_ZEROS = True  # whether the observer tells -0.0 from 0.0 in arrays and results
+LEVEL, COUNT, SIZE = 1.5, 0, 3
 LOG, TABLE, FIELD = [0.5], {"u": 1.0, "v": 2}, np.array([0.5, -1.0, 2.0, 4.0])
 
 
@@ -236,4 +244,108 @@ def quarters(seed, *shape):
     return np.random.default_rng(seed).integers(-12, 13, shape) / 4
 
 
+class Memory:
+    """Makes large arrays, and keeps all the memory around them in the observer's sight."""
+
+    def __init__(self, seed, specials):
+        self.rng, self.specials = np.random.default_rng(seed), specials
+        self.blocks, self.views = [], []
+
+    def block(self, shape, dtype, values):
+        """`values` is "real", "whole", or the bound of indices."""
+        if isinstance(values, int):
+            return self.rng.integers(0, values, shape, dtype)
+        if values == "whole" or dtype.kind in "iu":
+            block = self.rng.integers(-3 * (dtype.kind != "u"), 4, shape, "i1").astype(dtype)
+        else:
+            block = self.rng.random(shape, dtype) * 2 - 1
+        if dtype.kind == "f":
+            odd = [np.nan, np.inf, -np.inf, 0.0] + [np.finfo(dtype).max] * (values == "real")
+            places = self.rng.integers(0, block.size, self.specials)
+            block.flat[places] = self.rng.choice(odd, self.specials)
+        return block
+
+    def array(self, shape, dtype, values, layout):
+        axes = np.arange(len(shape))
+        order = {"F": axes[::-1], "permuted": np.roll(axes, 1)}.get(layout, axes)
+        step, border = 1 + (layout == "stepped"), 3 * (layout == "inner")
+        padded = [shape[axis] * (step if axis == axes[-1] else 1) + border for axis in order]
+        self.blocks.append(self.block([padded[0] + 2, *padded[1:]], np.dtype(dtype), values))
+        for first in (1, 2):  # the second is for an array that overlaps this one
+            view = self.blocks[-1][first : first + padded[0]].transpose(np.argsort(order))
+            view = view[(slice(border // 2, None),) * len(shape)][..., ::step]
+            view = view[tuple(map(slice, shape))]
+            self.views.append(np.flip(view) if layout == "reversed" else view)
+        return self.views[-2]
+
+    def overlapping(self, how):
+        """With the first array."""
+        same, shifted, *_ = self.views
+        return {"same": same, "shifted": shifted, "flipped": same[::-1]}[how]
+
+
+class Mortal:
+    """Notes its death in a log that nothing rebinds."""
+
+    def __init__(self, x):
+        self.x = x
+
+    def __del__(self):
+        DEATHS.append(self.x)
+
+
+def mourned(value, x):
+    weakref.finalize(value, DEATHS.append, x).atexit = False
+    return value
+
+
+def started(generator):
+    next(generator)
+    return generator
+
+
+def together(function, keys, *shared):
+    """Calls it for each key, in threads that take turns as often as they can."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(len(keys)) as pool:
+            return list(pool.map(lambda key: function(key, *shared), keys))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def interrupted(function, p, xs, d, c, queue, *rest):
+    """Calls it under a timer, whose handler moves counts out and keeps counts of its own.
+
+    However often that runs, the totals are the same, unless a write is lost or made twice.
+    """
+    totals, taken, ticks, is_running = [0] * 5, [], 0, True
+
+    def handler(*_):
+        global COUNT
+        nonlocal ticks
+        for index, count in enumerate([p.n, xs[0], d["u"], int(c[0]), COUNT]):
+            totals[index] += count
+        p.n = xs[0] = d["u"] = c[0] = COUNT = 0
+        p.x, xs[1], d["v"], c[1], ticks = p.x + 1, xs[1] + 1, d["v"] + 1, c[1] + 1, ticks + 1
+        taken.extend(queue)
+        queue.clear()
+        if is_running:
+            signal.setitimer(signal.ITIMER_REAL, 3e-4)  # only now, so that handlers do not nest
+
+    earlier = signal.signal(signal.SIGALRM, handler)
+    try:
+        handler()
+        result = function(p, xs, d, c, queue, *rest)
+    finally:
+        is_running = False
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
+    handler()
+    p.x, xs[1], d["v"], c[1] = p.x - ticks, xs[1] - ticks, d["v"] - ticks, c[1] - ticks
+    return result, totals, str(taken)
+
+
+DEATHS = []
 SHARED, ADD = Plain(0.5, FIELD), counter(0)

@@ -2,7 +2,7 @@
 
 A table gives the forms of each kind of phrase, with " | " or, for statements, a blank line between
 them. In a form, `<kind>` stands for a phrase, `<block>` for some statements and `<pass>` for those
-of a loop.
+of a loop. A grammar may also have a `PREAMBLE` of code, and say how `main` is `CALLED`.
 """
 
 import ast
@@ -10,7 +10,8 @@ import re
 import textwrap
 
 STATEMENT_KINDS = ("statement", "compound", "loop")
-GLOBALS = {"LEVEL", "COUNT", "LOG", "TABLE", "FIELD", "SHARED", "ADD", "max", "checked"}
+GLOBALS = {"LEVEL", "COUNT", "SIZE", "LOG", "TABLE", "FIELD", "SHARED", "ADD", "MEMORY"}
+GLOBALS |= {"max", "checked"}
 CALLEES = {"closure": "f", "helper": "helper", "generator": "stream"}  # by feature
 PHRASE = re.compile(r"<([a-z][a-z ]*)>")
 
@@ -34,13 +35,19 @@ def define(header, body, outer=()):
 
 
 class Writer:
-    """Each program uses a few features only, so that they meet each other often."""
+    """Each program uses a few features only, so that they meet each other often.
 
-    def __init__(self, grammar, random):
-        self.grammar, self.random = grammar, random
+    A `subject` is one more feature, which every program has. It may also give `LOCALS`, and a
+    `change` to make before each call.
+    """
+
+    def __init__(self, grammar, random, subject=None):
+        self.grammar, self.random, self.subject = grammar, random, subject or {}
+        self.locals = grammar.LOCALS | self.subject.get("LOCALS", {})
         self.parameters = ", ".join(grammar.PARAMETERS)
-        self.variables = {*grammar.LOCALS, *grammar.PARAMETERS}
-        self.features = random.sample(list(grammar.FEATURES), random.choice([1, 2, 2, 3, 3, 4]))
+        self.variables = {*self.locals, *grammar.PARAMETERS}
+        count = random.choice([0, 1, 1, 2] if subject else [1, 2, 2, 3, 3, 4])
+        self.features = random.sample(list(grammar.FEATURES), count)
         self.is_in_loop = False
 
     def chance(self, probability):
@@ -53,7 +60,9 @@ class Writer:
             return self.random.choice(["break", "continue"])
         grammar = self.grammar
         added = [form for name in self.features for form in forms(grammar.FEATURES[name], kind)]
-        leaves, basic = forms(grammar.LEAVES, kind), forms(grammar.BASIC, kind)
+        added += forms(self.subject, kind) * 2
+        leaves = forms(grammar.LEAVES, kind) or forms(self.subject, f"simple {kind}")
+        basic = forms(grammar.BASIC, kind)
         if kind in STATEMENT_KINDS:
             choices = added if added and self.chance(0.65) else basic
         elif leaves and (depth <= 0 or self.chance(0.3 if kind in grammar.MAIN_KINDS else 0.55)):
@@ -91,7 +100,7 @@ class Writer:
         return text
 
     def function(self, name, body):
-        used, firsts = names_in(body), self.grammar.LOCALS
+        used, firsts = names_in(body), self.locals
         starts = [f"{name} = {self.choose(firsts[name])}" for name in firsts if name in used]
         return define(f"{name}({self.parameters})", "\n".join([*starts, body]))
 
@@ -112,7 +121,9 @@ class Writer:
         for number in range(self.random.choice([2, 2, 3])):
             if number and self.chance(0.7):
                 lines += [self.choose(changes) for _ in range(self.random.choice([1, 1, 2]))]
-            lines.append(f"call(main, {self.parameters})")
+            if "change" in self.subject:
+                lines.append(self.choose(self.subject["change"]))
+            lines.append(f"call({getattr(self.grammar, 'CALLED', 'main')}, {self.parameters})")
         return define("scenario(call)", "\n".join(lines))
 
     def program(self):
@@ -124,7 +135,7 @@ class Writer:
             return text
 
     def attempt(self):
-        parts = []
+        parts = [self.grammar.PREAMBLE] if hasattr(self.grammar, "PREAMBLE") else []
         if "generator" in self.features:
             body = self.without(
                 CALLEES,

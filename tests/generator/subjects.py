@@ -1,0 +1,90 @@
+"""Features that are added to the grammar of `objects.py`, each for a kind of program of its own."""
+
+# Objects that compiled code may never make, and that come from several paths.
+IDENTITY = {
+    "LOCALS": {
+        "one": "a[1:] | (x, n) | a | [x] | p.push | a * 2 | None",
+        "two": "a[1:] | (x, n) | xs | (one := a[::-1]) | (one := (x, n)) | (one := Point(x))",
+        "kept": "[a]",
+    },
+    "simple thing": "one | two | one | two | b | kept[-1]",
+    "thing": "one | two | <array>[1:] | <array>.T | <array>.reshape(-1) | <array>[...] | <array>"
+    " | np.asarray(<array>) | <array>.astype(float, copy=False) | np.ascontiguousarray(<array>)"
+    " | <array>.real | <array>.squeeze() | np.atleast_1d(<array>) | np.add(<array>, 1, out=b)"
+    " | (<num>, k) | (<thing>,)[0] | Point(<num>) | [<num>] | {'u': <num>} | <body> | <body>.push"
+    " | slice(k, None) | range(k) | (lambda: 0) | (<thing> if <test> else <thing>)"
+    " | opaque(<thing>) | max([<thing>], key=callable) | <array>.base",
+    "test": "<thing> is <thing> | one is two | one is not <thing> | id(<thing>) == id(two)"
+    " | any(y is one for y in kept)",
+    "num": "(one is two) | (<thing> is <thing>)",
+    "statement": "one = <thing>\n\ntwo = <thing>\n\ntwo = one\n\none = two = <thing>\n\n"
+    "one, two = two, one\n\nkept.append(<thing>)\n\nLOG.append(one is two)\n\n"
+    "one = b = <array>[::-1]\n\nd['past'] = [<thing>]\n\nb = b.copy() if b is one else b",
+    "compound": """
+        one = two = <thing>
+        if <test>:
+            one = <thing>
+        kept.append(one is two)
+
+        if a[i] > s:
+            one = <thing>
+        else:
+            one = two
+    """,
+}
+
+# Objects whose death is noted in DEATHS, and reads of that log.
+LIFETIMES = {
+    "LOCALS": {
+        "one": "Mortal(-1) | None | d.pop('gift', None)",
+        "two": "[Mortal(-2)] | None | started(ramp(2, DEATHS)) | mourned(a * 2, -4)",
+        "kept": "[] | d['past']",
+    },
+    "simple mortal": "one | two | Mortal(i) | None",
+    "mortal": "Mortal(<int>) | mourned(Plain(x, a), k) | mourned(<array> + 1, i) | [<mortal>]"
+    " | (<mortal>, s) | {'u': <mortal>} | Plain(x, <mortal>) | started(ramp(2, DEATHS))"
+    " | mourned(a + 1, k)[1:] | (lambda y=<mortal>: 0) | (<mortal> if <test> else None)"
+    " | d.pop('gift', None) | d.get('gift')",
+    "int": "len(DEATHS)",
+    "num": "len(DEATHS) | Mortal(k).x | mourned(<array> * 2, i)[0] | len([<mortal>])",
+    "test": "len(DEATHS) % 2 | <mortal> is None",
+    "items": "ramp(n, DEATHS)",
+    "statement": "one = <mortal>\n\ntwo = <mortal>\n\none = None\n\ntwo = one\n\n<mortal>\n\n"
+    "one, two = two, None\n\n<body>.other = <mortal>\n\nd['gift'] = <mortal>\n\n"
+    "kept.append(<mortal>)\n\nkept.clear()\n\nkept = [<mortal>]\n\nkept[:] = kept[-1:]\n\n"
+    "DEATHS.append(<num>)\n\nDEATHS.append(<num>)\n\ndel one\none = 0",
+    "change": "d['gift'] = Mortal(50) | d['gift'] = [mourned(a + 1, 51)] | p.other = Mortal(52)"
+    " | d['past'].append(Mortal(53))",
+}
+
+# An array of SIZE by SIZE elements fits in no address space once SIZE is large. Each is kept, since
+# one that is fused away cannot fail.
+ALLOCATIONS = {
+    "LOCALS": {
+        "wide": "np.broadcast_to(a[0], (SIZE,)) | np.broadcast_to(x, (SIZE,))",
+        "kept": "d['past']",
+    },
+    "simple size": "SIZE | SIZE | (SIZE if i == 1 else 2)",
+    "simple square": "np.zeros((SIZE, <size>)) | np.ones((<size>, SIZE), bool)"
+    " | wide[:, None] * wide | wide[:, None] + wide - s | np.full((SIZE, SIZE), t)"
+    " | np.add.outer(wide, wide) | np.broadcast_to(wide, (SIZE, SIZE)).copy()"
+    " | np.sort(wide[:, None] > wide) | wide[:, None] @ wide[None] + 0 | np.eye(SIZE)"
+    " | np.arange(SIZE * <size>) | np.cumsum(np.broadcast_to(wide, (SIZE, SIZE)), axis=0)",
+    "error": "MemoryError | MemoryError",
+    "statement": "kept.append(<square>)\n\nb = a * 2\nkept.append(<square>)\na[0] += 1",
+    "compound": """
+        try:
+            <block>
+            kept.append(<square>)
+            <statement>
+        except MemoryError:
+            <block>
+
+        try:
+            <statement>
+            kept.append(<square>)
+        finally:
+            <statement>
+    """,
+    "change": "SIZE = 2**28 | SIZE = 2**28 | SIZE = 3 | SIZE = 20",
+}
