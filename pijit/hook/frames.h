@@ -9,7 +9,8 @@
 #include <internal/pycore_stackref.h>
 #define BORROW(reference) (PyStackRef_IsNull(reference) ? NULL : PyStackRef_AsPyObjectBorrow(reference))
 #define REFERENCE(value) ((value) ? PyStackRef_FromPyObjectNew(value) : PyStackRef_NULL)
-#define REPLACE(slot, value) PyStackRef_XSETREF(slot, REFERENCE(value))
+#define REPLACE(slot, value) /* PyStackRef_XSETREF came with 3.14.4 */ \
+    do { _PyStackRef replaced = (slot); (slot) = REFERENCE(value); PyStackRef_XCLOSE(replaced); } while (0)
 #define STACK_TOP(frame) ((frame)->stackpointer - (frame)->localsplus)
 #define SET_STACK_TOP(frame, top) ((frame)->stackpointer = (frame)->localsplus + (top))
 #else
