@@ -30,6 +30,7 @@ class Cause(enum.IntEnum):
     DISJOINT = 4  # an assignment's destination does not overlap what its source is computed from
     NON_NEGATIVE = 5  # an index that could be anything lies between zero and the size as it stands
     HOISTED = 6  # a check that was moved before its loop holds
+    SIZE = 7  # a temporary stays large enough for NumPy to reuse it, or stays too small
 
 
 @frozen

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from tests.support import check_calls
+from tests.support import NATIVE, check_calls
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 MEGABYTE = 2**20
@@ -103,6 +103,7 @@ def test_the_error_is_numpys(function):
     assert stats().native_calls > before.native_calls
 
 
+@pytest.mark.skipif(NATIVE != "llvm", reason="only that target keeps rows in scratch")
 def test_scratch_is_found_before_anything_is_written():
     def normalise(x, log):
         log += 1

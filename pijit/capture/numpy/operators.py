@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...backend.ir import graph
+from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import FLOAT64, INT64, DType, is_native, real_dtype
 from ...backend.ops import OPS, UFUNCS
 from ..context import Context, refuse
@@ -15,6 +16,7 @@ from ..python import scalars
 from ..symbols import Array, Scalar, Symbol, Variant
 from . import host
 from .complexes import product, small_power
+from .elision import reused_operand
 from .operands import (
     Operand,
     loop_dtypes,
@@ -40,6 +42,17 @@ def array_operator(
 ) -> Symbol:
     if isinstance(left, Variant) or isinstance(right, Variant):
         raise refuse(symbol, left, right)
+    if out or not (reused := reused_operand(context, symbol, left, right)):
+        return _applied(context, symbol, left, right, out)
+    result = _applied(context, symbol, reused, right if reused is left else left, None)
+    assert isinstance(result, Array)
+    type = dense_type(result.dtype, result.shape, reused.value.array.layout.order)
+    return Array(context.builder.emit("copy", [result.value], type))
+
+
+def _applied(
+    context: Context, symbol: str, left: Symbol, right: Symbol, out: Array | None
+) -> Symbol:
     function = getattr(np, scalars.OPERATORS[symbol][0])
     if symbol == "**" and isinstance(left, Array) and isinstance(right, Scalar):
         if right.source and right.example in (0.5, 2, -1):
