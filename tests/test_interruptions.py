@@ -80,6 +80,7 @@ def test_at_any_point_of_a_compilation(monkeypatch):
             interrupted_at(call_number, compiled := pijit(work), x)
         native_calls = stats().native_calls
         assert np.array_equal(compiled(x), work(x)) and stats().native_calls > native_calls
+    gc.collect()
     assert (stats().internal_errors, gc.get_threshold()) == (before, thresholds)
     assert warnings.filters == filters
 

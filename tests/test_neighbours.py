@@ -187,11 +187,14 @@ def test_capture_leaves_the_programs_warnings_alone():
         complain("once")
         pijit(lambda x: np.unique(x) * np.finfo(x.dtype).eps)(np.ones(3000))
         complain("once")
-        from pijit.capture.filters import own_warnings
-        with own_warnings("ignore"):
+
+        def meanwhile():
             complain("own")
             (thread := threading.Thread(target=complain, args=["another's"])).start()
             thread.join()
+
+        from pijit.capture.filters import with_warnings
+        with_warnings("ignore", meanwhile)
         print(*shown, pijit.stats().native_calls)
     """
     assert output_of(program) == ["once", "another's", "1"]

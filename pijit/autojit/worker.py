@@ -43,6 +43,9 @@ class Event:
         self._is_set, self._gate = False, Lock()
         self._gate.acquire()
 
+    def is_set(self) -> bool:
+        return self._is_set
+
     def set(self) -> None:
         if not self._is_set:
             self._is_set = True

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import warnings
 from _thread import get_ident
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 
@@ -19,16 +18,15 @@ class _OneThread:
         return get_ident() == self.thread
 
 
-@contextlib.contextmanager
-def own_warnings(action: str) -> Iterator[None]:
-    """Ignore them, or make them errors. `catch_warnings` would catch other threads' too, and have
-    those that the program has shown once shown again."""
+def with_warnings(action: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it, and ignore its warnings or make them errors. `catch_warnings` would catch other
+    threads' too, and have those that the program has shown once shown again."""
     filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
     entry = action, (pattern := _OneThread()), Warning, None, 0
     try:
         filters.insert(0, entry)
-        yield
+        return function(*arguments)
     finally:
         pattern.thread = None  # for any copy that another thread has made
-        with contextlib.suppress(ValueError):
+        if entry in filters:
             filters.remove(entry)

@@ -22,7 +22,7 @@ from ...backend.records import field, record
 from ...interruptions import interruption_behind
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..filters import own_warnings
+from ..filters import with_warnings
 from ..snapshots import boxable
 from ..symbols import (
     NONE,
@@ -232,8 +232,8 @@ def _rehearse(site: _Call, text: str, effect: str) -> tuple[Any, list[Any], _Sta
         stand_ins = [maker.make(symbol) for symbol in site.symbols]
         names = {f"_{index}": value for index, value in enumerate(stand_ins)}
         try:
-            with np.errstate(all="ignore"), own_warnings("ignore"):
-                return eval(code, names | {"np": module}), stand_ins, maker
+            with np.errstate(all="ignore"):
+                return with_warnings("ignore", eval, code, names | {"np": module}), stand_ins, maker
         except Exception as error:
             if interruption_behind(error) is error:
                 raise

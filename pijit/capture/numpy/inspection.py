@@ -10,7 +10,7 @@ import numpy as np
 from ...backend.ir.graph import Value
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..filters import own_warnings
+from ..filters import with_warnings
 from ..symbols import (
     NONE,
     PYTHON_DTYPES,
@@ -80,8 +80,7 @@ def _example(context: Context, symbol: Symbol, takes_numbers: bool) -> Any:
 def _ask(name: str, takes_numbers: bool, context: Context, /, *arguments: Symbol) -> Symbol:
     examples = [_example(context, argument, takes_numbers) for argument in arguments]
     try:
-        with own_warnings("error"):
-            return literal(getattr(np, name)(*examples))
+        return literal(with_warnings("error", getattr(np, name), *examples))
     except (TypeError, ValueError, Warning) as error:
         raise Unsupported(Reason.RAISES, str(error)[:80]) from None
 
