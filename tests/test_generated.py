@@ -9,18 +9,26 @@ from tests.generator.campaign import Worker
 from tests.generator.observe import differences, observe
 from tests.generator.shrink import shrink
 from tests.generator.verdicts import judge
-from tests.support import BACKENDS
+from tests.support import BACKENDS, NATIVE
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
 
 
 @pytest.mark.parametrize(
-    ("kind", "count", "least_native"), [("loops", 12, 11), ("arrays", 20, 18), ("objects", 30, 27)]
+    ("kind", "count", "least_native", "backends"),
+    [
+        ("loops", 12, 11, BACKENDS),
+        ("arrays", 20, 18, BACKENDS),
+        ("objects", 30, 27, BACKENDS),
+        ("large", 8, 7, [NATIVE]),
+        ("inputs", 40, 36, [NATIVE]),
+        ("allocations", 15, 13, BACKENDS),
+    ],
 )
-def test_generated_programs_agree(kind, count, least_native):
+def test_generated_programs_agree(kind, count, least_native, backends):
     native = 0
     for seed in range(count):
-        for backend in BACKENDS:
+        for backend in backends:
             verdict = judge(source := program(kind, seed), backend)
             assert not verdict.symptom, f"seed {seed} on {backend}:\n{source}\n{verdict.detail}"
             native += verdict.was_native
@@ -39,6 +47,10 @@ def script(body):
         ("p.x = 0.0", "p.x = -0.0"),
         ("p.items = xs", "p.items = xs[:]"),
         ("p.v = FIELD[:]", "p.v = FIELD.copy()"),
+        ("p.v = p.w = FIELD[:]", "p.v, p.w = FIELD[:], FIELD[:]"),
+        ("p.v = p.w = (p.x,)", "p.v, p.w = (p.x,), (p.x,)"),
+        ("p.v = np.arange(999.0)", "p.v = np.arange(999.0); p.v[500] = 0"),
+        ("Mortal(1)", "pass"),
         ("p.u = p.w = 0", "p.w = p.u = 0"),
         ("TABLE['u'] = TABLE.pop('u')", "pass"),
         ("Plain.scale = 2.0", "pass"),

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.corpus import assertions, decorating, selection
-from tests.corpus.runs import run
+from tests.corpus.runs import run, seed_everything
 
 SLOW_SECONDS = 0.1  # of processor time, in the plain run
 HARMLESS = ("same", "last bits", "unsteady")
@@ -49,6 +49,9 @@ class Comparison:
 
     def pytest_ignore_collect(self, collection_path):
         return selection.skips_file(collection_path, self.options) or None
+
+    def pytest_collectstart(self):
+        seed_everything()  # some tests draw their data when they are imported
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items):
@@ -89,14 +92,19 @@ class Comparison:
         if verdict in ("same", "crashed", "timeout", "internal error"):
             return verdict, detail
 
-        def agrees(bits, **settings):
-            [again] = run([item], self.options, **settings)
-            return compare(want, again, bits)[0] == "same"
+        def alone(**settings):
+            [result] = run([item], self.options, **settings)
+            return result
 
-        if not agrees(bits=True):
-            return "unsteady", detail
-        if agrees(exact, **self.settings):
+        plain = alone()
+        if compare(plain, got, exact)[0] == "same":  # the kept result was of other addresses
+            return "same", ""
+        again = alone(**self.settings)
+        if compare(want, plain, exact=True)[0] != "same":
+            is_chance = plain.outcome != "passed" or "passed" in (got.outcome, again.outcome)
+            return "unsteady" if is_chance else verdict, detail
+        if compare(want, again, exact)[0] == "same":
             return verdict, f"only after the tests before it:\n{detail}"
-        if not exact and agrees(True, **self.settings | {"exact": True}):
+        if not exact and compare(want, alone(**self.settings | {"exact": True}), True)[0] == "same":
             return "last bits", detail
         return verdict, detail

@@ -32,6 +32,11 @@ class Result:
     asserted: list = dataclasses.field(default_factory=list)
 
 
+def seed_everything():
+    random.seed(0)
+    np.random.seed(0)
+
+
 def run(items, options, **settings):
     """Yields each test's result. With no settings for `pijit`, the tests run plainly."""
     context, done = multiprocessing.get_context("fork"), 0
@@ -85,8 +90,7 @@ class Child:
     def run_test(self, item, following):
         self.asserted.clear()
         result = self.result = Result(asserted=self.asserted)
-        random.seed(0)
-        np.random.seed(0)
+        seed_everything()
         signal.setitimer(signal.ITIMER_PROF, DECORATED_SECONDS if self.settings else PLAIN_SECONDS)
         signal.alarm(BLOCKED_SECONDS)
         before, start = pijit.stats(), time.thread_time()

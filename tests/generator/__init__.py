@@ -16,7 +16,7 @@ WRITERS = {
     "loops": loops.Writer,
     "large": large.Writer,
     "inputs": inputs.Writer,
-    "identity": functools.partial(Writer, objects, subject=subjects.IDENTITY),
+    "identity": lambda random: Writer(objects, random, random.choice(subjects.IDENTITY)),
     "lifetimes": functools.partial(Writer, objects, subject=subjects.LIFETIMES),
     "allocations": functools.partial(Writer, objects, subject=subjects.ALLOCATIONS),
     "threads": functools.partial(Writer, threads),

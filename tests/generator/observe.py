@@ -29,12 +29,12 @@ class Endless(BaseException):
 
 
 class Notes(dict):
-    """Text by the path to what it describes. Mutable objects are numbered as they are first met,
+    """Text by the path to what it describes. Objects are numbered as they are first met,
     and kept, so equal notes mean equal identities, also from one call to the next."""
 
     def __init__(self):
         super().__init__()
-        self.numbers = {}
+        self.numbers, self.memories = {}, {}
 
     def elements(self, value):
         array = np.asarray(value)
@@ -47,9 +47,6 @@ class Notes(dict):
                 array = np.where(array == array, array, np.nan)
         return f"{array.flat[:3].tolist()} and so on, {zlib.crc32(array.tobytes()):x}"
 
-    def number(self, value):
-        return self.numbers.setdefault(id(value), (len(self.numbers), value))[0]
-
     def describe(self, path, value, visited):
         text, parts = type(value).__qualname__, ()
         if isinstance(value, float | np.inexact):
@@ -57,11 +54,9 @@ class Notes(dict):
         elif isinstance(value, _ATOMS):
             text = repr(value)
         elif isinstance(value, np.ndarray):
-            text += f" {self.array(value)}"
-        elif isinstance(value, tuple | types.MethodType):  # their identity means nothing
-            parts = _parts(value)
+            text += f" #{_number(self.numbers, value)} {self.array(value)}"
         elif not isinstance(value, types.BuiltinFunctionType):
-            text += f" #{self.number(value)}"
+            text += f" #{_number(self.numbers, value)}"
             parts = () if id(value) in visited else _parts(value)
             visited.add(id(value))
         self[path] = text
@@ -69,15 +64,20 @@ class Notes(dict):
             self.describe(path + step, part, visited)
 
     def array(self, array):
-        """Two names for one view may become two views, so only an owner has an identity."""
         owner = array
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
         offset = array.ctypes.data - owner.ctypes.data
         steps = [step for step, size in zip(array.strides, array.shape, strict=True) if size > 1]
-        place = f"#{self.number(owner)}" + f"+{offset} by {steps}" * (array.size > 0)
+        place = f"memory {_number(self.memories, owner)}" + f"+{offset} by {steps}" * (
+            array.size > 0
+        )
         access = "" if is_writeable(array) else "read-only "
         return f"{access}{array.dtype}{array.shape} {self.elements(array)} in {place}"
+
+
+def _number(numbers, value):
+    return numbers.setdefault(id(value), (len(numbers), value))[0]
 
 
 def _parts(value):

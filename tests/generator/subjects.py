@@ -1,37 +1,51 @@
 """Features that are added to the grammar of `objects.py`, each for a kind of program of its own."""
 
-# Objects that compiled code may never make, and that come from several paths.
-IDENTITY = {
-    "LOCALS": {
-        "one": "a[1:] | (x, n) | a | [x] | p.push | a * 2 | None",
-        "two": "a[1:] | (x, n) | xs | (one := a[::-1]) | (one := (x, n)) | (one := Point(x))",
-        "kept": "[a]",
-    },
-    "simple thing": "one | two | one | two | b | kept[-1]",
-    "thing": "one | two | <array>[1:] | <array>.T | <array>.reshape(-1) | <array>[...] | <array>"
-    " | np.asarray(<array>) | <array>.astype(float, copy=False) | np.ascontiguousarray(<array>)"
-    " | <array>.real | <array>.squeeze() | np.atleast_1d(<array>) | np.add(<array>, 1, out=b)"
-    " | (<num>, k) | (<thing>,)[0] | Point(<num>) | [<num>] | {'u': <num>} | <body> | <body>.push"
-    " | slice(k, None) | range(k) | (lambda: 0) | (<thing> if <test> else <thing>)"
-    " | opaque(<thing>) | max([<thing>], key=callable) | <array>.base",
-    "test": "<thing> is <thing> | one is two | one is not <thing> | id(<thing>) == id(two)"
-    " | any(y is one for y in kept)",
-    "num": "(one is two) | (<thing> is <thing>)",
-    "statement": "one = <thing>\n\ntwo = <thing>\n\ntwo = one\n\none = two = <thing>\n\n"
-    "one, two = two, one\n\nkept.append(<thing>)\n\nLOG.append(one is two)\n\n"
-    "one = b = <array>[::-1]\n\nd['past'] = [<thing>]\n\nb = b.copy() if b is one else b",
-    "compound": """
-        one = two = <thing>
-        if <test>:
-            one = <thing>
-        kept.append(one is two)
 
-        if a[i] > s:
-            one = <thing>
-        else:
-            one = two
-    """,
-}
+def _identity(starts, things):
+    return {
+        "LOCALS": {
+            "one": starts,
+            "two": " | ".join(f"{start} | (one := {start})" for start in starts.split(" | ")),
+            "kept": "[a]",
+        },
+        "simple thing": f"one | two | {starts}",
+        "thing": f"one | two | (<thing> if <test> else <thing>) | (<thing>, 0)[0] | {things}",
+        "test": "<thing> is <thing> | one is two | one is not <thing> | id(one) == id(two)"
+        " | any(y is one for y in kept) | a[i] > x | a[i] < s",
+        "num": "(one is two) | (<thing> is <thing>)",
+        "statement": "one = <thing>\n\ntwo = <thing>\n\ntwo = one\n\none = two = <thing>\n\n"
+        "one, two = two, one\n\nkept.append(<thing>)\n\nLOG.append(one is two)\n\n"
+        "d['past'] = [<thing>]\n\none = opaque(<thing>)",
+        "compound": """
+            one = two = <thing>
+            if <test>:
+                one = <thing>
+            k += one is two
+
+            if a[i] > s:
+                one = <thing>
+            else:
+                one = two
+        """,
+    }
+
+
+# Objects that compiled code may never make. Paths merge only those of one form, so most programs
+# keep to one.
+IDENTITY = [
+    _identity(
+        "a[::-1] | a[:] | a * 2",
+        "<array>.T | <array>.reshape(-1) | <array>[...] | <array> | np.asarray(one) | one.real"
+        " | two.astype(float, copy=False) | np.ascontiguousarray(one) | one.squeeze() | one[::-1]"
+        " | np.atleast_1d(two) | np.add(<array>, 1, out=one) | two / 2 | one.copy()",
+    ),
+    _identity("(x, n) | (a[0], 1)", "(<num>, k) | (s, i) | tuple(one) | two[:] | min(one, two)"),
+    _identity("Point(x) | Point(a[1])", "Point(<num>) | one._replace(y=s)"),
+    _identity("[x] | xs", "[<num>] | one[:] | list(two) | ys"),
+    _identity("p.push | q.push", "<body>.push | Plain(<num>, a).push"),
+    _identity("slice(n, None) | range(n)", "slice(k, None) | range(k)"),
+    _identity("a[1:] | (x, n) | None", "{'u': <num>} | <body> | (lambda: 0) | a[:2].base | b"),
+]
 
 # Objects whose death is noted in DEATHS, and reads of that log.
 LIFETIMES = {
@@ -65,11 +79,11 @@ ALLOCATIONS = {
         "kept": "d['past']",
     },
     "simple size": "SIZE | SIZE | (SIZE if i == 1 else 2)",
-    "simple square": "np.zeros((SIZE, <size>)) | np.ones((<size>, SIZE), bool)"
+    "simple square": "np.zeros((<size>,) * 2) | np.ones((SIZE, SIZE), bool)"
     " | wide[:, None] * wide | wide[:, None] + wide - s | np.full((SIZE, SIZE), t)"
     " | np.add.outer(wide, wide) | np.broadcast_to(wide, (SIZE, SIZE)).copy()"
     " | np.sort(wide[:, None] > wide) | wide[:, None] @ wide[None] + 0 | np.eye(SIZE)"
-    " | np.arange(SIZE * <size>) | np.cumsum(np.broadcast_to(wide, (SIZE, SIZE)), axis=0)",
+    " | np.arange(<size> ** 2) | np.cumsum(np.broadcast_to(wide, (SIZE, SIZE)), axis=0)",
     "error": "MemoryError | MemoryError",
     "statement": "kept.append(<square>)\n\nb = a * 2\nkept.append(<square>)\na[0] += 1",
     "compound": """
@@ -86,5 +100,5 @@ ALLOCATIONS = {
         finally:
             <statement>
     """,
-    "change": "SIZE = 2**28 | SIZE = 2**28 | SIZE = 3 | SIZE = 20",
+    "change": "SIZE = 2**24 | SIZE = 2**24 | SIZE = 3 | SIZE = 20",
 }

@@ -11,7 +11,7 @@ import time  # noqa: F401
 import typing
 import warnings  # noqa: F401
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 
 import numpy as np
 
@@ -309,7 +309,7 @@ def together(function, keys, *shared):
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
-        with ThreadPoolExecutor(len(keys)) as pool:
+        with futures.ThreadPoolExecutor(len(keys)) as pool:
             return list(pool.map(lambda key: function(key, *shared), keys))
     finally:
         sys.setswitchinterval(interval)
