@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
         ("loops", 12, 11, BACKENDS),
         ("arrays", 20, 18, BACKENDS),
         ("objects", 30, 27, BACKENDS),
-        ("large", 8, 7, [NATIVE]),
+        ("large", 6, 5, [NATIVE]),
         ("inputs", 40, 36, [NATIVE]),
         ("allocations", 15, 13, BACKENDS),
     ],

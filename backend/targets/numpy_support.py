@@ -42,6 +42,8 @@ class Run:
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: TracebackType | None) -> bool:
         self.quiet.__exit__(None, None, None)
+        if isinstance(error, MemoryError):
+            error = _Stop(Cause.FAILED)
         if not isinstance(error, _Stop):
             return False
         values, outcome = self.checkpoint
