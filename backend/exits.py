@@ -44,3 +44,4 @@ class Settings:
     poll: Callable[[Any], bool] = lambda activation: True  # false to leave the loop
     refute: Callable[[Cause], None] = lambda cause: None
     on_difference: Callable[[str], None] | None = None  # if set, NumPy checks each result
+    keeps_gil: bool = False  # it has writes in hand that other threads must not run ahead of

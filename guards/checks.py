@@ -141,5 +141,10 @@ def is_disjoint(source: Source, others: Sequence[Source]) -> Guard:
     return Guard(source, claim, Step(Code.IS_DISJOINT), tuple(others))
 
 
+def runs_alone(is_watched: Source, minds_signals: bool) -> Guard:
+    claim = f"runs with no other thread{' or signal handler' * minds_signals}"
+    return Guard(is_watched, claim, Step(Code.IS, object=False))
+
+
 def runs_under(source: Source, policy: FloatPolicy) -> Guard:
     return Guard(source, f"runs while {policy.description}", Step(Code.FLOAT_POLICY, policy.value))

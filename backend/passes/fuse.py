@@ -149,7 +149,8 @@ class _Fuser:
             elif node.is_array_operation:
                 self.add(node)
             else:
-                is_barrier = node.body or node.op.ends_region or "effect" in node.attrs
+                is_fence = "effect" in node.attrs and "relaxed" not in node.attrs
+                is_barrier = node.body or node.op.ends_region or is_fence
                 self.emit([c for c in self.pending if is_barrier or self.depends(node, c)])
                 self.out.region.nodes.append(node)
 

@@ -45,6 +45,7 @@ void let_go_of_generator(Run *run) {
 
 /* Let other threads run, and draw. */
 PyThreadState *release_gil(void) {
+    if (gil_keepers) return NULL;
     if (holder) let_go_of_generator(holder);
     return PyEval_SaveThread();
 }

@@ -103,6 +103,49 @@ PyObject *has_own(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     return found < 0 ? NULL : PyBool_FromLong(found);
 }
 
+/* Whether one is the other, or a number or a string with the same class and bits. */
+static int is_alike(PyObject *one, PyObject *other) {
+    if (one == other || Py_TYPE(one) != Py_TYPE(other)) return one == other;
+    if (PyLong_CheckExact(one) || PyUnicode_CheckExact(one)) return PyObject_RichCompareBool(one, other, Py_EQ) > 0;
+    size_t size = PyFloat_CheckExact(one) ? sizeof(double) : PyComplex_CheckExact(one) ? sizeof(Py_complex) : 0;
+    if (size) return !memcmp(one + 1, other + 1, size);
+    if (!PyArray_CheckAnyScalarExact(one) || !PyArray_IsScalar(one, Number)) return 0;
+    npy_clongdouble bits[2];
+    memset(bits, 0, sizeof bits);
+    PyArray_ScalarAsCtype(one, bits), PyArray_ScalarAsCtype(other, bits + 1);
+    return !memcmp(bits, bits + 1, sizeof *bits);
+}
+
+/* These two take a dict and a key, or anything else and the name of a slot; then a value, and the
+ * object that stands for none. */
+enum { TARGET, KEY, VALUE, NO_VALUE, ENTRY_OPERANDS };
+
+PyObject *holds(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != ENTRY_OPERANDS) return reject();
+    PyObject *found = PyDict_Check(args[TARGET]) ? Py_XNewRef(PyDict_GetItem(args[TARGET], args[KEY]))
+                                                 : PyObject_GenericGetAttr(args[TARGET], args[KEY]);
+    if (!found) PyErr_Clear();
+    int is_current = is_alike(found ? found : args[NO_VALUE], args[VALUE]);
+    Py_XDECREF(found);
+    return PyBool_FromLong(is_current);
+}
+
+PyObject *put(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != ENTRY_OPERANDS) return reject();
+    PyObject *target = args[TARGET], *value = args[VALUE] == args[NO_VALUE] ? NULL : args[VALUE];
+    int status = !PyDict_Check(target) ? PyObject_GenericSetAttr(target, args[KEY], value)
+        : value ? PyDict_SetItem(target, args[KEY], value) : PyDict_DelItem(target, args[KEY]);
+    if (status < 0 && value) return NULL;
+    PyErr_Clear(); /* there was nothing to delete */
+    Py_RETURN_NONE;
+}
+
+/* choose(tag, *objects) */
+PyObject *choose(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    Py_ssize_t tag = count ? PyNumber_AsSsize_t(args[0], NULL) : -1;
+    return 0 <= tag && tag < count - 1 ? Py_NewRef(args[1 + tag]) : reject();
+}
+
 /* filled(target, keys, *values): a new dict with these entries, or instance with these attributes. */
 PyObject *filled(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count < 2 || !PyTuple_Check(args[1]) || PyTuple_GET_SIZE(args[1]) != count - 2) return reject();

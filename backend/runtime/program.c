@@ -18,12 +18,14 @@ typedef struct Program {
     PyObject *replay; /* called with the notes, to give NumPy's warnings */
     PyObject *code;   /* keeps the machine code loaded */
     Py_ssize_t word_count, slot_count;
+    int keeps_gil;
 } Program;
 
 #define FORMATS(bytes) ((Format *)PyBytes_AS_STRING(bytes))
 #define FORMAT_COUNT(bytes) (PyBytes_GET_SIZE(bytes) / (Py_ssize_t)sizeof(Format))
 
 static unsigned long long native_calls;
+_Thread_local int gil_keepers;
 
 /* If the callee is Python code, its frame is pijit's, and the user's own takes its place when the
  * exception is raised again. */
@@ -126,8 +128,10 @@ static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nar
     run.slots = alloca(self->slot_count * sizeof(PyObject *));
     for (Py_ssize_t i = 0; i < self->slot_count; i++) run.slots[i] = NULL;
     native_calls++;
+    if (self->keeps_gil) gil_keepers++;
     Word outcome = self->entry(&run, run.words, run.slots, &PyTuple_GET_ITEM(self->objects, 0));
     if (run.batch) pijit_wait(&run), free(run.batch);
+    if (self->keeps_gil) gil_keepers--;
     let_go_of_generator(&run);
     PyObject *result = report(&run, outcome);
     for (Py_ssize_t i = 0; i < self->slot_count; i++) Py_XDECREF(run.slots[i]);
@@ -140,16 +144,16 @@ static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nar
 static PyObject *program_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     Program p;
     unsigned long long address;
-    if (!PyArg_ParseTuple(arguments, "KOSO!O!O!Onn", &address, &p.code, &p.inputs, &PyTuple_Type,
+    if (!PyArg_ParseTuple(arguments, "KOSO!O!O!Onnp", &address, &p.code, &p.inputs, &PyTuple_Type,
                           &p.exits, &PyTuple_Type, &p.hosts, &PyTuple_Type, &p.objects, &p.replay,
-                          &p.word_count, &p.slot_count))
+                          &p.word_count, &p.slot_count, &p.keeps_gil))
         return NULL;
     Program *self = (Program *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->vectorcall = (vectorcallfunc)program_call, self->entry = (void *)(uintptr_t)address;
     self->code = Py_NewRef(p.code), self->inputs = Py_NewRef(p.inputs), self->exits = Py_NewRef(p.exits);
     self->hosts = Py_NewRef(p.hosts), self->objects = Py_NewRef(p.objects), self->replay = Py_NewRef(p.replay);
-    self->word_count = p.word_count, self->slot_count = p.slot_count;
+    self->word_count = p.word_count, self->slot_count = p.slot_count, self->keeps_gil = p.keeps_gil;
     return (PyObject *)self;
 }
 
@@ -213,6 +217,9 @@ static PyMethodDef functions[] = {
     {"expect", (PyCFunction)expect, METH_FASTCALL, NULL},
     {"split_number", split_number, METH_O, NULL},
     {"has_own", (PyCFunction)has_own, METH_FASTCALL, NULL},
+    {"holds", (PyCFunction)holds, METH_FASTCALL, NULL},
+    {"put", (PyCFunction)put, METH_FASTCALL, NULL},
+    {"choose", (PyCFunction)choose, METH_FASTCALL, NULL},
     {"filled", (PyCFunction)filled, METH_FASTCALL, NULL},
     {"native_calls", count_native_calls, METH_NOARGS, NULL},
     {"prepare_fills", prepare_fills, METH_VARARGS, NULL},

@@ -84,6 +84,9 @@ Word pijit_put(Run *run, Word access, PyObject *owner, Word key, Word packed);
 PyObject *expect(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *split_number(PyObject *module, PyObject *number);
 PyObject *has_own(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *holds(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *put(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *choose(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *filled(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 enum { LOOP_FLAGGED = 1, LOOP_RAISED = 2, LOOP_DECLINED = 3 }; /* see inner_loops.py */
@@ -105,7 +108,8 @@ Word pijit_is_late(Word deadline);
 int draws_init(void);
 Word pijit_hold_generator(Run *run, PyObject *generator);
 void let_go_of_generator(Run *run);
-PyThreadState *release_gil(void);
+extern _Thread_local int gil_keepers; /* runs under way in this thread that must keep the GIL */
+PyThreadState *release_gil(void);      /* NULL if it is kept */
 double pijit_legacy_gauss(LegacyState *state);
 double pijit_legacy_normal(LegacyState *state, double mean, double deviation);
 double pijit_legacy_lognormal(LegacyState *state, double mean, double deviation);

@@ -105,6 +105,18 @@ class Context:
     def consider_unrolling(self, problem: Unsupported) -> None:
         """Let a short enclosing loop be unrolled, if that may cure a problem."""
 
+    def before_read(self, storage: Outside, key: Hashable) -> None:
+        """Of the heap's entry for an object from outside."""
+
+    def before_listing(self, storage: Outside, count: int) -> None:
+        """Of the keys of a dict or a set from outside, which are taken to be this many."""
+
+    def after_write(self, storage: Outside, key: Hashable) -> None:
+        """Of the heap's entry for an object from outside."""
+
+    def snapshot_writer(self, builder: Builder, state: State) -> SnapshotWriter:
+        return SnapshotWriter(builder, state, None)
+
     def undecided(self, variant: Symbol) -> Unsupported:
         """What to raise so that the instruction is traced once for each form of a symbol."""
         self.consumed.insert(0, variant)
@@ -121,7 +133,7 @@ class Context:
         return [self.pop() for _ in range(count)][::-1]
 
     def checkpoint(self, state: State) -> None:
-        writer = SnapshotWriter(self.builder, state)
+        writer = self.snapshot_writer(self.builder, state)
         self.snapshots.append(writer.of_state(keeps_dead_arrays=False))
         optional = {"optional": writer.optional_count} if writer.optional_count else {}
         self.builder.effect(

@@ -20,6 +20,7 @@ from .flow import Flow
 from .history import History
 from .inlining import free_cells, new_frame
 from .inputs import Inputs
+from .publishing import Plan
 from .snapshots import Snapshot
 from .state import Frame, State
 from .symbols import MISSING, Object, Symbol, Unread
@@ -39,6 +40,8 @@ class Capture:
     has_special_values: bool
     prints: list[Break]  # breaks that need no exit
     interpreted: int  # nanoseconds, as `worth.py` estimates them
+    writes: bool  # to objects from outside, other than live ones
+    keeps_gil: bool
 
     def exits(self) -> list[Snapshot]:
         return [self.snapshots[n.attrs["number"]] for n in self.graph.walk() if n.name == "exit"]
@@ -66,12 +69,14 @@ def capture(
     refuted: frozenset[Cause],
     within: Container[int] | None,
     flows: dict[int, Flow],
+    is_native: bool,
 ) -> Capture:
     """Trace from an instruction, or from the call itself if the index is None. The graph ends
-    where the frame leaves the instructions `within`. `flows` keeps what is decoded for later."""
-    flows[id(flow.code)] = flow
+    where the frame leaves the instructions `within`. `flows` keeps what is decoded for later.
+    `is_native`: the graph will become machine code."""
+    flows[id(flow.code)], plan = flow, Plan(is_native)
     while True:
-        tracer = _tracer_at(flow, index, activation, history, exact, refuted)
+        tracer = _tracer_at(flow, index, activation, history, exact, refuted, plan)
         tracer.flows, tracer.within = flows, within
         history.kinds.relied_on, history.kinds.is_outdated = set(), False
         with contextlib.suppress(Retrace):
@@ -85,6 +90,7 @@ def _tracer_at(
     history: History,
     exact: bool,
     refuted: frozenset[Cause],
+    plan: Plan,
 ) -> Tracer:
     inputs, function = Inputs(history), Object(activation[0], source=FUNCTION)
     sources = state_sources(flow, len(activation) - 1)
@@ -92,7 +98,7 @@ def _tracer_at(
         Unread(v, source=s) for v, s in zip(activation[1:], sources, strict=True)
     ]
     state = State((), Frame(flow, function, [], [], index or 0), {})
-    tracer = Tracer(state, inputs, exact, refuted)
+    tracer = Tracer(state, inputs, exact, refuted, plan)
     if index is None:
         state.frame = new_frame(state, flow, function, symbols)
     else:
@@ -132,6 +138,8 @@ def _captured(tracer: Tracer) -> Capture:
         inputs.has_special_values,
         [reported for node, reported in tracer.breaks if node in nodes],
         tracer.interpreted,
+        bool(tracer.outside.written_entries()),
+        tracer.keeps_gil,
     )
 
 

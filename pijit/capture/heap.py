@@ -30,27 +30,38 @@ def _held(context: Context, holder: Holder, key: Hashable) -> Symbol:
 
 def read(context: Context, holder: Holder, key: Hashable) -> Symbol:
     """What is there, or MISSING."""
+    return _read(context, holder, key, _looked_up(context, holder, key))
+
+
+def _looked_up(context: Context, holder: Holder, key: Hashable) -> Symbol:
     held = _held(context, holder, key)
+    if isinstance(holder, Outside):
+        if held is UNWRITTEN:
+            _expect_change(context, key, _initial(context, holder, key))
+        context.before_read(holder, key)
+    return held
+
+
+def _read(context: Context, holder: Holder, key: Hashable, held: Symbol) -> Symbol:
     if held is UNWRITTEN:
-        return _expecting_change(context, key, _initial(context, holder, key))
+        return _initial(context, holder, key)
     if isinstance(held, Variant) and _may_be(held, UNWRITTEN, MISSING):
         raise context.undecided(held)
     return held
 
 
-def _expecting_change(context: Context, key: Hashable, symbol: Symbol) -> Symbol:
+def _expect_change(context: Context, key: Hashable, symbol: Symbol) -> None:
     """An integer that this very code assigns is not worth taking for a constant."""
     is_integer = isinstance(symbol, Unread) and issubclass(type(symbol.example), int | np.integer)
     if is_integer and key in context.frame.flow.assigned_keys:
         context.inputs.history.expect_change(symbol.source)
-    return symbol
 
 
 def require(context: Context, holder: Holder, key: Hashable) -> Symbol:
     """What is there, where its absence would be an error."""
-    held = _held(context, holder, key)
+    held = _looked_up(context, holder, key)
     if not isinstance(held, Variant):
-        return bound(context, read(context, holder, key), str(key))
+        return bound(context, _read(context, holder, key, held), str(key))
     if _may_be(held, UNWRITTEN) and _initial(context, holder, key) is not MISSING:
         raise context.undecided(held)
     return bound(context, held, str(key))
@@ -85,6 +96,7 @@ def write(context: Context, holder: Holder, key: Hashable, symbol: Symbol) -> No
     if isinstance(holder, Outside):
         _refuse_finalisers(context, holder, key)
         holder.written.add(key)
+        context.after_write(holder, key)
     context.state.hold(holder, key, symbol)
 
 
@@ -132,4 +144,6 @@ def keys(context: Context, holder: Holder) -> list[Any]:
             found.remove(key)
         elif held not in (MISSING, UNWRITTEN) and not is_old:
             found.append(key)
+    if isinstance(holder, Outside):
+        context.before_listing(holder, len(found))
     return found

@@ -16,7 +16,7 @@ from ..backend.ir.layouts import layout_of
 from ..backend.ir.types import OBJECT, ArrayType, ScalarType, is_native
 from ..guards import checks
 from ..guards.checks import Guard
-from ..guards.sources import Attribute, ClassOf, Item, Literal, Source
+from ..guards.sources import Attribute, ClassOf, Code, Item, Literal, Source
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .device_arrays import DeviceArrays
 from .history import History
@@ -71,9 +71,11 @@ class Inputs:
         self.guards.setdefault(guard.key, guard)
 
     def needed_guards(self) -> list[Guard]:
-        """Any other guard on a source also tests that it exists."""
+        """Any other guard on a source also tests that it exists. The one on floating-point errors
+        comes first, since it may run Python code, and so let another thread change what is read."""
         tested = {guard.source for guard in self.guards.values() if guard.step}
-        return [guard for guard in self.guards.values() if guard.step or guard.source not in tested]
+        needed = [g for g in self.guards.values() if g.step or g.source not in tested]
+        return sorted(needed, key=lambda g: not (g.step and g.step.code == Code.FLOAT_POLICY))
 
     def is_input(self, value: Value) -> bool:
         """Whether it exists from the graph's start, however late it was first read."""

@@ -162,7 +162,15 @@ class LoopTracer:
         return None
 
     def native(self, header: Point, state: State, iterator: Iterator | None, count: float) -> None:
-        """A counted loop over an iterator, or else a `while` loop."""
+        """A counted loop over an iterator, or else a `while` loop, and then the code after it."""
+        trace = functools.partial(self.emit_loop, header, iterator, count)
+        if after := self.tracer.publisher.loop(state, trace):
+            self.tracer.go(header, after.frame.index, after)
+
+    def emit_loop(
+        self, header: Point, iterator: Iterator | None, count: float, state: State
+    ) -> State | None:
+        """Gives the state at the end of a counted loop."""
         tracer, builder, flow = self.tracer, self.tracer.builder, state.frame.flow
         tracer.state = state
         counts = [iterator.remaining(tracer)] if iterator else []
@@ -184,13 +192,13 @@ class LoopTracer:
         initial = join.operands(builder, start)
         if not iterator:
             builder.append(Node(OPS["while"], initial, body=label.region))
-            return
+            return None
         after, results = join.instantiate()
         builder.append(Node(OPS["for"], counts + initial, results, body=label.region))
         target = state.frame.instruction.target
         assert target is not None
         tracer.checkpoint(after.at(target))
-        tracer.go(header, target, after)
+        return after
 
     def settled(self, join: Join, trace_body: Callable[[], Label], counts: list[Value]) -> Label:
         """Trace a body until its pattern covers every pass. The first trace of a nest is hardly

@@ -51,6 +51,10 @@ class Outsiders:
         storage = self._by_address.get(id(example)) if type(example) is list else None
         return storage if storage and storage.written and not storage.is_live else None
 
+    def written_entries(self) -> list[tuple[Outside, Hashable]]:
+        """All that the heap has had writes for."""
+        return [(s, key) for s in self._by_address.values() if not s.is_live for key in s.written]
+
     def make_live(self, holder: Holder) -> Retrace | Unsupported:
         """What to raise so that a container is a real object from the start of the graph."""
         is_new = holder.site is not None and self.inputs.history.note_growth(holder.site)

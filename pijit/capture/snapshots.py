@@ -1,7 +1,8 @@
 """Snapshots: how to turn the values at an exit back into the interpreter's objects.
 
 A snapshot is a small Python function, as source, from what the guards loaded (`s0`, `s1`, ...)
-and what the exit gave (`v0`, `v1`, ...). It holds none of the objects that were traced.
+and what the exit gave (`v0`, `v1`, ...). It holds none of the objects that were traced. Writes and
+results that need no object to be built are *recipes* instead, which `hook/writes.c` follows first.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import collections
 import contextlib
 import inspect
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ import numpy as np
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Value
 from ..backend.records import field, record
-from ..guards.sources import Source
+from ..guards.sources import Item, Source
 from ..hook import _hook
 from ..hook.resume import Restarter
 from .breaks import Break
@@ -53,6 +54,24 @@ from .symbols import (
     Variant,
 )
 
+Entry = tuple[Outside, Hashable]
+# The index of an operand; a source; (constant,); or (tag, {number: recipe}).
+Recipe = int | Source | tuple[Any, ...]
+
+
+class Write(NamedTuple):
+    target: Recipe
+    key: Hashable
+    is_item: bool  # otherwise the key names a slot
+    value: Recipe
+
+
+class Plan(NamedTuple):
+    """`dispatch.c` reads the fields by position. A source is now the complement of its index."""
+
+    writes: tuple[Write, ...]
+    result: Recipe | None  # if the exit is a return that needs no Python
+
 
 class Position(NamedTuple):
     """Where a frame goes on."""
@@ -77,12 +96,17 @@ class Snapshot:
     watches_callees: bool = False
     reported: Break | None = None
     is_aftermath: bool = False  # of a break that has been reported already
-    owes_writes: bool = False
+    writes: list[Write] = field(default_factory=list)
+    result: Recipe | None = None
 
-    @property
-    def is_direct_return(self) -> bool:
-        """Whether the result is the exit's one value, or None if it has none."""
-        return not self.frames and self.lines in (["return v0"], ["return None"])
+    def plan(self, positions: Mapping[Source, int]) -> Plan:
+        def linked(recipe: Recipe) -> Recipe:
+            if isinstance(recipe, tuple) and recipe[1:]:
+                return recipe[0], {tag: linked(form) for tag, form in recipe[1].items()}
+            return ~positions[recipe] if isinstance(recipe, Source) else recipe
+
+        writes = (w._replace(target=linked(w.target), value=linked(w.value)) for w in self.writes)
+        return Plan(tuple(writes), None if self.result is None else linked(self.result))
 
     def stop_after(self, frame: Frame) -> None:
         self.stops = frame.flow.successors(frame.index)
@@ -117,19 +141,12 @@ def _put_attribute(target: Any, name: str, value: object) -> None:
         object.__setattr__(target, name, value)
 
 
-def _has_changed(old: Any, new: Any) -> bool:
-    """What has not is left alone, since another thread may have written there."""
-    is_number = type(old) is type(new) and isinstance(old, int | float | np.integer | np.floating)
-    return old != new or (not old and str(old) != str(new)) if is_number else old is not new
-
-
 _HELPERS: dict[str, Any] = {
     "MISSING": _hook.MISSING,
     "SAME": _SAME,
     "Cell": types.CellType,
     "defaultdict": collections.defaultdict,
     "errstate": np.errstate,
-    "has_changed": _has_changed,
     "put_item": _put_item,
     "put_attribute": _put_attribute,
 }
@@ -139,16 +156,19 @@ class SnapshotWriter:
     """An object that traced code made is rebuilt by a local function, the first time that it is
     asked for. One that exists only under some tag is then never built from absent parts."""
 
-    def __init__(self, builder: Builder, state: State) -> None:
-        self.builder, self.state, self.snapshot = builder, state, Snapshot()
+    def __init__(self, builder: Builder, state: State, owed: Collection[Entry] | None) -> None:
+        """`owed`: the entries of objects from outside that are yet to be written, if not all."""
+        self.builder, self.state, self.owed, self.snapshot = builder, state, owed, Snapshot()
         self.operands: list[Value] = []
         self.optional_count = 0
         self._names: dict[Symbol, str] = {}
-        self._positions: dict[Value, str] = {}
+        self._positions: dict[Value | Array, int] = {}
 
     def of_result(self, result: Symbol) -> Snapshot:
         self._write_back()
         self._enter_errstates()
+        if not self.snapshot.lines and self._is_ready(result):
+            self.snapshot.result = self._recipe(result)
         return self._finish(self._text(result))
 
     def of_state(self, keeps_dead_arrays: bool) -> Snapshot:
@@ -189,26 +209,78 @@ class SnapshotWriter:
         return inbox
 
     def _write_back(self) -> None:
-        """Lists come first, since an iterator cannot be set past its list's end."""
-        owed = [
-            (h, c) for h, c in self.state.heap.items() if isinstance(h, Outside) and not h.is_live
-        ]
-        for storage, contents in sorted(owed, key=lambda pair: Key.WHOLE not in pair[1]):
-            target = self._source(storage.source)
-            for key, symbol in contents.items():
-                (line,) = self._entries(target, {key: symbol}, storage.is_dict)
-                initial = storage.initial.get(key, MISSING).source
-                if initial and _may_be_unwritten(symbol):
-                    line = f"if has_changed({self._source(initial)}, {self._text(symbol)}): {line}"
+        """New keys keep their order, so one waits if an earlier one has to."""
+        for storage, contents in self.state.heap.items():
+            if not isinstance(storage, Outside) or storage.is_live:
+                continue
+            is_item, has_waited = storage.is_dict or Key.WHOLE in contents, False
+            for key, symbol, old in self._changes(storage, contents):
+                target = self._source(storage.source)
+                if self._is_ready(symbol) and (old or not has_waited):
+                    write = Write(storage.source, key, is_item, self._recipe(symbol))
+                    self.snapshot.writes.append(write)
+                    continue
+                (line,), has_waited = self._entries(target, {key: symbol}, is_item), True
+                if old:  # by now another thread may have written there
+                    line = f"if {self._text(symbol)} is not {self._source(old)}: {line}"
                 self.snapshot.lines.append(line)
-            self.snapshot.owes_writes = True
+
+    def _changes(
+        self, storage: Outside, contents: Contents
+    ) -> list[tuple[Hashable, Symbol, Source | None]]:
+        """Each key, its value, and the source of its old value if that is known to be there."""
+        changes: list[tuple[Hashable, Symbol, Source | None]]
+        if isinstance(items := contents.get(Key.WHOLE), Tuple):
+            changes = [(i, item, Item(storage.source, i)) for i, item in enumerate(items.parts)]
+        elif self.owed is None:
+            changes = [(k, x, storage.initial.get(k, MISSING).source) for k, x in contents.items()]
+        else:
+            changes = [(k, x, None) for k, x in contents.items() if (storage, k) in self.owed]
+        return [
+            (key, new, old)
+            for key, new, old in changes
+            if new is not UNWRITTEN and not (old and new.source == old)
+        ]
+
+    def _is_ready(self, symbol: Symbol) -> bool:
+        """Whether its object exists when the program ends."""
+        if isinstance(symbol, Variant):
+            forms = symbol.alternatives.values()
+            return all(form is UNWRITTEN or self._is_ready(form) for form in forms)
+        if isinstance(symbol, Mutable):
+            return isinstance(self.state.held(symbol, Key.OBJECT), Opaque)
+        return bool(symbol.source) or isinstance(symbol, Constant | Scalar | Array | Opaque)
+
+    def _recipe(self, symbol: Symbol) -> Recipe:
+        if symbol.source:
+            self._source(symbol.source)
+            return symbol.source
+        match symbol:
+            case Constant():
+                return (symbol.value,)
+            case Scalar(numpy=Value() as flag):
+                forms = {numpy: Scalar(symbol.value, numpy) for numpy in (False, True)}
+                return self._position(flag), {tag: self._recipe(f) for tag, f in forms.items()}
+            case Scalar() if (known := symbol.value.known) is not None:
+                return (symbol.dtype.type(known) if symbol.numpy else known,)
+            case Scalar():
+                return self._position(boxable(self.builder, symbol))
+            case Array():
+                return self._position(symbol)
+            case Variant():
+                written = {t: f for t, f in symbol.alternatives.items() if f is not UNWRITTEN}
+                return self._position(symbol.tag), {t: self._recipe(f) for t, f in written.items()}
+            case Mutable():
+                return self._recipe(self.state.held(symbol, Key.OBJECT))
+        assert isinstance(symbol, Opaque)
+        return self._position(symbol.value)
 
     def _entries(self, target: str, contents: Contents, is_dict: bool) -> list[str]:
         lines = []
         for key, symbol in contents.items():
             value = self._text(symbol)
             if key is Key.WHOLE:
-                lines.append(f"if (items := {value}) is not SAME: {target}[:] = items")
+                lines.append(f"{target}[:] = {value}")
             elif is_dict and not (isinstance(symbol, Variant) or symbol in (MISSING, UNWRITTEN)):
                 lines.append(f"{target}[{self._constant(key)}] = {value}")
             else:
@@ -226,10 +298,14 @@ class SnapshotWriter:
         self.snapshot.operand_count = len(self.operands)
         return self.snapshot
 
-    def _operand(self, value: Value) -> str:
+    def _operand(self, value: Value | Array) -> str:
+        return f"v{self._position(value)}"
+
+    def _position(self, value: Value | Array) -> int:
+        """Equal views are one value in the graph, but each is an object of its own."""
         if value not in self._positions:
-            self._positions[value] = f"v{len(self.operands)}"
-            self.operands.append(value)
+            self._positions[value] = len(self.operands)
+            self.operands.append(value.value if isinstance(value, Array) else value)
         return self._positions[value]
 
     def _constant(self, value: Any) -> str:
@@ -252,9 +328,7 @@ class SnapshotWriter:
             case Scalar():
                 return self._number(symbol)
             case Array():
-                # Equal views are one value in the graph, but each is an object of its own.
-                self.operands.append(symbol.value)
-                return self._names.setdefault(symbol, f"v{len(self.operands) - 1}")
+                return self._operand(symbol)
             case Opaque():
                 return self._operand(symbol.value)
             case Variant():
@@ -353,12 +427,6 @@ class SnapshotWriter:
 def boxable(builder: Builder, scalar: Scalar) -> Value:
     """A number whose class is known, as a value that is boxed as that class."""
     return scalar.value if scalar.numpy else builder.item(scalar.value)
-
-
-def _may_be_unwritten(symbol: Symbol) -> bool:
-    """Whether it comes from outside or from a join, where a path that wrote nothing may arrive."""
-    node = symbol.value.node if isinstance(symbol, Scalar | Array) else None
-    return node is None or node.body is not None or symbol.source is not None
 
 
 def _is_made_array(symbol: Symbol) -> bool:

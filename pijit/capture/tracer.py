@@ -23,12 +23,13 @@ from .inlining import Inlined, globals_of, is_library
 from .inputs import Inputs
 from .joins import Join
 from .loops import LoopTracer
+from .publishing import Plan, Publisher
 from .python import live
 from .regions import Activation, Label
 from .renaming import without_dead_objects
 from .snapshots import Snapshot, SnapshotWriter
 from .state import Frame, Place, State, site_of
-from .symbols import Dict, List, Polyfill, Set, Symbol
+from .symbols import Dict, List, Outside, Polyfill, Set, Symbol
 
 Action = Callable[[], None]  # traces code up to the end of the current region
 _REGARDLESS_OF_FORM = (Reason.CALL, Reason.FORMATTING, Reason.TOO_LARGE, Reason.TOO_DEEP)
@@ -54,12 +55,13 @@ class _Instruction:
 
 class Tracer(Context):
     def __init__(
-        self, state: State, inputs: Inputs, exact: bool, refuted: frozenset[Cause]
+        self, state: State, inputs: Inputs, exact: bool, refuted: frozenset[Cause], plan: Plan
     ) -> None:
         super().__init__(state, inputs, exact, refuted)
         self.activations = [Activation(state.frame.flow.structure(state.frame.index))]
         self.open_labels: list[Label] = []
-        self.loops = LoopTracer(self)
+        self.loops, self.publisher = LoopTracer(self), Publisher(self, plan)
+        self.keeps_gil = False
         self.poll_input = Value(OBJECT)
         self.nesting = self.instruction_count = 0
         self.interpreted = 0  # an estimate of the nanoseconds that its loops take in CPython
@@ -75,9 +77,23 @@ class Tracer(Context):
         self.checkpoint(self.state)
         try:
             self.follow(self.activation.structure.entry, self.state.copy())
+            self.keeps_gil = self.publisher.decide(list(self.builder.region.walk()))
         finally:
-            del self.loops  # a cycle would keep the user's objects alive until the next collection
+            # A cycle would keep the user's objects alive until the next collection.
+            del self.loops, self.publisher
         return self.builder.region
+
+    def before_read(self, storage: Outside, key: Hashable) -> None:
+        self.publisher.before_read(storage, key)
+
+    def before_listing(self, storage: Outside, count: int) -> None:
+        self.publisher.before_listing(storage, count)
+
+    def after_write(self, storage: Outside, key: Hashable) -> None:
+        self.publisher.after_write(storage, key)
+
+    def snapshot_writer(self, builder: Builder, state: State) -> SnapshotWriter:
+        return SnapshotWriter(builder, state, self.publisher.owed)
 
     # Points
 
@@ -165,9 +181,11 @@ class Tracer(Context):
         if label.names and (variant := label.names.ambiguity(state)):
             choices = alternatives(self.builder, variant)
             return self.choose(choices, lambda c: self.jump(label, decided(state, variant, c)))
-        node = self.builder.effect("jump", [])
-        node.target = label.region
-        return label.arrivals.append((node, state))
+        if arriving := self.publisher.before_jump(label, state):
+            node = self.builder.effect("jump", [])
+            node.target = label.region
+            label.arrivals.append((node, arriving))
+        return None
 
     def block(self, body: Callable[[Label], None]) -> State | None:
         """Trace code that may jump to its own end, and give the state there."""
@@ -280,6 +298,7 @@ class Tracer(Context):
         """Run the instruction on a copy of the state, or else leave no trace of it."""
         self.before, self.state, self.had_effect = state, state.copy(), False
         self.consumed, self.made = [], []
+        self.publisher.forget_instruction()
         self.instruction_count += 1
         self.inputs.history.allowance -= 1
         if self.inputs.history.allowance < 0:
@@ -308,6 +327,7 @@ class Tracer(Context):
         steps, outcome = list(state.frame.rest or state.frame.instruction.steps), None
         if self.open_loops and not state.frame.rest:
             self.interpreted += worth.PASSES ** len(self.open_loops) * _plain_time(state.frame)
+        first_node = len(self.builder.region.nodes)
         with self.running(state):
             while steps and not isinstance(outcome, Inlined):
                 step = steps.pop(0)
@@ -317,6 +337,7 @@ class Tracer(Context):
             for made in self.made[:]:
                 if isinstance(made, List | Dict | Set) and self.inputs.history.grows(made.site):
                     live.boxed(self, made)
+            self.publisher.after_instruction(self.builder.region.nodes[first_node:])
         if self.inputs.history.kinds.is_outdated:
             raise Retrace
         return outcome
@@ -397,14 +418,14 @@ class Tracer(Context):
             return self.jump(
                 label, caller if caller.frame.rest else caller.at(caller.frame.index + 1)
             )
-        writer = SnapshotWriter(self.builder, state)
+        writer = self.snapshot_writer(self.builder, state)
         self.snapshots.append(writer.of_result(result))
         self.builder.effect("exit", writer.operands, number=len(self.snapshots) - 1)
         return None
 
     def exit(self, state: State, builder: Builder) -> Snapshot:
         """End the region, and hand the frames to CPython."""
-        writer = SnapshotWriter(builder, state)
+        writer = self.snapshot_writer(builder, state)
         self.snapshots.append(writer.of_state(keeps_dead_arrays=True))
         builder.effect("exit", writer.operands, number=len(self.snapshots) - 1)
         return self.snapshots[-1]

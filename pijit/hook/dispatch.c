@@ -8,7 +8,9 @@ PyObject *missing;
 unsigned long native_thread;
 
 /* The fields of versions.Version, a named tuple. */
-enum { TABLE, PROGRAM, INPUT_COUNT, POLLS, DIRECT_RETURN, LEAVE };
+enum { TABLE, PROGRAM, INPUT_COUNT, POLLS, PLANS, LEAVE };
+enum { WRITES, RESULT }; /* of snapshots.Plan */
+enum { CAUSES = 8 };     /* as in exits.py */
 
 long long now(void) {
     struct timespec time;
@@ -54,7 +56,7 @@ static PyObject *run_program(PyObject *version, PyObject *loaded, PyObject *cons
     if (PyTuple_GET_ITEM(version, POLLS) != Py_True) return PyObject_Vectorcall(program, inputs, input_count, NULL);
     /* The first input of a graph with loops is what it needs to run its guards again. */
     PyObject **all = alloca((1 + input_count) * sizeof *all);
-    if (!(all[0] = Py_BuildValue("NO", pack(activation, count), loaded))) return NULL;
+    if (!(all[0] = Py_BuildValue("[NOO]", pack(activation, count), loaded, Py_None))) return NULL;
     memcpy(all + 1, inputs, input_count * sizeof *all);
     PyObject *outcome = PyObject_Vectorcall(program, all, 1 + input_count, NULL);
     Py_DECREF(all[0]);
@@ -70,11 +72,11 @@ static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, Py
     if (start) site->program_time += now() - start;
     if (!outcome) return NULL;
     site->work += PyLong_AsLongLong(PyTuple_GET_ITEM(outcome, 1));
-    PyObject *next;
-    if (PyLong_AsLong(PyTuple_GET_ITEM(outcome, 0)) == PyLong_AsLong(PyTuple_GET_ITEM(version, DIRECT_RETURN)))
-        next = Py_NewRef(PyTuple_GET_SIZE(outcome) > 2 ? PyTuple_GET_ITEM(outcome, 2) : Py_None);
-    else
-        next = leave(version, activation[0], loaded, outcome);
+    long way_out = PyLong_AsLong(PyTuple_GET_ITEM(outcome, 0));
+    PyObject **plan = &PyTuple_GET_ITEM(PyTuple_GET_ITEM(PyTuple_GET_ITEM(version, PLANS), way_out / CAUSES), 0);
+    PyObject *next = write_back(plan[WRITES], loaded, outcome) < 0 ? NULL
+        : plan[RESULT] != Py_None && way_out % CAUSES == 0 ? Py_NewRef(follow_recipe(plan[RESULT], loaded, outcome))
+        : leave(version, activation[0], loaded, outcome);
     Py_DECREF(outcome);
     /* An exception that came too late for any frame to catch is the call's own. */
     if (next && Py_IS_TYPE(next, &ResumptionType) && ((Resumption *)next)->runner == Py_None) {

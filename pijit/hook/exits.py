@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-import signal
-import threading
-import time
 from collections.abc import Callable, Sequence
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from ..backend.exits import CAUSES, Cause
@@ -20,18 +16,15 @@ if TYPE_CHECKING:
     from .sites import Site
 
 
-_STALE_SECONDS = 0.01  # how long other code may go without seeing a write to an attribute
-_SIGNALS = tuple(signal.valid_signals())
+class Exits(_hook.Poll):
+    """Of one version. Its loops call it to poll."""
 
-
-class Exits:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.snapshots: dict[int, Snapshot] = {}
         self.loaded: Sequence[Source] = ()
         self.table: GuardTable | None = None
         self.is_refuted = False
-        self._written_at = time.monotonic()
         self._rebuilders: dict[int, Callable[..., Any]] = {}
         self._returns: dict[int, Callable[..., Any]] = {}  # those of results, by outcome
 
@@ -39,23 +32,10 @@ class Exits:
         self.is_refuted = True
         self.site.refute(self.table, speculation)
 
-    def is_current(self, entry: tuple[tuple[Any, ...], tuple[Any, ...]]) -> bool:
-        """Whether a running loop may go on. Being Python code, it also lets signal handlers and
-        other threads run, and they may have changed anything that the graph has read."""
-        activation, before = entry
-        assert self.table
-        if self.owes_writes and (now := time.monotonic()) > self._written_at + _STALE_SECONDS:
-            self._written_at = now
-            if _is_watched():
-                return False
-        loaded = self.table.run(*activation)
-        if self.is_refuted or loaded is None or self.site.wants_exit():
-            return False
-        return all(map(_is_unchanged, before, loaded))
-
-    @functools.cached_property
-    def owes_writes(self) -> bool:
-        return any(snapshot.owes_writes for snapshot in self.snapshots.values() if snapshot.frames)
+    def give_turn(self) -> bool:
+        """Being Python code, it lets signal handlers and other threads run. Gives whether a running
+        loop may go on, if its guards still hold."""
+        return not (self.is_refuted or self.site.wants_exit())
 
     def leave(
         self,
@@ -99,21 +79,3 @@ class Exits:
                 )
             stops, watches = (), False
         return pending
-
-
-def _is_watched() -> bool:
-    """Whether any of the user's code can run while compiled code does."""
-    if sum(not thread.name.startswith("pijit") for thread in threading.enumerate()) > 1:
-        return True
-    handlers = map(signal.getsignal, _SIGNALS)
-    return any(
-        callable(handler) and handler is not signal.default_int_handler for handler in handlers
-    )
-
-
-def _is_unchanged(before: Any, now: Any) -> bool:
-    """A number or a method that the guards derive is a new object each time."""
-    return before is now or (type(before) is type(now) and type(now) in _DERIVED and before == now)
-
-
-_DERIVED = (int, range, MethodType)

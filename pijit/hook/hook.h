@@ -54,6 +54,16 @@ PyObject *enter(PyObject *site, PyObject *const *activation, Py_ssize_t count);
 PyObject *reenter(PyObject *function, PyObject *sites, Suspension *suspension, Site **interpreted);
 PyObject *drive(PyObject *next, PyObject *hand_backs);
 
+/* writes.c */
+PyObject *follow_recipe(PyObject *recipe, PyObject *loaded, PyObject *outcome);
+int write_back(PyObject *writes, PyObject *loaded, PyObject *outcome);
+
+/* polls.c */
+extern PyTypeObject PollType;
+int polls_init(void);
+PyObject *may_switch_threads(PyObject *module, PyObject *unused);
+PyObject *may_be_interrupted(PyObject *module, PyObject *unused);
+
 /* decorated.c */
 extern PyTypeObject DispatcherType;
 extern _Thread_local int decorated_calls; /* in progress; their options rule all that they call */

@@ -94,10 +94,9 @@ class Site(_hook.Site):
         entry = diagnostics.Entry(record.flow.code.co_qualname, *self.place, failed_guard)
         refuted = frozenset(record.refuted)
         within = None if self.borrowed_loop is None else record.flow.loops[self.borrowed_loop]
-        flow, flows = record.flow, record.session.flows
-        captured = capture(
-            flow, self.index, activation, self.history, options.exact, refuted, within, flows
-        )
+        is_native = options.backend in ("llvm", "numba")
+        start = record.flow, self.index, activation, self.history
+        captured = capture(*start, options.exact, refuted, within, record.session.flows, is_native)
         entry.captured(captured)
         if options.fullgraph and entry.breaks and self.index is None:
             raise GraphBreakError(str(entry.breaks[0]))

@@ -9,10 +9,11 @@ from .. import diagnostics, logs
 from ..backend import runtime
 from ..backend.compiler import compile_or_recall
 from ..backend.errors import Declined
-from ..backend.exits import CAUSES, Cause, Program, Settings
+from ..backend.exits import Cause, Program, Settings
 from ..backend.passes.worth import pays_to_compile
 from ..capture.breaks import Reason, Unsupported
 from ..capture.graphs import Capture
+from ..capture.snapshots import Plan
 from ..guards.table import GuardTable
 from .exits import Exits
 
@@ -27,13 +28,13 @@ class Version(NamedTuple):
     program: Program | None  # None: run plainly
     input_count: int
     polls: bool
-    direct_return: int  # the outcome whose value is the function's result
+    plans: tuple[Plan | None, ...]  # by the number of the exit
     leave: Callable[..., Any] | None
     guards: GuardTable
 
 
 def plain_version(guards: GuardTable) -> Version:
-    return Version(guards.run, None, 0, False, -1, None, guards)
+    return Version(guards.run, None, 0, False, (), None, guards)
 
 
 ALWAYS_PLAIN = plain_version(GuardTable([], []))
@@ -50,9 +51,10 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
             captured.errors_raise,
             refuted,
             journal.verifies,
-            exits.is_current,
+            exits,
             exits.refute,
             logs.report_difference if journal.environment.compares else None,
+            captured.keeps_gil,
         )
         recalls = not (site.record.session.is_explained or journal.shows_stages)
         try:
@@ -76,8 +78,13 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
         needed.pop(source, None)
     exits.loaded = [*inputs, *needed]
     table = exits.table = GuardTable(captured.guards, exits.loaded)
-    direct = next((n * CAUSES for n, x in exits.snapshots.items() if x.is_direct_return), -1)
-    return Version(table.run, program, len(inputs), polls, direct, exits.leave, table)
+    exits.guards, exits.writes = table.run, captured.writes
+    positions = {source: position for position, source in enumerate(exits.loaded)}
+    plans = tuple(
+        snapshot.plan(positions) if number in numbers else None
+        for number, snapshot in enumerate(captured.snapshots)
+    )
+    return Version(table.run, program, len(inputs), polls, plans, exits.leave, table)
 
 
 def _stay() -> tuple[int, int]:

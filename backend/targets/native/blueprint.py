@@ -50,4 +50,5 @@ class Blueprint:
             Replay(settings.refute, self.probes),
             self.word_count,
             self.slot_count,
+            settings.keeps_gil,
         )

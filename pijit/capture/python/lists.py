@@ -43,6 +43,8 @@ def replace_items(context: Context, container: Symbol, items: Sequence[Symbol]) 
     if isinstance(holder, Outside):
         if any(map(context.inputs.has_finaliser, holder.example)):
             raise Unsupported(Reason.STORE, "a list whose items have finalisers")
+        if len(items) != len(holder.example):
+            raise context.outside.make_live(holder)
         holder.written.add(Key.WHOLE)
     context.state.hold(holder, Key.WHOLE, Tuple.of(*items))
 

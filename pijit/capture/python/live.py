@@ -19,6 +19,7 @@ from ...guards.sources import Literal
 from .. import heap
 from ..breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, SHORT_LOOP, Reason, Unroll, Unsupported
 from ..context import Context, refuse
+from ..forks import alternatives
 from ..iterators import Iterator
 from ..kinds import attribute_key, is_data, is_flat, keys_of, kind_of
 from ..numpy import host
@@ -57,7 +58,7 @@ def call(
     operands: list[Value],
     results: list[Value],
     effect: str,
-    **traits: str,
+    **traits: str | bool,
 ) -> None:
     if not isinstance(function, str):
         operands = [boxed(context, Constant(function)), *operands]
@@ -225,6 +226,22 @@ def boxed(context: Context, symbol: Symbol, around: tuple[Symbol, ...] = ()) -> 
             kinds.note_values(keys_of(symbol.site), heap.keys(context, symbol))
         context.state.fill(symbol, {Key.OBJECT: Opaque(made)})
     return made
+
+
+def boxed_by_form(context: Context, symbol: Symbol) -> Value:
+    """Likewise for one of several forms, with no fork: each is boxed, and the run chooses."""
+    if not isinstance(symbol, Variant) and not (
+        isinstance(symbol, Scalar) and isinstance(symbol.numpy, Value)
+    ):
+        return boxed(context, symbol)
+    builder, choices = context.builder, alternatives(context.builder, symbol)
+    position: Value = graph.Constant(len(choices) - 1)
+    for number, (condition, _) in enumerate(choices[:-1]):
+        position = builder.scalar("where", condition, number, position)
+    objects = [boxed_by_form(context, form) for _, form in choices]
+    operands = [builder.item(position), *objects]
+    call(context, "runtime.choose", operands, [chosen := Value(OBJECT)], "read", relaxed=True)
+    return chosen
 
 
 def _kept(

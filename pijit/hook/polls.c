@@ -1,0 +1,86 @@
+/* Gives other threads and signal handlers their turn in a native loop. It is in C because any
+ * Python code may give them one, also at a moment when they must not have it. */
+#include "hook.h"
+#include <signal.h>
+#include <structmember.h>
+
+enum { SWITCH_NANOSECONDS = 4000000 };   /* about as long as CPython lets a thread keep the GIL */
+enum { ACTIVATION, LOADED, FIRST_POLL }; /* the items of a run's entry, which dispatch.c makes */
+
+static PyObject *get_signal, *default_handler;
+
+int polls_init(void) {
+    PyObject *module = PyImport_ImportModule("_signal");
+    get_signal = module ? PyObject_GetAttrString(module, "getsignal") : NULL;
+    default_handler = get_signal ? PyObject_GetAttrString(module, "default_int_handler") : NULL;
+    Py_XDECREF(module);
+    return default_handler ? 0 : -1;
+}
+
+static int has_handlers(void) {
+    int found = 0;
+    for (long number = 1; !found && number < NSIG; number++) {
+        PyObject *boxed = PyLong_FromLong(number), *handler = PyCFunction_GET_FUNCTION(get_signal)(PyCFunction_GET_SELF(get_signal), boxed);
+        if (!handler) PyErr_Clear();
+        found = handler && !PyLong_CheckExact(handler) && handler != default_handler && PyCallable_Check(handler);
+        Py_DECREF(boxed);
+        Py_XDECREF(handler);
+    }
+    return found;
+}
+
+static int has_threads(void) {
+    PyObject *is_alone = is_only_thread(NULL, NULL);
+    Py_DECREF(is_alone);
+    return is_alone == Py_False;
+}
+
+/* For guards, which pass something. */
+PyObject *may_switch_threads(PyObject *module, PyObject *unused) { return PyBool_FromLong(has_threads()); }
+PyObject *may_be_interrupted(PyObject *module, PyObject *unused) { return PyBool_FromLong(has_threads() || has_handlers()); }
+
+/* exits.py subclasses it, and supplies `give_turn`. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *guards;
+    char writes; /* to objects from outside */
+} Poll;
+
+/* A number or a method that the guards derive is a new object each time. */
+static int is_unchanged(PyObject *before, PyObject *now) {
+    if (before == now) return 1;
+    int is_derived = PyLong_CheckExact(now) || PyRange_Check(now) || PyMethod_Check(now);
+    return is_derived && Py_TYPE(before) == Py_TYPE(now) && PyObject_RichCompareBool(before, now, Py_EQ) > 0;
+}
+
+/* Takes the entry of a run, and gives whether its loop may go on. One that writes leaves for the
+ * others' turn, and so makes its writes first and reads everything again afterwards. Any other
+ * stays if nothing that it has read has changed. */
+static PyObject *poll_call(Poll *self, PyObject *arguments, PyObject *keywords) {
+    PyObject *entry;
+    if (!PyArg_ParseTuple(arguments, "O!", &PyList_Type, &entry)) return NULL;
+    PyObject *activation = PyList_GET_ITEM(entry, ACTIVATION), *before = PyList_GET_ITEM(entry, LOADED);
+    if (self->writes && (has_threads() || has_handlers())) {
+        PyObject **first_poll = &PyList_GET_ITEM(entry, FIRST_POLL), *time;
+        if (*first_poll != Py_None) return PyBool_FromLong(now() - PyLong_AsLongLong(*first_poll) < SWITCH_NANOSECONDS);
+        if (!(time = PyLong_FromLongLong(now()))) return NULL;
+        Py_SETREF(*first_poll, time);
+        Py_RETURN_TRUE;
+    }
+    PyObject *may_go_on = PyObject_CallMethod((PyObject *)self, "give_turn", NULL);
+    if (may_go_on != Py_True) return may_go_on;
+    Py_DECREF(may_go_on);
+    PyObject *loaded = PyObject_Call(self->guards, activation, NULL);
+    if (!loaded) return NULL;
+    int is_current = loaded != Py_None;
+    for (Py_ssize_t i = 0; is_current && i < PyTuple_GET_SIZE(loaded); i++)
+        is_current = is_unchanged(PyTuple_GET_ITEM(before, i), PyTuple_GET_ITEM(loaded, i));
+    Py_DECREF(loaded);
+    return PyBool_FromLong(is_current);
+}
+
+HOLDS_REFERENCES(Poll, guards, guards)
+PyTypeObject PollType = {
+    TYPE_HEAD(Poll, Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE), .tp_new = PyType_GenericNew, .tp_call = (ternaryfunc)poll_call,
+    .tp_members = (PyMemberDef[]){{"guards", T_OBJECT, offsetof(Poll, guards)}, {"writes", T_BOOL, offsetof(Poll, writes)}, {NULL}},
+};
