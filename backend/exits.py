@@ -15,7 +15,7 @@ from .records import frozen
 
 Program = Callable[..., tuple[Any, ...]]
 Observer = Callable[[str, object, float], None]  # a stage's name, its output, and its seconds
-CAUSES = 8
+CAUSES = 16
 SCALAR_WORK, ARRAY_WORK = 40, 600  # of one operation, however small
 
 

@@ -4,7 +4,7 @@
 #include "thread_limits.h"
 #include <alloca.h>
 
-enum { CAUSES = 8, RAISED = 2, OUT_OF_MEMORY = -1 }; /* an outcome is exit * CAUSES + cause; see exits.py */
+enum { CAUSES = 16, RAISED = 2, OUT_OF_MEMORY = -1 }; /* an outcome is exit * CAUSES + cause; see exits.py */
 enum { TURN_NANOSECONDS = 1000000 };
 
 typedef struct Program {

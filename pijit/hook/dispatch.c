@@ -10,7 +10,7 @@ unsigned long native_thread;
 /* The fields of versions.Version, a named tuple. */
 enum { TABLE, PROGRAM, INPUT_COUNT, POLLS, PLANS, LEAVE };
 enum { WRITES, RESULT }; /* of snapshots.Plan */
-enum { CAUSES = 8 };     /* as in exits.py */
+enum { CAUSES = 16 };    /* as in exits.py */
 
 long long now(void) {
     struct timespec time;
