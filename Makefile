@@ -28,7 +28,7 @@ corpus: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml setup.py $(C_SOURCES)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	$(BIN)/python -m pip install --quiet --editable '.[test,lint,corpus]'
 	touch $@
 
 clean:

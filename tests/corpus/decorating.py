@@ -74,6 +74,8 @@ def _rebind(table, made, depth=0):
     for key, value in list(table.items() if type(table) is dict else enumerate(table)):
         if id(value) in made:
             table[key] = made[id(value)]
+        elif type(value) is tuple and any(id(part) in made for part in value):
+            table[key] = tuple(made.get(id(part), part) for part in value)
         elif type(value) in (dict, list) and depth < 2 and key != "__builtins__":
             _rebind(value, made, depth + 1)
 
