@@ -27,13 +27,25 @@ ufunc(np.isfinite, Lane.is_finite)
 ufunc(np.signbit, lambda x: x.view(f"i{x.dtype.itemsize}") < 0, "f")
 
 
+# Of 0.0 and -0.0, NumPy's `maximum` and `minimum` follow the processor. x86's choose the second
+# operand, and ARM's take -0.0 for the lesser.
+ZEROS_ARE_ORDERED = not np.signbit(np.maximum(0.0, -0.0))
+
+
+def _better(beats: Formula, a: Lane, b: Lane) -> Lane:
+    if a.kind == "f" and ZEROS_ARE_ORDERED:
+        signs = (x.view(f"i{x.dtype.itemsize}") for x in (a, b))
+        return (beats(a, b) | a.eq(b) & beats(*signs)).select(a, b)
+    return beats(a, b).select(a, b)
+
+
 def _extreme(beats: Formula) -> Formula:
-    """NaN wins. Of two zeros the second does, as in NumPy's SIMD loops."""
-    return lambda a, b: a.is_nan().select(a, beats(a, b).select(a, b))
+    """NaN wins."""
+    return lambda a, b: a.is_nan().select(a, _better(beats, a, b))
 
 
 def _ignoring_nan(beats: Formula) -> Formula:
-    return lambda a, b: b.is_nan().select(a, beats(a, b).select(a, b))
+    return lambda a, b: b.is_nan().select(a, _better(beats, a, b))
 
 
 def _clip(x: Lane, low: Lane, high: Lane) -> Lane:

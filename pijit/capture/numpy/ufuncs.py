@@ -31,7 +31,7 @@ from .operands import (
     result_type,
     wrap,
 )
-from .positions import combined
+from .positions import combined, compared, provided
 
 
 def compute(context: Context, op: Op | str, values: Sequence[Value], dtype: DType) -> Value:
@@ -72,12 +72,20 @@ def call_with(
 
 
 def _needs_numpys_iterator(
-    context: Context, function: np.ufunc, operands: Sequence[Symbol | None]
+    context: Context, function: np.ufunc, operands: Sequence[Symbol], out: Array | None = None
 ) -> bool:
-    """With AVX-512, a transcendental has other bits where that walks memory backwards."""
+    """Whether the last bits depend on the steps that it gives the inner loop. With AVX-512 a
+    transcendental has others if it walks memory backwards, as it may for a lone element of any
+    layout, or if its result overlaps an operand. So has a power whose exponent repeats along a row.
+    """
     op = UFUNCS.get(function)
-    return bool(context.exact and op and op.c_name) and any(
-        isinstance(x, Array) and not x.value.array.layout.unit for x in operands
+    if not (context.exact and op and op.c_name):
+        return False
+    arrays = [x.value for x in (*operands, out) if isinstance(x, Array)]
+    return (
+        any(not array.array.layout.unit or set(array.shape) == {graph.ONE} for array in arrays)
+        or (out is not None and len(set(arrays)) > 1)
+        or (function is np.power and isinstance(operands[-1], Array))
     )
 
 
@@ -91,7 +99,7 @@ def call_natively(
 ) -> Symbol:
     if function not in UFUNCS or not all(isinstance(x, Array | Scalar) for x in symbols):
         raise refuse(function.__name__, *symbols)
-    if _needs_numpys_iterator(context, function, [*symbols, out]):
+    if _needs_numpys_iterator(context, function, symbols, out):
         raise refuse(function.__name__, *symbols)
     operands = [as_operand(context, symbol, function.__name__) for symbol in symbols]
     *inputs, output = loop_dtypes(
@@ -184,7 +192,13 @@ def _power(context: Context, base: Value, exponent: Value) -> Value:
     if power in (0, 1, 2):  # one rounding at most
         with contextlib.suppress(Unsupported), context.decomposing("power"):
             return _by_squaring(context, base, int(power))
+    # Along a row with the exponent 0.5 NumPy may take square roots, which differ at -0.0 and -inf.
+    is_no_root = compared(context, "not_equal", exponent, graph.Constant(0.5, dtype))
     if not exponent.is_array:
-        # Some versions of NumPy take a square root here, which differs at -0.0 and -inf.
-        builder.check(builder.test("not_equal", exponent, graph.Constant(0.5, dtype)))
+        builder.check(is_no_root)
+    elif exponent.shape != base.shape or not exponent.array.layout.unit:
+        is_positive = compared(context, "logical_not", compared(context, "signbit", base))
+        exponent = provided(
+            context, compared(context, "logical_or", is_no_root, is_positive), exponent
+        )
     return compute(context, UFUNCS[np.power], [base, exponent], dtype)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from ....loops.nest import Store, Term
+from ....ops import logic
 from ....ops.lanes import Lane
 
 
@@ -23,6 +24,7 @@ class Extremes:
             term
             for term in terms
             if _name(term) in ("minimum", "maximum") and term.dtype.kind == "f"
+            if not logic.ZEROS_ARE_ORDERED
             if len(term.operands) == 2 and any(operand in tested for operand in term.operands)
         ]
         self.doubtful: list[Term] = []  # those, and what is computed from them
