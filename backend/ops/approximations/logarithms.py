@@ -63,30 +63,14 @@ def log1p(x: Lane) -> Lane:
     return x.eq(0).select(x, _or_special(total, result))
 
 
-def _fine_log1p(f: Lane) -> Pair:
-    """With a dozen bits to spare."""
-    divisor = f + 2
-    reciprocal = 1 / divisor
-    s = f * reciprocal
-    s_low = fma(s, (divisor - 2) - f, fma(-s, divisor, f)) * reciprocal
-    square, rest = s * s, odd_terms(s, for_dtype(FINE_LOG, f))
-    slope = fma(fma(square, square, square), 2, 2)
-    return exact_sum(2 * s, rest.high).plus(fma(s_low, slope, rest.low))
-
-
 def _with_exponent(k: Lane, log_of_two: Numbers, rest: Pair) -> Pair:
     high, low = for_dtype(log_of_two, k)
     return exact_sum(k * high, rest.high).plus(fma(k, low, rest.low))
 
 
-def fine_log(x: Lane) -> Pair:
-    """Of a positive normal number."""
-    k, f = _split_normal(x)
-    return exact_sum(*_with_exponent(k, LN2, _fine_log1p(f)))
-
-
 def _in_base(f: Lane, log_of_e: Numbers) -> Pair:
-    return _fine_log1p(f).times(Pair(*map(f.like, for_dtype(log_of_e, f))))
+    natural = exact_sum(f, _beyond_first_term(f, f.like(-0.0)))
+    return natural.times(Pair(*map(f.like, for_dtype(log_of_e, f))))
 
 
 def log2(x: Lane) -> Lane:
@@ -98,3 +82,16 @@ def log2(x: Lane) -> Lane:
 def log10(x: Lane) -> Lane:
     k, f = _split(x)
     return _or_special(x, _with_exponent(k, LOG10_2, _in_base(f, LOG10_E)).rounded())
+
+
+def fine_log(x: Lane) -> Pair:
+    """Of a positive normal number, with a dozen bits to spare."""
+    k, f = _split_normal(x)
+    divisor = f + 2
+    reciprocal = 1 / divisor
+    s = f * reciprocal
+    s_low = fma(s, (divisor - 2) - f, fma(-s, divisor, f)) * reciprocal
+    square, rest = s * s, odd_terms(s, for_dtype(FINE_LOG, f))
+    slope = fma(fma(square, square, square), 2, 2)
+    of_fraction = exact_sum(2 * s, rest.high).plus(fma(s_low, slope, rest.low))
+    return exact_sum(*_with_exponent(k, LN2, of_fraction))
