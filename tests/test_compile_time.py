@@ -1,6 +1,5 @@
 """Work that the compiler leaves out, or does only once."""
 
-import gc
 
 import numpy as np
 import pytest
@@ -10,8 +9,6 @@ from pijit.backend.targets.llvm import driver, effort
 from pijit.backend.targets.llvm.functions import Effort
 from pijit.backend.targets.llvm.kernel import probes
 from pijit.capture import context, loops
-from pijit.hook import sites
-from pijit.hook.collector import rare_collections
 from tests.support import check_calls, check_compiled, report_of
 
 LARGE = np.linspace(0, 1, 200_000)
@@ -104,29 +101,6 @@ def test_an_inlined_function_is_decoded_once_for_all_versions(monkeypatch):
     for x in (LARGE, LARGE.astype(np.float32)):
         assert np.array_equal(compiled(x), small_steps(x))
     assert [flow.code for flow in decoded] == [large_steps.__code__]
-
-
-@pytest.fixture
-def thresholds():
-    usual = gc.get_threshold()
-    yield usual
-    gc.set_threshold(*usual)
-
-
-def test_collections_are_rare_only_while_compiling(thresholds, monkeypatch):
-    seen, capture = [], sites.capture
-    monkeypatch.setattr(sites, "capture", lambda *a: seen.append(gc.get_threshold()) or capture(*a))
-    pijit(small_steps)(LARGE)
-    assert seen[0][0] > thresholds[0] and gc.get_threshold() == thresholds
-
-
-def test_the_programs_own_thresholds_stand(thresholds):
-    with rare_collections():
-        gc.set_threshold(123)
-    assert gc.get_threshold()[0] == 123
-    gc.set_threshold(0)
-    with rare_collections():
-        assert gc.get_threshold()[0] == 0
 
 
 def time_steps(x):

@@ -226,3 +226,56 @@ def test_a_running_program_keeps_its_settings():
         print(len(seen), settings() == before)
     """
     assert output_of(program) == ["1", "True"]
+
+
+GARBAGE = """
+import gc, threading, time, numpy as np, pijit
+threads, alive, most = set(), 0, 0
+
+class Cycle:
+    def __init__(self):
+        global alive, most
+        self.itself, self.notes, alive = self, [[] for _ in range(50)], alive + 1
+        most = max(most, alive)
+
+    def __del__(self):
+        global alive
+        alive -= 1
+        threads.add(threading.get_ident())
+"""
+
+
+def test_compiling_sets_off_no_collections():
+    program = """
+        x, collections = np.ones(3000), []
+        compiled = pijit(lambda x: x * 2 + 1)
+        gc.collect()
+        gc.callbacks.append(lambda phase, _: phase == "start" and collections.append(phase))
+        compiled(x)
+        print(len(collections) < 3, pijit.stats().native_calls)
+        for _ in range(1000):
+            Cycle()
+        print(most < 100)
+    """
+    assert output_of(GARBAGE, program) == ["True", "1", "True"]
+
+
+def test_beside_a_job_the_program_collects_its_own_garbage():
+    program = """
+        from pijit.autojit.worker import Event, Job, Pause, Worker
+
+        def allocate():
+            kept = []
+            started.set()
+            while len(kept) < 5000 or not threads:
+                kept.append([])
+                time.sleep(0)
+
+        worker, job, started = Worker(lambda: Pause(0.01), int), Job(allocate, 1.0), Event()
+        gc.set_threshold(500)
+        worker.submit(job), worker.start(), started.wait(60)
+        while not job.done.is_set():
+            Cycle(), time.sleep(0)
+        print(threads == {threading.get_ident()}, gc.get_threshold()[0])
+    """
+    assert output_of(GARBAGE, program) == ["True", "500"]

@@ -218,7 +218,7 @@ class HotSite(Site):
 
         def on_source() -> None:
             self._price = (time.thread_time() - start) / 2
-            job.needs_no_gil.set()
+            job.leave_python()
 
         entry.on_source = on_source
         try:

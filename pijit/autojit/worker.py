@@ -62,6 +62,11 @@ class Job:
         self.action, self.heat = action, heat
         self.needs_no_gil, self.done = Event(), Event()
 
+    def leave_python(self) -> None:
+        """The rest of it is LLVM's."""
+        _hook.resume_collections()
+        self.needs_no_gil.set()
+
 
 class Worker:
     def __init__(self, tick: Callable[[], Pause], on_done: Callable[[], None]) -> None:
@@ -124,6 +129,7 @@ class Worker:
             self._is_running = _hook.start_background(self._run)
 
     def _run(self) -> None:
+        _hook.postpone_collections()
         self._thread = get_ident()
         try:
             with containing_faults():
@@ -136,26 +142,36 @@ class Worker:
             sys.excepthook(type(error), error, error.__traceback__)
             os._exit(1)
         finally:
+            _hook.resume_collections()
             self._thread, self._is_running = 0, False
 
     def _sleep(self, pause: Pause) -> None:
         due = time.monotonic() + pause.seconds
         _hook.want_turns(pause.seconds + _LATE)
-        if pause.is_punctual and active_count() == 1:  # short turns would slow a program's threads
+        if pause.is_punctual and active_count() == 1:
             with _short_turns():
-                self._alarm.acquire(timeout=pause.seconds)
+                self._doze(pause.seconds)
             if time.monotonic() - due > _LATE:  # it lets go too briefly for anyone to get in
                 self._lateness = 1.0
-        elif not self._alarm.acquire(timeout=pause.seconds) and pause.tests_gil:
+        elif not self._doze(pause.seconds) and pause.tests_gil:
             is_late = time.monotonic() - due > _LATE
             self._lateness += (is_late - self._lateness) / 4
 
+    def _doze(self, seconds: float) -> bool:
+        """Gives whether it was woken."""
+        _hook.resume_collections()
+        was_woken = self._alarm.acquire(True, seconds)
+        _hook.postpone_collections()
+        return was_woken
+
     def _work(self, job: Job) -> None:
         _hook.want_turns(0.0)
+        takes_turns = self.program_holds_gil and active_count() == 1
         try:
-            with _short_turns() if self.program_holds_gil else contextlib.nullcontext():
+            with _short_turns() if takes_turns else contextlib.nullcontext():
                 job.action()
         finally:
+            _hook.postpone_collections()
             self._jobs.remove(job)
             job.needs_no_gil.set()
             job.done.set()
@@ -164,7 +180,8 @@ class Worker:
 
 @contextlib.contextmanager
 def _short_turns() -> Iterator[None]:
-    usual = sys.getswitchinterval()
+    """Only for a program of one thread, whose own turns this cannot change."""
+    usual = sys.getswitchinterval() + 0.5e-6  # setting it cuts it down to whole microseconds
     sys.setswitchinterval(_SHORT_TURN)
     short = sys.getswitchinterval()
     try:

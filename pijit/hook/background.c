@@ -9,11 +9,12 @@ PyAPI_FUNC(int) _PyOS_IsMainThread(void); /* from 3.13, only a private header ha
 enum { STACK_SIZE = 16 << 20, HALT = SIGURG };
 
 static pthread_t thread;
+static PyThreadState *own_state;
 static int is_running;
 static PyThread_type_lock has_state; /* its starter waits, or the interpreter might be gone by then */
 
 static void *run(void *function) {
-    PyThreadState *state = PyThreadState_New(PyInterpreterState_Main());
+    PyThreadState *state = own_state = PyThreadState_New(PyInterpreterState_Main());
     PyThread_release_lock(has_state);
     if (!state) return NULL;
     int has_usher = start_usher();
@@ -23,6 +24,7 @@ static void *run(void *function) {
     Py_XDECREF(result);
     Py_DECREF(function);
     PyThreadState_Clear(state);
+    own_state = NULL;
     PyThreadState_DeleteCurrent();
     if (has_usher) stop_usher();
     return NULL;
@@ -37,7 +39,7 @@ static void halt(void) {
     pthread_kill(thread, HALT);
 }
 
-static void forget(void) { is_running = 0; }
+static void forget(void) { is_running = 0, own_state = NULL; }
 
 PyObject *start_background(PyObject *module, PyObject *function) {
     if (!has_state) {
@@ -88,10 +90,12 @@ PyObject *call_soon(PyObject *module, PyObject *function) {
 /* Whether this is the thread that runs signal handlers. */
 PyObject *is_main_thread(PyObject *module, PyObject *unused) { return PyBool_FromLong(_PyOS_IsMainThread()); }
 
-/* Whether the program stands still for as long as this thread is busy. */
-PyObject *is_only_thread(PyObject *module, PyObject *unused) {
-    PyThreadState *each = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
-    for (; each; each = PyThreadState_Next(each))
-        if (each != PyThreadState_Get() && !(is_running && each->thread_id == (unsigned long)thread)) Py_RETURN_FALSE;
-    Py_RETURN_TRUE;
+int is_background(PyThreadState *state) { return state == own_state; }
+
+/* Whether the program has more than one of its own. */
+int has_threads(void) {
+    int count = 0;
+    for (PyThreadState *each = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); each; each = PyThreadState_Next(each))
+        count += !is_background(each);
+    return count > 1;
 }

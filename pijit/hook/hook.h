@@ -87,6 +87,12 @@ PyObject *suspend_frame(PyObject *module, PyObject *const *args, Py_ssize_t coun
 PyObject *sample_stacks(PyObject *module, PyObject *wanted);
 PyObject *classify(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
+/* collector.c */
+int collector_init(void);
+PyObject *postpone_collections(PyObject *module, PyObject *unused);
+PyObject *resume_collections(PyObject *module, PyObject *unused);
+int collect_if_postponed(void);
+
 /* usher.c */
 int start_usher(void);
 void stop_usher(void);
@@ -96,7 +102,8 @@ PyObject *want_turns(PyObject *module, PyObject *seconds);
 PyObject *start_background(PyObject *module, PyObject *function);
 PyObject *join_background(PyObject *module, PyObject *unused);
 PyObject *is_main_thread(PyObject *module, PyObject *unused);
-PyObject *is_only_thread(PyObject *module, PyObject *unused);
+int is_background(PyThreadState *state);
+int has_threads(void);
 PyObject *call_soon(PyObject *module, PyObject *function);
 
 /* borrow.c */
@@ -109,3 +116,4 @@ PyObject *call_with_headroom(PyObject *object, const char *method, PyObject *fir
 int must_run_plainly(void);
 int is_cramped(void);
 int stacks_init(void);
+int stop_counting_calls(PyObject *module, const char *name);

@@ -14,20 +14,22 @@ PyMODINIT_FUNC PyInit__hook(void) {
         {"join_background", join_background, METH_NOARGS},
         {"want_turns", want_turns, METH_O},
         {"is_main_thread", is_main_thread, METH_NOARGS},
-        {"is_only_thread", is_only_thread, METH_NOARGS},
+        {"postpone_collections", postpone_collections, METH_NOARGS},
+        {"resume_collections", resume_collections, METH_NOARGS},
         {"may_switch_threads", may_switch_threads, METH_O},
         {"may_be_interrupted", may_be_interrupted, METH_O},
         {"call_soon", call_soon, METH_O},
         {NULL},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_hook", NULL, -1, functions};
-    PyObject *module = stacks_init() < 0 || polls_init() < 0 ? NULL : PyModule_Create(&definition);
+    PyObject *module = stacks_init() < 0 || polls_init() < 0 || collector_init() < 0 ? NULL : PyModule_Create(&definition);
     if (!module) return NULL;
     PyTypeObject *types[] = {&SuspensionType, &ResumptionType, &SiteType, &DispatcherType, &PollType};
     for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
         if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
     missing = PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type);
     if (module && PyModule_AddObjectRef(module, "MISSING", missing) < 0) Py_CLEAR(module);
+    if (module && stop_counting_calls(module, "restore") < 0) Py_CLEAR(module);
     pthread_atfork(NULL, NULL, forget_other_threads);
     return module;
 }

@@ -29,12 +29,6 @@ static int has_handlers(void) {
     return found;
 }
 
-static int has_threads(void) {
-    PyObject *is_alone = is_only_thread(NULL, NULL);
-    Py_DECREF(is_alone);
-    return is_alone == Py_False;
-}
-
 /* For guards, which pass something. */
 PyObject *may_switch_threads(PyObject *module, PyObject *unused) { return PyBool_FromLong(has_threads()); }
 PyObject *may_be_interrupted(PyObject *module, PyObject *unused) { return PyBool_FromLong(has_threads() || has_handlers()); }

@@ -41,6 +41,18 @@ static int *frames_left(void) {
 #endif
 }
 
+static PyObject *call_directly(PyObject *function, PyObject *const *args, size_t nargsf, PyObject *keywords) {
+    return ((_PyCFunctionFast)PyCFunction_GET_FUNCTION(function))(PyCFunction_GET_SELF(function), args, PyVectorcall_NARGS(nargsf));
+}
+
+/* 3.11 counts the call of a built-in as a frame, so the user's frames below one would have fewer left. */
+int stop_counting_calls(PyObject *module, const char *name) {
+    PyObject *function = PyObject_GetAttrString(module, name);
+    if (!function) return -1;
+    ((PyCFunctionObject *)function)->vectorcall = call_directly;
+    return Py_DECREF(function), 0;
+}
+
 #if PY_VERSION_HEX >= 0x030E0000
 /* 3.14 keeps the stack's bounds just past the public part of a thread's state, which grows from one
  * patch release to the next. */

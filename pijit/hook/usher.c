@@ -21,7 +21,8 @@ static int step_aside(void *unused) {
     Py_BEGIN_ALLOW_THREADS
     nanosleep(&(struct timespec){.tv_nsec = 30000}, NULL);
     Py_END_ALLOW_THREADS
-    return has_asked = 0;
+    has_asked = 0;
+    return collect_if_postponed();
 }
 
 static void *watch(void *unused) {
