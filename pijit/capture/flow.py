@@ -90,6 +90,8 @@ class Flow(Decoded):
                     following, self.depths[index] + instruction.stack_effect(jumps)
                 )
         self._structures: dict[int, Structure] = {}
+        self.forgotten: set[int] = set()  # the locals that a trace has let go of, being dead
+        self._kept = 0  # a bit for each of those that other code may see all the same
 
     @property
     def is_generator(self) -> bool:
@@ -166,8 +168,21 @@ class Flow(Decoded):
         return max(index, start + 1)
 
     def is_live(self, slot: int, index: int) -> bool:
-        """Whether the code from an instruction on may read a local's present value."""
-        return bool(self._liveness[index] >> slot & 1)
+        """Whether the code from an instruction on, or what it calls, may read a local's value."""
+        return bool((self._liveness[index] | self._kept) >> slot & 1)
+
+    def is_needed(self, slot: int, index: int) -> bool:
+        """Whether there is a sign that it is read: by this code, or by name in a string of its."""
+        texts = (text for text in self.code.co_consts if type(text) is str)
+        return bool(self._liveness[index] >> slot & 1) or (
+            self.is_live(slot, index) and any(self.local_names[slot] in text for text in texts)
+        )
+
+    def keep(self, slots: Iterable[int]) -> bool:
+        """Take these locals to be live everywhere. Gives whether that is news."""
+        before = self._kept
+        self._kept |= sum(1 << slot for slot in slots)
+        return self._kept != before
 
     @functools.cached_property
     def _liveness(self) -> list[int]:

@@ -76,7 +76,7 @@ def suspend(tracer: Tracer) -> None:
     item = storable(tracer, frame.stack.pop())
     kept = frame.flow.code.co_argcount if isinstance(frame.function, Polyfill) else 0
     slots = [
-        s if i < kept or frame.flow.is_live(i, frame.index) else MISSING
+        s if i < kept or frame.flow.is_live(i, frame.index) else frame.forget(i)
         for i, s in enumerate(frame.slots)
     ]
     consumer = tracer.state.returned()

@@ -10,7 +10,18 @@ import numpy as np
 from ..backend.ir.graph import FALSE, TRUE, Value
 from .breaks import Reason, Unsupported
 from .context import Context
-from .symbols import MISSING, UNWRITTEN, Constant, Holder, Key, Outside, Symbol, Unread, Variant
+from .symbols import (
+    MISSING,
+    UNWRITTEN,
+    Constant,
+    Holder,
+    Key,
+    Outside,
+    Symbol,
+    Unread,
+    Variant,
+    forms_of,
+)
 
 
 def _initial(context: Context, holder: Holder, key: Hashable) -> Symbol:
@@ -18,8 +29,7 @@ def _initial(context: Context, holder: Holder, key: Hashable) -> Symbol:
 
 
 def _may_be(symbol: Symbol, *markers: Symbol) -> bool:
-    forms = symbol.alternatives.values() if isinstance(symbol, Variant) else [symbol]
-    return any(form in markers for form in forms)
+    return any(form in markers for form in forms_of(symbol))
 
 
 def _held(context: Context, holder: Holder, key: Hashable) -> Symbol:

@@ -18,6 +18,7 @@ class Iterator(Compound):
     """
 
     has_item: bool = False  # it is at the index of a counted loop
+    is_virtual = False  # nothing else refers to it
     counts = False  # its items are Python's integers
 
     @property

@@ -6,6 +6,7 @@ that arrives. It then gives the values that a jump passes, and a symbol of the v
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -16,11 +17,14 @@ from ..backend.ir.types import BOOL, INDEX, OBJECT, ArrayType, DType, Layout, Sc
 from ..backend.records import field, frozen, replace
 from ..guards import checks
 from .breaks import MAX_ALTERNATIVES, MAX_OBJECT_ALTERNATIVES, Reason, Retrace, Unsupported
+from .identity import Unbuilt, built_in, chosen, conditional, objects_of, position_of, references
 from .outside import Outsiders
 from .renaming import Names
 from .state import Contents, State
 from .symbols import (
     MISSING,
+    OBJECTS,
+    OWN,
     THREAD,
     UNWRITTEN,
     Array,
@@ -40,6 +44,8 @@ from .symbols import (
     Symbol,
     Unread,
     Variant,
+    Virtual,
+    forms_of,
     own_values,
     within,
 )
@@ -56,12 +62,18 @@ class _Number:
     numpy: bool | None  # None: either
 
 
+# The objects that a virtual symbol may be: OWN, _BUILT, or symbols from before the join.
+_Identities = tuple[Symbol, ...]
+_BUILT = Symbol()  # a real object, which the jump passes
+
+
 @frozen
 class _Array:
     dtype: DType
     shape: tuple[Value | None, ...]  # None: any size
     layout: Layout
     writeable: bool
+    identities: _Identities = ()
 
 
 @frozen
@@ -73,6 +85,7 @@ class _Opaque:
 class _Compound:
     model: Compound
     parts: tuple[Pattern, ...]
+    identities: _Identities = ()
 
 
 @frozen
@@ -107,8 +120,13 @@ def _is_same(one: Symbol, other: Symbol) -> bool:
     return one is other or (isinstance(one, Constant) and _form(one) == _form(other))
 
 
+def _has_identity(symbol: Virtual) -> bool:
+    """Whether a join that takes it apart has to say which object it is."""
+    return symbol.is_virtual or (isinstance(symbol, Compound) and symbol.source is not None)
+
+
 def _exists(holder: Holder, state: State) -> bool:
-    return holder in state.heap or holder is THREAD or isinstance(holder, Outside)
+    return holder in state.heap or holder in (THREAD, OBJECTS) or isinstance(holder, Outside)
 
 
 class Join:
@@ -117,7 +135,9 @@ class Join:
     def __init__(self, outside: Outsiders, state: State, mark: int) -> None:
         self.outside, self.inputs, self.mark = outside, outside.inputs, mark
         self.names = Names(mark)
+        self._references: Counter[Symbol] | None
         self._unwritten: dict[tuple[Holder, Hashable], Symbol] = {}
+        self._covered, self._has_new_identities = [state], False
         self.model = state = self._arriving(state)
         self.patterns = [self._start(symbol) for symbol in state.frame.slots + state.frame.stack]
         self.heap: dict[Holder, dict[Hashable, Pattern]] = {
@@ -127,12 +147,37 @@ class Join:
 
     def _arriving(self, state: State) -> State:
         """With its new objects named. What a dead local was given is passed on with no guard."""
+        self._arrival, self._built, self._references = state, built_in(state), None
         state = self.names.applied(state).copy()
         frame = state.frame
+        if self._built:
+            older = (root for root in self._built if self._is_older(root) and self._count(root))
+            state.fill(OBJECTS, {root: self._built[root] for root in older})
         for slot, symbol in enumerate(frame.slots):
             if isinstance(symbol, Unread) and not frame.flow.is_live(slot, frame.index):
                 frame.slots[slot] = self.inputs.never_read(symbol)
         return state
+
+    def _is_older(self, root: Any) -> bool:
+        return bool(root.serial < self.mark)
+
+    def _count(self, root: Any) -> int:
+        """The references to it in the arriving state."""
+        if self._references is None:
+            self._references = references(self._arrival)
+        return self._references[root]
+
+    def _identity(self, found: Symbol) -> Symbol:
+        """What the join keeps of one of the objects that an arriving symbol may be."""
+        if isinstance(found, Unbuilt):
+            return found.root if self._is_older(found.root) and self._count(found.root) > 1 else OWN
+        if isinstance(found, Array):
+            return OWN
+        return self.inputs.resolve(found) if found.source else _BUILT
+
+    def _identities(self, known: _Identities, symbol: Virtual) -> _Identities:
+        found = map(self._identity, forms_of(objects_of(symbol, self._built)))
+        return tuple(dict.fromkeys((*known, *found)))
 
     def loosen(self, slots: set[int]) -> None:
         """Expect the numbers in these slots to change, which saves a trace of the loop."""
@@ -205,22 +250,35 @@ class Join:
 
     def widen(self, state: State) -> bool:
         """Cover one more state. Gives whether anything changed."""
-        before, frame = (self.patterns[:], dict(self.heap)), self.model.frame
-        state = self._arriving(state)
+        before = self.patterns[:], dict(self.heap)
+        self._covered.append(state)
+        self._cover(state)
+        self._settle_identities()
+        return before != (self.patterns, self.heap)
+
+    def _settle_identities(self) -> None:
+        """A pattern that has become general knows no identities until each state has shown its own."""
+        while self._has_new_identities:
+            self._has_new_identities = False
+            for state in self._covered:
+                self._cover(state)
+
+    def _cover(self, state: State) -> None:
+        frame, state = self.model.frame, self._arriving(state)
         for position, symbol in enumerate(state.frame.slots + state.frame.stack):
             try:
                 self.patterns[position] = self._widen(self.patterns[position], symbol)
             except Unsupported:
-                if position >= len(frame.slots) or frame.flow.is_live(position, frame.index):
+                if position >= len(frame.slots) or frame.flow.is_needed(position, frame.index):
                     raise
+                frame.forget(position)
                 self.patterns[position] = _DROPPED
         for holder in {**self.heap, **state.heap}:
             if _exists(holder, state):
                 self.heap[holder] = self._widen_contents(holder, state.heap.get(holder, {}))
-        return before != (self.patterns, self.heap)
 
     def _widen_contents(self, holder: Holder, contents: Contents) -> dict[Hashable, Pattern]:
-        if holder not in self.heap and isinstance(holder, Mutable) and holder is not THREAD:
+        if holder not in (*self.heap, THREAD, OBJECTS) and isinstance(holder, Mutable):
             return {key: self._start(symbol) for key, symbol in contents.items()}
         old, patterns = self.heap.get(holder, {}), {}
         classes = {key: type(key) for key in old}
@@ -240,7 +298,7 @@ class Join:
         """An order for the keys of both that keeps the order in which each gained them."""
         merged, position = list(old), 0
         for key in arriving:
-            if isinstance(key, Key) or (
+            if isinstance(key, Key | Symbol) or (
                 isinstance(holder, Outside) and self.outside.has(holder, key)
             ):
                 merged += [key] * (key not in merged)
@@ -271,12 +329,20 @@ class Join:
     def _start(self, symbol: Symbol) -> Pattern:
         if symbol.source or symbol is MISSING:
             return _Fixed(symbol)
-        is_visible = all(self._is_visible(v) for part in within(symbol) for v in own_values(part))
-        return _Fixed(symbol) if is_visible else self._general(symbol)
+        return _Fixed(symbol) if all(map(self._lasts, within(symbol))) else self._general(symbol)
+
+    def _lasts(self, part: Symbol) -> bool:
+        """Whether it means the same after the join."""
+        is_new = isinstance(part, Virtual) and not self._is_older(part)
+        if is_new and isinstance(part, Virtual) and (part.identity or part in self._built):
+            return False
+        return all(map(self._is_visible, own_values(part)))
 
     def _general(self, symbol: Symbol) -> Pattern:
         if isinstance(symbol, Scalar):
             return _Number(symbol.dtype, symbol.numpy if isinstance(symbol.numpy, bool) else None)
+        if isinstance(symbol, Virtual):
+            self._has_new_identities |= _has_identity(symbol)
         if isinstance(symbol, Array):
             shape = tuple(size if self._is_visible(size) else None for size in symbol.shape)
             return _Array(symbol.dtype, shape, symbol.value.array.layout, symbol.writeable)
@@ -344,12 +410,19 @@ class Join:
                 a if a == b else None for a, b in zip(pattern.shape, symbol.shape, strict=True)
             )
             layout = Layout(one.order, one.dense and other.dense, one.unit and other.unit)
-            return _Array(pattern.dtype, shape, layout, pattern.writeable and symbol.writeable)
+            identities, writeable = pattern.identities, pattern.writeable and symbol.writeable
+            if identities or symbol.is_virtual:
+                self._has_new_identities |= not identities
+                identities = self._identities(identities, symbol)
+            return _Array(pattern.dtype, shape, layout, writeable, identities)
         assert isinstance(pattern, _Compound) and isinstance(symbol, Compound)
-        return _Compound(pattern.model, tuple(map(self._widen, pattern.parts, symbol.parts)))
+        parts = tuple(map(self._widen, pattern.parts, symbol.parts))
+        identities = self._identities(pattern.identities, symbol) if _has_identity(symbol) else ()
+        return _Compound(pattern.model, parts, identities)
 
     def operands(self, builder: Builder, state: State) -> list[Value]:
         """What a jump passes to arrive from this state."""
+        self._settle_identities()
         state = self._arriving(state)
         symbols = state.frame.slots + state.frame.stack
         pairs: list[tuple[Pattern, Symbol | None]] = list(zip(self.patterns, symbols, strict=True))
@@ -387,6 +460,20 @@ class Join:
         else:
             assert isinstance(symbol, Array | Opaque)
             yield symbol.value
+        if isinstance(pattern, _Array | _Compound) and pattern.identities:
+            yield from self._flatten_identity(builder, pattern.identities, symbol)
+
+    def _flatten_identity(
+        self, builder: Builder, identities: _Identities, symbol: Symbol
+    ) -> Iterator[Value]:
+        if identities[1:] or _BUILT in identities:
+            found = conditional(builder, objects_of(symbol, self._built))
+        if identities[1:]:
+            tags = [(test, identities.index(self._identity(x))) for test, x in found]
+            yield position_of(builder, tags)
+        if _BUILT in identities:
+            built = [(test, x.value) for test, x in found if isinstance(x, Opaque)]
+            yield chosen(builder, built) if built else ABSENT
 
     def _flatten_choice(
         self, builder: Builder, pattern: _Choice, symbol: Symbol
@@ -407,6 +494,7 @@ class Join:
 
     def instantiate(self) -> tuple[State, list[Value]]:
         """The state after the join, and the values that it receives."""
+        self._settle_identities()
         receivers: list[Value] = []
         symbols = [_instantiate(pattern, receivers) for pattern in self.patterns]
         heap = {
@@ -423,6 +511,16 @@ def _instantiate(pattern: Pattern, receivers: list[Value]) -> Symbol:
         receivers.append(value)
         return value
 
+    def receive_tag(count: int) -> Value:
+        tag = receive(Value(INDEX))
+        tag.low, tag.high = 0, count - 1
+        return tag
+
+    def identity(identities: _Identities) -> Symbol | None:
+        tag = receive_tag(len(identities)) if identities[1:] else None
+        forms = [Opaque(receive(Value(OBJECT))) if x is _BUILT else x for x in identities]
+        return Variant(tag, dict(enumerate(forms))) if tag else next(iter(forms), None)
+
     match pattern:
         case _Fixed():
             return MISSING if pattern is _DROPPED else pattern.symbol
@@ -435,16 +533,18 @@ def _instantiate(pattern: Pattern, receivers: list[Value]) -> Symbol:
             shape = tuple(size or new_size() for size in pattern.shape)
             bound = [size for size, known in zip(shape, pattern.shape, strict=True) if not known]
             array = new_array(ArrayType(pattern.dtype, shape, pattern.layout), bound)
-            return Array(receive(array), pattern.writeable)
+            receive(array)
+            return Array(array, pattern.writeable, identity=identity(pattern.identities))
         case _Opaque():
             return Opaque(receive(Value(OBJECT)), pattern.example)
         case _Compound():
-            return pattern.model.with_parts(
+            made = pattern.model.with_parts(
                 tuple(_instantiate(p, receivers) for p in pattern.parts)
             )
+            made.identity = identity(pattern.identities)
+            return made
         case _Choice():
-            tag = receive(Value(INDEX))
-            tag.low, tag.high = 0, len(pattern.forms) - 1
+            tag = receive_tag(len(pattern.forms))
             return Variant(
                 tag, {i: _instantiate(p, receivers) for i, (_, p) in enumerate(pattern.forms)}
             )

@@ -253,6 +253,7 @@ class LoopTracer:
                 tracer.follow(header, state, in_loop=True)
         finally:
             tracer.open_loops.pop()
+        tracer.build_shared(label, loop.mark)
         if iterator:
             label.arrivals = [(jump, _without_top(arrival)) for jump, arrival in label.arrivals]
         return label

@@ -37,9 +37,9 @@ from .symbols import (
     Outside,
     Scalar,
     Symbol,
-    Variant,
+    forms_of,
     integer,
-    rewritten,
+    map_forms,
 )
 
 if TYPE_CHECKING:
@@ -145,11 +145,11 @@ class Publisher:
     def _known(self, storage: Outside, key: Hashable) -> Symbol:
         """What the heap says that an object holds."""
 
-        def resolved(form: Symbol) -> Symbol | None:
+        def resolved(form: Symbol) -> Symbol:
             form = self.tracer.outside.initial(storage, key) if form is UNWRITTEN else form
-            return _ABSENT if form is MISSING else None if isinstance(form, Variant) else form
+            return _ABSENT if form is MISSING else form
 
-        return rewritten(self.tracer.state.held(storage, key), resolved)
+        return map_forms(self.tracer.state.held(storage, key), resolved)
 
     def _operands(self, storage: Outside, key: Hashable) -> list[Symbol]:
         value = Opaque(live.boxed_by_form(self.tracer, self._known(storage, key)))
@@ -162,7 +162,7 @@ class Publisher:
         for storage, key in entries:
             is_number = (storage.source, key) in self.plan.written and any(
                 isinstance(tracer.inputs.resolve(form), Scalar)
-                for form in _forms(self._known(storage, key))
+                for form in forms_of(self._known(storage, key))
             )
             if is_number:
                 tracer.checkpoint(tracer.before)
@@ -235,10 +235,6 @@ class Publisher:
         tracer.checkpoint(tracer.state)
         self._deferred = entries
         return tracer.state
-
-
-def _forms(symbol: Symbol) -> Iterable[Symbol]:
-    return symbol.alternatives.values() if isinstance(symbol, Variant) else [symbol]
 
 
 def _is_long(node: Node) -> bool:

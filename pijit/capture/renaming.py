@@ -13,7 +13,6 @@ from ..backend.records import replace
 from .breaks import MAX_OBJECT_DEPTH, Reason, Unsupported
 from .state import Contents, State
 from .symbols import (
-    MISSING,
     Compound,
     Dict,
     Errstate,
@@ -46,11 +45,8 @@ class Names:
 
     def ambiguity(self, state: State) -> Variant | None:
         """A variant of several new objects. If a loop took it whole, each pass would add a name."""
-        frame = state.frame
-        live = [s for slot, s in enumerate(frame.slots) if frame.flow.is_live(slot, frame.index)]
-        for symbol in (
-            state.reachable(live + frame.stack) if any(map(self.is_new, state.heap)) else ()
-        ):
+        has_new = any(map(self.is_new, state.heap))
+        for symbol in state.reachable(state.frame.live_symbols()) if has_new else ():
             if isinstance(symbol, Variant):
                 forms = symbol.alternatives.values()
                 if sum(any(map(self.is_new, within(form))) for form in forms) > 1:
@@ -68,7 +64,7 @@ class Names:
         for holder, contents in state.heap.items():
             if not self.is_new(holder):
                 renaming.heap[holder] = renaming.contents(contents, (holder,))
-        renamed = [slots.get(slot) or renaming.dead(s) for slot, s in enumerate(frame.slots)]
+        renamed = [slots.get(i) or renaming.dead(i, s) for i, s in enumerate(frame.slots)]
         return State(state.callers, frame.with_symbols(renamed, stack), renaming.heap)
 
 
@@ -112,9 +108,9 @@ class _Renaming:
         self.heap[stand_in] = self.contents(contents, path)
         return stand_in
 
-    def dead(self, symbol: Symbol) -> Symbol:
+    def dead(self, slot: int, symbol: Symbol) -> Symbol:
         if any(self.names.is_new(part) and part not in self.done for part in within(symbol)):
-            return MISSING
+            return self.state.frame.forget(slot)
         return rewritten(symbol, self.done.get)
 
 
@@ -129,7 +125,7 @@ def without_dead_objects(states: Sequence[State]) -> list[State]:
         for slot, symbol in enumerate(frame.slots):
             is_object = any(isinstance(part, Mutable) for part in within(symbol))
             if is_object and not frame.flow.is_live(slot, frame.index):
-                frame.slots[slot] = MISSING
+                frame.slots[slot] = frame.forget(slot)
     return pruned
 
 

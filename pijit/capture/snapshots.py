@@ -25,6 +25,7 @@ from ..hook.resume import Restarter
 from .breaks import Break
 from .decode import Step
 from .flow import Flow
+from .identity import Unbuilt, built_in, objects_of
 from .python import polyfills
 from .state import Contents, Frame, State
 from .symbols import (
@@ -52,6 +53,8 @@ from .symbols import (
     Symbol,
     Tuple,
     Variant,
+    Virtual,
+    map_forms,
 )
 
 Entry = tuple[Outside, Hashable]
@@ -181,8 +184,12 @@ class SnapshotWriter:
             self.snapshot.frames.append(Position(frame.flow, frame.index, frame.rest))
             local_count, row = len(frame.flow.local_names), [head]
             for slot, symbol in enumerate(frame.slots[:local_count] + frame.stack):
-                is_dead = slot < local_count and not keeps_dead_arrays and _is_made_array(symbol)
-                if is_dead and not frame.flow.is_live(slot, frame.index):
+                is_dead = slot < local_count and not frame.flow.is_live(slot, frame.index)
+                is_dead &= not keeps_dead_arrays
+                is_optional = is_dead and _is_made_array(symbol)
+                if is_dead:
+                    symbol = map_forms(symbol, _without_identity)
+                if is_optional:
                     if isinstance(symbol, Variant):
                         self._operand(symbol.tag)
                     dead.append((row, len(row), symbol))
@@ -244,6 +251,10 @@ class SnapshotWriter:
 
     def _is_ready(self, symbol: Symbol) -> bool:
         """Whether its object exists when the program ends."""
+        if isinstance(symbol, Virtual) and symbol.is_virtual:
+            return self._is_ready(objects_of(symbol, built_in(self.state)))
+        if isinstance(symbol, Unbuilt):
+            return isinstance(symbol.root, Array)
         if isinstance(symbol, Variant):
             forms = symbol.alternatives.values()
             return all(form is UNWRITTEN or self._is_ready(form) for form in forms)
@@ -265,8 +276,10 @@ class SnapshotWriter:
                 return (symbol.dtype.type(known) if symbol.numpy else known,)
             case Scalar():
                 return self._position(boxable(self.builder, symbol))
-            case Array():
-                return self._position(symbol)
+            case Virtual() if symbol.is_virtual:
+                return self._recipe(objects_of(symbol, built_in(self.state)))
+            case Unbuilt(root=Array() as array) | (Array() as array):
+                return self._position(array)
             case Variant():
                 written = {t: f for t, f in symbol.alternatives.items() if f is not UNWRITTEN}
                 return self._position(symbol.tag), {t: self._recipe(f) for t, f in written.items()}
@@ -320,6 +333,9 @@ class SnapshotWriter:
         """An expression for a symbol."""
         if symbol.source:
             return self._source(symbol.source)
+        if isinstance(symbol, Virtual) and symbol.is_virtual:
+            return self._text(objects_of(symbol, built_in(self.state)))
+        symbol = symbol.root if isinstance(symbol, Unbuilt) else symbol
         if symbol in self._names:
             return self._names[symbol]
         match symbol:
@@ -427,6 +443,10 @@ class SnapshotWriter:
 def boxable(builder: Builder, scalar: Scalar) -> Value:
     """A number whose class is known, as a value that is boxed as that class."""
     return scalar.value if scalar.numpy else builder.item(scalar.value)
+
+
+def _without_identity(symbol: Symbol) -> Symbol:
+    return Unbuilt(symbol) if isinstance(symbol, Virtual) and symbol.is_virtual else symbol
 
 
 def _is_made_array(symbol: Symbol) -> bool:

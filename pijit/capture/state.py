@@ -8,6 +8,8 @@ from ..backend.records import record
 from .decode import Instruction, Step
 from .flow import Flow
 from .symbols import (
+    MISSING,
+    OBJECTS,
     THREAD,
     UNWRITTEN,
     Generator,
@@ -16,6 +18,7 @@ from .symbols import (
     Outside,
     Polyfill,
     Symbol,
+    Virtual,
     within,
 )
 
@@ -50,6 +53,16 @@ class Frame:
     def iterator_position(self) -> int:
         """On the stack. In a `yield from`, the None that is sent to it lies above."""
         return -2 if self.instruction.starts_with("SEND") else -1
+
+    def live_symbols(self) -> list[Symbol]:
+        """Those that later code may read."""
+        is_live, index = self.flow.is_live, self.index
+        return [s for slot, s in enumerate(self.slots) if is_live(slot, index)] + self.stack
+
+    def forget(self, slot: int) -> Symbol:
+        """What a dead local holds once it is let go. An exit may yet ask for it to be kept."""
+        self.flow.forgotten.add(slot)
+        return MISSING
 
     def with_symbols(self, slots: list[Symbol], stack: list[Symbol]) -> Frame:
         return Frame(self.flow, self.function, slots, stack, self.index, self.rest, self.generator)
@@ -124,13 +137,16 @@ class State:
 
     def reachable(self, roots: Sequence[Symbol]) -> Iterator[Symbol]:
         """Every symbol that these, the callers or the objects from outside can reach."""
-        pending = [THREAD, *roots, *(frame.function for frame in self.frames)]
+        pending = [THREAD, OBJECTS, *roots, *(frame.function for frame in self.frames)]
         pending += [symbol for frame in self.callers for symbol in (*frame.slots, *frame.stack)]
         pending += [s for h, c in self.heap.items() if isinstance(h, Outside) for s in c.values()]
-        seen = set()
+        seen: set[Symbol] = set()
         while pending:
             for symbol in within(pending.pop()):
                 if isinstance(symbol, Mutable) and symbol not in seen:
                     seen.add(symbol)
                     pending += [*self.heap.get(symbol, {}).values(), *symbol.references()]
+                elif isinstance(symbol, Virtual) and symbol.identity and symbol not in seen:
+                    seen.add(symbol)
+                    pending.append(symbol.identity)
                 yield symbol

@@ -20,6 +20,7 @@ import numpy as np
 from ..backend.ir import graph
 from ..backend.ir.graph import Value, next_serial
 from ..backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64, DType, is_native
+from ..backend.ops import Kind
 from ..backend.records import field, record, replace
 from ..backend.runtime._runtime import pack
 from ..guards.checks import has_version
@@ -125,9 +126,31 @@ class Scalar(Symbol):
 
 
 @record
-class Array(Symbol):
+class Virtual(Symbol):
+    """Unless it has a source, only its parts may exist. `identity.py` keeps it one object."""
+
+    serial: int = field(default_factory=next_serial, kw_only=True)
+    identity: Symbol | None = field(default=None, kw_only=True)
+
+    @property
+    def is_virtual(self) -> bool:
+        """Whether each exit or host operation would build another object for it."""
+        return not self.source
+
+
+OWN = Symbol()  # in an identity
+
+
+@record
+class Array(Virtual):
     value: Value
     writeable: bool = True  # known to be
+
+    @property
+    def is_virtual(self) -> bool:
+        """Any but a view is known to compiled code by its object."""
+        node = self.value.node
+        return bool(self.identity or (node and node.op.kind is Kind.VIEW))
 
     @property
     def dtype(self) -> DType:
@@ -142,7 +165,7 @@ class Array(Symbol):
 
 
 @record
-class Compound(Symbol):
+class Compound(Virtual):
     """An object that `build` makes from the objects of its parts."""
 
     build: Callable[..., Any]
@@ -154,7 +177,9 @@ class Compound(Symbol):
         return id(type(self)), id(self.build), len(self.parts)
 
     def with_parts(self, parts: tuple[Symbol, ...]) -> Self:
-        return replace(self, parts=parts, source=None)
+        """The same object, of which more is known or whose parts have been renamed."""
+        identity = identity_of(self) if self.is_virtual else None
+        return replace(self, parts=parts, source=None, serial=next_serial(), identity=identity)
 
 
 @record
@@ -319,6 +344,7 @@ class Suspended(Compound):
     """A generator's frame. Its parts are the slots and the stack."""
 
     index: int | None = None  # of the yield that it waits at
+    is_virtual = False
 
     @property
     def form(self) -> Hashable:
@@ -352,6 +378,7 @@ class Outside:
 
 Holder = Mutable | Outside
 THREAD = Mutable()  # it holds a tuple of the errstates that have been entered and not left
+OBJECTS = Mutable()  # it holds, under a virtual symbol, the object that has been built for it
 
 
 @record
@@ -437,6 +464,26 @@ def within(symbol: Symbol) -> Iterator[Symbol]:
     elif isinstance(symbol, Variant):
         for alternative in symbol.alternatives.values():
             yield from within(alternative)
+
+
+def forms_of(symbol: Symbol) -> list[Symbol]:
+    """What a variant may be, at any depth."""
+    if not isinstance(symbol, Variant):
+        return [symbol]
+    return [leaf for form in symbol.alternatives.values() for leaf in forms_of(form)]
+
+
+def map_forms(symbol: Symbol, change: Callable[[Symbol], Symbol]) -> Symbol:
+    if not isinstance(symbol, Variant):
+        return change(symbol)
+    return Variant(symbol.tag, {t: map_forms(f, change) for t, f in symbol.alternatives.items()})
+
+
+def identity_of(symbol: Symbol) -> Symbol:
+    """The symbol whose own object it is, or a variant of such."""
+    if not (isinstance(symbol, Virtual) and symbol.identity):
+        return symbol
+    return map_forms(symbol.identity, lambda form: symbol if form is OWN else form)
 
 
 def own_values(symbol: Symbol) -> list[Value]:

@@ -19,6 +19,7 @@ from .context import Context
 from .decode import AGAIN
 from .flow import Point
 from .forks import alternatives, decided, first_undecided, is_in, narrowed
+from .identity import shared_since
 from .inlining import Inlined, globals_of, is_library
 from .inputs import Inputs
 from .joins import Join
@@ -29,7 +30,7 @@ from .regions import Activation, Label
 from .renaming import without_dead_objects
 from .snapshots import Snapshot, SnapshotWriter
 from .state import Frame, Place, State, site_of
-from .symbols import Dict, List, Outside, Polyfill, Set, Symbol
+from .symbols import MISSING, Dict, List, Outside, Polyfill, Set, Symbol, forms_of
 
 Action = Callable[[], None]  # traces code up to the end of the current region
 _REGARDLESS_OF_FORM = (Reason.CALL, Reason.FORMATTING, Reason.TOO_LARGE, Reason.TOO_DEEP)
@@ -219,6 +220,7 @@ class Tracer(Context):
         jumps, states = zip(*label.arrivals, strict=True)
         label.arrivals = list(zip(jumps, without_dead_objects(states), strict=True))
         try:
+            self.build_shared(label, mark)
             join = Join(self.outside, label.arrivals[0][1], mark)
             for _, state in label.arrivals[1:]:
                 join.widen(state)
@@ -230,6 +232,16 @@ class Tracer(Context):
                 self.leave(state, problem, Builder(region))
             return None
         return join
+
+    def build_shared(self, label: Label, mark: int) -> None:
+        """Before each jump, build the new virtual objects that several places refer to."""
+        for position, (jump, state) in enumerate(label.arrivals):
+            if shared := shared_since(state, mark):
+                with self.builder.inside(built := Region()), self.running(state):
+                    for root in shared:
+                        live.built(self, root)
+                label.region_ending_in(jump).nodes[-1:] = *built.nodes, jump
+                label.arrivals[position] = jump, self.state
 
     def pass_operands(self, label: Label, join: Join) -> None:
         for jump, state in label.arrivals:
@@ -259,6 +271,7 @@ class Tracer(Context):
         """Run one instruction. Gives what comes next, or None if the region has ended."""
         instruction, structure = state.frame.instruction, self.activation.structure
         if self.within is not None and not state.callers and point.at not in self.within:
+            self.keep_locals(state)
             self.exit(state, self.builder).stop_after(state.frame)
             return None
         try:
@@ -436,6 +449,7 @@ class Tracer(Context):
         is_one_form = problem.reason is Reason.RAISES and site_of(state.frames) in self.forked
         if is_one_form or frame.flow.leads_to_raise(frame.index):
             return
+        self.keep_locals(state)
         self.refuse_foreign_call(state)
         self.refuse_polyfills(state, problem)
         snapshot.reported = Break.of(problem, *state.users_frame.place[:2])
@@ -444,6 +458,15 @@ class Tracer(Context):
         if problem.reason is Reason.FORMATTING:
             snapshot.stops = (frame.flow.end_of_statement(frame.index),)
         snapshot.watches_callees = problem.reason is not Reason.FORMATTING
+
+    def keep_locals(self, state: State) -> None:
+        """What runs after an exit may look into the frames, so their dead locals are not let go."""
+        has_news = False
+        for frame in (frame for frame in state.frames if frame.is_users):
+            slots, forgotten = frame.slots, frame.flow.forgotten
+            has_news |= frame.flow.keep(i for i in forgotten if MISSING in forms_of(slots[i]))
+        if has_news:
+            raise Retrace
 
     def refuse_foreign_call(self, state: State) -> None:
         """Another package's function is not inlined if it has a break of its own."""

@@ -7,6 +7,7 @@ MISSING: object
 class Poll:
     guards: Callable[..., tuple[Any, ...] | None]
     writes: bool
+    is_yielding: bool
     def __call__(self, entry: list[Any], /) -> bool: ...
 
 class Site:

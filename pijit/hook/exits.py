@@ -61,12 +61,13 @@ class Exits(_hook.Poll):
             return _hook.Resumption(function, None, [], pending, None, None)
         if cause > Cause.RAISED:
             self.refute(Cause(cause))
-        session = self.site.record.session
+        session, has_paid, self.is_yielding = self.site.record.session, self.is_yielding, False
         stops, watches = snapshot.stops, snapshot.watches_callees
         for (flow, index, rest), (owner, state) in zip(
             snapshot.frames[::-1], rebuilt[::-1], strict=True
         ):
-            self.site.charge()
+            if not has_paid:
+                self.site.charge()
             if type(pending) is _hook.Resumption:
                 stops = tuple(flow.successors(index))
             if flow.is_generator:  # it goes on when its consumer asks it for an item once more

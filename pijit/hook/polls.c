@@ -37,7 +37,8 @@ PyObject *may_be_interrupted(PyObject *module, PyObject *unused) { return PyBool
 typedef struct {
     PyObject_HEAD
     PyObject *guards;
-    char writes; /* to objects from outside */
+    char writes;      /* to objects from outside */
+    char is_yielding; /* whether the exit under way is for the others' turn */
 } Poll;
 
 /* A number or a method that the guards derive is a new object each time. */
@@ -56,7 +57,8 @@ static PyObject *poll_call(Poll *self, PyObject *arguments, PyObject *keywords) 
     PyObject *activation = PyList_GET_ITEM(entry, ACTIVATION), *before = PyList_GET_ITEM(entry, LOADED);
     if (self->writes && (has_threads() || has_handlers())) {
         PyObject **first_poll = &PyList_GET_ITEM(entry, FIRST_POLL), *time;
-        if (*first_poll != Py_None) return PyBool_FromLong(now() - PyLong_AsLongLong(*first_poll) < SWITCH_NANOSECONDS);
+        if (*first_poll != Py_None)
+            return PyBool_FromLong(!(self->is_yielding = now() - PyLong_AsLongLong(*first_poll) >= SWITCH_NANOSECONDS));
         if (!(time = PyLong_FromLongLong(now()))) return NULL;
         Py_SETREF(*first_poll, time);
         Py_RETURN_TRUE;
@@ -76,5 +78,6 @@ static PyObject *poll_call(Poll *self, PyObject *arguments, PyObject *keywords) 
 HOLDS_REFERENCES(Poll, guards, guards)
 PyTypeObject PollType = {
     TYPE_HEAD(Poll, Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE), .tp_new = PyType_GenericNew, .tp_call = (ternaryfunc)poll_call,
-    .tp_members = (PyMemberDef[]){{"guards", T_OBJECT, offsetof(Poll, guards)}, {"writes", T_BOOL, offsetof(Poll, writes)}, {NULL}},
+    .tp_members = (PyMemberDef[]){{"guards", T_OBJECT, offsetof(Poll, guards)}, {"writes", T_BOOL, offsetof(Poll, writes)},
+                                  {"is_yielding", T_BOOL, offsetof(Poll, is_yielding)}, {NULL}},
 };

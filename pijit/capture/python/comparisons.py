@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
+from ...backend.ir.aliases import base_of, is_fresh
 from ...backend.ir.graph import FALSE, TRUE, Value
 from ...backend.ir.types import INT64
 from ...guards import checks
 from ..context import Context, refuse
+from ..identity import Unbuilt, built_in, conditional, objects_of
 from ..inlining import Result, finished, polyfill
 from ..kinds import is_flat
 from ..lookup import find
@@ -16,12 +20,14 @@ from ..symbols import (
     Constant,
     Mutable,
     Object,
+    Opaque,
     Range,
     Scalar,
     Symbol,
     Tuple,
     Variant,
     View,
+    Virtual,
     boolean,
     integer,
     is_none,
@@ -141,19 +147,43 @@ def identical(context: Context, left: Symbol, right: Symbol) -> Value:
             left.value, str | int | bytes | np.dtype
         ):  # of which only the value is known
             return boolean(left.value is right.value).value
-    elif (
-        left.source
-        and right.source
-        and None not in (examples := [_example(context, x) for x in (left, right)])
-    ):
-        is_same = examples[0] == examples[1]
-        context.inputs.guard(
-            checks.is_alias(left.source, right.source)
-            if is_same
-            else checks.is_distinct(left.source, [right.source])
-        )
-        return boolean(is_same).value
+    elif any(isinstance(x, Virtual) and x.is_virtual for x in (left, right)):
+        builder, built = context.builder, built_in(context.state)
+        lefts, rights = (conditional(builder, objects_of(x, built)) for x in (left, right))
+        pairs = itertools.product(lefts, rights)
+        return builder.any(*(builder.all(a, b, _is_one(context, x, y)) for (a, x), (b, y) in pairs))
+    elif all(x.source or isinstance(x, Array) for x in (left, right)):
+        return _is_one(context, left, right)
     raise refuse("is", left, right)
+
+
+def _is_one(context: Context, left: Symbol, right: Symbol) -> Value:
+    """Of two real or unbuilt objects. An array from a join may be either, as only the run knows."""
+    one, other = (x.root if isinstance(x, Unbuilt) else x for x in (left, right))
+    if one is other:
+        return TRUE
+    if any(isinstance(x, Unbuilt) and not _may_be_whole(x.root) for x in (left, right)):
+        return FALSE
+    if one.source and other.source:
+        examples = [_example(context, x) for x in (one, other)]
+        if None not in examples:
+            is_same = examples[0] == examples[1]
+            context.inputs.guard(
+                checks.is_alias(one.source, other.source)
+                if is_same
+                else checks.is_distinct(one.source, [other.source])
+            )
+            return boolean(is_same).value
+    if isinstance(one, Array) and isinstance(other, Array):
+        values = one.value, other.value
+        if any(map(is_fresh, values)) and all(x.source or is_fresh(x.value) for x in (one, other)):
+            return boolean(one.value is other.value).value
+    operands = [Opaque(x.value) if isinstance(x, Array) else x for x in (one, other)]
+    return live.number(context, "operator.is_", *operands, like=True).value
+
+
+def _may_be_whole(symbol: Symbol) -> bool:
+    return isinstance(symbol, Array) and base_of(symbol.value) is symbol.value
 
 
 def _may_be_live(context: Context, symbol: Symbol) -> bool:

@@ -83,7 +83,7 @@ def _fetch(
 ) -> Symbol:
     if isinstance(kind, Numbers) and len(kind.classes) == 1:
         return live.number(context, function, *operands, like=next(iter(kind.classes))(1))
-    found = Opaque(live.made_by(context, function, *operands))
+    found = Opaque(live.made_by(context, function, *operands, keeps=False))
     if isinstance(kind, Numbers) and kind.classes <= _INTEGERS | _FLOATS:
         return _any_number(context, found, kind)
     if isinstance(kind, Arrays):
@@ -94,9 +94,11 @@ def _fetch(
             context.builder.test("equal", live.length(context, row), len(kind.parts))
         )
         parts = enumerate(kind.parts)
-        return Tuple.of(
+        made = Tuple.of(
             *(_fetch(context, key, part, "operator.getitem", row, integer(i)) for i, part in parts)
         )
+        made.identity = row
+        return made
     if kind is None or kind is MIXED or isinstance(kind, Numbers):
         raise Unsupported(Reason.MIXED)
     return _object(context, key, _expecting(context, found, kind.cls), kind.cls)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from ...backend.ir.graph import Value
+from ...backend.ir.types import INT64
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context, refuse
 from ..kinds import kind_of
@@ -18,6 +19,8 @@ from ..symbols import (
     Slice,
     Symbol,
     Tuple,
+    Variant,
+    identity_of,
     is_integer,
     is_none,
     type_of,
@@ -191,7 +194,10 @@ def _select(context: Context, condition: Value, chosen: Symbol, other: Symbol) -
         return scalars.select(context, condition, chosen, other)
     assert isinstance(chosen, Tuple) and isinstance(other, Tuple)
     pairs = zip(chosen.parts, other.parts, strict=True)
-    return Tuple.of(*(_select(context, condition, *pair) for pair in pairs))
+    made = Tuple.of(*(_select(context, condition, *pair) for pair in pairs))
+    tag = context.builder.scalar("cast", condition, dtype=INT64)
+    made.identity = Variant(tag, {0: identity_of(other), 1: identity_of(chosen)})
+    return made
 
 
 def _choices(context: Context, key: Symbol, count: int) -> list[Value]:

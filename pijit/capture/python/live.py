@@ -20,12 +20,14 @@ from .. import heap
 from ..breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, SHORT_LOOP, Reason, Unroll, Unsupported
 from ..context import Context, refuse
 from ..forks import alternatives
+from ..identity import as_object, built_in, chosen, conditional, objects_of
 from ..iterators import Iterator
 from ..kinds import attribute_key, is_data, is_flat, keys_of, kind_of
 from ..numpy import host
 from ..snapshots import boxable
 from ..symbols import (
-    Array,
+    OBJECTS,
+    UNWRITTEN,
     Compound,
     Constant,
     Dict,
@@ -45,6 +47,8 @@ from ..symbols import (
     Tuple,
     Unread,
     Variant,
+    Virtual,
+    identity_of,
 )
 
 Callee = str | Callable[..., Any]  # a name is one that host operations know
@@ -74,9 +78,10 @@ def perform(context: Context, function: Callee, *symbols: Symbol) -> None:
     call(context, function, [boxed(context, symbol) for symbol in symbols], [], "append")
 
 
-def made_by(context: Context, function: Callee, *symbols: Symbol) -> Value:
-    """The object that a call without effects gives."""
-    call(context, function, [boxed(context, s) for s in symbols], [made := Value(OBJECT)], "read")
+def made_by(context: Context, function: Callee, *symbols: Symbol, keeps: bool = True) -> Value:
+    """The object that a call without effects gives. `keeps`: it may hold the operands."""
+    operands = [boxed(context, symbol, keeps) for symbol in symbols]
+    call(context, function, operands, [made := Value(OBJECT)], "read")
     return made
 
 
@@ -90,7 +95,7 @@ def numbers(
     """The results of a call, which fails unless they are of these ones' classes."""
     types = [ScalarType(np.dtype(type(x)), python=not isinstance(x, np.generic)) for x in like]
     found = [Value(type_) for type_ in types]
-    call(context, function, [boxed(context, s) for s in symbols], found, effect)
+    call(context, function, [boxed(context, s, is_kept=False) for s in symbols], found, effect)
     return [
         Scalar(context.builder.append(graph.make("copy", [value], ScalarType(value.dtype))).result)
         if type_.python
@@ -194,11 +199,33 @@ def before_unknown_key(context: Context, holder: Holder) -> None:
     become(context, holder)
 
 
-def boxed(context: Context, symbol: Symbol, around: tuple[Symbol, ...] = ()) -> Value:
+def boxed(
+    context: Context, symbol: Symbol, is_kept: bool = True, around: tuple[Symbol, ...] = ()
+) -> Value:
     """A symbol's object as a graph value. What traced code has made or has written to is live
-    from here on, so that the object holds what it should."""
-    if isinstance(symbol, Array | Opaque):
-        return symbol.value
+    from here on, so that the object holds what it should. Unless it `is_kept`, an equal one will do."""
+    if isinstance(symbol, Virtual) and symbol.is_virtual:
+        found = objects_of(symbol, built_in(context.state))
+        if is_kept or isinstance(found, Opaque):
+            choices = conditional(context.builder, identity_of(symbol))
+            objects = [(test, built(context, root, around)) for test, root in choices]
+            return chosen(context.builder, objects)
+    return _boxed(context, symbol, is_kept, around)
+
+
+def built(context: Context, root: Symbol, around: tuple[Symbol, ...] = ()) -> Value:
+    """The own object of a symbol. A virtual one's is built only once."""
+    if not (isinstance(root, Virtual) and root.is_virtual):
+        return _boxed(context, root, True, around)
+    builder, objects = context.builder, []
+    for test, form in conditional(builder, built_in(context.state).get(root, UNWRITTEN)):
+        value = form.value if isinstance(form, Opaque) else _boxed(context, root, True, around)
+        objects.append((test, as_object(builder, [value]) if value.is_array else value))
+    context.state.hold(OBJECTS, root, Opaque(made := chosen(builder, objects)))
+    return made
+
+
+def _boxed(context: Context, symbol: Symbol, is_kept: bool, around: tuple[Symbol, ...]) -> Value:
     if isinstance(symbol, Unread) and type(symbol.example) is np.ndarray:
         return boxed(context, context.inputs.resolve(symbol))
     if isinstance(symbol, Scalar) and isinstance(symbol.numpy, bool):
@@ -216,7 +243,8 @@ def boxed(context: Context, symbol: Symbol, around: tuple[Symbol, ...] = ()) -> 
     if symbol in around:
         raise refuse("storing", symbol)
     function, parts = _recipe(context, symbol)
-    operands = [Opaque(boxed(context, part, (*around, symbol))) for part in parts]
+    is_kept |= isinstance(symbol, Mutable)
+    operands = [Opaque(boxed(context, part, is_kept, (*around, symbol))) for part in parts]
     made = made_by(context, function, *operands)
     if isinstance(symbol, Mutable):
         kinds = context.inputs.history.kinds
@@ -234,14 +262,8 @@ def boxed_by_form(context: Context, symbol: Symbol) -> Value:
         isinstance(symbol, Scalar) and isinstance(symbol.numpy, Value)
     ):
         return boxed(context, symbol)
-    builder, choices = context.builder, alternatives(context.builder, symbol)
-    position: Value = graph.Constant(len(choices) - 1)
-    for number, (condition, _) in enumerate(choices[:-1]):
-        position = builder.scalar("where", condition, number, position)
-    objects = [boxed_by_form(context, form) for _, form in choices]
-    operands = [builder.item(position), *objects]
-    call(context, "runtime.choose", operands, [chosen := Value(OBJECT)], "read", relaxed=True)
-    return chosen
+    choices = alternatives(context.builder, symbol)
+    return chosen(context.builder, [(test, boxed_by_form(context, x)) for test, x in choices])
 
 
 def _kept(
