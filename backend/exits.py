@@ -31,6 +31,8 @@ class Cause(enum.IntEnum):
     NON_NEGATIVE = 5  # an index that could be anything lies between zero and the size as it stands
     HOISTED = 6  # a check that was moved before its loop holds
     SIZE = 7  # a temporary stays large enough for NumPy to reuse it, or stays too small
+    NONZERO = 8  # the least or the greatest of some floats is not zero
+    ONE_ZERO = 9  # no extreme has to choose between 0.0 and -0.0
 
 
 @frozen

@@ -43,6 +43,16 @@ def test_complex_scalars_operators_and_ufuncs(dtype):
     check(one_by_one, X.view(complex).astype(dtype), exact=True)
 
 
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("step", [1, -1])
+def test_complex_products_and_quotients_that_overflow(step, dtype, exact):
+    rng, largest = np.random.default_rng(0), np.finfo(dtype).max
+    parts = rng.uniform(-1, 1, (2, 400)) * float(largest) ** rng.choice([-1, 0, 0.5, 1], (2, 400))
+    a, b = parts.view(complex).astype(dtype)
+    check(lambda a, b: (a[::step] * b, a / b, abs(a[::step]), a**3), a, b, exact=exact)
+
+
 def test_square_roots_in_place_of_a_broadcast_exponent():
     x = np.tile([-0.0, -np.inf, 4.0], 20)
     check(lambda x, y: x**y * 2, x, np.array([0.5]), native=False)

@@ -23,6 +23,7 @@ from .operands import as_array, as_dtype, as_operand, cast, require_equal, wrap
 from .positions import combined, compared, iota
 from .shapes import rearranged
 from .table import MODELS, models
+from .zeros import certain_extreme
 
 _LONG = 4096  # elements; NumPy's special loops win on more, unless fusion saves storing them
 _SHORT_ROW, _LONG_ROW = 15, 128
@@ -70,6 +71,26 @@ def reduce_axes(
     order = [kept.index(axis) for axis in result_order(value.shape, [value]) if axis in kept]
     type = dense_type(dtype, shape, order) if kept else ScalarType(dtype)
     return builder.emit(name, [value], type, axes=moving, **_errors(context, op, dtype, through))
+
+
+def _goes_row_by_row(value: Value, axes: Sequence[int]) -> bool:
+    """Then NumPy, like a kernel, takes each result's elements one after another."""
+    inner = [axis for axis in loop_order(value) if value.shape[axis] != ONE][-1:]
+    is_row = inner and inner[0] not in axes and value.shape[inner[0]].low > 1
+    return bool(is_row) and len(axes) == 1 and value.array.layout.unit
+
+
+def reduce_to_show(
+    context: Context, name: str, value: Value, axes: Sequence[int], keeps: bool, through: str = ""
+) -> Value:
+    """As `reduce_axes`, for a result of which the program may see even the sign of a zero."""
+    result = reduce_axes(context, name, value, axes, keeps, through)
+    if name.removeprefix("nan") not in ("min", "max"):
+        return result
+    if name in ("min", "max") and _goes_row_by_row(value, axes):
+        return result
+    of_all = partial(reduce_axes, context, "all", axes=axes, keeps=keeps)
+    return certain_extreme(context, result, value, of_all)
 
 
 def _errors(context: Context, op: Op, dtype: DType, through: str = "") -> dict[str, Any]:
@@ -131,7 +152,7 @@ def reduce(
 ) -> Symbol:
     array, axes, keeps = arguments(context, a, axis, keepdims)
     values = _converted(context, op, array, dtype)
-    return _delivered(context, reduce_axes(context, op.name, values, axes, keeps, through), out)
+    return _delivered(context, reduce_to_show(context, op.name, values, axes, keeps, through), out)
 
 
 def _reduce_as_is(

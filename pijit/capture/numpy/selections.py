@@ -23,6 +23,7 @@ from .operands import (
 )
 from .table import MODELS, models
 from .ufuncs import call, compute
+from .zeros import unless_tied
 
 
 def common_dtype(operands: Sequence[Operand]) -> DType:
@@ -67,9 +68,8 @@ def clip(context: Context, a: Symbol, a_min: Symbol, a_max: Symbol) -> Symbol:
     if not (low.is_array or high.is_array):
         return wrap(compute(context, "clip", [x, low, high], dtype))
     type = result_type(context, dtype, [x, low, high])
-    return wrap(
-        context.builder.emit("minimum", [compute(context, "maximum", [x, low], dtype), high], type)
-    )
+    raised = compute(context, "maximum", [unless_tied(context, x, low), low], dtype)
+    return wrap(context.builder.emit("minimum", [unless_tied(context, raised, high), high], type))
 
 
 models("np.where")(where)

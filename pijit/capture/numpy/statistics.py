@@ -16,7 +16,7 @@ from ..models import apply_model
 from ..symbols import NONE, Array, Symbol, integer
 from .operands import as_array, cast, like, wrap
 from .positions import combined, compared, provided
-from .reductions import arguments, position_of, reduce_axes
+from .reductions import arguments, position_of, reduce_axes, reduce_to_show
 from .table import MODELS, models
 from .ufuncs import compute
 
@@ -138,7 +138,7 @@ def _extreme_number(
     array, axes, keeps = arguments(context, a, axis, keepdims)
     if array.dtype.kind != "f":
         return wrap(reduce_axes(context, name, array.value, axes, keeps))
-    extreme = reduce_axes(context, f"nan{name}", array.value, axes, keeps)
+    extreme = reduce_to_show(context, f"nan{name}", array.value, axes, keeps)
     return wrap(provided(context, compared(context, "equal", extreme, extreme), extreme))
 
 

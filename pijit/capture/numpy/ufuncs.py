@@ -32,6 +32,10 @@ from .operands import (
     wrap,
 )
 from .positions import combined, compared, provided
+from .zeros import unless_tied
+
+_FUSING = (np.multiply, np.square, np.absolute)  # their complex loops, where they take vectors
+_CHOOSING_BY_PLACE = (np.fmax, np.fmin)  # between 0.0 and -0.0
 
 
 def compute(context: Context, op: Op | str, values: Sequence[Value], dtype: DType) -> Value:
@@ -60,7 +64,8 @@ def call_with(
         if result := attempt(context, natively):
             return result
     if not out:
-        if options or _needs_numpys_iterator(context, callee.value, symbols):
+        chooses_by_place = callee.value in _CHOOSING_BY_PLACE
+        if options or chooses_by_place or _needs_numpys_iterator(context, callee.value, symbols):
             return host.call(context, callee, symbols, options)
         return inner_loops.call(context, callee, symbols)
     if not all(map(str.isidentifier, options)):
@@ -74,16 +79,17 @@ def call_with(
 def _needs_numpys_iterator(
     context: Context, function: np.ufunc, operands: Sequence[Symbol], out: Array | None = None
 ) -> bool:
-    """Whether the last bits depend on the steps that it gives the inner loop. With AVX-512 a
-    transcendental has others if it walks memory backwards, as it may for a lone element of any
-    layout, or if its result overlaps an operand. So has a power whose exponent repeats along a row.
-    """
-    op = UFUNCS.get(function)
-    if not (context.exact and op and op.c_name):
-        return False
-    arrays = [x.value for x in (*operands, out) if isinstance(x, Array)]
-    return (
-        any(not array.array.layout.unit or set(array.shape) == {graph.ONE} for array in arrays)
+    """Whether the last bits depend on the steps that it gives the inner loop. A transcendental or
+    a complex product may have others if it walks memory backwards, as it may for a lone element of
+    any layout, or if its result overlaps an operand. So has a power whose exponent repeats."""
+    op, arrays = UFUNCS.get(function), [x.value for x in (*operands, out) if isinstance(x, Array)]
+    strided = {array.dtype for array in arrays if not array.array.layout.unit}
+    is_complex = function in _FUSING and any(array.dtype.kind == "c" for array in arrays)
+    if not context.exact:
+        return is_complex and np.dtype(np.complex64) in strided
+    return bool(is_complex or (op and op.c_name)) and (
+        bool(strided)
+        or any(set(array.shape) == {graph.ONE} for array in arrays)
         or (out is not None and len(set(arrays)) > 1)
         or (function is np.power and isinstance(operands[-1], Array))
     )
@@ -127,6 +133,8 @@ def call_natively(
     elif function is np.power:
         result = _power(context, *values)
     else:
+        if function in _CHOOSING_BY_PLACE:
+            values[0] = unless_tied(context, *values)
         result = compute(context, op, values, output)
     return _deliver(context, result, out, mask) if out else wrap(result)
 
@@ -150,7 +158,7 @@ def _is_compiled(context: Context, op: Op, dtype: DType, operands: Sequence[Oper
         return dtype.kind == "f" and (
             exponent.is_array or not (context.exact or exponent.known == 0.5)
         )
-    if dtype.kind == "c" and op.name in ("multiply", "square", "absolute") and context.exact:
+    if dtype.kind == "c" and op.reference in _FUSING and context.exact:
         return False
     # A comparison with a Python int out of the dtype's range has an answer, where a sum raises.
     low, high = graph.integer_range(dtype)

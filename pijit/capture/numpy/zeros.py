@@ -1,0 +1,74 @@
+"""Extremes of both 0.0 and -0.0. Which one NumPy gives depends on where each falls in its vectors,
+so compiled code speculates that they do not meet, and where they do the operation is NumPy's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from ...backend.exits import Cause
+from ...backend.ir.graph import Constant, Value
+from ..breaks import Reason, Unsupported
+from ..context import Context
+from .positions import compared, provided
+
+_NEVER_NEGATIVE = ("absolute", "fabs", "square", "hypot", "exp", "exp2", "cosh", "sum")
+_CHOICES = ("where", "maximum", "minimum", "clip", "max", "min", "copy", "sqrt")
+_DEPTH = 4
+
+
+def _may_be_negative_zero(value: Value, depth: int = _DEPTH) -> bool:
+    if value.dtype.kind != "f":
+        return False
+    if value.known is not None:
+        return value.known == 0 and math.copysign(1, value.known) < 0
+    node = value.node
+    if not (node and depth):
+        return True
+    if node.name in _NEVER_NEGATIVE or (node.name == "multiply" and node.args[0] is node.args[1]):
+        return False
+    if node.name == "cast":  # a tiny number may round to zero
+        return node.args[0].dtype.kind not in "biu"
+    may = (_may_be_negative_zero(operand, depth - 1) for operand in node.args)
+    return all(may) if node.name == "add" else any(may) if node.name in _CHOICES else True
+
+
+def _may_meet(context: Context, *operands: Value) -> bool:
+    """A device's arrays cannot be left to NumPy."""
+    if context.inputs.on_device or not any(map(_may_be_negative_zero, operands)):
+        return False
+    if Cause.ONE_ZERO in context.refuted:
+        raise Unsupported(Reason.ARGUMENTS, "an extreme of 0.0 and -0.0")
+    return True
+
+
+def _is_nonzero(context: Context, value: Value) -> Value:
+    return compared(context, "not_equal", value, Constant(0, value.dtype))
+
+
+def unless_tied(context: Context, value: Value, rival: Value) -> Value:
+    """The value, after a check that it and its rival are not zeros of opposite signs."""
+    if value.known or rival.known or not _may_meet(context, value, rival):
+        return value
+    signs = (compared(context, "signbit", operand) for operand in (value, rival))
+    tests = compared(context, "not_equal", value, rival), compared(context, "equal", *signs)
+    is_clear = compared(context, "logical_or", *tests)
+    return provided(context, is_clear, value, speculation=Cause.ONE_ZERO.name)
+
+
+def certain_extreme(
+    context: Context, extreme: Value, elements: Value, of_all: Callable[[Value], Value]
+) -> Value:
+    """The result of a reduction, after a check that it is not zero, which costs next to nothing.
+    If that has failed before, `of_all` shows that no element is -0.0 where it is."""
+    if not _may_meet(context, elements):
+        return extreme
+    is_clear, cause = _is_nonzero(context, extreme), Cause.NONZERO
+    if cause in context.refuted:
+        is_unsigned = compared(context, "logical_not", compared(context, "signbit", elements))
+        is_usual = compared(context, "logical_or", _is_nonzero(context, elements), is_unsigned)
+        is_clear, cause = (
+            compared(context, "logical_or", is_clear, of_all(is_usual)),
+            Cause.ONE_ZERO,
+        )
+    return provided(context, is_clear, extreme, speculation=cause.name)
