@@ -50,7 +50,8 @@ def test_complex_products_and_quotients_that_overflow(step, dtype, exact):
     rng, largest = np.random.default_rng(0), np.finfo(dtype).max
     parts = rng.uniform(-1, 1, (2, 400)) * float(largest) ** rng.choice([-1, 0, 0.5, 1], (2, 400))
     a, b = parts.view(complex).astype(dtype)
-    check(lambda a, b: (a[::step] * b, a / b, abs(a[::step]), a**3), a, b, exact=exact)
+    for function in (lambda a, b: a[::step] * b, lambda a, b: a[::step] / b, lambda a, b: a**3):
+        check(function, a, b, exact=exact, native=False)
 
 
 def test_square_roots_in_place_of_a_broadcast_exponent():

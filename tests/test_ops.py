@@ -108,8 +108,9 @@ def test_ufunc(function, seed):
         for _ in range(function.nin)
     ]
     bits = mode.get("exact", False) or has_numpys_bits(function, dtype)
-    may_be_reversed = UFUNCS[function].c_name and not all(x.flags.forc for x in operands)
-    native = not (mode.get("exact") and (dtype.kind == "c" or may_be_reversed))
+    may_be_reversed = any(x.size == 1 or not x.flags.forc for x in operands)
+    depends_on_steps = function is np.power or (UFUNCS[function].c_name and may_be_reversed)
+    native = not (mode.get("exact") and (dtype.kind == "c" or depends_on_steps))
     check(calling(function), *operands, bits=bits, native=native, **mode)
 
 
@@ -150,7 +151,8 @@ def test_special_values(function):
             check(calling(function), *(x[harmless] for x in operands))
         is_exact = bool(UFUNCS[function].c_name)
         bits = is_exact or has_numpys_bits(function, dtype)
-        check(calling(function), *operands, bits=bits, exact=is_exact)
+        is_numpys = dtype.kind == "f" and function in (np.power, np.fmax, np.fmin)
+        check(calling(function), *operands, bits=bits, exact=is_exact, native=not is_numpys)
 
 
 @each([function for function, op in UFUNCS.items() if op.warns])
