@@ -1,6 +1,5 @@
 """Work that the compiler leaves out, or does only once."""
 
-
 import numpy as np
 import pytest
 

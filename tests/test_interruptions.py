@@ -145,3 +145,26 @@ ENDING = "import atexit\natexit.register(eval, '0', {})\n"
 def test_the_exit_status_outlasts_a_compilation(program, status, launcher, tmp_path):
     (script := tmp_path / "script.py").write_text(f"{ENDING}import pijit\n{program}")
     assert run_python(*launcher, script).returncode == status
+
+
+def test_while_a_fork_waits_for_a_job():
+    script = """if True:
+        import logging, os, signal, time
+        from pijit.autojit.worker import Event, Job, Pause, Worker
+
+        def job():
+            started.set()
+            while not worker._is_forking:
+                time.sleep(0.01)
+            time.sleep(0.05)
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.05)
+
+        worker, started = Worker(lambda: Pause(0.01), int), Event()
+        worker.submit(Job(job, 1.0)), worker.start(), started.wait(60)
+        if not os.fork():
+            os._exit(0)
+        for _ in range(2000):
+            time.sleep(0.01)
+    """
+    assert run_python("-c", script).returncode == -signal.SIGINT

@@ -13,6 +13,7 @@ import functools
 import os
 import sys
 import time
+from _thread import interrupt_main
 from collections.abc import Callable, Iterator
 
 # Imported now, as it takes the first thread that imports it for the main one.
@@ -77,6 +78,7 @@ class Worker:
         self._alarm = Lock()  # released to wake the thread
         self._is_wanted = self._is_running = self._is_forking = False
         self._thread = 0
+        self._interrupted = 0  # the process that got Ctrl-C while its fork waited for a job
         # The share of recent wakings at which the GIL was not free. Taking it for free when it is
         # not makes an import ten times as long, so that needs evidence.
         self._lateness = 0.6
@@ -119,7 +121,10 @@ class Worker:
         if get_ident() != self._thread:
             self._is_forking = True
             self._wake()
-            _hook.join_background()
+            try:
+                _hook.join_background()
+            except KeyboardInterrupt:  # which Python drops when it comes from a hook
+                self._interrupted = os.getpid()
 
     def _go(self) -> None:
         self._is_forking = False
@@ -131,6 +136,9 @@ class Worker:
     def _run(self) -> None:
         _hook.postpone_collections()
         self._thread = get_ident()
+        if self._interrupted == os.getpid():
+            interrupt_main()
+        self._interrupted = 0
         try:
             with containing_faults():
                 while self._is_wanted and not self._is_forking:
