@@ -64,6 +64,8 @@ def call_with(
         if result := attempt(context, natively):
             return result
     if not out:
+        if "where" in options:  # NumPy warns of that, unless the call spells out `out=None`
+            raise Unsupported(Reason.ARGUMENTS, callee.describe())
         chooses_by_place = callee.value in _CHOOSING_BY_PLACE
         if options or chooses_by_place or _needs_numpys_iterator(context, callee.value, symbols):
             return host.call(context, callee, symbols, options)
