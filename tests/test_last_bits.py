@@ -95,6 +95,7 @@ def test_complex_sizes_and_products_have_numpys_bits(dtype):
     a[:2] = 0, complex(-0.0, 0.0)
     check_compiled(of_arrays, a, b)
     check(of_scalars, a, b)
+    check_compiled(lambda a, b: a * (b + 1), np.tile(a, 70), np.tile(b, 70))  # NumPy swaps these
 
 
 @each(TRANSCENDENTALS)

@@ -24,7 +24,7 @@ from ..records import replace
 from ..targets import numpy_target
 
 Array = np.ndarray[Any, Any]
-_ULPS = 8  # compiled code and NumPy may each be four from the true value
+_ULPS = 5  # compiled code may be one from the true value, and NumPy four
 _GIVE_EITHER_ZERO = ("minimum", "maximum", "fmin", "fmax", "clip")
 
 

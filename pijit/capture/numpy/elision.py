@@ -35,7 +35,7 @@ def reused_operand(context: Context, symbol: str, left: Symbol, right: Symbol) -
     if len({tuple(size.known == 1 for size in array.shape) for array in arrays}) != 1:
         return None
     order = result_order(arrays[0].shape, values)
-    may_swap = context.exact and symbol == "*" and right.dtype.kind == "c"
+    may_swap = symbol == "*" and right.dtype.kind == "c"
     showing = [
         x for x in arrays if x.value.array.layout.order != order or (may_swap and x is right)
     ]
