@@ -16,6 +16,9 @@ SOURCES = {
     "pijit.hook._hook": sorted(map(str, Path("pijit/hook").glob("*.c"))),
     "pijit.guards._table": ["pijit/guards/table.c"],
     "pijit.backend.targets.llvm.loading._codegen": ["pijit/backend/targets/llvm/loading/codegen.c"],
+    "pijit.backend.targets.cuda._queue": sorted(
+        map(str, Path("pijit/backend/targets/cuda").glob("*.c"))
+    ),
     "pijit.backend.runtime._runtime": [
         "pijit/backend/runtime/program.c",
         "pijit/backend/runtime/arrays.c",

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..backend.ir.aliases import base_of, flows, is_fresh, writes
 from ..backend.ir.graph import Graph, Value
+from ..backend.ir.types import is_native
 from ..guards.sources import Image, Source
 
 Array = np.ndarray[Any, Any]
@@ -22,10 +23,13 @@ class DeviceArrays:
 
     def describe(self, source: Source, value: Any) -> tuple[Array, Source] | None:
         """A stand-in for the object and its source, if the object is a device's array."""
-        from ..backend.targets.cuda.views import INTERFACE, stand_in
+        from ..backend.targets.cuda._queue import stand_in
+        from ..backend.targets.cuda.views import INTERFACE
 
         # Most objects are not, and their `__getattr__` must not run.
         if not getattr_static(value, INTERFACE, None) or (found := stand_in(value)) is None:
+            return None
+        if not (is_native(found.dtype) and found.flags.aligned):
             return None
         return self._stand_ins.setdefault(id(value), found), Image(source, stand_in)
 

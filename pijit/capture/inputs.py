@@ -214,7 +214,7 @@ class Inputs:
         return Scalar(number, known.numpy, value)
 
     def _array(self, source: Source, array: np.ndarray[Any, Any], tested: Source) -> Array:
-        """For a device's array, what guards test is a stand-in whose elements cannot be read."""
+        """For a device's array, guards and compiled code get a stand-in whose elements cannot be read."""
         shape: list[Value] = []
         codes, bound = [], []
         for axis, size in enumerate(array.shape):
@@ -234,7 +234,7 @@ class Inputs:
                 tested, array.dtype, codes, layout.order, writeable=writeable, **spacing
             )
         )
-        value = self._input(new_array(ArrayType(array.dtype, tuple(shape), layout), bound), source)
+        value = self._input(new_array(ArrayType(array.dtype, tuple(shape), layout), bound), tested)
         self.examples[value], self.tested[value] = array, tested
         if array.dtype.kind in "fc" and tested is source:
             sample = array.flat[:: max(array.size // _SAMPLE, 1) | 1]

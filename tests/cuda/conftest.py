@@ -6,7 +6,7 @@ import os
 import pytest
 
 from pijit.backend.targets.cuda import devices
-from pijit.backend.targets.cuda.launches import Launch
+from tests.cuda.support import after_each_launch
 
 if os.environ.get("TEST_GPU") == "emulator":
     from tests.cuda import emulator
@@ -18,19 +18,18 @@ if os.environ.get("TEST_GPU") == "emulator":
 def traffic(monkeypatch):
     """Counts kernels and products, and the transfers each way and their bytes."""
     counts, device = collections.Counter(), devices.current()
+    copy, matmul = device.copy, device.matmul
 
-    def count(owner, method, name):
-        def counting(*arguments):
-            counts[name] += 1
-            if name.endswith("loads"):
-                counts[f"bytes {name.removesuffix('loads')}"] += arguments[-1]
-            return original(*arguments)
+    def counting_copy(to, source, size, direction, stream):
+        way = {1: "up", 2: "down"}[direction]
+        counts.update({f"{way}loads": 1, f"bytes {way}": size})
+        copy(to, source, size, direction, stream)
 
-        original = getattr(owner, method)
-        monkeypatch.setattr(owner, method, counting)
+    def counting_matmul(a, b, out):
+        counts.update(["products"])
+        matmul(a, b, out=out)
 
-    count(Launch, "__call__", "kernels")
-    count(device, "matmul", "products")
-    count(device, "upload", "uploads")
-    count(device, "download", "downloads")
+    after_each_launch(monkeypatch, lambda: counts.update(["kernels"]))
+    monkeypatch.setattr(device, "copy", counting_copy)
+    monkeypatch.setattr(device, "matmul", counting_matmul)
     return counts

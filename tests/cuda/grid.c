@@ -25,7 +25,7 @@ static void start(void) {
 }
 
 static void run_block(int has_barriers) {
-    int count = ntid[0] * ntid[1];
+    int count = ntid[0] * ntid[1] * ntid[2];
     for (int i = 0; i < count; i++) {
         has_ended[i] = 0;
         if (!has_barriers) continue;
@@ -39,20 +39,22 @@ static void run_block(int has_barriers) {
         for (int i = 0; i < count; i++) {
             current = turn % 2 ? i : count - 1 - i;
             if (has_ended[current]) continue;
-            tid[0] = current % ntid[0], tid[1] = current / ntid[0];
+            tid[0] = current % ntid[0], tid[1] = current / ntid[0] % ntid[1];
+            tid[2] = current / ntid[0] / ntid[1];
             has_barriers ? (void)swapcontext(&scheduler, &contexts[current]) : start();
             left -= has_ended[current];
         }
 }
 
-void run_grid(Thread *function, void *given, int has_barriers, int across, int down, int x, int y) {
+void run_grid(Thread *function, void *given, int has_barriers, int across, int down, int x, int y, int z) {
     thread = function, arguments = given;
-    nctaid[0] = across, nctaid[1] = down, ntid[0] = x, ntid[1] = y;
+    nctaid[0] = across, nctaid[1] = down, ntid[0] = x, ntid[1] = y, ntid[2] = z;
     for (ctaid[1] = down - 1; ctaid[1] >= 0; ctaid[1]--)
         for (ctaid[0] = across - 1; ctaid[0] >= 0; ctaid[0]--) run_block(has_barriers);
 }
 
 /* The functions of libdevice that the C library lacks. */
+unsigned long umul64hi(unsigned long a, unsigned long b) { return (unsigned __int128)a * b >> 64; }
 double dadd_rn(double a, double b) { return a + b; }
 double dmul_rn(double a, double b) { return a * b; }
 float fadd_rn(float a, float b) { return a + b; }

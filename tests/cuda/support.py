@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pijit.backend.targets.cuda import devices
+from pijit.backend.targets.cuda import _queue, devices, launches
 from pijit.backend.targets.cuda.views import View
 from tests.support import check_calls, report_of
 
@@ -18,9 +18,20 @@ def each(*functions):
 def on_device(array):
     """A copy of a contiguous array, as an object with the CUDA array interface."""
     device, view = devices.current(), View.of(array)
-    buffer = device.allocate(array.nbytes)
-    device.upload(buffer.address, view.address, array.nbytes)
-    return device.array(buffer, view._replace(address=buffer.address))
+    pointer = device.allocate(max(array.nbytes, 1))
+    _queue.Queue(device, ()).upload(pointer.ptr, view.address, array.nbytes)
+    return device.array(array.shape, array.dtype, pointer, array.strides)
+
+
+def after_each_launch(monkeypatch, action):
+    """In the programs that are compiled from now on. All the stages of a kernel are one launch."""
+    make = launches.Launcher
+
+    def wrapped(*description):
+        launcher = make(*description)
+        return lambda *operands: (launcher(*operands), action())[0]
+
+    monkeypatch.setattr(launches, "Launcher", wrapped)
 
 
 def check_on_gpu(traffic, function, *arguments, **options):

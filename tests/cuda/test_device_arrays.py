@@ -1,7 +1,5 @@
 """An array with `__cuda_array_interface__` is used where it is."""
 
-import contextlib
-
 import numpy as np
 import pytest
 
@@ -139,11 +137,9 @@ def test_without_the_option_it_is_an_ordinary_object():
 
 def test_the_producers_stream_is_waited_for(monkeypatch):
     seen, x = [], on_device(grid(40))
-    monkeypatch.setattr(
-        devices.current(), "session", lambda s: contextlib.nullcontext(seen.append(s))
-    )
+    monkeypatch.setattr(devices.current(), "wait", seen.append)
     on_gpu(lambda a, b, c: a + b + c)(*(Foreign(x, stream=stream) for stream in (None, 1, 2)))
-    assert seen == [{2}]
+    assert seen == [2, 0]  # and then our own, before the producer goes on
 
 
 def test_what_a_loop_hands_to_python_is_never_overwritten():

@@ -7,9 +7,8 @@ import pytest
 
 from pijit import graph_break, pijit
 from pijit.backend.targets.cuda import devices
-from pijit.backend.targets.cuda.launches import Launch
 from pijit.backend.targets.cuda.views import Spans
-from tests.cuda.support import check_on_gpu, each, grid
+from tests.cuda.support import after_each_launch, check_on_gpu, each, grid
 
 
 def traffic_of(traffic, function, *arguments):
@@ -195,14 +194,8 @@ def test_arguments_that_overlap(traffic):
 
 def test_the_gaps_of_a_view_are_left_alone(monkeypatch):
     """Another thread may be writing there."""
-    x, launch = np.zeros(80), Launch.__call__
-
-    def launch_and_write(*arguments):
-        result = launch(*arguments)
-        x[1::2] = 7
-        return result
-
-    monkeypatch.setattr(Launch, "__call__", launch_and_write)
+    x = np.zeros(80)
+    after_each_launch(monkeypatch, lambda: x[1::2].fill(7))
     pijit(lambda even: np.add(even, 1, out=even), device="cuda")(x[::2])
     assert x.tolist() == [1, 7] * 40
 
@@ -245,13 +238,12 @@ def test_ctrl_c_stops_a_time_loop_between_passes(traffic, monkeypatch):
         except KeyboardInterrupt:
             return steps
 
-    def launch_and_interrupt(*arguments):
-        if traffic["kernels"] == 2:
+    def interrupt():
+        if traffic["kernels"] == 3:
             signal.raise_signal(signal.SIGINT)
-        return launch(*arguments)
 
-    x, launch = np.zeros(40), Launch.__call__
-    monkeypatch.setattr(Launch, "__call__", launch_and_interrupt)
+    x = np.zeros(40)
+    after_each_launch(monkeypatch, interrupt)
     steps = pijit(count, device="cuda")(x)
     assert steps >= 3 and (x == steps).all()
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import operator
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,17 +19,32 @@ from .notes import Page
 from .source import CudaSource
 
 
+class Role(enum.IntEnum):
+    """As in launches.c."""
+
+    DATA, STRIDE, SCALAR, EXTENT, MULTIPLIER, SHIFT, PAGE, PARTIALS, STAGE, PIECES = range(10)
+
+
 class Argument(NamedTuple):
     """Where a launch finds it."""
 
-    kind: Literal["data", "stride", "scalar", "count", "page", "partials", "stage", "pieces"]
+    role: Role
     value: Value | None = None
-    number: int = 0  # of an axis, a loop or a reduction
+    number: int = 0  # of an axis, an extent or a reduction
 
 
 def stride_unit(array: Value) -> int:
     """In bytes. The stride of a complex array need not be a multiple of its item size."""
     return 1 if array.dtype.kind == "c" and not array.array.layout.dense else array.dtype.itemsize
+
+
+def _stride_identity(array: Value, axis: int) -> Hashable:
+    """Equal for strides that are known to be, so that a stencil computes its offset once."""
+    while view := array.made_by("view"):
+        if (axis, 1) not in (axes := [tuple(pair) for pair in view.attrs["axes"]]):
+            break
+        array, axis = view.args[0], axes.index((axis, 1))
+    return array.type if array.array.layout.dense else array, axis
 
 
 def value_at(place: str, dtype: DType) -> str:
@@ -44,11 +60,13 @@ class Arguments:
         self.clamps = clamps  # an index may be computed from a total that a failure has spoilt
         self.parameters: dict[Argument, Parameter] = {}
         self.names: dict[Argument, str] = {}
+        self._strides: dict[Hashable, Argument] = {}
 
     def take(self, argument: Argument, dtype: DType = INT64, is_pointer: bool = False) -> Lane:
         if argument not in self.names:
-            is_unique = argument.kind in ("page", "stage", "pieces")
-            self.names[argument] = argument.kind if is_unique else self.source.name(argument.kind)
+            is_unique = argument.role in (Role.PAGE, Role.STAGE, Role.PIECES)
+            stem = argument.role.name.lower()
+            self.names[argument] = stem if is_unique else self.source.name(stem)
             self.parameters[argument] = Parameter(
                 np.dtype(np.uint8) if is_pointer and dtype == BOOL else dtype, is_pointer
             )
@@ -57,11 +75,11 @@ class Arguments:
     def scalar(self, value: Value) -> Lane:
         if value.known is not None:
             return self.source.constant(value.known, value.dtype)
-        return self.take(Argument("scalar", value), value.dtype)
+        return self.take(Argument(Role.SCALAR, value), value.dtype)
 
     def place(self, array: Value, indices: dict[int, Lane]) -> str:
         """The element at these indices, by axis."""
-        data = self.take(Argument("data", array), array.dtype, is_pointer=True).text
+        data = self.take(Argument(Role.DATA, array), array.dtype, is_pointer=True).text
         offsets = [i * self._stride(array, axis) for axis, i in indices.items() if i.known != 0]
         offset = functools.reduce(operator.add, offsets, self.source.constant(0)).text
         is_in_items = stride_unit(array) == array.dtype.itemsize
@@ -81,4 +99,5 @@ class Arguments:
         layout = array.array.layout
         if layout.unit and layout.order[-1:] == (axis,):
             return self.source.constant(array.dtype.itemsize // stride_unit(array))
-        return self.take(Argument("stride", array, axis))
+        identity = _stride_identity(array, axis), stride_unit(array)
+        return self.take(self._strides.setdefault(identity, Argument(Role.STRIDE, array, axis)))

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib.util
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ...ir.types import DType
-from .views import View
+from ...records import record
 
-Pair = tuple[int, int]  # along x and y
-Launcher = Callable[[Pair, Pair, Sequence[Any]], None]  # takes a grid, a block and arguments
+Pointer = Any  # keeps memory alive; it has the address as `ptr`, and a number can be added to it
 
 
-class Buffer(NamedTuple):
-    address: int
-    size: int
-    owner: Any  # keeps the memory alive
+@record
+class Kernel:
+    handle: int
+    owner: Any  # keeps it loaded
 
 
 class Parameter(NamedTuple):
@@ -27,35 +25,34 @@ class Parameter(NamedTuple):
 
 
 class Device(Hashable, Protocol):
-    """It does its work in the order that it is asked to. Only `download` waits for it."""
+    """Its calls are CuPy's own, which `queue.c` makes with no Python code in between."""
 
     warp: int  # neighbouring threads whose accesses are served together
     threads: int  # in a block
     blocks: int  # enough to keep it busy
+    memory: int  # in bytes
 
-    def session(self, streams: set[int]) -> contextlib.AbstractContextManager[None]:
-        """One run, which follows what other streams have been given, and precedes the rest."""
+    allocate: Callable[[int], Pointer]
+    borrow: Callable[[int, int, Any], Any]  # an address, a size and an owner, for `pointer`
+    pointer: Callable[[Any, int], Pointer]  # takes an offset too
+    array: Callable[..., Any]  # a shape and a dtype, and perhaps a pointer and strides
+    copy: Callable[[int, int, int, int, int], None]  # to, from, size, direction, stream
+    fill: Callable[[int, int, int, int], None]  # address, byte, size, stream
+    launch: Callable[..., None]  # as cuLaunchKernel
+    matmul: Callable[..., Any]
+    current_stream: Callable[[], Any]  # it has its number as `ptr`
+    wait: Callable[[int], None]  # for a stream
+    check_address: Callable[[int], None] | None  # raises for another device's, if there are others
 
-    def allocate(self, size: int) -> Buffer: ...
-    def borrow(self, address: int, size: int, owner: Any) -> Buffer: ...
-    def zero(self, address: int, size: int) -> None: ...
-    def upload(self, address: int, host_address: int, size: int) -> None: ...
-    def download(self, host_address: int, address: int, size: int) -> None: ...
-
-    def pointer(self, buffer: Buffer, address: int, dtype: DType) -> Any:
-        """A kernel's argument."""
-
-    def array(self, buffer: Buffer, view: View) -> Any:
-        """An object with the CUDA array interface."""
-
-    def matmul(self, a: Any, b: Any, out: Any) -> None: ...
+    def attach_thread(self) -> None:
+        """Before a thread's first launch."""
 
     def function(self, source: str) -> Any:
         """A device function, for kernels to call."""
 
     def kernel(
         self, source: str, parameters: Sequence[Parameter], functions: Mapping[str, Any]
-    ) -> Launcher: ...
+    ) -> Kernel: ...
 
 
 def defined_by(source: str, names: dict[str, Any]) -> Any:

@@ -32,6 +32,12 @@ def _subtract(builder: Any, type: Any, a: Any, b: Any) -> Any:
     return _rounded("add", builder, type, a, builder.fsub(b.type(-0.0), b))
 
 
+def _scaled(builder: Any, type: Any, number: Any, multiplier: Any, shift: Any) -> Any:
+    """A quotient, by way of its divisor's reciprocal: see launches.c."""
+    doubled = builder.shl(number, _WORD(1))
+    return builder.lshr(call(builder, "__nv_umul64hi", (doubled, multiplier)), shift)
+
+
 def _remainder(builder: Any, type: Any, a: Any, b: Any) -> Any:
     """NVVM's own `frem` is not exact."""
     if isinstance(type, types.Float):
@@ -76,6 +82,7 @@ def _names() -> dict[str, Any]:
         "multiply": functools.partial(_rounded, "mul"),
         "subtract": _subtract,
         "remainder": _remainder,
+        "scaled": _scaled,
     }
     names = {name: on_one_type(name, lower) for name, lower in functions.items()}
     return COMMON | names | {"cuda": cuda, "np": np, "claim": _claim, "shifted": _shifted}

@@ -1,8 +1,11 @@
 """Residency: which copy of each byte is current, the host's or the device's.
 
-Compiled code knows only the host's addresses, so views and aliasing need nothing of their own. A
+Of an array that is not resident, compiled code knows only the host's addresses, so views and aliasing need nothing of their own. A
 stretch of them gets a *mirror* on the device. Bytes move when one side reads what the other has
 written, and the host's pages of an array that never leaves the device are never touched.
+
+The queue keeps the `places` of each launch, and repeats it without asking. So whatever the host does
+to a mirror clears them.
 """
 
 from __future__ import annotations
@@ -18,11 +21,12 @@ from typing import Any
 
 import numpy as np
 
-from .devices import Buffer, Device
+from ._queue import Queue
+from .devices import Pointer
 from .views import Array, Span, Spans, View, hull, overlap
 
 ALIGNMENT = 16  # an address keeps its remainder on the device, so that elements stay aligned
-Place = tuple[Buffer, int]  # the address on the device of an array's first element
+Place = tuple[Pointer, int]  # the address on the device of an array's first element
 
 
 class Home(enum.Enum):
@@ -34,9 +38,9 @@ class Home(enum.Enum):
 
 
 class Mirror:
-    def __init__(self, device: Device, span: Span, home: Home) -> None:
-        self.device, self.span, self.home = device, span, home
-        self.buffer: Buffer | None = None
+    def __init__(self, queue: Queue, span: Span, home: Home) -> None:
+        self.queue, self.span, self.home = queue, span, home
+        self.buffer: Pointer | None = None
         self.distance = 0  # from an address of the host's to the device's
         self.keepers: list[Array | weakref.ref[Array]] = []  # of the host's memory
         self.whole: Any = None  # the device's object for all of it, once there is one
@@ -46,15 +50,15 @@ class Mirror:
         # writing there. The device is current throughout their spans.
         self.strided: dict[View, Span] = {}
 
-    def attach(self, buffer: Buffer, offset: int) -> None:
-        self.buffer, self.distance = buffer, buffer.address + offset - self.span[0]
+    def attach(self, buffer: Pointer, offset: int) -> None:
+        self.buffer, self.distance = buffer, buffer.ptr + offset - self.span[0]
 
     def device_reads(self, span: Span) -> None:
         for low, high in self.zeros.take(self.span) if self.zeros else ():
-            self.device.zero(low + self.distance, high - low)
+            self.queue.zero(low + self.distance, high - low)
             self.device_only.add((low, high))
         for low, high in self.host_only.take(span):
-            self.device.upload(low + self.distance, low, high - low)
+            self.queue.upload(low + self.distance, low, high - low)
 
     def device_writes(self, view: View, span: Span) -> None:
         """Every element of the view, which are distinct, is about to be written."""
@@ -69,12 +73,17 @@ class Mirror:
         elif self.device_only.within(span) != [span]:
             self.strided[view] = span
 
+    def host_zeroes(self) -> None:
+        self.queue.places.clear()
+        self.zeros.add(self.span)
+
     def _fetch(self, span: Span) -> None:
+        self.queue.places.clear()
         for low, high in self.zeros.take(span):
             ctypes.memset(low, 0, high - low)
             self.host_only.add((low, high))
         for low, high in self.device_only.take(span):
-            self.device.download(low, low + self.distance, high - low)
+            self.queue.download(low, low + self.distance, high - low)
 
     def host_reads(self, span: Span) -> None:
         self._fetch(span)
@@ -82,7 +91,7 @@ class Mirror:
             low, high = hull(map(self.strided.pop, views))
             staging = np.empty(high - low, np.uint8)
             start = View.of(staging).address
-            self.device.download(start, low + self.distance, high - low)
+            self.queue.download(start, low + self.distance, high - low)
             for view in views:
                 view.array()[...] = view.moved(start - low).array()
 
@@ -97,6 +106,7 @@ class Mirror:
         self._fetch(span)
 
     def host_wrote_element(self, span: Span) -> None:
+        self.queue.places.clear()
         self.zeros.take(span)
         self.device_only.take(span)
         self.host_only.add(span)
@@ -114,8 +124,8 @@ class Mirror:
 class Mirrors:
     """Those of one run. They never overlap."""
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
+    def __init__(self, queue: Queue) -> None:
+        self.queue = queue
         self._lows: list[int] = []
         self._mirrors: dict[int, Mirror] = {}
         self._dead: list[Mirror] = []
@@ -135,7 +145,7 @@ class Mirrors:
     def of(self, array: Array, span: Span) -> Mirror:
         """An array's mirror. One that is new covers all of its base."""
         if not array.size:
-            return Mirror(self.device, span, Home.NOWHERE)
+            return Mirror(self.queue, span, Home.NOWHERE)
         self._bury()
         if after := bisect.bisect_right(self._lows, span[0]):
             mirror = self._mirrors[self._lows[after - 1]]
@@ -168,15 +178,19 @@ class Mirrors:
         self._follow(mirror, array)
         return mirror
 
-    def allocate(self, size: int, sparing: Collection[Mirror] = ()) -> Buffer:
+    def allocate(self, size: int, sparing: Collection[Mirror] = ()) -> Pointer:
         """If the device's memory is short, other arrays move to the host to make room."""
         with contextlib.suppress(MemoryError):
-            return self.device.allocate(size)
+            return self.queue.device.allocate(size)
         for mirror in self.all():
-            if mirror.buffer and mirror.home is not Home.DEVICE and mirror not in sparing:
+            if (
+                mirror.buffer is not None
+                and mirror.home is not Home.DEVICE
+                and mirror not in sparing
+            ):
                 mirror.host_writes(mirror.span)
                 mirror.buffer = None
-        return self.device.allocate(size)
+        return self.queue.device.allocate(size)
 
     def to_device(self, arrays: Sequence[Array], read_count: int) -> list[Place]:
         """Get ready for the device to read the first arrays, and then write every element of the
@@ -190,11 +204,10 @@ class Mirrors:
                 break
         places, wanted = [], dict[Mirror, list[Span]]()
         for number, mirror in enumerate(mirrors):
-            if not mirror.buffer:
+            if mirror.buffer is None:
                 low, high = mirror.span
                 offset = low % ALIGNMENT
                 mirror.attach(self.allocate(offset + high - low, sparing=mirrors), offset)
-            assert mirror.buffer
             places.append((mirror.buffer, views[number].address + mirror.distance))
             if number < read_count and (mirror.host_only or mirror.zeros):
                 wanted.setdefault(mirror, []).append(spans[number])
@@ -221,6 +234,7 @@ class Mirrors:
                 mirror.go_home()
             mirror.buffer, mirror.whole, mirror.keepers = None, None, []
             self._dead.append(mirror)
+            self.queue.places.clear()
 
         mirror.keepers = [weakref.ref(owner, on_death)]
 
@@ -230,7 +244,7 @@ class Mirrors:
 
     def _insert(self, span: Span, home: Home) -> Mirror:
         bisect.insort(self._lows, span[0])
-        mirror = self._mirrors[span[0]] = Mirror(self.device, span, home)
+        mirror = self._mirrors[span[0]] = Mirror(self.queue, span, home)
         return mirror
 
     def _remove(self, mirror: Mirror) -> None:

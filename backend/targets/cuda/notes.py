@@ -7,7 +7,7 @@ first thread to meet it. The host reads many pages at once, and has NumPy give t
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +19,13 @@ from ...loops.errors import Watch, any_of
 from ...loops.replay import give_warnings
 from ...ops.lanes import Lane
 from ..numba.source import listed, type_name
-from .devices import Buffer, Device
+from ._queue import Queue
+from .devices import Pointer
 from .source import CudaSource
 from .views import Array, View
 
 _WORD = FLOAT64.itemsize
-_CAPACITY = 1 << 17  # words; a loop waits for the device whenever it has filled so many
+_CAPACITY = 1 << 20  # bytes; a loop waits for the device whenever it has filled so many
 Step = tuple[Node, Sequence[Lane], Lane]  # an operation, its operands and its result
 
 
@@ -69,6 +70,10 @@ class Page:
         self.can_fail, self.size = can_fail, CAUSES * can_fail
         self.functions: dict[str, str] = {}  # the sources of those that the kernel calls
         self._notes: dict[Node, _Notes] = {}
+
+    @property
+    def bytes(self) -> int:
+        return self.size * _WORD
 
     def failure(self, cause: Cause) -> str:
         """A barrier does not wait for a thread that has ended."""
@@ -115,35 +120,32 @@ class Page:
 
 
 class Log:
-    """The pages of the launches that have not been looked at yet."""
+    """The pages of the launches that have not been looked at yet. The queue deals them out."""
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
-        self._buffer: Buffer | None = None
-        self._pages: list[tuple[int, Page]] = []
-        self._used = 0
+    def __init__(self, queue: Queue, allocate: Callable[[int], Pointer]) -> None:
+        self.queue, self.allocate = queue, allocate
+        self._memory: Pointer | None = None
 
-    def open(self, page: Page) -> object:
-        """A pointer to a blank page."""
-        if self._used + page.size > _CAPACITY:
+    def renew(self) -> None:
+        """Make room for pages."""
+        if self._memory is not None:
             self.read()
-        if not self._buffer:
-            self._buffer = self.device.allocate(_CAPACITY * _WORD)
-            self.device.zero(self._buffer.address, self._buffer.size)
-        address = self._buffer.address + self._used * _WORD
-        self._pages.append((self._used, page))
-        self._used += page.size
-        return self.device.pointer(self._buffer, address, FLOAT64)
+            return
+        self._memory, queue = self.allocate(_CAPACITY), self.queue
+        queue.page, queue.log_end = self._memory.ptr, self._memory.ptr + _CAPACITY
+        queue.zero(queue.page, _CAPACITY)
 
     def read(self) -> Cause:
         """Wait for the launches, give their warnings, and tell whether the last has failed."""
-        pages, words, cause = self._pages, np.empty(self._used), Cause.REACHED
-        self._pages, self._used = [], 0
-        if pages and self._buffer:
-            self.device.download(View.of(words).address, self._buffer.address, words.nbytes)
+        queue, cause = self.queue, Cause.REACHED
+        if pages := queue.pages:
+            start = queue.log_end - _CAPACITY
+            words = np.empty((queue.page - start) // _WORD)
+            queue.pages, queue.page = [], start
+            queue.download(View.of(words).address, start, words.nbytes)
             if words.any():
-                self.device.zero(self._buffer.address, words.nbytes)
-                for start, page in pages:
-                    own = words[start : start + page.size]
+                queue.zero(start, words.nbytes)
+                for page in pages:
+                    own, words = words[: page.size], words[page.size :]
                     cause = page.read(own) if own.any() else Cause.REACHED
         return cause

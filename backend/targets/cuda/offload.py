@@ -1,23 +1,25 @@
 """Rewrites a lowered graph so that its machine code drives the device.
 
-What is placed there becomes a call of the graph's last input, a `Run`. Further calls tell the run
-what the host is about to do to memory that the device may also use. Around a loop that gives the
-device no work they are made once.
+What is placed there becomes a call on the graph's last input, a `Queue`. The arrays that the host
+never reads or writes, but for single elements, are *resident*: they are made on the device, and
+compiled code has their addresses there. For the others, calls tell the queue's `Run` what the host
+is about to do to them. Around a loop that gives the device no work these are made once.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ...exits import Cause
 from ...ir.aliases import base_of, writes
 from ...ir.builder import Builder
 from ...ir.graph import Constant, Graph, Node, Region, Value
-from ...ir.layouts import dense_type
+from ...ir.layouts import allocation_order, dense_type
 from ...ir.types import INDEX, OBJECT
 from ...ops import OPS, Kind
 from ...passes.partition import cluster_of
+from ._queue import Queue
 from .launches import Launch
 from .placement import Placement, arrays_of, is_loop
 
@@ -56,35 +58,78 @@ def _accesses(node: Node) -> tuple[list[Value], list[Value]]:
         return arrays, [array for array in arrays if array in written]
     if node.body or node.op.kind is Kind.VIEW or node.name in _LOOK_AT_NO_ELEMENT:
         return [], []
-    arrays = [arg for arg in node.args if arg.is_array]
+    exports = node.attrs.get("exports", ())
+    arrays = [arg for i, arg in enumerate(node.args) if arg.is_array and i not in exports]
     return arrays, writes(node) if node.name in ("host", "load", "store") else arrays
 
 
 class Offloader:
     def __init__(self, graph: Graph, placement: Placement) -> None:
         self.graph, self.placement = graph, placement
-        self.run = Value(OBJECT)
+        self.queue = Value(OBJECT)
         self.launches: list[Launch] = []
         self.out: list[Node] = []
+        made: list[Value] = []  # by the host
+        touched: list[Value] = []
+        for node, in_host_loop in self.host_nodes(graph.body):
+            if in_host_loop or node.name not in ("empty", "load", "store"):
+                touched += node.results if node.name == "empty" else _accesses(node)[0]
+                made += node.results if node.op.kind is not Kind.VIEW else ()
+        self._touched = set(map(placement.storage, filter(placement.is_used, touched)))
+        given = [value for value in graph.inputs if value not in graph.on_device]
+        self.needs_run = (
+            bool(self._touched)
+            or any(map(placement.is_used, made + given))
+            or any(not n.body or placement.texts[n][1].page.size for n in placement.chosen)
+        )
+
+    def host_nodes(self, region: Region, in_host_loop: bool = False) -> Iterator[tuple[Node, bool]]:
+        """What the host runs, and whether that is in a loop which gives the device no work."""
+        for node in region.nodes:
+            if node.body and node.name != "kernel":
+                yield from self.host_nodes(node.body, in_host_loop or self.is_host_loop(node))
+            elif node not in self.placement.chosen:
+                yield node, in_host_loop
+
+    def is_host_loop(self, node: Node) -> bool:
+        inside = node.body.walk() if node.body else ()
+        return is_loop(node) and not any(
+            n in self.placement.chosen or "exports" in n.attrs for n in inside
+        )
+
+    def is_mirrored(self, value: Value) -> bool:
+        """Whether the device uses it, and the host does too."""
+        return value.is_array and self.placement.storage(value) in self._touched
 
     def rewrite(self) -> None:
         self.region(self.graph.body)
-        self.graph.inputs.append(self.run)
+        self.graph.inputs.append(self.queue)
         for node in self.graph.walk():
-            if any(map(self.placement.is_mirrored, node.results)):
+            if any(map(self.placement.is_used, node.results)):
                 node.attrs.pop("stack", None)  # a mirror needs an owner
 
-    def call(
-        self, method: str, args: Sequence[Value], results: Sequence[Value] = (), **attrs: Any
-    ) -> Node:
-        operands = ", ".join(f"_{number + 1}" for number in range(len(args)))
-        attrs |= {"call": f"_0.{method}({operands})", "effect": "write", "native": "device"}
-        self.out.append(node := Node(OPS["host"], [self.run, *args], list(results), attrs))
+    def emit(self, args: Sequence[Value], results: Sequence[Value], **attrs: Any) -> Node:
+        attrs |= {"effect": "write", "native": "device"}
+        self.out.append(node := Node(OPS["host"], [self.queue, *args], list(results), attrs))
         return node
 
+    def enqueue(
+        self, method: Callable[..., Any], args: Sequence[Value], results: Sequence[Value] = ()
+    ) -> None:
+        self.emit(args, results, function=method)
+
+    def call(self, method: str, args: Sequence[Value], **attrs: Any) -> Node:
+        """Of the run."""
+        operands = ", ".join(f"_{number + 1}" for number in range(len(args)))
+        return self.emit(args, (), call=f"_0.run.{method}({operands})", **attrs)
+
     def tell(self, method: str, arrays: Sequence[Value]) -> None:
-        if mirrored := list(filter(self.placement.is_mirrored, dict.fromkeys(arrays))):
+        if mirrored := list(filter(self.is_mirrored, dict.fromkeys(arrays))):
             self.call(method, mirrored)
+
+    def reveal(self, may_write: bool) -> None:
+        if self.needs_run:
+            self.call("revealing", [Constant(int(may_write))])
 
     def region(self, region: Region) -> None:
         outer, self.out = self.out, []
@@ -93,45 +138,48 @@ class Offloader:
         region.nodes, self.out = self.out, outer
 
     def node(self, node: Node) -> None:
-        is_mirrored = self.placement.is_mirrored
+        is_used = self.placement.is_used
         if node in self.placement.chosen:
             (self.launch if node.body else self.multiply)(node)
-        elif is_loop(node) and not self.uses_device(node):
+        elif self.is_host_loop(node):
             self.host_loop(node)
         elif node.body and node.name != "kernel":
             self.region(node.body)
             self.out.append(node)
-        elif node.name == "empty" and is_mirrored(node.result):
-            self.out.append(node)
-            self.call("created", [node.result, Constant(int(node.attrs.pop("zeroed", False)))])
-        elif node.name == "load" and is_mirrored(node.args[0]):
-            self.call("loading", node.args)
-            self.out.append(node)
-        elif node.name == "store" and is_mirrored(node.args[0]):
-            self.out.append(node)
-            self.call("stored", [node.args[0], *node.args[2:]])
+        elif node.name == "empty" and is_used(node.result):
+            self.allocate(
+                node.result, self.is_mirrored(node.result), node.attrs.get("zeroed", False)
+            )
+        elif node.name in ("load", "store") and is_used(node.args[0]):
+            self.enqueue(getattr(Queue, node.name), node.args, node.results)
         else:
             self.host_work(node)
 
-    def uses_device(self, loop: Node) -> bool:
-        assert loop.body
-        return any(n in self.placement.chosen or "exports" in n.attrs for n in loop.body.walk())
+    def allocate(self, array: Value, is_mirrored: bool, zeroed: bool = False) -> None:
+        if is_mirrored:
+            self.out.append(Node(OPS["empty"], [], [array]))
+            self.call("created", [array, Constant(int(zeroed))])
+        else:
+            kind = map(Constant, (array.dtype.num, int(zeroed)))
+            order = map(Constant, allocation_order(array.array))
+            self.enqueue(Queue.allocate, [*kind, *array.shape, *order], [array])
 
     def launch(self, kernel: Node) -> None:
         assert kernel.body
-        launch = Launch(*self.placement.texts[kernel], self.placement.device)
+        nest, text = self.placement.texts[kernel]
+        launch, builder = Launch(nest, text, self.placement.device), Builder(Region(nodes=self.out))
         members = [member for member in kernel.body.nodes if "output" not in member.attrs]
-        call = self.call(
-            "launch",
-            [Constant(len(self.launches)), *launch.operands],
-            [outcome := Value(INDEX)],
+        outcome = Value(INDEX)
+        call = self.emit(
+            [*launch.arrays, *map(builder.product, nest.loops), *launch.scalars],
+            [outcome] * kernel.can_fail,
+            function=launch.launcher,
             kind=f"{cluster_of(kernel)} kernel",
             operations=tuple(member.name for member in members),
         )
         call.origins = next((member.origins for member in members if member.origins), ())
         self.launches.append(launch)
         if kernel.can_fail:
-            builder = Builder(Region(nodes=self.out))
             for name in dict.fromkeys(
                 m.attrs["speculation"] for m in members if "speculation" in m.attrs
             ):
@@ -142,21 +190,19 @@ class Offloader:
     def multiply(self, product: Node) -> None:
         result = product.result
         out = result if result.is_array else Value(dense_type(result.dtype, ()))
-        self.out.append(Node(OPS["empty"], [], [out]))
-        self.call("created", [out])
+        self.allocate(out, self.is_mirrored(result))
         call = self.call("multiply", [*product.args, out], kind="product", operations=("matmul",))
         call.origins = product.origins
         if out is not result:
-            self.call("loading", [out])
-            self.out.append(Node(OPS["load"], [out], [result]))
+            self.enqueue(Queue.load, [out], [result])
 
     def host_work(self, node: Node) -> None:
         for position in node.attrs.get("exports", ()):
-            self.call("export", [node.args[position]], [exported := Value(OBJECT)])
+            self.enqueue(Queue.export, [node.args[position]], [exported := Value(OBJECT)])
             node.args[position] = exported
         arrays, written = _accesses(node)
         if _looks_into_objects(node):
-            self.call("revealing", [Constant(int(node.attrs.get("effect") == "write"))])
+            self.reveal(node.attrs.get("effect") == "write")
         self.tell("reading", [array for array in arrays if array not in written])
         self.tell("writing", written)
         if node.name == "host" and node.attrs.get("native") not in _NEVER_KEEP_OPERANDS:
@@ -178,7 +224,7 @@ class Offloader:
         earlier = [base for base in bases if base not in inside and storage(base) in touched]
         fetches = any(n.attrs.get("aliases") == "any" and arrays_of(n) for n in nodes)
         if fetches or any(map(_looks_into_objects, nodes)):
-            self.call("revealing", [Constant(1)])
+            self.reveal(may_write=True)
         self.tell("reading", [base for base in earlier if storage(base) not in written])
         self.tell("writing", [base for base in earlier if storage(base) in written])
         if any(node.name == "host" for node in nodes):

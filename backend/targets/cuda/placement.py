@@ -14,7 +14,7 @@ from ...loops.nest import Nest
 from ...passes.partition import TINY
 from . import kernels
 from .devices import Device
-from .grids import is_in_order
+from .teams import is_in_order
 
 _FEWEST_IN_ORDER = 64  # independent runs, each of which takes one thread
 _MOST_TOTALS = 24  # each takes up to 2 KB of a block's 48 KB of shared memory
@@ -48,15 +48,17 @@ class Placement:
     """Work that is too small to pay goes to the device only to be where its arrays are. What
     stays gets the attribute `stays`, which is the reason."""
 
-    def __init__(self, graph: Graph, settings: Settings, device: Device) -> None:
+    def __init__(
+        self, graph: Graph, settings: Settings, device: Device, exported: list[Value]
+    ) -> None:
         self.settings, self.device = settings, device
         self.texts: dict[Node, tuple[Nest, kernels.Text]] = {}
         self.chosen: set[Node] = set()
         self._storage = functools.cache(Aliases(graph).storage)
-        self._mirrored: set[int] = set()
-        self.mirror([value for value in graph.inputs if value in graph.on_device])
+        self._used: set[int] = set()
+        self.use([value for value in graph.inputs if value in graph.on_device] + exported)
         for node in graph.walk():
-            self.mirror([node.args[position] for position in node.attrs.get("exports", ())])
+            self.use([node.args[position] for position in node.attrs.get("exports", ())])
 
         work = dict(_work(graph.body))
         reasons = {node: self._obstacle(node) for node in work}
@@ -65,7 +67,7 @@ class Placement:
         small = [
             n for n, loop in work.items() if reasons[n] == _SMALL and (not loop or loop in busy)
         ]
-        while near := [n for n in small if any(map(self.is_mirrored, arrays_of(n)))]:
+        while near := [n for n in small if any(map(self.is_used, arrays_of(n)))]:
             self._choose(near)
             small = [node for node in small if node not in self.chosen]
         for node in graph.walk():
@@ -77,16 +79,16 @@ class Placement:
     def storage(self, array: Value) -> int:
         return self._storage(base_of(array))
 
-    def mirror(self, arrays: list[Value]) -> None:
-        self._mirrored.update(map(self.storage, arrays))
+    def use(self, arrays: list[Value]) -> None:
+        self._used.update(map(self.storage, arrays))
 
-    def is_mirrored(self, value: Value) -> bool:
+    def is_used(self, value: Value) -> bool:
         """Whether it may share memory with an array that the device uses."""
-        return value.is_array and self.storage(value) in self._mirrored
+        return value.is_array and self.storage(value) in self._used
 
     def _choose(self, nodes: list[Node]) -> None:
         self.chosen.update(nodes)
-        self.mirror([array for node in nodes for array in arrays_of(node)])
+        self.use([array for node in nodes for array in arrays_of(node)])
 
     def _obstacle(self, node: Node) -> str:
         return self._of_kernel(node) if node.body else self._of_call(node)

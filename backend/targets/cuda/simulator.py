@@ -5,10 +5,12 @@ Its memory is the host's, but apart from the host's arrays, filled with NaN, and
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
+import itertools
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,18 +18,50 @@ from numba import cuda
 
 from ...ir.types import DType
 from ..numba.vocabulary import in_plain_python
-from .devices import Buffer, Launcher, Pair, Parameter, defined_by
+from .devices import Kernel, Parameter, defined_by
 from .views import Array, View
 
 _ONE_KERNEL, _ATOMIC = threading.Lock(), threading.Lock()
 
 
+class _Memory:
+    """As CuPy's `UnownedMemory`."""
+
+    def __init__(self, address: int, size: int, owner: Any) -> None:
+        self.address, self.size, self.owner = address, size, owner
+
+
+class _MemoryPointer:
+    """As CuPy's."""
+
+    def __init__(self, memory: _Memory, offset: int) -> None:
+        self.memory, self.ptr = memory, memory.address + offset
+
+    def __add__(self, offset: int) -> _MemoryPointer:
+        return _MemoryPointer(self.memory, self.ptr - self.memory.address + offset)
+
+
+_ALLOCATIONS: weakref.WeakValueDictionary[int, _Memory] = weakref.WeakValueDictionary()
+
+
+def _allocate(size: int) -> _MemoryPointer:
+    data = np.full(size, 0xFF, np.uint8)
+    memory = _Memory(View.of(data).address, size, data)
+    _ALLOCATIONS[memory.address] = memory
+    return _MemoryPointer(memory, 0)
+
+
 class _Pointer:
-    def __init__(self, buffer: Buffer, address: int, dtype: DType) -> None:
-        self.buffer, self.address, self.dtype = buffer, address, dtype
-        self._first, rest = divmod(address - buffer.address, dtype.itemsize)
-        count = (buffer.size - rest) // dtype.itemsize
-        self._elements = View(buffer.address + rest, (count,), (dtype.itemsize,), dtype).array()
+    """A kernel's. It reaches only the allocation that it starts in, if there is one."""
+
+    def __init__(self, address: int, dtype: DType, memory: _Memory | None = None) -> None:
+        found = (m for m in _ALLOCATIONS.values() if 0 <= address - m.address < m.size)
+        self.memory = memory or next(found, _Memory(address, 0, None))
+        self.address, self.dtype = address, dtype
+        self._first, rest = divmod(address - self.memory.address, dtype.itemsize)
+        count = (self.memory.size - rest) // dtype.itemsize
+        start = self.memory.address + rest
+        self._elements = View(start, (count,), (dtype.itemsize,), dtype).array()
 
     def _place(self, index: int) -> int:
         if not 0 <= self._first + index < len(self._elements):
@@ -54,69 +88,85 @@ _NAMES = in_plain_python() | {
     "subtract": np.subtract,
     "multiply": np.multiply,
     "claim": _claim,
-    "shifted": lambda at, distance: _Pointer(at.buffer, at.address + int(distance), at.dtype),
+    "shifted": lambda at, distance: _Pointer(at.address + int(distance), at.dtype, at.memory),
+    "scaled": lambda n, by, shift: np.int64(2 * int(n) * (int(by) % 2**64) >> 64 + int(shift)),
 }
 
 
 class SimulatedArray:
     """Stands for a CuPy array."""
 
-    def __init__(self, buffer: Buffer, view: View) -> None:
-        self.buffer, self.view, self.shape, self.dtype = buffer, view, view.shape, view.dtype
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: DType,
+        pointer: _MemoryPointer | None = None,
+        strides: tuple[int, ...] = (),
+    ) -> None:
+        view = View(pointer.ptr if pointer else 0, shape, strides or (0,) * len(shape), dtype)
+        self.pointer, self.view, self.shape, self.dtype = pointer, view, shape, dtype
         self.__cuda_array_interface__ = view.interface()
 
     def get(self) -> Array:
         return self.view.array().copy()
 
 
+def _matmul(a: SimulatedArray, b: SimulatedArray, out: SimulatedArray) -> None:
+    with np.errstate(all="ignore"):
+        np.matmul(a.view.array(), b.view.array(), out=out.view.array())
+
+
+def _copy(to: int, source: int, size: int, direction: int, stream: int) -> None:
+    ctypes.memmove(to, source, size)
+
+
+def _fill(address: int, byte: int, size: int, stream: int) -> None:
+    ctypes.memset(address, byte, size)
+
+
+def _arguments(parameters: Sequence[Parameter], address: int) -> list[Any]:
+    """From a launch's array of addresses, in which a complex number has two."""
+    found = []
+    for dtype, is_pointer in parameters:
+        place = ctypes.c_int64.from_address(address).value
+        value = View(place, (), (), np.dtype(np.int64) if is_pointer else dtype).array()[()]
+        found.append(_Pointer(int(value), dtype) if is_pointer else value)
+        address += 16 if dtype.kind == "c" and not is_pointer else 8
+    return found
+
+
 class Simulator:
     warp, threads, blocks = 2, 4, 2  # few, since they are slow, but enough for every path
+    memory = 1 << 30
 
-    def session(self, streams: set[int]) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
+    def __init__(self) -> None:
+        self.allocate, self.array = _allocate, SimulatedArray
+        self.borrow, self.pointer = _Memory, _MemoryPointer
+        self.copy, self.fill = _copy, _fill
+        self.current_stream, self.wait = lambda: SimpleNamespace(ptr=0), lambda stream: None
+        self.launch, self.matmul = self._launch, _matmul
+        self.check_address = None
+        self._kernels = weakref.WeakValueDictionary[int, Kernel]()
+        self._handles = itertools.count()
 
-    def allocate(self, size: int) -> Buffer:
-        memory = np.full(size, 0xFF, np.uint8)
-        return Buffer(View.of(memory).address, size, memory)
+    def attach_thread(self) -> None:
+        pass
 
-    def borrow(self, address: int, size: int, owner: Any) -> Buffer:
-        return Buffer(address, size, owner)
-
-    def zero(self, address: int, size: int) -> None:
-        ctypes.memset(address, 0, size)
-
-    def upload(self, address: int, host_address: int, size: int) -> None:
-        ctypes.memmove(address, host_address, size)
-
-    def download(self, host_address: int, address: int, size: int) -> None:
-        ctypes.memmove(host_address, address, size)
-
-    def pointer(self, buffer: Buffer, address: int, dtype: DType) -> _Pointer:
-        return _Pointer(buffer, address, dtype)
-
-    def array(self, buffer: Buffer, view: View) -> SimulatedArray:
-        return SimulatedArray(buffer, view)
-
-    def matmul(self, a: SimulatedArray, b: SimulatedArray, out: SimulatedArray) -> None:
-        with np.errstate(all="ignore"):
-            np.matmul(a.view.array(), b.view.array(), out=out.view.array())
+    def _launch(self, handle: int, *numbers: int) -> None:
+        (kernel, parameters), grid, block = self._kernels[handle].owner, numbers[:3], numbers[3:6]
+        with _ONE_KERNEL:
+            kernel[grid, block](*_arguments(parameters, numbers[-2]))
 
     def function(self, source: str) -> Any:
         return defined_by(source, dict(_NAMES))
 
     def kernel(
         self, source: str, parameters: Sequence[Parameter], functions: Mapping[str, Any]
-    ) -> Launcher:
+    ) -> Kernel:
         # The simulator looks for `cuda` among the globals of the function that it is given.
         names = _NAMES | dict(functions)
         names["body"] = defined_by(source, names)
         quietly = "def thread(*arguments):\n with np.errstate(all='ignore'): body(*arguments)"
-        kernel = cuda.jit(defined_by(quietly, names))
-
-        def launch(grid: Pair, block: Pair, arguments: Sequence[Any]) -> None:
-            pairs = zip(parameters, arguments, strict=True)
-            typed = [x if each.is_pointer else each.dtype.type(x) for each, x in pairs]
-            with _ONE_KERNEL:
-                kernel[grid, block](*typed)
-
-        return launch
+        kernel = Kernel(next(self._handles), (cuda.jit(defined_by(quietly, names)), parameters))
+        self._kernels[kernel.handle] = kernel
+        return kernel

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir.types import DType, is_native
+from ...ir.types import DType
 
 Array = np.ndarray[Any, Any]
 Span = tuple[int, int]  # an address, and one past the last
@@ -36,10 +36,6 @@ class View(NamedTuple):
     def moved(self, distance: int) -> View:
         return View(self.address + distance, self.shape, self.strides, self.dtype)
 
-    def element(self, indices: tuple[int, ...]) -> View:
-        offset = sum(int(i) * stride for i, stride in zip(indices, self.strides, strict=True))
-        return View(self.address + offset, (), (), self.dtype)
-
     def interface(self, read_only: bool = False) -> dict[str, Any]:
         return {
             "data": (self.address, read_only),
@@ -51,7 +47,9 @@ class View(NamedTuple):
 
     def array(self) -> Array:
         """An array over these addresses, which keeps nothing alive."""
-        return _over(self.interface())
+        if 0 in self.shape:  # its address may be null
+            return np.empty(self.shape, self.dtype)
+        return np.asarray(SimpleNamespace(__array_interface__=self.interface()))
 
 
 @functools.lru_cache(1024)
@@ -61,24 +59,6 @@ def _extent(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> 
         return 0, 0
     reaches = [stride * (size - 1) for size, stride in zip(shape, strides, strict=True)]
     return sum(min(x, 0) for x in reaches), sum(max(x, 0) for x in reaches) + itemsize
-
-
-def _over(interface: dict[str, Any]) -> Array:
-    if 0 in interface["shape"]:  # its address may be null
-        return np.empty(interface["shape"], interface["typestr"])
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
-
-
-def stand_in(candidate: Any) -> Array | None:
-    """For a device's array that compiled code can take, a NumPy array at the same addresses.
-    Its type and its extent may be tested, but the host must never read its elements."""
-    try:
-        interface = getattr(candidate, INTERFACE)
-        array = _over({key: interface.get(key) for key in ("data", "shape", "strides", "typestr")})
-    except Exception:  # such as a tensor's that is on the CPU, or that records gradients
-        return None
-    is_plain = interface.get("mask") is None and is_native(array.dtype) and array.flags.aligned
-    return array if is_plain else None
 
 
 class Spans:

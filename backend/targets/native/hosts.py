@@ -65,7 +65,8 @@ def write_direct_call(driver: Driver, node: Node) -> None:
 
 def write_device_call(driver: Driver, node: Node) -> None:
     """It needs no checkpoint: like a lack of memory, an exception in it ends the program."""
-    status = start(driver, HostCall.of(node), node.args, node.results)
+    callee = node.attrs.get("function") or HostCall.of(node)
+    status = start(driver, callee, node.args, node.results)
     driver.function.jump_if(status.ne(0), driver.abandon(DEVICE_ERROR), rarely=True)
     for result in node.results:
         driver.receive(result)

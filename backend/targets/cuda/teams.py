@@ -1,0 +1,243 @@
+"""Writes a nest with reductions or scans. `grids.c` chooses its teams and pieces.
+
+A team combines its totals in shared memory, as a tree. Points that are cut into pieces take one
+launch, or *stage*, for each phase and one more. A stage leaves its pieces' totals in memory, and
+the later ones combine these again where they would have run the phase.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...ir.graph import Node
+from ...ir.types import BOOL, INT64
+from ...loops.nest import Nest, Store, Term, needed_by
+from ...loops.schedule import is_row_store
+from ...ops import Kind
+from ...ops.lanes import Lane
+from ..numba.source import Variable
+from .arguments import Argument, Role, value_at
+from .notes import Watcher
+from .writer import Batch, Writer
+
+_BATCH_OF_PARTIALS = 4
+
+
+class _Pass(NamedTuple):
+    """What a point does for each of its elements."""
+
+    terms: list[Term]
+    totals: list[Term]  # each combines its last operand
+    stores: list[Store]
+
+
+def is_in_order(nest: Nest) -> bool:
+    """Whether each point's elements must be taken one after another, by a team of one."""
+    return any(term.node and term.node.is_in_order for term in nest.terms)
+
+
+def _node(term: Term) -> Node:
+    assert term.node
+    return term.node
+
+
+class TeamWriter(Writer):
+    def __init__(self, nest: Nest, can_fail: bool, threads: int) -> None:
+        super().__init__(nest, can_fail, threads)
+        self.by_rows, self.in_order = nest.reduced[-1], is_in_order(nest)
+        self.point_loops = [loop for loop, reduced in enumerate(nest.reduced) if not reduced]
+        self.step_loops = [loop for loop, reduced in enumerate(nest.reduced) if reduced]
+        # Across rows, the nest's totals are in memory. Here they wait in registers.
+        self.accumulated = {
+            store.term: store.access
+            for store in nest.stores
+            if not self.by_rows and all(store.access.axes[i] is None for i in self.step_loops)
+        }
+        register, (within, between) = self.source.register, "xy" if self.by_rows else "yx"
+        self.member = register(f"threadIdx.{within}", "member")
+        self.team = register(f"blockDim.{within}", "team")
+        self.slot = register(f"threadIdx.{between}", "slot")
+        self.slots = register(f"blockDim.{between}", "slots")
+        self.piece = register("blockIdx.y", "piece")
+        self.pieces, self.stage = (
+            self.arguments.take(Argument(role)) for role in (Role.PIECES, Role.STAGE)
+        )
+        self.partials: dict[Term, Lane] = {}
+        self.has_last_stage = bool(self.accumulated or nest.phases[-1].reductions) or any(
+            is_row_store(nest, store) for store in nest.stores
+        )
+
+    def passes(self) -> list[_Pass]:
+        nest = self.nest
+        if self.by_rows:
+            return [
+                _Pass([*needed_by(phase.restores + phase.terms)], phase.reductions, phase.stores)
+                for phase in nest.phases
+            ]
+        loads = {term.operands[0] for term in self.accumulated}
+        stores = [store for store in nest.stores if store.access not in self.accumulated.values()]
+        totals = [term for term in self.accumulated if _node(term).op.kind is Kind.REDUCTION]
+        return [
+            _Pass([t for t in nest.terms if t not in loads and t not in totals], totals, stores)
+        ]
+
+    def write(self) -> None:
+        source, points, passes = self.source, self.count(self.point_loops), self.passes()
+        point = source.register("blockIdx.x") * self.slots + self.slot
+        self.point = source.emit(INT64, point.text, "point")
+        # A thread that is past the last point only keeps to the barriers.
+        self.is_needed = source.emit(BOOL, (self.point < points).text, "needed")
+        self.indices = self.unravel(self.point, self.point_loops)
+        self.row = self.elements(self.indices)
+        for number, each in enumerate(passes):
+            self.write_pass(number, each)
+        if self.has_last_stage:
+            with source.when(self.is_needed & self.member.eq(0)):
+                self.finish_point(len(passes))
+
+    def compute_row_terms(self, phase: int) -> None:
+        if self.by_rows:
+            self.compute(self.row, [t for t in self.nest.terms if t.per_row and t.phase <= phase])
+
+    def write_pass(self, number: int, each: _Pass) -> None:
+        source = self.source
+        totals = {term: self.identity(term) for term in each.totals}
+        with source.when(self.is_needed):
+            self.compute_row_terms(number)
+            if self.in_order:
+                self.write_elements(each, totals)
+            else:
+                with source.when(self.stage <= number):
+                    self.write_elements(each, totals)
+                self.join_pieces(totals, number)
+        if not self.in_order and (totals or self.has_last_stage):
+            self.join_team(totals)
+            with source.when((self.pieces > 1) & self.stage.eq(number)):
+                for term, total in totals.items():
+                    with source.when(self.is_needed & self.member.eq(0)):
+                        source.do(f"{self.partial(term, self.piece)} = {total.name}")
+                source.do("return")
+        self.row.lanes.update((term, total.get()) for term, total in totals.items())
+
+    def identity(self, term: Term) -> Variable:
+        identity = self.source.constant(_node(term).op.identity(term.dtype), term.dtype)
+        return self.source.variable(identity, "total")
+
+    def combine(self, term: Term, total: Variable, other: Lane, watcher: Watcher) -> Lane:
+        operands = [total.get(), other]
+        result = self.source.apply(_node(term), operands, lambda: "pass")
+        watcher.record(_node(term), operands, result)
+        total.set(result)
+        return result
+
+    def write_elements(self, each: _Pass, totals: dict[Term, Variable]) -> None:
+        source = self.source
+        scans = [t for t in each.terms if t.is_running_total or t in self.accumulated]
+        running = {term: self.identity(term) for term in scans}
+        first, step = self.piece * self.team + self.member, self.pieces * self.team
+        stop, batch = (
+            self.count(self.step_loops),
+            Batch(each.terms, self.step_loops, self.row.lanes),
+        )
+
+        def indices_at(position: Lane) -> dict[int, Lane]:
+            return self.indices | self.unravel(position, self.step_loops)
+
+        with (
+            source.striding(first, stop, step * batch.size) as start,
+            self.each_of(batch, start, stop, step, indices_at) as elements,
+        ):
+            lanes, watcher = elements.lanes, Watcher()
+            for term in each.terms:
+                if term in running:
+                    lanes[term] = self.combine(
+                        term, running[term], lanes[term.operands[-1]], watcher
+                    )
+                else:
+                    elements.compute([term], watcher)
+            for term, total in totals.items():
+                if term.operands[-1] in running and _node(term.operands[-1]) is term.node:
+                    total.set(lanes[term.operands[-1]])
+                else:
+                    self.combine(term, total, lanes[term.operands[-1]], watcher)
+            self.page.test(source, watcher)
+            for store in each.stores:
+                elements.store(store.access, store.term)
+
+    def partial(self, term: Term, piece: Lane) -> str:
+        if term not in self.partials:
+            argument = Argument(Role.PARTIALS, number=len(self.partials))
+            self.partials[term] = self.arguments.take(argument, term.dtype, is_pointer=True)
+        if self.by_rows:
+            return f"{self.partials[term].text}[{(self.point * self.pieces + piece).text}]"
+        place = piece * self.count(self.point_loops) + self.point
+        return f"{self.partials[term].text}[{place.text}]"
+
+    def join_pieces(self, totals: dict[Term, Variable], phase: int) -> None:
+        if not totals:
+            return
+        source, size = self.source, _BATCH_OF_PARTIALS
+
+        def load(piece: Lane) -> list[Lane]:
+            return self.read({term: self.partial(term, piece) for term in totals})
+
+        with (
+            source.when(self.stage > phase),
+            source.striding(self.member, self.pieces, self.team * size, "piece") as start,
+            source.batch(start, self.pieces, self.team, size, load) as (_, others),
+        ):
+            self.combine_all(totals, others)
+
+    def read(self, places: dict[Term, str]) -> list[Lane]:
+        return [self.source.emit(t.dtype, value_at(place, t.dtype)) for t, place in places.items()]
+
+    def combine_all(self, totals: dict[Term, Variable], others: list[Lane]) -> None:
+        watcher = Watcher()
+        for (term, total), other in zip(totals.items(), others, strict=True):
+            self.combine(term, total, other, watcher)
+        self.page.test(self.source, watcher)
+
+    def join_team(self, totals: dict[Term, Variable]) -> None:
+        """Leave the whole team's totals with every member."""
+        if not totals:
+            return
+        source = self.source
+        shared = {term: source.name("shared") for term in totals}
+        with source.at_entry():
+            for term, name in shared.items():
+                array = f"cuda.shared.array({self.threads}, np.{term.dtype.type.__name__})"
+                source.do(f"{name} = {array}")
+
+        def places(member: Lane) -> dict[Term, str]:
+            rows = self.by_rows
+            index = self.slot * self.team + member if rows else member * self.slots + self.slot
+            return {term: f"{name}[{index.text}]" for term, name in shared.items()}
+
+        def publish() -> None:
+            for term, place in places(self.member).items():
+                source.do(f"{place} = {totals[term].name}")
+
+        with source.when(self.team > 1):
+            publish()
+            source.do("cuda.syncthreads()")
+            half = source.lane(self.team.dtype, 1, source.variable(self.team >> 1, "half").name)
+            with source.under(f"while {half.text} > 0"):
+                with source.when(self.member < half):
+                    self.combine_all(totals, self.read(places(self.member + half)))
+                    publish()
+                source.do("cuda.syncthreads()")
+                source.do(f"{half.text} >>= 1")
+            for term, place in places(source.constant(0)).items():
+                source.do(f"{totals[term].name} = {place}")
+
+    def finish_point(self, phase_count: int) -> None:
+        self.compute_row_terms(phase_count)
+        for store in self.nest.stores:
+            if is_row_store(self.nest, store):
+                self.row.store(store.access, store.term)
+        for term, access in self.accumulated.items():
+            if term in self.row.lanes:  # nothing reads the last totals of a scan
+                place = self.row.destination(access)
+                total = self.source.variable(self.row.lanes[term])
+                self.combine_all({term: total}, self.read({term: place}))
+                self.source.do(f"{place} = {total.name}")
