@@ -118,20 +118,27 @@ class Jax(Runner):
     def compile(self, kernel: Kernel) -> Function:
         import jax
 
+        jitted = self.jitted(kernel)
+        if self.needs_marker(kernel):
+            return lambda *arguments: jax.block_until_ready(jitted(*arguments))[0]
+        return lambda *arguments: jax.block_until_ready(jitted(*arguments))
+
+    def needs_marker(self, kernel: Kernel) -> bool:
+        """Only an output can be waited for, and the outputs of one call are ready together."""
+        return Updated in _parameter_types(kernel)
+
+    def jitted(self, kernel: Kernel) -> Function:
+        import jax
+
         from benchmarks.peers import for_jax
 
         jax.config.update("jax_enable_x64", True)
         jax.devices()  # Starts the runtime, which `place` would otherwise do untimed.
-        source = getattr(for_jax, kernel.name, None) or _rebound(kernel.function, np=jax.numpy)
-        kinds = _parameter_types(kernel)
-        static = [index for index, kind in enumerate(kinds) if kind is int]
-        if Updated not in kinds:
-            jitted = jax.jit(source, static_argnums=static)
-            return lambda *arguments: jax.block_until_ready(jitted(*arguments))
-
-        # Only an output can be waited for, and the outputs of one call are ready together.
-        with_marker = jax.jit(lambda *arguments: (source(*arguments), 0), static_argnums=static)
-        return lambda *arguments: jax.block_until_ready(with_marker(*arguments))[0]
+        source = getattr(for_jax, kernel.name, None) or rebound(kernel.function, np=jax.numpy)
+        static = [index for index, kind in enumerate(_parameter_types(kernel)) if kind is int]
+        marked = (lambda *given: (source(*given), 0)) if self.needs_marker(kernel) else source
+        jitted: Function = jax.jit(marked, static_argnums=static)
+        return jitted
 
     def place(self, kernel: Kernel, arguments: Arguments) -> Arguments:
         import jax
@@ -196,7 +203,7 @@ def _parameter_types(kernel: Kernel) -> list[Any]:
     return [p.annotation for p in inspect.signature(kernel.function).parameters.values()]
 
 
-def _rebound(function: Function, **names: Any) -> Function:
+def rebound(function: Function, **names: Any) -> Function:
     """A copy of a function that, like its helpers, sees other values under these global names."""
     namespace = {**function.__globals__, **names}
     for source in (function, *_helpers(function)):

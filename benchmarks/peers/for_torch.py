@@ -4,6 +4,7 @@ A long loop stays in Python, around a compiled step.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,9 @@ def on_tensors(function: Function) -> Function:
     return call
 
 
-def step_by_step(kernel: Kernel) -> Function:
+def step_by_step(kernel: Kernel, compiler: Callable[[Function], Function] = compiled) -> Function:
     """One compiled step of the plain source, repeated. Unrolled steps take too long to compile."""
-    step = compiled(kernel.function)
+    step = compiler(kernel.function)
 
     def run(*arguments: Any) -> Any:
         *fields, steps = arguments

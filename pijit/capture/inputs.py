@@ -214,7 +214,7 @@ class Inputs:
         return Scalar(number, known.numpy, value)
 
     def _array(self, source: Source, array: np.ndarray[Any, Any], tested: Source) -> Array:
-        """For a device's array, guards and compiled code get a stand-in whose elements cannot be read."""
+        """For a device's array, guards and the program get a stand-in, which must not be read."""
         shape: list[Value] = []
         codes, bound = [], []
         for axis, size in enumerate(array.shape):

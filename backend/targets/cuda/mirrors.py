@@ -1,11 +1,11 @@
-"""Residency: which copy of each byte is current, the host's or the device's.
+"""Mirrors: which copy of each byte is current, the host's or the device's.
 
-Of an array that is not resident, compiled code knows only the host's addresses, so views and aliasing need nothing of their own. A
-stretch of them gets a *mirror* on the device. Bytes move when one side reads what the other has
-written, and the host's pages of an array that never leaves the device are never touched.
+Of an array that is not resident, compiled code knows only the host's addresses, so views and
+aliasing need nothing of their own. A stretch of them gets a *mirror* on the device. Bytes move when
+one side reads what the other has written.
 
-The queue keeps the `places` of each launch, and repeats it without asking. So whatever the host does
-to a mirror clears them.
+The queue keeps the `places` of each launch, and repeats it without asking. So whatever the host
+does to a mirror clears them.
 """
 
 from __future__ import annotations
