@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ...ir.types import DType
@@ -24,7 +24,7 @@ class Parameter(NamedTuple):
     is_pointer: bool = False
 
 
-class Device(Hashable, Protocol):
+class Device(Protocol):
     """Its calls are CuPy's own, which `queue.c` makes with no Python code in between."""
 
     warp: int  # neighbouring threads whose accesses are served together

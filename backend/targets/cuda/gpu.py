@@ -10,10 +10,10 @@ from cupy.cuda import driver, runtime
 from numba import cuda
 
 from . import intrinsics
-from .devices import Kernel, Parameter, defined_by
+from .devices import Device, Kernel, Parameter, defined_by
 
 
-class Gpu:
+class Gpu(Device):
     warp, threads, blocks = 32, 256, 4096
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...ir.types import FLOAT64
 from ...loops.nest import Nest
 from .arguments import Argument, Role
-from .devices import Parameter
+from .devices import Device, Parameter
 from .notes import Page
 from .teams import TeamWriter
 from .tiles import TileWriter
@@ -21,8 +21,8 @@ class Text(NamedTuple):
     has_last_stage: bool
 
 
-def write(nest: Nest, can_fail: bool, threads: int) -> Text:
-    writer = (TeamWriter if any(nest.reduced) else TileWriter)(nest, can_fail, threads)
+def write(nest: Nest, can_fail: bool, device: Device) -> Text:
+    writer = (TeamWriter if any(nest.reduced) else TileWriter)(nest, can_fail, device)
     writer.write()
     arguments = writer.arguments
     if writer.page.size:

@@ -116,7 +116,7 @@ class Placement:
             return "it must combine its elements one after another"
         if self.settings.exact and any(node.op.c_name for node in nodes):
             return "exact=True asks for NumPy's own inner loops"
-        text = kernels.write(nest, kernel.can_fail, self.device.threads)
+        text = kernels.write(nest, kernel.can_fail, self.device)
         totals = sum(bool(node.op.combine) for node in nodes)
         if totals > _MOST_TOTALS or len(text.parameters) > _MOST_PARAMETERS:
             return "it has more totals or operands than a launch can take"

@@ -18,7 +18,7 @@ from numba import cuda
 
 from ...ir.types import DType
 from ..numba.vocabulary import in_plain_python
-from .devices import Kernel, Parameter, defined_by
+from .devices import Device, Kernel, Parameter, defined_by
 from .views import Array, View
 
 _ONE_KERNEL, _ATOMIC = threading.Lock(), threading.Lock()
@@ -135,7 +135,7 @@ def _arguments(parameters: Sequence[Parameter], address: int) -> list[Any]:
     return found
 
 
-class Simulator:
+class Simulator(Device):
     warp, threads, blocks = 2, 4, 2  # few, since they are slow, but enough for every path
     memory = 1 << 30
 

@@ -6,6 +6,8 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from ...ir.types import INT64
 from ...ops import Op
 from ...ops.lanes import Lane
@@ -13,6 +15,7 @@ from ..numba.source import Source
 
 # NVVM and the assembler would both contract the operators into fused multiply-adds.
 ROUNDED = {"+": "add", "-": "subtract", "*": "multiply"}
+_INT32, _FAR = np.dtype(np.int32), 1 << 30
 
 
 class CudaSource(Source):
@@ -29,7 +32,7 @@ class CudaSource(Source):
     def register(self, name: str, stem: str = "v") -> Lane:
         """Such as `threadIdx.x`."""
         with self.at_entry():
-            return self.emit(INT64, f"i64(cuda.{name})", stem)
+            return self.emit(INT64, f"i64(u32(cuda.{name}))", stem)
 
     @contextlib.contextmanager
     def striding(self, start: Lane, stop: Lane, step: Lane, stem: str = "i") -> Iterator[Lane]:
@@ -49,17 +52,18 @@ class CudaSource(Source):
         if size == 1:
             yield first, lanes
             return
+        # A step is short, and a GPU compares 32 bits in half the time.
+        left = stop - first
+        left, short = ((left < _FAR).select(left, _FAR).astype(_INT32), step.astype(_INT32))
         rows = [[self.variable(lane, "ahead") for lane in lanes]]
         for number in range(1, size):
             rows.append([self.variable(self.constant(0, x.dtype), "ahead") for x in lanes])
-            position = first + step * number
-            with self.when(position < stop):
-                for variable, lane in zip(rows[-1], load(position), strict=True):
+            with self.when(short * number < left):
+                for variable, lane in zip(rows[-1], load(first + step * number), strict=True):
                     variable.set(lane)
-        with self.striding(*map(self.constant, (0, size, 1)), "k") as taken:
-            position = first + step * taken
-            self.jump_unless(position < stop, "break")
-            yield position, [variable.get() for variable in rows[0]]
+        with self.striding(self.constant(0), self.constant(size), self.constant(1), "k") as taken:
+            self.jump_unless(short * taken.astype(_INT32) < left, "break")
+            yield first + step * taken, [variable.get() for variable in rows[0]]
             for row, following in itertools.pairwise(rows):
                 for variable, other in zip(row, following, strict=True):
                     self.do(f"{variable.name} = {other.name}")

@@ -7,6 +7,7 @@ the later ones combine these again where they would have run the phase.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from ...ir.graph import Node
@@ -17,6 +18,7 @@ from ...ops import Kind
 from ...ops.lanes import Lane
 from ..numba.source import Variable
 from .arguments import Argument, Role, value_at
+from .devices import Device
 from .notes import Watcher
 from .writer import Batch, Writer
 
@@ -42,8 +44,8 @@ def _node(term: Term) -> Node:
 
 
 class TeamWriter(Writer):
-    def __init__(self, nest: Nest, can_fail: bool, threads: int) -> None:
-        super().__init__(nest, can_fail, threads)
+    def __init__(self, nest: Nest, can_fail: bool, device: Device) -> None:
+        super().__init__(nest, can_fail, device)
         self.by_rows, self.in_order = nest.reduced[-1], is_in_order(nest)
         self.point_loops = [loop for loop, reduced in enumerate(nest.reduced) if not reduced]
         self.step_loops = [loop for loop, reduced in enumerate(nest.reduced) if reduced]
@@ -130,21 +132,34 @@ class TeamWriter(Writer):
         total.set(result)
         return result
 
+    def abreast(self) -> Lane:
+        """How many members take neighbouring elements. A constant saves much index arithmetic."""
+        if self.in_order or not self.by_rows:
+            return self.source.constant(1)
+        sizes = [size for loop in self.step_loops for size in self.nest.loops[loop]]
+        # For these, `grids.c` gives a team at least a warp.
+        is_long = math.prod(max(size.low, 0) for size in sizes) >= 4 * self.device.warp
+        return (
+            self.source.constant(self.device.warp) if is_long or not self.point_loops else self.team
+        )
+
     def write_elements(self, each: _Pass, totals: dict[Term, Variable]) -> None:
         source = self.source
         scans = [t for t in each.terms if t.is_running_total or t in self.accumulated]
         running = {term: self.identity(term) for term in scans}
-        first, step = self.piece * self.team + self.member, self.pieces * self.team
         stop, batch = (
             self.count(self.step_loops),
             Batch(each.terms, self.step_loops, self.row.lanes),
         )
+        stretch, step = self.team * batch.size, self.abreast()
+        beside = self.member & (step - 1)
+        first = self.piece * stretch + (self.member - beside) * batch.size + beside
 
         def indices_at(position: Lane) -> dict[int, Lane]:
             return self.indices | self.unravel(position, self.step_loops)
 
         with (
-            source.striding(first, stop, step * batch.size) as start,
+            source.striding(first, stop, self.pieces * stretch) as start,
             self.each_of(batch, start, stop, step, indices_at) as elements,
         ):
             lanes, watcher = elements.lanes, Watcher()
@@ -205,7 +220,7 @@ class TeamWriter(Writer):
         shared = {term: source.name("shared") for term in totals}
         with source.at_entry():
             for term, name in shared.items():
-                array = f"cuda.shared.array({self.threads}, np.{term.dtype.type.__name__})"
+                array = f"cuda.shared.array({self.device.threads}, np.{term.dtype.type.__name__})"
                 source.do(f"{name} = {array}")
 
         def places(member: Lane) -> dict[Term, str]:

@@ -16,8 +16,8 @@ class TileWriter(Writer):
         if outer:
             indices, step = self.place_in_tile(outer, inner), source.constant(1)
         else:
-            step = source.constant(self.threads)
-            start = source.register("blockIdx.x") * (self.threads * batch.size)
+            step = source.constant(self.device.threads)
+            start = source.register("blockIdx.x") * (self.device.threads * batch.size)
             indices = {inner: start + source.register("threadIdx.x")}
         first, stop = indices[along], self.count([along])
         source.jump_unless(first < stop, "return")

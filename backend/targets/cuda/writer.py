@@ -18,6 +18,7 @@ from ...loops.nest import Access, Nest, Term, needed_by
 from ...ops.lanes import Lane
 from ..numba.elements import Elements
 from .arguments import Argument, Arguments, Role, value_at
+from .devices import Device
 from .notes import Page, Watcher
 from .source import CudaSource
 
@@ -75,10 +76,10 @@ class Writer:
     batch = 1  # of a tile's threads
     has_last_stage = False  # which finishes each point, once all of its pieces are done
 
-    def __init__(self, nest: Nest, can_fail: bool, threads: int) -> None:
+    def __init__(self, nest: Nest, can_fail: bool, device: Device) -> None:
         self.nest, self.source, self.page = nest, CudaSource(), Page(can_fail)
         self.arguments = Arguments(self.source, self.page, can_fail and any(nest.reduced))
-        self.threads = threads
+        self.device = device
 
     def write(self) -> None:
         raise NotImplementedError
