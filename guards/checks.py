@@ -9,10 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _table
+from ._table import dies_unseen as dies_unseen
 from .float_policy import FloatPolicy
 from .outlines import Outline
 from .outlines import can_change as can_change
-from .sources import Code, Source, Step
+from .sources import Argument, Code, Source, Step
+
+# What a source gives, with no key; or what that holds under one key.
+Reference = tuple[Source, tuple[Hashable, ...]]
 
 
 class Guard(NamedTuple):
@@ -139,6 +143,14 @@ def is_aligned(source: Source) -> Guard:
 def is_disjoint(source: Source, others: Sequence[Source]) -> Guard:
     claim = f"does not overlap {', '.join(map(str, others))}"
     return Guard(source, claim, Step(Code.IS_DISJOINT), tuple(others))
+
+
+def die_unseen(references: Sequence[Reference]) -> Guard:
+    """Dropping them all would run no finaliser and no callback of a weak reference."""
+    sources, keys = zip(*references, strict=True)
+    names = (f"{source}[{key[0]!r}]" if key else str(source) for source, key in references)
+    claim = f"can let go of {', '.join(dict.fromkeys(names))} with no finaliser run"
+    return Guard(Argument(0, "the function"), claim, Step(Code.DIE_UNSEEN, object=keys), sources)
 
 
 def runs_alone(is_watched: Source, minds_signals: bool) -> Guard:

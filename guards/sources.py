@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,7 +12,7 @@ Code = enum.IntEnum(
     "Code",
     """ARGUMENT LITERAL ATTRIBUTE ITEM NAMESPACE GLOBALS BUILTINS CELL CLASS INHERITED IMAGE RESULT
     HAS_TYPE HAS_TYPE_VERSION IS_CLASS_VERSION IS IS_NOT EQUALS IS_INT64 HAS_LENGTH HAS_KEYS LACKS
-    IS_ARRAY IS_ALIGNED IS_DISJOINT IS_ALIAS IS_DISTINCT FLOAT_POLICY""",
+    IS_ARRAY IS_ALIGNED IS_DISJOINT IS_ALIAS IS_DISTINCT DIE_UNSEEN FLOAT_POLICY""",
     start=0,
 )
 
@@ -64,11 +65,13 @@ class Argument(_Named):
 
 
 class Literal(_Named):
-    """An object that the table itself keeps alive."""
+    """An object that the table keeps alive, unless it is a class. One that has died is None."""
 
     def __init__(self, value: Any) -> None:
         name = getattr(value, "__qualname__", type(value).__name__)
-        super().__init__(None, Step(Code.LITERAL, object=value), name)
+        is_weak = issubclass(type(value), type)
+        step = Step(Code.LITERAL, is_weak, weakref.ref(value) if is_weak else value)
+        super().__init__(None, step, name)
 
 
 class Cell(_Named):

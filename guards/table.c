@@ -8,11 +8,12 @@
 #include <alloca.h>
 #include <numpy/arrayobject.h>
 #include <stddef.h>
+#include "lifetimes.h"
 
 enum {
     ARGUMENT, LITERAL, ATTRIBUTE, ITEM, NAMESPACE, GLOBALS, BUILTINS, CELL, CLASS, INHERITED, IMAGE, RESULT, /* loads */
     HAS_TYPE, HAS_TYPE_VERSION, IS_CLASS_VERSION, IS, IS_NOT, EQUALS, IS_INT64, HAS_LENGTH, HAS_KEYS, LACKS,
-    IS_ARRAY, IS_ALIGNED, IS_DISJOINT, IS_ALIAS, IS_DISTINCT, FLOAT_POLICY,
+    IS_ARRAY, IS_ALIGNED, IS_DISJOINT, IS_ALIAS, IS_DISTINCT, DIE_UNSEEN, FLOAT_POLICY,
 };
 
 typedef struct { int64_t code, subject, number, detail_count; } Header;
@@ -214,8 +215,9 @@ static int holds(const Step *step, PyObject *value, PyObject **registers, npy_in
     }
 }
 
-/* Run the steps, and return the index of the first that fails. Step i loads register i. */
-static Py_ssize_t run(Table *self, PyObject *const *arguments, Py_ssize_t count, PyObject **registers) {
+/* Run the steps, and return the index of the first that fails. Step i loads register i.
+ * `are_copies`: the arguments are in a tuple, and so have one reference more than in their frame. */
+static Py_ssize_t run(Table *self, PyObject *const *arguments, Py_ssize_t count, int are_copies, PyObject **registers) {
     npy_intp *sizes = alloca(self->size_count * sizeof *sizes);
     for (Py_ssize_t i = 0; i < self->size_count; i++) sizes[i] = 0;
     Py_ssize_t i = 0;
@@ -225,9 +227,12 @@ static Py_ssize_t run(Table *self, PyObject *const *arguments, Py_ssize_t count,
             if (step->h.number >= count) break;
             registers[i] = Py_NewRef(arguments[step->h.number]);
         } else if (step->h.code == LITERAL) {
-            registers[i] = Py_NewRef(step->object);
+            registers[i] = step->h.number ? PyObject_CallNoArgs(step->object) : Py_NewRef(step->object); /* a weak one */
+            if (!registers[i]) break;
         } else if (step->h.code <= RESULT) {
             if (!(registers[i] = load(step, registers[step->h.subject]))) break;
+        } else if (step->h.code == DIE_UNSEEN) {
+            if (may_run_code(&(Holders){registers, arguments, i, are_copies ? count : 0}, step->details, step->object)) break;
         } else if (!holds(step, registers[step->h.subject], registers, sizes)) break;
     }
     return i;
@@ -235,7 +240,7 @@ static Py_ssize_t run(Table *self, PyObject *const *arguments, Py_ssize_t count,
 
 static PyObject *evaluate(Table *self, PyObject *const *arguments, Py_ssize_t count, int diagnose) {
     PyObject **registers = alloca(self->step_count * sizeof *registers), *result = NULL;
-    Py_ssize_t passed = run(self, arguments, count, registers);
+    Py_ssize_t passed = run(self, arguments, count, diagnose, registers);
     if (passed < self->step_count) {
         if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_Exception)) {
             PyErr_Clear();
@@ -334,7 +339,7 @@ static PyObject *namespace_of(PyObject *module, PyObject *object) { return PyObj
 PyMODINIT_FUNC PyInit__table(void) {
     static PyMethodDef functions[] = {
         {"watch_float_policy", watch_float_policy, METH_VARARGS}, {"version_of", version_of, METH_O},
-        {"namespace_of", namespace_of, METH_O}, {NULL}};
+        {"namespace_of", namespace_of, METH_O}, {"dies_unseen", (PyCFunction)dies_unseen, METH_FASTCALL}, {NULL}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_table", NULL, -1, functions};
     import_array();
     PyObject *module = (policy.key = PyUnicode_InternFromString("filters")) ? PyModule_Create(&definition) : NULL;

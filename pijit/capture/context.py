@@ -19,6 +19,7 @@ from .breaks import Break, Reason, Unsupported
 from .flow import Flow
 from .inputs import Inputs
 from .kinds import Kind, is_data, sample
+from .lifetimes import Lifetimes
 from .outside import Outsiders
 from .snapshots import Snapshot, SnapshotWriter
 from .state import Contents, Frame, State, site_of
@@ -66,6 +67,7 @@ class Context:
     ) -> None:
         self.state, self.inputs, self.exact, self.refuted = state, inputs, exact, refuted
         self.builder, self.outside = Builder(), Outsiders(inputs)
+        self.lifetimes = Lifetimes((), ())
         self.before = state  # at the start of the current instruction
         self.consumed: list[Symbol] = []  # from the stack, by the current instruction
         self.had_effect = False  # in the current instruction

@@ -282,6 +282,8 @@ def encode(steps: Iterable[Step]) -> list[Instr]:
             instrs += [
                 Instr(call, argument[0]) for call in ["PRECALL"] * (_VERSION < (3, 12)) + [name]
             ]
+        elif name == "SKIP_IF_NONE":
+            instrs.append(Instr(f"POP_JUMP{'_FORWARD' * (_VERSION < (3, 12))}_IF_NONE", argument))
         else:
             instrs.append(Instr(name, argument) if argument is not None else Instr(name))
     return instrs

@@ -12,16 +12,8 @@ from typing import Generic, NamedTuple, TypeVar
 from .decode import Decoded, Instruction
 
 T = TypeVar("T", bound=Hashable)
-_INTROSPECTION = {
-    "locals",
-    "vars",
-    "dir",
-    "eval",
-    "exec",
-    "breakpoint",
-    "_getframe",
-    "currentframe",
-}
+_FRAME_GETTERS = {"_getframe", "currentframe", "exc_info"}
+_INTROSPECTION = {"locals", "vars", "dir", "eval", "exec", "breakpoint", *_FRAME_GETTERS}
 
 
 class Analysis(Generic[T]):
@@ -108,6 +100,19 @@ class Flow(Decoded):
         steps = (step for index in self.loops[header] for step in self.instructions[index].steps)
         return {slot for name, slot in steps if name == "STORE_FAST"}
 
+    @property
+    def argument_count(self) -> int:
+        code = self.code
+        starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+        return code.co_argcount + code.co_kwonlyargcount + starred.bit_count()
+
+    @functools.cached_property
+    def rebound(self) -> set[int]:
+        """The locals that it may assign or delete."""
+        steps = (step for instruction in self.instructions for step in instruction.steps)
+        assigned = {slot for name, slot in steps if name in ("STORE_FAST", "DELETE_FAST")}
+        return assigned.union(self.initial_cells)
+
     def variable_of(self, header: int) -> int | None:
         """The local that takes each item of a `for` loop whole."""
         following = self.instructions[header + 1]
@@ -134,6 +139,14 @@ class Flow(Decoded):
         if "SET_ITEM" in names:
             keys |= {key for name, key in steps if name == "LOAD_CONST" and type(key) is str}
         return keys | {"cell_contents"} if "STORE_DEREF" in names else keys
+
+    @functools.cached_property
+    def may_keep_its_frame(self) -> bool:
+        """Whether it asks for its own frame, or names an exception, whose traceback has it."""
+        steps = [step[0] for instruction in self.instructions for step in instruction.steps]
+        matches = (i for i, name in enumerate(steps) if name == "CHECK_EXC_MATCH")
+        names_exception = any("STORE_FAST" in steps[i + 1 : i + 3] for i in matches)
+        return names_exception or not _FRAME_GETTERS.isdisjoint(self.code.co_names)
 
     @functools.cached_property
     def rejoins(self) -> tuple[int, ...]:

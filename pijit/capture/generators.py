@@ -74,9 +74,8 @@ def suspend(tracer: Tracer) -> None:
     if is_static and tracer.loops_since(frame.generator):
         raise Unsupported(Reason.NOT_CONSTANT, "a generator's place in a list")
     item = storable(tracer, frame.stack.pop())
-    kept = frame.flow.code.co_argcount if isinstance(frame.function, Polyfill) else 0
     slots = [
-        s if i < kept or frame.flow.is_live(i, frame.index) else frame.forget(i)
+        s if frame.flow.is_live(i, frame.index) else frame.forget(i)
         for i, s in enumerate(frame.slots)
     ]
     consumer = tracer.state.returned()

@@ -20,6 +20,7 @@ from .flow import Flow
 from .history import History
 from .inlining import free_cells, new_frame
 from .inputs import Inputs
+from .lifetimes import Lifetimes, droppable, mortal_among
 from .publishing import Plan
 from .snapshots import Snapshot
 from .state import Frame, State
@@ -47,7 +48,7 @@ class Capture:
         return [self.snapshots[n.attrs["number"]] for n in self.graph.walk() if n.name == "exit"]
 
     def breaks(self) -> list[Break]:
-        exits = [exit.reported for exit in self.exits() if exit.reported and not exit.is_aftermath]
+        exits = [exit.reported for exit in self.exits() if exit.reported and not exit.is_unlisted]
         return list(dict.fromkeys(self.prints + exits))
 
 
@@ -75,12 +76,20 @@ def capture(
     where the frame leaves the instructions `within`. `flows` keeps what is decoded for later.
     `is_native`: the graph will become machine code."""
     flows[id(flow.code)], plan = flow, Plan(is_native)
+    count = len(activation) - 1 - (index is not None)
+    arguments = droppable(flow, state_sources(flow, count))
+    mortal = mortal_among(arguments, activation)
     while True:
         tracer = _tracer_at(flow, index, activation, history, exact, refuted, plan)
         tracer.flows, tracer.within = flows, within
+        lifetimes = tracer.lifetimes = Lifetimes(arguments, mortal)
         history.kinds.relied_on, history.kinds.is_outdated = set(), False
         with contextlib.suppress(Retrace):
-            return _captured(tracer)
+            captured = _captured(tracer)
+            del tracer  # whose references would be counted
+            if not (also_mortal := mortal_among(lifetimes.dropped, activation)):
+                return captured
+            mortal |= also_mortal
 
 
 def _tracer_at(
@@ -130,7 +139,7 @@ def _captured(tracer: Tracer) -> Capture:
     loaded = list(inputs.values.values())
     return Capture(
         graph,
-        inputs.needed_guards(),
+        tracer.lifetimes.guarded(inputs.needed_guards()),
         loaded,
         polls,
         tracer.snapshots,

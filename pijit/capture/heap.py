@@ -104,7 +104,7 @@ def write(context: Context, holder: Holder, key: Hashable, symbol: Symbol) -> No
     if isinstance(held, Variant) and _may_be(held, UNWRITTEN):
         _keep_order(context, holder, key)
     if isinstance(holder, Outside):
-        _refuse_finalisers(context, holder, key)
+        context.lifetimes.before_overwriting(holder, key)
         holder.written.add(key)
         context.after_write(holder, key)
     context.state.hold(holder, key, symbol)
@@ -122,12 +122,6 @@ def _keep_order(context: Context, holder: Holder, key: Hashable) -> None:
         is_late = builder.any(*(_is_written(context, contents[other]) for other in later))
         is_there = _is_written(context, contents[key])
         builder.check(builder.any(is_there, builder.test("logical_not", is_late)))
-
-
-def _refuse_finalisers(context: Context, storage: Outside, key: Any) -> None:
-    """What is overwritten lives until the next exit, which is too late if its end has effects."""
-    if context.inputs.has_finaliser(context.outside.present(storage, key)):
-        raise Unsupported(Reason.STORE, f"{key}, whose old value has a finaliser,")
 
 
 def delete(context: Context, holder: Holder, key: Hashable) -> None:

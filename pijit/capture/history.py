@@ -24,6 +24,7 @@ class History:
         self._growing: set[Hashable] = set()
         self.kinds = Kinds()
         self.must_be_aligned: set[Source] = set()
+        self.compares_numbers = False  # with `is`
         self.allowance = math.inf  # instructions that may yet be traced, retraces included
         self.refusals: dict[Hashable, tuple[Any, ...]] = {}  # calls that are not to be inlined
         self.foreign_refusals: set[CodeType] = set()  # of other packages, with a break inside

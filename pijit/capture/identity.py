@@ -1,8 +1,8 @@
 """The identity of virtual objects: the tuples, views and the like that traced code has made.
 
 Compiled code holds only their parts, and a join passes on only those. So a symbol that a join gives
-has an `identity`, which tells by a tag whether it is its OWN object or some other. And once a real
-object has had to be built for one, the heap keeps it under OBJECTS, so that there is never a second.
+has an `identity`, which tells by a tag whether it is its OWN object or some other. Once a real
+object has had to be built for one, the heap keeps it under OBJECTS, so that no second is built.
 """
 
 from __future__ import annotations
@@ -94,7 +94,7 @@ def as_object(builder: Builder, values: Sequence[Value], position: Value = graph
 
 
 def references(state: State) -> Counter[Symbol]:
-    """How many places that later code may read can refer to the own object of each virtual symbol."""
+    """How many places that later code may read can refer to each virtual symbol's own object."""
     counts: Counter[Symbol] = Counter()
     pending = [s for frame in state.frames for s in frame.live_symbols()]
     pending += [s for h, c in state.heap.items() if not isinstance(h, Mutable) for s in c.values()]

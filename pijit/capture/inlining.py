@@ -174,6 +174,8 @@ def inline(
     )
     if not flow.is_generator:
         return Inlined(frame)
+    if is_ours:  # an exit makes CPython's own iterator from them
+        flow.keep(range(code.co_argcount))
     return context.make(
         Generator(function, flow), {Key.WHOLE: Suspended(tuple, tuple(frame.slots))}
     )

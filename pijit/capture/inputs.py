@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import types
-import weakref
 from collections.abc import Hashable
 from typing import Any
 
@@ -20,7 +19,6 @@ from ..guards.sources import Attribute, ClassOf, Code, Item, Literal, Source
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .device_arrays import DeviceArrays
 from .history import History
-from .lookup import defines
 from .numpy.names import numpy_name
 from .symbols import (
     PYTHON_DTYPES,
@@ -29,6 +27,7 @@ from .symbols import (
     Constant,
     Object,
     Outside,
+    Pinned,
     Range,
     Scalar,
     Slice,
@@ -119,13 +118,6 @@ class Inputs:
             self._objects[symbol.source] = self._input(Value(OBJECT), symbol.source)
         return self._objects[symbol.source]
 
-    @staticmethod
-    def has_finaliser(value: Any) -> bool:
-        cls = type(value)
-        return defines(cls, "__del__") or (
-            weakref.getweakrefcount(value) > 0 and not callable(value)
-        )
-
     def constant(self, scalar: Scalar, what: str) -> Any:
         """The value of a number that has to be known. An input is fixed by a guard."""
         if scalar.value.known is not None:
@@ -211,7 +203,8 @@ class Inputs:
         if cls in PYTHON_DTYPES:
             self.prologue.append(graph.make("copy", [number], ScalarType(known.dtype)))
             number = self.prologue[-1].result
-        return Scalar(number, known.numpy, value)
+        is_pinned = self.history.compares_numbers or value != value  # NaN is found by its identity
+        return (Pinned if is_pinned else Scalar)(number, known.numpy, value)
 
     def _array(self, source: Source, array: np.ndarray[Any, Any], tested: Source) -> Array:
         """For a device's array, guards and the program get a stand-in, which must not be read."""

@@ -39,6 +39,7 @@ from .symbols import (
     Object,
     Opaque,
     Outside,
+    Pinned,
     Scalar,
     Set,
     Symbol,
@@ -99,6 +100,8 @@ Pattern = _Fixed | _Number | _Array | _Opaque | _Compound | _Choice
 
 def _form(symbol: Symbol) -> Hashable:
     """Symbols of one form share a pattern. Others are the alternatives of a choice."""
+    if isinstance(symbol, Pinned):
+        return symbol.source
     if isinstance(symbol, Scalar):
         return symbol.dtype
     if isinstance(symbol, Array):
@@ -257,7 +260,7 @@ class Join:
         return before != (self.patterns, self.heap)
 
     def _settle_identities(self) -> None:
-        """A pattern that has become general knows no identities until each state has shown its own."""
+        """A pattern that has become general learns its identities from every state covered."""
         while self._has_new_identities:
             self._has_new_identities = False
             for state in self._covered:
@@ -339,7 +342,7 @@ class Join:
         return all(map(self._is_visible, own_values(part)))
 
     def _general(self, symbol: Symbol) -> Pattern:
-        if isinstance(symbol, Scalar):
+        if isinstance(symbol, Scalar) and not isinstance(symbol, Pinned):
             return _Number(symbol.dtype, symbol.numpy if isinstance(symbol.numpy, bool) else None)
         if isinstance(symbol, Virtual):
             self._has_new_identities |= _has_identity(symbol)
@@ -538,11 +541,8 @@ def _instantiate(pattern: Pattern, receivers: list[Value]) -> Symbol:
         case _Opaque():
             return Opaque(receive(Value(OBJECT)), pattern.example)
         case _Compound():
-            made = pattern.model.with_parts(
-                tuple(_instantiate(p, receivers) for p in pattern.parts)
-            )
-            made.identity = identity(pattern.identities)
-            return made
+            parts = tuple(_instantiate(p, receivers) for p in pattern.parts)
+            return pattern.model.with_parts(parts, identity(pattern.identities))
         case _Choice():
             tag = receive_tag(len(pattern.forms))
             return Variant(

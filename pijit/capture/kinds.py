@@ -7,6 +7,7 @@ import enum
 import functools
 import itertools
 import types
+import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
@@ -44,10 +45,21 @@ class Rows:
 
 @frozen
 class Objects:
-    cls: type
+    """Instances of one class, which it does not keep alive."""
+
+    reference: weakref.ref[type]
+
+    @classmethod
+    def of(cls, their_class: type) -> Objects:
+        return cls(weakref.ref(their_class))
+
+    @property
+    def cls(self) -> type:
+        found = self.reference()
+        return object if found is None else found
 
 
-MIXED = Objects(object)
+MIXED = Objects.of(object)
 Kind = Numbers | Arrays | Rows | Objects
 
 
@@ -60,6 +72,8 @@ def merged(one: Kind, other: Kind) -> Kind:
             return Arrays(one.dtype, tuple(a if a == b else None for a, b in sizes))
         case Rows(), Rows() if len(one.parts) == len(other.parts):
             return Rows(tuple(map(merged, one.parts, other.parts)))
+        case Objects(), _ if one.reference() is None:
+            return other
     return one if one == other else MIXED
 
 
@@ -76,7 +90,7 @@ def kind_of_value(value: Any) -> Kind:
     return (
         Numbers(frozenset({type(value)}))
         if isinstance(literal(value), Scalar)
-        else Objects(type(value))
+        else Objects.of(type(value))
     )
 
 
@@ -94,7 +108,7 @@ def kind_of(symbol: Symbol) -> Kind:
     return (
         kind_of_value(symbol.example)
         if isinstance(symbol, Unread)
-        else Objects(type_of(symbol) or object)
+        else Objects.of(type_of(symbol) or object)
     )
 
 
@@ -166,6 +180,13 @@ class Kinds:
 
     def peek(self, key: Hashable) -> Kind | None:
         return self._seen.get(key)
+
+    def is_plain_data(self, key: Hashable, depth: int = 0) -> bool:
+        """Whether it holds nothing but data and containers of data, whose deaths run no code."""
+        kind = self.get(key)
+        if isinstance(kind, Objects) and kind.cls in (list, dict) and depth < _DEEPEST:
+            return self.is_plain_data((key,), depth + 1)
+        return kind is not None and (is_data(kind) or kind == Objects.of(str))
 
     def note(self, key: Hashable, kind: Kind | None) -> None:
         old = self._seen.get(key)

@@ -177,7 +177,7 @@ def store_fast(context: Context, slot: int) -> None:
 @handles("DELETE_FAST")
 def delete_fast(context: Context, slot: int) -> None:
     if heap.bound(context, context.frame.slots[slot], "a variable").source:
-        # Compiled code holds what it was given until it ends, and this object should die now.
+        # Compiled code holds what it was given until it ends, and this memory is wanted back now.
         raise Unsupported(Reason.INSTRUCTION, "deleting an argument")
     context.frame.slots[slot] = MISSING
 

@@ -19,6 +19,8 @@ class Outsiders:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
         self.known_classes: set[int] = set()  # the addresses of those with an instance in the heap
+        self.fetched_names: set[Hashable] = set()  # of live instances' attributes
+        self.assigned_names: set[Hashable] = set()
         self._inspected: set[Outside] = set()
         self._by_address: dict[int, Outside] = {}
 
@@ -119,7 +121,15 @@ class Outsiders:
         return Constant(keys)
 
     def guard_sharing(self) -> None:
-        """What is written must not turn out to be what something else has read or written."""
+        """What is written must not turn out to be what something else has read or written. Any dict
+        may be the `__dict__` of a live instance, and no guard can tell."""
+        for storage in self._by_address.values():
+            is_shared = self.fetched_names & storage.written or self.assigned_names.intersection(
+                [*storage.initial, *storage.written]
+            )
+            if is_shared and storage.is_dict and not _holds_names(storage.source):
+                if isinstance(self.make_live(storage), Retrace):
+                    raise Retrace
         others = [s for s in self._by_address.values() if s.initial or s.written or s.is_live]
         for storage in [storage for storage in others if storage.written]:
             others.remove(storage)

@@ -88,7 +88,7 @@ class _Renaming:
             return self.mutable(symbol, path)
         if isinstance(symbol, Compound):
             parts = (self.symbol(part, (*path, i)) for i, part in enumerate(symbol.parts))
-            return self.done.setdefault(symbol, symbol.with_parts(tuple(parts)))
+            return self.done.setdefault(symbol, symbol.refined(tuple(parts)))
         assert isinstance(symbol, Variant)
         forms = {tag: self.symbol(form, path) for tag, form in symbol.alternatives.items()}
         return self.done.setdefault(symbol, Variant(symbol.tag, forms))

@@ -98,7 +98,7 @@ class Snapshot:
     stops: tuple[int, ...] = ()  # where to enter compiled code again, besides loop headers
     watches_callees: bool = False
     reported: Break | None = None
-    is_aftermath: bool = False  # of a break that has been reported already
+    is_unlisted: bool = False  # it follows from another break, or only lets an object die
     writes: list[Write] = field(default_factory=list)
     result: Recipe | None = None
 
@@ -389,9 +389,10 @@ class SnapshotWriter:
 
     def _compound(self, name: str, compound: Compound) -> list[str]:
         """Its parts may lead back to it, and so have made it already."""
-        made = f"{self._constant(compound.build)}(*parts)"
         if isinstance(compound, Tuple) and (compound.cls or compound.is_plain):
             made = f"tuple.__new__({self._text(compound.cls)}, parts)" if compound.cls else "parts"
+        else:
+            made = f"{self._constant(compound.build)}(*parts)"
         parts = "".join(f"{self._text(part)}, " for part in compound.parts)
         return [f"parts = ({parts})", f"if {name} is None: {name} = {made}"]
 

@@ -125,6 +125,10 @@ class Scalar(Symbol):
         return self.classes[0].__name__
 
 
+class Pinned(Scalar):
+    """A number from outside whose identity may matter, so that joins keep it apart from others."""
+
+
 @record
 class Virtual(Symbol):
     """Unless it has a source, only its parts may exist. `identity.py` keeps it one object."""
@@ -176,10 +180,12 @@ class Compound(Virtual):
         """Equal for those that differ only in their parts."""
         return id(type(self)), id(self.build), len(self.parts)
 
-    def with_parts(self, parts: tuple[Symbol, ...]) -> Self:
-        """The same object, of which more is known or whose parts have been renamed."""
-        identity = identity_of(self) if self.is_virtual else None
+    def with_parts(self, parts: tuple[Symbol, ...], identity: Symbol | None = None) -> Self:
         return replace(self, parts=parts, source=None, serial=next_serial(), identity=identity)
+
+    def refined(self, parts: tuple[Symbol, ...]) -> Self:
+        """The same object, of whose parts more is known, or whose parts have been renamed."""
+        return self.with_parts(parts, identity_of(self) if self.is_virtual else None)
 
 
 @record
@@ -501,7 +507,7 @@ def rewritten(symbol: Symbol, change: Callable[[Symbol], Symbol | None]) -> Symb
         return changed
     if isinstance(symbol, Compound):
         parts = tuple(rewritten(part, change) for part in symbol.parts)
-        return symbol if parts == symbol.parts else symbol.with_parts(parts)
+        return symbol if parts == symbol.parts else symbol.refined(parts)
     if isinstance(symbol, Variant):
         forms = {tag: rewritten(form, change) for tag, form in symbol.alternatives.items()}
         return symbol if forms == symbol.alternatives else Variant(symbol.tag, forms)

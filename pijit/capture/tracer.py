@@ -33,7 +33,13 @@ from .state import Frame, Place, State, site_of
 from .symbols import MISSING, Dict, List, Outside, Polyfill, Set, Symbol, forms_of
 
 Action = Callable[[], None]  # traces code up to the end of the current region
-_REGARDLESS_OF_FORM = (Reason.CALL, Reason.FORMATTING, Reason.TOO_LARGE, Reason.TOO_DEEP)
+_REGARDLESS_OF_FORM = (
+    Reason.CALL,
+    Reason.DEATH,
+    Reason.FORMATTING,
+    Reason.TOO_LARGE,
+    Reason.TOO_DEEP,
+)
 
 
 class _Instruction:
@@ -275,6 +281,8 @@ class Tracer(Context):
             self.exit(state, self.builder).stop_after(state.frame)
             return None
         try:
+            self.consumed = []
+            self.lifetimes.check(state)  # for the end of a loop or of an inlined call
             if instruction.asks_for_item:
                 return self.loops.advance(point, state)
             if instruction.starts_with("YIELD"):
@@ -350,10 +358,18 @@ class Tracer(Context):
             for made in self.made[:]:
                 if isinstance(made, List | Dict | Set) and self.inputs.history.grows(made.site):
                     live.boxed(self, made)
+            if outcome is None:
+                self.lifetimes.check(self.state)
+            elif isinstance(outcome, opcodes.Return) and self.changes_order_of_deaths():
+                raise Unsupported(Reason.DEATH)
             self.publisher.after_instruction(self.builder.region.nodes[first_node:])
         if self.inputs.history.kinds.is_outdated:
             raise Retrace
         return outcome
+
+    def changes_order_of_deaths(self) -> bool:
+        """The outermost frame's items are let go in the order in which it was entered with them."""
+        return not self.state.callers and bool(self.lifetimes.moved(self.state))
 
     def consider_unrolling(self, problem: Unsupported) -> None:
         self.loops.consider_unrolling(problem)
@@ -450,14 +466,16 @@ class Tracer(Context):
         if is_one_form or frame.flow.leads_to_raise(frame.index):
             return
         self.keep_locals(state)
+        if problem.reason is Reason.DEATH and sum(f.keep(f.forgotten) for f in self.flows.values()):
+            raise Retrace  # a dead local may have been its holder
         self.refuse_foreign_call(state)
         self.refuse_polyfills(state, problem)
         snapshot.reported = Break.of(problem, *state.users_frame.place[:2])
-        snapshot.is_aftermath = problem.reason is Reason.AFTERMATH
+        snapshot.is_unlisted = problem.reason in (Reason.AFTERMATH, Reason.DEATH)
         snapshot.stop_after(frame)
         if problem.reason is Reason.FORMATTING:
             snapshot.stops = (frame.flow.end_of_statement(frame.index),)
-        snapshot.watches_callees = problem.reason is not Reason.FORMATTING
+        snapshot.watches_callees = problem.reason not in (Reason.FORMATTING, Reason.DEATH)
 
     def keep_locals(self, state: State) -> None:
         """What runs after an exit may look into the frames, so their dead locals are not let go."""

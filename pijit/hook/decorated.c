@@ -13,11 +13,16 @@ typedef struct {
     PyObject *weak_references;
 } Dispatcher;
 
-typedef struct { Dispatcher *self; PyObject *const *args; size_t nargsf; PyObject *keywords; } Call;
+/* Whether anything that is worth freeing early has no reference but the caller's. */
+static int has_temporaries(const DecoratedCall *call) {
+    for (Py_ssize_t i = 0; i < PyVectorcall_NARGS(call->nargsf); i++)
+        if (Py_REFCNT(call->args[i]) == 1 && !PyFloat_Check(call->args[i]) && !PyLong_Check(call->args[i])) return 1;
+    return 0;
+}
 
 static PyObject *run(void *argument) {
-    Call *call = argument;
-    Dispatcher *self = call->self;
+    DecoratedCall *call = argument;
+    Dispatcher *self = (Dispatcher *)call->callee;
     PyCodeObject *code = (PyCodeObject *)PyFunction_GET_CODE(self->function);
     if ((PyObject *)code != self->code && !must_run_plainly()) {
         PyObject *site = call_with_headroom(self->lookup, "entry_of", self->function, NULL);
@@ -30,13 +35,16 @@ static PyObject *run(void *argument) {
     Py_ssize_t count = PyVectorcall_NARGS(call->nargsf);
     PyObject *site = Py_NewRef(self->site), *result;
     if (call->keywords || count != code->co_argcount || code->co_kwonlyargcount || code->co_flags & (CO_VARARGS | CO_VARKEYWORDS)) {
-        result = call_through_hook(site, self->function, call->args, call->nargsf, call->keywords);
+        result = call_through_hook(site, self->function, call);
     } else {
         PyObject **activation = alloca((1 + count) * sizeof *activation);
         activation[0] = self->function;
         for (Py_ssize_t i = 0; i < count; i++) activation[1 + i] = call->args[i];
-        result = drive(enter(site, activation, 1 + count), NULL);
-        if (result == missing) Py_SETREF(result, PyObject_Vectorcall(self->function, call->args, call->nargsf, NULL));
+        result = enter(site, activation, 1 + count);
+        if (result && Py_IS_TYPE(result, &ResumptionType)) take_arguments(call), result = drive(result, NULL);
+        else if (result == missing && ((Site *)site)->drops_arguments && has_temporaries(call))
+            Py_SETREF(result, call_through_hook(Py_None, self->function, call));
+        else if (result == missing) Py_SETREF(result, PyObject_Vectorcall(self->function, call->args, call->nargsf, NULL));
     }
     Py_DECREF(site);
     return result;
@@ -47,7 +55,7 @@ static PyObject *dispatch(Dispatcher *self, PyObject *const *args, size_t nargsf
     int may_be_watching = watching_threads;
     Watch outer = may_be_watching ? swap_watch((Watch){0}) : (Watch){0};
     decorated_calls++;
-    PyObject *result = call_on_enough_stack(run, &(Call){self, args, nargsf, keywords});
+    PyObject *result = call_on_enough_stack(run, &(DecoratedCall){(PyObject *)self, args, nargsf, keywords});
     decorated_calls--;
     if (may_be_watching) swap_watch(outer);
     return result;

@@ -136,6 +136,14 @@ PyObject *reenter(PyObject *function, PyObject *sites, Suspension *suspension, S
     return next;
 }
 
+/* Before 3.14 a frame drops its locals from the first on, and a tuple always from the last. */
+static void let_go(Suspension *suspension) {
+    PyObject *state = suspension->state;
+    for (Py_ssize_t i = 0; PY_VERSION_HEX < 0x030E0000 && Py_REFCNT(state) == 1 && i < PyTuple_GET_SIZE(state); i++)
+        Py_SETREF(PyTuple_GET_ITEM(state, i), Py_NewRef(Py_None));
+    Py_DECREF(suspension);
+}
+
 /* The trampoline: alternate between CPython and compiled code until there is a result, or a
  * suspension at an instruction that is a key of `hand_backs`. Steals `next`. */
 PyObject *drive(PyObject *next, PyObject *hand_backs) {
@@ -147,8 +155,10 @@ PyObject *drive(PyObject *next, PyObject *hand_backs) {
         if (start) interpreted->plain_runs++, interpreted->plain_time += now() - start;
         Py_CLEAR(interpreted);
         Suspension *suspension = next && Py_IS_TYPE(next, &SuspensionType) ? (Suspension *)next : NULL;
-        if (suspension && !(hand_backs && PyDict_GetItem(hand_backs, suspension->index)))
-            Py_SETREF(next, reenter(resumption->function, resumption->sites, suspension, &interpreted));
+        if (suspension && !(hand_backs && PyDict_GetItem(hand_backs, suspension->index))) {
+            next = reenter(resumption->function, resumption->sites, suspension, &interpreted);
+            let_go(suspension);
+        }
         Py_DECREF(resumption);
     }
     Py_XDECREF(interpreted);
@@ -186,6 +196,7 @@ PyTypeObject SiteType = {
     TYPE_HEAD(Site, Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE), .tp_new = site_new, .tp_clear = (inquiry)site_clear,
     .tp_members = (PyMemberDef[]){{"versions", T_OBJECT, offsetof(Site, versions)},
                                   {"is_resting", T_BOOL, offsetof(Site, is_resting)},
+                                  {"drops_arguments", T_BOOL, offsetof(Site, drops_arguments)},
                                   {"is_timed", T_BOOL, offsetof(Site, is_timed)}, COUNTER(work),
                                   COUNTER(program_time), COUNTER(compiled_runs), COUNTER(compiled_time),
                                   COUNTER(plain_runs), COUNTER(plain_time), {NULL}},

@@ -72,9 +72,19 @@ Suspension *copy_state(_PyInterpreterFrame *frame, PyObject *index, Py_ssize_t l
     return suspension;
 }
 
-/* suspend(index, local_count, depth): copy the calling frame's state out. */
+/* suspend(index, local_count, depth, may_pass): copy the calling frame's state out. If something
+ * refers to the frame, one that may pass gets None. Any other is left with what it holds, but for
+ * objects with finalisers. */
 PyObject *suspend_frame(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    if (count != 3) return PyErr_Format(PyExc_TypeError, "suspend takes three arguments");
+    if (count != 4) return PyErr_Format(PyExc_TypeError, "suspend takes four arguments");
     _PyInterpreterFrame *frame = CURRENT_FRAME(PyThreadState_Get());
-    return (PyObject *)copy_state(frame, args[0], PyLong_AsSsize_t(args[1]), PyLong_AsSsize_t(args[2]));
+    int is_kept = frame->frame_obj && Py_REFCNT(frame->frame_obj) > 1;
+    if (is_kept && args[3] == Py_True) Py_RETURN_NONE;
+    Py_ssize_t locals = PyLong_AsSsize_t(args[1]);
+    Suspension *suspension = copy_state(frame, args[0], locals, PyLong_AsSsize_t(args[2]));
+    for (Py_ssize_t i = 0; suspension && is_kept && i < locals; i++) {
+        PyObject *value = BORROW(frame->localsplus[i]), *nothing = NULL;
+        if (value && Py_TYPE(value)->tp_finalize) REPLACE(frame->localsplus[i], nothing);
+    }
+    return (PyObject *)suspension;
 }

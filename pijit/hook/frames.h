@@ -7,6 +7,7 @@
 #include <internal/pycore_frame.h>
 #include <internal/pycore_interpframe.h>
 #include <internal/pycore_stackref.h>
+typedef _PyStackRef Slot;
 #define BORROW(reference) (PyStackRef_IsNull(reference) ? NULL : PyStackRef_AsPyObjectBorrow(reference))
 #define REFERENCE(value) ((value) ? PyStackRef_FromPyObjectNew(value) : PyStackRef_NULL)
 #define REPLACE(slot, value) /* PyStackRef_XSETREF came with 3.14.4 */ \
@@ -15,6 +16,7 @@
 #define SET_STACK_TOP(frame, top) ((frame)->stackpointer = (frame)->localsplus + (top))
 #else
 #include <internal/pycore_frame.h>
+typedef PyObject *Slot;
 #define BORROW(reference) (reference)
 #define REFERENCE(value) Py_XNewRef(value)
 #define REPLACE(slot, value) Py_XSETREF(slot, Py_XNewRef(value))

@@ -8,6 +8,7 @@ typedef struct {
     PyObject *versions;        /* tuple of Version; replaced whole, never changed in place */
     long long work;            /* what its versions have done, as their programs count it */
     char is_resting;           /* whether its code runs plainly for now, so as to be timed */
+    char drops_arguments;      /* of a call: whether the function may rebind a parameter */
     char is_timed;             /* whether the rest are kept. Times are in nanoseconds. */
     long long program_time;    /* in its versions' programs */
     long long compiled_runs, compiled_time, plain_runs, plain_time; /* from here to the next site, or a call's end */
@@ -68,12 +69,16 @@ PyObject *may_be_interrupted(PyObject *module, PyObject *unused);
 extern PyTypeObject DispatcherType;
 extern _Thread_local int decorated_calls; /* in progress; their options rule all that they call */
 
+/* arguments.c */
+typedef struct { PyObject *callee, *const *args; size_t nargsf; PyObject *keywords; } DecoratedCall;
+void take_arguments(const DecoratedCall *call);
+
 /* intercept.c. What this thread wants from the next Python frame: with a site, `callees` is the
  * one function to give it. Without, it is called with each function and names a site. */
-typedef struct { PyObject *site, *callees; } Watch;
+typedef struct { PyObject *site, *callees; const DecoratedCall *call; } Watch;
 extern int watching_threads;
 Watch swap_watch(Watch wanted);
-PyObject *call_through_hook(PyObject *site, PyObject *function, PyObject *const *args, size_t nargsf, PyObject *keywords);
+PyObject *call_through_hook(PyObject *site, PyObject *function, const DecoratedCall *call);
 PyObject *catch_calls(PyObject *module, PyObject *traps);
 int has_other_evaluator(void);
 void forget_other_threads(void);

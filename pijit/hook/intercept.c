@@ -80,7 +80,11 @@ static PyObject *run_from(PyObject *site, PyThreadState *thread, _PyInterpreterF
     PyObject **activation = alloca((1 + count) * sizeof *activation);
     activation[0] = FUNCTION(frame);
     for (int i = 0; i < count; i++) activation[1 + i] = BORROW(frame->localsplus[i]);
-    PyObject *result = site == Py_None ? Py_NewRef(missing) : site ? drive(enter(site, activation, 1 + count), NULL) : NULL;
+    PyObject *result = site == Py_None ? Py_NewRef(missing) : site ? enter(site, activation, 1 + count) : NULL;
+    if (result && Py_IS_TYPE(result, &ResumptionType)) { /* which has the arguments now */
+        for (int i = 0; i < count; i++) REPLACE(frame->localsplus[i], Py_None);
+        result = drive(result, NULL);
+    }
     if ((*was_compiled = result != missing)) return discard(thread, frame), result;
     Py_DECREF(result);
     return _PyEval_EvalFrameDefault(thread, frame, 0);
@@ -95,6 +99,7 @@ static PyObject *run_watched(PyThreadState *thread, _PyInterpreterFrame *frame) 
     int is_wanted = !wanted.site || FUNCTION(frame) == wanted.callees;
     PyObject *site = !is_wanted || !is_plain_call ? Py_NewRef(Py_None)
         : wanted.site ? Py_NewRef(wanted.site) : PyObject_CallOneArg(wanted.callees, FUNCTION(frame));
+    if (wanted.call && is_wanted) take_arguments(wanted.call);
     if (site == Py_False) { /* the watcher has seen enough */
         Py_SETREF(site, Py_NewRef(Py_None));
         wanted = (Watch){0};
@@ -144,9 +149,9 @@ static PyObject *evaluate_frame(PyThreadState *thread, _PyInterpreterFrame *fram
 }
 
 /* Let CPython bind the arguments, with its own errors, and take over the frame that it makes. */
-PyObject *call_through_hook(PyObject *site, PyObject *function, PyObject *const *args, size_t nargsf, PyObject *keywords) {
-    Watch outer = swap_watch((Watch){site, function});
-    PyObject *result = PyObject_Vectorcall(function, args, nargsf, keywords);
+PyObject *call_through_hook(PyObject *site, PyObject *function, const DecoratedCall *call) {
+    Watch outer = swap_watch((Watch){site, function, call});
+    PyObject *result = PyObject_Vectorcall(function, call->args, call->nargsf, call->keywords);
     swap_watch(outer);
     return result;
 }

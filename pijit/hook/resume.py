@@ -2,18 +2,18 @@
 compiled again.
 
 A resume function has the original's name, file, lines, variables and exception table. It is made
-of just the instructions that can run before a stop.
+of just the instructions that can run before a stop, unless the code may keep its own frame. It then
+passes its stops for as long as anything refers to that frame, since the next would be another.
 """
 
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Collection, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from bytecode import Bytecode
+from bytecode import Bytecode, CompilerFlags
 from bytecode.instr import Instr, Label, TryBegin, TryEnd
 
 from ..backend.records import record
@@ -47,11 +47,24 @@ def resume_code(
     code.filename, code.first_lineno = original.co_filename, original.co_firstlineno
     code.argnames = [*flow.local_names, _DISCARD]
     code.cellvars, code.freevars = list(original.co_cellvars), list(original.co_freevars)
-    # super() wants there to be a first argument, and a generator is given its inbox as the last.
-    code.argcount = len(code.argnames) if flow.is_generator else min(original.co_argcount, 1)
-    code.flags = original.co_flags & ~(inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)  # type: ignore[assignment]
+    code.flags = CompilerFlags(original.co_flags)
+    if flow.is_generator:  # it is given its inbox as the last argument
+        code.argcount = len(code.argnames)
+        code.flags &= ~(CompilerFlags.VARARGS | CompilerFlags.VARKEYWORDS)
+    else:
+        code.argcount, code.kwonlyargcount = original.co_argcount, original.co_kwonlyargcount
+        code.posonlyargcount = original.co_posonlyargcount
     stack_size = max(original.co_stacksize, depth) + _EXTRA_STACK
     return code.to_code(stacksize=stack_size, compute_exception_stack_depths=False)
+
+
+def runner_of(code: CodeType, function: FunctionType) -> FunctionType:
+    """A resume function for a frame of this function. It is called with no arguments."""
+    count = code.co_argcount
+    runner = FunctionType(code, function.__globals__, None, (None,) * count, function.__closure__)
+    if code.co_kwonlyargcount:
+        runner.__kwdefaults__ = dict.fromkeys(code.co_varnames[count:])
+    return runner
 
 
 @record
@@ -155,7 +168,7 @@ class _Assembler:
         while pending:
             if (index := pending.pop()) not in arrived:
                 arrived.add(index)
-                visit(index, runs=index not in self.stops)
+                visit(index, runs=index not in self.stops or self.flow.may_keep_its_frame)
         return arrived, run
 
     def retargeted(self, index: int) -> list[Instr]:
@@ -169,14 +182,19 @@ class _Assembler:
     def stop(self, index: int) -> list[Any]:
         """A signal handler may raise as the call returns, so the user's handler covers it."""
         depth, instruction = self.flow.depths[index], self.flow.instructions[index]
-        numbers = index, len(self.flow.local_names), depth
+        may_pass = self.flow.may_keep_its_frame
+        numbers = index, len(self.flow.local_names), depth, may_pass
         call = encode(call_steps(_hook.suspend, *([("LOAD_CONST", n)] for n in numbers)))
         ending = []
         for _ in range(depth):
             ending += [Instr("SWAP", 2), Instr("STORE_FAST", _DISCARD)]
         ending.append(Instr("RETURN_VALUE"))
+        passing: list[Any] = []
+        if may_pass:
+            passing = [Label(), *_located([Instr("POP_TOP")], instruction.raw[-1])]
+            ending[:0] = encode([("COPY", 1), ("SKIP_IF_NONE", passing[0])])
         _located(call + ending, instruction.raw[-1])
-        return self.covered(call, instruction.handler) + ending
+        return self.covered(call, instruction.handler) + ending + passing
 
     def covered(self, instrs: list[Instr], handler: Handler | None) -> list[Any]:
         if not handler:

@@ -22,7 +22,7 @@ from ..logs import is_logged, log
 from ..options import Options
 from ..packages import is_foreign
 from . import _hook, locks
-from .resume import resume_code
+from .resume import resume_code, runner_of
 from .sites import Site
 from .versions import ALWAYS_PLAIN
 from .watchers import Watcher
@@ -163,9 +163,7 @@ class Record(dict[int, "Site"]):
             active = set() if self._starts_debugger(index) else self._active(stops)
             depth = len(state) - len(flow.local_names)
             self._codes[key] = resume_code(flow, index, depth, active, pending is not None, rest)
-        runner = FunctionType(
-            self._codes[key], function.__globals__, None, (None,), function.__closure__
-        )
+        runner = runner_of(self._codes[key], function)
         watcher = self._watcher(index) if watches_callees else None
         return _hook.Resumption(function, runner, state, pending, self, watcher)
 

@@ -26,6 +26,9 @@ class Site(_hook.Site):
     def __init__(self, record: Record, index: int | None) -> None:
         self.record, self.index = record, index
         self.loops = [] if index is None else record.flow.loops_around(index)
+        self.drops_arguments = any(
+            slot < record.flow.argument_count for slot in record.flow.rebound
+        )
         self.is_timed = record.session.journal is not None
         self.reset()
 

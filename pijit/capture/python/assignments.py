@@ -69,7 +69,11 @@ def _store_plainly(context: Context, owner: Symbol, name: str, value: Symbol) ->
         )
     is_slot = type(found) is types.MemberDescriptorType and "__slots__" in vars(found.__objclass__)
     if is_live(context, owner, cls) and not deletes and (is_slot or not is_data_descriptor(found)):
-        context.inputs.history.kinds.note_symbol(attribute_key(cls.value, name), value)
+        context.inputs.history.kinds.note_symbol(key := attribute_key(cls.value, name), value)
+        if isinstance(owner, Object):
+            context.inputs.history.kinds.note_values(None, [owner.example])
+        context.outside.assigned_names.add(name)
+        live.before_dropping(context, key, owner, Constant(name))
         live.perform(context, "object.__setattr__", owner, Constant(name), value)
         return NONE
     if is_slot:

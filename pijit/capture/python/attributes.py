@@ -7,7 +7,8 @@ import numpy as np
 from ...backend.ir.types import ScalarType, real_dtype
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..inlining import Result, finished
+from ..flow import Flow
+from ..inlining import Inlined, Result, finished, polyfill, polyfill_symbol
 from ..lookup import defines
 from ..models import METHODS, models
 from ..numpy import members
@@ -42,7 +43,16 @@ _WITHOUT_OWN = (dict, list, np.ndarray, range, set, slice, str, tuple, type(None
 def load(context: Context, owner: Symbol, name: str) -> Result:
     if not (found := find(context, owner, name, is_optional=False)):
         raise Unsupported(Reason.RAISES, f"{owner.describe()} has no attribute {name}")
+    is_wrapped = context.frame.function is polyfill_symbol(polyfills.attribute)
+    if isinstance(found, Inlined) and not is_wrapped and _may_raise(found.frame.flow):
+        return polyfill(context, polyfills.attribute, owner, Constant(name))
     return found
+
+
+def _may_raise(getter: Flow) -> bool:
+    """By a statement, its own or a callee's."""
+    steps = (name for instruction in getter.instructions for name, _ in instruction.steps)
+    return any(name.startswith(("CALL", "RAISE")) for name in steps)
 
 
 def find(context: Context, owner: Symbol, name: str, is_optional: bool) -> Result | None:

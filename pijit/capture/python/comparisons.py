@@ -10,6 +10,7 @@ from ...backend.ir.aliases import base_of, is_fresh
 from ...backend.ir.graph import FALSE, TRUE, Value
 from ...backend.ir.types import INT64
 from ...guards import checks
+from ..breaks import Retrace
 from ..context import Context, refuse
 from ..identity import Unbuilt, built_in, conditional, objects_of
 from ..inlining import Result, finished, polyfill
@@ -140,6 +141,9 @@ def identical(context: Context, left: Symbol, right: Symbol) -> Value:
     if isinstance(left, Scalar) and isinstance(right, Scalar):
         if one == other == {bool}:
             return context.builder.test("equal", left.value, right.value)
+        if not context.inputs.history.compares_numbers:
+            context.inputs.history.compares_numbers = True
+            raise Retrace
     elif left is right:
         return TRUE
     elif isinstance(left, Constant) and isinstance(right, Constant):

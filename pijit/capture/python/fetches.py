@@ -68,6 +68,7 @@ def listed_keys(context: Context, container: Symbol) -> Symbol:
 def attribute(context: Context, owner: Symbol, cls: type, name: str) -> Symbol:
     """One that is plain data, of the instance or of its class."""
     key = attribute_key(cls, name)
+    context.outside.fetched_names.add(name)
     return _fetch(
         context,
         key,
@@ -81,6 +82,8 @@ def attribute(context: Context, owner: Symbol, cls: type, name: str) -> Symbol:
 def _fetch(
     context: Context, key: Hashable, kind: Kind | None, function: live.Callee, *operands: Symbol
 ) -> Symbol:
+    if isinstance(kind, Numbers) and context.inputs.history.compares_numbers:
+        raise Unsupported(Reason.OPERANDS, "is", "the numbers in a container of any length")
     if isinstance(kind, Numbers) and len(kind.classes) == 1:
         return live.number(context, function, *operands, like=next(iter(kind.classes))(1))
     found = Opaque(live.made_by(context, function, *operands, keeps=False))

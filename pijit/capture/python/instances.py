@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ...backend.ir import graph
+from ...backend.ir.types import FLOAT64
 from ...guards import checks, sources
 from .. import heap
 from ..breaks import Reason, Unsupported
@@ -25,6 +27,7 @@ from ..symbols import (
     Instance,
     Method,
     Object,
+    Pinned,
     Symbol,
     Tuple,
     Unread,
@@ -112,6 +115,8 @@ def load(context: Context, owner: Symbol, name: str, is_optional: bool = False) 
     if is_number and isinstance(owner, Object) and (owner.example is np or owner.example is math):
         assert isinstance(found, Unread) and found.source
         context.inputs.guard(checks.equals(found.source, found.example))
+        if math.isnan(found.example):
+            return Pinned(graph.Constant(found.example, FLOAT64), source=found.source)
         return literal(found.example)
     return found
 

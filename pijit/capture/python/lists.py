@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ...backend.ir.graph import Value
 from ...backend.ir.types import INT64
+from ...guards.sources import Item
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context, refuse
 from ..kinds import kind_of
@@ -44,10 +45,11 @@ def holder_of(context: Context, container: Symbol) -> Holder:
 def replace_items(context: Context, container: Symbol, items: Sequence[Symbol]) -> None:
     holder = holder_of(context, container)
     if isinstance(holder, Outside):
-        if any(map(context.inputs.has_finaliser, holder.example)):
-            raise Unsupported(Reason.STORE, "a list whose items have finalisers")
         if len(items) != len(holder.example):
             raise context.outside.make_live(holder)
+        for index, item in enumerate(items):
+            if item.source != Item(holder.source, index):
+                context.lifetimes.before_overwriting(holder, index)
         holder.written.add(Key.WHOLE)
     context.state.hold(holder, Key.WHOLE, Tuple.of(*items))
 

@@ -15,6 +15,7 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import Value
 from ...backend.ir.types import OBJECT, ScalarType
+from ...guards.checks import dies_unseen
 from ...guards.sources import Literal
 from .. import heap
 from ..breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, SHORT_LOOP, Reason, Unroll, Unsupported
@@ -28,6 +29,7 @@ from ..snapshots import boxable
 from ..symbols import (
     OBJECTS,
     UNWRITTEN,
+    Array,
     Compound,
     Constant,
     Dict,
@@ -40,6 +42,7 @@ from ..symbols import (
     Opaque,
     Outside,
     Partial,
+    Pinned,
     Scalar,
     Set,
     Slice,
@@ -53,6 +56,10 @@ from ..symbols import (
 
 Callee = str | Callable[..., Any]  # a name is one that host operations know
 _STORING = ("dict.__setitem__", "list.append", "list.insert", "operator.setitem")
+_REMOVING = (
+    *("dict.__setitem__", "dict.clear", "dict.update"),
+    *("list.clear", "operator.delitem", "operator.setitem"),
+)
 _SMALL_GRAPH = 600  # nodes that a short loop may unroll to, so that a container stays known
 
 
@@ -123,6 +130,10 @@ def change(context: Context, function: Callee, container: Symbol, *symbols: Symb
     elif is_iterated(context, holder):  # it may only replace a value
         is_old = number(context, "operator.contains", container, symbols[0], like=True)
         context.builder.check(is_old.value)
+    if function in _REMOVING:
+        context.kind_in(holder)
+        is_one = symbols and function != "dict.update" and not isinstance(symbols[0], Slice)
+        before_dropping(context, holder.site, container, *symbols[: bool(is_one)])
     perform(context, function, container, *symbols)
     for stored in (
         symbols[-1:] if function in _STORING and not isinstance(symbols[0], Slice) else ()
@@ -130,6 +141,12 @@ def change(context: Context, function: Callee, container: Symbol, *symbols: Symb
         note_item(context, holder, stored)  # what it holds in turn is known only now
     if isinstance(holder, Outside):
         holder.written.add(Key.WHOLE)
+
+
+def before_dropping(context: Context, site: Hashable, owner: Symbol, *key: Symbol) -> None:
+    """Fail if the death of what a live object holds, under one key or under any, could run code."""
+    if not context.inputs.history.kinds.is_plain_data(site):
+        context.builder.check(number(context, dies_unseen, owner, *key, like=True).value)
 
 
 def is_iterated(context: Context, holder: Holder) -> bool:
@@ -203,7 +220,8 @@ def boxed(
     context: Context, symbol: Symbol, is_kept: bool = True, around: tuple[Symbol, ...] = ()
 ) -> Value:
     """A symbol's object as a graph value. What traced code has made or has written to is live
-    from here on, so that the object holds what it should. Unless it `is_kept`, an equal one will do."""
+    from here on, so that the object holds what it should. Unless it `is_kept`, an equal one
+    will do."""
     if isinstance(symbol, Virtual) and symbol.is_virtual:
         found = objects_of(symbol, built_in(context.state))
         if is_kept or isinstance(found, Opaque):
@@ -226,8 +244,12 @@ def built(context: Context, root: Symbol, around: tuple[Symbol, ...] = ()) -> Va
 
 
 def _boxed(context: Context, symbol: Symbol, is_kept: bool, around: tuple[Symbol, ...]) -> Value:
+    if isinstance(symbol, Array | Opaque):
+        return symbol.value
     if isinstance(symbol, Unread) and type(symbol.example) is np.ndarray:
         return boxed(context, context.inputs.resolve(symbol))
+    if isinstance(symbol, Pinned) and is_kept:
+        return context.inputs.as_object(symbol)
     if isinstance(symbol, Scalar) and isinstance(symbol.numpy, bool):
         return boxable(context.builder, symbol)
     if symbol.source:

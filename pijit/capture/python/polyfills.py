@@ -89,6 +89,16 @@ def settled(symbol: str, left: Any, right: Any, others: Any, result: Any) -> Any
     )
 
 
+def attribute(owner: Any, name: str) -> Any:
+    """CPython says in an AttributeError what was asked of whom, unless that is there already."""
+    try:
+        return getattr(owner, name)
+    except AttributeError as error:
+        if error.name is None and error.obj is None:
+            error.name, error.obj = name, owner
+        raise
+
+
 # Consumers of iterables
 
 
