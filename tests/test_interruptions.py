@@ -10,8 +10,8 @@ import weakref
 import numpy as np
 import pytest
 
-from pijit import pijit, stats
-from pijit.hook import sites
+from pijit import graph_break, pijit, stats
+from pijit.hook import sessions, sites
 from tests.processes import run_python
 
 
@@ -168,3 +168,21 @@ def test_while_a_fork_waits_for_a_job():
             time.sleep(0.01)
     """
     assert run_python("-c", script).returncode == -signal.SIGINT
+
+
+def test_between_two_stretches_on_the_reference_target(alarm, monkeypatch):
+    def interrupted(a, count, delay):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            for _ in range(count):
+                a += 1
+                graph_break()
+        except Alarm:
+            return "caught"
+        return "finished"
+
+    monkeypatch.setattr(sessions, "_EXIT_COST", 0)
+    compiled, a = pijit(interrupted, backend="numpy", dynamic=True), np.zeros(3)
+    assert compiled(a, 10, 0.0) == "finished" and compiled._lookup.session.work()
+    assert {compiled(a, 10**12, 2e-4 + k * 1e-6) for k in range(500)} == {"caught"}
+    assert not compiled._lookup.session.limits()

@@ -63,14 +63,15 @@ static PyObject *run_program(PyObject *version, PyObject *loaded, PyObject *cons
     return outcome;
 }
 
-static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, PyObject *const *activation, Py_ssize_t count) {
+/* A program that is Python code can be interrupted before it has begun. Then it counts as not found. */
+static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, PyObject *const *activation, Py_ssize_t count, int *found) {
     if (PyTuple_GET_ITEM(version, PROGRAM) == Py_None) return Py_NewRef(missing);
     long long start = site->is_timed ? now() : 0;
     native_thread = PyThreadState_Get()->thread_id;
     PyObject *outcome = run_program(version, loaded, activation, count);
     native_thread = 0;
     if (start) site->program_time += now() - start;
-    if (!outcome) return NULL;
+    if (!(*found = outcome != NULL)) return NULL;
     site->work += PyLong_AsLongLong(PyTuple_GET_ITEM(outcome, 1));
     long way_out = PyLong_AsLong(PyTuple_GET_ITEM(outcome, 0));
     PyObject **plan = &PyTuple_GET_ITEM(PyTuple_GET_ITEM(PyTuple_GET_ITEM(version, PLANS), way_out / CAUSES), 0);
@@ -93,8 +94,9 @@ static PyObject *try_versions(Site *site, PyObject *versions, PyObject *const *a
     for (Py_ssize_t i = 0; versions && !*found && i < PyTuple_GET_SIZE(versions); i++) {
         PyObject *version = PyTuple_GET_ITEM(versions, i);
         if (!(loaded = PyObject_Vectorcall(PyTuple_GET_ITEM(version, TABLE), activation, count, NULL))) break;
-        if ((*found = loaded != Py_None)) next = run_version(site, version, loaded, activation, count);
+        if ((*found = loaded != Py_None)) next = run_version(site, version, loaded, activation, count, found);
         Py_DECREF(loaded);
+        if (!next && PyErr_Occurred()) break;
     }
     Py_XDECREF(versions);
     return next;
