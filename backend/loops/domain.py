@@ -43,6 +43,11 @@ def loop_order(array: Value) -> tuple[int, ...]:
     return (*(axis for axis in moving_axes(array.shape) if axis not in order), *order)
 
 
+def is_along_rows(reduction: Node) -> bool:
+    """Whether it reduces the axis that is the fastest in memory."""
+    return set(loop_order(reduction.args[0])[-1:]) <= set(reduction.attrs["axes"])
+
+
 @record
 class Domain:
     shape: tuple[Value, ...]

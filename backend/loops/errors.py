@@ -12,8 +12,12 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ..ir.graph import Node
+from ..ir.types import DType
 from ..ops.lanes import Lane
+from .domain import is_along_rows
 
 Step = tuple[Sequence[Lane], Lane]  # the operands and the result of a real operation
 _TOTAL = ("add", "subtract", "multiply", "square", "cast", "exp")  # NaN only from NaN or infinity
@@ -106,6 +110,30 @@ def symptoms_of(operands: Sequence[Lane], result: Lane) -> tuple[Lane, Lane, Lan
     overflowed = _all_of([result.is_infinite(), *(x.is_finite() for x in operands)])
     has_zero = any_of([~operand.astype(bool) for operand in operands])
     return _is_new_nan(operands, result), overflowed & has_zero, overflowed & ~has_zero
+
+
+def special_part(term: Lane) -> Lane:
+    """These add up to NaN if some order of adding the terms might have an error: if they have both
+    infinities, or one so large that it could lead to an overflow."""
+    is_special = abs(term) > least_special(term.dtype)
+    return is_special.select(term.is_finite().select(math.nan, term), 0)
+
+
+def is_suspect_sum(total: Lane, special: Lane, careful: bool) -> Lane:
+    """Only careful code adds up the special parts."""
+    return ~total.is_finite() & special.is_nan() if careful else ~total.is_finite()
+
+
+def least_special(dtype: DType) -> float:
+    return float(np.finfo(dtype).max) / 2**40
+
+
+def notes_errors(kernel: Node, careful: bool) -> bool:
+    """Whether its elementwise errors are noted. Otherwise they fail. Where they are common, a sum
+    that can fail does not make them."""
+    assert kernel.body
+    failing = (node for node in kernel.body.nodes if node.can_fail)
+    return all(careful and node.name == "sum" and is_along_rows(node) for node in failing)
 
 
 def _span(number: Lane) -> Lane:

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from ..ir.aliases import Aliases, reads, writes
 from ..ir.builder import Builder, is_shareable, node_key
 from ..ir.graph import ZERO, Graph, Node, Region, Value
-from ..loops.domain import loop_order
+from ..loops.domain import is_along_rows
 from ..ops import Kind
 from .simplify import is_only_read
 
@@ -73,9 +73,8 @@ def _column_key(node: Node) -> Hashable:
     of their own and little memory, so they are worth keeping beyond a checkpoint too."""
     if node.op.kind is not Kind.REDUCTION:
         return None
-    is_along_rows = set(loop_order(node.args[0])[-1:]) <= set(node.attrs["axes"])
     manner = node.attrs["axes"], "any_order" in node.attrs, "errors" in node.attrs
-    return None if is_along_rows else (node.op, *node.args, node.result.dtype, *manner)
+    return None if is_along_rows(node) else (node.op, *node.args, node.result.dtype, *manner)
 
 
 def _with_rank_of(reduction: Node, totals: Value, builder: Builder) -> Value:

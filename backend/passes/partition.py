@@ -10,7 +10,7 @@ from ..ir.aliases import base_of
 from ..ir.graph import Graph, Node, Value
 from ..ir.layouts import result_order
 from ..ir.sizes import most_elements
-from ..loops.domain import iterated_shape
+from ..loops.domain import is_along_rows, iterated_shape
 from ..ops import OPS, UFUNCS, Kind
 
 TINY = 32  # elements; such work is compiled into its caller, where it can stay in registers
@@ -94,6 +94,14 @@ def _is_lone_call(node: Node, users: dict[Value, list[Node]]) -> bool:
 
 def _calls_python(node: Node | None) -> bool:
     return node is not None and node.name == "host" and "native" not in node.attrs
+
+
+def check_sums(graph: Graph) -> None:
+    """Which errors a sum of a row reports depends on where its infinities and NaNs lie, and no note
+    holds a whole row. So it fails instead. A total down a column is noted at each step."""
+    for node in graph.walk():
+        if node.name == "sum" and "errors" in node.attrs and is_along_rows(node):
+            node.attrs["errors"] = "check"
 
 
 def _choose_error_reports(graph: Graph, settings: Settings) -> None:

@@ -21,7 +21,7 @@ from .fuse import fuse
 from .hoist import hoist, remove_needless_polls
 from .masks import avoid_compaction, unmask_private_writes
 from .memory import plan_memory
-from .partition import partition
+from .partition import check_sums, partition
 from .products import share_passes
 from .recycle import recycle_carried_arrays
 from .rolls import expand_rolls
@@ -69,6 +69,7 @@ PASSES: dict[str, Pass] = {
     "delay-stores": _plain(delay_stores),
     "defer-errors": defer_errors,
     "partition": partition,
+    "sums": _plain(check_sums),
     "fuse": fuse,
     "compare": _compare,
     "checkpoints": _plain(remove_unused_checkpoints),
@@ -103,6 +104,7 @@ LOWER = (
     "delay-stores",
     "defer-errors",
     "partition",
+    "sums",
     "fuse",
     "compare",
     "checkpoints",
@@ -111,7 +113,7 @@ LOWER = (
     "recycle",
     "memory",
 )
-_ONLY_FOR = {"blocks": ["llvm"], "recycle": ["llvm", "numba"]}
+_ONLY_FOR = {"blocks": ["llvm"], "recycle": ["llvm", "numba"], "sums": ["llvm", "numba"]}
 
 
 def passes_for(target: str) -> Sequence[str]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.types import INT64
+from ...loops.errors import notes_errors
 from ...loops.lower import lower
 from ...loops.tasks import task_count, weight_of
 from ...loops.trees import NUMPYS, is_float_sum
@@ -79,7 +80,9 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     elements = functools.reduce(operator.mul, sizes, function.constant(1))
 
     def writer(place: Place) -> NestWriter:
-        prober = Prober(place, driver.replay, driver.careful, kernel.can_fail)
+        prober = Prober(
+            place, driver.replay, driver.careful, not notes_errors(kernel, driver.careful)
+        )
         return NestWriter(nest, prober, driver.aliases)
 
     if nest.most_elements * weight_of(nest) < _WORTH_A_FUNCTION:

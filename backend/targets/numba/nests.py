@@ -89,7 +89,7 @@ class NestWriter:
         row.lanes.update(zip(phase.reductions, totals, strict=False))
         for term, special in zip(_totals_of(phase)[count:], totals[count:], strict=True):
             if term.is_watched:
-                self.prober.test_sum(term, row.lanes[term], special)
+                self.prober.test_sum(row.lanes[term], special)
 
     def _finish(self, row: Elements) -> None:
         self._compute_row_terms(row, len(self.nest.phases))

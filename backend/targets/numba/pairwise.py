@@ -41,8 +41,10 @@ def leaf_at(position: int, count: int) -> tuple[int, int, int]:
 
 
 @numba.njit(**OPTIONS)
-def add_leaf(totals: Any, terms: Any, leaf: tuple[int, int, int], special: Any) -> Any:
-    """Gives `special`, plus the sizes of the terms that are not finite."""
+def add_leaf(
+    totals: Any, terms: Any, leaf: tuple[int, int, int], special: Any, least: float
+) -> Any:
+    """Gives `special`, plus the `special_part` of each term, which is zero up to `least`."""
     count, waiting, joined = leaf
     a = b = c = d = e = f = g = h = type(special)(0)
     for i in range(0, count & -_LANES, _LANES):
@@ -51,10 +53,10 @@ def add_leaf(totals: Any, terms: Any, leaf: tuple[int, int, int], special: Any) 
     total = ((a + b) + (c + d)) + ((e + f) + (g + h))
     for i in range(count & -_LANES, count):
         total += terms[i]
-    if not math.isfinite(total):
+    if not abs(total) <= least:
         for i in range(count):
-            if not math.isfinite(terms[i]):
-                special += abs(terms[i])
+            if abs(terms[i]) > least:
+                special += type(special)(math.nan) if math.isfinite(terms[i]) else terms[i]
     for i in range(joined):
         total = totals[waiting - 1 - i] + total
     totals[waiting - joined] = total

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ...ir.sizes import most_elements
 from ...ir.types import INT64, DType
-from ...loops.errors import Watch
+from ...loops.errors import Watch, least_special, special_part
 from ...loops.nest import Access, Append, Phase, Store, Term, needed_by
 from ...loops.trees import NUMPYS, is_float_sum
 from ...ops.lanes import Lane
@@ -92,9 +92,8 @@ class PhaseWriter:
             self._stretch(first, end)
             for term, stack in stacks.items():
                 special = self.specials[term].name
-                function.do(
-                    f"{special} = add_leaf({stack}, {self.summands[term]}, {leaf}, {special})"
-                )
+                operands = f"{self.summands[term]}, {leaf}, {special}, {least_special(term.dtype)}"
+                function.do(f"{special} = add_leaf({stack}, {operands})")
             position.set(end)
         return {term: function.emit(term.dtype, f"{stack}[0]") for term, stack in stacks.items()}
 
@@ -180,7 +179,7 @@ class PhaseWriter:
             total.set(operand if is_running else self.writer.combine(term, total.get(), operand))
             if term in self.specials and self.prober.needs_special(term):
                 special = self.specials[term]
-                special.set(special.get() + operand.is_finite().select(0, abs(operand)))
+                special.set(special.get() + special_part(operand))
 
     def _store(
         self, elements: Elements, waiting: dict[Store, list[str]], offset: list[Lane]

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ...exits import Cause
 from ...ir.types import INT64
-from ...loops.errors import Watch, any_of
+from ...loops.errors import Watch, any_of, is_suspect_sum
 from ...loops.nest import Term, noted_for
 from ...loops.replay import Probe, Replay
 from ...ops.lanes import Lane
@@ -87,18 +87,12 @@ class Prober:
         self._write(Probe(leaves, watched, 1), [elements.lanes[leaf] for leaf in leaves])
 
     def needs_special(self, term: Term) -> bool:
-        return term.is_watched and (self.careful or not self.fails)
+        return term.is_watched and self.careful
 
-    def test_sum(self, term: Term, total: Lane, special: Lane) -> None:
-        """`special` is the sum of the sizes of the terms that are not finite."""
-        erred = ~total.is_finite()
-        if self.needs_special(term):
-            erred &= special.eq(0) | total.is_nan() & ~special.is_nan()
-        with self.function.when(erred):
-            if self.fails:
-                self._fail()
-            else:
-                self._write(Probe([term, term], [term], 1), [total, special])
+    def test_sum(self, total: Lane, special: Lane) -> None:
+        """`special` is the sum of the terms' `special_part`s."""
+        with self.function.when(is_suspect_sum(total, special, self.careful)):
+            self._fail()
 
     def _write(self, probe: Probe, lanes: Sequence[Lane]) -> None:
         function = self.function

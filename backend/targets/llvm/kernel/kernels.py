@@ -17,6 +17,7 @@ from ....ir.layouts import dense_type
 from ....ir.sizes import most_elements
 from ....ir.types import INT64
 from ....loops.domain import iterated_shape
+from ....loops.errors import notes_errors
 from ....loops.lower import lower
 from ....loops.nest import Nest
 from ....loops.prefetches import LINE
@@ -51,7 +52,7 @@ class _Surroundings(abc.ABC):
             driver.replay,
             driver.careful,
             most_elements(iterated_shape(kernel.body.nodes[0])) <= _SMALL,
-            kernel.can_fail,
+            not notes_errors(kernel, driver.careful),
             self.failure,
             lambda: self.take(driver.run),
             self.probe_number,

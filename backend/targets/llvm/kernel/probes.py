@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ....exits import Cause
-from ....loops.errors import Watch, any_of, symptoms_of
+from ....loops.errors import Watch, any_of, is_suspect_sum, special_part, symptoms_of
 from ....loops.nest import Term, noted_for
 from ....loops.replay import Probe, Replay
 from ....ops.lanes import Lane
@@ -100,35 +100,33 @@ class Prober:
         mend: Callable[[], None] = lambda: None,
     ) -> None:
         """Test the watched terms, which were computed from `given` and from memory. `specials`
-        pairs each sum's terms with the variable that adds up those that are not finite.
+        pairs each sum's terms with the variable that adds up their `special_part`s.
         `mend` writes what is needed to carry on after an unexpected one."""
         function = self.function
-        if self.fails and not self.careful:
+        if not self.careful and self.fails:
             fail_on_error(function, watch, False, self.failure)
-        elif self.careful and not self.is_small:
-            self._add_specials(specials)
-            if watch:
-                with function.when(function.any(watch.suspicion_beyond_nan()), rarely=True):
+            return
+        self._add_specials(specials)
+        if not watch:
+            return
+        if self.careful and not self.is_small:
+            with function.when(function.any(watch.suspicion_beyond_nan()), rarely=True):
+                self._act_on_errors(watch, terms, operand, given)
+        elif (suspicion := _is_suspect(function, watch)) is not None:
+            with function.when(suspicion, rarely=True):
+                if self.careful:
                     self._act_on_errors(watch, terms, operand, given)
-        else:
-            for _, summand in specials:
-                watch.include(summand)
-            if (suspicion := _is_suspect(function, watch)) is not None:
-                with function.when(suspicion, rarely=True):
-                    self._add_specials(specials)
-                    if watch and self.careful:
-                        self._act_on_errors(watch, terms, operand, given)
-                    elif watch:
-                        mend()
-                        self._note_terms(terms, operand, given)
+                else:
+                    mend()
+                    self._note_terms(terms, operand, given)
 
     def _add_specials(self, specials: Sequence[tuple[Variable, Lane]]) -> None:
         for special, summand in specials:
-            magnitude = summand.is_finite().select(0, abs(summand))
-            if magnitude.width != special.width:
-                lanes = (self.function.extract(magnitude, lane) for lane in range(magnitude.width))
-                magnitude = functools.reduce(operator.add, lanes)
-            special.set(special.get() + self.function.splat(magnitude, special.width))
+            part = special_part(summand)
+            if part.width != special.width:
+                lanes = (self.function.extract(part, lane) for lane in range(part.width))
+                part = functools.reduce(operator.add, lanes)
+            special.set(special.get() + self.function.splat(part, special.width))
 
     def _act_on_errors(
         self,
@@ -148,19 +146,10 @@ class Prober:
             with function.when(erred, rarely=True), function.when(self._is_new(watch)):
                 self._note_terms(terms, operand, given)
 
-    def test_sum(self, term: Term, total: Lane, special: Lane) -> None:
-        function = self.function
-        if self.fails and not self.careful:
-            is_special = function.any(~total.is_finite())
-            function.jump_if(is_special, self.failure(Cause.FINITE), rarely=True)
-            return
-        is_new_nan = total.is_nan() & ~special.is_nan()
-        erred = function.any(~total.is_finite() & (special.eq(0) | is_new_nan))
-        if self.fails:
-            function.jump_if(erred, self.failure(Cause.FAILED), rarely=True)
-        else:
-            with function.when(erred, rarely=True):
-                self.write(Probe([term, term], [term], total.width), [total, special])
+    def test_sum(self, total: Lane, special: Lane) -> None:
+        is_suspect = is_suspect_sum(total, special, self.careful)
+        target = self.failure(Cause.FAILED if self.careful else Cause.FINITE)
+        self.function.jump_if(self.function.any(is_suspect), target, rarely=True)
 
     def _is_new(self, watch: Watch) -> Lane:
         """Whether these lanes show an error that this place has not noted yet in this task."""

@@ -155,7 +155,7 @@ class RowWriter:
         self.row.update(zip(phase.reductions, totals, strict=False))
         specials = totals[len(phase.reductions) :]
         for term, special in zip(self.sums_with_specials(phase), specials, strict=True):
-            self.prober.test_sum(term, self.row[term], special)
+            self.prober.test_sum(self.row[term], special)
 
     def finish_row(self) -> None:
         self.compute_row_terms(len(self.nest.phases))
