@@ -20,7 +20,7 @@ SCALAR_WORK, ARRAY_WORK = 40, 600  # of one operation, however small
 
 
 class Cause(enum.IntEnum):
-    """`program.c` knows the first three."""
+    """`program.c` knows the first three, and SILENT."""
 
     REACHED = 0
     FAILED = 1
@@ -33,6 +33,7 @@ class Cause(enum.IntEnum):
     SIZE = 7  # a temporary stays large enough for NumPy to reuse it, or stays too small
     NONZERO = 8  # the least or the greatest of some floats is not zero
     ONE_ZERO = 9  # no extreme has to choose between 0.0 and -0.0
+    SILENT = 10  # host operations have nothing to warn of, so they may be moved and run twice
 
 
 @frozen

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import _random
+import builtins
 import functools
+import importlib
 import operator
 from collections.abc import Callable
 from types import CodeType, FunctionType
@@ -54,6 +56,45 @@ def function_at(origin: Origin, source: str) -> FunctionType:
     return function
 
 
+_ERRSTATE = importlib.import_module("numpy._core.umath")._extobj_contextvar
+_HAS_WARNED = "'__warningregistry__' in globals()"
+
+
+def _muted(source: str, **names: Any) -> FunctionType:
+    """Python drops a warning from a module whose name is None, but leaves a registry there. That
+    needs no filter, and so changes nothing for other threads."""
+    return FunctionType(
+        _function_code(source), names | {"__name__": None, "__builtins__": builtins}
+    )
+
+
+def muted_caller() -> FunctionType:
+    """It calls its argument, and gives whether that has ever tried to warn."""
+    return _muted(f"lambda function: function() or {_HAS_WARNED}")
+
+
+@functools.lru_cache(maxsize=64)
+def _raising(current: object, overrides: tuple[tuple[str, str], ...]) -> object:
+    """The state of `errstate` that raises for whatever the current one, overridden, reports."""
+    reported = {
+        error for error, action in (np.geterr() | dict(overrides)).items() if action != "ignore"
+    }
+    with np.errstate(all="ignore", **dict.fromkeys(reported, "raise")):  # type: ignore[arg-type]
+        return _ERRSTATE.get()
+
+
+def _muted_function(origin: Origin, parameters: str, expression: str) -> FunctionType:
+    """One that raises FloatingPointError where it would have warned. `errstate` sees to that in
+    NumPy's own frames."""
+    source = f"""def _({parameters}):
+        token = state.set(raising(state.get(), overrides))
+        try: result = {expression}
+        finally: state.reset(token)
+        if {_HAS_WARNED}: raise FloatingPointError
+        return result"""
+    return _muted(source, state=_ERRSTATE, raising=_raising, overrides=origin.errstate)
+
+
 @frozen
 class HostCall:
     """A host operation's call, apart from its graph."""
@@ -61,16 +102,22 @@ class HostCall:
     text: str
     operand_count: int
     origin: Origin | None
+    is_muted: bool  # it fails where it would warn
 
     @classmethod
     def of(cls, node: Node) -> HostCall:
-        return cls(node.attrs["call"], len(node.args), next(iter(node.origins), None))
+        origin = next(iter(node.origins), None)
+        return cls(node.attrs["call"], len(node.args), origin, "speculation" in node.attrs)
 
     def resolve(self) -> Callable[..., Any]:
         """A function of the operands that makes it."""
         names = {name: value for name, value in _NAMES.items() if name in self.text}
         parameters = ", ".join([*(f"_{index}" for index in range(self.operand_count)), *names])
-        function = function_at(self.origin or _NOWHERE, f"lambda {parameters}: {self.text}")
+        origin = self.origin or _NOWHERE
+        if self.is_muted:
+            function = _muted_function(origin, parameters, self.text)
+        else:
+            function = function_at(origin, f"lambda {parameters}: {self.text}")
         function.__defaults__ = tuple(names.values())
         return function
 
@@ -93,7 +140,7 @@ class Named:
 
 def named_object(text: str) -> Any:
     """What a part of a host operation's text that has no operands stands for."""
-    return eval(text, dict(_NAMES))
+    return eval(text, _NAMES | {"muted_caller": muted_caller})
 
 
 def host_function(node: Node) -> Callable[..., Any]:

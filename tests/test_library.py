@@ -56,8 +56,6 @@ def arguments_for(case, data, is_hostile):
     rng = np.random.default_rng(data.draw(st.integers(0, 2**32), label="seed") + len(case.source))
     dtypes = [d for d in map(np.dtype, DTYPES) if is_hostile or d.kind in case.kinds]
     layouts = LAYOUTS if is_hostile else LAYOUTS[:4] if case.strided else LAYOUTS[:2]
-    # Whether BLAS calls an infinite operand invalid depends on the processor.
-    specials = SPECIALS[:2] if re.search("@|dot|matmul|inner|power", case.source) else SPECIALS
     sizes, arguments = {}, {}
     for name, form in case.arguments.items():
         is_wrong = is_hostile and rng.random() < 0.15
@@ -75,7 +73,7 @@ def arguments_for(case, data, is_hostile):
             rng,
             shape,
             dtypes[rng.integers(len(dtypes))],
-            specials if is_hostile and rng.random() < 0.4 else (),
+            SPECIALS if is_hostile and rng.random() < 0.4 else (),
         )
         arguments[name] = laid_out(array, rng.choice(layouts)) if array.ndim else array
     note(

@@ -7,12 +7,11 @@ own lines, and warns if there is cause.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..exits import Cause
+from ..exits import Cause, Settings
 from ..ir.graph import Node, Value
 from ..ops import Kind
 from ..origins import function_at
@@ -51,7 +50,7 @@ class Probe:
 
 @record
 class Replay:
-    refute: Callable[[Cause], None]
+    settings: Settings
     probes: list[Probe] = field(default_factory=list)
     note_count: int = 0
 
@@ -63,8 +62,8 @@ class Replay:
         notes = np.frombuffer(data, np.uint8).reshape(-1, self.note_size)
         numbers = notes[:, :8].copy().view(np.int64).ravel()
         self.note_count += len(notes)
-        if self.note_count > _TOLERATED_NOTES:
-            self.refute(Cause.FINITE)
+        if self.note_count > _TOLERATED_NOTES and Cause.FINITE not in self.settings.refuted:
+            self.settings.refute(Cause.FINITE)
         return [(self.probes[n], notes[numbers == n]) for n in sorted(set(numbers.tolist()))]
 
     def condensed(self, data: bytes) -> bytes:
@@ -145,6 +144,8 @@ def _as_numpy_calls_it(node: Node, operands: list[Column]) -> tuple[Any, list[An
         return ufunc.at, [operands[0], places, operands[1].reshape(shape)]
     if node.attrs.get("through") == "np.diff":
         return np.diff, [np.stack(operands[::-1]), 1, 0]
+    if node.attrs.get("through") == "np.outer":
+        return np.outer, _witnesses_of_outer(*operands)
     if node.name == "cast":
         return operands[0].astype, [node.result.dtype]
     return node.op.reference, operands
@@ -199,3 +200,16 @@ def _witnesses_of_sum(total: Column, special: Column) -> list[Column]:
     left = [0, *[largest] * overflowed, *[np.inf] * invalid]
     right = [0, *[largest] * overflowed, *[-np.inf] * invalid]
     return [np.array(left, total.dtype), np.array(right, total.dtype)]
+
+
+def _witnesses_of_outer(left: Column, right: Column) -> list[Column]:
+    """Vectors whose outer product has just the errors of this elementwise one."""
+    with np.errstate(all="ignore"):
+        product = left * right
+    overflowed = np.any(np.isinf(product) & np.isfinite(left) & np.isfinite(right))
+    invalid = np.any(np.isnan(product) & ~np.isnan(left) & ~np.isnan(right))
+    factor = np.finfo(product.dtype).max if overflowed else 1
+    return [
+        np.array([factor, np.inf if invalid else 0], product.dtype),
+        np.array([factor, 0], product.dtype),
+    ]

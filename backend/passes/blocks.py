@@ -9,6 +9,7 @@ failure has nothing to undo. The blocks never depend on the number of threads.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from ..exits import Cause, Settings
 from ..ir.aliases import base_of, writes
@@ -181,7 +182,7 @@ def _replace(graph: Graph, region: Region, chain: _Chain, kept: set[Value], coun
     nodes, end = region.nodes, region.nodes.index(chain.steps[-1]) + 1
     region.nodes = [node for node in nodes[:end] if node not in chain.steps]
     can_fail = chain.steps[0].can_fail or "allocates" in chain.steps[0].attrs
-    attrs = {"allocates": True} if can_fail else {}  # no write stands between the steps
+    attrs: dict[str, Any] = {"allocates": True} if can_fail else {}
     builder, loop = Builder(region), make("for", [Constant(count)], in_blocks=True, **attrs)
     views = [step for step in chain.steps if step.name == "view" and step.result in kept]
     stored = sorted({base_of(value) for value in kept}, key=lambda value: value.serial)

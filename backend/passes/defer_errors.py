@@ -23,4 +23,5 @@ def defer_errors(graph: Graph, settings: Settings) -> None:
 def _is_repeatable(node: Node) -> bool:
     if node.op.kind is Kind.ELEMENTWISE:
         return not (node.result.is_array or node.rejects_operands)
-    return node.name in ("load", "view", "if", "block") or "speculation" in node.attrs
+    is_speculation = node.name == "check" and "speculation" in node.attrs
+    return is_speculation or node.name in ("load", "view", "if", "block")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 
-from ..exits import Settings
+from ..exits import Cause, Settings
 from ..ir.aliases import base_of
 from ..ir.graph import Graph, Node, Value
 from ..ir.layouts import result_order
@@ -38,7 +38,8 @@ def is_tiny(node: Node) -> bool:
 
 
 def partition(graph: Graph, settings: Settings) -> None:
-    _return_to_host(graph)
+    if Cause.SILENT not in settings.refuted:
+        _return_to_host(graph)
     _choose_error_reports(graph, settings)
 
 
@@ -76,6 +77,7 @@ def _return_to_host(graph: Graph) -> None:
         if node.is_array_operation and _is_lone_call(node, users):
             operands = ", ".join(f"_{number}" for number in range(len(node.args)))
             node.op, node.attrs = OPS["host"], {"call": f"np.{node.name}({operands})"}
+            node.attrs["speculation"] = Cause.SILENT.name
 
 
 def _is_lone_call(node: Node, users: dict[Value, list[Node]]) -> bool:

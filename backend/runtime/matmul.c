@@ -36,7 +36,22 @@ static Matrix layer_of(Product *p, Word layer) {
     return (Matrix){p->layer_sums + (layer - 1) * p->rows * row, row, p->size};
 }
 
-static void multiply_unit(Product p, Word unit, char *panel) {
+static int is_finite(Matrix m, Word size) {
+    return size == sizeof(float) ? isfinite(*(float *)m.data) : isfinite(*(double *)m.data);
+}
+
+/* BLAS may call an infinite operand invalid, though no NaN results. One in the left factor shows in
+ * the first column of the result, and one in the right factor in its first row. */
+static int has_special_edge(Product *block, Word top, Word left) {
+    int all_finite = 1;
+    for (Word j = 0; !top && j < block->columns; j++) all_finite &= is_finite(from(block->c, 0, j), block->size);
+    for (Word i = 0; !left && !block->is_symmetric && i < block->rows; i++)
+        all_finite &= is_finite(from(block->c, i, 0), block->size);
+    return !all_finite;
+}
+
+/* Gives whether BLAS might have reported an error that the flags do not show. */
+static int multiply_unit(Product p, Word unit, char *panel) {
     Word j = p.column_blocks - 1 - take_digit(&unit, p.column_blocks); /* in a triangle, longest first */
     Word i = take_digit(&unit, p.row_blocks), layer = take_digit(&unit, p.layers);
     for (Word *axis = p.stack + 4 * p.rank; (axis -= 4) >= p.stack;) {
@@ -50,6 +65,8 @@ static void multiply_unit(Product p, Word unit, char *panel) {
     p.depth = cut(p.depth, 1, layer + 1, p.layers) - first;
     p.a = from(p.a, top, first), p.b = from(p.b, first, 0), p.c = from(p.c, top, 0);
     narrow(&p, left, cut(p.columns, strip, j + 1, p.column_blocks));
+    Product block = p;
+    Word blocks_left = left;
     if (p.reads_in_place) {
         Product strips = p;
         if (p.columns * p.size % LINE) narrow(&strips, 0, p.columns & -strip);
@@ -58,6 +75,7 @@ static void multiply_unit(Product p, Word unit, char *panel) {
         left += strips.columns;
     }
     if (p.columns && !(p.is_symmetric && top >= left + p.columns)) p.vectors->multiply(&p, panel, top - left);
+    return block.columns && block.rows && has_special_edge(&block, top, blocks_left);
 }
 
 static Word multiply_task(Word *argument, Word task, Word tasks) {
@@ -67,7 +85,7 @@ static Word multiply_task(Word *argument, Word task, Word tasks) {
     if (!memory) return LOOP_DECLINED;
     clear_float_errors();
     for (Word unit = p->units * task / tasks; unit < p->units * (task + 1) / tasks; unit++)
-        multiply_unit(*p, unit, (char *)(((uintptr_t)memory + LINE - 1) & -LINE));
+        if (multiply_unit(*p, unit, (char *)(((uintptr_t)memory + LINE - 1) & -LINE))) p->erred = 1;
     if (has_float_errors()) p->erred = 1;
     free(memory);
     return 0;

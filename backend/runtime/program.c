@@ -4,7 +4,7 @@
 #include "thread_limits.h"
 #include <alloca.h>
 
-enum { CAUSES = 16, RAISED = 2, OUT_OF_MEMORY = -1 }; /* an outcome is exit * CAUSES + cause; see exits.py */
+enum { CAUSES = 16, RAISED = 2, SILENT = 10, OUT_OF_MEMORY = -1 }; /* an outcome is exit * CAUSES + cause; see exits.py */
 enum { TURN_NANOSECONDS = 1000000 };
 
 typedef struct Program {
@@ -58,7 +58,8 @@ static int unbox_results(Run *run, PyObject *formats, PyObject *result, Word fir
 }
 
 /* Call a host function on the values in `words`, and leave its results there. Returns 0, 1 for
- * results of another type, or RAISED. An exception from a call that CPython can replay is dropped.
+ * results of another type, or RAISED. An exception from a call that CPython can replay is dropped;
+ * the result is then 1, or SILENT for what may stand for a warning (see origins.py).
  * `fresh`: the arrays must be new ones, since the compiler has assumed that they alias nothing. */
 static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, Word fresh) {
     PyObject *host = PyTuple_GET_ITEM(run->program->hosts, index);
@@ -75,7 +76,8 @@ static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, W
     if (boxed == count) result = PyObject_Vectorcall(callee, operands, count, NULL);
     while (boxed--) Py_DECREF(operands[boxed]);
     if (!result) {
-        if (replayable && PyErr_ExceptionMatches(PyExc_Exception)) return PyErr_Clear(), 1;
+        int may_have_warned = PyErr_ExceptionMatches(PyExc_FloatingPointError);
+        if (replayable && PyErr_ExceptionMatches(PyExc_Exception)) return PyErr_Clear(), may_have_warned ? SILENT : 1;
         return hold_exception(run, has_frame), RAISED;
     }
     int expected = unbox_results(run, PyTuple_GET_ITEM(host, 2), result, first_slot, fresh);

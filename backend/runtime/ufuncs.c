@@ -64,12 +64,39 @@ static Word run_task(Word *argument, Word task, Word tasks) {
     return 0;
 }
 
+static void run_alone(Loop *loop, Word elements) {
+    PyThreadState *saved = elements >= WORTH_RELEASING ? release_gil() : NULL;
+    run_task((Word *)loop, 0, 1);
+    if (saved) PyEval_RestoreThread(saved);
+}
+
+/* Another library's loop may warn by itself, from whatever Python frame is the innermost. */
+static _Thread_local struct { Loop *loop; Word elements; } waiting;
+
+static PyObject *run_waiting(PyObject *self, PyObject *unused) {
+    run_alone(waiting.loop, waiting.elements);
+    if (PyErr_Occurred()) PyErr_Clear(), waiting.loop->flags |= LOOP_RAISED;
+    Py_RETURN_NONE;
+}
+
+static void run_within(PyObject *caller, Loop *loop, Word elements) {
+    static PyMethodDef definition = {"run_waiting", run_waiting, METH_NOARGS, NULL};
+    static PyObject *function;
+    if (!function && !(function = PyCFunction_New(&definition, NULL))) return;
+    __auto_type outer = waiting; /* a signal handler may run as that frame starts */
+    waiting.loop = loop, waiting.elements = elements;
+    PyObject *has_warned = PyObject_CallOneArg(caller, function);
+    if (has_warned == Py_True) loop->flags |= LOOP_RAISED;
+    Py_XDECREF(has_warned);
+    waiting = outer;
+}
+
 /* Run the loop of `ufunc.types[index]`. The words are the operands' data, the `rank` outer axes,
  * the loop's sizes and its steps. Returns what NumPy would have had to tell the user of.
  * `threads` is zero unless the runtime may do the work its own way: share the loop, or stand in
- * for that of `matmul`. */
+ * for that of `matmul`. `caller`, if any, is the `muted_caller` of origins.py. */
 Word pijit_loop(Run *run, PyObject *object, Word index, Word rank, Word size_count, Word elements,
-                Word threads) {
+                Word threads, PyObject *caller) {
     PyUFuncObject *ufunc = (PyUFuncObject *)object;
     Word *axes = run->words + ufunc->nargs;
     npy_intp *sizes = (npy_intp *)axes + rank * (1 + ufunc->nargs);
@@ -86,10 +113,11 @@ Word pijit_loop(Run *run, PyObject *object, Word index, Word rank, Word size_cou
         /* A transform counts as long, so that the GIL is free for one that has to raise. */
         Word nanoseconds = ufunc->core_enabled ? INT_MAX : elements * NANOSECONDS_PER_ELEMENT;
         pijit_launch(run_task, (Word *)&loop, TASKS, nanoseconds);
+    } else if (caller) {
+        run_within(caller, &loop, elements);
+        if (PyErr_Occurred()) return hold_exception(run, 1), LOOP_RAISED; /* a signal handler's */
     } else {
-        PyThreadState *saved = elements >= WORTH_RELEASING ? release_gil() : NULL;
-        run_task((Word *)&loop, 0, 1);
-        if (saved) PyEval_RestoreThread(saved);
+        run_alone(&loop, elements);
     }
     if (PyErr_Occurred() || loop.flags & LOOP_RAISED) return PyErr_Clear(), LOOP_RAISED;
     return loop.flags;

@@ -102,7 +102,8 @@ class Publisher:
 
     def _runs_python(self, node: Node) -> bool:
         is_print = any(node is printing for printing, _ in self.tracer.breaks)
-        return node.name == "host" and (is_print or "native" not in node.attrs)
+        is_foreign_loop = node.attrs.get("ufunc") == "_0"  # it is given a frame to warn from
+        return node.name == "host" and (is_print or is_foreign_loop or "native" not in node.attrs)
 
     # Instructions
 

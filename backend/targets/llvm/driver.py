@@ -288,7 +288,8 @@ def _kernel(driver: Driver, node: Node) -> None:
 
 @writes("host")
 def _host(driver: Driver, node: Node) -> None:
-    driver.warn()
+    if not node.is_replayable:
+        driver.warn()
     _HOST_WRITERS[node.attrs.get("native")](driver, node)
 
 
@@ -310,7 +311,6 @@ def _jump(driver: Driver, node: Node) -> None:
     assert node.target
     label, carried = driver.targets[node.target]
     if node.target in driver.blocks:
-        driver.warn()
         driver.fuel.bring_to(node.target)
     else:
         driver.settle()
@@ -334,7 +334,7 @@ def _if(driver: Driver, node: Node) -> None:
 @writes("block")
 def _block(driver: Driver, node: Node) -> None:
     assert node.body
-    driver.warn()
+    probes = len(driver.replay.probes)
     after, results = driver.targets[node.body] = (
         driver.function.label(),
         Carried(driver, node.results),
@@ -343,6 +343,7 @@ def _block(driver: Driver, node: Node) -> None:
     del driver.targets[node.body]
     driver.function.start(after)
     driver.watch = Watch()  # every way here has tested for the pending errors
+    driver.has_notes |= len(driver.replay.probes) > probes
     driver.fuel.join(node.body)
     results.take(node.results)
 
@@ -355,7 +356,8 @@ def _for(driver: Driver, node: Node) -> None:
         write_blocks(driver, node)
         return
     count, *initial = node.args
-    Passes(driver, node).write(driver.function.constant(0), driver.scalar(count), initial)
+    with driver.running(node):
+        Passes(driver, node).write(driver.function.constant(0), driver.scalar(count), initial)
 
 
 @writes("while")

@@ -47,7 +47,7 @@ class Blueprint:
             self.exit_formats,
             tuple((function(callee), takes, gives) for callee, takes, gives in self.hosts),
             tuple(named.resolve() for named in self.objects),
-            Replay(settings.refute, self.probes),
+            Replay(settings, self.probes),
             self.word_count,
             self.slot_count,
             settings.keeps_gil,

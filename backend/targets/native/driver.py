@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ...exits import Cause, Settings
@@ -67,7 +68,7 @@ class Driver:
 
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.graph, self.settings = graph, settings
-        self.aliases, self.replay = Aliases(graph), Replay(settings.refute)
+        self.aliases, self.replay = Aliases(graph), Replay(settings)
         self.careful = Cause.FINITE in settings.refuted
 
     def failure(self, cause: Cause) -> str:
@@ -172,6 +173,15 @@ class Driver:
         """Give the warnings and count the work so far: no failure will undo them now."""
         self.warn()
         self.fuel.pay()
+
+    @contextlib.contextmanager
+    def running(self, loop: Node) -> Iterator[None]:
+        """Settle before a loop, but hold the warnings if it may fail to the last checkpoint."""
+        is_owed = self.has_notes and "defers_errors" in loop.attrs
+        self.has_notes &= not is_owed
+        self.settle()
+        yield
+        self.has_notes |= is_owed
 
     def warn(self) -> None:
         if self.has_notes:

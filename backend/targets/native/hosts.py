@@ -51,6 +51,8 @@ def call(
     code, status = driver.function, start(driver, callee, args, results, replayable)
     mistyped = driver.failure(Cause.FAILED) if replayable else driver.abandon(MISTYPED_EFFECT)
     code.jump_if(status.eq(int(Cause.RAISED)), driver.failure(Cause.RAISED), rarely=True)
+    if isinstance(callee, HostCall) and callee.is_muted:
+        code.jump_if(status.eq(int(Cause.SILENT)), driver.failure(Cause.SILENT), rarely=True)
     code.jump_if(status.ne(0), mistyped, rarely=True)
     return mistyped
 

@@ -15,9 +15,9 @@ from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.types import INT64
 from ...ops.lanes import Lane
-from ...origins import HostCall
+from ...origins import HostCall, Named
 from ...runtime import thread_count
-from . import hosts
+from . import POINTER, hosts
 
 if TYPE_CHECKING:
     from .driver import Driver
@@ -66,7 +66,15 @@ def write_call(driver: Driver, node: Node) -> None:
     elements = functools.reduce(operator.add, (_product(driver, x.shape) for x in operands))
     numbers = map(code.constant, (node.attrs.get("loop", 0), len(outer), 1 + len(sizes)))
     threads = code.constant(thread_count() if is_product or _may_share(driver, node) else 0)
-    status = code.call("pijit_loop", driver.run, ufunc, *numbers, elements, threads, result=INT64)
+    is_foreign = node.attrs["ufunc"] == "_0"
+    caller = (
+        driver.calls.refer_to(Named("muted_caller()"))
+        if is_foreign
+        else code.constant(None, POINTER)
+    )
+    status = code.call(
+        "pijit_loop", driver.run, ufunc, *numbers, elements, threads, caller, result=INT64
+    )
     with code.when(status >= (_RAISED if "quiet" in node.attrs else _FLAGGED), rarely=True):
         hosts.call(driver, HostCall.of(node), node.args, [], replayable=True)
     for operand in operands[len(inputs) :]:
@@ -99,9 +107,13 @@ def _may_share(driver: Driver, node: Node) -> bool:
 
 
 def _is_product(driver: Driver, node: Node) -> bool:
-    """Whether `runtime/matmul.c` may stand in. It walks every outer axis itself."""
+    """Whether `runtime/matmul.c` may stand in. It walks every outer axis itself. Where products
+    have warned, BLAS would only have to repeat them."""
     is_real = node.results[0].dtype.kind == "f"
-    return node.attrs["ufunc"] == "np.matmul" and is_real and not driver.settings.exact
+    has_warned = Cause.SILENT in driver.settings.refuted and "quiet" not in node.attrs
+    return (
+        node.attrs["ufunc"] == "np.matmul" and is_real and not (driver.settings.exact or has_warned)
+    )
 
 
 def _operand(driver: Driver, value: Value, dimensions: Sequence[int]) -> _Operand:

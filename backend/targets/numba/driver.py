@@ -203,7 +203,8 @@ def _kernel(driver: Driver, node: Node) -> None:
 
 @writes("host")
 def _host(driver: Driver, node: Node) -> None:
-    driver.warn()
+    if not node.is_replayable:
+        driver.warn()
     native = node.attrs.get("native")
     with driver.function.wrapping(native == "draw"):  # it computes with the user's integers
         _HOST_WRITERS[native](driver, node)
@@ -227,7 +228,6 @@ def _exit(driver: Driver, node: Node) -> None:
 def _jump(driver: Driver, node: Node) -> None:
     assert node.target
     if node.target in driver.control.blocks:
-        driver.warn()
         driver.fuel.bring_to(node.target)
     else:
         driver.settle()
@@ -245,10 +245,11 @@ def _if(driver: Driver, node: Node) -> None:
 @writes("block")
 def _block(driver: Driver, node: Node) -> None:
     assert node.body
-    driver.warn()
+    probes = len(driver.replay.probes)
     results = driver.carried[node.body] = _Carried(driver, node.results)
     with driver.control.block(node.body):
         driver.region(node.body)
+    driver.has_notes |= len(driver.replay.probes) > probes
     driver.fuel.join(node.body)
     results.take(node.results)
 
@@ -262,10 +263,10 @@ def _loop(driver: Driver, node: Node) -> None:
         driver.values[index] = function.lane(INT64, 1, function.name("j"))
         header = f"for {driver.scalar(index).text} in range({driver.scalar(count).text})"
     carried = driver.carried[node.body] = _Carried(driver, params)
-    driver.settle()
-    carried.give(initial)
-    with driver.control.loop(node.body, header):
-        carried.take(params)
-        driver.region(node.body)
+    with driver.running(node):
+        carried.give(initial)
+        with driver.control.loop(node.body, header):
+            carried.take(params)
+            driver.region(node.body)
     if node.name == "for":
         carried.take(node.results)

@@ -107,6 +107,7 @@ def _call_by_name(
     has_host, mark = name in PURE or name in WRITING, context.builder.mark()
     try:
         if model_of(name):
+            require(not _is_frowned_on(context, name, positional, keywords), name)
             return _call_model(context, name, positional, keywords)
     except (Unsupported, AlwaysFails) as problem:
         if not has_host:
@@ -115,6 +116,18 @@ def _call_by_name(
             context.consider_unrolling(problem)
         context.builder.rewind(mark)
     return _call_on_host(context, name, positional, keywords) if has_host else None
+
+
+def _template(name: str, positional: list[Symbol], keywords: Keywords) -> str:
+    is_method = name.startswith(".")
+    return host.template_of("{}" * is_method + name, len(positional) - is_method, keywords)
+
+
+def _is_frowned_on(
+    context: Context, name: str, positional: list[Symbol], keywords: Keywords
+) -> bool:
+    template, operands = _template(name, positional, keywords), [*positional, *keywords.values()]
+    return all(map(str.isidentifier, keywords)) and host.is_frowned_on(context, template, *operands)
 
 
 def _call_model(
@@ -140,9 +153,7 @@ def _call_on_host(
     context: Context, name: str, positional: list[Symbol], keywords: Keywords
 ) -> Symbol:
     require(all(key.isidentifier() for key in keywords), name)
-    is_method, out = name.startswith("."), keywords.get("out", NONE)
-    holes = ["{}"] * (len(positional) - is_method) + [f"{key}={{}}" for key in keywords]
-    text = f"{'{}' * is_method}{name}({', '.join(holes)})"
+    text, out = _template(name, positional, keywords), keywords.get("out", NONE)
     operands = [*positional, *keywords.values()]
     if not is_none(out):  # it is written to, and given back
         written = as_array(out, "out")

@@ -5,14 +5,16 @@ The types of the results are found by making the call on small stand-ins, and ev
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Sequence
-from types import SimpleNamespace
+from collections.abc import Iterable, Sequence
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from ...backend.exits import Cause
 from ...backend.ir import graph
 from ...backend.ir.graph import Node, Value, new_array, new_size
 from ...backend.ir.layouts import allocation_order, dense_type, is_writeable, layout_of
@@ -38,6 +40,7 @@ from ..symbols import (
     is_none,
     literal,
 )
+from .catalogue import WARNING_WITHIN
 from .names import is_generator, numpy_name
 
 _LARGE = 4096  # elements; a stand-in for more is cut down
@@ -108,7 +111,7 @@ def _spelling(value: Any) -> str | None:
     if type(value) is type and value in PYTHON_DTYPES:
         return value.__name__
     if isinstance(value, np.dtype) or (
-        type(value) is type and issubclass(value, np.number | np.bool_)
+        type(value) is type and value in np.sctypeDict.values()
     ):
         return f"np.dtype({np.dtype(value).name!r})" if is_native(np.dtype(value)) else None
     return numpy_name(value) if type(value) is np.ufunc else None
@@ -126,10 +129,32 @@ def call(
     """Call a function, given as a symbol or by its name, or else a method of the callee."""
     if not all(name.isidentifier() and name != "out" for name in keywords):
         raise Unsupported(Reason.ARGUMENTS, method or str(callee))
-    holes = ["{}"] * len(positional) + [f"{name}={{}}" for name in keywords]
     head, receiver = (callee, []) if isinstance(callee, str) else ("{}", [callee])
-    template = f"{head}{f'.{method}' if method else ''}({', '.join(holes)})"
+    template = template_of(f"{head}.{method}" if method else head, len(positional), keywords)
     return run(context, template, *receiver, *positional, *keywords.values(), effect=effect)
+
+
+def template_of(callee: str, positional_count: int, keywords: Iterable[str]) -> str:
+    holes = ["{}"] * positional_count + [f"{name}={{}}" for name in keywords]
+    return f"{callee}({', '.join(holes)})"
+
+
+def is_frowned_on(context: Context, template: str, *symbols: Symbol) -> bool:
+    """Whether the running NumPy warns of a call whatever the values are, as of a deprecated one."""
+    site, mark = _Call(context), context.builder.mark()
+    try:
+        text, maker = template.format(*map(site.text, symbols)), _StandIns(_CUT, 2, writes=True)
+    except Unsupported:
+        return False
+    finally:
+        context.builder.rewind(mark)
+    try:
+        _evaluate(text, [maker.make(symbol) for symbol in site.symbols], np, "error")
+    except Exception as error:
+        if interruption_behind(error) is error:
+            raise
+        return isinstance(error, Warning) and not isinstance(error, RuntimeWarning)
+    return False
 
 
 def run(
@@ -175,8 +200,15 @@ def emit(
 ) -> None:
     """The traits are those of the `host` operation. One that is false is left out."""
     attributes = {k: v for k, v in {"call": text, "effect": effect, **traits}.items() if v}
-    if effect not in ("", "read"):
-        # It is never replayed, so what it raises is raised from this very instruction.
+    is_replayable = effect in ("", "read")
+    may_warn = traits.get("native", "loop") == "loop"
+    can_be_muted = (
+        Cause.SILENT not in context.refuted and text.partition("(")[0] not in WARNING_WITHIN
+    )
+    if is_replayable and may_warn and can_be_muted:
+        attributes["speculation"] = Cause.SILENT.name
+    elif may_warn or not is_replayable:
+        # No later failure repeats it, and what it raises is raised from this very instruction.
         context.checkpoint(context.before)
         context.had_effect = True
     context.builder.append(Node(OPS["host"], operands, results, attributes))
@@ -223,17 +255,15 @@ def as_scalar(context: Context, result: Value) -> Scalar:
 
 def _rehearse(site: _Call, text: str, effect: str) -> tuple[Any, list[Any], _StandIns]:
     """Gives the result for stand-ins, those stand-ins, and their maker."""
-    code, problem = compile(text, "<pijit>", "eval"), ""
+    problem = ""
     module: Any = np
     if "np.random." in text and effect != "read":  # the global stream must not move
         module = SimpleNamespace(**vars(np) | {"random": np.random.RandomState(0)})
-    for cuts, number in ((True, 2), (True, 1), (True, 1000), (False, 0)):
-        maker = _StandIns(cuts, number, writes=effect == "write")
+    for most, number in ((_LARGE, 2), (_LARGE, 1), (_LARGE, 1000), (math.inf, 0)):
+        maker = _StandIns(most, number, writes=effect == "write")
         stand_ins = [maker.make(symbol) for symbol in site.symbols]
-        names = {f"_{index}": value for index, value in enumerate(stand_ins)}
         try:
-            with np.errstate(all="ignore"):
-                return with_warnings("ignore", eval, code, names | {"np": module}), stand_ins, maker
+            return _evaluate(text, stand_ins, module, "ignore"), stand_ins, maker
         except Exception as error:
             if interruption_behind(error) is error:
                 raise
@@ -241,11 +271,23 @@ def _rehearse(site: _Call, text: str, effect: str) -> tuple[Any, list[Any], _Sta
     raise Unsupported(Reason.RAISES, problem)
 
 
-class _StandIns:
-    """Makes values of the operands' types. Unknown integers count up from `number`."""
+def _evaluate(text: str, operands: list[Any], module: Any, warning_action: str) -> Any:
+    names = {f"_{index}": value for index, value in enumerate(operands)} | {"np": module}
+    with np.errstate(all="ignore"):
+        return with_warnings(warning_action, eval, _compiled(text), names)
 
-    def __init__(self, cuts: bool, number: int, writes: bool) -> None:
-        self.cuts, self.writes, self.first = cuts, writes, number
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(text: str) -> CodeType:
+    return compile(text, "<pijit>", "eval")
+
+
+class _StandIns:
+    """Makes values of the operands' types. Unknown integers count up from `number`. Larger integers
+    than `most`, and arrays of more elements, are cut down."""
+
+    def __init__(self, most: float, number: int, writes: bool) -> None:
+        self.most, self.writes, self.first = most, writes, number
         self.numbers = itertools.count(number)
         self.is_full_size = True
         self.guessed_one = False  # for an unknown size, or an integer that may be one
@@ -269,7 +311,7 @@ class _StandIns:
 
     def number(self, scalar: Scalar) -> Any:
         known, kind = scalar.value.known, scalar.dtype.kind
-        if known is not None and not (self.cuts and kind in "iu" and known > _LARGE):
+        if known is not None and not (kind in "iu" and known > self.most):
             return known
         self.is_full_size = False
         if kind in "iu":
@@ -282,10 +324,9 @@ class _StandIns:
 
     def array(self, array: Array) -> Any:
         shape = [size.known for size in array.shape]
-        if None in shape or (self.cuts and math.prod(shape) > _LARGE):
-            shape = [
-                _CUT if size is None or (self.cuts and size > _CUT) else size for size in shape
-            ]
+        if None in shape or math.prod(shape) > self.most:
+            longest = _CUT if self.most < math.inf else self.most
+            shape = [_CUT if size is None or size > longest else size for size in shape]
             self.is_full_size = False
         count, layout = math.prod(shape), array.value.array.layout
         values = np.arange(count).reshape(shape)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...backend.exits import Cause
 from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type, result_order
@@ -49,6 +50,8 @@ def _call_natively(context: Context, callee: Constant, inputs: Sequence[Symbol])
     name = numpy_name(ufunc)
     # Another library's gufunc may have rules for its core sizes that only it can check.
     is_reachable = name or (callee.source and not ufunc.signature)
+    if not name and Cause.SILENT in context.refuted:  # its loop may warn by itself
+        raise Unsupported(Reason.ARGUMENTS, ufunc.__name__)
     if not (is_reachable and ufunc.nout and len(inputs) == ufunc.nin):
         raise Unsupported(Reason.ARGUMENTS, ufunc.__name__)
     operands = [as_operand(context, symbol, ufunc.__name__) for symbol in inputs]

@@ -43,6 +43,12 @@ class Picking:
         first, *rest = self.arrays.values()
         return first if first.dtype.kind == "b" and not rest else None
 
+    @property
+    def rank(self) -> int:
+        """Of the result."""
+        ranks = (1 if x.dtype.kind == "b" else len(x.shape) for x in self.arrays.values())
+        return len(self.others) + max(ranks)
+
     def read(self, in_c_order: bool = False) -> Value:
         context = self.context
         if (mask := self.only_mask) and not self.others:

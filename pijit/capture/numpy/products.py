@@ -14,7 +14,7 @@ from ...backend.ir.slabs import fill_at, slab
 from ...backend.ir.types import DType
 from ..context import Context
 from ..symbols import NONE, Array, Constant, Scalar, Symbol, integer, is_none
-from . import inner_loops, ufuncs
+from . import inner_loops
 from .arguments import LAST, axes_of, require, sequence
 from .contractions import Factor, Labels, contract
 from .creation import to_array
@@ -200,7 +200,17 @@ def _vecdot(context: Context, x1: Symbol, x2: Symbol, /) -> Symbol:
 @models("np.outer")
 def _outer(context: Context, a: Symbol, b: Symbol) -> Symbol:
     column, row = (flat(context, to_array(context, x)) for x in (a, b))
-    return ufuncs.call(context, np.multiply, [rearranged(context, column, [0, None]), row])
+    nodes, left = (
+        context.builder.region.nodes,
+        Formula(context, rearranged(context, column, [0, None])),
+    )
+    first, product = len(nodes), left.apply(np.multiply, Formula(context, row))
+    for node in nodes[first:]:  # NumPy's warning comes from a line of its own
+        if "errors" in node.attrs:
+            node.attrs |= (
+                {"through": "np.outer"} if product.dtype.kind == "f" else {"errors": "check"}
+            )
+    return product.symbol
 
 
 @models("np.kron")

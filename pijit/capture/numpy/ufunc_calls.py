@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from ...backend.exits import Cause
 from ...backend.ops import REDUCTIONS, SCANS, UFUNCS
 from ...guards.float_policy import FloatPolicy
 from ..breaks import Reason, Unsupported
@@ -14,7 +15,9 @@ from ..context import Context, refuse
 from ..models import apply_model
 from ..symbols import NONE, Constant, Scalar, Symbol, Tuple, integer, is_none
 from . import host, indexing, reductions, ufuncs
+from .arguments import require
 from .operands import as_array, as_operand, attempt, cast, convert_number
+from .positions import compared, provided
 from .shapes import rearranged
 
 
@@ -34,6 +37,13 @@ def call(
         raise Unsupported(Reason.ARGUMENTS, function.__name__)
     options = {name: symbol for name, symbol in keywords.items() if name != "out"}
     destination = as_array(outs[0], "out") if outs else None
+    if destination and "out" not in keywords and all(map(str.isidentifier, keywords)):
+        # A host operation would give it by its name, which some ufuncs have come to ask for.
+        template = host.template_of("{}", len(positional), keywords)
+        operands = callee, *positional, *keywords.values()
+        if host.is_frowned_on(context, template, *operands):
+            host.run(context, f"({template}, None)[1]", *operands, effect="write")
+            return destination
     return ufuncs.call_with(context, callee, inputs, destination, options)
 
 
@@ -91,7 +101,15 @@ def _at(function: np.ufunc, context: Context, a: Symbol, key: Symbol, b: Symbol,
         len(array.shape) == 1 >= len(operand.value.shape) and operand.dtype == dtype
     ):
         errors |= {"through": "at"}  # NumPy's warning names the ufunc only on its fast path
-    indexing.picking(context, array, key).scatter(value, combine=op.name, **errors)
+    picked = indexing.picking(context, array, key)
+    # Given such values for a vector, NumPy 2.4 does not broadcast them.
+    require(len(array.shape) > 1 or len(value.shape) != 1 or picked.rank == 1, "at")
+    if function in (np.maximum, np.minimum) and kind == "f" and context.errors():
+        require(Cause.FINITE not in context.refuted, "at")
+        for compared_values in (value, picked.read()):  # only here does NumPy warn of a NaN
+            is_number = compared(context, "equal", compared_values, compared_values)
+            provided(context, is_number, is_number, speculation=Cause.FINITE.name)
+    picked.scatter(value, combine=op.name, **errors)
     indexing.note_write(context, array.value)
     return NONE
 

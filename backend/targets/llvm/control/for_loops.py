@@ -47,7 +47,6 @@ class Passes:
         driver, function, loop = self.driver, self.function, self.loop
         latch, done = function.label(), function.label()
         driver.targets[self.body] = latch, self.carried
-        driver.settle()
         self.counter.set(first)
         self.carried.give(initial)
         if loop.attrs.get("defers_errors") and any("errors" in n.attrs for n in self.body.walk()):
