@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...compiler import transform
-from ...exits import Cause, Observer, Program, Settings
+from ...exits import CAUSES, Cause, Observer, Program, Settings
 from ...ir.graph import Graph
 from ...ir.verifier import verify
 from ...records import replace
@@ -36,7 +36,7 @@ def compile_for_device(graph: Graph, settings: Settings, observe: Observer) -> P
     leaving = [
         arg
         for number, node in ways_out.items()
-        for arg in itertools.compress(node.args, exported[number])
+        for arg in itertools.compress(node.args, exported[number * CAUSES])
     ]
     placement = Placement(graph, settings, device := devices.current(), leaving)
     if not (placement.chosen or graph.on_device):
@@ -61,7 +61,7 @@ def compile_for_device(graph: Graph, settings: Settings, observe: Observer) -> P
 
 def _follow_device_arrays(graph: Graph) -> tuple[bytes, ...]:
     """Treat the device's arrays as their own library does: it reports no floating-point errors,
-    and its objects are what Python gets. Gives a flag for each value of each exit."""
+    and its objects are what Python gets. Gives a flag for each value of each outcome."""
     exported: dict[int, bytes] = {}
     for node in graph.walk():
         positions = [i for i, arg in enumerate(node.args) if arg in graph.on_device]
@@ -74,7 +74,8 @@ def _follow_device_arrays(graph: Graph) -> tuple[bytes, ...]:
         elif node.attrs.get("native") == "loop":
             node.attrs["quiet"] = True
         node.attrs.pop("errors", None)
-    return tuple(exported.get(number, b"") for number in range(max(exported) + 1))
+    outcomes = range((max(exported) + 1) * CAUSES)
+    return tuple(exported.get(outcome // CAUSES, b"") for outcome in outcomes)
 
 
 class _ProgramWithRun:

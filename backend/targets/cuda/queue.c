@@ -3,7 +3,6 @@
 #define IMPORTS_NUMPY
 #include "queue.h"
 
-enum { CAUSES = 8 };                  /* as in exits.py */
 enum { TO_DEVICE = 1, TO_HOST = 2 };  /* as in CUDA's runtime */
 enum { STAGED_BYTES = 1 << 16 };      /* the driver takes so little from pageable memory without waiting */
 
@@ -81,7 +80,7 @@ static Queue *open_queue(PyObject *device, PyObject *const *inputs, Py_ssize_t c
     return self;
 }
 
-/* The arguments: a driver, a flag for each value of each exit that is the device's own, and the inputs.
+/* The arguments: a driver, a flag for each value of each outcome that is the device's own, and the inputs.
  * Gives what the driver does, but with no resident array in it. */
 static PyObject *execute(Queue *self, PyObject *const *arguments, Py_ssize_t count) {
     PyObject *inputs[count - 1];
@@ -89,7 +88,7 @@ static PyObject *execute(Queue *self, PyObject *const *arguments, Py_ssize_t cou
     inputs[count - 2] = (PyObject *)self;
     PyObject *given = PyObject_Vectorcall(arguments[0], inputs, count - 1, NULL);
     if (!given) return NULL;
-    PyObject *exported = PyTuple_GET_ITEM(arguments[1], PyLong_AsLong(PyTuple_GET_ITEM(given, 0)) / CAUSES);
+    PyObject *exported = PyTuple_GET_ITEM(arguments[1], PyLong_AsLong(PyTuple_GET_ITEM(given, 0)));
     PyObject *result = PyTuple_New(PyTuple_GET_SIZE(given));
     for (Py_ssize_t i = 0; result && i < PyTuple_GET_SIZE(given); i++) {
         PyObject *value = PyTuple_GET_ITEM(given, i);
