@@ -22,7 +22,7 @@ def control_groups(
     memberships: str = "/proc/self/cgroup", root: str = "/sys/fs/cgroup"
 ) -> list[str]:
     """The folders that may hold a quota of processor time: our group's, and those above it."""
-    folders = []
+    folders: list[str] = []
     with contextlib.suppress(OSError), open(memberships, errors="surrogateescape") as lines:
         for line in lines:
             _, controllers, path = line.rstrip("\n").split(":", 2)
@@ -30,4 +30,4 @@ def control_groups(
                 steps = list(filter(None, path.split("/")))
                 depths = range(len(steps) + 1)
                 folders += (os.path.join(root, controllers, *steps[:depth]) for depth in depths)
-    return list(filter(os.path.isdir, folders))
+    return [folder for folder in folders if os.path.isdir(folder)]

@@ -1,16 +1,14 @@
 """The C runtime: the call shim, the pools of threads and buffers, inner loops and draws."""
 
 import os
-
-from numpy._core import _multiarray_umath
+import sys
 
 from ..cores import control_groups, default_thread_count
 from . import _runtime
 
 _threads = 1
-_runtime.follow_limits(
-    os.fsencode(_multiarray_umath.__file__), list(map(os.fsencode, control_groups()))
-)
+_numpy_core = sys.modules["numpy._core._multiarray_umath"].__file__ or ""
+_runtime.follow_limits(os.fsencode(_numpy_core), list(map(os.fsencode, control_groups())))
 
 
 def set_thread_count(count: int) -> None:

@@ -110,9 +110,7 @@ def _spelling(value: Any) -> str | None:
         return "..."
     if type(value) is type and value in PYTHON_DTYPES:
         return value.__name__
-    if isinstance(value, np.dtype) or (
-        type(value) is type and value in np.sctypeDict.values()
-    ):
+    if isinstance(value, np.dtype) or (type(value) is type and value in np.sctypeDict.values()):
         return f"np.dtype({np.dtype(value).name!r})" if is_native(np.dtype(value)) else None
     return numpy_name(value) if type(value) is np.ufunc else None
 

@@ -196,13 +196,15 @@ class RowWriter:
             (real_dtype(t.dtype).itemsize for t in terms if t not in uncounted), default=1
         )
         registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
+        ops = [term.node.op for term in phase.terms if term.node]
+        if any(op.approximation for op in ops) and engine.has_masks():
+            registers = 2  # two long chains of steps overlap, where there are 32 registers
         if self.prober.careful and any(term.is_watched for term in phase.terms):
             registers = 1  # its masks are slow to combine across registers
         if any(term.is_running_total for term in terms):
             registers = 1  # lanes move slowly between registers
         if any(term.dtype.kind == "c" for term in terms):
             registers = 1  # for each of the two parts
-        ops = [term.node.op for term in phase.terms if term.node]
         if any(op.c_name and not self.function.approximation(op) for op in ops):
             registers = 4  # spreads the cost of calling NumPy's loop
         if any(t.node and t.node.table and t.node.op.cost > _LIGHT_COST for t in phase.terms):
