@@ -17,9 +17,18 @@ def samples(shape, dtype):
     return [(rng.choice(numbers, shape).astype(dtype),) for numbers in choices]
 
 
+def overwritten(x):
+    sizes = np.abs(x)
+    sizes[...] = x
+    return sizes.min(axis=1)
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        overwritten,
+        lambda x: np.maximum(0, x).min(axis=1),
+        lambda x: np.maximum(x, 0)[::-1].min(axis=1),
         lambda x: x.min(),
         lambda x: (-x).max(axis=1),
         lambda x: ((x * 2).min(axis=0), (-x.T).max(axis=1)),

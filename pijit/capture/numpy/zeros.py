@@ -5,37 +5,52 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cache
+from itertools import takewhile
 
 from ...backend.exits import Cause
+from ...backend.ir.aliases import writes
 from ...backend.ir.graph import Constant, Value
+from ...backend.ops import Kind
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from .positions import compared, provided
 
 _NEVER_NEGATIVE = ("absolute", "fabs", "square", "hypot", "exp", "exp2", "cosh", "sum")
 _CHOICES = ("where", "maximum", "minimum", "clip", "max", "min", "copy", "sqrt")
-_DEPTH = 4
+_LOOKED_BACK = 64  # nodes
 
 
-def _may_be_negative_zero(value: Value, depth: int = _DEPTH) -> bool:
-    if value.dtype.kind != "f":
-        return False
-    if value.known is not None:
-        return value.known == 0 and math.copysign(1, value.known) < 0
-    node = value.node
-    if not (node and depth):
-        return True
-    if node.name in _NEVER_NEGATIVE or (node.name == "multiply" and node.args[0] is node.args[1]):
-        return False
-    if node.name == "cast":  # a tiny number may round to zero
-        return node.args[0].dtype.kind not in "biu"
-    may = (_may_be_negative_zero(operand, depth - 1) for operand in node.args)
-    return all(may) if node.name == "add" else any(may) if node.name in _CHOICES else True
+def _never_negative_zero(context: Context) -> Callable[[Value], bool]:
+    """A test, which goes by the latest nodes whose results nothing can have overwritten."""
+    latest = reversed(context.builder.region.nodes[-_LOOKED_BACK:])
+    intact = set(takewhile(lambda node: not (node.body or writes(node)), latest))
+
+    @cache
+    def test(value: Value) -> bool:
+        node, dtype = value.node, value.dtype
+        if dtype.kind != "f" or value.known is not None:
+            return dtype.kind != "f" or value.known != 0 or math.copysign(1, value.known) > 0
+        if not node or node not in intact:
+            return False
+        if node.name in _NEVER_NEGATIVE or (node.name == "multiply" and len(set(node.args)) == 1):
+            return True
+        if node.name == "maximum" and node.args[1].known == 0:  # it beats -0.0 on any processor
+            return test(node.args[1])
+        if node.name == "cast":  # a tiny float may round to zero
+            return node.args[0].dtype.kind in "biu"
+        if node.op.kind is Kind.VIEW:
+            return node.args[0].dtype == dtype and test(node.args[0])
+        if node.name == "add":
+            return any(map(test, node.args))
+        return node.name in _CHOICES and all(map(test, node.args))
+
+    return test
 
 
 def _may_meet(context: Context, *operands: Value) -> bool:
     """A device's arrays cannot be left to NumPy."""
-    if context.inputs.on_device or not any(map(_may_be_negative_zero, operands)):
+    if context.inputs.on_device or all(map(_never_negative_zero(context), operands)):
         return False
     if Cause.ONE_ZERO in context.refuted:
         raise Unsupported(Reason.ARGUMENTS, "an extreme of 0.0 and -0.0")
