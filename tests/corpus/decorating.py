@@ -1,5 +1,6 @@
 """Puts a decorator on every function of a package that is already imported."""
 
+import builtins
 import importlib
 import pkgutil
 import sys
@@ -61,23 +62,29 @@ def decorate_package(package, decorator, items):
     if _is_within(package, "numpy"):
         copy = made[id(np)] = types.ModuleType("numpy")  # pijit itself needs the real one
         vars(copy).update({name: made.get(id(value), value) for name, value in vars(np).items()})
-    for module in {*inside, *(item.module for item in items)}:
-        _rebind(vars(module), made)
-    for item in items:
-        _rebind(item.callspec.params if hasattr(item, "callspec") else {}, made)
-        _rebind(dict(vars(item.cls or object)), made)
+    tables = [vars(module) for module in {*inside, *(item.module for item in items)}]
+    tables += [item.callspec.params for item in items if hasattr(item, "callspec")]
+    tables += [dict(vars(cls)) for cls in {item.cls for item in items} if cls]
+    _rebind(tables, made, package)
     return files
 
 
-def _rebind(table, made, depth=0):
-    """Also in a module's own tables, whose entries may be compared with its functions."""
-    for key, value in list(table.items() if type(table) is dict else enumerate(table)):
-        if id(value) in made:
-            table[key] = made[id(value)]
-        elif type(value) is tuple and any(id(part) in made for part in value):
-            table[key] = tuple(made.get(id(part), part) for part in value)
-        elif type(value) in (dict, list) and depth < 2 and key != "__builtins__":
-            _rebind(value, made, depth + 1)
+def _rebind(tables, made, package):
+    """Also in the containers and the package's objects that these hold, since a function that
+    is found there may be compared with its name's value, or pickled by that name."""
+    seen = {id(vars(builtins)), id(sys.modules)}
+    for table in tables:
+        for key, value in list(table.items() if type(table) is dict else enumerate(table)):
+            if id(value) in made:
+                table[key] = made[id(value)]
+            elif type(value) is tuple and any(id(part) in made for part in value):
+                table[key] = tuple(made.get(id(part), part) for part in value)
+            elif id(value) not in seen:
+                seen.add(id(value))
+                if type(value) in (dict, list):
+                    tables.append(value)
+                elif _is_within(type(value).__module__, package):
+                    tables += [d for d in [getattr(value, "__dict__", None)] if type(d) is dict]
 
 
 def import_compiler():

@@ -13,28 +13,29 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
 from tests.generator import WRITERS, program
 from tests.generator.shrink import shrink
-from tests.generator.verdicts import Verdict, judge
+from tests.generator.verdicts import Verdict, company, judge
 from tests.support import BACKENDS
 
 SECONDS_PER_PROGRAM = 20  # of processor time
 MOST_SKIPPED = 10_000
 
 
-def _judge_in_time(source, backend):
+def _judge_in_time(source, backend, in_company):
     signal.setitimer(signal.ITIMER_PROF, SECONDS_PER_PROGRAM)  # its signal ends the process
-    return judge(source, backend)
+    with company() if in_company else contextlib.nullcontext():
+        return judge(source, backend)
 
 
 class Worker:
     """Judges programs in another process, and starts a new one after a crash."""
 
-    def __init__(self, backend):
-        self.backend, self.pool = backend, None
+    def __init__(self, backend, in_company=False):
+        self.settings, self.pool = (backend, in_company), None
 
     def judge(self, source):
         self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            return self.pool.submit(_judge_in_time, source, self.backend).result()
+            return self.pool.submit(_judge_in_time, source, *self.settings).result()
         except BrokenExecutor:
             self.pool = None
             return Verdict("a crash, or no end")
@@ -54,13 +55,14 @@ def main(argv=None):
     add("--first", type=int, default=0, help="the first program's seed (default: 0)")
     add("--kind", choices=WRITERS, default="objects")
     add("--backend", choices=BACKENDS, default=BACKENDS[0])
+    add("--company", action="store_true", help="with another thread alive, so writes cannot wait")
     add("--longest", type=int, metavar="N", help="skip functions of more than N characters in all")
     add("--shrink", type=int, default=2, metavar="N", help="programs per symptom (default: 2)")
     options = parser.parse_args(argv)
     warnings.simplefilter("ignore", SyntaxWarning)
     with tempfile.TemporaryDirectory(prefix="generator-") as cache:
         os.environ |= {"PIJIT_STRICT": "1", "PIJIT_CACHE_DIR": cache, "PYTHONFAULTHANDLER": "1"}
-        with contextlib.closing(Worker(options.backend)) as worker:
+        with contextlib.closing(Worker(options.backend, options.company)) as worker:
             return _run(worker, options)
 
 

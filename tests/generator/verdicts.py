@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 import sys
+import threading
 import traceback
 from typing import NamedTuple
 
@@ -34,6 +35,18 @@ def _watching_for_bugs():
     finally:
         if stats().internal_errors > before:
             raise _InternalError(sys.exception())
+
+
+@contextlib.contextmanager
+def company():
+    """Keeps another thread alive, which only waits."""
+    done = threading.Event()
+    (thread := threading.Thread(target=done.wait)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def judge(source, backend):
