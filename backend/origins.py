@@ -103,11 +103,12 @@ class HostCall:
     operand_count: int
     origin: Origin | None
     is_muted: bool  # it fails where it would warn
+    raises: bool  # it may have warned, so an exception does not have it run again
 
     @classmethod
     def of(cls, node: Node) -> HostCall:
-        origin = next(iter(node.origins), None)
-        return cls(node.attrs["call"], len(node.args), origin, "speculation" in node.attrs)
+        origin, attrs = next(iter(node.origins), None), node.attrs
+        return cls(attrs["call"], len(node.args), origin, "speculation" in attrs, "raises" in attrs)
 
     def resolve(self) -> Callable[..., Any]:
         """A function of the operands that makes it."""

@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
+from pijit.backend.loops.sharing import shared_passes
 from pijit.backend.targets.llvm.loading import engine
 from tests.support import check_compiled, report_of
+from tests.test_many_passes import found_by
 
 
 def paint(a, m):
@@ -79,8 +81,8 @@ def count_at(a, m):
 
 
 def guarded(shape, dtype):
-    """An array of ones, a mask, and what makes the elements that the mask never has read-only.
-    The edge of those pages lies in the middle of a vector."""
+    """An array of ones, a mask, and the elements that the mask never has. Those start at a page,
+    and in the middle of a vector."""
     count, itemsize = int(np.prod(shape)), np.dtype(dtype).itemsize
     free = count // 2 | 1
     if shape[1:]:
@@ -90,30 +92,31 @@ def guarded(shape, dtype):
     array = np.frombuffer(memory, dtype, count, start)
     array[:] = 1
     mask = (np.arange(count) < free) & (np.arange(count) % 5 != 1)
-    edge, size = array.ctypes.data + free * itemsize, (count - free) * itemsize
-
-    def protect():
-        operands = ctypes.c_void_p(edge), ctypes.c_size_t(size), mmap.PROT_READ
-        assert ctypes.CDLL(None).mprotect(*operands) == 0
-
-    return array.reshape(shape), mask.reshape(shape), protect
+    return array.reshape(shape), mask.reshape(shape), array[free:]
 
 
-def check_untouched(function, shape, dtype):
-    array, mask, protect = guarded(shape, dtype)
-    wanted, jitted, before = array.copy(), pijit(function), stats().native_calls
-    function(wanted, mask)
-    jitted(array, mask)
-    assert np.array_equal(array, wanted)
-    assert stats().native_calls > before and not report_of(function, array, mask).breaks
+def check_survives(call, untouched):
+    """Make the call, and once more in a child in which these arrays' pages are read-only."""
+    call()
     if not (child := os.fork()):
         try:
-            protect()
-            jitted(array, mask)
+            for array in untouched:
+                extent = ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
+                assert ctypes.CDLL(None).mprotect(*extent, mmap.PROT_READ) == 0
+            call()
             os._exit(0)
         finally:
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def check_untouched(function, shape, dtype):
+    array, mask, untouched = guarded(shape, dtype)
+    wanted, jitted, before = array.copy(), pijit(function), stats().native_calls
+    function(wanted, mask)
+    check_survives(lambda: jitted(array, mask), [untouched])
+    assert np.array_equal(array, wanted)
+    assert stats().native_calls > before and not report_of(function, array, mask).breaks
 
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -172,3 +175,46 @@ def test_an_array_that_nobody_else_sees_is_stored_whole():
     graph = str(check_compiled(clipped, np.arange(100.0)).graphs[0])
     writes = [line for line in graph.splitlines() if "assign" in line and "output" not in line]
     assert [line.count("%") for line in writes] == [2, 3]
+
+
+def whole_rows(a, out):
+    for i in range(len(a)):
+        out[i] = (a * a[i]).max(axis=0)
+
+
+def every_element(a, out):
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] = (a[i] * a[j]).max()
+
+
+def part_of_each_row(a, out):
+    for i in range(len(a)):
+        out[i, 1:] = (a * a[i]).max(axis=0)[1:]
+
+
+def some_elements(a, out):
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            if a[i, j] > 0:
+                out[i, j] = (a[i] * a[j]).max()
+
+
+@pytest.mark.parametrize("function", [whole_rows, every_element, part_of_each_row, some_elements])
+def test_a_parallel_loop_knows_if_it_leaves_elements_alone(function):
+    (found, *_) = found_by(shared_passes, function, np.ones((200, 40)), np.ones((200, 40)))
+    assert found.slabs[0].may_be_shared == (function in (part_of_each_row, some_elements))
+
+
+@pytest.mark.skipif(mmap.PAGESIZE != 4096, reason="half a row must be a page")
+def test_undoing_a_parallel_loop_restores_nothing_that_it_left_alone():
+    def halves(a, out):
+        for i in range(len(a)):
+            out[i, :512] = np.log(a[i] * a[:8]).max(axis=0)
+
+    a, memory = np.ones((100, 512)), mmap.mmap(-1, 100 * 8192, flags=mmap.MAP_PRIVATE)
+    a[40::20], out = 0, np.frombuffer(memory).reshape(100, 1024)
+    assert found_by(shared_passes, halves, a, out)[0]
+    jitted = pijit(halves)
+    with pytest.warns(RuntimeWarning):
+        check_survives(lambda: jitted(a, out), [row[512:] for row in out])

@@ -49,3 +49,15 @@ def test_a_write_to_broadcast_arrays_warns():
 def test_a_decorated_function_of_numpys_is_called():
     series = pijit(chebyshev.chebval)
     check(lambda x, c: series(x + 1, c) * 2, np.arange(8) / 8, np.array([1.0, 2.0, 0.5]))
+
+
+def test_a_scan_of_a_broadcast_array_has_numpys_order():
+    check_compiled(lambda a: np.cumsum(a, 1), np.broadcast_to(np.arange(5.0)[:, None], (5, 7)))
+
+
+def test_a_host_operation_gives_back_the_very_view():
+    def is_same(x):
+        view = (x * 2)[1:]
+        return np.nan_to_num(view, copy=False) is view, np.real_if_close(view) is view
+
+    check(is_same, np.arange(100.0))

@@ -192,7 +192,7 @@ def test_another_librarys_ufunc_warns_from_its_line(x):
     ],
 )
 def test_what_some_release_deprecates(function):
-    check_each_call(function, (CLEAN,), bits=False)
+    check_each_call(function, (CLEAN,), bits=False, native=False)
 
 
 def test_a_deprecation_that_no_list_has(monkeypatch):
@@ -209,3 +209,17 @@ def test_a_deprecation_that_no_list_has(monkeypatch):
     wanted, jitted = outcome(function, [CLEAN]), pijit(function)
     assert wanted.warnings
     assert not any(mismatches(wanted, outcome(jitted, [CLEAN])) for _ in range(3))
+
+
+def test_a_call_that_warns_and_then_raises():
+    def edges(x):
+        return np.histogram_bin_edges(x * 2) + 1
+
+    check_each_call(edges, (CLEAN,), (np.linspace(-8e307, 8e307, 100),))
+
+
+def test_where_casts_what_the_output_holds():
+    def sizes(z, out):
+        np.absolute(z + 1, out=out, where=z.real > 3)
+
+    check_calls(sizes, [(CLEAN + 1j, CLEAN + 2j)])

@@ -1,19 +1,21 @@
 """Finds the user's loops whose passes threads can share.
 
 No pass may read what another writes, in memory or in a variable. All that a pass writes to an
-array must lie in one *slab* of it, so that a copy of the slab can undo the pass.
+array must lie in one *slab* of it, so that a copy of the slab can undo the pass. That would
+also undo what another thread has written to a part of the slab that the pass leaves alone.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..ir.aliases import Aliases, base_of, flows, reads, writes
 from ..ir.graph import Graph, Node, Region, Value
 from ..ir.sizes import Form, linear_form
 from ..ops import Kind
+from ..passes.hoist import may_leave
 from ..records import record
 from .domain import iterated_shape
 from .independence import independent_passes
@@ -45,6 +47,12 @@ class Slab:
     step: int
     fixed: dict[int, Form]  # the one index that it has on some slower axes
     spanned: list[int]  # the other slower axes, which are neighbours in memory
+    may_be_shared: bool = False  # with other threads, which may write what the passes do not
+
+    @property
+    def whole_axes(self) -> list[int]:
+        axes = range(len(self.array.shape))
+        return [axis for axis in axes if axis != self.axis and axis not in self.fixed]
 
 
 @record
@@ -72,8 +80,40 @@ def shared_passes(loop: Node, aliases: Aliases, graph: Graph | None = None) -> S
     copied = [slab for slab in found if not (graph and _is_blank(slab.array, loop, graph, aliases))]
     if not slabs or len(found) < len(slabs) or work < _WORK_PER_COPY * sum(map(_elements, copied)):
         return None
+    for slab in copied:
+        slab.may_be_shared = not (aliases.is_private(slab.array) or _is_filled(slab, loop.body, {}))
     apart = memory.arrays_to_keep_apart(aliases)
     return None if apart is None else SharedPasses(copied, apart, unread)
+
+
+def _is_filled(slab: Slab, region: Region, counts: Mapping[Value, Value]) -> bool:
+    """Whether one of a region's writes, whenever the region runs, takes in the whole slab.
+    `counts` has the indices of the inner loops around it."""
+    for node in region.nodes if abs(slab.step) == 1 else ():
+        if node.body and node.name == "for":
+            inner = {**counts, node.body.params[0]: node.args[0]}
+            if _is_filled(slab, node.body, inner):
+                return True
+        elif node.name == "store" and node.args[0] is slab.array:
+            indices = [node.args[2 + axis] for axis in slab.whole_axes]
+            sizes = [slab.array.shape[axis] for axis in slab.whole_axes]
+            if len(set(indices)) == len(indices) and list(map(counts.get, indices)) == sizes:
+                return True
+        elif node.body and node.name == "kernel" and any(_fills(m, slab) for m in node.body.nodes):
+            return True
+        if node.body and may_leave(node.body):
+            break
+    return False
+
+
+def _fills(member: Node, slab: Slab) -> bool:
+    view = member.args[0].made_by("view") if member.name == "assign" else None
+    if not view or view.args[0] is not slab.array or member.args[2:]:
+        return False
+    kept = ((axis, view.attrs["axes"][axis][0]) for axis in slab.whole_axes)
+    return all(
+        own is not None and view.result.shape[own] == slab.array.shape[axis] for axis, own in kept
+    )
 
 
 def _is_blank(array: Value, loop: Node, graph: Graph, aliases: Aliases) -> bool:
@@ -145,11 +185,7 @@ def _work(nodes: Iterable[Node], aliases: Aliases) -> float:
 
 
 def _elements(slab: Slab) -> int:
-    shape = slab.array.shape
-    whole = [
-        size for axis, size in enumerate(shape) if axis != slab.axis and axis not in slab.fixed
-    ]
-    return abs(slab.step) * math.prod(map(_likely, whole))
+    return abs(slab.step) * math.prod(_likely(slab.array.shape[a]) for a in slab.whole_axes)
 
 
 def _constant(number: int) -> Form:

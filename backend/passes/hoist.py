@@ -62,11 +62,11 @@ class _Hoister:
             elif not (speculating and node.name == "check" and self.hoist_check(node)):
                 kept.append(node)
             # Past a way out of the pass, a check may guard what is never reached.
-            speculating = speculating and not (node.body and _may_leave(node.body))
+            speculating = speculating and not (node.body and may_leave(node.body))
         self.body.nodes = kept
         # A hoisted check passes when the loop is empty, and then vouches for no shape or index.
         is_sound = self.count.low > 0 or not self.moved_checks
-        if is_sound and not any(node.body and _may_leave(node.body) for node in kept):
+        if is_sound and not any(node.body and may_leave(node.body) for node in kept):
             self.hoist_arrays(aliases, users)
 
     def is_invariant(self, node: Node) -> bool:
@@ -183,7 +183,7 @@ def _cannot_trap(node: Node) -> bool:
     return not node.op.fails or node.args[-1].known is not None
 
 
-def _may_leave(region: Region) -> bool:
+def may_leave(region: Region) -> bool:
     inner = set(region.regions())
     return any(n.name == "exit" or (n.target and n.target not in inner) for n in region.walk())
 

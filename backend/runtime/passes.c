@@ -19,8 +19,9 @@ enum {
     MOST_TASKS = 128,
 };
 
-/* Pass p owns |step| indices of an axis, from start + step * p up, in each of some runs. */
-typedef struct { char *data; Word start, step, size, stride, runs, gap; } Slab;
+/* Pass p owns |step| indices of an axis, from start + step * p up, in each of some runs. If
+ * undoing a pass could undo another's write, `shared` is the array that the slab is part of. */
+typedef struct { char *data; Word start, step, size, stride, runs, gap; PyObject *shared; } Slab;
 
 /* What a task leaves: its work, and each carried value with whether a pass has set it. */
 typedef struct { Word is_set, words[2]; } Carried;
@@ -90,6 +91,13 @@ static Word plan(Pace *pace, Word left, Word pass_bytes, Word threads, Word *tas
     return passes;
 }
 
+/* Whether another thread of Python's, or another process, could be writing to an array. */
+static int may_have_other_writers(PyObject *array) {
+    while (PyArray_Check(array) && PyArray_BASE((PyArrayObject *)array)) array = PyArray_BASE((PyArrayObject *)array);
+    return !PyArray_Check(array) || !PyArray_CHKFLAGS((PyArrayObject *)array, NPY_ARRAY_OWNDATA)
+        || PyThreadState_Next(PyInterpreterState_ThreadHead(PyInterpreterState_Get()));
+}
+
 static void leave_to_one_thread(Pace *pace) {
     pace->rest = pace->patience = Py_MIN(2 * pace->patience + 16, (Word)1 << 40);
     pace->passes = pace->nanoseconds = 0;
@@ -101,8 +109,10 @@ Word pijit_share_passes(Run *run, Pace *pace, void *worker, Word first, Word lef
                         Word slab_count, Word carried_count, void *result) {
     Round round;
     round.slabs = (Slab *)run->words, round.slab_count = slab_count, round.pass_bytes = 1;
-    for (Slab *slab = round.slabs; slab < round.slabs + slab_count; slab++)
+    for (Slab *slab = round.slabs; slab < round.slabs + slab_count; slab++) {
+        if (slab->shared && may_have_other_writers(slab->shared)) return leave_to_one_thread(pace), 0;
         round.pass_bytes += Py_ABS(slab->step) * Py_MIN(slab->stride * slab->runs, COPY_BYTES);
+    }
     Word tasks, allowed = pool_size();
     round.passes = allowed > 1 ? plan(pace, left, round.pass_bytes, Py_MIN(threads, allowed), &tasks) : 0;
     if (!round.passes || !(round.copies = malloc(round.passes * round.pass_bytes)))

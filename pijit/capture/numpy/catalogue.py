@@ -92,11 +92,15 @@ PURE |= _names(
 )
 
 # Some values make them warn from a line of NumPy's own, where a host operation cannot be muted.
-WARNING_WITHIN = _of_each_series("*fit") | _names(
-    "np.",
-    """allclose average corrcoef cov histogram histogram_bin_edges isclose mean median nanargmax
+WARNING_WITHIN = (
+    _of_each_series("*fit")
+    | {"_0.std"}
+    | _names(
+        "np.",
+        """allclose average corrcoef cov histogram histogram_bin_edges isclose mean median nanargmax
     nanargmin nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd nanvar polyfit std
     var""",
+    )
 )
 
 # Their `out`, if it has the result's dtype and shape, gets just a copy of the result.

@@ -166,6 +166,13 @@ def run(
     examples = list(example) if is_tuple else [] if example is None and effect else [example]
     arrays = [x for x in examples if type(x) is np.ndarray]
     aliases = any(x.base is not None or any(x is given for given in stand_ins) for x in arrays)
+    views = [
+        x
+        for x, symbol in zip(stand_ins, site.symbols, strict=True)
+        if isinstance(symbol, Array) and symbol.is_virtual
+    ]
+    if any(x is view for x in arrays for view in views):  # it would be given an equal one
+        raise Unsupported(Reason.ARGUMENTS, text.partition("(")[0])
     sized = maker.is_full_size and not by_data
     results = [_result(x, sized, by_data or maker.guessed_one, text) for x in examples]
     if is_tuple and len(results) < 2:
@@ -207,6 +214,8 @@ def emit(
         attributes["speculation"] = Cause.SILENT.name
     elif may_warn or not is_replayable:
         # No later failure repeats it, and what it raises is raised from this very instruction.
+        if is_replayable and "native" not in attributes:
+            attributes["raises"] = True
         context.checkpoint(context.before)
         context.had_effect = True
     context.builder.append(Node(OPS["host"], operands, results, attributes))

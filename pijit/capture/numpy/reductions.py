@@ -188,7 +188,7 @@ def scan(
     values = _converted(context, op, array, dtype)
     if values.dtype.kind not in op.kinds:
         raise Unsupported(Reason.ARGUMENTS, op.name)
-    type = dense_type(values.dtype, values.shape, loop_order(values))
+    type = dense_type(values.dtype, values.shape, result_order(values.shape, [values]))
     if values.shape[along] == ONE:
         return _delivered(context, context.builder.emit("copy", [values], type), out)
     errors = _errors(context, op, values.dtype)

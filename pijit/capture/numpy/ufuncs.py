@@ -172,6 +172,8 @@ def _is_compiled(context: Context, op: Op, dtype: DType, operands: Sequence[Oper
 
 def _deliver(context: Context, result: Value, out: Array, mask: Value | None) -> Symbol:
     require_fit(context, result, out.shape)
+    if mask and not np.can_cast(out.dtype, result.dtype):  # NumPy casts that way too, and may warn
+        raise Unsupported(Reason.ARGUMENTS, "where")
     if result.is_array and result.node and len(result.shape) == len(out.shape):
         order = out.value.array.layout.order
         result.type = dense_type(result.dtype, result.shape, order if out.writeable else ())

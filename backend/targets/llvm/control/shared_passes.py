@@ -76,7 +76,8 @@ def _describe(driver: Driver, slab: Slab) -> tuple[list[Lane], Lane]:
     for axis in slab.spanned:
         runs, gap = runs * array.shape[axis], array.strides[axis]
     along = array.shape[slab.axis], array.strides[slab.axis]
-    return [data, start, function.constant(slab.step), *along, runs, gap], is_within
+    owner = array.owner if slab.may_be_shared else function.constant(None, POINTER)
+    return [data, start, function.constant(slab.step), *along, runs, gap, owner], is_within
 
 
 class _PassWorker(Worker):
