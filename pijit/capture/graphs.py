@@ -136,7 +136,8 @@ def _captured(tracer: Tracer) -> Capture:
     _guard_alignment(inputs, graph, aliases, written)
     _guard_overlaps(inputs, aliases, written)
     tracer.outside.guard_sharing()
-    loaded = list(inputs.values.values())
+    # A stand-in is costly to make twice, but a poll would take each new one for a change.
+    loaded = list((inputs.values if polls else inputs.values | inputs.tested).values())
     return Capture(
         graph,
         tracer.lifetimes.guarded(inputs.needed_guards()),

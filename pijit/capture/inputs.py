@@ -207,7 +207,7 @@ class Inputs:
         return (Pinned if is_pinned else Scalar)(number, known.numpy, value)
 
     def _array(self, source: Source, array: np.ndarray[Any, Any], tested: Source) -> Array:
-        """For a device's array, guards and the program get a stand-in, which must not be read."""
+        """For a device's array, what guards test is a stand-in whose elements cannot be read."""
         shape: list[Value] = []
         codes, bound = [], []
         for axis, size in enumerate(array.shape):
@@ -227,7 +227,7 @@ class Inputs:
                 tested, array.dtype, codes, layout.order, writeable=writeable, **spacing
             )
         )
-        value = self._input(new_array(ArrayType(array.dtype, tuple(shape), layout), bound), tested)
+        value = self._input(new_array(ArrayType(array.dtype, tuple(shape), layout), bound), source)
         self.examples[value], self.tested[value] = array, tested
         if array.dtype.kind in "fc" and tested is source:
             sample = array.flat[:: max(array.size // _SAMPLE, 1) | 1]

@@ -97,7 +97,7 @@ class Site(_hook.Site):
         entry = diagnostics.Entry(record.flow.code.co_qualname, *self.place, failed_guard)
         refuted = frozenset(record.refuted)
         within = None if self.borrowed_loop is None else record.flow.loops[self.borrowed_loop]
-        is_native = options.backend in ("llvm", "numba")
+        is_native = options.target in ("llvm", "numba")  # a GPU's calls let go of the GIL
         start = record.flow, self.index, activation, self.history
         captured = capture(*start, options.exact, refuted, within, record.session.flows, is_native)
         entry.captured(captured)

@@ -1,11 +1,14 @@
 """An array with `__cuda_array_interface__` is used where it is."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 from pijit import graph_break, pijit, stats
 from pijit.backend.targets.cuda import devices
-from tests.cuda.support import grid, on_device
+from tests.cuda.support import after_each_launch, grid, on_device
 
 
 class Foreign:
@@ -151,3 +154,36 @@ def test_what_a_loop_hands_to_python_is_never_overwritten():
     log = []
     on_gpu(work, dynamic=True)(on_device(np.zeros(40)), 4, log)
     assert [entry.get()[0] for entry in log] == [2, 4, 6, 8]
+
+
+@pytest.mark.parametrize("where", [on_device, np.copy], ids=["alone", "with a run"])
+def test_a_loop_stays_compiled_through_its_polls(monkeypatch, where):
+    def work(x, y, steps):
+        for _ in range(steps):
+            x += y
+
+    monkeypatch.setattr(devices.current(), "launch", lambda *_: launches.append(time.sleep(1e-4)))
+    launches, x = [], on_device(grid(40))
+    on_gpu(work, dynamic=True)(Foreign(x), where(grid(40)), 300)
+    assert len(launches) == 300
+
+
+@pytest.mark.parametrize("where", [on_device, np.copy], ids=["resident", "mirrored"])
+def test_a_thread_that_runs_during_a_launch_loses_no_write(monkeypatch, where):
+    class Model:
+        def advance(self, steps):
+            for _ in range(steps):
+                self.state = self.state + 1
+                self.count += 1
+
+    def count():
+        model.count += 100
+
+    model = Model()
+    model.state, model.count = where(grid(40)), 0
+    with ThreadPoolExecutor(1) as other:
+        other.submit(count).result()
+        after_each_launch(monkeypatch, lambda: other.submit(count).result())
+        on_gpu(Model.advance, dynamic=True)(model, 5)
+    state = model.state.get() if where is on_device else model.state
+    assert model.count == 605 and (state == grid(40) + 5).all()

@@ -37,9 +37,9 @@ static Grid for_teams(const Shape *shape, const Word *counts) {
     Word steps = 1, points = 1, by_rows = shape->reduced & 1, team;
     for (Word loop = 0; loop < shape->loop_count; loop++)
         *(shape->reduced >> (shape->loop_count - 1 - loop) & 1 ? &steps : &points) *= counts[loop];
-    Word length = power_of_two(points == 1 && by_rows ? most(steps, 4 * shape->warp) : steps);
+    Word length = power_of_two(points == 1 && by_rows ? most(steps, 8 * shape->warp) : steps);
     if (shape->is_in_order) team = 1;
-    else if (by_rows) team = least(most(least(length / 4, shape->warp), length / 32), shape->threads);
+    else if (by_rows) team = least(most(least(length / 8, shape->warp), length / 32), shape->threads);
     else team = least(length / 8, shape->threads / least(power_of_two(points), shape->warp));
     team = most(team, 1);
     Word slots = shape->threads / team, groups = parts(points, slots);

@@ -45,6 +45,7 @@ def compile_for_device(graph: Graph, settings: Settings, observe: Observer) -> P
     inputs = list(enumerate(graph.inputs))
     own = [i for i, x in inputs if x not in graph.on_device and placement.is_used(x)]
     shadowed = [i for i, x in inputs if x in graph.on_device and offloader.is_mirrored(x)]
+    is_foreign = bytes(x in graph.on_device for x in graph.inputs)
     offloader.rewrite()
     if settings.verify:
         verify(graph)
@@ -54,9 +55,9 @@ def compile_for_device(graph: Graph, settings: Settings, observe: Observer) -> P
     observe("cuda", "\n\n".join(dict.fromkeys(sources)), time.perf_counter() - start)
     if not offloader.needs_run:
         driver = llvm.build(graph, settings, observe)
-        return functools.partial(_queue.call, device, driver, exported)
+        return functools.partial(_queue.call, device, bytes(2) + is_foreign, driver, exported)
     driver = llvm.build(graph, replace(settings, poll=with_signals(settings.poll)), observe)
-    return _ProgramWithRun(driver, device, own, shadowed, exported)
+    return _ProgramWithRun(driver, device, is_foreign, own, shadowed, exported)
 
 
 def _follow_device_arrays(graph: Graph) -> tuple[bytes, ...]:
@@ -83,24 +84,29 @@ class _ProgramWithRun:
         self,
         driver: Program,
         device: devices.Device,
+        is_foreign: bytes,
         own: Sequence[int],
         shadowed: Sequence[int],
         exported: tuple[bytes, ...],
     ) -> None:
         self.driver, self.device, self.exported = driver, device, exported
+        self.is_foreign = is_foreign
         # The inputs that are NumPy's, and those of the device's that the host works on.
         self.own, self.shadowed = own, shadowed
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         try:
-            return self._run_holding_signals(Run(_queue.Queue(self.device, inputs)), list(inputs))
+            return self._start(inputs)
         except BaseException as error:
             # A debugger that printed a resident array would crash.
             del inputs
             traceback.clear_frames(error.__traceback__)
             raise
 
-    def _run_holding_signals(self, run: Run, inputs: list[Any]) -> tuple[Any, ...]:
+    def _start(self, given: Sequence[Any]) -> tuple[Any, ...]:
+        pairs = zip(given, self.is_foreign, strict=True)
+        inputs = [_queue.stand_in(x) if is_foreign else x for x, is_foreign in pairs]
+        run = Run(_queue.Queue(self.device, tuple(inputs)))
         return run_without_signals(
             self._run, run, inputs, before_handlers=lambda: run.revealing(may_write=True)
         )

@@ -109,12 +109,24 @@ static PyObject *finish(Queue *self, PyObject *unused) {
     return self->owes_wait && wait_for(self, self->stream) ? NULL : Py_NewRef(Py_None);
 }
 
-/* A whole call of a program that needs no Run. The arguments: the device, and those of `execute`. */
-static PyObject *call(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
-    Queue *queue = open_queue(arguments[0], arguments + 3, count - 3);
-    PyObject *result = queue ? execute(queue, arguments + 1, count - 1) : NULL;
+static PyObject *execute_alone(PyObject *device, PyObject *const *arguments, Py_ssize_t count) {
+    Queue *queue = open_queue(device, arguments + 2, count - 2);
+    PyObject *result = queue ? execute(queue, arguments, count) : NULL;
     if (result && status_of(finish(queue, NULL))) Py_CLEAR(result);
     Py_XDECREF(queue);
+    return result;
+}
+
+/* A whole call of a program that needs no Run. The arguments: the device, a flag for each of the rest
+ * that is an array of the device's, and those of `execute`. */
+static PyObject *call(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+    const char *is_foreign = PyBytes_AS_STRING(arguments[1]);
+    PyObject *rest[count -= 2], *const *given = arguments + 2;
+    Py_ssize_t made = 0;
+    memset(rest, 0, sizeof rest);
+    while (made < count && (rest[made] = is_foreign[made] ? stand_in(module, given[made]) : Py_NewRef(given[made]))) made++;
+    PyObject *result = made == count ? execute_alone(arguments[0], rest, count) : NULL;
+    while (made--) Py_DECREF(rest[made]);
     return result;
 }
 

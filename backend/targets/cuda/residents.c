@@ -64,8 +64,9 @@ static PyObject *described_by(PyObject *interface, PyObject *object) {
 }
 
 /* A resident array for an object with the CUDA array interface, or None if it cannot have one, as
- * for a tensor that is on the CPU or that records gradients. */
+ * for a tensor that is on the CPU or that records gradients. A stand-in stands for itself. */
 PyObject *stand_in(PyObject *module, PyObject *object) {
+    if (block_of(object)) return Py_NewRef(object);
     PyObject *interface = PyObject_GetAttrString(object, "__cuda_array_interface__");
     PyObject *array = interface && PyDict_Check(interface) ? described_by(interface, object) : NULL;
     Py_XDECREF(interface);

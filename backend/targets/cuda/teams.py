@@ -138,7 +138,7 @@ class TeamWriter(Writer):
             return self.source.constant(1)
         sizes = [size for loop in self.step_loops for size in self.nest.loops[loop]]
         # For these, `grids.c` gives a team at least a warp.
-        is_long = math.prod(max(size.low, 0) for size in sizes) >= 4 * self.device.warp
+        is_long = math.prod(max(size.low, 0) for size in sizes) >= 8 * self.device.warp
         return (
             self.source.constant(self.device.warp) if is_long or not self.point_loops else self.team
         )
