@@ -1,5 +1,6 @@
 """An array with `__cuda_array_interface__` is used where it is."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ import pytest
 
 from pijit import graph_break, pijit, stats
 from pijit.backend.targets.cuda import devices
+from pijit.backend.targets.cuda.views import INTERFACE
 from tests.cuda.support import after_each_launch, grid, on_device
 
 
@@ -187,3 +189,10 @@ def test_a_thread_that_runs_during_a_launch_loses_no_write(monkeypatch, where):
         on_gpu(Model.advance, dynamic=True)(model, 5)
     state = model.state.get() if where is on_device else model.state
     assert model.count == 605 and (state == grid(40) + 5).all()
+
+
+@pytest.mark.skipif(os.environ["TEST_GPU"] == "real", reason="a GPU has memory of its own")
+def test_without_a_gpu_any_memory_will_do():
+    x = grid(40)
+    on_gpu(lambda x: np.add(x, 1, out=x))(Foreign(type("", (), {INTERFACE: x.__array_interface__})))
+    np.testing.assert_array_equal(x, grid(40) + 1)

@@ -42,7 +42,7 @@ class Device(Protocol):
     matmul: Callable[..., Any]
     current_stream: Callable[[], Any]  # it has its number as `ptr`
     wait: Callable[[int], None]  # for a stream
-    check_address: Callable[[int], None] | None  # raises for another device's, if there are others
+    admit: Callable[[int, int], None] | None  # an input's address and size; it may refuse them
 
     def attach_thread(self) -> None:
         """Before a thread's first launch."""

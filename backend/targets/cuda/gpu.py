@@ -22,7 +22,7 @@ class Gpu(Device):
         self.copy, self.fill = runtime.memcpyAsync, runtime.memsetAsync
         self.current_stream, self.wait = cupy.cuda.get_current_stream, runtime.streamSynchronize
         self.launch, self.matmul = driver.launchKernel, cupy.matmul
-        self.check_address = _check_address if runtime.getDeviceCount() > 1 else None
+        self.admit = _check_address if runtime.getDeviceCount() > 1 else None
         self.memory: int = runtime.memGetInfo()[1]
 
     def attach_thread(self) -> None:
@@ -40,7 +40,7 @@ class Gpu(Device):
         return Kernel(int(loaded.handle), loaded)
 
 
-def _check_address(address: int) -> None:
+def _check_address(address: int, size: int) -> None:
     found, current = runtime.pointerGetAttributes(address).device, runtime.getDevice()
     if found != current:
         raise ValueError(f"an array is on GPU {found}, but GPU {current} is current")

@@ -53,16 +53,16 @@ PyObject *reserve(Queue *queue, Word size, char **address) {
 
 /* Follow the work that other streams have been given on these inputs. */
 static int take_inputs(Queue *self, PyObject *const *inputs, Py_ssize_t count) {
-    PyObject *check = PyObject_GetAttrString(self->device, "check_address");
-    int failed = !check;
+    PyObject *admit = PyObject_GetAttrString(self->device, "admit");
+    int failed = !admit;
     for (Py_ssize_t i = 0; !failed && i < count; i++) {
         Block *block = block_of(inputs[i]);
         if (!block || !PyArray_SIZE((PyArrayObject *)inputs[i])) continue;
-        if (check != Py_None) failed = status_of(PyObject_CallFunction(check, "L", (Word)block->start));
+        if (admit != Py_None) failed = status_of(PyObject_CallFunction(admit, "LL", (Word)block->start, block->size));
         if (failed || block->stream == (self->stream ? self->stream : LEGACY_STREAM)) continue;
         self->owes_wait = 1, failed = wait_for(self, block->stream);
     }
-    Py_XDECREF(check);
+    Py_XDECREF(admit);
     return failed;
 }
 

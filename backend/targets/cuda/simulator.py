@@ -5,6 +5,7 @@ Its memory is the host's, but apart from the host's arrays, filled with NaN, and
 
 from __future__ import annotations
 
+import collections
 import ctypes
 import itertools
 import threading
@@ -42,6 +43,7 @@ class _MemoryPointer:
 
 
 _ALLOCATIONS: weakref.WeakValueDictionary[int, _Memory] = weakref.WeakValueDictionary()
+_INPUTS: collections.deque[_Memory] = collections.deque(maxlen=1024)  # the latest
 
 
 def _allocate(size: int) -> _MemoryPointer:
@@ -51,12 +53,21 @@ def _allocate(size: int) -> _MemoryPointer:
     return _MemoryPointer(memory, 0)
 
 
+def _memory_at(address: int) -> _Memory:
+    known = filter(None, [*(each() for each in _ALLOCATIONS.valuerefs()), *_INPUTS.copy()])
+    return next((m for m in known if 0 <= address - m.address < m.size), _Memory(address, 0, None))
+
+
+def _admit(address: int, size: int) -> None:
+    """An object of the user's may describe any memory."""
+    _INPUTS.appendleft(_Memory(address, size, None))
+
+
 class _Pointer:
-    """A kernel's. It reaches only the allocation that it starts in, if there is one."""
+    """A kernel's. It reaches only the allocation or the input that it starts in."""
 
     def __init__(self, address: int, dtype: DType, memory: _Memory | None = None) -> None:
-        found = (m for m in _ALLOCATIONS.values() if 0 <= address - m.address < m.size)
-        self.memory = memory or next(found, _Memory(address, 0, None))
+        self.memory = memory or _memory_at(address)
         self.address, self.dtype = address, dtype
         self._first, rest = divmod(address - self.memory.address, dtype.itemsize)
         count = (self.memory.size - rest) // dtype.itemsize
@@ -145,7 +156,7 @@ class Simulator(Device):
         self.copy, self.fill = _copy, _fill
         self.current_stream, self.wait = lambda: SimpleNamespace(ptr=0), lambda stream: None
         self.launch, self.matmul = self._launch, _matmul
-        self.check_address = None
+        self.admit = _admit
         self._kernels = weakref.WeakValueDictionary[int, Kernel]()
         self._handles = itertools.count()
 
