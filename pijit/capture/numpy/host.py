@@ -5,6 +5,7 @@ The types of the results are found by making the call on small stand-ins, and ev
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
@@ -55,6 +56,7 @@ class _Call:
     operands: list[Value] = field(default_factory=list)
     symbols: list[Symbol] = field(default_factory=list)
     lists_none: bool = False  # so that NumPy makes an array of objects, whose items have any type
+    has_warned: bool = False  # for stand-ins
 
     def operand(self, symbol: Symbol, value: Value) -> str:
         self.operands.append(value)
@@ -181,7 +183,8 @@ def run(
     if effect and results and (site.reads_containers or site.lists_none):
         raise Unsupported(Reason.OPERANDS, text.partition("(")[0], "a list of any objects")
     effect = effect or "read" * site.reads_containers
-    emit(context, text, site.operands, results, effect=effect, aliases=aliases)
+    cannot_be_muted = site.has_warned or text.partition("(")[0] in WARNING_WITHIN
+    emit(context, text, site.operands, results, effect, aliases=aliases, raises=cannot_be_muted)
     made = [_symbol(context, value, x) for value, x in zip(results, examples, strict=True)]
     if not is_tuple:
         return made[0] if made else NONE
@@ -205,17 +208,13 @@ def emit(
 ) -> None:
     """The traits are those of the `host` operation. One that is false is left out."""
     attributes = {k: v for k, v in {"call": text, "effect": effect, **traits}.items() if v}
-    is_replayable = effect in ("", "read")
-    may_warn = traits.get("native", "loop") == "loop"
-    can_be_muted = (
-        Cause.SILENT not in context.refuted and text.partition("(")[0] not in WARNING_WITHIN
-    )
+    is_replayable, may_warn = effect in ("", "read"), traits.get("native", "loop") == "loop"
+    can_be_muted = "raises" not in attributes and Cause.SILENT not in context.refuted
     if is_replayable and may_warn and can_be_muted:
         attributes["speculation"] = Cause.SILENT.name
     elif may_warn or not is_replayable:
         # No later failure repeats it, and what it raises is raised from this very instruction.
-        if is_replayable and "native" not in attributes:
-            attributes["raises"] = True
+        attributes |= {"raises": True} if is_replayable and "native" not in attributes else {}
         context.checkpoint(context.before)
         context.had_effect = True
     context.builder.append(Node(OPS["host"], operands, results, attributes))
@@ -270,6 +269,9 @@ def _rehearse(site: _Call, text: str, effect: str) -> tuple[Any, list[Any], _Sta
         maker = _StandIns(most, number, writes=effect == "write")
         stand_ins = [maker.make(symbol) for symbol in site.symbols]
         try:
+            with contextlib.suppress(Warning):
+                return _evaluate(text, stand_ins, module, "error"), stand_ins, maker
+            site.has_warned = True
             return _evaluate(text, stand_ins, module, "ignore"), stand_ins, maker
         except Exception as error:
             if interruption_behind(error) is error:
