@@ -23,6 +23,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
         ("large", 6, 5, [NATIVE]),
         ("inputs", 40, 36, [NATIVE]),
         ("allocations", 15, 13, BACKENDS),
+        ("identity", 20, 16, [NATIVE]),
+        ("lifetimes", 40, 32, [NATIVE]),
+        ("threads", 13, 10, [NATIVE]),
+        ("signals", 6, 6, [NATIVE]),
     ],
 )
 def test_generated_programs_agree(kind, count, least_native, backends):

@@ -31,7 +31,9 @@ def describe(value, depth=0):
     return [(f"{kind} {value:x}" if type(value) in (int, bool) else kind, None)]
 
 
-def watch(modules, notes):
+def watch(notes):
+    """In every module of tests, as they borrow each other's checks."""
+
     def watching(helper):
         @pijit.disable
         @functools.wraps(helper)
@@ -44,6 +46,7 @@ def watch(modules, notes):
 
         return watched
 
+    modules = [module for name, module in sys.modules.items() if ".test_" in f".{name}"]
     for names in map(vars, [np.testing, *modules]):
         for name, value in list(names.items()):
             if HELPER.match(name) and type(value) is types.FunctionType:

@@ -76,7 +76,7 @@ class Child:
         faulthandler.enable(stack)
         for number in (signal.SIGPROF, signal.SIGALRM):  # each ends the process
             faulthandler.register(number, stack, chain=True)
-        assertions.watch({item.module for item in items}, self.asserted)
+        assertions.watch(self.asserted)
         package = self.options.package
         files = decorating.decorate_package(package, self.decorator, items) if package else set()
         decorating.compile_everything(files)

@@ -13,11 +13,7 @@ FAMILIES = [
 ]
 LAYOUTS = ["C"] * 7 + ["F", "F", "inner", "inner", "stepped", "reversed", "permuted"]
 OVERLAPS = [""] * 12 + ["same", "shifted", "shifted", "flipped"]
-# What a sum reports of NaN beside infinity depends on its order of addition.
-PREAMBLE = """\
-MAX_LINES, SIGNED_ZEROS = 10**7, False
-warnings.filterwarnings("ignore", "invalid value .* (reduce|matmul|dot|accumulate)")
-"""
+PREAMBLE = "MAX_LINES, SIGNED_ZEROS = 10**7, False\n"
 
 
 class Writer:

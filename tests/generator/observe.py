@@ -164,7 +164,7 @@ def observe(source, jit, around_call=contextlib.nullcontext):
             _note_traceback(notes, prefix, error)
             _forget_frames(result := error)
         notes[f"{prefix}output"] = output.getvalue()
-        notes[f"{prefix}warnings"] = str(sorted({(w.lineno, str(w.message)) for w in log}))
+        notes[f"{prefix}warnings"] = str([(w.filename, w.lineno, str(w.message)) for w in log])
         notes[f"{prefix}errstate"] = str(np.geterr())
         notes[f"{prefix}random"] = str(np.random.get_state()[2:])
         log.clear()
@@ -190,8 +190,7 @@ def observe(source, jit, around_call=contextlib.nullcontext):
 
 
 def differences(want, got):
-    """Those of the first call that has any. A local that no later code reads may be unbound."""
-    paths = [p for p in want | got if " local " not in p or (p in want and p in got)]
-    found = [path for path in paths if want.get(path) != got.get(path)]
+    """Those of the first call that has any."""
+    found = [path for path in want | got if want.get(path) != got.get(path)]
     first = min((path.split(":")[0] for path in found), default="")
     return [f"{p}: {want.get(p)} became {got.get(p)}" for p in found if p.startswith(first)]

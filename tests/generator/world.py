@@ -9,7 +9,6 @@ import signal
 import sys
 import time  # noqa: F401
 import typing
-import warnings  # noqa: F401
 import weakref
 from concurrent import futures
 
