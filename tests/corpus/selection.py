@@ -13,7 +13,9 @@ LEFT_OUT = ("slow", "xslow", "network", "skip", "xfail")  # marks
 
 
 def name_of(item):
-    return f"{item.module.__name__}::{item.nodeid.partition('::')[2]}"
+    _, is_installed, path = item.path.with_suffix("").as_posix().rpartition("-packages/")
+    module = path.replace("/", ".") if is_installed else item.module.__name__
+    return f"{module}::{item.nodeid.partition('::')[2]}"
 
 
 def function_of(name):
