@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from . import _table
 from .checks import Guard
-from .sources import Source, Step
+from .sources import Code, Source, Step
 
 
 class GuardTable:
     """Tests the guards in order, loading each source when it is first needed. So a guard on a
     parent always comes before the load that relies on it."""
 
-    def __init__(self, guards: Sequence[Guard], outputs: Sequence[Source]) -> None:
+    def __init__(
+        self,
+        guards: Sequence[Guard],
+        outputs: Sequence[Source],
+        given: Mapping[Source, int] | None = None,
+    ) -> None:
+        """`given`: sources that are not loaded, and their positions among the arguments."""
+        self._given = given or {}
         self.guards = tuple(guards)
         self._rows: list[Guard | Source] = []
         self._objects: list[object] = []
@@ -31,9 +38,11 @@ class GuardTable:
 
     def _load(self, source: Source) -> int:
         if source not in self._registers:
-            parent = 0 if source.parent is None else self._load(source.parent)
+            is_given = source in self._given
+            parent = 0 if is_given or source.parent is None else self._load(source.parent)
             self._registers[source] = len(self._rows)
-            self._append(source, source.step, parent)
+            step = Step(Code.ARGUMENT, self._given[source]) if is_given else source.step
+            self._append(source, step, parent)
         return self._registers[source]
 
     def _append(self, row: Guard | Source, step: Step, subject: int) -> None:

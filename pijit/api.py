@@ -104,7 +104,7 @@ def disable(function: F) -> F:
     """Never compile or inline this function. A call to it is a graph break."""
 
     def mark(plain_or_decorated: Any) -> Any:
-        DISABLED.add(plain_or_decorated.__code__)
+        DISABLED[id(plain_or_decorated.__code__)] = plain_or_decorated.__code__
         return decorated.undecorated(plain_or_decorated)
 
     marked: F = decorated.replace_functions(function, mark) if HAS_CORE else function

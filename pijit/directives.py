@@ -5,7 +5,8 @@ from __future__ import annotations
 import weakref
 from types import CodeType
 
-DISABLED: weakref.WeakSet[CodeType] = weakref.WeakSet()
+# By address. A set would keep only the first of two equal ones, and forget both when that dies.
+DISABLED: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
 
 
 class GraphBreakError(Exception):

@@ -27,6 +27,7 @@ define("release", Kind.OTHER, 1)  # the array is not used again
 # and "append" are never replayed.
 # With `relaxed`, array work that does not depend on a "read" may pass it.
 # With {speculation} it fails where it would warn. With {raises}, an exception is not replayed.
+# With `calls_out` it runs any of the user's code, which may write to each array that it is given.
 # `aliases`: a result may be a view of an operand or, with "any", of all that Python has seen.
 # `native` names a way to make the same call without Python: "direct" (a C function, with no frame),
 # "loop" {ufunc, loop, core, quiet, stack}, "draw" {generator, distribution, legacy} or

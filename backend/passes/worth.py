@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from ..accesses import nanoseconds
+from ..exits import ARRAY_WORK, SCALAR_WORK
 from ..ir.graph import Graph, Node, Region
 
 PASSES = 10  # that a loop is taken to have
 # In the interpreter: an instruction, a frame, and a step that CPython takes in C.
 INSTRUCTION, FRAME, STEP_IN_C = 5, 25, 1
+_CALL_OUT = 200  # beyond the callee
 
 
 def pays_to_compile(graph: Graph, interpreted: int) -> bool:
@@ -21,8 +23,32 @@ def pays_to_compile(graph: Graph, interpreted: int) -> bool:
     return any(v.is_array for n in nodes for v in n.args) or _time_in(graph.body, 0) <= interpreted
 
 
+def callouts_pay(graph: Region) -> bool:
+    """Whether each loop that has any saves more than they cost."""
+    loops = (node.body for node in graph.walk() if _is_loop(node) and node.body)
+    calling = (body for body in loops if any("calls_out" in node.attrs for node in body.walk()))
+    return all(_saved_in(body) > 0 for body in calling)
+
+
 def _is_loop(node: Node) -> bool:
     return node.name in ("for", "while")
+
+
+def _saved_in(region: Region) -> float:
+    """Against the interpreter. A branch is taken to be entered one time in four."""
+    saved = 0.0
+    for node in region.nodes:
+        if node.body:
+            saved += _saved_in(node.body) * (
+                PASSES if _is_loop(node) else 1 - 0.75 * (node.name == "if")
+            )
+        elif node.is_array_operation or node.attrs.get("native") in ("loop", "draw"):
+            saved += ARRAY_WORK / 2
+        elif node.attrs.get("native") == "direct":
+            saved -= _CALL_OUT if "calls_out" in node.attrs else nanoseconds(node)
+        elif node.name in ("load", "store") or "errors" in node.attrs or node.rejects_operands:
+            saved += SCALAR_WORK
+    return saved
 
 
 def _time_in(region: Region, depth: int) -> int:

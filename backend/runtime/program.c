@@ -65,8 +65,10 @@ static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, W
     PyObject *host = PyTuple_GET_ITEM(run->program->hosts, index);
     PyObject *callee = PyTuple_GET_ITEM(host, 0), *formats = PyTuple_GET_ITEM(host, 1), *result = NULL;
     int has_frame = PyFunction_Check(callee) || PyMethod_Check(callee);
-    /* A direct call is brief. In the rare case that it leads to a draw, that must not block. */
-    if (run->generator && (has_frame || !run->is_reentrant)) let_go_of_generator(run);
+    /* A direct call is brief, unless it is a call-out, which alone has both effects and results. In
+     * the rare case that it leads to a draw, that must not block. */
+    int is_brief = !has_frame && (replayable || !FORMAT_COUNT(PyTuple_GET_ITEM(host, 2)));
+    if (run->generator && !(is_brief && run->is_reentrant)) let_go_of_generator(run);
     if (run->raised) return RAISED;
     Py_ssize_t count = FORMAT_COUNT(formats), boxed = 0;
     PyObject *operands[count + 1];

@@ -142,6 +142,7 @@ class HotSite(Site):
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[Version, ...]:
         worker = self.session.worker
+        self.observe(activation)
         if not self._job and (self.is_urgent or self._cost >= self._price):
             if versions := super().miss(activation):
                 return versions

@@ -131,7 +131,7 @@ class Atlas:
         if len(code.co_code) > MAX_CODE_BYTES:
             survey.places.append(Place(code, Span(0, len(code.co_code), code.co_firstlineno, ())))
             survey.places[0].refusal = str(Unsupported(Reason.TOO_LONG, code.co_qualname))
-        elif not (code.co_flags & _SUSPENDS or is_resumed or code in DISABLED):
+        elif not (code.co_flags & _SUSPENDS or is_resumed or id(code) in DISABLED):
             whole, loops = spans_of(code)
             spans = [whole, *loops] if code.co_flags & _OPTIMIZED else loops
             survey = _Survey(code, [Place(code, span) for span in spans], products_in(code))

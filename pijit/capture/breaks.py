@@ -34,6 +34,7 @@ class Reason(enum.Enum):
     NOT_CONSTANT = "{} must be known when the code is compiled", "keep it fixed, or use an array"
     MIXED = "a container of any length holds items of several kinds", "keep them to one type"
     ESCAPED = "{} belongs to an object that only Python can look into by now", "read it earlier"
+    UNKNOWN = "what Python has given is of no one kind", "have it give numbers or arrays"
     UNSTABLE = "a variable takes too many forms", "give each variable one type and rank"
     RAISES = "this line is left to Python because it may raise: {}", "check its operands"
     UNDERFLOW = "errstate asks for underflow, which only NumPy detects", "set under='ignore'"

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ..backend.exits import Cause
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Node, Value
+from ..backend.ir.types import OBJECT
 from ..backend.records import record
 from ..guards import checks
 from ..guards.float_policy import FloatPolicy, current_policy
@@ -24,8 +25,10 @@ from .outside import Outsiders
 from .snapshots import Snapshot, SnapshotWriter
 from .state import Contents, Frame, State, site_of
 from .symbols import (
+    MISSING,
     THREAD,
     UNWRITTEN,
+    Constant,
     Dict,
     Errstate,
     Holder,
@@ -67,6 +70,7 @@ class Context:
     ) -> None:
         self.state, self.inputs, self.exact, self.refuted = state, inputs, exact, refuted
         self.builder, self.outside = Builder(), Outsiders(inputs)
+        self.entry = Value(OBJECT)  # what a run needs to test its guards again
         self.lifetimes = Lifetimes((), ())
         self.before = state  # at the start of the current instruction
         self.consumed: list[Symbol] = []  # from the stack, by the current instruction
@@ -133,6 +137,20 @@ class Context:
 
     def pop_many(self, count: int) -> list[Symbol]:
         return [self.pop() for _ in range(count)][::-1]
+
+    def pop_call(
+        self, count: int, keywords: tuple[str, ...] | None
+    ) -> tuple[Symbol, list[Symbol], dict[str, Symbol]]:
+        """A callee, without the NULL beside it, and its arguments. Without `keywords`, their names
+        are on top of the stack."""
+        if keywords is None:
+            names = self.items(self.pop()) or ()
+            keywords = tuple(name.value for name in names if isinstance(name, Constant))
+        stack = self.frame.stack
+        callee, *operands = [symbol for symbol in stack[-count - 2 :] if symbol is not MISSING]
+        del stack[-count - 2 :]
+        split = len(operands) - len(keywords)
+        return callee, operands[:split], dict(zip(keywords, operands[split:], strict=True))
 
     def checkpoint(self, state: State) -> None:
         writer = self.snapshot_writer(self.builder, state)

@@ -7,7 +7,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Hashable, Iterable
 from types import CodeType
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from .decode import Decoded, Instruction
 
@@ -83,6 +83,8 @@ class Flow(Decoded):
                 )
         self._structures: dict[int, Structure] = {}
         self.forgotten: set[int] = set()  # the locals that a trace has let go of, being dead
+        self.calling_loops: set[int] = set()  # the headers of those whose breaks are call-outs
+        self.results: dict[int, Any] = {}  # the kind of what each instruction has given at a break
         self._kept = 0  # a bit for each of those that other code may see all the same
 
     @property
@@ -180,6 +182,17 @@ class Flow(Decoded):
                 break
         return max(index, start + 1)
 
+    def discards_result(self, index: int) -> bool:
+        """Whether nothing looks at what an instruction pushes."""
+        match self.instructions[index + 1].steps:
+            case [("STORE_FAST", slot)]:
+                return not self._liveness[index + 2] >> slot & 1
+        return self.instructions[index + 1].starts_with("POP_TOP")
+
+    @property
+    def looks_at_its_locals(self) -> bool:
+        return not _INTROSPECTION.isdisjoint(self.code.co_names)
+
     def is_live(self, slot: int, index: int) -> bool:
         """Whether the code from an instruction on, or what it calls, may read a local's value."""
         return bool((self._liveness[index] | self._kept) >> slot & 1)
@@ -199,7 +212,7 @@ class Flow(Decoded):
 
     @functools.cached_property
     def _liveness(self) -> list[int]:
-        if not _INTROSPECTION.isdisjoint(self.code.co_names):
+        if self.looks_at_its_locals:
             return [-1] * len(self.instructions)
         always = sum(1 << slot for slot in self.initial_cells) | -1 << len(self.local_names)
         always |= "__class__" in self.code.co_freevars  # super() reads the first argument

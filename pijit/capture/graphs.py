@@ -9,12 +9,15 @@ from typing import Any
 from ..backend.exits import Cause
 from ..backend.ir.aliases import Aliases, Roots, reads
 from ..backend.ir.graph import Graph
+from ..backend.passes.worth import callouts_pay
 from ..backend.records import record
 from ..guards import checks
 from ..guards.checks import Guard
+from ..guards.rechecks import Rechecks
 from ..guards.sources import Argument, Source
 from ..hook import _hook
 from .breaks import Break, Retrace
+from .callouts import expose
 from .context import FUNCTION
 from .flow import Flow
 from .history import History
@@ -34,14 +37,14 @@ class Capture:
 
     graph: Graph
     guards: list[Guard]
-    inputs: list[Source]  # of the graph's inputs, after the one for polling if it has loops
-    polls: bool
+    inputs: list[Source]  # of the graph's inputs, after the run's entry if it has rechecks
+    rechecks: Rechecks | None
     snapshots: list[Snapshot]
     errors_raise: bool
     has_special_values: bool
     prints: list[Break]  # breaks that need no exit
     interpreted: int  # nanoseconds, as `worth.py` estimates them
-    writes: bool  # to objects from outside, other than live ones
+    owes_writes: bool  # at some exit
     keeps_gil: bool
 
     def exits(self) -> list[Snapshot]:
@@ -125,8 +128,15 @@ def _captured(tracer: Tracer) -> Capture:
     body, inputs = tracer.trace(), tracer.inputs
     body.nodes[:0] = inputs.prologue
     nodes = set(body.walk())
-    polls = any(node.name == "poll" for node in nodes)
-    body.params = [tracer.poll_input] * polls + list(inputs.values)
+    callouts = [node for node in nodes if "calls_out" in node.attrs]
+    if callouts and not callouts_pay(body):
+        for flow in tracer.flows.values():
+            flow.calling_loops.clear()
+        raise Retrace
+    for node in callouts:
+        expose(node, list(inputs.examples))
+    has_entry = bool(callouts) or any(node.name == "poll" for node in nodes)
+    body.params = [tracer.entry] * has_entry + list(inputs.values)
     groups = inputs.overlapping_groups()
     graph = Graph(body, tuple(tuple(map(body.params.index, g)) for g in groups if len(g) > 1))
     if inputs.on_device:
@@ -137,18 +147,19 @@ def _captured(tracer: Tracer) -> Capture:
     _guard_overlaps(inputs, aliases, written)
     tracer.outside.guard_sharing()
     # A stand-in is costly to make twice, but a poll would take each new one for a change.
-    loaded = list((inputs.values if polls else inputs.values | inputs.tested).values())
+    loaded = list((inputs.values if has_entry else inputs.values | inputs.tested).values())
+    guards, plan = tracer.lifetimes.guarded(inputs.needed_guards()), tracer.plan
     return Capture(
         graph,
-        tracer.lifetimes.guarded(inputs.needed_guards()),
+        guards,
         loaded,
-        polls,
+        Rechecks(guards, plan.written) if has_entry else None,
         tracer.snapshots,
         tracer.errors_raise,
         inputs.has_special_values,
         [reported for node, reported in tracer.breaks if node in nodes],
         tracer.interpreted,
-        bool(tracer.outside.written_entries()),
+        tracer.keeps_gil if plan.publishes else bool(tracer.outside.written_entries()),
         tracer.keeps_gil,
     )
 

@@ -21,6 +21,7 @@ from .symbols import (
     Unread,
     Variant,
     forms_of,
+    map_forms,
 )
 
 
@@ -41,6 +42,12 @@ def _held(context: Context, holder: Holder, key: Hashable) -> Symbol:
 def read(context: Context, holder: Holder, key: Hashable) -> Symbol:
     """What is there, or MISSING."""
     return _read(context, holder, key, _looked_up(context, holder, key))
+
+
+def contents(context: Context, holder: Holder, key: Hashable) -> Symbol:
+    """Likewise, but it may be a variant of both."""
+    held = _looked_up(context, holder, key)
+    return map_forms(held, lambda x: _initial(context, holder, key) if x is UNWRITTEN else x)
 
 
 def _looked_up(context: Context, holder: Holder, key: Hashable) -> Symbol:
@@ -116,11 +123,11 @@ def is_new(context: Context, holder: Holder, key: Hashable) -> bool:
 
 def _keep_order(context: Context, holder: Holder, key: Hashable) -> None:
     """The heap's order of new keys is fixed, so one must not first appear after a later one."""
-    contents, builder = context.state.heap[holder], context.builder
-    new = [other for other in contents if is_new(context, holder, other)]
+    held, builder = context.state.heap[holder], context.builder
+    new = [other for other in held if is_new(context, holder, other)]
     if key in new and (later := new[new.index(key) + 1 :]):
-        is_late = builder.any(*(_is_written(context, contents[other]) for other in later))
-        is_there = _is_written(context, contents[key])
+        is_late = builder.any(*(_is_written(context, held[other]) for other in later))
+        is_there = _is_written(context, held[key])
         builder.check(builder.any(is_there, builder.test("logical_not", is_late)))
 
 

@@ -85,7 +85,7 @@ def is_library(code: CodeType) -> bool:
 def is_traceable(code: CodeType) -> bool:
     """Whether a call of it can be where compiled code is entered."""
     suspends = code.co_flags & (_AWAITS | inspect.CO_GENERATOR)
-    return bool(code.co_flags & inspect.CO_OPTIMIZED) and not suspends and code not in DISABLED
+    return bool(code.co_flags & inspect.CO_OPTIMIZED) and not suspends and id(code) not in DISABLED
 
 
 def real_function(function: Symbol) -> Object | Polyfill:
@@ -152,7 +152,7 @@ def inline(
     if not (function and code):
         raise Unsupported(Reason.CALL, callee.source or callee.describe())
     name = code.co_qualname
-    if code in DISABLED:
+    if id(code) in DISABLED:
         raise Unsupported(Reason.REQUESTED, name)
     is_ours = isinstance(real_function(function), Polyfill)
     is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _AWAITS

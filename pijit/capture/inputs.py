@@ -33,6 +33,7 @@ from .symbols import (
     Slice,
     Symbol,
     Tuple,
+    Unknown,
     Unread,
     literal,
 )
@@ -81,6 +82,12 @@ class Inputs:
         return (value.binder or value) in self.values or value.node in self.prologue
 
     def resolve(self, symbol: Symbol) -> Symbol:
+        """A symbol that can be looked into."""
+        if isinstance(symbol, Unknown):
+            raise Unsupported(Reason.UNKNOWN)
+        return self.classified(symbol)
+
+    def classified(self, symbol: Symbol) -> Symbol:
         if not isinstance(symbol, Unread):
             return symbol
         assert symbol.source

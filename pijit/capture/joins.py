@@ -43,6 +43,7 @@ from .symbols import (
     Scalar,
     Set,
     Symbol,
+    Unknown,
     Unread,
     Variant,
     Virtual,
@@ -83,6 +84,11 @@ class _Opaque:
 
 
 @frozen
+class _Unknown:
+    pass
+
+
+@frozen
 class _Compound:
     model: Compound
     parts: tuple[Pattern, ...]
@@ -95,7 +101,7 @@ class _Choice:
 
 
 _DROPPED = _Fixed(Symbol())  # a dead local whose values have no common pattern
-Pattern = _Fixed | _Number | _Array | _Opaque | _Compound | _Choice
+Pattern = _Fixed | _Number | _Array | _Opaque | _Unknown | _Compound | _Choice
 
 
 def _form(symbol: Symbol) -> Hashable:
@@ -110,6 +116,8 @@ def _form(symbol: Symbol) -> Hashable:
         return symbol.form
     if isinstance(symbol, Opaque):
         return id(type(symbol.example))
+    if isinstance(symbol, Unknown):
+        return Unknown
     if isinstance(symbol, Constant):
         return (symbol.value,) if type(symbol.value) is str else id(symbol.value)
     return symbol
@@ -118,7 +126,7 @@ def _form(symbol: Symbol) -> Hashable:
 def _is_same(one: Symbol, other: Symbol) -> bool:
     if isinstance(one, Scalar) and isinstance(other, Scalar):
         return (one.value, one.numpy) == (other.value, other.numpy)
-    if isinstance(one, Opaque) and isinstance(other, Opaque):
+    if isinstance(one, Opaque | Unknown) and isinstance(other, Opaque | Unknown):
         return one.value is other.value
     return one is other or (isinstance(one, Constant) and _form(one) == _form(other))
 
@@ -176,7 +184,7 @@ class Join:
             return found.root if self._is_older(found.root) and self._count(found.root) > 1 else OWN
         if isinstance(found, Array):
             return OWN
-        return self.inputs.resolve(found) if found.source else _BUILT
+        return self.inputs.classified(found) if found.source else _BUILT
 
     def _identities(self, known: _Identities, symbol: Virtual) -> _Identities:
         found = map(self._identity, forms_of(objects_of(symbol, self._built)))
@@ -188,7 +196,7 @@ class Join:
         for slot in slots:
             symbol = frame.slots[slot]
             if frame.flow.is_live(slot, frame.index):
-                symbol = self.inputs.resolve(symbol)
+                symbol = self.inputs.classified(symbol)
                 self.patterns[slot] = self._start(symbol)
             if isinstance(symbol, Scalar | Variant):
                 self.patterns[slot] = self._loose(symbol)
@@ -351,6 +359,8 @@ class Join:
             return _Array(symbol.dtype, shape, symbol.value.array.layout, symbol.writeable)
         if isinstance(symbol, Opaque):
             return _Opaque(symbol.example)
+        if isinstance(symbol, Unknown):
+            return _Unknown()
         if isinstance(symbol, Compound):
             return _Compound(symbol, tuple(map(self._start, symbol.parts)))
         if isinstance(symbol, Variant):
@@ -361,7 +371,9 @@ class Join:
 
     def _alternatives(self, symbol: Symbol) -> dict[int, Symbol]:
         alternatives = symbol.alternatives if isinstance(symbol, Variant) else {0: symbol}
-        return {tag: self.inputs.resolve(alternative) for tag, alternative in alternatives.items()}
+        return {
+            tag: self.inputs.classified(alternative) for tag, alternative in alternatives.items()
+        }
 
     def _widen(self, pattern: Pattern, symbol: Symbol) -> Pattern:
         if pattern is _DROPPED or (isinstance(pattern, _Fixed) and pattern.symbol is symbol):
@@ -394,6 +406,8 @@ class Join:
                 return [((pattern.dtype, len(pattern.shape), pattern.layout.order), pattern)]
             case _Opaque():
                 return [(id(type(pattern.example)), pattern)]
+            case _Unknown():
+                return [(Unknown, pattern)]
             case _Compound():
                 return [(_form(pattern.model), pattern)]
 
@@ -403,7 +417,7 @@ class Join:
             if _is_same(pattern.symbol, symbol):
                 return pattern
             pattern = self._general(pattern.symbol)
-        if isinstance(pattern, _Opaque):
+        if isinstance(pattern, _Opaque | _Unknown):
             return pattern
         if isinstance(pattern, _Number) and isinstance(symbol, Scalar):
             return pattern if pattern.numpy is symbol.numpy else replace(pattern, numpy=None)
@@ -452,7 +466,7 @@ class Join:
                 for r in receivers
             )
             return
-        symbol = self.inputs.resolve(symbol)
+        symbol = self.inputs.classified(symbol)
         if isinstance(pattern, _Choice):
             yield from self._flatten_choice(builder, pattern, symbol)
         elif isinstance(pattern, _Compound) and isinstance(symbol, Compound):
@@ -461,7 +475,7 @@ class Join:
         elif isinstance(pattern, _Number) and isinstance(symbol, Scalar):
             yield from (symbol.value, symbol.flag) if pattern.numpy is None else (symbol.value,)
         else:
-            assert isinstance(symbol, Array | Opaque)
+            assert isinstance(symbol, Array | Opaque | Unknown)
             yield symbol.value
         if isinstance(pattern, _Array | _Compound) and pattern.identities:
             yield from self._flatten_identity(builder, pattern.identities, symbol)
@@ -540,6 +554,8 @@ def _instantiate(pattern: Pattern, receivers: list[Value]) -> Symbol:
             return Array(array, pattern.writeable, identity=identity(pattern.identities))
         case _Opaque():
             return Opaque(receive(Value(OBJECT)), pattern.example)
+        case _Unknown():
+            return Unknown(receive(Value(OBJECT)))
         case _Compound():
             parts = tuple(_instantiate(p, receivers) for p in pattern.parts)
             return pattern.model.with_parts(parts, identity(pattern.identities))

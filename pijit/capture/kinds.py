@@ -15,7 +15,7 @@ import numpy as np
 
 from ..backend.ir.layouts import is_writeable
 from ..backend.ir.types import DType, is_native
-from ..backend.records import frozen
+from ..backend.records import frozen, replace
 from ..guards import checks
 from .symbols import Array, Mutable, Scalar, Symbol, Tuple, Unread, Variant, literal, type_of
 
@@ -34,6 +34,7 @@ class Numbers:
 class Arrays:
     dtype: DType
     shape: tuple[int | None, ...]
+    is_fortran: bool = False
 
 
 @frozen
@@ -67,9 +68,10 @@ def merged(one: Kind, other: Kind) -> Kind:
     match one, other:
         case Numbers(), Numbers():
             return Numbers(one.classes | other.classes)
-        case Arrays(), Arrays() if (one.dtype, len(one.shape)) == (other.dtype, len(other.shape)):
+        case Arrays(), Arrays() if len(one.shape) == len(other.shape):
             sizes = zip(one.shape, other.shape, strict=True)
-            return Arrays(one.dtype, tuple(a if a == b else None for a, b in sizes))
+            if replace(one, shape=other.shape) == other:
+                return replace(one, shape=tuple(a if a == b else None for a, b in sizes))
         case Rows(), Rows() if len(one.parts) == len(other.parts):
             return Rows(tuple(map(merged, one.parts, other.parts)))
         case Objects(), _ if one.reference() is None:
@@ -77,14 +79,15 @@ def merged(one: Kind, other: Kind) -> Kind:
     return one if one == other else MIXED
 
 
-def _arrays(dtype: DType, shape: Iterable[int | None]) -> Arrays:
-    return Arrays(dtype, tuple(n if n is not None and n <= _LARGEST_FIXED else None for n in shape))
+def _arrays(dtype: DType, shape: Iterable[int | None], is_fortran: bool = False) -> Arrays:
+    sizes = (n if n is not None and n <= _LARGEST_FIXED else None for n in shape)
+    return Arrays(dtype, tuple(sizes), is_fortran)
 
 
 def kind_of_value(value: Any) -> Kind:
     if type(value) is np.ndarray:
-        is_plain = is_native(value.dtype) and value.flags.c_contiguous and is_writeable(value)
-        return _arrays(value.dtype, value.shape) if is_plain else MIXED
+        is_plain = is_native(value.dtype) and value.flags.forc and is_writeable(value)
+        return _arrays(value.dtype, value.shape, value.flags.fnc) if is_plain else MIXED
     if type(value) is tuple:
         return Rows(tuple(map(kind_of_value, value))) if len(value) <= _LARGEST_FIXED else MIXED
     return (
@@ -130,7 +133,11 @@ def is_flat(kind: Kind) -> bool:
 def sample(kind: Kind) -> Any:
     """A small value of a kind of data. Of several classes of number, it has the widest."""
     if isinstance(kind, Arrays):
-        return np.ones([_UNKNOWN_SIZE if n is None else n for n in kind.shape], kind.dtype)
+        return np.ones(
+            [_UNKNOWN_SIZE if n is None else n for n in kind.shape],
+            kind.dtype,
+            "F" if kind.is_fortran else "C",
+        )
     if isinstance(kind, Rows):
         return tuple(map(sample, kind.parts))
     assert isinstance(kind, Numbers)

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 from ..backend.ir.graph import TRUE, Node, Value, next_serial
 from ..backend.ir.types import INDEX
 from ..backend.ops import OPS
-from . import generators
+from . import callouts, generators
 from .breaks import MAX_UNROLLED, SHORT_LOOP, Reason, Unroll, Unsupported
 from .context import OpenLoop
 from .flow import Point
 from .iterators import Iterator
 from .joins import Join
+from .kinds import Kind
 from .python import live
 from .python.iteration import spent
 from .python.reopening import reopened
@@ -67,7 +68,7 @@ class LoopTracer:
         if is_static or count == 0:
             return self.unrolled(header, state)
         if count is None:  # a generator is taken to be short, until it shows otherwise
-            count = math.inf if isinstance(top, Iterator) else SHORT_LOOP
+            count = SHORT_LOOP if isinstance(top, Cursor | Generator) else math.inf
         undo = tracer.attempt()
         try:
             return self.native(header, state, counted, count)
@@ -100,15 +101,20 @@ class LoopTracer:
             following = tracer.block(functools.partial(one_pass, following))
         raise _Endless(Reason.ITERATION, "a list that keeps growing")
 
-    def top(self) -> Iterator | Cursor | Generator:
-        """The iterator on top of the stack."""
+    def top(self) -> Symbol:
+        """The iterator on top of the stack. Any but a virtual one is asked by a call-out."""
         frame = self.tracer.frame
-        symbol = self.tracer.inputs.resolve(frame.stack[frame.iterator_position])
+        symbol = self.tracer.inputs.classified(frame.stack[frame.iterator_position])
         if isinstance(symbol, Variant):
             raise self.tracer.undecided(symbol)
         if isinstance(symbol, Iterator | Cursor | Generator):
             return symbol
-        return reopened(self.tracer, symbol)
+        try:
+            return reopened(self.tracer, symbol)
+        except Unsupported:
+            if frame.instruction.starts_with("FOR_ITER") and callouts.are_allowed(self.tracer):
+                return symbol
+            raise
 
     def advance(self, point: Point, state: State) -> tuple[Point, State] | None:
         """FOR_ITER. Inside a counted loop there is an item; an unrolled loop knows if there is."""
@@ -132,7 +138,9 @@ class LoopTracer:
                 )
         if isinstance(top, Generator):
             return generators.resume(tracer, point, state, top)
-        assert isinstance(iterator, Iterator)
+        if not isinstance(iterator, Iterator):
+            self.ask_python(point, state, top)
+            return None
         exhausted = state.copy().without_item()
         if isinstance(top, Cursor):
             exhausted.hold(top, Key.WHOLE, spent(exhausted, iterator))
@@ -160,6 +168,25 @@ class LoopTracer:
         self.uncounted.add(top)
         tracer.branch(has_item, go_on, lambda: tracer.go(point, target, exhausted))
         return None
+
+    def ask_python(self, point: Point, state: State, iterator: Symbol) -> None:
+        """FOR_ITER, by a call-out."""
+        tracer, callout = self.tracer, callouts.next_item(iterator)
+        target, described = state.frame.instruction.target, iterator.describe()
+        assert target is not None
+        with tracer.running(state):
+            kind = callouts.expected_kind(state.frame, callout)
+            item, status = tracer.emit_callout(callout, Unsupported(Reason.ITERATION, described))
+        asked = tracer.state
+
+        def go_on(index: int, after: State, kind: Kind | None) -> None:
+            tracer.go(point, index, tracer.after_callout(after, status, kind))
+
+        tracer.branch(
+            callouts.is_exhausted(tracer, status),
+            lambda: go_on(target, asked.copy().without_item(), None),
+            lambda: go_on(point.at + 1, asked.copy().with_item(item), kind),
+        )
 
     def native(self, header: Point, state: State, iterator: Iterator | None, count: float) -> None:
         """A counted loop over an iterator, or else a `while` loop, and then the code after it."""
@@ -249,7 +276,7 @@ class LoopTracer:
                     label.region.params.insert(0, index)
                     state.frame.stack.append(iterator.advanced(tracer, index, has_item=True))
                 tracer.checkpoint(state)
-                tracer.builder.effect("poll", [tracer.poll_input])
+                tracer.builder.effect("poll", [tracer.entry])
                 tracer.follow(header, state, in_loop=True)
         finally:
             tracer.open_loops.pop()

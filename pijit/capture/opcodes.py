@@ -21,6 +21,7 @@ from .python import (
     dicts,
     iterables,
     list_methods,
+    live,
     matching,
     operators,
     overloads,
@@ -41,9 +42,11 @@ from .symbols import (
     Errstate,
     Function,
     Method,
+    Opaque,
     Slice,
     Symbol,
     Tuple,
+    Unknown,
     boolean,
     integer,
     is_none,
@@ -301,6 +304,11 @@ def to_bool(context: Context, _: None) -> Outcome:
 
 @handles("IS_OP")
 def is_op(context: Context, inverted: int) -> Outcome:
+    if any(isinstance(symbol, Unknown) for symbol in context.frame.stack[-2:]):
+        operands = [Opaque(live.boxed_by_form(context, x)) for x in _pop_unread(context, 2)]
+        return _give_test(
+            context, live.number(context, "operator.is_", *operands, like=True), inverted
+        )
     return _give_test(
         context, boolean(comparisons.identical(context, *context.pop_many(2))), inverted
     )
@@ -514,21 +522,7 @@ def set_function_part(context: Context, part: str) -> None:
 
 @handles("CALL")
 def call(context: Context, shape: tuple[int, tuple[str, ...] | None]) -> Outcome:
-    count, keywords = shape
-    if keywords is None:
-        names = context.items(context.pop()) or ()
-        keywords = tuple(name.value for name in names if isinstance(name, Constant))
-    callee, *operands = _pop_call(context, count)
-    split = len(operands) - len(keywords)
-    named = dict(zip(keywords, operands[split:], strict=True))
-    return _give(context, calls.call(context, callee, operands[:split], named))
-
-
-def _pop_call(context: Context, count: int) -> list[Symbol]:
-    """The callee and its arguments, without the NULL beside it."""
-    stack = context.frame.stack
-    operands, stack[-count - 2 :] = [s for s in stack[-count - 2 :] if s is not MISSING], []
-    return operands
+    return _give(context, calls.call(context, *context.pop_call(*shape)))
 
 
 @handles("CALL_SPREAD")
@@ -543,7 +537,7 @@ def call_spread(context: Context, has_keywords_slot: bool) -> Outcome:
         assert isinstance(listing, Inlined)
         return listing.before(*[("PUSH_NULL", None)] * has_keywords_slot, AGAIN)
     arguments = _all_items(context, iterable)
-    callee, *receiver = _pop_call(context, 0)
+    callee, receiver, _ = context.pop_call(0, ())
     return _give(context, calls.call(context, callee, receiver + arguments, named))
 
 

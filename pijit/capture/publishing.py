@@ -88,10 +88,11 @@ class Publisher:
         if plan.publishes and written <= plan.written:
             return any(self._used_in.values())
         runs_python = not plan.is_native or any(map(self._runs_python, nodes))
+        calls_out = any("calls_out" in node.attrs for node in nodes)
         if not plan.publishes and not (entries and (runs_python or any(map(_is_long, nodes)))):
             return bool(entries)
         test = _hook.may_be_interrupted if runs_python else _hook.may_switch_threads
-        if not (plan.publishes or test(None)):
+        if not (plan.publishes or calls_out or test(None)):
             tracer.inputs.guard(checks.runs_alone(Image(FUNCTION, test), runs_python))
             return False
         plan.publishes, plan.written = True, plan.written | written
@@ -162,7 +163,7 @@ class Publisher:
         tracer = self.tracer
         for storage, key in entries:
             is_number = (storage.source, key) in self.plan.written and any(
-                isinstance(tracer.inputs.resolve(form), Scalar)
+                isinstance(tracer.inputs.classified(form), Scalar)
                 for form in forms_of(self._known(storage, key))
             )
             if is_number:

@@ -52,6 +52,7 @@ from .symbols import (
     Suspended,
     Symbol,
     Tuple,
+    Unknown,
     Variant,
     Virtual,
     map_forms,
@@ -99,6 +100,7 @@ class Snapshot:
     watches_callees: bool = False
     reported: Break | None = None
     is_unlisted: bool = False  # it follows from another break, or only lets an object die
+    learns: bool = False  # the kind of a call-out's result, which is on top of the stack
     writes: list[Write] = field(default_factory=list)
     result: Recipe | None = None
 
@@ -260,7 +262,9 @@ class SnapshotWriter:
             return all(form is UNWRITTEN or self._is_ready(form) for form in forms)
         if isinstance(symbol, Mutable):
             return isinstance(self.state.held(symbol, Key.OBJECT), Opaque)
-        return bool(symbol.source) or isinstance(symbol, Constant | Scalar | Array | Opaque)
+        return bool(symbol.source) or isinstance(
+            symbol, Constant | Scalar | Array | Opaque | Unknown
+        )
 
     def _recipe(self, symbol: Symbol) -> Recipe:
         if symbol.source:
@@ -285,7 +289,7 @@ class SnapshotWriter:
                 return self._position(symbol.tag), {t: self._recipe(f) for t, f in written.items()}
             case Mutable():
                 return self._recipe(self.state.held(symbol, Key.OBJECT))
-        assert isinstance(symbol, Opaque)
+        assert isinstance(symbol, Opaque | Unknown)
         return self._position(symbol.value)
 
     def _entries(self, target: str, contents: Contents, is_dict: bool) -> list[str]:
@@ -345,7 +349,7 @@ class SnapshotWriter:
                 return self._number(symbol)
             case Array():
                 return self._operand(symbol)
-            case Opaque():
+            case Opaque() | Unknown():
                 return self._operand(symbol.value)
             case Variant():
                 return self._by_tag(symbol, self._text)

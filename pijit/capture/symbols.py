@@ -99,6 +99,13 @@ class Opaque(Symbol):
 
 
 @record
+class Unknown(Symbol):
+    """What a call-out has given. It can only be moved about, or passed to another."""
+
+    value: Value
+
+
+@record
 class Scalar(Symbol):
     """A number. Where a Python and a NumPy number of one dtype meet, `numpy` is a run-time flag."""
 
@@ -496,7 +503,7 @@ def own_values(symbol: Symbol) -> list[Value]:
     """The graph values that a symbol refers to directly."""
     if isinstance(symbol, Scalar):
         return [symbol.value] if isinstance(symbol.numpy, bool) else [symbol.value, symbol.numpy]
-    if isinstance(symbol, Array | Opaque):
+    if isinstance(symbol, Array | Opaque | Unknown):
         return [symbol.value]
     return [symbol.tag] if isinstance(symbol, Variant) else []
 

@@ -8,7 +8,7 @@ PyObject *missing;
 unsigned long native_thread;
 
 /* The fields of versions.Version, a named tuple. */
-enum { TABLE, PROGRAM, INPUT_COUNT, POLLS, PLANS, LEAVE };
+enum { TABLE, PROGRAM, INPUT_COUNT, RECHECKS, PLANS, LEAVE };
 enum { WRITES, RESULT }; /* of snapshots.Plan */
 enum { CAUSES = 16 };    /* as in exits.py */
 
@@ -50,13 +50,16 @@ static PyObject *leave(PyObject *version, PyObject *function, PyObject *loaded, 
     return PyObject_CallFunction(callable, "OOON", function, loaded, outcome, take_interruption());
 }
 
-static PyObject *run_program(PyObject *version, PyObject *loaded, PyObject *const *activation, Py_ssize_t count) {
+static PyObject *run_program(PyObject *version, PyObject *loaded) {
     PyObject *program = PyTuple_GET_ITEM(version, PROGRAM), **inputs = &PyTuple_GET_ITEM(loaded, 0);
     Py_ssize_t input_count = PyLong_AsSsize_t(PyTuple_GET_ITEM(version, INPUT_COUNT));
-    if (PyTuple_GET_ITEM(version, POLLS) != Py_True) return PyObject_Vectorcall(program, inputs, input_count, NULL);
-    /* The first input of a graph with loops is what it needs to run its guards again. */
+    if (PyTuple_GET_ITEM(version, RECHECKS) == Py_None) return PyObject_Vectorcall(program, inputs, input_count, NULL);
+    /* The first input of a graph that polls or calls out is what it needs to run its guards again. */
     PyObject **all = alloca((1 + input_count) * sizeof *all);
-    if (!(all[0] = Py_BuildValue("[NOO]", pack(activation, count), loaded, Py_None))) return NULL;
+    if (!(all[0] = PyList_New(3))) return NULL;
+    PyList_SET_ITEM(all[0], LOADED, Py_NewRef(loaded));
+    PyList_SET_ITEM(all[0], RECHECK, Py_NewRef(PyTuple_GET_ITEM(version, RECHECKS)));
+    PyList_SET_ITEM(all[0], FIRST_POLL, Py_NewRef(Py_None));
     memcpy(all + 1, inputs, input_count * sizeof *all);
     PyObject *outcome = PyObject_Vectorcall(program, all, 1 + input_count, NULL);
     Py_DECREF(all[0]);
@@ -68,7 +71,7 @@ static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, Py
     if (PyTuple_GET_ITEM(version, PROGRAM) == Py_None) return Py_NewRef(missing);
     long long start = site->is_timed ? now() : 0;
     native_thread = PyThreadState_Get()->thread_id;
-    PyObject *outcome = run_program(version, loaded, activation, count);
+    PyObject *outcome = run_program(version, loaded);
     native_thread = 0;
     if (start) site->program_time += now() - start;
     if (!(*found = outcome != NULL)) return NULL;

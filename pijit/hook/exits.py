@@ -62,6 +62,10 @@ class Exits(_hook.Poll):
         if cause > Cause.RAISED:
             self.refute(Cause(cause))
         session, has_paid, self.is_yielding = self.site.record.session, self.is_yielding, False
+        if snapshot.learns and pending is None:
+            session.note_result(
+                snapshot.frames[-1].flow, snapshot.frames[-1].at - 1, rebuilt[-1][1][-1]
+            )
         stops, watches = snapshot.stops, snapshot.watches_callees
         for (flow, index, rest), (owner, state) in zip(
             snapshot.frames[::-1], rebuilt[::-1], strict=True

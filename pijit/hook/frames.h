@@ -9,7 +9,8 @@
 #include <internal/pycore_stackref.h>
 typedef _PyStackRef Slot;
 #define BORROW(reference) (PyStackRef_IsNull(reference) ? NULL : PyStackRef_AsPyObjectBorrow(reference))
-#define REFERENCE(value) ((value) ? PyStackRef_FromPyObjectNew(value) : PyStackRef_NULL)
+static inline Slot reference_to(PyObject *value) { return value ? PyStackRef_FromPyObjectNew(value) : PyStackRef_NULL; }
+#define REFERENCE(value) reference_to(value)
 #define REPLACE(slot, value) /* PyStackRef_XSETREF came with 3.14.4 */ \
     do { _PyStackRef replaced = (slot); (slot) = REFERENCE(value); PyStackRef_XCLOSE(replaced); } while (0)
 #define STACK_TOP(frame) ((frame)->stackpointer - (frame)->localsplus)

@@ -61,9 +61,15 @@ int write_back(PyObject *writes, PyObject *loaded, PyObject *outcome);
 
 /* polls.c */
 extern PyTypeObject PollType;
+enum { LOADED, RECHECK, FIRST_POLL }; /* the items of a run's entry, a list that dispatch.c makes */
+int is_entry_current(PyObject *entry);
 int polls_init(void);
 PyObject *may_switch_threads(PyObject *module, PyObject *unused);
 PyObject *may_be_interrupted(PyObject *module, PyObject *unused);
+
+/* callouts.c */
+PyObject *call_out(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *proceed(PyObject *module, PyObject *unused);
 
 /* decorated.c */
 extern PyTypeObject DispatcherType;

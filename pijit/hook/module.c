@@ -6,6 +6,8 @@ PyMODINIT_FUNC PyInit__hook(void) {
     static PyMethodDef functions[] = {
         {"restore", (PyCFunction)restore_frame, METH_FASTCALL},
         {"suspend", (PyCFunction)suspend_frame, METH_FASTCALL},
+        {"call_out", (PyCFunction)call_out, METH_FASTCALL},
+        {"proceed", proceed, METH_NOARGS},
         {"catch_calls", catch_calls, METH_O},
         {"catch_loops", catch_loops, METH_O},
         {"sample_stacks", sample_stacks, METH_O},

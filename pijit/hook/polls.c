@@ -4,8 +4,7 @@
 #include <signal.h>
 #include <structmember.h>
 
-enum { SWITCH_NANOSECONDS = 4000000 };   /* about as long as CPython lets a thread keep the GIL */
-enum { ACTIVATION, LOADED, FIRST_POLL }; /* the items of a run's entry, which dispatch.c makes */
+enum { SWITCH_NANOSECONDS = 4000000 }; /* about as long as CPython lets a thread keep the GIL */
 
 static PyObject *get_signal, *default_handler;
 
@@ -36,8 +35,7 @@ PyObject *may_be_interrupted(PyObject *module, PyObject *unused) { return PyBool
 /* exits.py subclasses it, and supplies `give_turn`. */
 typedef struct {
     PyObject_HEAD
-    PyObject *guards;
-    char writes;      /* to objects from outside */
+    char owes_writes; /* at some exit */
     char is_yielding; /* whether the exit under way is for the others' turn */
 } Poll;
 
@@ -48,14 +46,25 @@ static int is_unchanged(PyObject *before, PyObject *now) {
     return is_derived && Py_TYPE(before) == Py_TYPE(now) && PyObject_RichCompareBool(before, now, Py_EQ) > 0;
 }
 
-/* Takes the entry of a run, and gives whether its loop may go on. One that writes leaves for the
+/* Whether the guards that a run has passed still hold, and load the same. -1 after an exception. */
+int is_entry_current(PyObject *entry) {
+    PyObject *before = PyList_GET_ITEM(entry, LOADED);
+    PyObject *loaded = PyObject_Vectorcall(PyList_GET_ITEM(entry, RECHECK), &PyTuple_GET_ITEM(before, 0), PyTuple_GET_SIZE(before), NULL);
+    if (!loaded) return -1;
+    int is_current = loaded != Py_None;
+    for (Py_ssize_t i = 0; is_current && i < PyTuple_GET_SIZE(loaded); i++)
+        is_current = is_unchanged(PyTuple_GET_ITEM(before, i), PyTuple_GET_ITEM(loaded, i));
+    Py_DECREF(loaded);
+    return is_current;
+}
+
+/* Takes the entry of a run, and gives whether its loop may go on. One that owes writes leaves for the
  * others' turn, and so makes its writes first and reads everything again afterwards. Any other
  * stays if nothing that it has read has changed. */
 static PyObject *poll_call(Poll *self, PyObject *arguments, PyObject *keywords) {
     PyObject *entry;
     if (!PyArg_ParseTuple(arguments, "O!", &PyList_Type, &entry)) return NULL;
-    PyObject *activation = PyList_GET_ITEM(entry, ACTIVATION), *before = PyList_GET_ITEM(entry, LOADED);
-    if (self->writes && (has_threads() || has_handlers())) {
+    if (self->owes_writes && (has_threads() || has_handlers())) {
         PyObject **first_poll = &PyList_GET_ITEM(entry, FIRST_POLL), *time;
         if (*first_poll != Py_None)
             return PyBool_FromLong(!(self->is_yielding = now() - PyLong_AsLongLong(*first_poll) >= SWITCH_NANOSECONDS));
@@ -66,18 +75,13 @@ static PyObject *poll_call(Poll *self, PyObject *arguments, PyObject *keywords) 
     PyObject *may_go_on = PyObject_CallMethod((PyObject *)self, "give_turn", NULL);
     if (may_go_on != Py_True) return may_go_on;
     Py_DECREF(may_go_on);
-    PyObject *loaded = PyObject_Call(self->guards, activation, NULL);
-    if (!loaded) return NULL;
-    int is_current = loaded != Py_None;
-    for (Py_ssize_t i = 0; is_current && i < PyTuple_GET_SIZE(loaded); i++)
-        is_current = is_unchanged(PyTuple_GET_ITEM(before, i), PyTuple_GET_ITEM(loaded, i));
-    Py_DECREF(loaded);
-    return PyBool_FromLong(is_current);
+    int is_current = is_entry_current(entry);
+    return is_current < 0 ? NULL : PyBool_FromLong(is_current);
 }
 
-HOLDS_REFERENCES(Poll, guards, guards)
 PyTypeObject PollType = {
-    TYPE_HEAD(Poll, Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE), .tp_new = PyType_GenericNew, .tp_call = (ternaryfunc)poll_call,
-    .tp_members = (PyMemberDef[]){{"guards", T_OBJECT, offsetof(Poll, guards)}, {"writes", T_BOOL, offsetof(Poll, writes)},
+    PyVarObject_HEAD_INIT(NULL, 0) .tp_name = "pijit.hook._hook.Poll", .tp_basicsize = sizeof(Poll),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, .tp_new = PyType_GenericNew, .tp_call = (ternaryfunc)poll_call,
+    .tp_members = (PyMemberDef[]){{"owes_writes", T_BOOL, offsetof(Poll, owes_writes)},
                                   {"is_yielding", T_BOOL, offsetof(Poll, is_yielding)}, {NULL}},
 };

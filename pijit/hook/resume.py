@@ -9,7 +9,7 @@ passes its stops for as long as anything refers to that frame, since the next wo
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -40,28 +40,41 @@ def resume_code(
     `is_pending`: `restore` finishes the call that the instruction has made, or raises from it.
     `rest`: the steps that remain of it, once it has made a call.
     """
-    code, original = Bytecode(), flow.code
+    original = flow.code
     stops = () if flow.is_generator or is_polyfill(original) else stops
-    code.extend(_Assembler(flow, stops).items(index, depth, is_pending, rest))
-    code.name, code.qualname = original.co_name, original.co_qualname
-    code.filename, code.first_lineno = original.co_filename, original.co_firstlineno
+    code = _like(original, _Assembler(flow, stops).items(index, depth, is_pending, rest))
     code.argnames = [*flow.local_names, _DISCARD]
     code.cellvars, code.freevars = list(original.co_cellvars), list(original.co_freevars)
-    code.flags = CompilerFlags(original.co_flags)
     if flow.is_generator:  # it is given its inbox as the last argument
-        code.argcount = len(code.argnames)
+        code.argcount, code.kwonlyargcount = len(code.argnames), 0
         code.flags &= ~(CompilerFlags.VARARGS | CompilerFlags.VARKEYWORDS)
-    else:
-        code.argcount, code.kwonlyargcount = original.co_argcount, original.co_kwonlyargcount
-        code.posonlyargcount = original.co_posonlyargcount
     stack_size = max(original.co_stacksize, depth) + _EXTRA_STACK
     return code.to_code(stacksize=stack_size, compute_exception_stack_depths=False)
 
 
-def runner_of(code: CodeType, function: FunctionType) -> FunctionType:
-    """A resume function for a frame of this function. It is called with no arguments."""
+def stand_in(flow: Flow, index: int, names: dict[str, Any]) -> FunctionType:
+    """A function whose frame looks like one that is at an instruction, to what it calls."""
+    instrs = encode([*call_steps(_hook.proceed), ("RETURN_VALUE", None)])
+    start = _located([Instr("RESUME", _UNINTERRUPTED)], flow.prologue[-1])
+    code = _like(flow.code, start + _located(instrs, flow.instructions[index].raw[-1]))
+    code.argnames = [*flow.local_names, *flow.code.co_freevars]
+    code.flags &= ~CompilerFlags.GENERATOR
+    return runner_of(code.to_code(), names)
+
+
+def _like(original: CodeType, items: Iterable[Any]) -> Bytecode:
+    code = Bytecode(list(items))
+    code.name, code.qualname = original.co_name, original.co_qualname
+    code.filename, code.first_lineno = original.co_filename, original.co_firstlineno
+    code.argcount, code.kwonlyargcount = original.co_argcount, original.co_kwonlyargcount
+    code.posonlyargcount, code.flags = original.co_posonlyargcount, CompilerFlags(original.co_flags)
+    return code
+
+
+def runner_of(code: CodeType, names: dict[str, Any], closure: Any = None) -> FunctionType:
+    """A function of this code that is called with no arguments."""
     count = code.co_argcount
-    runner = FunctionType(code, function.__globals__, None, (None,) * count, function.__closure__)
+    runner = FunctionType(code, names, None, (None,) * count, closure)
     if code.co_kwonlyargcount:
         runner.__kwdefaults__ = dict.fromkeys(code.co_varnames[count:])
     return runner

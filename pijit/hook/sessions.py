@@ -16,6 +16,7 @@ from ..capture.breaks import MAX_CODE_BYTES, Break, Reason, Unsupported
 from ..capture.decode import Step
 from ..capture.flow import Flow
 from ..capture.inlining import is_library, is_traceable
+from ..capture.kinds import kind_of_value, merged
 from ..directives import GraphBreakError
 from ..faults import containing_faults
 from ..logs import is_logged, log
@@ -29,6 +30,9 @@ from .watchers import Watcher
 
 _EXIT_COST = 8000  # nanoseconds to leave compiled code and enter it again, for each frame
 _EXITS_PER_REVIEW = 200
+_WORK_BETWEEN_RARE_EXITS = 500_000  # nanoseconds in the interpreter; with less, call-outs pay
+_EXITS_PER_COMPILATION = 5000  # that take about as long
+_MOST_CALLOUT_TRIES = 4  # for one loop, each of which may show the results of more breaks
 _DEBUGGER_CALLS = ("breakpoint", "set_trace")
 
 # Where a resumed frame stops for compiled code: a tuple adds to the loop headers, a set is all.
@@ -44,12 +48,20 @@ class Session:
         self.refusals: dict[CodeType, Break] = {}
         self._home = ""  # the decorated function's file
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
+        self.has_breaks = False
+        self.results_seen = 0  # goes up when more is known of what breaks give
         self.is_explained = False  # then the report needs each graph after its passes
         self.watches_callees = True  # whether functions that are called at a break get sites
         if is_logged("summary"):
             from .. import summary
 
             summary.include_session(self)
+
+    def note_result(self, flow: Flow, index: int, result: object) -> None:
+        """Of an instruction that Python has run."""
+        old, seen = flow.results.get(index), kind_of_value(result)
+        flow.results[index] = merged(old or seen, seen)
+        self.results_seen += flow.results[index] != old
 
     def new_record(self, flow: Flow) -> Record:
         return Record(self, flow)
@@ -88,7 +100,7 @@ class Session:
                 log("breaks", "%s", self.refusals[code])
             return None
         with containing_faults():
-            if (flow := Flow(code)).is_reducible:
+            if (flow := self.flows.get(id(code)) or Flow(code)).is_reducible:
                 with locks.SITES:  # another thread may have decoded a copy meanwhile
                     return (self._alike.get(_value_of(code)) or self.record_of(flow)).entry
         return None
@@ -134,6 +146,7 @@ class Record(dict[int, "Site"]):
         self.retired: set[int | None] = set()  # what runs plainly: loops by header, or the rest
         # By loop: its exits, and its work at the last review.
         self.accounts: dict[int | None, list[int]] = {}
+        self._callout_tries: dict[int, list[int]] = {}  # by loop: `results_seen` at each
         self.borrowed: set[int] = set()  # loops at whose ends a real frame may wait to go on
         self._watchers: dict[int, Watcher] = {}
         self._codes: dict[tuple[Any, ...], Any] = {}
@@ -163,7 +176,7 @@ class Record(dict[int, "Site"]):
             active = set() if self._starts_debugger(index) else self._active(stops)
             depth = len(state) - len(flow.local_names)
             self._codes[key] = resume_code(flow, index, depth, active, pending is not None, rest)
-        runner = runner_of(self._codes[key], function)
+        runner = runner_of(self._codes[key], function.__globals__, function.__closure__)
         watcher = self._watcher(index) if watches_callees else None
         return _hook.Resumption(function, runner, state, pending, self, watcher)
 
@@ -216,9 +229,32 @@ class Record(dict[int, "Site"]):
         if account[0] % _EXITS_PER_REVIEW or header in self.retired:
             return
         work = sum(site.work for site in self.sites_in(header))
-        if work - account[1] < _EXITS_PER_REVIEW * _EXIT_COST:
+        each, account[1] = (work - account[1]) / _EXITS_PER_REVIEW, work
+        has_cost_much = account[0] >= _EXITS_PER_COMPILATION and each < _WORK_BETWEEN_RARE_EXITS
+        if (each < 4 * _EXIT_COST or has_cost_much) and self._call_out(header):
+            account[1] = 0
+        elif each < _EXIT_COST:
             self.retire(header)
-        account[1] = work
+
+    def _call_out(self, header: int | None) -> bool:
+        """Compile a loop anew with call-outs for its breaks, if more is known of their results than
+        when that was last done."""
+        if header is None:
+            return False
+        known, tries = self.session.results_seen, self._callout_tries.setdefault(header, [])
+        if known in tries or len(tries) == _MOST_CALLOUT_TRIES or not self.session.has_breaks:
+            return False
+        tries.append(known)
+        self.flow.calling_loops.add(header)
+        with locks.SITES:
+            for site in self.sites_in(None):
+                if (
+                    site.index is None
+                    or not site.loops
+                    or site.loops[0] in self.flow.loops_around(header)
+                ):
+                    site.start_over()
+        return True
 
     def head_of(self, header: int | None) -> Site:
         return self.entry if header is None else self[header]

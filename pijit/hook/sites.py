@@ -46,6 +46,16 @@ class Site(_hook.Site):
         options = self.record.session.options
         self.history = History(options.dynamic, varying, options.device)
 
+    def start_over(self) -> None:
+        """Drop its versions, and keep what it has learnt."""
+        self.versions, self.capture_count, self.work = (), 0, 0
+
+    def observe(self, activation: tuple[Any, ...]) -> None:
+        """Just after a break, its result is on top of the stack."""
+        flow, index = self.record.flow, self.index
+        if index and index not in flow.loops and flow.depths[index]:
+            self.record.session.note_result(flow, index - 1, activation[-2])
+
     @property
     def place(self) -> tuple[str, int]:
         flow = self.record.flow
@@ -69,6 +79,7 @@ class Site(_hook.Site):
     def miss(self, activation: tuple[Any, ...]) -> tuple[Version, ...]:
         """No version's guards hold. Gives the versions to try instead."""
         with locks.SITES:
+            self.observe(activation)
             failures = [version.guards.failure(activation) for version in self.versions]
             if None in failures:
                 return self.versions  # another thread has just compiled it
@@ -101,6 +112,7 @@ class Site(_hook.Site):
         start = record.flow, self.index, activation, self.history
         captured = capture(*start, options.exact, refuted, within, record.session.flows, is_native)
         entry.captured(captured)
+        record.session.has_breaks |= bool(entry.breaks)
         if options.fullgraph and entry.breaks and self.index is None:
             raise GraphBreakError(str(entry.breaks[0]))
         return captured, entry

@@ -27,14 +27,14 @@ class Version(NamedTuple):
     table: Callable[..., Any]
     program: Program | None  # None: run plainly
     input_count: int
-    polls: bool
+    rechecks: Callable[..., Any] | None  # if it polls or calls out
     plans: tuple[Plan | None, ...]  # by the number of the exit
     leave: Callable[..., Any] | None
     guards: GuardTable
 
 
 def plain_version(guards: GuardTable) -> Version:
-    return Version(guards.run, None, 0, False, (), None, guards)
+    return Version(guards.run, None, 0, None, (), None, guards)
 
 
 ALWAYS_PLAIN = plain_version(GuardTable([], []))
@@ -66,25 +66,27 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
             return plain_version(GuardTable(captured.guards, []))
         journal.compiled(compiled.outline)
         program, numbers = compiled.program, compiled.outline.exits
-        inputs, polls = captured.inputs, captured.polls
+        inputs, rechecks = captured.inputs, captured.rechecks
     elif any(exit.reported for exit in captured.exits()):
-        program, numbers, inputs, polls = _stay, frozenset({0}), [], False
+        program, numbers, inputs, rechecks = _stay, frozenset({0}), [], None
         _stop_at_breaks(captured)
     else:
         return plain_version(GuardTable(captured.guards, []))
     exits.snapshots = {number: captured.snapshots[number] for number in numbers}
     needed = dict.fromkeys(s for snapshot in exits.snapshots.values() for s in snapshot.sources)
+    needed |= dict.fromkeys(rechecks.needed([*inputs, *needed]) if rechecks else ())
     for source in inputs:
         needed.pop(source, None)
     exits.loaded = [*inputs, *needed]
     table = exits.table = GuardTable(captured.guards, exits.loaded)
-    exits.guards, exits.writes = table.run, captured.writes
+    exits.owes_writes = captured.owes_writes
+    again = rechecks.table(exits.loaded).run if rechecks else None
     positions = {source: position for position, source in enumerate(exits.loaded)}
     plans = tuple(
         snapshot.plan(positions) if number in numbers else None
         for number, snapshot in enumerate(captured.snapshots)
     )
-    return Version(table.run, program, len(inputs), polls, plans, exits.leave, table)
+    return Version(table.run, program, len(inputs), again, plans, exits.leave, table)
 
 
 def _stay() -> tuple[int, int]:

@@ -6,7 +6,7 @@ from __future__ import annotations
 import enum
 import types
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ...backend.ir.layouts import dense_type
 from ...guards import checks
 from ..breaks import Reason, Retrace, Unsupported
 from ..context import Context
-from ..kinds import MIXED, Arrays, Kind, Numbers, Rows, attribute_key, keys_of
+from ..kinds import MIXED, Arrays, Kind, Numbers, Objects, Rows, attribute_key, keys_of
 from ..lookup import find
 from ..symbols import (
     NONE,
@@ -36,13 +36,12 @@ from ..symbols import (
 )
 from . import live
 
+_GET = "operator.getitem"
 _INTEGERS: set[type] = {int, np.int64}
 _FLOATS: set[type] = {float, np.float64}
 
 
-def item(
-    context: Context, container: Symbol, key: Symbol, function: live.Callee = "operator.getitem"
-) -> Symbol:
+def item(context: Context, container: Symbol, key: Symbol, function: live.Callee = _GET) -> Symbol:
     holder = context.holder(container)
     assert holder
     place, kind = holder.site, context.kind_in(holder)
@@ -87,24 +86,40 @@ def _fetch(
     if isinstance(kind, Numbers) and len(kind.classes) == 1:
         return live.number(context, function, *operands, like=next(iter(kind.classes))(1))
     found = Opaque(live.made_by(context, function, *operands, keeps=False))
-    if isinstance(kind, Numbers) and kind.classes <= _INTEGERS | _FLOATS:
+    if kind and is_unboxed(kind):
+        return unboxed(
+            context, found, kind, lambda row, i, part: _fetch(context, key, part, _GET, row, i)
+        )
+    if not isinstance(kind, Objects) or kind == MIXED:
+        raise Unsupported(Reason.MIXED)
+    return _object(context, key, _expecting(context, found, kind.cls), kind.cls)
+
+
+def is_unboxed(kind: Kind) -> bool:
+    """Whether compiled code holds such a value, or its parts, in a form of its own."""
+    if isinstance(kind, Numbers):
+        return len(kind.classes) == 1 or kind.classes <= _INTEGERS | _FLOATS
+    return not isinstance(kind, Objects) or kind.cls is str
+
+
+def unboxed(
+    context: Context, found: Opaque, kind: Kind, part_of: Callable[[Opaque, Symbol, Kind], Symbol]
+) -> Symbol:
+    """`part_of` takes a tuple, an index, and the kind of the item there."""
+    if isinstance(kind, Numbers) and len(kind.classes) == 1:
+        (cls,) = kind.classes
+        return live.number(context, "runtime.expect", found, Constant(cls), like=cls(1))
+    if isinstance(kind, Numbers):
         return _any_number(context, found, kind)
     if isinstance(kind, Arrays):
         return _array(context, found, kind)
-    if isinstance(kind, Rows):
-        row = Opaque(_expecting(context, found, tuple))
-        context.builder.check(
-            context.builder.test("equal", live.length(context, row), len(kind.parts))
-        )
-        parts = enumerate(kind.parts)
-        made = Tuple.of(
-            *(_fetch(context, key, part, "operator.getitem", row, integer(i)) for i, part in parts)
-        )
-        made.identity = row
-        return made
-    if kind is None or kind is MIXED or isinstance(kind, Numbers):
-        raise Unsupported(Reason.MIXED)
-    return _object(context, key, _expecting(context, found, kind.cls), kind.cls)
+    if not isinstance(kind, Rows):
+        return Opaque(_expecting(context, found, str), "")
+    row = Opaque(_expecting(context, found, tuple))
+    context.builder.check(context.builder.test("equal", live.length(context, row), len(kind.parts)))
+    made = Tuple.of(*(part_of(row, integer(i), part) for i, part in enumerate(kind.parts)))
+    made.identity = row
+    return made
 
 
 def _expecting(context: Context, found: Opaque, cls: type) -> Value:
@@ -128,7 +143,8 @@ def _any_number(context: Context, found: Opaque, kind: Numbers) -> Symbol:
 
 def _array(context: Context, found: Opaque, kind: Arrays) -> Symbol:
     shape = tuple(new_size() if size is None else graph.Constant(size) for size in kind.shape)
-    array = new_array(dense_type(kind.dtype, shape), [size for size in shape if size.known is None])
+    order = range(len(shape))[::-1] if kind.is_fortran else ()
+    array = new_array(dense_type(kind.dtype, shape, order), [s for s in shape if s.known is None])
     operands = [found.value, live.boxed(context, Constant(np.ndarray))]
     live.call(context, "runtime.expect", operands, [array], "read", aliases="any")
     return Array(array)
@@ -138,8 +154,6 @@ def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
     """Any other instance of the class may be this one. So from now on all are live."""
     if cls is types.NoneType:
         return NONE
-    if cls is str:
-        return Opaque(value, "")
     if cls not in (list, dict) and not _is_plain_class(cls):
         raise Unsupported(Reason.OPERANDS, "reading from a container of any length", cls.__name__)
     is_news = not issubclass(cls, enum.Enum) and context.inputs.history.note_growth(id(cls))

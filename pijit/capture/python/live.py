@@ -33,7 +33,6 @@ from ..symbols import (
     Compound,
     Constant,
     Dict,
-    Function,
     Holder,
     Instance,
     Key,
@@ -41,13 +40,13 @@ from ..symbols import (
     Mutable,
     Opaque,
     Outside,
-    Partial,
     Pinned,
     Scalar,
     Set,
     Slice,
     Symbol,
     Tuple,
+    Unknown,
     Unread,
     Variant,
     Virtual,
@@ -244,7 +243,7 @@ def built(context: Context, root: Symbol, around: tuple[Symbol, ...] = ()) -> Va
 
 
 def _boxed(context: Context, symbol: Symbol, is_kept: bool, around: tuple[Symbol, ...]) -> Value:
-    if isinstance(symbol, Array | Opaque):
+    if isinstance(symbol, Array | Opaque | Unknown):
         return symbol.value
     if isinstance(symbol, Unread) and type(symbol.example) is np.ndarray:
         return boxed(context, context.inputs.resolve(symbol))
@@ -278,14 +277,15 @@ def _boxed(context: Context, symbol: Symbol, is_kept: bool, around: tuple[Symbol
     return made
 
 
-def boxed_by_form(context: Context, symbol: Symbol) -> Value:
+def boxed_by_form(context: Context, symbol: Symbol, is_kept: bool = True) -> Value:
     """Likewise for one of several forms, with no fork: each is boxed, and the run chooses."""
     if not isinstance(symbol, Variant) and not (
         isinstance(symbol, Scalar) and isinstance(symbol.numpy, Value)
     ):
-        return boxed(context, symbol)
+        return boxed(context, symbol, is_kept)
     choices = alternatives(context.builder, symbol)
-    return chosen(context.builder, [(test, boxed_by_form(context, x)) for test, x in choices])
+    objects = [(test, boxed_by_form(context, form, is_kept)) for test, form in choices]
+    return chosen(context.builder, objects)
 
 
 def _kept(
@@ -309,7 +309,7 @@ def _recipe(context: Context, symbol: Symbol) -> tuple[Callee, Sequence[Symbol]]
     match symbol:
         case Tuple(cls=Symbol() as cls):
             return tuple.__new__, [cls, Tuple.of(*symbol.parts)]
-        case Compound() if not isinstance(symbol, Iterator | Function | Partial):  # with identity
+        case Compound() if not isinstance(symbol, Iterator):
             return symbol.build, symbol.parts
         case List():
             items = context.parts(symbol) or []

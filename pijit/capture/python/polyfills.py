@@ -272,7 +272,7 @@ def _complaint(function: Callable[[Any], Any], argument: Any) -> Any:
         return error.args[0]
 
 
-DISABLED.add(_complaint.__code__)
+DISABLED[id(_complaint.__code__)] = _complaint.__code__
 
 
 def reduced(function: Callable[[Any, Any], Any], iterable: Iterable[Any], *initial: Any) -> Any:
