@@ -2,6 +2,7 @@
 
 import builtins
 import importlib
+import inspect
 import pkgutil
 import sys
 import types
@@ -35,6 +36,7 @@ def decorate_package(package, decorator, items):
     inside = [m for name, m in list(sys.modules.items()) if m and _is_within(name, package)]
     own = [module for module in inside if not _is_test_module(module.__name__)]
     files, made = {vars(module).get("__file__") for module in own}, {}
+    originals, classes = [], {item.cls for item in items if item.cls}
 
     def is_own(function):
         return type(function) is types.FunctionType and (
@@ -45,6 +47,7 @@ def decorate_package(package, decorator, items):
         for function in filter(None, [_function_in(target), getattr(target, "fset", None)]):
             if _is_within(function.__module__, "numpy"):
                 function.__module__ = __name__  # or pijit would use its model, and not the code
+        originals.append(target)  # so that no other object takes its address
         return decorator(target)
 
     for value in [value for module in own for value in vars(module).values()]:
@@ -56,17 +59,26 @@ def decorate_package(package, decorator, items):
             made[id(value)] = decorated(value.__wrapped__)
         elif issubclass(type(value), type) and _is_within(value.__module__, package):
             made[id(value)] = value
+            classes.add(value)
             for name, member in list(vars(value).items()):
                 if name != "__class__" and is_own(_function_in(member)):
-                    type.__setattr__(value, name, decorated(member))
+                    made[id(member)] = made.get(id(member)) or decorated(member)
+                    type.__setattr__(value, name, made[id(member)])
     if _is_within(package, "numpy"):
         copy = made[id(np)] = types.ModuleType("numpy")  # pijit itself needs the real one
         vars(copy).update({name: made.get(id(value), value) for name, value in vars(np).items()})
     tables = [vars(module) for module in {*inside, *(item.module for item in items)}]
     tables += [item.callspec.params for item in items if hasattr(item, "callspec")]
-    tables += [dict(vars(cls)) for cls in {item.cls for item in items} if cls]
+    tables += [dict(vars(cls)) for cls in classes]
+    for function in filter(inspect.isfunction, map(_function_in, originals)):
+        function.__defaults__ = function.__defaults__ and _replaced(function.__defaults__, made)
+        tables.append(function.__kwdefaults__ or {})
     _rebind(tables, made, package)
     return files
+
+
+def _replaced(values, made):
+    return tuple(made.get(id(value), value) for value in values)
 
 
 def _rebind(tables, made, package):
@@ -75,10 +87,12 @@ def _rebind(tables, made, package):
     seen = {id(vars(builtins)), id(sys.modules)}
     for table in tables:
         for key, value in list(table.items() if type(table) is dict else enumerate(table)):
+            if made.get(id(key), key) is not key:
+                table[made[id(key)]] = made.get(id(value), value)
             if id(value) in made:
                 table[key] = made[id(value)]
             elif type(value) is tuple and any(id(part) in made for part in value):
-                table[key] = tuple(made.get(id(part), part) for part in value)
+                table[key] = _replaced(value, made)
             elif id(value) not in seen:
                 seen.add(id(value))
                 if type(value) in (dict, list):
