@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from pijit import pijit, stats
 from tests.support import check
 
 
@@ -23,3 +24,26 @@ def test_where_with_no_destination_warns_only_if_none_is_not_spelled_out():
         return np.sqrt(y, where=y >= 0, out=None), np.sqrt(y, where=y >= 0)
 
     check(roots, np.ones(100))
+
+
+def test_a_key_that_collides_is_compared_only_when_the_program_asks():
+    compared = []
+
+    class Lookalike:
+        def __hash__(self):
+            return hash("name")
+
+        def __eq__(self, other):
+            compared.append(other)
+            return False
+
+    before, table = stats().native_calls, {Lookalike(): 1}
+    assert not pijit(lambda x: ((x * 2).sum(), "name" in table))(np.ones(100))[1]
+    assert stats().native_calls > before
+    made, compared = compared, []
+    assert "name" not in table
+    assert made == compared
+
+
+def test_a_decorated_function_is_shown_as_the_plain_one_is():
+    assert repr(pijit(check)) == repr(check)

@@ -75,7 +75,7 @@ static PyObject *dispatcher_bind(PyObject *self, PyObject *instance, PyObject *t
     return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
 }
 
-static PyObject *dispatcher_repr(Dispatcher *self) { return PyUnicode_FromFormat("<pijit of %R>", self->function); }
+static PyObject *dispatcher_repr(Dispatcher *self) { return PyObject_Repr(self->function); }
 
 /* Like a function, it is its own copy. */
 static PyObject *dispatcher_copy(PyObject *self, PyObject *unused) { return Py_NewRef(self); }

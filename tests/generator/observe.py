@@ -190,7 +190,8 @@ def observe(source, jit, around_call=contextlib.nullcontext):
 
 
 def differences(want, got):
-    """Those of the first call that has any."""
-    found = [path for path in want | got if want.get(path) != got.get(path)]
+    """Those of the first call that has any. A local that no later code reads may be unbound."""
+    paths = [p for p in want | got if " local " not in p or (p in want and p in got)]
+    found = [path for path in paths if want.get(path) != got.get(path)]
     first = min((path.split(":")[0] for path in found), default="")
     return [f"{p}: {want.get(p)} became {got.get(p)}" for p in found if p.startswith(first)]

@@ -6,6 +6,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from ...backend.ir.graph import Value
@@ -14,7 +15,7 @@ from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Result, finished, polyfill
 from ..kinds import Numbers, keys_of, kind_of, kind_of_value
-from ..lookup import defines
+from ..lookup import defines, find
 from ..models import methods, models
 from ..symbols import (
     MISSING,
@@ -81,11 +82,19 @@ def _key(context: Context, holder: Holder, key: Symbol) -> Any:
             and not _suits_numbers(context, holder, key)
         )
     ):
+        if isinstance(holder, Outside) and _compares_in_python(holder.example):
+            raise Unsupported(Reason.OPERANDS, "a dict", "keys with an __eq__ of their own")
         return constants.key_of(context, key)
     if not is_hashable_data(context, key):
         raise refuse("a dict's key", context.inputs.resolve(key))
     live.before_unknown_key(context, holder)
     return _UNKNOWN
+
+
+def _compares_in_python(mapping: dict[Any, Any]) -> bool:
+    """Whether looking a key up, as capture does, might run the program's code."""
+    classes = set(map(type, dict.keys(mapping)))
+    return any(type(find(cls, "__eq__")) is FunctionType for cls in classes)
 
 
 def length(context: Context, mapping: Symbol) -> Value:
