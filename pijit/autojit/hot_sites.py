@@ -198,7 +198,11 @@ class HotSite(Site):
                 return Unsupported(Reason.RESTLESS, failure)
         captured, entry = draft or self.capture(activation, failed_guard)
         if not draft and self.period is not None and not self.is_urgent:
-            if self.period < _LEAST_PERIOD_WITH_BREAK and entry.breaks and not _repeats(captured):
+            is_brief = self.period < _LEAST_PERIOD_WITH_BREAK
+            if is_brief and self.loan and entry.breaks and not _repeats(captured):
+                self.record.flow.calling_loops.add(self.loan.header)
+                captured, entry = self.capture(activation, failed_guard)
+            if is_brief and entry.breaks and not _repeats(captured):
                 self.limits += entry.breaks
                 return Unsupported(Reason.STORM)
             if math.isfinite(self.period) if self.loan else not self._failed_drafts:

@@ -15,7 +15,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from types import FunctionType, NoneType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from .breaks import Break, Reason, Unsupported
 from .context import Context
 from .decode import AGAIN, Step
 from .inlining import globals_of
-from .kinds import Kind, Numbers, Objects
+from .kinds import MIXED, Kind, Numbers, Objects, kind_of
 from .numpy.host import as_scalar
 from .python import dicts, fetches, live, scalars, variables
 from .python.iteration import known_items
@@ -46,19 +46,20 @@ from .symbols import (
     Opaque,
     Symbol,
     Unknown,
+    forms_of,
     map_forms,
 )
 
 _IS_CURRENT, _IS_EXHAUSTED = 1, 2
 _ABSENT = Constant(_hook.MISSING)
 _BOOL, _TEXT, _NOTHING = Numbers(frozenset({bool})), Objects.of(str), Objects.of(NoneType)
-_ANYTHING = Objects.of(object)
 _REASONS = (
     *(Reason.ARGUMENTS, Reason.ATTRIBUTE, Reason.CALL, Reason.ESCAPED, Reason.FORMATTING),
     *(Reason.ITERATION, Reason.MIXED, Reason.NOT_CONSTANT, Reason.OPERANDS, Reason.REQUESTED),
     *(Reason.STORE, Reason.UNKNOWN),
 )
-_RESUMABLE = ("AGAIN", "CALL", "POP_TOP", "PUSH_NULL", "SWAP", "UNARY_NOT")  # as `encode` has them
+# Steps that `encode` has.
+_RESUMABLE = ("AGAIN", "CALL", "POP_TOP", "PUSH_NULL", "SWAP", "TO_BOOL", "UNARY_NOT")
 
 
 class Plan(NamedTuple):
@@ -123,9 +124,7 @@ def _call_spread(context: Context, has_keywords_slot: bool) -> Callout:
 
 @makes("LOAD_ATTR")
 def _load_attr(context: Context, name: str) -> Callout:
-    is_method = len(context.frame.instruction.steps) > 1
-    kind = _ANYTHING if is_method else None
-    return _calling(getattr, *_operands(context, 1), Constant(name), kind=kind)
+    return _calling(getattr, *_operands(context, 1), Constant(name))
 
 
 @makes("STORE_ATTR")
@@ -195,7 +194,7 @@ def _format(context: Context, _: None) -> Callout:
 
 @makes("GET_ITER")
 def _get_iter(context: Context, _: None) -> Callout:
-    return _calling(iter, *_operands(context, 1), kind=_ANYTHING)
+    return _calling(iter, *_operands(context, 1), kind=MIXED)
 
 
 def next_item(iterator: Symbol) -> Callout:
@@ -237,10 +236,17 @@ def in_place_of(context: Context, step: Step, rest: Sequence[Step]) -> Callout:
 
 
 def expected_kind(frame: Frame, callout: Callout) -> Kind:
+    """A result that has not been seen is taken to be like what its variable holds from before."""
     flow, index = frame.flow, frame.index
-    if not callout.kind and not callout.steps and flow.discards_result(index):
-        return _ANYTHING
-    if not (kind := callout.kind or (not callout.steps and flow.results.get(index))):
+    if callout.kind or callout.steps:  # what was seen is of the whole instruction
+        return callout.kind or MIXED
+    if flow.discards_result(index):
+        return MIXED
+    if seen := flow.results.get(index):
+        return cast(Kind, seen)
+    slot = flow.variable_of(index)
+    forms = [] if slot is None else [x for x in forms_of(frame.slots[slot]) if x is not MISSING]
+    if not forms or (kind := kind_of(forms[-1])) in (MIXED, _NOTHING):
         raise Unsupported(Reason.UNKNOWN)
     return kind
 

@@ -115,9 +115,9 @@ class Flow(Decoded):
         assigned = {slot for name, slot in steps if name in ("STORE_FAST", "DELETE_FAST")}
         return assigned.union(self.initial_cells)
 
-    def variable_of(self, header: int) -> int | None:
-        """The local that takes each item of a `for` loop whole."""
-        following = self.instructions[header + 1]
+    def variable_of(self, index: int) -> int | None:
+        """The local that takes what an instruction gives whole, such as each item of a loop."""
+        following = self.instructions[index + 1]
         return following.steps[0][1] if following.starts_with("STORE_FAST") else None
 
     def appended_in(self, header: int) -> set[int]:
