@@ -140,11 +140,12 @@ def test_without_the_option_it_is_an_ordinary_object():
         pijit(lambda x: x + 1)(Foreign(on_device(grid(40))))
 
 
-def test_the_producers_stream_is_waited_for(monkeypatch):
+@pytest.mark.parametrize(("stream", "waits"), [(1, []), (None, [0]), (2, [2, 0])])
+def test_a_call_waits_only_for_another_streams_array(monkeypatch, stream, waits):
     seen, x = [], on_device(grid(40))
     monkeypatch.setattr(devices.current(), "wait", seen.append)
-    on_gpu(lambda a, b, c: a + b + c)(*(Foreign(x, stream=stream) for stream in (None, 1, 2)))
-    assert seen == [2, 0]  # and then our own, before the producer goes on
+    on_gpu(lambda a, b: a + b)(Foreign(x, stream=1), Foreign(x, stream=stream))
+    assert seen == waits
 
 
 def test_what_a_loop_hands_to_python_is_never_overwritten():

@@ -44,6 +44,9 @@ class Device(Protocol):
     wait: Callable[[int], None]  # for a stream
     admit: Callable[[int, int], None] | None  # an input's address and size; it may refuse them
 
+    def __hash__(self) -> int:
+        return id(self)
+
     def attach_thread(self) -> None:
         """Before a thread's first launch."""
 

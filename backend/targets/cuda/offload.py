@@ -102,11 +102,11 @@ class Offloader:
         return value.is_array and self.placement.storage(value) in self._touched
 
     def rewrite(self) -> None:
-        self.region(self.graph.body)
-        self.graph.inputs.append(self.queue)
         for node in self.graph.walk():
             if any(map(self.placement.is_used, node.results)):
                 node.attrs.pop("stack", None)  # a mirror needs an owner
+        self.region(self.graph.body)
+        self.graph.inputs.append(self.queue)
 
     def emit(self, args: Sequence[Value], results: Sequence[Value], **attrs: Any) -> Node:
         attrs |= {"effect": "write", "native": "device"}

@@ -60,7 +60,10 @@ static int take_inputs(Queue *self, PyObject *const *inputs, Py_ssize_t count) {
         if (!block || !PyArray_SIZE((PyArrayObject *)inputs[i])) continue;
         if (admit != Py_None) failed = status_of(PyObject_CallFunction(admit, "LL", (Word)block->start, block->size));
         if (failed || block->stream == (self->stream ? self->stream : LEGACY_STREAM)) continue;
-        self->owes_wait = 1, failed = wait_for(self, block->stream);
+        /* Its owner may free it as soon as the call returns. Most that name no stream use the default. */
+        self->owes_wait = 1;
+        if (block->stream != UNNAMED_STREAM) failed = wait_for(self, block->stream);
+        else if (self->stream) failed = wait_for(self, LEGACY_STREAM);
     }
     Py_XDECREF(admit);
     return failed;

@@ -24,7 +24,7 @@ typedef struct {
     Word page, log_end;  /* addresses: of the next blank page, and past the last */
     Word stream, work;
     Word most_resident;  /* bytes; a larger array gets a mirror, so that it can make room */
-    int owes_wait;       /* an input belongs to another stream */
+    int owes_wait;       /* an input may belong to another stream */
 } Queue;
 
 /* A *resident* array is a NumPy array at the device's addresses, whose elements the host must never
@@ -39,7 +39,7 @@ typedef struct {
     Word stream;         /* of an input, and otherwise zero */
 } Block;
 
-enum { LEGACY_STREAM = 1 }; /* as the array interface writes the default stream */
+enum { UNNAMED_STREAM = -1, LEGACY_STREAM = 1 }; /* the array interface writes 1 for stream 0 */
 
 extern PyTypeObject QueueType, BlockType, LauncherType;
 

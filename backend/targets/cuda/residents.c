@@ -55,7 +55,7 @@ static PyObject *described_by(PyObject *interface, PyObject *object) {
     /* NumPy would read the elements of an array of objects. */
     if (!block || !PyDataType_ISNUMBER(dtype)) return Py_XDECREF(block), Py_DECREF(dtype), NULL;
     block->object = Py_NewRef(object);
-    block->stream = stream == Py_None ? LEGACY_STREAM : PyLong_AsLongLong(stream);
+    block->stream = stream == Py_None ? UNNAMED_STREAM : PyLong_AsLongLong(stream);
     PyObject *array = new_array(dtype, ndim, shape, steps == Py_None ? NULL : strides,
                                 address ? (char *)address : nowhere, is_read_only ? 0 : NPY_ARRAY_WRITEABLE,
                                 (PyObject *)block);
