@@ -6,7 +6,7 @@ import atexit
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType, TracebackType
+from types import FrameType, ModuleType, TracebackType
 from typing import Any
 
 from .hook._hook import is_main_thread
@@ -25,9 +25,13 @@ def interruption_behind(
 
 def _is_from_handler(trace: TracebackType | None) -> bool:
     """A handler is known by its argument: the frame that it has interrupted."""
+    # A copy of the locals of the frame that has caught the error would make a cycle with it.
+    running: list[FrameType] = []
+    while caller := (running[-1] if running else sys._getframe()).f_back:
+        running.append(caller)
     while trace:
         frame, trace = trace.tb_frame, trace.tb_next
-        for value in frame.f_locals.values() if frame.f_back else ():
+        for value in frame.f_locals.values() if frame.f_back and frame not in running else ():
             if any(each is frame.f_back for each in (value if type(value) is tuple else [value])):
                 return True
     return False

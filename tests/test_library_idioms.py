@@ -1,5 +1,8 @@
 """What other projects' own tests found, each reduced to a few lines."""
 
+import gc
+import weakref
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -47,3 +50,21 @@ def test_a_key_that_collides_is_compared_only_when_the_program_asks():
 
 def test_a_decorated_function_is_shown_as_the_plain_one_is():
     assert repr(pijit(check)) == repr(check)
+
+
+def test_a_rehearsal_that_raises_keeps_no_argument_alive():
+    @pijit
+    def joined(x):
+        try:
+            return np.partition(x * 2, 1, axis=5)
+        except ValueError:
+            return x + 1
+
+    gc.disable()
+    try:
+        reference = weakref.ref(x := np.eye(7))
+        joined(x)
+        del x
+        assert reference() is None
+    finally:
+        gc.enable()

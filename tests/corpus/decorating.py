@@ -6,10 +6,12 @@ import inspect
 import pkgutil
 import sys
 import types
+import weakref
 from pathlib import Path
 
 import numpy as np
 
+from pijit.capture.inputs import Inputs
 from pijit.decorated import Lookup
 from pijit.hook.sites import Site
 
@@ -129,6 +131,24 @@ def share_sessions():
         return sessions[0]
 
     Lookup.new_session = shared_session
+
+
+def watch_for_garbage(report):
+    """A capture that is left in a cycle keeps the program's objects until the next collection."""
+    start, miss, alive = Inputs.__init__, Site.miss, weakref.WeakSet()
+
+    def watched_start(inputs, *arguments, **keywords):
+        start(inputs, *arguments, **keywords)
+        alive.add(inputs)
+
+    def watched_miss(site, activation):
+        alive.clear()
+        versions = miss(site, activation)
+        if alive:
+            report("the capture at {}:{} is left in a cycle".format(*site.place))
+        return versions
+
+    Inputs.__init__, Site.miss = watched_start, watched_miss
 
 
 def spare_the_compiler():

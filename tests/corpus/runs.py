@@ -81,6 +81,7 @@ class Child:
         files = decorating.decorate_package(package, self.decorator, items) if package else set()
         decorating.compile_everything(files)
         decorating.share_sessions()
+        decorating.watch_for_garbage(self.note_garbage)
         decorating.spare_the_compiler()
         items[0].config.pluginmanager.register(self)
         for item, following in zip(items, [*items[1:], None], strict=True):
@@ -102,6 +103,9 @@ class Child:
         result.native = after.native_calls > before.native_calls
         if after.internal_errors > before.internal_errors:
             result.outcome = "internal error"
+
+    def note_garbage(self, text):
+        self.result.outcome, self.result.trace = "internal error", text
 
     def pytest_runtest_protocol(self, item, nextitem):
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
