@@ -10,6 +10,10 @@ PASSES = 10  # that a loop is taken to have
 # In the interpreter: an instruction, a frame, and a step that CPython takes in C.
 INSTRUCTION, FRAME, STEP_IN_C = 5, 25, 1
 _CALL_OUT = 200  # beyond the callee
+# Entering compiled code and leaving it, an operation on Python's numbers, and a host operation
+# beyond its callee.
+_ENTRY, _ARITHMETIC, _HOST = 70, 15, 100
+_FREE = ("checkpoint", "copy", "exit", "item", "jump", "logical_not", "check", "cast")
 
 
 def pays_to_compile(graph: Graph, interpreted: int) -> bool:
@@ -21,6 +25,23 @@ def pays_to_compile(graph: Graph, interpreted: int) -> bool:
     if not any(map(_is_loop, nodes)):
         return False
     return any(v.is_array for n in nodes for v in n.args) or _time_in(graph.body, 0) <= interpreted
+
+
+def saves_in_each_call(graph: Graph) -> bool:
+    """Whether scalar code with no loop saves more than it takes to enter. Every branch counts."""
+    nodes = list(graph.walk())
+    return not any(map(_is_loop, nodes)) and sum(map(_saved_by, nodes)) > _ENTRY
+
+
+def _saved_by(node: Node) -> float:
+    if node.attrs.get("native") in ("loop", "draw"):
+        return ARRAY_WORK / 4
+    if node.name == "host":
+        return -_HOST
+    if node.name in ("load", "store"):
+        return SCALAR_WORK
+    is_arithmetic = node.results and not (node.body or node.results[0].is_array)
+    return _ARITHMETIC if is_arithmetic and node.name not in _FREE else 0
 
 
 def callouts_pay(graph: Region) -> bool:

@@ -75,6 +75,7 @@ class Plan(NamedTuple):
 
     writes: tuple[Write, ...]
     result: Recipe | None  # if the exit is a return that needs no Python
+    items: Sequence[Recipe] | None  # or else, of a new tuple or list, and in one of that class
 
 
 class Position(NamedTuple):
@@ -103,6 +104,7 @@ class Snapshot:
     learns: bool = False  # the kind of a call-out's result, which is on top of the stack
     writes: list[Write] = field(default_factory=list)
     result: Recipe | None = None
+    items: tuple[Recipe, ...] | list[Recipe] | None = None
 
     def plan(self, positions: Mapping[Source, int]) -> Plan:
         def linked(recipe: Recipe) -> Recipe:
@@ -111,7 +113,8 @@ class Snapshot:
             return ~positions[recipe] if isinstance(recipe, Source) else recipe
 
         writes = (w._replace(target=linked(w.target), value=linked(w.value)) for w in self.writes)
-        return Plan(tuple(writes), None if self.result is None else linked(self.result))
+        items = None if self.items is None else type(self.items)(map(linked, self.items))
+        return Plan(tuple(writes), None if self.result is None else linked(self.result), items)
 
     def stop_after(self, frame: Frame) -> None:
         self.stops = frame.flow.successors(frame.index)
@@ -174,7 +177,19 @@ class SnapshotWriter:
         self._enter_errstates()
         if not self.snapshot.lines and self._is_ready(result):
             self.snapshot.result = self._recipe(result)
+        elif not self.snapshot.lines and (row := self._new_numbers(result)):
+            recipes = list(map(self._recipe, row))
+            self.snapshot.items = recipes if isinstance(result, List) else tuple(recipes)
         return self._finish(self._text(result))
+
+    def _new_numbers(self, symbol: Symbol) -> tuple[Symbol, ...]:
+        """The items of a tuple or a list that is yet to be built, if they are all numbers."""
+        if type(symbol) is List:
+            symbol = self.state.held(symbol, Key.WHOLE)
+        elif not isinstance(objects_of(symbol, built_in(self.state)), Unbuilt):
+            return ()
+        parts = symbol.parts if isinstance(symbol, Tuple) and symbol.is_plain else ()
+        return parts if all(isinstance(part, Scalar) or part.source for part in parts) else ()
 
     def of_state(self, keeps_dead_arrays: bool) -> Snapshot:
         """An array that no later code reads may have been fused away. Unless it is to be kept, it

@@ -12,6 +12,7 @@ class Poll:
 class Site:
     versions: tuple[Any, ...]
     work: int
+    patience: int
     is_resting: bool
     is_timed: bool
     drops_arguments: bool

@@ -9,8 +9,8 @@ unsigned long native_thread;
 
 /* The fields of versions.Version, a named tuple. */
 enum { TABLE, PROGRAM, INPUT_COUNT, RECHECKS, PLANS, LEAVE };
-enum { WRITES, RESULT }; /* of snapshots.Plan */
-enum { CAUSES = 16 };    /* as in exits.py */
+enum { WRITES, RESULT, ITEMS }; /* of snapshots.Plan */
+enum { CAUSES = 16 };           /* as in exits.py */
 
 long long now(void) {
     struct timespec time;
@@ -66,9 +66,18 @@ static PyObject *run_program(PyObject *version, PyObject *loaded) {
     return outcome;
 }
 
+static PyObject *run_plainly(Site *site) {
+    if (site->patience && !--site->patience) {
+        PyObject *done = PyObject_CallMethod((PyObject *)site, "warm_up", NULL);
+        if (!done) return NULL;
+        Py_DECREF(done);
+    }
+    return Py_NewRef(missing);
+}
+
 /* A program that is Python code can be interrupted before it has begun. Then it counts as not found. */
 static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, PyObject *const *activation, Py_ssize_t count, int *found) {
-    if (PyTuple_GET_ITEM(version, PROGRAM) == Py_None) return Py_NewRef(missing);
+    if (PyTuple_GET_ITEM(version, PROGRAM) == Py_None) return run_plainly(site);
     long long start = site->is_timed ? now() : 0;
     native_thread = PyThreadState_Get()->thread_id;
     PyObject *outcome = run_program(version, loaded);
@@ -80,6 +89,7 @@ static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, Py
     PyObject **plan = &PyTuple_GET_ITEM(PyTuple_GET_ITEM(PyTuple_GET_ITEM(version, PLANS), way_out / CAUSES), 0);
     PyObject *next = write_back(plan[WRITES], loaded, outcome) < 0 ? NULL
         : plan[RESULT] != Py_None && way_out % CAUSES == 0 ? Py_NewRef(follow_recipe(plan[RESULT], loaded, outcome))
+        : plan[ITEMS] != Py_None && way_out % CAUSES == 0 ? follow_recipes(plan[ITEMS], loaded, outcome)
         : leave(version, activation[0], loaded, outcome);
     Py_DECREF(outcome);
     /* An exception that came too late for any frame to catch is the call's own. */
@@ -202,7 +212,7 @@ PyTypeObject SiteType = {
     .tp_members = (PyMemberDef[]){{"versions", T_OBJECT, offsetof(Site, versions)},
                                   {"is_resting", T_BOOL, offsetof(Site, is_resting)},
                                   {"drops_arguments", T_BOOL, offsetof(Site, drops_arguments)},
-                                  {"is_timed", T_BOOL, offsetof(Site, is_timed)}, COUNTER(work),
+                                  {"is_timed", T_BOOL, offsetof(Site, is_timed)}, COUNTER(work), COUNTER(patience),
                                   COUNTER(program_time), COUNTER(compiled_runs), COUNTER(compiled_time),
                                   COUNTER(plain_runs), COUNTER(plain_time), {NULL}},
 };

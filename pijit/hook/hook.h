@@ -7,6 +7,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *versions;        /* tuple of Version; replaced whole, never changed in place */
     long long work;            /* what its versions have done, as their programs count it */
+    long long patience;        /* plain runs until `warm_up` is called; none if it is zero */
     char is_resting;           /* whether its code runs plainly for now, so as to be timed */
     char drops_arguments;      /* of a call: whether the function may rebind a parameter */
     char is_timed;             /* whether the rest are kept. Times are in nanoseconds. */
@@ -57,6 +58,7 @@ PyObject *drive(PyObject *next, PyObject *hand_backs);
 
 /* writes.c */
 PyObject *follow_recipe(PyObject *recipe, PyObject *loaded, PyObject *outcome);
+PyObject *follow_recipes(PyObject *recipes, PyObject *loaded, PyObject *outcome);
 int write_back(PyObject *writes, PyObject *loaded, PyObject *outcome);
 
 /* polls.c */

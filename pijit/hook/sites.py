@@ -16,10 +16,12 @@ from ..guards.table import GuardTable
 from ..logs import log
 from . import _hook, locks
 from .collector import rare_collections
-from .versions import ALWAYS_PLAIN, Version, build_version
+from .versions import ALWAYS_PLAIN, Version, build_version, pays_when_frequent
 
 if TYPE_CHECKING:
     from .sessions import Record
+
+_FREQUENT = 1000  # calls, after which code that saves little in each is compiled
 
 
 class Site(_hook.Site):
@@ -36,7 +38,9 @@ class Site(_hook.Site):
         flow = self.record.flow
         self.versions: tuple[Version, ...] = ()
         self.limits: list[Break] = []  # why it was given up
-        self.capture_count = self.work = 0
+        self.capture_count = self.work = self.patience = 0
+        self.is_frequent = self.record.session.is_explained
+        self._waiting: list[Version] = []  # plain until it is frequent
         varying = []
         if self.loops and self.index is not None:
             # What the loop assigns, and what is on the stack, will differ at the next entry.
@@ -97,9 +101,20 @@ class Site(_hook.Site):
     def compile(self, activation: tuple[Any, ...], failed_guard: str | None) -> tuple[Version, ...]:
         version = ALWAYS_PLAIN
         with containing_faults():
-            version = self.build(*self.capture(activation, failed_guard))
+            captured, entry = self.capture(activation, failed_guard)
+            version = self.build(captured, entry)
+            if not (version.program or self.is_frequent) and pays_when_frequent(self, captured):
+                self._waiting.append(version)
+                self.patience = self.patience or _FREQUENT
         self.add(version)
         return (version,)
+
+    def warm_up(self) -> None:
+        """It has run plainly often enough. Drop the versions that have waited for that."""
+        with locks.SITES:
+            kept = tuple(version for version in self.versions if version not in self._waiting)
+            self.capture_count -= len(self.versions) - len(kept)
+            self.versions, self._waiting, self.is_frequent = kept, [], True
 
     def capture(
         self, activation: tuple[Any, ...], failed_guard: str | None

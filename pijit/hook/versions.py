@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import BuiltinFunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from .. import diagnostics, logs
 from ..backend import runtime
 from ..backend.compiler import compile_or_recall
 from ..backend.errors import Declined
 from ..backend.exits import Cause, Program, Settings
-from ..backend.passes.worth import pays_to_compile
+from ..backend.passes.worth import pays_to_compile, saves_in_each_call
 from ..capture.breaks import Reason, Unsupported
 from ..capture.graphs import Capture
 from ..capture.snapshots import Plan
+from ..guards.checks import Guard
+from ..guards.sources import Builtins, Code, Globals, Namespace, Step
 from ..guards.table import GuardTable
 from .exits import Exits
 
@@ -40,10 +45,26 @@ def plain_version(guards: GuardTable) -> Version:
 ALWAYS_PLAIN = plain_version(GuardTable([], []))
 
 
+def pays_when_frequent(site: Site, captured: Capture) -> bool:
+    """Whether it is a whole call with no loop, which gains a little each time."""
+    return site.index is None and not captured.breaks() and saves_in_each_call(captured.graph)
+
+
+def _is_on_data(guard: Guard) -> bool:
+    """Plain code is right whatever holds. So it is tested only for what may yet make it worth
+    compiling: not for how errors are handled, nor for the modules and C functions that it names."""
+    code, _, subject, _ = guard.step or Step(0)
+    is_in_c = code == Code.IS and type(subject) in (BuiltinFunctionType, np.ufunc)
+    is_named = isinstance(guard.source.parent, Builtins | Globals | Namespace)
+    is_module = code == Code.HAS_TYPE and subject is ModuleType
+    return code != Code.FLOAT_POLICY and not (is_named and (is_in_c or is_module))
+
+
 def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> Version:
     runtime.set_thread_count(journal.environment.thread_count)
     exits = Exits(site)
-    if pays_to_compile(captured.graph, captured.interpreted):
+    is_callback = site.is_frequent and pays_when_frequent(site, captured)
+    if is_callback or pays_to_compile(captured.graph, captured.interpreted):
         options, refuted = site.record.session.options, frozenset(site.record.refuted)
         refuted |= {Cause.FINITE} if captured.has_special_values else set()
         settings = Settings(
@@ -71,7 +92,7 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
         program, numbers, inputs, rechecks = _stay, frozenset({0}), [], None
         _stop_at_breaks(captured)
     else:
-        return plain_version(GuardTable(captured.guards, []))
+        return plain_version(GuardTable(list(filter(_is_on_data, captured.guards)), []))
     exits.snapshots = {number: captured.snapshots[number] for number in numbers}
     needed = dict.fromkeys(s for snapshot in exits.snapshots.values() for s in snapshot.sources)
     needed |= dict.fromkeys(rechecks.needed([*inputs, *needed]) if rechecks else ())

@@ -17,6 +17,15 @@ PyObject *follow_recipe(PyObject *recipe, PyObject *loaded, PyObject *outcome) {
     return follow_recipe(PyDict_GetItem(PyTuple_GET_ITEM(recipe, 1), tag), loaded, outcome);
 }
 
+/* A new list or tuple, whichever the recipes are in. */
+PyObject *follow_recipes(PyObject *recipes, PyObject *loaded, PyObject *outcome) {
+    Py_ssize_t count = PySequence_Fast_GET_SIZE(recipes);
+    PyObject *made = PyList_CheckExact(recipes) ? PyList_New(count) : PyTuple_New(count);
+    for (Py_ssize_t i = 0; made && i < count; i++)
+        PySequence_Fast_ITEMS(made)[i] = Py_NewRef(follow_recipe(PySequence_Fast_GET_ITEM(recipes, i), loaded, outcome));
+    return made;
+}
+
 int write_back(PyObject *writes, PyObject *loaded, PyObject *outcome) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(writes); i++) {
         PyObject **write = &PyTuple_GET_ITEM(PyTuple_GET_ITEM(writes, i), 0);
