@@ -83,13 +83,16 @@ def _raising(current: object, overrides: tuple[tuple[str, str], ...]) -> object:
         return _ERRSTATE.get()
 
 
-def _muted_function(origin: Origin, parameters: str, expression: str) -> FunctionType:
+def _muted_function(
+    origin: Origin, parameters: str, expression: str, is_quiet: bool
+) -> FunctionType:
     """One that raises FloatingPointError where it would have warned. `errstate` sees to that in
-    NumPy's own frames."""
-    source = f"""def _({parameters}):
-        token = state.set(raising(state.get(), overrides))
+    NumPy's own frames, unless they are known to be quiet."""
+    computing = f"""token = state.set(raising(state.get(), overrides))
         try: result = {expression}
-        finally: state.reset(token)
+        finally: state.reset(token)"""
+    source = f"""def _({parameters}):
+        {f"result = {expression}" if is_quiet else computing}
         if {_HAS_WARNED}: raise FloatingPointError
         return result"""
     return _muted(source, state=_ERRSTATE, raising=_raising, overrides=origin.errstate)
@@ -103,12 +106,13 @@ class HostCall:
     operand_count: int
     origin: Origin | None
     is_muted: bool  # it fails where it would warn
+    is_quiet: bool  # it has no floating-point error to report
     raises: bool  # it may have warned, so an exception does not have it run again
 
     @classmethod
     def of(cls, node: Node) -> HostCall:
-        origin, attrs = next(iter(node.origins), None), node.attrs
-        return cls(attrs["call"], len(node.args), origin, "speculation" in attrs, "raises" in attrs)
+        traits = (name in node.attrs for name in ("speculation", "quiet", "raises"))
+        return cls(node.attrs["call"], len(node.args), next(iter(node.origins), None), *traits)
 
     def resolve(self) -> Callable[..., Any]:
         """A function of the operands that makes it."""
@@ -116,7 +120,7 @@ class HostCall:
         parameters = ", ".join([*(f"_{index}" for index in range(self.operand_count)), *names])
         origin = self.origin or _NOWHERE
         if self.is_muted:
-            function = _muted_function(origin, parameters, self.text)
+            function = _muted_function(origin, parameters, self.text, self.is_quiet)
         else:
             function = function_at(origin, f"lambda {parameters}: {self.text}")
         function.__defaults__ = tuple(names.values())

@@ -116,16 +116,17 @@ def is_array(
     dense: bool,
     unit: bool,
     writeable: bool,
-    distinct: bool,
+    apart: bool,
 ) -> Guard:
-    """A size of -1-k is the k-th size that varies: at least 2, and the same wherever it appears."""
+    """A size of -1-k is the k-th size that varies: at least 2, and the same wherever it appears.
+    `apart`: the axes in its order never lead to one element twice, as those of windows do."""
     sizes = ", ".join(str(size) if size >= 0 else f"n{-1 - size}" for size in shape)
     spacing = "contiguous" if dense else "strided"
     ordering = "" if list(order) == sorted(order) else f" in the axis order {tuple(order)}"
     claim = f"is a {spacing}{'' if writeable else ' read-only'} {dtype}[{sizes}] array{ordering}"
     details = (
         dtype.num,
-        writeable + (writeable and distinct),
+        writeable + 2 * apart,
         dense + (dense and not ordering and min(shape, default=1) > 0),
         unit,
         len(order),

@@ -96,7 +96,7 @@ static int has_shape(PyArrayObject *array, const int64_t *shape) {
     return 1;
 }
 
-/* The details: dtype, writeable (2 if compiled code may write it), dense (2 if in C order, with
+/* The details: dtype, writeable (plus 2 if its moving axes keep elements apart), dense (2 if in C order, with
  * sizes that are fixed and not zero), unit, the number of ordered axes, those axes from the slowest, then the sizes. A size of -1-k is the k-th varying
  * size, which is at least two. */
 static int is_array(const Step *step, PyObject *value, npy_intp *sizes) {
@@ -104,7 +104,7 @@ static int is_array(const Step *step, PyObject *value, npy_intp *sizes) {
     const int64_t *d = step->details, *order = d + 5, *shape = order + d[4];
     if (!PyArray_CheckExact(value) || PyArray_TYPE(array) != d[0] || PyArray_NDIM(array) != step->h.number
         || !(d[2] ? PyArray_ISNOTSWAPPED(array) : PyArray_ISBEHAVED_RO(array))
-        || PyArray_ISWRITEABLE(array) != !!d[1]
+        || PyArray_ISWRITEABLE(array) != (d[1] & 1)
         || PyArray_FLAGS(array) < 0 /* NumPy's private flag for "warn on write" */
         || PyDataType_METADATA(PyArray_DESCR(array))) return 0;
     npy_intp *dims = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
@@ -121,7 +121,7 @@ static int is_array(const Step *step, PyObject *value, npy_intp *sizes) {
         npy_intp stride = strides[order[k]];
         if (d[2] || (d[3] && k == d[4] - 1) ? stride != dense_stride : labs(stride) < previous) return 0;
         dense_stride *= dims[order[k]], previous = labs(stride);
-        if (d[1] == 2 && previous < span && PyArray_SIZE(array)) return 0; /* elements might share memory */
+        if (d[1] & 2 && previous < span && PyArray_SIZE(array)) return 0; /* elements might share memory */
         span += (dims[order[k]] - 1) * previous;
     }
     return 1;

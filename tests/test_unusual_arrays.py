@@ -5,7 +5,7 @@ import pytest
 from numpy.polynomial import chebyshev
 
 from pijit import pijit
-from tests.support import check, check_compiled
+from tests.support import check, check_calls, check_compiled
 
 
 @pytest.mark.parametrize("shape", [(6, 8, 1), (1, 6, 8), (6, 1, 8, 1)])
@@ -61,3 +61,23 @@ def test_a_host_operation_gives_back_the_very_view():
         return np.nan_to_num(view, copy=False) is view, np.real_if_close(view) is view
 
     check(is_same, np.arange(100.0))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda w: w.T * 2 + w.T,
+        lambda w: np.transpose(w) * 2,
+        lambda w: w.swapaxes(0, 1) * 2,
+        lambda w: w[:, ::2] * 2,
+        lambda w: w[1:] * 2,
+    ],
+)
+def test_a_view_of_windows_has_numpys_order(function):
+    apart = np.arange(80.0).reshape(8, 10)[:, :5]
+    apart.flags.writeable = False
+    windows = np.lib.stride_tricks.sliding_window_view(np.arange(12.0), 5)
+    jitted = check_calls(function, [(apart,)])
+    for _ in range(2):
+        assert jitted(windows).strides == function(windows).strides
+        assert np.array_equal(jitted(windows), function(windows))

@@ -59,6 +59,7 @@ class Inputs:
         self.values: dict[Value, Source] = {}  # the graph's inputs
         self.prologue: list[graph.Node] = []  # takes Python's numbers out of their boxes
         self.examples: dict[Value, np.ndarray[Any, Any]] = {}
+        self.windows: set[Value] = set()  # arrays whose elements overlap
         self.tested: dict[Value, Source] = {}  # where guards find each array, or its stand-in
         self.on_device = None if history.device == "cpu" else DeviceArrays()
         self.has_special_values = False  # infinity or NaN
@@ -227,8 +228,8 @@ class Inputs:
                 shape.append(graph.Constant(size))
                 codes.append(size)
         layout, writeable = layout_of(array), array.flags.writeable
-        distinct = _has_distinct_elements(array, layout.order)
-        spacing = {"dense": layout.dense, "unit": layout.unit, "distinct": distinct}
+        apart = _keeps_elements_apart(array, layout.order)
+        spacing = {"dense": layout.dense, "unit": layout.unit, "apart": apart}
         self.guard(
             checks.is_array(
                 tested, array.dtype, codes, layout.order, writeable=writeable, **spacing
@@ -239,7 +240,10 @@ class Inputs:
         if array.dtype.kind in "fc" and tested is source:
             sample = array.flat[:: max(array.size // _SAMPLE, 1) | 1]
             self.has_special_values |= not np.isfinite(sample).all()
-        return Array(value, writeable and distinct)
+        if not apart:
+            self.windows.add(value)
+        is_broadcast = array.size and len(layout.order) < sum(size != 1 for size in array.shape)
+        return Array(value, writeable and apart and not is_broadcast)
 
     def overlapping_groups(self) -> list[list[Value]]:
         """The input arrays, in groups that overlap no other group now."""
@@ -254,13 +258,13 @@ class Inputs:
         return groups
 
 
-def _has_distinct_elements(array: np.ndarray[Any, Any], order: tuple[int, ...]) -> bool:
+def _keeps_elements_apart(array: np.ndarray[Any, Any], order: tuple[int, ...]) -> bool:
     span = array.itemsize
     for axis in reversed(order if array.size else ()):
         if abs(array.strides[axis]) < span:
             return False
         span += (array.shape[axis] - 1) * abs(array.strides[axis])
-    return not array.size or len(order) == sum(size != 1 for size in array.shape)
+    return True
 
 
 def is_named_tuple(cls: type) -> bool:

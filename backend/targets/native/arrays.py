@@ -101,6 +101,9 @@ def order_conditions(type: ArrayType, shape: Sequence[Lane], strides: Sequence[L
     order = type.layout.order
     moves = [s.ne(0) if axis in order else s.eq(0) for axis, s in enumerate(strides)]
     return [condition | (size < 2) for condition, size in zip(moves, shape, strict=True)] + [
-        (abs(strides[slow]) >= abs(strides[fast])) | (shape[slow] < 2) | (shape[fast] < 2)
+        # Of two equal strides, NumPy takes that of the later axis for the faster.
+        (abs(strides[slow]) >= abs(strides[fast]) + int(slow > fast))
+        | (shape[slow] < 2)
+        | (shape[fast] < 2)
         for slow, fast in itertools.combinations(order, 2)
     ]

@@ -103,6 +103,13 @@ WARNING_WITHIN = (
     )
 )
 
+# Quick functions that only move or compare elements, so that muting them needs no `errstate`.
+WITHOUT_ARITHMETIC = _names(
+    "np.",
+    """all amax amin any argmax argmin argpartition argsort array asarray concatenate count_nonzero
+    max min nonzero partition searchsorted sort take unique where""",
+) | _names("_0.", "all any argmax argmin argsort max min nonzero searchsorted take")
+
 # Their `out`, if it has the result's dtype and shape, gets just a copy of the result.
 COPIED_TO_OUT = _names("np.", "clip dot matmul outer") | _names(".", "clip dot")
 

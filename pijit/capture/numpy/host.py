@@ -41,7 +41,7 @@ from ..symbols import (
     is_none,
     literal,
 )
-from .catalogue import WARNING_WITHIN
+from .catalogue import WARNING_WITHIN, WITHOUT_ARITHMETIC
 from .names import is_generator, numpy_name
 
 _LARGE = 4096  # elements; a stand-in for more is cut down
@@ -183,8 +183,12 @@ def run(
     if effect and results and (site.reads_containers or site.lists_none):
         raise Unsupported(Reason.OPERANDS, text.partition("(")[0], "a list of any objects")
     effect = effect or "read" * site.reads_containers
-    cannot_be_muted = site.has_warned or text.partition("(")[0] in WARNING_WITHIN
-    emit(context, text, site.operands, results, effect, aliases=aliases, raises=cannot_be_muted)
+    head = text.partition("(")[0]
+    traits = {
+        "raises": site.has_warned or head in WARNING_WITHIN,
+        "quiet": head in WITHOUT_ARITHMETIC,
+    }
+    emit(context, text, site.operands, results, effect, aliases=aliases, **traits)
     made = [_symbol(context, value, x) for value, x in zip(results, examples, strict=True)]
     if not is_tuple:
         return made[0] if made else NONE

@@ -38,6 +38,7 @@ from .operands import (
     cast_within_call,
     convert_number,
     require_fit,
+    require_strict_order,
 )
 from .picking import Picking
 from .table import MODELS
@@ -60,6 +61,8 @@ class _Selection:
         self.is_element = False
 
     def view(self, context: Context, array: Array) -> Array:
+        if any(abs(step) > 1 for _, step in self.axes):
+            require_strict_order(context, array)
         return Array(
             context.builder.view(array.value, self.starts, tuple(self.axes), self.shape),
             array.writeable,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...backend.ir import graph
+from ...backend.ir.aliases import base_of
 from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.graph import ONE, Value, integer_range
 from ...backend.ir.layouts import dense_type, moving_axes, result_order
@@ -80,6 +81,13 @@ def part(context: Context, array: Array, which: str) -> Array:
     layout = Layout(array.value.array.layout.order, dense=False, unit=False)
     type = ArrayType(real_dtype(array.dtype), array.shape, layout)
     return Array(context.builder.emit("part", [array.value], type, which=which), array.writeable)
+
+
+def require_strict_order(context: Context, array: Array) -> None:
+    """For a view that exchanges axes or takes steps. The strides of windows may be equal, or
+    nearly, so the order of such a view does not follow from theirs."""
+    if base_of(array.value) in context.inputs.windows:
+        raise refuse("a view of windows", array)
 
 
 def require_equal(context: Context, size: Value, other: Value) -> Value:

@@ -15,7 +15,7 @@ from ..symbols import NONE, Array, List, Scalar, Slice, Symbol, Tuple, integer, 
 from . import indexing
 from .arguments import INT_0, INT_1, axes_of, axes_or_all, axis_of, require, sequence
 from .creation import to_array
-from .operands import as_array, require_equal
+from .operands import as_array, require_equal, require_strict_order
 from .table import models
 
 Sources = Sequence[int | None]  # for each axis of a view, the array's axis; None adds an axis
@@ -45,11 +45,16 @@ def sliced(
     return Array(slab(context.builder, array.value, {axis: Span(start, size)}), array.writeable)
 
 
+def _permuted(context: Context, array: Array, order: Sequence[int]) -> Array:
+    require_strict_order(context, array)
+    return rearranged(context, array, order)
+
+
 def _transposed(context: Context, array: Array, axes: Symbol) -> Array:
     rank = len(array.shape)
     order = range(rank)[::-1] if is_none(axes) else axes_of(context, axes, rank)
     require(len(order) == rank, "transpose")
-    return rearranged(context, array, order)
+    return _permuted(context, array, order)
 
 
 @models("np.transpose")
@@ -65,7 +70,7 @@ def _transpose_method(context: Context, a: Symbol, axes: Symbol = NONE, /, *more
 def _swapped(context: Context, array: Array, first: int, second: int) -> Array:
     order = list(range(len(array.shape)))
     order[first], order[second] = order[second], order[first]
-    return rearranged(context, array, order)
+    return _permuted(context, array, order)
 
 
 @models("np.swapaxes", ".swapaxes")
@@ -89,7 +94,7 @@ def moveaxis(context: Context, a: Symbol, source: Symbol, destination: Symbol) -
     require(len(moved) == len(places), "moveaxis")
     staying = (axis for axis in range(rank) if axis not in moved)
     order = [moved[places.index(a)] if a in places else next(staying) for a in range(rank)]
-    return rearranged(context, array, order)
+    return _permuted(context, array, order)
 
 
 @models("np.expand_dims")
