@@ -13,6 +13,12 @@ def doubled(a):
     return twice
 
 
+def scaled(a):
+    if a[0, 0] > 0:
+        return a.T * 2
+    return a.T / 2
+
+
 def named(a, b):
     twice = a.T * 2
     return twice + b
@@ -53,6 +59,8 @@ FUNCTIONS = [
     lambda a, b: np.sort(a.T) + b * 2,
     lambda a, b: doubled(a) + b,
     lambda a, b: sum([a.T, b]),
+    lambda a, b: scaled(a) + b,
+    lambda a, b: sum(x * 2 for x in (a.T, b)),
     named,
     viewed,
     in_a_loop,

@@ -81,3 +81,15 @@ def test_a_view_of_windows_has_numpys_order(function):
     for _ in range(2):
         assert jitted(windows).strides == function(windows).strides
         assert np.array_equal(jitted(windows), function(windows))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: a + b.T,
+        lambda a, b: np.where(b.T > 3, a, b.T),
+        lambda a, b: a.astype(float) + b.T,
+    ],
+)
+def test_a_broadcast_operand_that_is_cast_leaves_the_order_to_the_others(function):
+    check_compiled(function, np.broadcast_to(np.arange(7), (40, 7)), np.ones((7, 40)))

@@ -52,13 +52,25 @@ def reused_operand(context: Context, symbol: str, left: Symbol, right: Symbol) -
 
 def _is_temporary(context: Context, array: Value) -> bool:
     """Whether it owns its data, and nothing but the operator refers to it."""
-    if not is_fresh(array) or _is_transposed_selection(array):
+    if not _owns_data(array):
         return False
     frame = context.frame
     # What a polyfill holds, CPython's own function holds in no variable.
     is_held_by_c = not frame.is_users and sys.version_info < (3, 14)
     symbols = context.state.reachable(frame.stack if is_held_by_c else frame.slots + frame.stack)
     return not any(isinstance(x, Array) and base_of(x.value) is array for x in symbols)
+
+
+def _owns_data(array: Value) -> bool:
+    """Whether it is a new array, on every way that leads to it."""
+    if not ((block := array.made_by("block")) and block.body):
+        return is_fresh(array) and not _is_transposed_selection(array)
+    nodes, position = list(block.body.walk()), block.results.index(array)
+    ways = [(node.args[position], node.args) for node in nodes if node.target is block.body]
+    return all(
+        given.node in nodes and _owns_data(given) and list(map(base_of, passed)).count(given) == 1
+        for given, passed in ways
+    )
 
 
 def _is_transposed_selection(array: Value) -> bool:

@@ -133,7 +133,9 @@ def result_type(context: Context, dtype: DType, values: Sequence[Value]) -> Type
     if not any(value.is_array for value in values):
         return ScalarType(dtype)
     shape = broadcast(context, values)
-    return dense_type(dtype, shape, result_order(shape, values))
+    # What was broadcast before a hidden cast has no say in the order.
+    given = [node.args[0] if (node := value.made_by("cast")) else value for value in values]
+    return dense_type(dtype, shape, result_order(shape, given))
 
 
 def like(value: Value, dtype: DType) -> Type:
