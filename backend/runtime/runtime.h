@@ -87,6 +87,7 @@ PyObject *has_own(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *holds(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *put(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *choose(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *as_array(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *filled(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 enum { LOOP_FLAGGED = 1, LOOP_RAISED = 2, LOOP_DECLINED = 3 }; /* see inner_loops.py */

@@ -41,6 +41,7 @@ from .operands import (
     require_room,
     wrap,
 )
+from .sequences import is_sequence, live_array
 from .strides import is_contiguous, own_order
 from .table import models
 
@@ -231,6 +232,11 @@ def to_array(context: Context, symbol: Symbol) -> Array:
     return _asarray(context, symbol)
 
 
+def array_like(context: Context, symbol: Symbol) -> Symbol:
+    """A list or a tuple as an array. Anything else is left as it is."""
+    return to_array(context, symbol) if is_sequence(symbol) else symbol
+
+
 @models("np.array")
 def _array(
     context: Context,
@@ -243,10 +249,12 @@ def _array(
     require(flag(context, copy), "array")
     if isinstance(object, Array):
         return copied(context, object, order, dtype_or(dtype, object.dtype))
-    counts, leaves = _nested(context, object)
+    chosen = option(context, order, ("K", "C", "F"))
+    counts, leaves = _nested(context, object, None if is_none(dtype) else as_dtype(dtype))
+    if not counts and isinstance(made := leaves[0], Array):
+        return copied(context, made, "F") if chosen == "F" else made
     wanted = dtype_or(dtype, np.result_type(*(x.dtype for x in leaves)) if leaves else FLOAT64)
     shape = [*map(graph.Constant, counts), *common_shape(context, leaves)]
-    chosen = option(context, order, ("K", "C", "F"))
     result = context.builder.emit("empty", [], laid_out(wanted, shape, chosen))
     values = [
         convert_number(context, x, wanted)
@@ -268,13 +276,16 @@ def common_shape(context: Context, operands: Sequence[Operand]) -> list[Value]:
     return [functools.reduce(agree, sizes) for sizes in zip(*shapes, strict=True)]
 
 
-def _nested(context: Context, symbol: Symbol) -> tuple[tuple[int, ...], list[Operand]]:
-    """The lengths of nested tuples and lists, and the numbers or arrays inside them."""
+def _nested(
+    context: Context, symbol: Symbol, dtype: DType | None
+) -> tuple[tuple[int, ...], list[Operand]]:
+    """The lengths of nested tuples and lists, and the numbers or arrays inside them. A live list
+    counts as an array."""
     if isinstance(symbol, Operand):
         return (), [symbol]
     if (items := context.items(symbol)) is None:
-        raise refuse("array", symbol)
-    rows = [_nested(context, item) for item in items]
+        return (), [live_array(context, symbol, dtype)]
+    rows = [_nested(context, item, dtype) for item in items]
     counts = {counts for counts, _ in rows} or {()}
     if len(counts) > 1:
         raise Unsupported(Reason.RAISES, "the rows have different lengths")

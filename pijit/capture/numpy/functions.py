@@ -41,6 +41,7 @@ from .arguments import require
 from .catalogue import COPIED_TO_OUT, PURE, SIZED_BY_DATA, WRITING
 from .indexing import assign
 from .operands import as_array, attempt
+from .sequences import ARRAY_LIKES
 from .strides import is_contiguous
 from .table import MODELS, model_of
 
@@ -133,6 +134,8 @@ def _is_frowned_on(
 def _call_model(
     context: Context, name: str, positional: list[Symbol], keywords: Keywords
 ) -> Symbol:
+    count = ARRAY_LIKES.get(name, 0)
+    positional = [creation.array_like(context, x) for x in positional[:count]] + positional[count:]
     apply = partial(apply_model, MODELS[name], context, name.lstrip("."), positional)
     if "out" not in keywords or name not in COPIED_TO_OUT:
         return apply(keywords)

@@ -13,7 +13,7 @@ from ...backend.ir.types import FLOAT64, INT64, DType, is_native, real_dtype
 from ...backend.ops import OPS, UFUNCS
 from ..context import Context, refuse
 from ..python import scalars
-from ..symbols import Array, Scalar, Symbol, Variant
+from ..symbols import Array, Scalar, Symbol, Tuple, Variant
 from . import host
 from .complexes import product, small_power
 from .elision import reused_operand
@@ -23,6 +23,7 @@ from .operands import (
     loop_operand,
     wrap,
 )
+from .sequences import is_sequence
 from .ufuncs import call, compute
 
 
@@ -72,9 +73,7 @@ def _applied(
                 if is_public:
                     return call(context, function, [left], out)
                 function = np.power
-    elif not all(
-        isinstance(x, Array | Scalar) or context.items(x) is not None for x in (left, right)
-    ):
+    elif not all(isinstance(x, Array | Scalar | Tuple) or is_sequence(x) for x in (left, right)):
         raise refuse(symbol, left, right)
     return call(context, function, [left, right], out)
 

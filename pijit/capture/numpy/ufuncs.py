@@ -18,6 +18,7 @@ from ..context import Context, refuse
 from ..symbols import NONE, Array, Constant, Scalar, Symbol, is_none
 from . import host, inner_loops
 from .complexes import DECOMPOSITIONS, small_power
+from .creation import array_like
 from .indexing import assign
 from .operands import (
     Operand,
@@ -105,6 +106,7 @@ def call_natively(
     where: Symbol | None = None,
     dtype: Symbol = NONE,
 ) -> Symbol:
+    symbols = [array_like(context, symbol) for symbol in symbols]
     if function not in UFUNCS or not all(isinstance(x, Array | Scalar) for x in symbols):
         raise refuse(function.__name__, *symbols)
     if _needs_numpys_iterator(context, function, symbols, out):

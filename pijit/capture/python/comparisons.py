@@ -151,6 +151,8 @@ def identical(context: Context, left: Symbol, right: Symbol) -> Value:
             left.value, str | int | bytes | np.dtype
         ):  # of which only the value is known
             return boolean(left.value is right.value).value
+        if type(left.value) in (str, int, bytes) and left.value != right.value:
+            return FALSE
     elif any(isinstance(x, Virtual) and x.is_virtual for x in (left, right)):
         builder, built = context.builder, built_in(context.state)
         lefts, rights = (conditional(builder, objects_of(x, built)) for x in (left, right))
@@ -205,8 +207,8 @@ def contains(context: Context, item: Symbol, container: Symbol) -> Result:
     if result := overloads.call(context, container, "__contains__", item):
         return finished(context, result, polyfills.truth)
     if is_lazy(container):
-        is_number = list_methods.is_number(context, item)
-        return polyfill(context, polyfills.holds, container, item, boolean(is_number))
+        by_value = list_methods.is_found_by_value(context, item)
+        return polyfill(context, polyfills.holds, container, item, by_value)
     return boolean(_contains(context, item, container))
 
 

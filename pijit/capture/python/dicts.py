@@ -55,9 +55,7 @@ def is_hashable_data(context: Context, symbol: Symbol) -> bool:
     symbol = context.inputs.resolve(symbol)
     if isinstance(symbol, Tuple):
         return symbol.is_plain and all(is_hashable_data(context, part) for part in symbol.parts)
-    if isinstance(symbol, Scalar) and symbol.dtype.kind in "fc":
-        # A NaN is found only if it is the same object.
-        context.builder.check(context.builder.test("equal", symbol.value, symbol.value))
+    fetches.unless_nan(context, symbol)
     return isinstance(symbol, Scalar | Text) or type_of(symbol) in (str, type(None))
 
 

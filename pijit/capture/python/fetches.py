@@ -84,7 +84,8 @@ def _fetch(
     if isinstance(kind, Numbers) and context.inputs.history.compares_numbers:
         raise Unsupported(Reason.OPERANDS, "is", "the numbers in a container of any length")
     if isinstance(kind, Numbers) and len(kind.classes) == 1:
-        return live.number(context, function, *operands, like=next(iter(kind.classes))(1))
+        like = next(iter(kind.classes))(1)
+        return unless_nan(context, live.number(context, function, *operands, like=like))
     found = Opaque(live.made_by(context, function, *operands, keeps=False))
     if kind and is_unboxed(kind):
         return unboxed(
@@ -108,7 +109,8 @@ def unboxed(
     """`part_of` takes a tuple, an index, and the kind of the item there."""
     if isinstance(kind, Numbers) and len(kind.classes) == 1:
         (cls,) = kind.classes
-        return live.number(context, "runtime.expect", found, Constant(cls), like=cls(1))
+        number = live.number(context, "runtime.expect", found, Constant(cls), like=cls(1))
+        return unless_nan(context, number)
     if isinstance(kind, Numbers):
         return _any_number(context, found, kind)
     if isinstance(kind, Arrays):
@@ -122,6 +124,13 @@ def unboxed(
     return made
 
 
+def unless_nan(context: Context, symbol: Symbol) -> Symbol:
+    """Containers find a NaN by its identity, which only its object has. So one fails."""
+    if isinstance(symbol, Scalar) and symbol.dtype.kind in "fc":
+        context.builder.check(context.builder.test("equal", symbol.value, symbol.value))
+    return symbol
+
+
 def _expecting(context: Context, found: Opaque, cls: type) -> Value:
     return live.made_by(context, "runtime.expect", found, Constant(cls))
 
@@ -130,6 +139,7 @@ def _any_number(context: Context, found: Opaque, kind: Numbers) -> Symbol:
     is_float, is_numpy, whole, real = live.numbers(
         context, "runtime.split_number", found, like=(True, True, 1, 1.0)
     )
+    unless_nan(context, real)
     forms: dict[int, Symbol] = {}
     for tag, (classes, number) in enumerate([(_INTEGERS, whole), (_FLOATS, real)]):
         if classes & kind.classes:
@@ -151,14 +161,12 @@ def _array(context: Context, found: Opaque, kind: Arrays) -> Symbol:
 
 
 def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
-    """Any other instance of the class may be this one. So from now on all are live."""
     if cls is types.NoneType:
         return NONE
     if cls not in (list, dict) and not _is_plain_class(cls):
         raise Unsupported(Reason.OPERANDS, "reading from a container of any length", cls.__name__)
-    is_news = not issubclass(cls, enum.Enum) and context.inputs.history.note_growth(id(cls))
-    if is_news and id(cls) in context.outside.known_classes:
-        raise Retrace
+    if not issubclass(cls, enum.Enum):
+        make_all_live(context, cls)
     known = context.inputs.own(cls)
     if not isinstance(known, Constant):
         raise Unsupported(Reason.MIXED)
@@ -167,6 +175,12 @@ def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
     )
     context.state.fill(made, {Key.OBJECT: Opaque(value)})
     return made
+
+
+def make_all_live(context: Context, cls: type) -> None:
+    """Any instance of the class may be one that is found in a live container."""
+    if context.inputs.history.note_growth(id(cls)) and id(cls) in context.outside.known_classes:
+        raise Retrace
 
 
 def _is_plain_class(cls: type) -> bool:

@@ -36,6 +36,7 @@ from ..symbols import (
 )
 from . import (
     constants,
+    fetches,
     iteration,
     list_methods,
     live,
@@ -257,7 +258,8 @@ def _extreme(
     if is_plain and (items := _numbers(context, iterable)):
         return numbers.extreme("<" if function is min else ">", context, items)
     if is_plain and not default and _is_left_to_host(context, iterable):
-        return host.call(context, context.inputs.own(function), [iterable], {})
+        found = host.call(context, context.inputs.own(function), [iterable], {})
+        return fetches.unless_nan(context, found)
     return polyfill(
         context,
         polyfills.extreme,

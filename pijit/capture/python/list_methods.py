@@ -22,7 +22,7 @@ from ..symbols import (
     is_integer,
     type_of,
 )
-from . import live, overloads, polyfills
+from . import fetches, live, overloads, polyfills
 from .iteration import known_items
 from .lists import delete_item, get_item, holder_of, replace_items
 
@@ -130,14 +130,12 @@ def _sort(
 def _search(
     function: Callable[..., Any], context: Context, container: Symbol, item: Symbol, /
 ) -> Result:
-    return polyfill(context, function, container, item, boolean(is_number(context, item)))
+    return polyfill(context, function, container, item, is_found_by_value(context, item))
 
 
-def is_number(context: Context, item: Symbol) -> bool:
-    """Whether equality alone finds it. A NaN is found by its identity, so one fails."""
-    if isinstance(item, Scalar) and item.dtype.kind in "fc":
-        context.builder.check(context.builder.test("equal", item.value, item.value))
-    return isinstance(item, Scalar)
+def is_found_by_value(context: Context, item: Symbol) -> Symbol:
+    """Whether it equals itself, so that a search need not compare identities."""
+    return boolean(isinstance(fetches.unless_nan(context, item), Scalar) or type_of(item) is str)
 
 
 methods("count", list, tuple)(partial(_search, polyfills.occurrences))

@@ -26,6 +26,7 @@ from .arithmetic import is_numpys, numeric
 from .comparisons import equal, ordering
 
 _NUMERIC = (Array, Scalar)
+_ON_ITEMS = ("+", "-", "/", "//", "%", *scalars.COMPARISONS)  # `*` would repeat a list
 
 
 def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result:
@@ -50,6 +51,8 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result
         isinstance(x, Scalar) for x in (left, right)
     ):
         return numeric(context, symbol, left, right, is_in_place)
+    if symbol in _ON_ITEMS and not is_in_place and _is_spread_over(left, right):
+        return numeric(context, symbol, left, right)
     if type_of(left) is set and not is_in_place and symbol in scalars.OPERATORS:
         return sets.combine(context, scalars.OPERATORS[symbol][1], left, right)
     if symbol in ("==", "!="):
@@ -70,6 +73,14 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result
     if symbol == "|":
         return dicts.union(context, left, right, is_in_place)
     return _of_sequences(context, symbol, left, right, is_in_place)
+
+
+def _is_spread_over(left: Symbol, right: Symbol) -> bool:
+    """Whether one is a NumPy number, which makes an array of the other, a list or a tuple."""
+    number, sequence = (left, right) if isinstance(left, Scalar) else (right, left)
+    return (
+        isinstance(number, Scalar) and number.numpy is True and type_of(sequence) in (list, tuple)
+    )
 
 
 def _of_sequences(

@@ -155,31 +155,31 @@ def all_true(iterable: Iterable[Any]) -> bool:
     return True
 
 
-def holds(iterable: Iterable[Any], wanted: Any, is_number: bool) -> bool:
+def holds(iterable: Iterable[Any], wanted: Any, by_value: bool) -> bool:
     for item in iterable:
-        if (not is_number and item is wanted) or item == wanted:
+        if (not by_value and item is wanted) or item == wanted:
             return True
     return False
 
 
-def occurrences(items: Any, wanted: Any, is_number: bool) -> int:
+def occurrences(items: Any, wanted: Any, by_value: bool) -> int:
     count = 0
     for item in items:
-        if (not is_number and item is wanted) or item == wanted:
+        if (not by_value and item is wanted) or item == wanted:
             count += 1
     return count
 
 
-def position(items: Any, wanted: Any, is_number: bool) -> int:
+def position(items: Any, wanted: Any, by_value: bool) -> int:
     for index, item in enumerate(items):
-        if (not is_number and item is wanted) or item == wanted:
+        if (not by_value and item is wanted) or item == wanted:
             return index
     raise ValueError(_complaint(items[:0].index, wanted))
 
 
-def remove(items: Any, wanted: Any, is_number: bool) -> None:
+def remove(items: Any, wanted: Any, by_value: bool) -> None:
     for index, item in enumerate(items):
-        if (not is_number and item is wanted) or item == wanted:
+        if (not by_value and item is wanted) or item == wanted:
             del items[index]
             return
     raise ValueError(_complaint(items[:0].remove, wanted))
