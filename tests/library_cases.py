@@ -90,6 +90,17 @@ case("np.copy(a)", "a.copy()", "np.array(a, order=o)", "np.asanyarray(a)", a="nm
 case("a.astype(float)", "a.astype(a.dtype, copy=False)", "np.float64(a)", a="nm", kinds="biuf")
 case("np.array([a, b])", "np.array([[a, b], [b, a]], order=o)", a="nm", b="nm", o=orders)
 case("np.array([[a[0], x], [k, True]])", "np.asarray((a[1], a[0]))", a="n", x=real, k=count)
+case(
+    *("np.array(a, ndmin=3)", "np.array(a, copy=None, ndmin=i + 2)", "np.array(a, copy=False)"),
+    *("np.array(a, order=None, subok=True)", "np.asanyarray(a, order=None)"),
+    *("np.broadcast_arrays(a, a == a)", "np.iterable(a)", "a.flags.writeable"),
+    a="nm",
+    i=axis(2),
+)
+case("np.any(a[0] > 0)", "(a[0] > 0).all()", "np.max(a[0] > 0)", a="n")
+case("np.copyto(a, a[::-1], where=a[0] > 0)", a="nm", kinds="iufc")
+case("np.putmask(a, a > 0, a[0])", "np.place(a, a > 0, a[:1])", a="n", kinds="iufc")
+case("np.average(a, i, returned=True)", a="nm", i=axis(2), kinds="biuf")
 case("a.fill(1)", "np.copyto(a, a[::-1])", "np.fill_diagonal(a, 1)", a="nm")
 
 # Joining and repeating

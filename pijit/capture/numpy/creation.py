@@ -184,11 +184,20 @@ def _copy_method(context: Context, a: Symbol, /, order: Symbol | str = "C") -> S
 
 
 @models("np.copyto")
-def _copy_to(context: Context, dst: Symbol, src: Symbol) -> Symbol:
-    destination, source = as_array(dst, "copyto"), as_array(src, "copyto")
-    require(np.can_cast(source.dtype, destination.dtype, "same_kind"), "copyto")
-    require_fit(context, source.value, destination.shape)
-    assign(context, destination, cast(context, source.value, destination.dtype))
+def _copy_to(context: Context, dst: Symbol, src: Symbol, *, where: Symbol | None = None) -> Symbol:
+    destination, mask = as_array(dst, "copyto"), where and as_array(where, "copyto").value
+    if isinstance(src, Scalar) and destination.dtype == FLOAT64 and src.dtype.kind in "bif":
+        value = element_of(context, src, FLOAT64)
+    else:
+        source = as_array(src, "copyto")
+        require(np.can_cast(source.dtype, destination.dtype, "same_kind"), "copyto")
+        require(not mask or source.dtype == destination.dtype, "copyto")  # a cast may warn
+        require_fit(context, source.value, destination.shape)
+        value = cast(context, source.value, destination.dtype)
+    if mask:
+        require(mask.dtype.kind == "b" != destination.dtype.kind, "copyto")  # or they may overlap
+        require_fit(context, mask, destination.shape)
+    assign(context, destination, value, mask)
     return NONE
 
 
@@ -202,11 +211,12 @@ def _astype(
     array = as_array(a, "astype")
     if flag(context, copy):
         return copied(context, array, order, wanted)
-    return _asarray(context, array, dtype, order)
+    return converted(context, array, dtype, order)
 
 
-@models("np.asarray", "np.asanyarray")
-def _asarray(context: Context, a: Symbol, dtype: Symbol = NONE, order: Symbol | str = "K") -> Array:
+def converted(
+    context: Context, a: Symbol, dtype: Symbol = NONE, order: Symbol | str = "K"
+) -> Array:
     chosen = option(context, order, ("K", "C", "F"))
     if (
         isinstance(a, Array)
@@ -214,11 +224,11 @@ def _asarray(context: Context, a: Symbol, dtype: Symbol = NONE, order: Symbol | 
         and (chosen == "K" or is_contiguous(context, a, chosen))
     ):
         return a
-    return _array(context, a, dtype, order=chosen)
+    return array_from(context, a, dtype, chosen)
 
 
 def _in_order(order: str, context: Context, a: Symbol, dtype: Symbol = NONE) -> Symbol:
-    array = _asarray(context, a, dtype, order)
+    array = converted(context, a, dtype, order)
     require(array.shape, "ascontiguousarray")
     return array
 
@@ -229,7 +239,7 @@ models("np.asfortranarray")(functools.partial(_in_order, "F"))
 
 def to_array(context: Context, symbol: Symbol) -> Array:
     """An argument that NumPy would pass through `asarray`."""
-    return _asarray(context, symbol)
+    return converted(context, symbol)
 
 
 def array_like(context: Context, symbol: Symbol) -> Symbol:
@@ -237,16 +247,8 @@ def array_like(context: Context, symbol: Symbol) -> Symbol:
     return to_array(context, symbol) if is_sequence(symbol) else symbol
 
 
-@models("np.array")
-def _array(
-    context: Context,
-    object: Symbol,
-    dtype: Symbol = NONE,
-    *,
-    copy: Symbol = YES,
-    order: Symbol | str = "K",
-) -> Array:
-    require(flag(context, copy), "array")
+def array_from(context: Context, object: Symbol, dtype: Symbol, order: Symbol | str) -> Array:
+    """Always a new one."""
     if isinstance(object, Array):
         return copied(context, object, order, dtype_or(dtype, object.dtype))
     chosen = option(context, order, ("K", "C", "F"))

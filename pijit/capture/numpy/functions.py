@@ -25,6 +25,7 @@ from ..symbols import (
     is_none,
 )
 from . import (  # noqa: F401  (importing a module enters its models in the table)
+    conversions,
     creation,
     host,
     inspection,

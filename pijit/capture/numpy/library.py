@@ -14,6 +14,7 @@ _FUNCTIONS = {
     "linalg": """linalg.inv linalg.det linalg.slogdet linalg.solve linalg.cholesky linalg.eigvalsh
         linalg.eigh""",
     "lookups": "nonzero .nonzero argwhere flatnonzero take .take take_along_axis",
+    "masks": "putmask place",
     "medians": "median",
     "norms": "linalg.norm ptp average",
     "ranges": "arange linspace meshgrid indices mgrid[] ogrid[]",
@@ -22,7 +23,8 @@ _FUNCTIONS = {
         nancumprod nanmin nanargmin nanmax nanargmax""",
     "transforms": """fft.fft fft.fft2 fft.fftn fft.ifft fft.ifft2 fft.ifftn fft.rfft fft.rfft2
         fft.rfftn fft.irfft fft.irfft2 fft.irfftn""",
-    "windows": "broadcast_to lib.stride_tricks.sliding_window_view lib.stride_tricks.as_strided",
+    "windows": """broadcast_to broadcast_arrays lib.stride_tricks.sliding_window_view
+        lib.stride_tricks.as_strided""",
 }
 MODULES = {
     name if name.startswith(".") else f"np.{name}": module

@@ -9,8 +9,9 @@ import numpy as np
 
 from ...backend.ir.graph import ONE
 from ...guards import checks
+from ..breaks import Reason, Unsupported
 from ..context import Context
-from ..symbols import Array, Constant, Object, Symbol, Tuple, integer, literal
+from ..symbols import Array, Compound, Constant, Object, Symbol, Tuple, boolean, integer, literal
 from . import host, inspection, numerics, shapes
 from .operands import attempt
 from .strides import stride_of
@@ -24,6 +25,17 @@ def _strides(context: Context, array: Array) -> Symbol:
     return Tuple.of(*(integer(context.builder.multiply(s, array.dtype.itemsize)) for s in strides))
 
 
+class _Flags(Compound):
+    """Those of an array that is known to be writeable, which is all that is asked of them."""
+
+
+def _flags(context: Context, array: Array) -> Symbol:
+    following = context.frame.flow.instructions[context.frame.index + 1]
+    if not (array.writeable and following.steps == (("LOAD_ATTR", "writeable"),)):
+        raise Unsupported(Reason.ATTRIBUTE, f"flags of {array.describe()}")
+    return _Flags(getattr, (array, Constant("flags")))
+
+
 _OF_ARRAYS: dict[str, Callable[[Context, Array], Symbol]] = {
     "shape": inspection.shape,
     "ndim": inspection.ndim,
@@ -34,6 +46,7 @@ _OF_ARRAYS: dict[str, Callable[[Context, Array], Symbol]] = {
         context.builder.multiply(context.builder.product(array.shape), array.dtype.itemsize)
     ),
     "strides": _strides,
+    "flags": _flags,
     "T": shapes.transpose,
     "mT": shapes.matrix_transpose,
     "real": functools.partial(numerics.component, "real"),
@@ -52,6 +65,8 @@ def attribute(context: Context, owner: Symbol, name: str) -> Symbol | None:
     """An attribute that is data, of an array, a dtype, or what `finfo` or `iinfo` gave."""
     if isinstance(owner, Array) and name in _OF_ARRAYS:
         return _OF_ARRAYS[name](context, owner)
+    if isinstance(owner, _Flags) and name == "writeable":
+        return boolean(True)
     value = owner.value if isinstance(owner, Constant) else None
     known = _OF_LIMITS if type(value) in (np.finfo, np.iinfo) else ()
     if name in (_OF_DTYPES if isinstance(value, np.dtype) else known) and hasattr(value, name):

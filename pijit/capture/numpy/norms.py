@@ -7,14 +7,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import FLOAT64, real_dtype
 from ..context import Context
 from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_none
 from .arguments import NO, axes_or_all, flag, option, require
 from .contractions import contract
-from .creation import common_shape, copied, require_elements, to_array
+from .creation import common_shape, copied, copy_as, require_elements, to_array
 from .formulas import Formula, inside
-from .operands import as_array, part, require_equal
+from .operands import as_array, cast, part, require_equal, wrap
 from .shapes import rearranged
 from .table import MODELS, models
 
@@ -88,6 +89,7 @@ def _average(
     a: Symbol,
     axis: Symbol = NONE,
     weights: Symbol = NONE,
+    returned: Symbol = NO,
     *,
     keepdims: Symbol = NO,
 ) -> Symbol:
@@ -97,7 +99,15 @@ def _average(
         require_elements(context, array)
         with inside(context, "average", FLOAT64):
             x = Formula(context, array)
-            return x.call(MODELS[".mean"], array, axis, keepdims=keepdims).symbol
+            mean = x.call(MODELS[".mean"], array, axis, keepdims=keepdims).symbol
+        if not flag(context, returned):
+            return mean
+        count = context.builder.product([array.shape[a] for a in axes])
+        count = cast(context, cast(context, count, FLOAT64), mean.dtype)
+        if isinstance(mean, Scalar):
+            return Tuple.of(mean, wrap(count))
+        return Tuple.of(mean, copy_as(context, count, dense_type(mean.dtype, mean.shape)))
+    require(not flag(context, returned), "average")
     given, rank = to_array(context, weights), len(array.shape)
     dtype = np.result_type(array.dtype, given.dtype, *[FLOAT64] * (array.dtype.kind in "biu"))
     if len(given.shape) == rank:

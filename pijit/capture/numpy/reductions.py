@@ -163,6 +163,9 @@ def _reduce_as_is(
     out: Symbol = NONE,
     keepdims: Symbol | None = None,
 ) -> Symbol:
+    is_truth = isinstance(a, Scalar) and a.dtype == BOOL and a.numpy is True
+    if is_truth and is_none(axis) and is_none(out) and not keepdims:
+        return a
     return reduce(op, "", context, a, axis, NONE, out, keepdims)
 
 

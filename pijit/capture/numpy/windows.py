@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from ...backend.ir import graph
@@ -9,7 +10,8 @@ from ...backend.ir.graph import ONE, ZERO, Value
 from ...backend.ir.layouts import moving_axes
 from ...backend.ir.types import ArrayType, Layout
 from ..context import Context
-from ..symbols import NONE, Array, Symbol, is_none
+from ..symbols import NONE, Array, Symbol, Tuple, is_none
+from . import host
 from .arguments import YES, axis_of, flag, one_or_many, require, sequence
 from .creation import sizes_of, to_array
 from .operands import as_array, require_fit, require_room
@@ -55,6 +57,20 @@ def _broadcast_to(context: Context, array: Symbol, shape: Symbol) -> Symbol:
     require_fit(context, source.value, sizes)
     own = [() if size == ONE else (axis,) for axis, size in enumerate(source.shape)]
     return restrided(context, source, [()] * (len(sizes) - len(own)) + own, sizes)
+
+
+@models("np.broadcast_arrays")
+def _broadcast_arrays(context: Context, *args: Symbol) -> Symbol:
+    """Those of the full shape come back as they are. NumPy makes the views of the others, which
+    warn when they are written to."""
+    arrays = [to_array(context, symbol) for symbol in args]
+    require(arrays, "broadcast_arrays")
+    full = max(arrays, key=lambda array: (len(array.shape), -array.shape.count(ONE)))
+    for array in arrays:
+        pairs = zip(array.shape[::-1], full.shape[::-1], strict=False)
+        require(all(size in (ONE, wanted) for size, wanted in pairs), "broadcast_arrays")
+    widened = functools.partial(host.run, context, "np.broadcast_arrays({}, {})[0]")
+    return Tuple.of(*(x if x.shape == full.shape else widened(x, full) for x in arrays))
 
 
 @models("np.lib.stride_tricks.sliding_window_view")

@@ -1,5 +1,6 @@
-"""Models of `itertools`. Each is a generator that would be rebuilt as one, so it is used only where
-the very next instruction hands it to a loop, and nobody can ask for its class."""
+"""Models of `itertools` and `np.ndindex`. Each is a generator that would be rebuilt as one, so it
+is used only where the very next instruction hands it to a loop, and nobody can ask for its class.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +8,13 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from ..inlining import Result, polyfill
 from ..models import models
-from ..symbols import MISSING, NONE, Range, Symbol, Tuple, integer, is_none, type_of
+from ..symbols import MISSING, NONE, Range, Scalar, Symbol, Tuple, integer, is_none, type_of
 from . import list_methods, polyfills
 from .iterables import shared_iterators
 from .iteration import known_items
@@ -52,6 +55,18 @@ def _product(context: Context, /, *iterables: Symbol, repeat: Symbol | None = No
         raise Unsupported(Reason.ARGUMENTS, "product")
     pools = [_pool(context, iterable) for iterable in iterables] * times
     return _looped_over(context, polyfills.product, Tuple.of(*pools))
+
+
+@models(np.ndindex)
+def _ndindex(context: Context, /, *shape: Symbol) -> Result:
+    is_whole = len(shape) == 1 and type_of(shape[0]) is tuple
+    ranges = []
+    for size in (context.items(shape[0]) or ()) if is_whole else shape:
+        if not (isinstance(size, Scalar) and type_of(size) is int):
+            raise Unsupported(Reason.ARGUMENTS, "ndindex")
+        context.builder.check(context.builder.test("greater_equal", size.value, 0))
+        ranges.append(Range(range, (integer(0), size, integer(1))))
+    return _product(context, *ranges)
 
 
 @models(itertools.combinations)
