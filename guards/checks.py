@@ -137,7 +137,6 @@ def is_array(
 
 
 def is_aligned(source: Source) -> Guard:
-    """`is_array` asks that only of strided arrays."""
     return Guard(source, "is aligned", Step(Code.IS_ALIGNED))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from .checks import Guard
-from .sources import Argument, Code, Pickled, Source
+from .sources import Argument, Code, Image, Pickled, Source
 from .table import GuardTable
 
 # These may cease to hold of one and the same object.
@@ -41,6 +41,8 @@ class Rechecks:
             or _is_in_iterator(source)
             or _is_in_iterator(source.parent)
         ):
+            return True
+        if isinstance(source, Image) and source.parent and _is_in_iterator(source.parent.parent):
             return True
         is_entry = source.step.code in (Code.ITEM, Code.ATTRIBUTE)
         return is_entry and (source.parent, source.step.object) in self._written

@@ -103,7 +103,7 @@ static int is_array(const Step *step, PyObject *value, npy_intp *sizes) {
     PyArrayObject *array = (PyArrayObject *)value;
     const int64_t *d = step->details, *order = d + 5, *shape = order + d[4];
     if (!PyArray_CheckExact(value) || PyArray_TYPE(array) != d[0] || PyArray_NDIM(array) != step->h.number
-        || !(d[2] ? PyArray_ISNOTSWAPPED(array) : PyArray_ISBEHAVED_RO(array))
+        || !PyArray_ISNOTSWAPPED(array)
         || PyArray_ISWRITEABLE(array) != (d[1] & 1)
         || PyArray_FLAGS(array) < 0 /* NumPy's private flag for "warn on write" */
         || PyDataType_METADATA(PyArray_DESCR(array))) return 0;

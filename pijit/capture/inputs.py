@@ -15,7 +15,7 @@ from ..backend.ir.layouts import layout_of
 from ..backend.ir.types import OBJECT, ArrayType, ScalarType, is_native
 from ..guards import checks
 from ..guards.checks import Guard
-from ..guards.sources import Attribute, ClassOf, Code, Item, Literal, Source
+from ..guards.sources import Attribute, ClassOf, Code, Image, Item, Literal, Source
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .device_arrays import DeviceArrays
 from .history import History
@@ -62,6 +62,8 @@ class Inputs:
         self.windows: set[Value] = set()  # arrays whose elements overlap
         self.tested: dict[Value, Source] = {}  # where guards find each array, or its stand-in
         self.on_device = None if history.device == "cpu" else DeviceArrays()
+        self.maps: dict[Source, np.memmap[Any, Any]] = {}  # those that are looked through
+        self.written_maps: set[Source] = set()
         self.has_special_values = False  # infinity or NaN
         self._symbols: dict[Source, Symbol] = {}
         self._passed: dict[Source | None, Symbol] = {}
@@ -192,7 +194,8 @@ class Inputs:
         flags = array.flags
         if not is_native(array.dtype):
             return "dtype", "num" if array.dtype.isnative else "isnative"
-        if not flags.aligned and (not flags.forc or source in self.history.must_be_aligned):
+        may_be_unaligned = flags.forc or _is_field(source)
+        if not flags.aligned and (not may_be_unaligned or source in self.history.must_be_aligned):
             return "flags", "aligned"
         return ("ndim",) if array.ndim > _MOST_AXES else ("flags", "num") if flags.num < 0 else ()
 
@@ -235,6 +238,8 @@ class Inputs:
                 tested, array.dtype, codes, layout.order, writeable=writeable, **spacing
             )
         )
+        if not (layout.dense or _is_field(source)):
+            self.guard(checks.is_aligned(tested))
         value = self._input(new_array(ArrayType(array.dtype, tuple(shape), layout), bound), source)
         self.examples[value], self.tested[value] = array, tested
         if array.dtype.kind in "fc" and tested is source:
@@ -265,6 +270,11 @@ def _keeps_elements_apart(array: np.ndarray[Any, Any], order: tuple[int, ...]) -
             return False
         span += (array.shape[axis] - 1) * abs(array.strides[axis])
     return True
+
+
+def _is_field(source: Source) -> bool:
+    """Of records, which are often packed. Only `covers.py` makes use of one that is not aligned."""
+    return isinstance(source, Image) and isinstance(source.parent, Image)
 
 
 def is_named_tuple(cls: type) -> bool:

@@ -18,10 +18,12 @@ from .python import (
     attributes,
     classes,
     comparisons,
+    covers,
     dicts,
     iterables,
     list_methods,
     live,
+    mapped,
     matching,
     operators,
     overloads,
@@ -239,12 +241,15 @@ def import_from(context: Context, name: str) -> Outcome:
 
 @handles("LOAD_ATTR")
 def load_attr(context: Context, name: str) -> Outcome:
-    return _give(context, attributes.load(context, context.pop(), name))
+    owner = context.pop()
+    found = covers.attribute(context, owner, name) or mapped.field(owner, name)
+    return _give(context, found or attributes.load(context, owner, name))
 
 
 @handles("STORE_ATTR")
 def store_attr(context: Context, name: str) -> Outcome:
-    return _discard(assignments.store(context, context.pop(), name, *_pop_unread(context)))
+    operands = context, context.pop(), name, _pop_unread(context)[0]
+    return _discard(covers.store(*operands) or assignments.store(*operands))
 
 
 @handles("DELETE_ATTR")
@@ -275,12 +280,15 @@ def load_special(context: Context, name: str) -> None:
 
 @handles("BINARY")
 def binary(context: Context, symbol: str) -> Outcome:
-    return _give(context, operators.binary(context, symbol, *context.pop_many(2)))
+    pair = context.pop_many(2)
+    result = covers.binary(context, symbol, *pair) or operators.binary(context, symbol, *pair)
+    return _give(context, result)
 
 
 @handles("UNARY")
 def unary(context: Context, symbol: str) -> Outcome:
-    return _give(context, operators.unary(context, symbol, context.pop()))
+    operands = context, symbol, context.pop()
+    return _give(context, covers.unary(*operands) or operators.unary(*operands))
 
 
 def _give_test(context: Context, holds: Result, inverted: int) -> Outcome:
@@ -321,13 +329,16 @@ def contains_op(context: Context, inverted: int) -> Outcome:
 
 @handles("GET_ITEM")
 def get_item(context: Context, _: None) -> Outcome:
-    return _give(context, subscripts.get_item(context, *context.pop_many(2)))
+    container, key = context.pop_many(2)
+    operands = context, mapped.as_tuple(container), key
+    return _give(context, covers.get_item(*operands) or subscripts.get_item(*operands))
 
 
 @handles("SET_ITEM")
 def set_item(context: Context, _: None) -> Outcome:
     value, container, key = context.pop_many(3)
-    return _discard(subscripts.set_item(context, container, key, storable(context, value)))
+    operands = context, container, key, storable(context, value)
+    return _discard(covers.set_item(*operands) or subscripts.set_item(*operands))
 
 
 @handles("DELETE_ITEM")
@@ -428,7 +439,8 @@ def list_to_tuple(context: Context, _: None) -> None:
 
 @handles("UNPACK_SEQUENCE")
 def unpack_sequence(context: Context, count: int) -> Outcome:
-    if is_lazy(sequence := context.pop()):
+    sequence = mapped.as_tuple(context.pop())
+    if is_lazy(sequence := covers.iterator(context, sequence) or sequence):
         return _again(
             context, inlining.polyfill(context, polyfills.leading, sequence, integer(count))
         )
@@ -522,7 +534,9 @@ def set_function_part(context: Context, part: str) -> None:
 
 @handles("CALL")
 def call(context: Context, shape: tuple[int, tuple[str, ...] | None]) -> Outcome:
-    return _give(context, calls.call(context, *context.pop_call(*shape)))
+    callee, positional, keywords = context.pop_call(*shape)
+    operands = context, callee, covers.with_iterators(context, callee, positional), keywords
+    return _give(context, covers.call(*operands) or calls.call(*operands))
 
 
 @handles("CALL_SPREAD")
@@ -546,7 +560,8 @@ def call_spread(context: Context, has_keywords_slot: bool) -> Outcome:
 
 @handles("GET_ITER")
 def get_iter(context: Context, _: None) -> Outcome:
-    return _give(context, iterables.iterator_of(context, context.pop()))
+    operands = context, context.pop()
+    return _give(context, covers.iterator(*operands) or iterables.iterator_of(*operands))
 
 
 @handles("JUMP")

@@ -42,7 +42,8 @@ PyObject *restore_frame(PyObject *module, PyObject *const *args, Py_ssize_t coun
 static int is_shared(PyObject *iterator, void *hidden) {
     if (!PyIter_Check(iterator) && !PyTuple_CheckExact(iterator)) return 0;
     if (PyIter_Check(iterator) && Py_REFCNT(iterator) > 1 + (iterator == hidden)) return 1;
-    int wraps = PyTuple_CheckExact(iterator) || Py_IS_TYPE(iterator, &PyZip_Type) || Py_IS_TYPE(iterator, &PyEnum_Type);
+    int wraps = PyTuple_CheckExact(iterator) || Py_IS_TYPE(iterator, &PyZip_Type) || Py_IS_TYPE(iterator, &PyEnum_Type)
+        || Py_IS_TYPE(iterator, &PyMap_Type);
     if (!wraps || Py_EnterRecursiveCall("")) return PyErr_Clear(), wraps;
     int shared = Py_TYPE(iterator)->tp_traverse(iterator, is_shared, NULL);
     Py_LeaveRecursiveCall();

@@ -39,9 +39,21 @@ typedef struct {
     char is_yielding; /* whether the exit under way is for the others' turn */
 } Poll;
 
-/* A number or a method that the guards derive is a new object each time. */
+static int is_same_view(PyObject *one, PyObject *other) {
+    Py_buffer a, b;
+    if (PyObject_GetBuffer(one, &a, PyBUF_STRIDED_RO) < 0) return PyErr_Clear(), 0;
+    if (PyObject_GetBuffer(other, &b, PyBUF_STRIDED_RO) < 0) return PyErr_Clear(), PyBuffer_Release(&a), 0;
+    int same = a.buf == b.buf && a.ndim == b.ndim && a.itemsize == b.itemsize;
+    for (int k = 0; same && k < a.ndim; k++) same = a.shape[k] == b.shape[k] && a.strides[k] == b.strides[k];
+    PyBuffer_Release(&a), PyBuffer_Release(&b);
+    return same;
+}
+
+/* A number, a method or a view that the guards derive is a new object each time. Nothing but their
+ * result refers to such a view. */
 static int is_unchanged(PyObject *before, PyObject *now) {
     if (before == now) return 1;
+    if (Py_REFCNT(now) == 1 && Py_TYPE(before) == Py_TYPE(now) && PyObject_CheckBuffer(now)) return is_same_view(before, now);
     int is_derived = PyLong_CheckExact(now) || PyRange_Check(now) || PyMethod_Check(now);
     return is_derived && Py_TYPE(before) == Py_TYPE(now) && PyObject_RichCompareBool(before, now, Py_EQ) > 0;
 }

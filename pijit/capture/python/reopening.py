@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from types import GeneratorType
+
 import numpy as np
 
 from ...backend.ir.builder import as_value
@@ -9,20 +11,26 @@ from ...guards.sources import Argument, Pickled
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from ..iterators import Iterator
-from ..symbols import Object, Range, Scalar, Symbol, integer, is_none
+from ..symbols import Object, Range, Scalar, Symbol, Tuple, integer, is_none
+from . import covers, mapped
 from .iteration import enumerated, indexer, iterate, number_in, sequence_length, zipped
 
 _RANGE_ITERATOR = type(iter(range(0)))
 _FORWARD: tuple[type, ...] = (type(iter(np.empty(1))), type(iter(())), type(iter([])))
 _BACKWARD: tuple[type, ...] = (reversed, type(reversed([])))
-_REOPENED = (_RANGE_ITERATOR, zip, enumerate, *_FORWARD, *_BACKWARD)
+_REOPENED = (_RANGE_ITERATOR, zip, enumerate, map, *_FORWARD, *_BACKWARD)
+
+
+def _reduced(context: Context, iterator: Object) -> list[Symbol]:
+    """The tuple of an iterator's arguments, and then its state."""
+    assert iterator.source
+    reduced = context.inputs.read(Pickled(iterator.source), iterator.example.__reduce__())
+    return (context.items(reduced) or [])[1:]
 
 
 def _pickled(context: Context, iterator: Object) -> list[Symbol]:
     """An iterator's arguments and state."""
-    assert iterator.source
-    reduced = context.inputs.read(Pickled(iterator.source), iterator.example.__reduce__())
-    _, arguments, *state = context.items(reduced) or []
+    arguments, *state = _reduced(context, iterator)
     return [*(context.items(arguments) or []), *(item for item in state if not is_none(item))]
 
 
@@ -39,8 +47,16 @@ def reopened(context: Context, symbol: Symbol) -> Iterator:
 
 def _reopen(context: Context, symbol: Symbol) -> Iterator:
     cls = type(symbol.example) if isinstance(symbol, Object) else None
+    if isinstance(symbol, Object) and cls is GeneratorType:
+        return mapped.delegated(context, symbol)
     if not isinstance(symbol, Object) or cls not in _REOPENED:
         raise Unsupported(Reason.ITERATION, symbol.describe())
+    if cls is map:
+        arguments, *state = _reduced(context, symbol)
+        if state or not (isinstance(arguments, Tuple) and len(arguments.parts) == 2):
+            raise Unsupported(Reason.ITERATION, symbol.describe())
+        function, inner = arguments.parts
+        return mapped.mapped(context, function, _reopen(context, context.inputs.resolve(inner)))
     builder, parts = context.builder, _pickled(context, symbol)
     if cls is zip:
         iterators = [_reopen(context, part) for part in parts if not isinstance(part, Scalar)]
@@ -57,6 +73,9 @@ def _reopen(context: Context, symbol: Symbol) -> Iterator:
         return iterate(context, Range(range, (start, stop, step)))
     if cls in _FORWARD + _BACKWARD:
         sequence, index = parts[0], parts[1] if parts[1:] else integer(0 if cls in _FORWARD else -1)
+        if cls in _FORWARD and (items := covers.iterator(context, sequence, index)):
+            builder.check(builder.test("greater_equal", number_in(index), 0))
+            return items
         length = sequence_length(context, sequence)
         if context.parts(sequence) is not None:
             index = integer(context.known(index, "a position"))
