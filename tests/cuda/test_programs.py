@@ -14,10 +14,10 @@ from pijit.backend.targets.cuda.views import INTERFACE
 from tests.cuda.support import check_on_gpu, each, grid, on_device
 from tests.support import LAYOUTS, laid_out
 
-IS_REAL = os.environ["TEST_GPU"] == "real"
-# Each side of every tile, batch, team and piece, for a GPU and for the simulator.
-SIDES = (2, 3, 5, 31, 33, 64, 67, 129, 257, 1025, 4099) if IS_REAL else (2, 3, 5, 9, 17)
-MOST_ELEMENTS = 3_000_000 if IS_REAL else 200
+IS_REAL, IS_SIMULATED = (os.environ["TEST_GPU"] == name for name in ("real", "simulator"))
+# Each side of every tile, batch, team and piece.
+SIDES = (2, 3, 5, 9, 17) if IS_SIMULATED else (2, 3, 5, 31, 33, 64, 67, 129, 257, 1025, 4099)
+MOST_ELEMENTS = 200 if IS_SIMULATED else 3_000_000 if IS_REAL else 50_000
 
 
 def shapes(rank, count):
