@@ -43,7 +43,7 @@ def test_a_write_to_broadcast_arrays_warns():
         a[0] = 0
         return a + b
 
-    check(clear, np.ones(1), np.arange(5.0))
+    check(clear, np.ones(1), np.arange(5.0), native=False)
 
 
 def test_a_decorated_function_of_numpys_is_called():
@@ -93,3 +93,20 @@ def test_a_view_of_windows_has_numpys_order(function):
 )
 def test_a_broadcast_operand_that_is_cast_leaves_the_order_to_the_others(function):
     check_compiled(function, np.broadcast_to(np.arange(7), (40, 7)), np.ones((7, 40)))
+
+
+def test_a_product_over_an_empty_axis():
+    def function(a, b):
+        return np.einsum("bij,bj,bk->kb", a, b, b), (a * b[:, None]) @ b[:, :, None]
+
+    check_compiled(function, np.ones((0, 1, 0)), np.ones((0, 0)), host_ops=None)
+
+
+@pytest.mark.parametrize("subscripts", ["bij,jk->bik", "bij,jk->bki", "bij,jk->ik"])
+def test_the_result_of_einsum_owns_its_data(subscripts):
+    def function(a, b):
+        return np.einsum(subscripts, a + 1, b)
+
+    operands = np.ones((9, 20, 30)), np.ones((30, 20))
+    check_compiled(function, *operands, host_ops=None)
+    assert pijit(function)(*operands).flags.owndata

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...backend.ir.aliases import is_fresh
 from ...backend.ir.graph import ONE, Value
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import BOOL, DType
@@ -83,7 +84,8 @@ def _einsum(context: Context, subscripts: Symbol, /, *operands: Symbol) -> Symbo
     require(dtype.kind in "biu" or not context.exact, "einsum")
     if len(factors) == 2 and (product := _by_blas(context, factors, output, dtype)):
         wanted = dense_type(dtype, product.shape, order)
-        return product if product.value.type == wanted else copy_as(context, product.value, wanted)
+        is_own = product.value.type == wanted and is_fresh(product.value)
+        return product if is_own else copy_as(context, product.value, wanted)
     return contract(context, factors, output, dtype, order, warns=False)
 
 
@@ -133,5 +135,7 @@ def _by_blas(
     if dtype.kind == "c":  # BLAS turns an infinite part into NaN, and `einsum` does not
         product = provided(context, compute(context, "isfinite", [product], BOOL), product)
     labels = [*stack, *rows, *columns]
+    if labels == list(output) and len(rows) == len(columns) == 1:
+        return Array(product)
     whole = reshaped(context, Array(product), [sizes[x] for x in labels])
     return rearranged(context, whole, [labels.index(x) for x in output])

@@ -31,7 +31,7 @@ def width(rows: RowWriter, phase: Phase) -> int:
     longest = most_elements(rows.nest.loops[-1])
     lanes = engine.vector_bytes() // max(term.dtype.itemsize for term in phase.reductions)
     registers = 1 << (max(_MOST_REGISTERS // len(phase.reductions), 1).bit_length() - 1)
-    return min(lanes * registers, trees.WIDE.lanes, max(1 << longest.bit_length() - 1, lanes))
+    return min(lanes * registers, trees.WIDE.lanes, 1 << max(longest, lanes).bit_length() - 1)
 
 
 def can_pad(phase: Phase) -> bool:
