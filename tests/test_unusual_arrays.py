@@ -71,6 +71,8 @@ def test_a_host_operation_gives_back_the_very_view():
         lambda w: w.swapaxes(0, 1) * 2,
         lambda w: w[:, ::2] * 2,
         lambda w: w[1:] * 2,
+        lambda w: w + np.ones(w.shape, order="F"),
+        lambda w: np.einsum("ij,j->ji", w, w[0]),
     ],
 )
 def test_a_view_of_windows_has_numpys_order(function):

@@ -97,7 +97,7 @@ WARNING_WITHIN = (
     | {"_0.std"}
     | _names(
         "np.",
-        """allclose average corrcoef cov histogram histogram_bin_edges isclose mean median nanargmax
+        """allclose average corrcoef cov histogram isclose mean median nanargmax
     nanargmin nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd nanvar polyfit std
     var""",
     )

@@ -18,7 +18,7 @@ from . import host
 from .arguments import require
 from .contractions import Factor, Labels, contract, label_sizes
 from .creation import copy_as, to_array
-from .operands import as_operand, cast, require_equal
+from .operands import as_operand, cast, require_equal, require_strict_order
 from .positions import provided
 from .products import is_worth_fusing
 from .reshapes import as_shape, reshaped
@@ -75,6 +75,8 @@ def _einsum(context: Context, subscripts: Symbol, /, *operands: Symbol) -> Symbo
         raise refuse("einsum", subscripts)
     arrays = [to_array(context, operand) for operand in operands]
     terms, output = _parse(text.value, [len(array.shape) for array in arrays])
+    if len(output) > 1:
+        require_strict_order(context, *(array.value for array in arrays))
     order = order_given_by(lambda *x: np.einsum(text.value, *x), *arrays)
     factors = [_without_repeats(context, *pair) for pair in zip(arrays, terms, strict=True)]
     (first, labels), dtype = factors[0], np.result_type(*(array.dtype for array in arrays))

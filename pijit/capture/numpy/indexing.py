@@ -62,7 +62,7 @@ class _Selection:
 
     def view(self, context: Context, array: Array) -> Array:
         if any(abs(step) > 1 for _, step in self.axes):
-            require_strict_order(context, array)
+            require_strict_order(context, array.value)
         return Array(
             context.builder.view(array.value, self.starts, tuple(self.axes), self.shape),
             array.writeable,

@@ -83,11 +83,11 @@ def part(context: Context, array: Array, which: str) -> Array:
     return Array(context.builder.emit("part", [array.value], type, which=which), array.writeable)
 
 
-def require_strict_order(context: Context, array: Array) -> None:
-    """For a view that exchanges axes or takes steps. The strides of windows may be equal, or
-    nearly, so the order of such a view does not follow from theirs."""
-    if base_of(array.value) in context.inputs.windows:
-        raise refuse("a view of windows", array)
+def require_strict_order(context: Context, *arrays: Value) -> None:
+    """For whatever exchanges axes, takes steps or mixes orders. The strides of windows may be
+    equal, or nearly, so the order of its result does not follow from theirs."""
+    if not context.inputs.windows.isdisjoint(map(base_of, arrays)):
+        raise Unsupported(Reason.OPERANDS, "another order", "overlapping windows")
 
 
 def require_equal(context: Context, size: Value, other: Value) -> Value:
@@ -133,6 +133,8 @@ def result_type(context: Context, dtype: DType, values: Sequence[Value]) -> Type
     if not any(value.is_array for value in values):
         return ScalarType(dtype)
     shape = broadcast(context, values)
+    if not all(value.array.layout.is_c_ordered for value in values if value.is_array):
+        require_strict_order(context, *values)
     # What was broadcast before a hidden cast has no say in the order.
     given = [node.args[0] if (node := value.made_by("cast")) else value for value in values]
     return dense_type(dtype, shape, result_order(shape, given))

@@ -46,7 +46,7 @@ def sliced(
 
 
 def _permuted(context: Context, array: Array, order: Sequence[int]) -> Array:
-    require_strict_order(context, array)
+    require_strict_order(context, array.value)
     return rearranged(context, array, order)
 
 
