@@ -242,7 +242,8 @@ static PyObject *evaluate(Table *self, PyObject *const *arguments, Py_ssize_t co
     PyObject **registers = alloca(self->step_count * sizeof *registers), *result = NULL;
     Py_ssize_t passed = run(self, arguments, count, diagnose, registers);
     if (passed < self->step_count) {
-        if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_Exception)) {
+        /* Only the policy is found by Python code, and what is raised there is a signal handler's. */
+        if (!PyErr_Occurred() || (self->steps[passed].h.code != FLOAT_POLICY && PyErr_ExceptionMatches(PyExc_Exception))) {
             PyErr_Clear();
             result = diagnose ? PyLong_FromSsize_t(passed) : Py_NewRef(Py_None);
         }

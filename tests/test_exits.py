@@ -1,6 +1,7 @@
 """Compiled loops hand over to CPython at any point, and take over again."""
 
 import contextlib
+import gc
 import itertools
 import signal
 import sys
@@ -410,6 +411,7 @@ def test_a_signal_between_two_compiled_stretches_reaches_the_users_handler(perio
     def handler(number, frame):
         raise error
 
+    gc.collect()  # Python drops what is raised in a finaliser, such as one of an earlier test's
     jitted, previous = pijit(interrupted), signal.signal(signal.SIGALRM, handler)
     try:
         assert {jitted(a, count, 0.0) for count in (700, 701)} == {"finished"}

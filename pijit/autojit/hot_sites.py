@@ -69,9 +69,16 @@ class HotSite(Site):
 
     def take_on(self, place: Place) -> None:
         self.heat, self.period, self._place = place.seconds, place.period, place
+        if self.loan and self._is_brief:
+            self.record.flow.brief_loops.add(self.loan.header)
         self._price = 0.0  # being chosen has paid for the first version
         if not Environment.read().compares:  # which is slow on purpose
             self.trial = LoopTrial(self, place.period) if place.is_loop else CallTrial(self)
+
+    @property
+    def _is_brief(self) -> bool:
+        """Whether a call or an iteration is too short to pay for a break."""
+        return self.period is not None and self.period < _LEAST_PERIOD_WITH_BREAK
 
     @property
     def is_spent(self) -> bool:
@@ -198,11 +205,7 @@ class HotSite(Site):
                 return Unsupported(Reason.RESTLESS, failure)
         captured, entry = draft or self.capture(activation, failed_guard)
         if not draft and self.period is not None and not self.is_urgent:
-            is_brief = self.period < _LEAST_PERIOD_WITH_BREAK
-            if is_brief and self.loan and entry.breaks and not _repeats(captured):
-                self.record.flow.calling_loops.add(self.loan.header)
-                captured, entry = self.capture(activation, failed_guard)
-            if is_brief and entry.breaks and not _repeats(captured):
+            if self._is_brief and entry.breaks and not captured.repeats:
                 self.limits += entry.breaks
                 return Unsupported(Reason.STORM)
             if math.isfinite(self.period) if self.loan else not self._failed_drafts:
@@ -245,10 +248,3 @@ class HotSite(Site):
 
     def _note(self, lesson: Lesson | None) -> None:
         self.session.hindsight.note(self.record.flow.code, self.index, lesson)
-
-
-def _repeats(captured: Capture) -> bool:
-    """Whether some loop can get from one pass to the next without a break."""
-    nodes = list(captured.graph.walk())
-    loops = {node.body for node in nodes if node.name in ("for", "while")}
-    return any(node.name == "jump" and node.target in loops for node in nodes)

@@ -44,6 +44,7 @@ class Reason(enum.Enum):
     TOO_DEEP = "branches and loops are nested {} deep", "it is compiled in several parts"
     AFTERMATH = "the end of a block that an earlier break was in runs in Python", "remove that"
     DEATH = "an object whose finaliser may run is let go in Python", "nothing needs to change"
+    LOOP = "the loop is compiled by itself", "nothing needs to change"
     REQUESTED = "{} asks for Python", "remove it to compile through"
     RECOMPILES = (
         f"compiled {MAX_VERSIONS} times, and last because it no longer held that {{}}",

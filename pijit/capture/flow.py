@@ -41,6 +41,9 @@ class Analysis(Generic[T]):
             self.loops[header] = body
         self.is_reducible = all(h == entry or entry not in body for h, body in self.loops.items())
 
+    def dominates(self, one: T, other: T) -> bool:
+        return self._common_dominator(one, other) == one
+
     def _common_dominator(self, one: T, other: T) -> T:
         while one != other:
             if self.rank[one] > self.rank[other]:
@@ -71,7 +74,7 @@ class Flow(Decoded):
             (index + 1,) * each.falls_through + (() if each.target is None else (each.target,))
             for index, each in enumerate(self.instructions)
         ]
-        analysis = Analysis(0, self.successors)
+        analysis = self._analysis = Analysis(0, self.successors)
         self.loops, self.is_reducible = analysis.loops, analysis.is_reducible
         self.depths = {0: 0}
         for index in analysis.order:
@@ -84,6 +87,7 @@ class Flow(Decoded):
         self._structures: dict[int, Structure] = {}
         self.forgotten: set[int] = set()  # the locals that a trace has let go of, being dead
         self.calling_loops: set[int] = set()  # the headers of those whose breaks are call-outs
+        self.brief_loops: set[int] = set()  # these join those if no iteration is without a break
         self.results: dict[int, Any] = {}  # the kind of what each instruction has given at a break
         self._kept = 0  # a bit for each of those that other code may see all the same
 
@@ -97,6 +101,17 @@ class Flow(Decoded):
     def loops_around(self, index: int) -> list[int]:
         """The headers of the loops that an instruction is in, the outermost first."""
         return [header for header, body in self.loops.items() if index in body]
+
+    def headers_shared_from(self, index: int) -> set[int]:
+        """The loops that code from an instruction leaves to their own sites, so that they are not
+        compiled once more for each of their breaks. What every iteration passes goes on through
+        them, since it would otherwise take two exits each time."""
+        around = [header for header in self.loops_around(index) if header != index]
+        if index in self.loops or not around:
+            return set(around)
+        ends = (i for i in self.loops[around[-1]] if around[-1] in self.successors(i))
+        is_always_passed = all(self._analysis.dominates(index, end) for end in ends)
+        return set() if is_always_passed else set(self.loops)
 
     def assigned_in(self, header: int) -> set[int]:
         steps = (step for index in self.loops[header] for step in self.instructions[index].steps)

@@ -50,6 +50,13 @@ class Capture:
     def exits(self) -> list[Snapshot]:
         return [self.snapshots[n.attrs["number"]] for n in self.graph.walk() if n.name == "exit"]
 
+    @property
+    def repeats(self) -> bool:
+        """Whether some loop can get from one iteration to the next without a break."""
+        nodes = list(self.graph.walk())
+        loops = {node.body for node in nodes if node.name in ("for", "while")}
+        return any(node.name == "jump" and node.target in loops for node in nodes)
+
     def breaks(self) -> list[Break]:
         exits = [exit.reported for exit in self.exits() if exit.reported and not exit.is_unlisted]
         return list(dict.fromkeys(self.prints + exits))
@@ -89,6 +96,10 @@ def capture(
         history.kinds.relied_on, history.kinds.is_outdated = set(), False
         with contextlib.suppress(Retrace):
             captured = _captured(tracer)
+            if index in flow.brief_loops and captured.breaks() and not captured.repeats:
+                flow.brief_loops.remove(index)
+                flow.calling_loops.add(index)
+                continue
             del tracer  # whose references would be counted
             if not (also_mortal := mortal_among(lifetimes.dropped, activation)):
                 return captured
@@ -121,6 +132,7 @@ def _tracer_at(
             )
         state.frame.slots = symbols[:count] + free_cells(function, flow.code)
         state.frame.stack = symbols[count:]
+        tracer.shared_headers = flow.headers_shared_from(index)
     return tracer
 
 

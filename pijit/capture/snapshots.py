@@ -100,7 +100,7 @@ class Snapshot:
     stops: tuple[int, ...] = ()  # where to enter compiled code again, besides loop headers
     watches_callees: bool = False
     reported: Break | None = None
-    is_unlisted: bool = False  # it follows from another break, or only lets an object die
+    is_unlisted: bool = False  # the user can do nothing about it
     learns: bool = False  # the kind of a call-out's result, which is on top of the stack
     writes: list[Write] = field(default_factory=list)
     result: Recipe | None = None

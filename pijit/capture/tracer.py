@@ -16,7 +16,7 @@ from . import callouts, generators, opcodes
 from .breaks import MAX_NESTING, MAX_NODES, Break, Exhausted, Reason, Retrace, Unsupported
 from .callouts import Callout
 from .context import Context
-from .decode import AGAIN, Step
+from .decode import AGAIN, ARRIVE, Step
 from .flow import Point
 from .forks import alternatives, decided, first_undecided, is_in, narrowed
 from .identity import shared_since
@@ -31,7 +31,18 @@ from .regions import Activation, Label
 from .renaming import without_dead_objects
 from .snapshots import Snapshot, SnapshotWriter
 from .state import Frame, Place, State, site_of
-from .symbols import MISSING, Dict, List, Outside, Polyfill, Set, Symbol, Unknown, forms_of
+from .symbols import (
+    MISSING,
+    Dict,
+    Instance,
+    List,
+    Outside,
+    Polyfill,
+    Set,
+    Symbol,
+    Unknown,
+    forms_of,
+)
 
 Action = Callable[[], None]  # traces code up to the end of the current region
 _REGARDLESS_OF_FORM = (
@@ -75,6 +86,7 @@ class Tracer(Context):
         self.interpreted = 0  # an estimate of the nanoseconds that its loops take in CPython
         self.forked: set[Hashable] = set()  # the sites that are traced for several forms
         self.within: Container[int] | None = None  # the outermost frame's instructions to trace
+        self.shared_headers: Container[int] = ()  # of that frame, where the graph ends
         self._calls: tuple[object, tuple[Place, ...]] = None, ()  # the last callers, and where
 
     @property
@@ -115,6 +127,8 @@ class Tracer(Context):
             if point in labels and not in_loop:
                 return self.jump(labels[point], state)
             if point in structure.headers and not in_loop:
+                if self.leaves_to_its_site(point, state):
+                    return None
                 followers = structure.after_loop.get(point, [])
                 following = self.enclose(
                     followers, functools.partial(self.loops.trace, point, state)
@@ -125,6 +139,21 @@ class Tracer(Context):
                 following = self.step(point, state)
             in_loop = False
         return None
+
+    def leaves_to_its_site(self, header: Point, state: State) -> bool:
+        """End the region before a loop, if that is better compiled from its own header. There the
+        instances made so far are from outside, and a call-out need not make them live."""
+        has_instances = header.at in state.frame.flow.calling_loops and any(
+            isinstance(holder, Instance) and not self.is_live(holder) for holder in state.heap
+        )
+        is_shared = not state.callers and header.at in self.shared_headers
+        if self.open_loops or state.frame.generator or not (is_shared or has_instances):
+            return False
+        self.keep_locals(state)
+        state.frame.rest = (ARRIVE,)
+        snapshot, problem = self.exit(state, self.builder), Unsupported(Reason.LOOP)
+        snapshot.reported, snapshot.is_unlisted = Break.of(problem, *state.frame.place[:2]), True
+        return True
 
     def run_from(self, point: Point, state: State) -> None:
         if following := self.step(point, state):

@@ -17,7 +17,7 @@ from bytecode import Bytecode, CompilerFlags
 from bytecode.instr import Instr, Label, TryBegin, TryEnd
 
 from ..backend.records import record
-from ..capture.decode import AGAIN, Handler, Step, call_steps, encode
+from ..capture.decode import AGAIN, ARRIVE, Handler, Step, call_steps, encode
 from ..capture.flow import Flow
 from ..capture.python.polyfills import is_polyfill
 from . import _hook
@@ -132,7 +132,7 @@ class _Assembler:
         inbox = call_steps(list.pop, [("LOAD_FAST", _DISCARD), ("DELETE_FAST", _DISCARD)])
         arguments = [[("LOAD_CONST", len(flow.local_names))], *[inbox] * flow.is_generator]
         steps = call_steps(_hook.restore, *arguments) + [("POP_TOP", None)] * (not is_pending)
-        steps += [step for step in rest or () if step != AGAIN]
+        steps += [step for step in rest or () if step not in (AGAIN, ARRIVE)]
         yield from self.covered(_located(encode(steps), current.raw[-1]), current.handler)
         handlers = [current.handler.target] if current.handler else []
         if rest is None and is_pending:  # only an exception is pending where no call was made
@@ -142,8 +142,9 @@ class _Assembler:
             yield Instr("JUMP_FORWARD", self.label("run", index))
             yield from self.body(handlers, index)
         else:
-            yield Instr("JUMP_FORWARD", self.label("arrive", index + 1))
-            yield from self.body([*handlers, index + 1], None)
+            following = index + (ARRIVE not in rest)
+            yield Instr("JUMP_FORWARD", self.label("arrive", following))
+            yield from self.body([*handlers, following], None)
 
     def body(self, arrivals: list[int], start: int | None) -> Iterator[Any]:
         """The instructions in their own order, so that every jump keeps its direction."""

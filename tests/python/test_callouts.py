@@ -250,6 +250,32 @@ def test_a_function_stays_disabled_when_an_equal_one_dies():
     assert explain(lambda x: hidden(x * 2), names["np"].ones(9)).breaks
 
 
+def test_a_loop_is_not_compiled_again_for_each_of_its_breaks():
+    exec(PRELUDE, names := {})
+    np, hidden = names["np"], names["hidden"]
+
+    def run(x):
+        for i in range(30):
+            x = np.tanh(x) + 1
+            if i % 3 == 0:
+                hidden(i)
+            if i % 5 == 1:
+                hidden(i)
+            if i % 7 == 2:
+                hidden(i)
+        return x
+
+    report = explain(run, np.ones(40))
+    assert sum("tanh" in str(graph) for graph in report.graphs) == 2  # the call, and the header
+
+
+def test_instances_made_before_the_loop_do_not_keep_it_from_calling_out():
+    loop = "bar = Bar(n)\nfor i in range(n): WORK; bar.done += hidden(1)\nreturn x, bar.done"
+    got, compiled = observe(loop, pijit(exact=True))
+    assert not differences(observe(loop, lambda function: function)[0], got, True)
+    assert exits_of(compiled) < 300
+
+
 def test_a_rare_break_stays_an_exit():
     exec(PRELUDE, names := {})
     np, hidden = names["np"], names["hidden"]
