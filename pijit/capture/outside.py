@@ -127,9 +127,9 @@ class Outsiders:
             is_shared = self.fetched_names & storage.written or self.assigned_names.intersection(
                 [*storage.initial, *storage.written]
             )
-            if is_shared and storage.is_dict and not _holds_names(storage.source):
-                if isinstance(self.make_live(storage), Retrace):
-                    raise Retrace
+            may_be_theirs = storage.is_dict and not _holds_names(storage.source)
+            if is_shared and may_be_theirs and isinstance(self.make_live(storage), Retrace):
+                raise Retrace
         others = [s for s in self._by_address.values() if s.initial or s.written or s.is_live]
         for storage in [storage for storage in others if storage.written]:
             others.remove(storage)
