@@ -2,7 +2,9 @@
 #include "runtime.h"
 #include <numpy/arrayscalars.h>
 
-enum { LENGTH, INDEX, ATTRIBUTE, EXPECT, SET_INDEX, SET_ATTRIBUTE, APPEND }; /* as in accesses.py */
+/* As in accesses.py. The key of the last four is an integer, and NUMPY_KEY is added for NumPy's. */
+enum { LENGTH, INDEX, ATTRIBUTE, EXPECT, SET_INDEX, SET_ATTRIBUTE, APPEND, CONTAINS, GET, SET_ENTRY, ADD };
+enum { NUMPY_KEY = 16, RECENT_KEYS = 8192 };
 
 static PyObject *reject(void) { return PyErr_SetNone(PyExc_TypeError), NULL; }
 
@@ -43,38 +45,100 @@ static int set_index(PyObject *container, Word index, PyObject *value) {
 
 static Format format_of(Word packed) { return (Format){packed, packed >> 8, packed >> 16}; }
 
-/* Leave a result of this format in the words. Returns 0, or 1 if CPython is to try instead. */
-Word pijit_fetch(Run *run, Word access, PyObject *owner, Word key, Word packed, Word slot) {
+/* NumPy's integers are slow to make and to compare. A dict finds one that it has by its identity. */
+static PyObject *key_object(Word access, Word key) {
+    static PyObject *recent[RECENT_KEYS];
+    if (!(access & NUMPY_KEY)) return PyLong_FromLongLong(key);
+    PyObject **place = &recent[(uint64_t)key % RECENT_KEYS];
+    if (!*place || PyArrayScalar_VAL(*place, Int64) != key) {
+        PyObject *made = PyArrayScalar_New(Int64);
+        if (!made) return NULL;
+        PyArrayScalar_VAL(made, Int64) = key;
+        Py_XSETREF(*place, made);
+    }
+    return Py_NewRef(*place);
+}
+
+static PyObject *look_up(Word access, PyObject *owner, Word number) {
+    PyObject *key = key_object(access, number), *found;
+    if (!key) return NULL;
+    if ((access & ~NUMPY_KEY) == CONTAINS) {
+        int is_there = PySequence_Contains(owner, key);
+        found = is_there < 0 ? NULL : Py_NewRef(is_there ? Py_True : Py_False);
+    } else if (!(found = Py_XNewRef(PyDict_GetItemWithError(owner, key))) && !PyErr_Occurred()) {
+        found = Py_NewRef(Py_None);
+    }
+    Py_DECREF(key);
+    return found;
+}
+
+static int enter(Word access, PyObject *owner, Word number, PyObject *value) {
+    PyObject *key = key_object(access, number);
+    int status = !key ? -1 : value ? PyDict_SetItem(owner, key, value) : PySet_Add(owner, key);
+    Py_XDECREF(key);
+    return status;
+}
+
+/* The class of a format's numbers, if they hold just one word after their header. */
+static PyTypeObject *word_class(Format format) {
+    if (format.dtype == NPY_DOUBLE) return format.kind == PYTHON_SCALAR ? &PyFloat_Type
+                                         : format.kind == NUMPY_SCALAR ? &PyDoubleArrType_Type : NULL;
+    return format.dtype == NPY_INT64 && format.kind == NUMPY_SCALAR ? &PyInt64ArrType_Type : NULL;
+}
+
+static __attribute__((noinline)) Word fetch_any(Run *run, Word access, PyObject *owner, Word key, Word packed, Word slot) {
     if (access == LENGTH) {
-        *run->words = PyList_CheckExact(owner) ? PyList_GET_SIZE(owner) : PyObject_Length(owner);
+        *run->words = PyObject_Length(owner);
         return *run->words < 0 ? (PyErr_Clear(), 1) : 0;
     }
-    PyObject *value = access == INDEX ? at_index(owner, key)
+    PyObject *value = access == INDEX ? at_index(owner, key) : access >= CONTAINS ? look_up(access, owner, key)
         : access == ATTRIBUTE ? PyObject_GenericGetAttr(owner, (PyObject *)key) : expected(owner, (PyObject *)key);
     if (!value) return PyErr_Clear(), 1;
     Format format = format_of(packed);
     Word *cursor = run->words;
-    int is_typed = 1;
-    if (format.kind == PYTHON_SCALAR && format.dtype == NPY_DOUBLE && PyFloat_CheckExact(value))
-        memcpy(cursor, &((PyFloatObject *)value)->ob_fval, sizeof(double));
-    else if ((is_typed = unbox(format, value, &cursor, 0)) && (format.kind == ARRAY || format.kind == OBJECT))
-        pijit_keep(run, slot, 1, &value);
+    int is_typed = unbox(format, value, &cursor, 0);
+    if (is_typed && (format.kind == ARRAY || format.kind == OBJECT)) pijit_keep(run, slot, 1, &value);
     Py_DECREF(value);
     return !is_typed;
 }
 
-/* Store the value of this format that is in the words. Returns whether that raised. */
-Word pijit_put(Run *run, Word access, PyObject *owner, Word key, Word packed) {
-    if (run->raised) return 1;
+/* Leave a result of this format in the words. Returns 0, or 1 if CPython is to try instead. */
+Word pijit_fetch(Run *run, Word access, PyObject *owner, Word key, Word packed, Word slot) {
+    if (access == LENGTH && PyList_CheckExact(owner)) return *run->words = PyList_GET_SIZE(owner), 0;
+    Format format = format_of(packed);
+    PyObject **place = access == INDEX ? list_place(owner, key) : NULL;
+    PyObject *value = place ? *place : access == EXPECT && key == (Word)Py_TYPE(owner) && !PyArray_CheckExact(owner) ? owner : NULL;
+    if (value && Py_TYPE(value) == word_class(format)) return memcpy(run->words, value + 1, sizeof(Word)), 0;
+    if (value && format.kind == OBJECT && run->slots[slot] == value) return *run->words = (Word)value, 0;
+    if (value && format.kind == PYTHON_SCALAR) {
+        Word *cursor = run->words;
+        return !unbox(format, value, &cursor, 0);
+    }
+    return fetch_any(run, access, owner, key, packed, slot);
+}
+
+static __attribute__((noinline)) Word put_any(Run *run, Word access, PyObject *owner, Word key, Word packed) {
     if (run->generator && !run->is_reentrant) let_go_of_generator(run); /* a finaliser may draw */
     Word *cursor = run->words;
-    PyObject *value = box(format_of(packed), &cursor);
-    int status = !value ? -1
+    int has_value = (access & ~NUMPY_KEY) != ADD;
+    PyObject *value = has_value ? box(format_of(packed), &cursor) : NULL;
+    int status = has_value && !value ? -1
+        : access >= SET_ENTRY ? enter(access, owner, key, value)
         : access == APPEND ? PyList_Append(owner, value)
         : access == SET_INDEX ? set_index(owner, key, value) : PyObject_GenericSetAttr(owner, (PyObject *)key, value);
     Py_XDECREF(value);
     if (status < 0) hold_exception(run, 0);
     return status < 0;
+}
+
+/* Store the value of this format that is in the words. Returns whether that raised. A number that
+ * only its list refers to is given the new value, since nobody can tell it from a new one. */
+Word pijit_put(Run *run, Word access, PyObject *owner, Word key, Word packed) {
+    if (run->raised) return 1;
+    PyObject **place = access == SET_INDEX ? list_place(owner, key) : NULL;
+    if (place && Py_REFCNT(*place) == 1 && Py_TYPE(*place) == word_class(format_of(packed)))
+        return memcpy(*place + 1, run->words, sizeof(Word)), 0;
+    return put_any(run, access, owner, key, packed);
 }
 
 /* expect(value, class) */
