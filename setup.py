@@ -26,6 +26,7 @@ SOURCES = {
         "pijit/backend/runtime/sweeps.c",
         "pijit/backend/runtime/notes.c",
         "pijit/backend/runtime/objects.c",
+        "pijit/backend/runtime/sequences.c",
         "pijit/backend/runtime/threads.c",
         "pijit/backend/runtime/thread_limits.c",
         "pijit/backend/runtime/passes.c",

@@ -1,4 +1,4 @@
-"""The commonest direct calls, on containers and attributes. The runtime makes them with no boxing."""
+"""The commonest direct calls on live objects, which the runtime makes with no boxing."""
 
 from __future__ import annotations
 

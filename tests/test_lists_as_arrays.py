@@ -141,3 +141,28 @@ def test_a_name_is_looked_up_in_a_list():
         return names.count("heat"), names[0] is names[1]
 
     check_compiled(run, ["source", "heat", "heat"], np.ones((3, 5)))
+
+
+def test_a_row_of_numbers_is_stored():
+    def run(out, s):
+        for i in range(len(out)):
+            out[i] = i, s[1], True
+            out[i, :2] = [out[i, 1], out[i, 0]]
+        out[0, 0:1] = [s[0]]
+
+    check_compiled(run, np.zeros((30, 3)), [0.5, 2])
+    rows = [300, 2], [1, -1], [np.nan, 1], [1e300, 1.5], [1, np.int64(300)], [1j, 1], [1, None]
+    for dtype in "f4", "u1", "?":
+        check_calls(run, [(np.zeros((30, 3), dtype), row) for row in rows], native=False)
+    check(run, np.zeros((30, 4)), [0.5, 2], native=False)
+
+
+def test_a_list_is_stored_as_numpy_stores_it():
+    def run(out, s):
+        out[:2] = [out[1], out[0]]
+        out[2, :0] = []
+        out[2] = s
+        out[2, 0] = s[:1]
+
+    for s in FLOATS, INTS, [0.5], FLOATS[1:], [FLOATS]:
+        check(run, np.arange(270.0).reshape(3, 90), s, native=False)

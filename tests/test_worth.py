@@ -42,6 +42,27 @@ def iterated(items):
     return total
 
 
+def count(keys):
+    counts = {}
+    for key in keys:
+        counts[key] = counts.get(key, 0) + 1
+    return counts
+
+
+def count_cells(points):
+    counts = {}
+    for i, j in (points * 0.1).astype(int):
+        counts[i, j] = counts.get((i, j), 0) + 1
+    return counts
+
+
+def count_some_cells(points):
+    counts = {}
+    for i, j in np.sqrt(points * points.sum()).astype(int)[:300]:
+        counts[i, j] = counts.get((i, j), 0) + 1
+    return counts
+
+
 @pytest.mark.parametrize(
     ("function", "argument", "pays"),
     [
@@ -50,6 +71,10 @@ def iterated(items):
         (walk, TREE, False),
         (lambda numbers: [number * number + 1 for number in numbers], NUMBERS, True),
         (iterated, ITEMS, True),
+        (count, np.array(NUMBERS, int), True),
+        (count, np.array(NUMBERS, np.int32), False),
+        (count_cells, np.reshape(NUMBERS, (-1, 2)), False),
+        (count_some_cells, np.reshape(NUMBERS * 400, (-1, 2)), True),
     ],
 )
 def test_a_loop_over_objects_is_compiled_if_it_computes_more_than_it_fetches(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ..accesses import nanoseconds
 from ..exits import ARRAY_WORK, SCALAR_WORK
 from ..ir.graph import Graph, Node, Region
@@ -9,6 +11,8 @@ from ..ir.graph import Graph, Node, Region
 PASSES = 10  # that a loop is taken to have
 # In the interpreter: an instruction, a frame, and a step that CPython takes in C.
 INSTRUCTION, FRAME, STEP_IN_C = 5, 25, 1
+_MANY = 10_000  # elements along an axis whose size varies
+_FEW = 200  # iterations, whose loss is too small to give up array operations for
 _CALL_OUT = 200  # beyond the callee
 # Entering compiled code and leaving it, an operation on Python's numbers, and a host operation
 # beyond its callee.
@@ -18,13 +22,31 @@ _FREE = ("checkpoint", "copy", "exit", "item", "jump", "logical_not", "check", "
 
 def pays_to_compile(graph: Graph, interpreted: int) -> bool:
     """Scalars, views and host operations alone run no faster than the interpreter runs them. A loop
-    without arrays must spend less on Python's objects than the interpreter takes for all of it."""
+    of scalars must spend less on Python's objects than the interpreter takes for all of it,
+    or else lose less than the array operations around it save."""
     nodes = list(graph.walk())
-    if any(node.is_array_operation or "pays" in node.attrs for node in nodes):
-        return True
-    if not any(map(_is_loop, nodes)):
-        return False
-    return any(v.is_array for n in nodes for v in n.args) or _time_in(graph.body, 0) <= interpreted
+    work = [node for node in nodes if node.is_array_operation or "pays" in node.attrs]
+    loops = list(filter(_is_loop, nodes))
+    if not loops or any(map(_surely_pays, loops)):
+        return bool(work or loops)
+    lost = _lost_in(graph.body, 0) - interpreted
+    if lost <= 0 or not work:
+        return lost <= 0
+    arrays = [value.shape for node in work for value in node.args + node.results if value.is_array]
+    sizes = {size for shape in arrays for size in shape}
+    counts = [loop.args[0] for loop in loops if loop.name == "for"]
+    most = max((n.known or (_MANY if n in sizes else PASSES) for n in counts), default=PASSES)
+    elements = sum(math.prod(size.known or _MANY for size in shape) for shape in arrays)
+    return bool(most < _FEW or lost / PASSES * most <= ARRAY_WORK * len(work) + elements)
+
+
+def _surely_pays(loop: Node) -> bool:
+    """Whether it works on whole arrays, or on their elements and on no object."""
+    nodes = list(loop.body.walk()) if loop.body else []
+    return any(node.is_array_operation or "pays" in node.attrs for node in nodes) or (
+        any(arg.is_array for node in nodes for arg in node.args)
+        and not any(node.attrs.get("native") == "direct" for node in nodes)
+    )
 
 
 def saves_in_each_call(graph: Graph) -> bool:
@@ -72,8 +94,15 @@ def _saved_in(region: Region) -> float:
     return saved
 
 
-def _time_in(region: Region, depth: int) -> int:
-    """Of the calls on live objects inside loops."""
-    calls = [n for n in region.nodes if n.attrs.get("native") == "direct"] if depth else []
-    inside = (_time_in(n.body, depth + _is_loop(n)) for n in region.nodes if n.body)
-    return int(PASSES**depth * sum(map(nanoseconds, calls)) + sum(inside))
+def _lost_in(region: Region, depth: int) -> float:
+    """Inside loops: the calls on live objects, less what NumPy would add to the interpreter."""
+    inside = (_lost_in(n.body, depth + _is_loop(n)) for n in region.nodes if n.body)
+    return float(PASSES**depth * sum(map(_lost_by, region.nodes if depth else ())) + sum(inside))
+
+
+def _lost_by(node: Node) -> float:
+    if node.attrs.get("native") == "direct":
+        return nanoseconds(node)
+    if node.attrs.get("native") in ("loop", "draw") or node.name == "view":
+        return -ARRAY_WORK / 4
+    return -SCALAR_WORK * (node.name in ("load", "store") or "errors" in node.attrs)

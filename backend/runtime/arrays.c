@@ -251,13 +251,21 @@ static int word_count(Format format) {
     return format.kind != OBJECT && format.dtype == NPY_CDOUBLE ? 2 : 1;
 }
 
+/* NumPy's general way takes twice as long for the commonest two. */
+static PyObject *box_number(int dtype, Word *words) {
+    if (dtype != NPY_DOUBLE && dtype != NPY_INT64) return PyArray_Scalar(words, dtypes[dtype], NULL);
+    PyObject *number = dtypes[dtype]->typeobj->tp_alloc(dtypes[dtype]->typeobj, 0);
+    if (number) memcpy(number + 1, words, sizeof *words);
+    return number;
+}
+
 PyObject *box(Format format, Word **cursor) {
     Word *words = *cursor;
     *cursor += word_count(format);
     double parts[2];
     switch (format.kind) {
     case ARRAY: return box_array(format, words);
-    case NUMPY_SCALAR: return PyArray_Scalar(words, dtypes[format.dtype], NULL);
+    case NUMPY_SCALAR: return box_number(format.dtype, words);
     case OBJECT: return Py_NewRef(*words ? (PyObject *)*words : Py_None);
     }
     memcpy(parts, words, word_count(format) * sizeof *words);

@@ -6,8 +6,6 @@
 enum { LENGTH, INDEX, ATTRIBUTE, EXPECT, SET_INDEX, SET_ATTRIBUTE, APPEND, CONTAINS, GET, SET_ENTRY, ADD };
 enum { NUMPY_KEY = 16, RECENT_KEYS = 8192 };
 
-static PyObject *reject(void) { return PyErr_SetNone(PyExc_TypeError), NULL; }
-
 /* The value, if it is of just this class. An array must be one that can be written. */
 static PyObject *expected(PyObject *value, PyObject *cls) {
     PyArrayObject *array = (PyArrayObject *)value;
@@ -217,64 +215,4 @@ PyObject *filled(PyObject *module, PyObject *const *args, Py_ssize_t count) {
         if ((PyDict_Check(args[0]) ? PyDict_SetItem : PyObject_GenericSetAttr)(args[0], PyTuple_GET_ITEM(args[1], i - 2), args[i]) < 0)
             return NULL;
     return Py_NewRef(args[0]);
-}
-
-/* An array that is being filled from nested lists and tuples. */
-typedef struct { PyArrayObject *array; PyObject **classes; char *next; int has_dtype; } Filling;
-
-/* Whether it is Python's or NumPy's number of this dtype. If so, it is left in the words. */
-static int read_number(PyObject *number, int dtype, Word *words) {
-    Word *cursor = words;
-    return unbox((Format){PYTHON_SCALAR, dtype}, number, &cursor, 0) || unbox((Format){NUMPY_SCALAR, dtype}, number, &words, 0);
-}
-
-static int fill_element(Filling *filling, PyObject *number) {
-    int dtype = PyArray_TYPE(filling->array);
-    union { Word words[2]; npy_bool truth; double real; } found;
-    if (dtype == NPY_DOUBLE && (PyFloat_CheckExact(number) || Py_IS_TYPE(number, &PyDoubleArrType_Type))) {
-        *(double *)filling->next = PyFloat_AS_DOUBLE(number);
-        filling->next += sizeof(double);
-        return filling->has_dtype = 1;
-    }
-    if (read_number(number, dtype, found.words)) filling->has_dtype = 1;
-    else if (dtype != NPY_DOUBLE && dtype != NPY_INT64) return 0;
-    else {
-        if (read_number(number, NPY_BOOL, found.words)) *found.words = found.truth;
-        else if (!read_number(number, NPY_INT64, found.words)) return 0;
-        if (dtype == NPY_DOUBLE) found.real = *found.words;
-    }
-    memcpy(filling->next, &found, PyArray_ITEMSIZE(filling->array));
-    filling->next += PyArray_ITEMSIZE(filling->array);
-    return 1;
-}
-
-static int fill_row(Filling *filling, PyObject *row, int axis) {
-    if ((PyObject *)Py_TYPE(row) != filling->classes[axis] || Py_SIZE(row) != PyArray_DIM(filling->array, axis)) return 0;
-    PyObject **items = PySequence_Fast_ITEMS(row);
-    int is_last = axis + 1 == PyArray_NDIM(filling->array);
-    for (Py_ssize_t i = 0; i < Py_SIZE(row); i++)
-        if (!(is_last ? fill_element(filling, items[i]) : fill_row(filling, items[i], axis + 1))) return 0;
-    return 1;
-}
-
-/* as_array(rows, classes, dtype, is_asked_for): what `np.array` gives, if the rows along each axis
- * are lists or tuples as `classes` says, and the dtype is asked for or is the one that NumPy finds. */
-PyObject *as_array(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    if (count != 4 || !PyTuple_Check(args[1]) || !PyArray_DescrCheck(args[2])) return reject();
-    Py_ssize_t rank = PyTuple_GET_SIZE(args[1]);
-    int dtype = ((PyArray_Descr *)args[2])->type_num;
-    if (rank < 1 || rank > NPY_MAXDIMS || dtype > NPY_CDOUBLE || dtype == NPY_LONGDOUBLE) return reject();
-    npy_intp shape[NPY_MAXDIMS];
-    PyObject *row = args[0];
-    for (int axis = 0; axis < rank; axis++) {
-        if (!row || !(PyList_CheckExact(row) || PyTuple_CheckExact(row))) return reject();
-        row = (shape[axis] = Py_SIZE(row)) ? *PySequence_Fast_ITEMS(row) : NULL;
-    }
-    PyArrayObject *array = (PyArrayObject *)PyArray_SimpleNew(rank, shape, dtype);
-    if (!array) return NULL;
-    int has_dtype = args[3] == Py_True || (!row && dtype == NPY_DOUBLE);
-    Filling filling = {array, &PyTuple_GET_ITEM(args[1], 0), PyArray_DATA(array), has_dtype};
-    if (fill_row(&filling, args[0], 0) && filling.has_dtype) return (PyObject *)array;
-    Py_DECREF(array);
-    return reject();
 }

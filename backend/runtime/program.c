@@ -226,6 +226,8 @@ static PyMethodDef functions[] = {
     {"choose", (PyCFunction)choose, METH_FASTCALL, NULL},
     {"filled", (PyCFunction)filled, METH_FASTCALL, NULL},
     {"as_array", (PyCFunction)as_array, METH_FASTCALL, NULL},
+    {"ranked", (PyCFunction)ranked, METH_FASTCALL, NULL},
+    {"list_of", (PyCFunction)list_of, METH_FASTCALL, NULL},
     {"native_calls", count_native_calls, METH_NOARGS, NULL},
     {"prepare_fills", prepare_fills, METH_VARARGS, NULL},
     {"symbols", symbols, METH_NOARGS, NULL},

@@ -79,6 +79,7 @@ void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, W
 void pijit_release(Run *run, Word slot);
 void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners);
 
+static inline PyObject *reject(void) { return PyErr_SetNone(PyExc_TypeError), NULL; }
 Word pijit_fetch(Run *run, Word access, PyObject *owner, Word key, Word packed, Word slot);
 Word pijit_put(Run *run, Word access, PyObject *owner, Word key, Word packed);
 PyObject *expect(PyObject *module, PyObject *const *args, Py_ssize_t count);
@@ -87,8 +88,10 @@ PyObject *has_own(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *holds(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *put(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *choose(PyObject *module, PyObject *const *args, Py_ssize_t count);
-PyObject *as_array(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *filled(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *as_array(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *list_of(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *ranked(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 enum { LOOP_FLAGGED = 1, LOOP_RAISED = 2, LOOP_DECLINED = 3 }; /* see inner_loops.py */
 Word pijit_loop(Run *run, PyObject *ufunc, Word index, Word rank, Word size_count, Word elements,

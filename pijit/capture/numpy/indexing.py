@@ -28,6 +28,7 @@ from ..symbols import (
     Tuple,
     is_integer,
     is_none,
+    type_of,
 )
 from . import host
 from .operands import (
@@ -260,7 +261,9 @@ def assign(context: Context, destination: Array, source: Value, mask: Value | No
 def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None:
     require_writeable(array)
     items = _key_items(context, key)
-    if items is None or not isinstance(value, Array | Scalar):
+    if items is not None and not _has_arrays(items) and type_of(value) in (list, tuple):
+        is_done = bool(attempt(context, lambda: _set_row(context, array, items, value)))
+    elif items is None or not isinstance(value, Array | Scalar):
         is_done = False
     elif _has_arrays(items):
         is_done = bool(attempt(context, lambda: _set_picked(context, array, items, value)))
@@ -268,6 +271,17 @@ def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None
         is_done = _set_selected(context, array, _select(context, array, items), value)
     if not is_done:
         host.set_item(context, array, key, value)
+
+
+def _set_row(context: Context, array: Array, items: Sequence[Symbol], row: Symbol) -> Symbol:
+    """Of numbers. NumPy would copy arrays one by one, and so might read what it has written."""
+    if not all(isinstance(item, Scalar) for item in context.items(row) or ()):
+        raise refuse("a store", row)
+    values = MODELS["np.array"](context, row, Constant(array.dtype))
+    assert isinstance(values, Array)
+    if not _set_selected(context, array, _select(context, array, items), values):
+        raise refuse("a store", row)
+    return NONE
 
 
 def _set_picked(context: Context, array: Array, items: Sequence[Symbol], value: Symbol) -> Symbol:

@@ -37,8 +37,8 @@ from ..symbols import (
 from . import live
 
 _GET = "operator.getitem"
-_INTEGERS: set[type] = {int, np.int64}
-_FLOATS: set[type] = {float, np.float64}
+INTEGERS: set[type] = {int, np.int64}
+FLOATS: set[type] = {float, np.float64}
 
 
 def item(context: Context, container: Symbol, key: Symbol, function: live.Callee = _GET) -> Symbol:
@@ -99,7 +99,7 @@ def _fetch(
 def is_unboxed(kind: Kind) -> bool:
     """Whether compiled code holds such a value, or its parts, in a form of its own."""
     if isinstance(kind, Numbers):
-        return len(kind.classes) == 1 or kind.classes <= _INTEGERS | _FLOATS
+        return len(kind.classes) == 1 or kind.classes <= INTEGERS | FLOATS
     return not isinstance(kind, Objects) or kind.cls is str
 
 
@@ -141,7 +141,7 @@ def _any_number(context: Context, found: Opaque, kind: Numbers) -> Symbol:
     )
     unless_nan(context, real)
     forms: dict[int, Symbol] = {}
-    for tag, (classes, number) in enumerate([(_INTEGERS, whole), (_FLOATS, real)]):
+    for tag, (classes, number) in enumerate([(INTEGERS, whole), (FLOATS, real)]):
         if classes & kind.classes:
             forms[tag] = Scalar(number.value, is_numpy.value)
     tag_value = context.builder.scalar("cast", is_float.value, dtype=whole.dtype)

@@ -16,7 +16,7 @@ from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Result, finished, polyfill
 from ..iterators import Iterator, storable
-from ..kinds import Numbers, is_flat, kind_of
+from ..kinds import MIXED, Kind, Numbers, Rows, is_flat, kind_of, merged
 from ..models import models
 from ..numpy import host
 from ..symbols import (
@@ -198,7 +198,30 @@ def _ranked(context: Context, items: Symbol, keys: Symbol, backwards: Symbol, /)
         positions = literal(tuple(range(len(parts))))
         order = texts.folded(context, polyfills.ranked, positions, Tuple.of(*scores), backwards)
         return context.new_list([parts[context.known(i, "")] for i in context.items(order) or ()])
-    return live.new_list(context, _ranked_if_plain, items, keys, backwards, like=[items])
+    holder = context.holder(keys) if scores is None else None
+    kinds = [context.kind_in(holder) or MIXED] if holder else list(map(kind_of, scores or ()))
+    if not (kinds and _is_ranked_natively(functools.reduce(merged, kinds))):
+        return live.new_list(context, _ranked_if_plain, items, keys, backwards, like=[items])
+    if parts is not None and scores is not None:
+        keys = Tuple.of(*map(_cheaply_boxed, scores))
+    given = items if parts is None else Tuple.of(*parts)
+    return live.new_list(context, "runtime.ranked", given, keys, backwards, like=[items])
+
+
+def _is_ranked_natively(kind: Kind) -> bool:
+    """Whether it is a float or an integer, or a tuple of such columns."""
+    return all(
+        isinstance(column, Numbers)
+        and (column.classes <= fetches.FLOATS or column.classes <= fetches.INTEGERS)
+        for column in (kind.parts if isinstance(kind, Rows) and kind.parts else [kind])
+    )
+
+
+def _cheaply_boxed(key: Symbol) -> Symbol:
+    """Python's numbers are ordered as NumPy's of 64 bits are."""
+    if isinstance(key, Tuple):
+        return Tuple.of(*map(_cheaply_boxed, key.parts))
+    return Scalar(key.value) if isinstance(key, Scalar) else key
 
 
 def _ranked_if_plain(items: Any, keys: Any, backwards: bool) -> list[Any]:

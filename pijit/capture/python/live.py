@@ -312,8 +312,7 @@ def _recipe(context: Context, symbol: Symbol) -> tuple[Callee, Sequence[Symbol]]
         case Compound() if not isinstance(symbol, Iterator):
             return symbol.build, symbol.parts
         case List():
-            items = context.parts(symbol) or []
-            return "list", [Tuple.of(*items)] if items else []
+            return "runtime.list_of", context.parts(symbol) or []
         case Set():
             return "operator.call", [context.whole(symbol)]
         case Dict() | Instance():

@@ -1,0 +1,130 @@
+/* Lists and tuples of numbers, taken whole. Each function raises for what it does not cover. */
+#include "runtime.h"
+#include <numpy/arrayscalars.h>
+
+static int is_row(PyObject *row) { return PyList_CheckExact(row) || PyTuple_CheckExact(row); }
+
+/* An array that is being filled from nested lists and tuples. */
+typedef struct { PyArrayObject *array; PyObject **classes; char *next; int has_dtype; } Filling;
+
+/* Whether it is Python's or NumPy's number of this dtype. If so, it is left in the words. */
+static int read_number(PyObject *number, int dtype, Word *words) {
+    Word *cursor = words;
+    return unbox((Format){PYTHON_SCALAR, dtype}, number, &cursor, 0) || unbox((Format){NUMPY_SCALAR, dtype}, number, &words, 0);
+}
+
+static int fill_element(Filling *filling, PyObject *number) {
+    int dtype = PyArray_TYPE(filling->array);
+    union { Word words[2]; npy_bool truth; double real; } found;
+    if (dtype == NPY_DOUBLE && (PyFloat_CheckExact(number) || Py_IS_TYPE(number, &PyDoubleArrType_Type))) {
+        *(double *)filling->next = PyFloat_AS_DOUBLE(number);
+        filling->next += sizeof(double);
+        return filling->has_dtype = 1;
+    }
+    if (read_number(number, dtype, found.words)) filling->has_dtype = 1;
+    else if (dtype != NPY_DOUBLE && dtype != NPY_INT64) return 0;
+    else {
+        if (read_number(number, NPY_BOOL, found.words)) *found.words = found.truth;
+        else if (!read_number(number, NPY_INT64, found.words)) return 0;
+        if (dtype == NPY_DOUBLE) found.real = *found.words;
+    }
+    memcpy(filling->next, &found, PyArray_ITEMSIZE(filling->array));
+    filling->next += PyArray_ITEMSIZE(filling->array);
+    return 1;
+}
+
+static int fill_row(Filling *filling, PyObject *row, int axis) {
+    if ((PyObject *)Py_TYPE(row) != filling->classes[axis] || Py_SIZE(row) != PyArray_DIM(filling->array, axis)) return 0;
+    PyObject **items = PySequence_Fast_ITEMS(row);
+    int is_last = axis + 1 == PyArray_NDIM(filling->array);
+    for (Py_ssize_t i = 0; i < Py_SIZE(row); i++)
+        if (!(is_last ? fill_element(filling, items[i]) : fill_row(filling, items[i], axis + 1))) return 0;
+    return 1;
+}
+
+/* as_array(rows, classes, dtype, is_asked_for): what `np.array` gives, if the rows along each axis
+ * are lists or tuples as `classes` says, and the dtype is asked for or is the one that NumPy finds. */
+PyObject *as_array(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 4 || !PyTuple_Check(args[1]) || !PyArray_DescrCheck(args[2])) return reject();
+    Py_ssize_t rank = PyTuple_GET_SIZE(args[1]);
+    int dtype = ((PyArray_Descr *)args[2])->type_num;
+    if (rank < 1 || rank > NPY_MAXDIMS || dtype > NPY_CDOUBLE || dtype == NPY_LONGDOUBLE) return reject();
+    npy_intp shape[NPY_MAXDIMS];
+    PyObject *row = args[0];
+    for (int axis = 0; axis < rank; axis++) {
+        if (!row || !is_row(row)) return reject();
+        row = (shape[axis] = Py_SIZE(row)) ? *PySequence_Fast_ITEMS(row) : NULL;
+    }
+    PyArrayObject *array = (PyArrayObject *)PyArray_SimpleNew(rank, shape, dtype);
+    if (!array) return NULL;
+    int has_dtype = args[3] == Py_True || (!row && dtype == NPY_DOUBLE);
+    Filling filling = {array, &PyTuple_GET_ITEM(args[1], 0), PyArray_DATA(array), has_dtype};
+    if (fill_row(&filling, args[0], 0) && filling.has_dtype) return (PyObject *)array;
+    Py_DECREF(array);
+    return reject();
+}
+
+typedef struct { Word key; Py_ssize_t position; } Ranked;
+
+/* Stable. `spare` has room for half of them. */
+static void merge_sort(Ranked *entries, Ranked *spare, Py_ssize_t count) {
+    if (count < 2) return;
+    Py_ssize_t half = count / 2, left = 0, right = half;
+    merge_sort(entries, spare, half);
+    merge_sort(entries + half, spare, count - half);
+    if (entries[half - 1].key <= entries[half].key) return;
+    memcpy(spare, entries, half * sizeof *entries);
+    for (Ranked *next = entries; left < half; next++)
+        *next = right < count && entries[right].key < spare[left].key ? entries[right++] : spare[left++];
+}
+
+/* A word that is ordered as the number is among those of its dtype. A NaN has none. */
+static int read_rank(PyObject *number, int dtype, Word *rank) {
+    union { Word word; double real; } found;
+    if (!read_number(number, dtype, &found.word) || (dtype == NPY_DOUBLE && found.real != found.real)) return 0;
+    *rank = dtype == NPY_DOUBLE && found.word < 0 ? -(found.word & INT64_MAX) : found.word;
+    return 1;
+}
+
+/* Of a tuple of this width, or of a bare key if that is zero. NULL for any other key. */
+static PyObject *column_of(PyObject *key, Py_ssize_t width, Py_ssize_t column) {
+    return !width ? key : PyTuple_CheckExact(key) && Py_SIZE(key) == width ? PyTuple_GET_ITEM(key, column) : NULL;
+}
+
+/* By each column in turn, from the last. Returns 0 unless each is all floats or all integers. */
+static int sort_positions(Ranked *entries, PyObject **keys, Py_ssize_t size, int backwards) {
+    Py_ssize_t width = PyTuple_CheckExact(*keys) ? Py_SIZE(*keys) : 0;
+    for (Py_ssize_t i = 0; i < size; i++) entries[i].position = i;
+    for (Py_ssize_t column = Py_MAX(width, 1); column--;) {
+        int dtype = PyFloat_Check(column_of(*keys, width, column)) ? NPY_DOUBLE : NPY_INT64;
+        for (Ranked *entry = entries; entry < entries + size; entry++) {
+            PyObject *number = column_of(keys[entry->position], width, column);
+            if (!number || !read_rank(number, dtype, &entry->key)) return 0;
+            if (backwards) entry->key = ~entry->key;
+        }
+        merge_sort(entries, entries + size, size);
+    }
+    return 1;
+}
+
+/* ranked(items, keys, backwards): what `sorted` gives, for keys that are numbers or tuples of them. */
+PyObject *ranked(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 3 || !is_row(args[0]) || !is_row(args[1])) return reject();
+    Py_ssize_t size = Py_SIZE(args[0]);
+    PyObject *result = PyList_New(size); /* first, since a collection may change the lists */
+    Ranked *entries = result ? PyMem_New(Ranked, size + size / 2) : NULL;
+    if (!entries) return Py_XDECREF(result), PyErr_NoMemory();
+    int is_sorted = Py_SIZE(args[0]) == size && Py_SIZE(args[1]) == size
+        && (!size || sort_positions(entries, PySequence_Fast_ITEMS(args[1]), size, args[2] == Py_True));
+    for (Py_ssize_t i = 0; is_sorted && i < size; i++)
+        PyList_SET_ITEM(result, i, Py_NewRef(PySequence_Fast_ITEMS(args[0])[entries[i].position]));
+    PyMem_Free(entries);
+    return is_sorted ? result : (Py_DECREF(result), reject());
+}
+
+/* list_of(*items) */
+PyObject *list_of(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    PyObject *list = PyList_New(count);
+    for (Py_ssize_t i = 0; list && i < count; i++) PyList_SET_ITEM(list, i, Py_NewRef(args[i]));
+    return list;
+}
