@@ -243,6 +243,67 @@ def test_other_fields_get_another_version():
         assert behaviour(jitted, [records(dtype)]) == behaviour(by_field, [records(dtype)])
 
 
+# Times
+
+SPECIAL = [0, -1, 59, -(2**63), -(2**63) + 1, 2**63 - 1]
+
+
+def sessions(times, pause):
+    count, longest, last = 0, np.timedelta64(0, "s"), times[0]
+    gaps = 0.0
+    for i, time in enumerate(times[1:]):
+        if np.isnat(time):
+            times[i + 1] = last + 2 * pause
+        count += time - last > pause
+        if time - last > longest:
+            longest = time - last
+            gaps += longest / np.timedelta64(1, "m")
+        last = times[i + 1]
+    return count, longest, last, gaps, times[2:]
+
+
+def stamps(unit="s"):
+    times = (np.arange(24) ** 2).astype(f"M8[{unit}]")
+    times[5] = "NaT"
+    return times
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_loop_over_times(unit, mapped):
+    check(sessions, lambda: [stamps(unit), np.timedelta64(20, "s")])
+    check(sessions, lambda: [mapped(stamps(unit)), np.timedelta64(20, "s")])
+
+
+def test_times_in_records():
+    def span(r):
+        for row in r[1:]:
+            row["t"] = row["t"] + (r[0]["t"] - r["t"][0])
+        return r[-1]["t"] - r[1]["t"], r["t"]
+
+    check(span, lambda: [np.rec.fromarrays([NUMBERS, stamps()], names="x,t").view(np.ndarray)])
+
+
+def test_other_units_get_another_version():
+    jitted = pijit(sessions)
+    for unit, pause in [("s", "s"), ("ms", "s"), ("s", "ms"), ("M", "D"), ("10s", "s"), ("D", "M")]:
+        given = [[stamps(unit), np.timedelta64(20, pause)] for _ in range(2)]
+        assert behaviour(jitted, given[0]) == behaviour(sessions, given[1])
+
+
+@pytest.mark.parametrize("symbol", ["+", "-", "/", "<", ">=", "==", "!=", "//", "*"])
+@pytest.mark.parametrize(
+    "dtypes", ["M8[s] M8[s]", "m8[s] m8[s]", "M8[D] m8[h]", "m8[ms] M8[m]", "m8[s] i8"]
+)
+def test_operators_on_extreme_times(symbol, dtypes):
+    function = eval(f"lambda a, b, pad: (a[0] {symbol} b[0], pad + 1)")
+    jitted, before = pijit(function), stats().native_calls
+    for pair in itertools.product(SPECIAL, repeat=2):
+        given = [np.array([n]).view(t) for n, t in zip(pair, dtypes.split(), strict=True)]
+        assert behaviour(jitted, [*given, NUMBERS]) == behaviour(function, [*given, NUMBERS]), pair
+    if dtypes == "m8[s] m8[s]" and symbol not in ("//", "*"):
+        assert stats().native_calls >= before + len(SPECIAL) ** 2
+
+
 # pandas
 
 

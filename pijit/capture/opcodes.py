@@ -31,6 +31,7 @@ from .python import (
     sets,
     subscripts,
     texts,
+    times,
     truths,
     variables,
 )
@@ -280,8 +281,9 @@ def load_special(context: Context, name: str) -> None:
 
 @handles("BINARY")
 def binary(context: Context, symbol: str) -> Outcome:
-    pair = context.pop_many(2)
-    result = covers.binary(context, symbol, *pair) or operators.binary(context, symbol, *pair)
+    left, right = context.pop_many(2)
+    operands = context, symbol, left, right
+    result = covers.binary(*operands) or times.binary(*operands) or operators.binary(*operands)
     return _give(context, result)
 
 
@@ -536,7 +538,7 @@ def set_function_part(context: Context, part: str) -> None:
 def call(context: Context, shape: tuple[int, tuple[str, ...] | None]) -> Outcome:
     callee, positional, keywords = context.pop_call(*shape)
     operands = context, callee, covers.with_iterators(context, callee, positional), keywords
-    return _give(context, covers.call(*operands) or calls.call(*operands))
+    return _give(context, covers.call(*operands) or times.call(*operands) or calls.call(*operands))
 
 
 @handles("CALL_SPREAD")

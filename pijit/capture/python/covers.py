@@ -1,4 +1,4 @@
-"""Covers: memory maps and record arrays, whose numbers lie in plain arrays.
+"""Covers: memory maps, record arrays and arrays of times, whose numbers lie in plain arrays.
 
 A cover stays the object that it is, and so does a part of one, which an exit has NumPy make. Only
 the operations here look through it, at a plain view that the guards load. They are those that give
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeGuard
 import numpy as np
 
 from ...backend.ir.graph import Value
-from ...backend.ir.types import is_native
+from ...backend.ir.types import DType, is_native
 from ...guards import checks
 from ...guards.sources import Attribute, Image, Namespace, Source
 from ..breaks import Reason, Unsupported
@@ -43,7 +43,7 @@ from ..symbols import (
     is_integer,
     is_none,
 )
-from . import iteration, operators, scalars
+from . import iteration, operators, scalars, times
 
 _REDUCTIONS = ("all", "any", "max", "mean", "min", "prod", "std", "sum", "var")
 _SEARCHES = ("argmax", "argmin", "dot")  # which give a memory map, unless they give a number
@@ -55,7 +55,7 @@ class Part(Compound):
     """A slice, a record or a field. Its parts are a cover, and a subscript or a field's name."""
 
     def describe(self) -> str:
-        return "part of a memory map or of records"
+        return "part of a memory map, of records or of times"
 
 
 class _Route(NamedTuple):
@@ -70,11 +70,19 @@ class _Route(NamedTuple):
     def has_fields(self) -> bool:
         return self.field is None and self.root.dtype.names is not None
 
+    @property
+    def time(self) -> DType | None:
+        """The dtype of its elements, if they are times."""
+        dtype: DType = self.root.dtype if self.field is None else self.root.dtype[self.field].base
+        return dtype if times.is_counted(dtype) else None
+
 
 def is_cover(context: Context, symbol: Symbol) -> bool:
     if not isinstance(symbol, Object | Unread) or context.inputs.on_device:
         return isinstance(symbol, Part)
     cls = type(symbol.example)
+    if cls is np.ndarray and times.is_counted(symbol.example.dtype):
+        return True
     may_have_fields = cls is np.ndarray or cls is np.recarray
     return cls is np.memmap or (may_have_fields and bool(symbol.example.dtype.names))
 
@@ -127,9 +135,12 @@ def _whole(context: Context, route: _Route) -> Array:
     if route.has_fields:
         field = next((name for name in dtype.names if is_native(dtype[name])), None)
         inputs.guard(checks.equals(Attribute(route.source, "ndim"), route.root.ndim))
-    source, example = Image(route.source, np.asarray), np.asarray(route.root)
+    source: Source = Image(route.source, np.asarray)
+    example = np.asarray(route.root)
     if field is not None:
         source, example = Image(source, _field_getter(field)), example[field]
+    if route.time is not None:
+        source, example = times.counts_of(inputs, source, example)
     if not (isinstance(view := inputs.read(source, example), Array) and route.root.ndim):
         raise refuse("a memory map or records", Object(example))
     if type(route.root) is np.memmap:
@@ -156,7 +167,7 @@ def _array(context: Context, cover: Symbol) -> Array:
 
 
 def _numbers(context: Context, cover: Symbol) -> Array:
-    if _route(context, cover).has_fields:
+    if (route := _route(context, cover)).has_fields or route.time is not None:
         raise refuse("arithmetic", cover)
     return _array(context, cover)
 
@@ -225,9 +236,9 @@ def _part(context: Context, build: Callable[..., Any], cover: Symbol, key: Symbo
     whole = _whole(context, route)
     found = _selected(context, route, whole)
     if isinstance(found, Scalar) and not route.has_fields:
-        return found
+        return times.Time.of(found.value, route.time) if route.time is not None else found
     is_plain = type(route.root) is np.ndarray and route.field and not route.keys
-    if is_plain and context.inputs.examples[whole.value].flags.aligned:
+    if is_plain and route.time is None and context.inputs.examples[whole.value].flags.aligned:
         context.inputs.guard(checks.is_aligned(context.inputs.tested[whole.value]))
         return indexing.get_item(context, whole, Constant(...))
     return Part(build, (cover, key))
@@ -245,7 +256,11 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
         if route.keys and isinstance(_selected(context, route), Scalar):
             route, key = route._replace(keys=route.keys[:-1]), route.keys[-1]
     array = _selected(context, route)
-    value = _numbers(context, value) if is_cover(context, value) else value
+    if route.time is not None:
+        count = times.in_units_of(context, times.as_time(context, value), route.time)
+        value = Scalar(count, numpy=True)
+    elif is_cover(context, value):
+        value = _numbers(context, value)
     if route.has_fields or not (isinstance(array, Array) and isinstance(value, Array | Scalar)):
         raise refuse("a store", container, value)
     _before_writing(context, route)
