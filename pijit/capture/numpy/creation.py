@@ -185,7 +185,8 @@ def _copy_method(context: Context, a: Symbol, /, order: Symbol | str = "C") -> S
 
 @models("np.copyto")
 def _copy_to(context: Context, dst: Symbol, src: Symbol, *, where: Symbol | None = None) -> Symbol:
-    destination, mask = as_array(dst, "copyto"), where and as_array(where, "copyto").value
+    destination = as_array(dst, "copyto")
+    mask = as_array(where, "copyto").value if where else None
     if isinstance(src, Scalar) and destination.dtype == FLOAT64 and src.dtype.kind in "bif":
         value = element_of(context, src, FLOAT64)
     else:
