@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pijit.backend.ops import UFUNCS
 from pijit.capture.numpy import functions, library  # noqa: F401
-from pijit.capture.numpy.catalogue import BREAKS, PURE, SIZED_BY_DATA, WRITING
+from pijit.capture.numpy.catalogue import BREAKS, PURE, SIZED_BY_DATA, TRACED, WRITING
 from pijit.capture.numpy.table import MODELS
 
-MODELLED = {*MODELS, *library.MODULES}
+MODELLED = {*MODELS, *library.MODULES, "np.fromiter"}
 PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
 MARKER = "<!-- The rest is written by `python -m tests.coverage_table`. -->\n"
 KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float", "c": "complex"}
@@ -35,7 +35,7 @@ def tables():
     ufuncs = defaultdict(set)
     for ufunc, op in UFUNCS.items():
         ufuncs[", ".join(KINDS[kind] for kind in KINDS if kind in op.kinds)].add(ufunc.__name__)
-    plain = PURE - SIZED_BY_DATA - MODELLED
+    plain = PURE - SIZED_BY_DATA - MODELLED - TRACED
     columns = ("Namespace", "Names")
     return "".join(
         [
@@ -45,6 +45,7 @@ def tables():
                 [(k, listed(ufuncs[k])) for k in sorted(ufuncs)],
             ),
             table("Functions with a model", columns, by_namespace(MODELLED)),
+            table("Functions that are traced", columns, by_namespace(TRACED)),
             table("Host operations", columns, by_namespace(plain)),
             table(
                 "Host operations sized by their data",

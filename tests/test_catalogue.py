@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 
-from pijit.capture.numpy.catalogue import BREAKS, PURE, WRITING
+from pijit.capture.numpy.catalogue import BREAKS, PURE, TRACED, WRITING
 from pijit.capture.numpy.names import numpy_name
 from tests import coverage_table
 from tests.coverage_table import MODELLED
@@ -37,12 +37,12 @@ def public_names():
 
 
 def test_every_public_name_is_classified():
-    assert public_names() - {*MODELLED, *PURE, *WRITING, *LEFT_TO_PYTHON} == set()
+    assert public_names() - {*MODELLED, *PURE, *TRACED, *WRITING, *LEFT_TO_PYTHON} == set()
 
 
 def test_no_name_has_two_fates():
     assert set() == PURE & WRITING
-    assert {*MODELLED, *PURE, *WRITING} & LEFT_TO_PYTHON == set()
+    assert {*MODELLED, *PURE, *TRACED, *WRITING} & LEFT_TO_PYTHON == set()
 
 
 LIBRARY = """

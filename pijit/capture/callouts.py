@@ -33,6 +33,7 @@ from .context import Context
 from .decode import AGAIN, Step
 from .inlining import globals_of
 from .kinds import MIXED, Kind, Numbers, Objects, kind_of
+from .libraries import on_trial
 from .numpy.host import as_scalar
 from .python import dicts, fetches, live, scalars, variables
 from .python.iteration import known_items
@@ -212,6 +213,7 @@ def are_allowed(context: Context) -> bool:
     return (
         is_wanted
         and frames[-1].is_users
+        and not on_trial(frames)
         and not is_foreign(frames[-1].flow.code, frames[0].flow.code.co_filename)
         and not any(frame.flow.looks_at_its_locals for frame in frames)
         and not (context.errstate or context.inputs.on_device)

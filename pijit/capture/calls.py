@@ -16,11 +16,14 @@ from .iterators import storable
 from .lookup import defines
 from .models import FUNCTIONS, METHODS, apply_model, method_name, models
 from .numpy import functions, host
+from .numpy.originals import original
 from .python import (  # noqa: F401 (they register their models)
+    caches,
     classes,
     combinatorics,
     dicts,
     errstates,
+    fromiter,
     iterables,
     numbers,
     overloads,
@@ -59,6 +62,8 @@ def call(
         return drawn
     if python_function(context, callee):
         return inline(context, callee, positional, keywords)
+    if not keywords and (cached := caches.call(context, callee, positional)):
+        return cached
     if type_of(callee) is functools.partial:
         function, earlier, named = _unpack_partial(context, callee)
         return call(context, function, [*earlier, *positional], named | keywords)
@@ -75,8 +80,10 @@ def call(
     arguments = [context.inputs.resolve(argument) for argument in positional]
     named = {k: context.inputs.resolve(storable(context, x)) for k, x in keywords.items()}
     context.consumed += [callee, *arguments, *named.values()]
-    result = _modelled(context, callee, arguments, named) or functions.call(
-        context, callee, arguments, named
+    result = (
+        _modelled(context, callee, arguments, named)
+        or _traced(context, callee, arguments, named)
+        or functions.call(context, callee, arguments, named)
     )
     if not result:
         raise Unsupported(Reason.CALL, _name_of(callee))
@@ -124,6 +131,16 @@ def _modelled(
             return host.call(context, callee, positional, keywords)
         raise
     return result
+
+
+def _traced(
+    context: Context, callee: Symbol, positional: list[Symbol], keywords: dict[str, Symbol]
+) -> Result | None:
+    """A call of NumPy's own Python code, unless that has been refused."""
+    if function := original(context, callee, positional, keywords):
+        with contextlib.suppress(Unsupported):
+            return inline(context, Constant(function), positional, keywords)
+    return None
 
 
 def _name_of(callee: Symbol) -> str:

@@ -89,6 +89,7 @@ class Flow(Decoded):
         self.calling_loops: set[int] = set()  # the headers of those whose breaks are call-outs
         self.brief_loops: set[int] = set()  # these join those if no iteration is without a break
         self.results: dict[int, Any] = {}  # the kind of what each instruction has given at a break
+        self.refused_calls: set[Hashable] = set()  # of libraries' code, as `libraries.py` has them
         self._kept = 0  # a bit for each of those that other code may see all the same
 
     @property

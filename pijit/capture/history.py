@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Hashable
-from types import CodeType
 from typing import Any
 
+from ..backend.records import record
 from ..guards.sources import Source
 from .kinds import Kinds
+
+
+@record
+class Trial:
+    """Of the last call of library code from other code."""
+
+    size: int = 0  # of all the bytecode that it has brought in
+    fills_cache: bool = False
 
 
 class History:
@@ -27,7 +35,8 @@ class History:
         self.compares_numbers = False  # with `is`
         self.allowance = math.inf  # instructions that may yet be traced, retraces included
         self.refusals: dict[Hashable, tuple[Any, ...]] = {}  # calls that are not to be inlined
-        self.foreign_refusals: set[CodeType] = set()  # of other packages, with a break inside
+        self.refused_generators: set[Hashable] = set()  # the code of libraries' that have a break
+        self.trial = Trial()
         self.too_recursive: set[int] = set()  # the addresses of code that is not inlined in itself
 
     def varies(self, key: Any, value: object, times: int = 1) -> bool:

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
-import sysconfig
 from collections.abc import Callable, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any
-
-import numpy as np
 
 from ..backend.records import record, replace
 from ..directives import DISABLED
 from ..guards import sources
 from ..hook import _hook
-from . import heap
+from . import heap, libraries
 from .breaks import (
     MAX_CODE_BYTES,
     MAX_INLINE_DEPTH,
@@ -49,7 +45,6 @@ from .symbols import (
 )
 
 _AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
-_OWN_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 @record
@@ -65,21 +60,6 @@ class Inlined:
 
 
 Result = Symbol | Inlined
-
-
-@functools.cache
-def _library_folders() -> tuple[tuple[str, ...], str]:
-    numpy = os.path.dirname(np.__file__)
-    folders = numpy, os.path.join(os.path.dirname(numpy), "scipy"), _OWN_PACKAGE
-    return tuple(f"{folder}{os.sep}" for folder in folders), sysconfig.get_path("stdlib")
-
-
-def is_library(code: CodeType) -> bool:
-    """Whether it is Python's, NumPy's, SciPy's or pijit's own, and is left alone when called."""
-    packages, standard = _library_folders()
-    name = code.co_filename
-    is_standard = name.startswith((standard, "<frozen")) and "-packages" not in name
-    return is_standard or name.startswith((*packages, "<pijit>"))
 
 
 def is_traceable(code: CodeType) -> bool:
@@ -120,6 +100,13 @@ def python_function(context: Context, callee: Symbol) -> Symbol | None:
     return callee if is_outside or isinstance(callee, Function | Polyfill) else None
 
 
+def _of_numpys(callee: Symbol) -> Symbol | None:
+    """NumPy's functions are constants, which models know by name."""
+    if isinstance(callee, Constant) and type(callee.value) is FunctionType:
+        return Object(callee.value, source=sources.Literal(callee.value))
+    return None
+
+
 polyfill_symbol = functools.cache(Polyfill)
 
 
@@ -145,9 +132,9 @@ def inline(
     callee: Symbol,
     positional: Sequence[Symbol],
     keywords: Mapping[str, Symbol] | None = None,
-    enters_library: bool = False,
 ) -> Result:
-    function = python_function(context, callee := context.inputs.resolve(callee))
+    callee = context.inputs.resolve(callee)
+    function = python_function(context, callee) or _of_numpys(callee)
     code = function and _code_of(context, function)
     if not (function and code):
         raise Unsupported(Reason.CALL, callee.source or callee.describe())
@@ -156,9 +143,7 @@ def inline(
         raise Unsupported(Reason.REQUESTED, name)
     is_ours = isinstance(real_function(function), Polyfill)
     is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _AWAITS
-    if not is_function or (is_library(code) and not (is_ours or enters_library)):
-        raise Unsupported(Reason.CALL, name)
-    if code in context.inputs.history.foreign_refusals:
+    if not is_function or not (is_ours or libraries.admits(context, code)):
         raise Unsupported(Reason.CALL, name)
     if len(code.co_code) > MAX_CODE_BYTES:
         raise Unsupported(Reason.TOO_LONG, name)

@@ -5,14 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
-from itertools import takewhile
 
 from ..backend.exits import Cause
 from ..backend.ir.builder import AlwaysFails, Builder
 from ..backend.ir.graph import Node, Origin, Region, Value, make, next_serial
 from ..backend.passes import worth
-from ..packages import is_foreign
-from . import callouts, generators, opcodes
+from . import callouts, generators, libraries, opcodes
 from .breaks import MAX_NESTING, MAX_NODES, Break, Exhausted, Reason, Retrace, Unsupported
 from .callouts import Callout
 from .context import Context
@@ -20,7 +18,7 @@ from .decode import AGAIN, ARRIVE, Step
 from .flow import Point
 from .forks import alternatives, decided, first_undecided, is_in, narrowed
 from .identity import shared_since
-from .inlining import Inlined, globals_of, is_library
+from .inlining import Inlined, globals_of
 from .inputs import Inputs
 from .joins import Join
 from .kinds import Kind
@@ -409,6 +407,7 @@ class Tracer(Context):
         """A loop that is too large is left whole, so that its parts start at the same places in
         every pass."""
         if problem.reason is Reason.TOO_LARGE and self.open_loops:
+            libraries.refuse_calls(self, state.frames)
             raise Unsupported(problem.reason, *problem.details)
         self.consider_unrolling(problem)
         self.leave(state, problem)
@@ -505,6 +504,8 @@ class Tracer(Context):
     def inline(self, caller: State, call: Inlined, label: Label) -> None:
         activation = Activation(call.frame.flow.structure(0), label)
         self.enter(activation, State(caller.frames, call.frame, caller.heap))
+        if not label.arrivals:
+            libraries.refuse_if_endless(self, caller, call.frame)
 
     def enter(self, activation: Activation, state: State) -> None:
         self.activations.append(activation)
@@ -540,10 +541,12 @@ class Tracer(Context):
         is_one_form = problem.reason is Reason.RAISES and site_of(state.frames) in self.forked
         if is_one_form or frame.flow.leads_to_raise(frame.index):
             return
+        if libraries.is_rare(self, state, problem):
+            return
+        libraries.refuse_calls(self, state.frames)
         self.keep_locals(state)
         if problem.reason is Reason.DEATH and sum(f.keep(f.forgotten) for f in self.flows.values()):
             raise Retrace  # a dead local may have been its holder
-        self.refuse_foreign_call(state)
         self.refuse_polyfills(state, problem)
         snapshot.reported = Break.of(problem, *state.users_frame.place[:2])
         snapshot.is_unlisted = problem.reason in (Reason.AFTERMATH, Reason.DEATH)
@@ -559,14 +562,6 @@ class Tracer(Context):
             slots, forgotten = frame.slots, frame.flow.forgotten
             has_news |= frame.flow.keep(i for i in forgotten if MISSING in forms_of(slots[i]))
         if has_news:
-            raise Retrace
-
-    def refuse_foreign_call(self, state: State) -> None:
-        """Another package's function is not inlined if it has a break of its own."""
-        refusals, home = self.inputs.history.foreign_refusals, state.frames[0].flow.code.co_filename
-        codes = (frame.flow.code for frame in state.frames[::-1] if not is_library(frame.flow.code))
-        if foreign := set(takewhile(lambda code: is_foreign(code, home), codes)) - refusals:
-            refusals |= foreign
             raise Retrace
 
     def refuse_polyfills(self, state: State, problem: Unsupported) -> None:

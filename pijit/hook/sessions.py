@@ -15,8 +15,9 @@ from ..backend.exits import Cause
 from ..capture.breaks import MAX_CODE_BYTES, Break, Reason, Unsupported
 from ..capture.decode import Step
 from ..capture.flow import Flow
-from ..capture.inlining import is_library, is_traceable
+from ..capture.inlining import is_traceable
 from ..capture.kinds import kind_of_value, merged
+from ..capture.libraries import is_library
 from ..directives import GraphBreakError
 from ..faults import containing_faults
 from ..logs import is_logged, log

@@ -91,6 +91,9 @@ PURE |= _names(
     searchsorted squeeze std sum swapaxes take to_device trace transpose var view""",
 )
 
+# Their own Python code is traced. A host operation is quicker to compile, but these gain by fusing.
+TRACED = _names("np.", "corrcoef cov fromfunction piecewise unwrap") | _of_each_series("*val")
+
 # Some values make them warn from a line of NumPy's own, where a host operation cannot be muted.
 WARNING_WITHIN = (
     _of_each_series("*fit")
@@ -126,7 +129,7 @@ BREAKS = {
     | _names("np.", "savez_compressed show_config show_runtime")
     | _names(".", "dump tofile"),
     "They call a function or run an iterator": _names(
-        "np.", "apply_along_axis apply_over_axes fromfunction fromiter mask_indices piecewise"
+        "np.", "apply_along_axis apply_over_axes mask_indices"
     )
     | {"np.polynomial.chebyshev.chebinterpolate"},
     "They read or change NumPy's settings": _names(

@@ -123,6 +123,10 @@ def converted(convert: Callable[[Any], Any], iterable: Iterable[Any], is_measure
     return convert(listed(iterable, is_measured))
 
 
+def gathered(convert: Callable[..., Any], iterator: Iterator[Any], dtype: Any) -> Any:
+    return convert(listed(iterator, False), dtype)
+
+
 def leading(iterable: Iterable[Any], count: int) -> list[Any]:
     """Unpacking asks for one item more than it wants, and no further."""
     items: list[Any] = []

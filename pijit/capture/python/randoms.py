@@ -14,23 +14,11 @@ from ...guards import checks
 from ...guards.sources import Literal
 from ..breaks import Reason, Unsupported
 from ..context import Context
-from ..inlining import Result, inline
+from ..inlining import Result
 from ..kinds import is_data, kind_of
 from ..numpy import host
 from ..symbols import Array, Compound, Constant, Object, Scalar, Symbol
 from . import instances
-
-_INLINED = (
-    "choice",
-    "expovariate",
-    "gauss",
-    "lognormvariate",
-    "normalvariate",
-    "paretovariate",
-    "triangular",
-    "uniform",
-    "weibullvariate",
-)
 
 
 def call(
@@ -38,13 +26,11 @@ def call(
 ) -> Result | None:
     """None unless the callee is a method of `random.Random` that is understood."""
     name = _name_of(callee)
-    if name not in _MODELS and name not in _INLINED:
+    if name == "choice" and not (positional[1:] and _holds_numbers(context, positional[1])):
+        raise Unsupported(Reason.CALL, "Random.choice")
+    if name not in _MODELS:
         return None
     arguments = [context.inputs.resolve(argument) for argument in positional]
-    if name in _INLINED:
-        if name == "choice" and not (arguments[1:] and _holds_numbers(context, arguments[1])):
-            return None
-        return inline(context, callee, arguments, keywords, enters_library=True)
     if isinstance(callee, Object) and callee.source:
         context.inputs.guard(checks.is_same(callee.source, callee.example, name))
         if owner := getattr(callee.example, "__self__", None):
@@ -78,7 +64,7 @@ def _name_of(callee: Symbol) -> str:
 
 def _holds_numbers(context: Context, sequence: Symbol) -> bool:
     """Choosing anything else would break the graph all the same, and at more cost."""
-    items = context.items(sequence)
+    items = context.items(sequence := context.inputs.resolve(sequence))
     has_data = items is not None and all(is_data(kind_of(item)) for item in items)
     return has_data or isinstance(sequence, Array)
 

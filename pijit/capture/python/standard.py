@@ -17,7 +17,8 @@ from ..context import Context, refuse
 from ..inlining import Result
 from ..kinds import Numbers, Rows, is_data, kind_of
 from ..models import models
-from ..symbols import NONE, Deque, Key, Opaque, Scalar, Symbol, Tuple, integer, type_of
+from ..numpy import creation
+from ..symbols import NONE, Array, Deque, Key, Opaque, Scalar, Symbol, Tuple, integer, type_of
 from . import (
     dicts,
     fetches,
@@ -64,12 +65,23 @@ for _function in (time.monotonic, time.perf_counter, time.process_time, time.tim
 
 @models(copy.copy)
 def _copy(context: Context, original: Symbol, /) -> Symbol:
+    if isinstance(original, Array):
+        return _deep_copy(context, original)
     if type_of(original) is list:
         return list_methods.copy(context, original)
     if type_of(original) is dict:
         return dicts.copy(context, original)
     is_fixed = isinstance(original, Scalar) and not original.numpy
     return original if is_fixed or type_of(original) is tuple else records.copy(context, original)
+
+
+@models(copy.deepcopy)
+def _deep_copy(context: Context, original: Symbol, /) -> Symbol:
+    if isinstance(original, Array) and not context.inputs.on_device:
+        return creation.copied(context, original)
+    if isinstance(original, Scalar) and not original.numpy:
+        return original
+    raise Unsupported(Reason.CALL, "copy.deepcopy")
 
 
 @models(collections.deque)

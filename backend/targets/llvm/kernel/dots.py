@@ -28,7 +28,7 @@ def width(rows: RowWriter, phase: Phase) -> int:
     loads = [term.source for term in phase.terms if isinstance(term.source, Access)]
     if not all(access.is_contiguous or rows.short_step(access) for access in loads):
         return _STRIDED_WIDTH
-    longest = most_elements(rows.nest.loops[-1])
+    longest = max(most_elements(rows.nest.loops[-1]), 1)
     lanes = engine.vector_bytes() // max(term.dtype.itemsize for term in phase.reductions)
     registers = 1 << (max(_MOST_REGISTERS // len(phase.reductions), 1).bit_length() - 1)
     return min(lanes * registers, trees.WIDE.lanes, 1 << max(longest, lanes).bit_length() - 1)
