@@ -166,3 +166,15 @@ def test_a_list_is_stored_as_numpy_stores_it():
 
     for s in FLOATS, INTS, [0.5], FLOATS[1:], [FLOATS]:
         check(run, np.arange(270.0).reshape(3, 90), s, native=False)
+
+
+@pytest.mark.parametrize(
+    "bounds", [(0, 5, 1), (9, -4, -3), (-(2**62), 2**62 - 1, 2**61), (3, 3, 1)]
+)
+def test_a_range_is_an_operand(bounds):
+    def run(start, stop, step, x):
+        span = range(start, stop, step)
+        return np.array(span), np.array([span, span]), x[: len(span)] @ span, np.random.choice(span)
+
+    check_compiled(run, 1, 7, 2, np.arange(9))
+    check_calls(run, [(1, 7, 2, np.arange(9)), (*bounds, np.arange(9))])

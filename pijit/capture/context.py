@@ -51,7 +51,8 @@ M = TypeVar("M", bound=Mutable)
 FUNCTION = Argument(0, "the function")
 
 
-_CONTAINERS = (list, dict, set, frozenset, collections.defaultdict, collections.deque)
+_ALWAYS_LIVE = (collections.deque, tuple)  # a short tuple is no `Object`
+_CONTAINERS = (list, dict, set, frozenset, collections.defaultdict, *_ALWAYS_LIVE)
 _SHOWN_BY_VALUES = ("divide", "over", "invalid")
 
 
@@ -208,12 +209,12 @@ class Context:
     # Looking into symbols
 
     def holder(self, symbol: Symbol) -> Holder | None:
-        """Where a list, a dict, a set or a deque keeps its items."""
+        """Where a list, a dict, a set, a deque or a long tuple keeps its items."""
         if isinstance(symbol, List | Dict | Set):
             return symbol
         if isinstance(symbol, Object) and symbol.source and type(symbol.example) in _CONTAINERS:
             storage = self.outside.storage(symbol.source, symbol.example)
-            storage.is_live |= type(symbol.example) is collections.deque
+            storage.is_live |= type(symbol.example) in _ALWAYS_LIVE
             return storage
         return None
 
@@ -247,11 +248,14 @@ class Context:
     def operand(self, symbol: Symbol) -> Symbol:
         """A symbol as a host operation takes it: a live list is its real object."""
         symbol = self.inputs.resolve(symbol)
-        holder = self.holder(symbol) if type_of(symbol) in (list, collections.deque) else None
+        holder = self.holder(symbol) if type_of(symbol) in (list, *_ALWAYS_LIVE) else None
         if holder and self.is_live(holder):
             if not (kind := self.kind_in(holder)) or not is_data(kind):
                 raise Unsupported(Reason.MIXED)
-            return Opaque(self.real(holder), [sample(kind)] * 6)
+            example = [sample(kind)] * 6
+            return Opaque(
+                self.real(holder), tuple(example) if type_of(symbol) is tuple else example
+            )
         return symbol
 
     def real(self, holder: Holder) -> Value:

@@ -15,7 +15,7 @@ from ...backend.ir.slabs import fill_at
 from ...backend.ir.types import FLOAT64, ArrayType, DType, Type
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..symbols import NONE, Array, Scalar, Symbol, is_none
+from ..symbols import NONE, Array, Range, Scalar, Symbol, is_none
 from .arguments import (
     YES,
     as_number,
@@ -41,7 +41,7 @@ from .operands import (
     require_room,
     wrap,
 )
-from .sequences import is_sequence, live_array
+from .sequences import is_sequence, live_array, range_array
 from .strides import is_contiguous, own_order
 from .table import models
 
@@ -286,6 +286,8 @@ def _nested(
     counts as an array."""
     if isinstance(symbol, Operand):
         return (), [symbol]
+    if isinstance(symbol, Range):
+        return (), [range_array(context, symbol, dtype)]
     if (items := context.items(symbol)) is None:
         return (), [live_array(context, symbol, dtype)]
     rows = [_nested(context, item, dtype) for item in items]

@@ -16,7 +16,11 @@ from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..kinds import Kind, Numbers, Objects, Rows, merged
 from ..python import fetches, live
-from ..symbols import Array, Constant, Opaque, Symbol, boolean, type_of
+from ..python.iteration import number_in, range_length
+from ..symbols import Array, Constant, Opaque, Range, Symbol, boolean, type_of
+from .arguments import bounded
+from .operands import MOST_ELEMENTS
+from .positions import combined
 
 _OF_ONE = """all amax amin any argmax argmin clip count_nonzero cumprod cumsum linalg.det linalg.inv
     max mean min nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd
@@ -29,11 +33,22 @@ _WIDENING = (BOOL, INT64, FLOAT64)  # `as_array` converts each of these to the l
 
 def is_sequence(symbol: Symbol) -> bool:
     """A subclass may have methods that NumPy would call."""
-    return type_of(symbol) in (list, tuple, deque)
+    return type_of(symbol) in (list, tuple, deque, range)
+
+
+def range_array(context: Context, span: Range, dtype: DType | None) -> Array:
+    """NumPy makes floats of an empty one, so that fails."""
+    if dtype is not None and dtype != INT64:
+        raise refuse("array", span)
+    builder, count = context.builder, range_length(context, span)
+    length = bounded(context, count, 1, MOST_ELEMENTS)
+    start, _, step = map(number_in, span.parts)
+    values = builder.emit("iota", [], dense_type(INT64, [length]), axis=0)
+    return Array(combined(context, "add", combined(context, "multiply", values, step), start))
 
 
 def live_array(context: Context, sequence: Symbol, dtype: DType | None) -> Array:
-    """A live list of numbers, or of rows of them, as a new array. The run fails unless NumPy would
+    """A live sequence of numbers, or of rows of them, as a new array. The run fails unless NumPy would
     give just this rank and dtype."""
     holder = context.holder(sequence) if is_sequence(sequence) else None
     if not holder:
@@ -47,11 +62,11 @@ def live_array(context: Context, sequence: Symbol, dtype: DType | None) -> Array
         raise refuse("array", sequence)
     if list in classes:
         fetches.make_all_live(context, list)
-    if type_of(sequence) is deque:
-        sequence = Opaque(live.made_by(context, "list", sequence))
+    if (outer := type_of(sequence)) is deque:
+        sequence, outer = Opaque(live.made_by(context, "list", sequence)), list
     shape = [new_size(), *sizes]
     array = new_array(dense_type(wanted, shape), [size for size in shape if size.known is None])
-    operands = sequence, Constant((list, *classes)), Constant(wanted), boolean(dtype is not None)
+    operands = sequence, Constant((outer, *classes)), Constant(wanted), boolean(dtype is not None)
     values = [live.boxed(context, operand) for operand in operands]
     live.call(context, "runtime.as_array", values, [array], "read")
     return Array(array)

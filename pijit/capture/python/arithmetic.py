@@ -7,6 +7,8 @@ from typing import TypeGuard
 from ...backend.ir.types import COMPLEX128, FLOAT64
 from ..context import Context, refuse
 from ..numpy import operators, products
+from ..numpy.creation import array_like
+from ..numpy.sequences import is_sequence
 from ..symbols import (
     Array,
     Scalar,
@@ -23,10 +25,10 @@ def numeric(
     context: Context, symbol: str, left: Symbol, right: Symbol, is_in_place: bool = False
 ) -> Symbol:
     """An operator on two numbers, or on an array and anything."""
-    if symbol == "@" and not is_in_place and isinstance(left, Array) and isinstance(right, Array):
-        return products.matmul(context, left, right)
     if symbol == "@":
-        raise refuse(symbol, left, right)
+        if is_in_place or not all(isinstance(x, Array) or is_sequence(x) for x in (left, right)):
+            raise refuse(symbol, left, right)
+        return products.matmul(context, array_like(context, left), array_like(context, right))
     if not (isinstance(left, Scalar) and isinstance(right, Scalar)):
         out = left if is_in_place and isinstance(left, Array) else None
         return operators.array_operator(context, symbol, left, right, out)

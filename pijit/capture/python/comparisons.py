@@ -8,7 +8,7 @@ import numpy as np
 
 from ...backend.ir.aliases import base_of, is_fresh
 from ...backend.ir.graph import FALSE, TRUE, Value
-from ...backend.ir.types import INT64
+from ...backend.ir.types import BOOL, INT64
 from ...guards import checks
 from ..breaks import Retrace
 from ..context import Context, refuse
@@ -37,6 +37,7 @@ from ..symbols import (
 from . import (
     constants,
     dicts,
+    fetches,
     list_methods,
     lists,
     live,
@@ -139,8 +140,9 @@ def identical(context: Context, left: Symbol, right: Symbol) -> Value:
     if is_none(left) != is_none(right) or (None not in one | other and one.isdisjoint(other)):
         return FALSE
     if isinstance(left, Scalar) and isinstance(right, Scalar):
-        if one == other == {bool}:
-            return context.builder.test("equal", left.value, right.value)
+        if left.dtype == right.dtype == BOOL:  # NumPy, too, has just two
+            pairs = (left.value, right.value), (left.flag, right.flag)
+            return context.builder.all(*(context.builder.test("equal", *pair) for pair in pairs))
         if not context.inputs.history.compares_numbers:
             context.inputs.history.compares_numbers = True
             raise Retrace
@@ -158,6 +160,8 @@ def identical(context: Context, left: Symbol, right: Symbol) -> Value:
         lefts, rights = (conditional(builder, objects_of(x, built)) for x in (left, right))
         pairs = itertools.product(lefts, rights)
         return builder.any(*(builder.all(a, b, _is_one(context, x, y)) for (a, x), (b, y) in pairs))
+    elif all(isinstance(x, Opaque | Object) for x in (left, right)) and str in one:
+        return live.number(context, "operator.is_", left, right, like=True).value
     elif all(x.source or isinstance(x, Array) for x in (left, right)):
         return _is_one(context, left, right)
     raise refuse("is", left, right)
@@ -206,10 +210,16 @@ def _example(context: Context, symbol: Symbol) -> int | None:
 def contains(context: Context, item: Symbol, container: Symbol) -> Result:
     if result := overloads.call(context, container, "__contains__", item):
         return finished(context, result, polyfills.truth)
-    if is_lazy(container):
+    if is_lazy(container) or _holds_any_objects(context, container):
         by_value = list_methods.is_found_by_value(context, item)
         return polyfill(context, polyfills.holds, container, item, by_value)
     return boolean(_contains(context, item, container))
+
+
+def _holds_any_objects(context: Context, container: Symbol) -> bool:
+    holder = context.holder(container) if type_of(container) in (list, tuple) else None
+    kind = context.kind_in(holder) if holder and context.is_live(holder) else None
+    return kind is not None and not is_flat(kind) and fetches.is_fetchable(kind)
 
 
 def _contains(context: Context, item: Symbol, container: Symbol) -> Value:

@@ -96,6 +96,18 @@ def _fetch(
     return _object(context, key, _expecting(context, found, kind.cls), kind.cls)
 
 
+def is_fetchable(kind: Kind) -> bool:
+    if isinstance(kind, Rows):
+        return all(map(is_fetchable, kind.parts))
+    return is_unboxed(kind) or (
+        isinstance(kind, Objects) and kind != MIXED and _can_be_live(kind.cls)
+    )
+
+
+def _can_be_live(cls: type) -> bool:
+    return cls in (list, dict, types.NoneType) or _is_plain_class(cls)
+
+
 def is_unboxed(kind: Kind) -> bool:
     """Whether compiled code holds such a value, or its parts, in a form of its own."""
     if isinstance(kind, Numbers):
@@ -163,7 +175,7 @@ def _array(context: Context, found: Opaque, kind: Arrays) -> Symbol:
 def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
     if cls is types.NoneType:
         return NONE
-    if cls not in (list, dict) and not _is_plain_class(cls):
+    if not _can_be_live(cls):
         raise Unsupported(Reason.OPERANDS, "reading from a container of any length", cls.__name__)
     if not issubclass(cls, enum.Enum):
         make_all_live(context, cls)

@@ -177,7 +177,7 @@ def sequence_length(context: Context, sequence: Symbol) -> Value:
         return sequence.shape[0]
     if (items := context.parts(sequence)) is not None:
         return as_value(len(items))
-    if type_of(sequence) is not list:
+    if type_of(sequence) not in (list, tuple):
         raise Unsupported(Reason.ITERATION, sequence.describe())
     return live.length(context, sequence)
 
@@ -310,7 +310,8 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
     ):
         context.iterated.add(context.holder(container))
         return _Keys(_build_skipped, (symbol, Constant(keys), integer(0)))
-    if not backwards and (holder := context.holder(container)) and type_of(container) is not list:
+    holder = context.holder(container) if type_of(container) not in (list, tuple) else None
+    if not backwards and holder:
         if not _runs_to_its_end(context):
             raise Unsupported(Reason.ITERATION, f"part of a {container.describe()} of any length")
         live.become(context, holder)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections import deque
 from collections.abc import Sequence
 
 from ...backend.ir.graph import Value
 from ...backend.ir.types import INT64
 from ...guards.sources import Item
-from ..breaks import MAX_UNROLLED, Reason, Unsupported
+from ..breaks import MAX_UNROLLED, MAX_VERSIONS, Reason, Unsupported
 from ..context import Context, refuse
-from ..kinds import kind_of
+from ..kinds import kind_of, merged
 from ..symbols import (
     Holder,
     Key,
@@ -33,7 +34,7 @@ _MOST_SELECTED = 16  # items of a list that an unknown index chooses among
 
 
 def is_sequence(symbol: Symbol) -> bool:
-    return isinstance(symbol, Tuple) or type_of(symbol) in (list, deque)
+    return isinstance(symbol, Tuple) or type_of(symbol) in (list, deque, tuple)
 
 
 def holder_of(context: Context, container: Symbol) -> Holder:
@@ -78,7 +79,7 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
             found = _select(context, is_chosen, item, found)
         return found
     holder = context.holder(container)
-    if holder and _is_unknown_index(key) and not key.source and _are_worth_fetching(context, items):
+    if holder and _is_unknown_index(key) and _are_worth_fetching(context, key, items):
         live.before_unknown_key(context, holder)
         return _live_item(context, container, key)
     return items[_position(context, key, len(items))]
@@ -96,24 +97,31 @@ def _of_range(context: Context, span: Range, key: Symbol) -> Symbol:
     return iterator.advanced(context, index).item(context)
 
 
-def _are_worth_fetching(context: Context, items: Sequence[Symbol]) -> bool:
-    """Whether they are alike, and the loop that indexes them is too long to unroll."""
-    is_short = all(loop.count <= MAX_UNROLLED for loop in context.open_loops[-1:])
-    return bool(context.open_loops) and not is_short and len(set(map(kind_of, items))) == 1
+def _are_worth_fetching(context: Context, key: Symbol, items: Sequence[Symbol]) -> bool:
+    """Whether they are of one kind, and neither unrolling a loop nor a version for each value of an
+    input would make the index known."""
+    if key.source:
+        is_curable = len(items) < MAX_VERSIONS
+    else:
+        is_curable = any(loop.count <= MAX_UNROLLED for loop in context.open_loops[-1:])
+    kinds = list(map(kind_of, items))
+    return bool(kinds) and not is_curable and fetches.is_fetchable(functools.reduce(merged, kinds))
 
 
 def _live_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
     if not context.holder(container):
         raise refuse("a subscript", container, key)
-    if isinstance(key, Slice) and all(_is_bound(context.inputs.resolve(p)) for p in key.parts):
+    if _is_span(context, key) and type_of(container) is not tuple:
         return live.new_list(context, "operator.getitem", container, key, like=[container])
     if not (isinstance(key, Scalar) and is_integer(key)):
         raise refuse("a subscript", container, key)
     return fetches.item(context, container, key)
 
 
-def _is_bound(symbol: Symbol) -> bool:
-    return is_none(symbol) or is_integer(symbol)
+def _is_span(context: Context, key: Symbol) -> bool:
+    return isinstance(key, Slice) and all(
+        is_none(bound) or is_integer(bound) for bound in map(context.inputs.resolve, key.parts)
+    )
 
 
 def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> None:
@@ -158,7 +166,7 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
 def delete_item(context: Context, container: Symbol, key: Symbol) -> None:
     live.before_growing(context, holder_of(context, container), [])
     if (items := context.parts(container)) is None:
-        if not is_integer(key):
+        if not (is_integer(key) or (_is_span(context, key) and type_of(container) is list)):
             raise Unsupported(Reason.STORE, "this slice of a list")
         return live.change(context, "operator.delitem", container, key)
     del items[
