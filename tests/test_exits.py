@@ -15,6 +15,7 @@ import pytest
 
 from pijit import disable, explain, graph_break, pijit, stats
 from pijit.hook import sites
+from pijit.hook.exits import Exits
 from tests.compare import differences
 from tests.support import BACKENDS, check, check_calls, check_compiled, report_of
 
@@ -165,6 +166,22 @@ def test_a_storm_of_breaks_backs_off_to_plain_code():
     jitted = check(stormy, np.arange(4.0))
     assert stats().native_calls - before < 1000
     assert any("too often" in item.reason for item in explain(jitted, np.arange(4.0)).breaks)
+
+
+def test_a_repeated_break_seldom_runs_the_python_that_plans_it(monkeypatch):
+    def scaled(a, factor):
+        def inner(b):
+            return opaque(b * factor) + 1
+
+        for _ in range(20):
+            a = a * 0.5 + 1
+        return inner(a)
+
+    planned, leave = [], Exits.leave
+    monkeypatch.setattr(Exits, "leave", lambda *given: planned.append(1) or leave(*given))
+    jitted, a = pijit(scaled), np.ones(8)
+    assert all((jitted(a, k / 2) == scaled(a, k / 2)).all() for k in range(500))
+    assert 0 < len(planned) < 50
 
 
 def test_a_storm_of_failures_backs_off_to_plain_code():

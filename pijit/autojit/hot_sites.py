@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # A site earns a version by running plainly for these seconds, or for half as long as the passes
 # took for its last one.
 _LEAST_PRICE, _PRICE_IN_HINDSIGHT = 0.04, 0.005
-_LEAST_PERIOD_WITH_BREAK = 25e-6  # seconds; leaving and entering again take a good part of that
+_LEAST_PERIOD_WITH_BREAK = 10e-6  # seconds; leaving and entering again take a good part of that
 _MOST_DRAFTS = 2
 # Traced instructions that a second of plain running pays for: compiling them takes half of that.
 _ALLOWANCE_PER_SECOND = 2000

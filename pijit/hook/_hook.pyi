@@ -23,6 +23,9 @@ class Site:
     plain_time: int
 
 class Resumption:
+    runner: FunctionType
+    sites: object
+    callees: object
     def __new__(
         cls,
         function: FunctionType,

@@ -8,7 +8,7 @@ PyObject *missing;
 unsigned long native_thread;
 
 /* The fields of versions.Version, a named tuple. */
-enum { TABLE, PROGRAM, INPUT_COUNT, RECHECKS, PLANS, LEAVE };
+enum { TABLE, PROGRAM, INPUT_COUNT, RECHECKS, PLANS, ROUTES, LEAVE };
 enum { WRITES, RESULT, ITEMS }; /* of snapshots.Plan */
 enum { CAUSES = 16 };           /* as in exits.py */
 
@@ -45,7 +45,10 @@ static PyObject *take_interruption(void) {
 
 static PyObject *leave(PyObject *version, PyObject *function, PyObject *loaded, PyObject *outcome) {
     PyObject *callable = PyTuple_GET_ITEM(version, LEAVE), *arguments[] = {function, loaded, outcome};
-    PyObject *next = PyObject_Vectorcall(callable, arguments, 3, NULL);
+    PyObject *route = Py_XNewRef(PyDict_GetItem(PyTuple_GET_ITEM(version, ROUTES), PyTuple_GET_ITEM(outcome, 0)));
+    PyObject *next = route ? follow_route(route, loaded, outcome) : NULL;
+    Py_XDECREF(route);
+    if (!next && !PyErr_Occurred()) next = PyObject_Vectorcall(callable, arguments, 3, NULL);
     if (next) return next;
     return PyObject_CallFunction(callable, "OOON", function, loaded, outcome, take_interruption());
 }
@@ -183,16 +186,25 @@ PyObject *drive(PyObject *next, PyObject *hand_backs) {
 HOLDS_REFERENCES(Suspension, index, state)
 PyTypeObject SuspensionType = {TYPE_HEAD(Suspension, 0)};
 
-static PyObject *resumption_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    if (PyTuple_GET_SIZE(arguments) != 6 || !PyList_CheckExact(PyTuple_GET_ITEM(arguments, 2)))
-        return PyErr_Format(PyExc_TypeError, "Resumption takes six arguments, the third a list");
-    Resumption *self = (Resumption *)type->tp_alloc(type, 0);
-    for (int i = 0; self && i < 6; i++) (&self->function)[i] = Py_NewRef(PyTuple_GET_ITEM(arguments, i));
+PyObject *new_resumption(PyObject *const *fields) {
+    Resumption *self = (Resumption *)PyType_GenericAlloc(&ResumptionType, 0);
+    for (int i = 0; self && i < 6; i++) (&self->function)[i] = Py_NewRef(fields[i]);
     return (PyObject *)self;
 }
 
+static PyObject *resumption_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    if (PyTuple_GET_SIZE(arguments) != 6 || !PyList_CheckExact(PyTuple_GET_ITEM(arguments, 2)))
+        return PyErr_Format(PyExc_TypeError, "Resumption takes six arguments, the third a list");
+    return new_resumption(&PyTuple_GET_ITEM(arguments, 0));
+}
+
 HOLDS_REFERENCES(Resumption, function, callees)
-PyTypeObject ResumptionType = {TYPE_HEAD(Resumption, Py_TPFLAGS_HAVE_GC), .tp_new = resumption_new};
+PyTypeObject ResumptionType = {
+    TYPE_HEAD(Resumption, Py_TPFLAGS_HAVE_GC), .tp_new = resumption_new,
+    .tp_members = (PyMemberDef[]){{"runner", T_OBJECT, offsetof(Resumption, runner), READONLY},
+                                  {"sites", T_OBJECT, offsetof(Resumption, sites), READONLY},
+                                  {"callees", T_OBJECT, offsetof(Resumption, callees), READONLY}, {NULL}},
+};
 
 static PyObject *site_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     Site *self = (Site *)type->tp_alloc(type, 0);

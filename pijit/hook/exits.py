@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from .sites import Site
 
 
+_ROUTE_USES = 49  # before an exit comes here again, to be counted and to find what has changed
+
+
 class Exits(_hook.Poll):
     """Of one version. Its loops call it to poll."""
 
@@ -25,6 +28,7 @@ class Exits(_hook.Poll):
         self.loaded: Sequence[Source] = ()
         self.table: GuardTable | None = None
         self.is_refuted = False
+        self.routes: dict[int, list[Any]] = {}  # see `routes.c`
         self._rebuilders: dict[int, Callable[..., Any]] = {}
         self._returns: dict[int, Callable[..., Any]] = {}  # those of results, by outcome
 
@@ -66,12 +70,12 @@ class Exits(_hook.Poll):
             session.note_result(
                 snapshot.frames[-1].flow, snapshot.frames[-1].at - 1, rebuilt[-1][1][-1]
             )
-        stops, watches = snapshot.stops, snapshot.watches_callees
+        if not has_paid:
+            self._charge(outcome[0], len(snapshot.frames))
+        stops, watches, route = snapshot.stops, snapshot.watches_callees, []
         for (flow, index, rest), (owner, state) in zip(
             snapshot.frames[::-1], rebuilt[::-1], strict=True
         ):
-            if not has_paid:
-                self.site.charge()
             if type(pending) is _hook.Resumption:
                 stops = tuple(flow.successors(index))
             if flow.is_generator:  # it goes on when its consumer asks it for an item once more
@@ -82,5 +86,15 @@ class Exits(_hook.Poll):
                 pending = session.record_of(flow).resume(
                     owner, index, state, stops, pending, watches, rest
                 )
+                runner = pending.runner
+                parts = runner.__code__, runner.__defaults__, runner.__kwdefaults__
+                route.append((*parts, pending.sites, pending.callees))
             stops, watches = (), False
+        if cause == Cause.REACHED and interruption is None and len(route) == len(snapshot.frames):
+            self.routes[outcome[0]] = [_ROUTE_USES, self._rebuilders[number], tuple(route)]
         return pending
+
+    def _charge(self, outcome: int, frame_count: int) -> None:
+        """For this exit, and for those that have taken its route."""
+        route = self.routes.pop(outcome, None)
+        self.site.charge(frame_count * (1 + _ROUTE_USES - route[0] if route else 1))

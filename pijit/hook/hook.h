@@ -54,7 +54,11 @@ long long now(void);
 PyObject *take_exception(void);
 PyObject *enter(PyObject *site, PyObject *const *activation, Py_ssize_t count);
 PyObject *reenter(PyObject *function, PyObject *sites, Suspension *suspension, Site **interpreted);
+PyObject *new_resumption(PyObject *const *fields);
 PyObject *drive(PyObject *next, PyObject *hand_backs);
+
+/* routes.c */
+PyObject *follow_route(PyObject *route, PyObject *loaded, PyObject *outcome);
 
 /* writes.c */
 PyObject *follow_recipe(PyObject *recipe, PyObject *loaded, PyObject *outcome);

@@ -29,10 +29,11 @@ from .sites import Site
 from .versions import ALWAYS_PLAIN
 from .watchers import Watcher
 
-_EXIT_COST = 8000  # nanoseconds to leave compiled code and enter it again, for each frame
+_EXIT_COST = 3000  # nanoseconds to leave compiled code and enter it again, for each frame
 _EXITS_PER_REVIEW = 200
-_WORK_BETWEEN_RARE_EXITS = 500_000  # nanoseconds in the interpreter; with less, call-outs pay
-_EXITS_PER_COMPILATION = 5000  # that take about as long
+# In the interpreter's nanoseconds. With less, call-outs pay at once, or in a loop that goes on.
+_WORK_BETWEEN_FREQUENT_EXITS, _WORK_BETWEEN_RARE_EXITS = 32_000, 200_000
+_EXITS_PER_COMPILATION = 20_000  # that take about as long
 _MOST_CALLOUT_TRIES = 4  # for one loop, each of which may show the results of more breaks
 _DEBUGGER_CALLS = ("breakpoint", "set_trace")
 
@@ -126,6 +127,18 @@ def _value_of(code: CodeType) -> Hashable:
     return code, code.co_filename, code.co_qualname
 
 
+class Account:
+    """The exits of one loop, or of the code outside all loops."""
+
+    exits = reviewed_exits = reviewed_work = 0
+
+    def review(self, work: int) -> float:
+        """The work for each exit since the last review."""
+        each = (work - self.reviewed_work) / (self.exits - self.reviewed_exits)
+        self.reviewed_exits, self.reviewed_work = self.exits, work
+        return each
+
+
 class Record(dict[int, "Site"]):
     """One code object's sites, by instruction."""
 
@@ -145,8 +158,7 @@ class Record(dict[int, "Site"]):
         self.entry.reset()
         self.refuted: set[Cause] = set()
         self.retired: set[int | None] = set()  # what runs plainly: loops by header, or the rest
-        # By loop: its exits, and its work at the last review.
-        self.accounts: dict[int | None, list[int]] = {}
+        self.accounts: dict[int | None, Account] = {}  # by loop
         self._callout_tries: dict[int, list[int]] = {}  # by loop: `results_seen` at each
         self.borrowed: set[int] = set()  # loops at whose ends a real frame may wait to go on
         self._watchers: dict[int, Watcher] = {}
@@ -223,17 +235,16 @@ class Record(dict[int, "Site"]):
         """Raise an exception in a frame that had stopped for compiled code to take over."""
         return self.resume(function, index, list(state[:-1]), (), error)
 
-    def charge(self, header: int | None) -> None:
-        """Count an exit in a loop, or outside all loops, and now and then see if the work paid."""
-        account = self.accounts.get(header) or self.accounts.setdefault(header, [0, 0])
-        account[0] += 1
-        if account[0] % _EXITS_PER_REVIEW or header in self.retired:
+    def charge(self, header: int | None, count: int) -> None:
+        """Count exits in a loop, or outside all loops, and now and then see if the work paid."""
+        account = self.accounts.get(header) or self.accounts.setdefault(header, Account())
+        account.exits += count
+        if account.exits < account.reviewed_exits + _EXITS_PER_REVIEW or header in self.retired:
             return
-        work = sum(site.work for site in self.sites_in(header))
-        each, account[1] = (work - account[1]) / _EXITS_PER_REVIEW, work
-        has_cost_much = account[0] >= _EXITS_PER_COMPILATION and each < _WORK_BETWEEN_RARE_EXITS
-        if (each < 4 * _EXIT_COST or has_cost_much) and self._call_out(header):
-            account[1] = 0
+        each = account.review(sum(site.work for site in self.sites_in(header)))
+        has_cost_much = account.exits >= _EXITS_PER_COMPILATION and each < _WORK_BETWEEN_RARE_EXITS
+        if (each < _WORK_BETWEEN_FREQUENT_EXITS or has_cost_much) and self._call_out(header):
+            account.reviewed_work = 0
         elif each < _EXIT_COST:
             self.retire(header)
 

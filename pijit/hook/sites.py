@@ -77,8 +77,8 @@ class Site(_hook.Site):
         """Asked whenever one of its loops polls."""
         return False
 
-    def charge(self) -> None:
-        self.record.charge(self.loops[-1] if self.loops else None)
+    def charge(self, count: int = 1) -> None:
+        self.record.charge(self.loops[-1] if self.loops else None, count)
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[Version, ...]:
         """No version's guards hold. Gives the versions to try instead."""

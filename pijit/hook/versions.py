@@ -34,12 +34,13 @@ class Version(NamedTuple):
     input_count: int
     rechecks: Callable[..., Any] | None  # if it polls or calls out
     plans: tuple[Plan | None, ...]  # by the number of the exit
+    routes: dict[int, list[Any]]  # by the outcome
     leave: Callable[..., Any] | None
     guards: GuardTable
 
 
 def plain_version(guards: GuardTable) -> Version:
-    return Version(guards.run, None, 0, None, (), None, guards)
+    return Version(guards.run, None, 0, None, (), {}, None, guards)
 
 
 ALWAYS_PLAIN = plain_version(GuardTable([], []))
@@ -107,7 +108,7 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
         snapshot.plan(positions) if number in numbers else None
         for number, snapshot in enumerate(captured.snapshots)
     )
-    return Version(table.run, program, len(inputs), again, plans, exits.leave, table)
+    return Version(table.run, program, len(inputs), again, plans, exits.routes, exits.leave, table)
 
 
 def _stay() -> tuple[int, int]:

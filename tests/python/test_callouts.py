@@ -181,7 +181,7 @@ def observe(loop, jit):
 
 def exits_of(function):
     records = function._lookup.session.records.values()
-    return sum(count for record in records for count, _ in record.accounts.values())
+    return sum(account.exits for record in records for account in record.accounts.values())
 
 
 @pytest.mark.parametrize("loop", **snippets(LOOPS))
