@@ -309,7 +309,31 @@ def test_operators_on_extreme_times(symbol, dtypes):
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u1", "?", "c16"])
 def test_a_loop_over_a_series(dtype):
-    check(by_item, lambda: [pd.Series(NUMBERS.astype(dtype))], breaks=True)
+    check(by_item, lambda: [pd.Series(NUMBERS.astype(dtype))])
+
+
+@pytest.mark.parametrize("dtype", ["Float64", "category", "O", "f2"])
+def test_a_series_of_something_else(dtype):
+    jitted = pijit(by_item)
+    for series in (pd.Series(NUMBERS), pd.Series(NUMBERS).astype(dtype), pd.Series([], dtype="f8")):
+        assert behaviour(jitted, [series]) == behaviour(by_item, [series])
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_series_that_changes_in_a_loop_over_it(is_shared):
+    def run(series, other):
+        total = 0.0
+        for i, (a, b) in enumerate(zip(series, other, strict=True)):
+            total += a / b
+            if i == 5:
+                series.iloc[7:] = 0.0
+        return total
+
+    def make():
+        series = pd.Series(NUMBERS, copy=True)
+        return [series, series[:] if is_shared else series + 1]
+
+    check(run, make, breaks=True)
 
 
 def by_tuples(table, stop):

@@ -46,6 +46,7 @@ from .names import is_generator, numpy_name
 
 _LARGE = 4096  # elements; a stand-in for more is cut down
 _CUT = 6  # the size of an axis that is cut down, or unknown
+_LONGER = 12  # likewise, for a second opinion
 
 
 @record
@@ -176,7 +177,10 @@ def run(
     if any(x is view for x in arrays for view in views):  # it would be given an equal one
         raise Unsupported(Reason.ARGUMENTS, text.partition("(")[0])
     sized = maker.is_full_size and not by_data
-    results = [_result(x, sized, by_data or maker.guessed_one, text) for x in examples]
+    ones_vary = by_data or maker.guessed_one
+    if not (ones_vary or sized or effect) and any(1 in array.shape for array in arrays):
+        ones_vary = _are_ones_from_cuts(site, text, maker, arrays)
+    results = [_result(x, sized, ones_vary, text) for x in examples]
     if is_tuple and len(results) < 2:
         text += "[0]"
     # A call with an effect is not replayed, so the types of its results must be certain.
@@ -284,6 +288,25 @@ def _rehearse(site: _Call, text: str, effect: str) -> tuple[Any, list[Any], _Sta
     raise Unsupported(Reason.RAISES, problem)
 
 
+def _are_ones_from_cuts(site: _Call, text: str, first: _StandIns, arrays: list[Any]) -> bool:
+    """Whether a result's size of one is gone for stand-ins that are longer, and whose sizes differ
+    where the operands' do. Six bits are packed into one byte, for example."""
+    shapes = [symbol.shape for symbol in site.symbols if isinstance(symbol, Array)]
+    if any(len(shape) > 3 for shape in shapes):
+        return False
+    known = sorted({size.known for shape in shapes for size in shape if size.known is not None})
+    maker = _StandIns(first.most, first.first, writes=False)
+    maker.cuts = {None: _LONGER} | {n: min(n, _LONGER + i) for i, n in enumerate(known)}
+    try:
+        again = _evaluate(text, [maker.make(symbol) for symbol in site.symbols], np, "ignore")
+    except Exception as error:
+        if interruption_behind(error) is error:
+            raise
+        return False
+    others = [x for x in (again if isinstance(again, tuple) else [again]) if type(x) is np.ndarray]
+    return [x.shape.count(1) for x in arrays] != [x.shape.count(1) for x in others]
+
+
 def _evaluate(text: str, operands: list[Any], module: Any, warning_action: str) -> Any:
     names = {f"_{index}": value for index, value in enumerate(operands)} | {"np": module}
     with np.errstate(all="ignore"):
@@ -303,6 +326,7 @@ class _StandIns:
         self.most, self.writes, self.first = most, writes, number
         self.numbers = itertools.count(number)
         self.is_full_size = True
+        self.cuts: dict[int | None, int] = {}  # for sizes that are not to be cut to the usual one
         self.guessed_one = False  # for an unknown size, or an integer that may be one
 
     def make(self, symbol: Symbol) -> Any:
@@ -339,7 +363,7 @@ class _StandIns:
         shape = [size.known for size in array.shape]
         if None in shape or math.prod(shape) > self.most:
             longest = _CUT if self.most < math.inf else self.most
-            shape = [_CUT if size is None or size > longest else size for size in shape]
+            shape = [self.cuts.get(n, _CUT) if n is None or n > longest else n for n in shape]
             self.is_full_size = False
         count, layout = math.prod(shape), array.value.array.layout
         values = np.arange(count).reshape(shape)

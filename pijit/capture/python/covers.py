@@ -43,7 +43,7 @@ from ..symbols import (
     is_integer,
     is_none,
 )
-from . import iteration, operators, scalars, times
+from . import iteration, mapped, operators, scalars, times
 
 _REDUCTIONS = ("all", "any", "max", "mean", "min", "prod", "std", "sum", "var")
 _SEARCHES = ("argmax", "argmin", "dot")  # which give a memory map, unless they give a number
@@ -192,10 +192,10 @@ def _computed(result: object, *operands: Symbol) -> Symbol:
 # Files
 
 
-def _file_of(mapped: Any) -> str | None:
+def _file_of(array: Any) -> str | None:
     """One object for all the maps of a file."""
     try:
-        status = os.stat(mapped.filename)
+        status = os.stat(array.filename)
     except (OSError, TypeError):
         return None
     return sys.intern(f"{status.st_dev} {status.st_ino}")
@@ -399,14 +399,14 @@ def _build_items(cover: Any, position: int) -> Any:
 
 def iterator(context: Context, cover: Symbol, start: Symbol | None = None) -> Iterator | None:
     if not is_cover(context, cover):
-        return None
+        return None if start else mapped.over_series(context, cover)
     _array(context, cover)
     return _Items(_build_items, (context.inputs.resolve(cover), start or integer(0)))
 
 
 def with_iterators(context: Context, callee: Symbol, positional: list[Symbol]) -> list[Symbol]:
     """The arguments of a call, with iterators in place of the covers that it would iterate over."""
-    if not any(is_cover(context, operand) for operand in positional):
+    if not any(is_cover(context, x) or mapped.is_series(x) for x in positional):
         return positional
     callee = context.inputs.resolve(callee)
     function = callee.value if isinstance(callee, Constant) else None

@@ -1,6 +1,6 @@
 """Running `map`s over the items of an array, and of rows into named tuples.
 
-That is what pandas gives a loop over a Series or `itertuples`. They are known by what they do.
+That is what pandas gives a loop over a Series or `itertuples`.
 """
 
 from __future__ import annotations
@@ -9,9 +9,12 @@ import collections
 import dis
 import functools
 import inspect
+import operator
 import sys
 from types import BuiltinMethodType, CodeType, GeneratorType, MethodType
 from typing import Any
+
+import numpy as np
 
 from ...backend.ir.graph import Value
 from ...guards import checks
@@ -25,6 +28,7 @@ from ..symbols import (
     Array,
     Compound,
     Constant,
+    Method,
     Object,
     Range,
     Scalar,
@@ -36,6 +40,7 @@ from ..symbols import (
 from . import iteration, scalars
 
 _Pair = collections.namedtuple("_Pair", "first second")
+_values = operator.attrgetter("_values")
 _RANGE_ITERATOR = type(iter(range(0)))
 
 
@@ -127,6 +132,29 @@ def mapped(context: Context, function: Symbol, iterator: Iterator) -> Iterator:
         inputs.guard(checks.equals(Image(source, _fields_of), names))
         return _Rows(_build_map, (inputs.never_read(function), iterator, Constant(names)))
     raise Unsupported(Reason.ITERATION, inputs.resolve(function).describe())
+
+
+def is_series(symbol: Symbol) -> bool:
+    series = getattr(sys.modules.get("pandas"), "Series", None)
+    return isinstance(symbol, Object | Unread) and type(symbol.example) is series
+
+
+def over_series(context: Context, symbol: Symbol) -> Iterator | None:
+    """The `map` that a Series would give. A break to get it would cost more than a short loop."""
+    if not is_series(symbol):
+        return None
+    series = context.inputs.resolve(symbol)
+    assert isinstance(series, Object) and series.source
+    if getattr(type(series.example).__iter__, "__qualname__", "") != "IndexOpsMixin.__iter__":
+        return None
+    if type(values := getattr(series.example, "_values", None)) is not np.ndarray:
+        return None
+    array = context.inputs.read(Image(series.source, _values), values)
+    if not (isinstance(array, Array) and len(array.shape) == 1):
+        return None
+    indices = Range(range, (integer(0), integer(array.shape[0]), integer(1)))
+    item = Method(getattr, (array, Constant("item")))
+    return _Elements(_build_map, (item, iteration.iterate(context, indices), array))
 
 
 # A generator that only hands on a range
