@@ -17,7 +17,6 @@ from .context import OpenLoop
 from .flow import Point
 from .iterators import Iterator
 from .joins import Join
-from .kinds import Kind
 from .python import live
 from .python.iteration import spent
 from .python.reopening import reopened
@@ -139,7 +138,7 @@ class LoopTracer:
         if isinstance(top, Generator):
             return generators.resume(tracer, point, state, top)
         if not isinstance(iterator, Iterator):
-            self.ask_python(point, state, top)
+            callouts.ask_for_item(tracer, point, state, top)
             return None
         exhausted = state.copy().without_item()
         if isinstance(top, Cursor):
@@ -168,25 +167,6 @@ class LoopTracer:
         self.uncounted.add(top)
         tracer.branch(has_item, go_on, lambda: tracer.go(point, target, exhausted))
         return None
-
-    def ask_python(self, point: Point, state: State, iterator: Symbol) -> None:
-        """FOR_ITER, by a call-out."""
-        tracer, callout = self.tracer, callouts.next_item(iterator)
-        target, described = state.frame.instruction.target, iterator.describe()
-        assert target is not None
-        with tracer.running(state):
-            kind = callouts.expected_kind(state.frame, callout)
-            item, status = tracer.emit_callout(callout, Unsupported(Reason.ITERATION, described))
-        asked = tracer.state
-
-        def go_on(index: int, after: State, kind: Kind | None) -> None:
-            tracer.go(point, index, tracer.after_callout(after, status, kind))
-
-        tracer.branch(
-            callouts.is_exhausted(tracer, status),
-            lambda: go_on(target, asked.copy().without_item(), None),
-            lambda: go_on(point.at + 1, asked.copy().with_item(item), kind),
-        )
 
     def native(self, header: Point, state: State, iterator: Iterator | None, count: float) -> None:
         """A counted loop over an iterator, or else a `while` loop, and then the code after it."""

@@ -12,16 +12,14 @@ from ..backend.ir.graph import Node, Origin, Region, Value, make, next_serial
 from ..backend.passes import worth
 from . import callouts, generators, libraries, opcodes
 from .breaks import MAX_NESTING, MAX_NODES, Break, Exhausted, Reason, Retrace, Unsupported
-from .callouts import Callout
 from .context import Context
-from .decode import AGAIN, ARRIVE, Step
+from .decode import AGAIN, ARRIVE
 from .flow import Point
 from .forks import alternatives, decided, first_undecided, is_in, narrowed
 from .identity import shared_since
 from .inlining import Inlined, globals_of
 from .inputs import Inputs
 from .joins import Join
-from .kinds import Kind
 from .loops import LoopTracer
 from .publishing import Plan, Publisher
 from .python import live
@@ -38,7 +36,6 @@ from .symbols import (
     Polyfill,
     Set,
     Symbol,
-    Unknown,
     forms_of,
 )
 
@@ -79,7 +76,7 @@ class Tracer(Context):
         self.open_labels: list[Label] = []
         self.loops, self.publisher = LoopTracer(self), Publisher(self, plan)
         self.plan, self.keeps_gil = plan, False
-        self._failed_step: tuple[int, Step] | None = None  # with the count of those from it on
+        self.steps_left = 0  # of the last instruction, from the one that has failed
         self.nesting = self.instruction_count = 0
         self.interpreted = 0  # an estimate of the nanoseconds that its loops take in CPython
         self.forked: set[Hashable] = set()  # the sites that are traced for several forms
@@ -309,7 +306,7 @@ class Tracer(Context):
             self.exit(state, self.builder).stop_after(state.frame)
             return None
         try:
-            self.consumed, self._failed_step = [], None
+            self.consumed, self.steps_left = [], 0
             self.lifetimes.check(state)  # for the end of a loop or of an inlined call
             if instruction.asks_for_item:
                 return self.loops.advance(point, state)
@@ -379,9 +376,9 @@ class Tracer(Context):
         first_node = len(self.builder.region.nodes)
         with self.running(state):
             while steps and not isinstance(outcome, Inlined):
-                self._failed_step = len(steps), (step := steps.pop(0))
+                self.steps_left, step = len(steps), steps.pop(0)
                 outcome = AGAIN if step is AGAIN else opcodes.run(self, *step)
-            self._failed_step = None
+            self.steps_left = 0
             if isinstance(outcome, Inlined):
                 self.frame.rest = *opcodes.await_call(self, outcome), *steps
             for made in self.made[:]:
@@ -412,51 +409,6 @@ class Tracer(Context):
         self.consider_unrolling(problem)
         self.leave(state, problem)
 
-    def call_out(
-        self, point: Point, state: State, problem: Unsupported
-    ) -> tuple[Point, State] | None:
-        """Have CPython do the step that has failed, or else the whole instruction at a break."""
-        failed, self.state = self._failed_step, state
-        if not (failed and callouts.can_replace(failed[1], problem) and callouts.are_allowed(self)):
-            self.give_up(state, problem)
-            return None
-        self.consider_unrolling(problem)
-        steps = state.frame.rest or state.frame.instruction.steps
-        done, (step, *rest) = steps[: -failed[0]], steps[-failed[0] :]
-        try:
-            with self.running(state):
-                for earlier in done:
-                    opcodes.run(self, *earlier)
-                callout = callouts.in_place_of(self, step, rest)
-                kind = callouts.expected_kind(state.frame, callout)
-                result, status = self.emit_callout(callout, problem)
-        except Unsupported:
-            self.give_up(state, problem)
-            return None
-        after = self.state
-        after.frame.stack.append(result)
-        after.frame.rest = callout.steps
-        after = self.after_callout(after if callout.steps else after.at(point.at + 1), status, kind)
-        if callout.steps:
-            return self.step(point, after)
-        return self.activation.structure.step(point, point.at + 1), after
-
-    def emit_callout(self, callout: Callout, problem: Unsupported) -> tuple[Unknown, Value]:
-        self.keep_locals(self.state)
-        first_node, given = len(self.builder.region.nodes), callouts.emit(self, callout, problem)
-        self.publisher.after_instruction(self.builder.region.nodes[first_node:])
-        return given
-
-    def after_callout(self, state: State, status: Value, kind: Kind | None) -> State:
-        """With a kind, the result is on top of the stack. From here a failure leaves with it."""
-        self.checkpoint(state)
-        self.snapshots[-1].learns = bool(kind) and not state.frame.rest
-        with self.running(state):
-            callouts.check_current(self, status)
-            if kind and isinstance(result := self.frame.stack[-1], Unknown):
-                self.frame.stack[-1] = callouts.taken(self, result, kind)
-        return self.state
-
     def work_around(
         self, point: Point, state: State, problem: Unsupported
     ) -> tuple[Point, State] | None:
@@ -467,7 +419,7 @@ class Tracer(Context):
             or problem.reason in _REGARDLESS_OF_FORM
             or not is_in(state, undecided)
         ):
-            return self.call_out(point, state, problem)
+            return callouts.replace_step(self, point, state, problem)
         choices = alternatives(self.builder, undecided)
         self.forked.add(site_of(state.frames))
         if len(successors := state.frame.flow.successors(point.at)) != 1:
