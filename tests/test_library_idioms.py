@@ -4,9 +4,10 @@ import gc
 import weakref
 
 import numpy as np
+import pytest
 from scipy.linalg import lapack
 
-from pijit import pijit, stats
+from pijit import GraphBreakError, explain, pijit, stats
 from tests.support import check
 
 
@@ -68,3 +69,21 @@ def test_a_rehearsal_that_raises_keeps_no_argument_alive():
         assert reference() is None
     finally:
         gc.enable()
+
+
+def test_tracing_that_is_taken_back_is_bounded_too(monkeypatch):
+    monkeypatch.setattr("pijit.hook.sites.MAX_TRACED", 0)
+
+    def total(tables):
+        found = 0
+        for first in tables:
+            for second in first.values():
+                for third in second.values():
+                    found += third
+        return found
+
+    tables = ({key: dict.fromkeys("xyz", 1.5) for key in "abc"},) * 5
+    assert pijit(total)(tables) == 67.5
+    assert "tracing it took more than" in str(explain(total, tables))
+    with pytest.raises(GraphBreakError, match="tracing it took"):
+        pijit(total, fullgraph=True)(tables)

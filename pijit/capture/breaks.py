@@ -8,6 +8,8 @@ from ..backend.records import frozen
 
 MAX_CODE_BYTES = 40_000
 MAX_NODES = 4000
+# Instructions that one capture may trace, with those taken back; and more for each of its own.
+MAX_TRACED, TRACES_PER_INSTRUCTION = 40_000, 10
 MAX_INLINE_DEPTH = 12
 MAX_NESTING = 60
 MAX_UNROLLED = 64
@@ -41,6 +43,7 @@ class Reason(enum.Enum):
     RECURSION = "the call to {} is recursive or too deep to inline", "it is compiled by itself"
     TOO_LARGE = "the graph has reached its limit of {}", "it is compiled in several parts"
     TOO_LONG = f"{{}} has more than {MAX_CODE_BYTES:,} bytes of bytecode", "split it up"
+    TOO_INTRICATE = "tracing it took more than {:,} steps", "move its inner loops into functions"
     TOO_DEEP = "branches and loops are nested {} deep", "it is compiled in several parts"
     AFTERMATH = "the end of a block that an earlier break was in runs in Python", "remove that"
     DEATH = "an object whose finaliser may run is let go in Python", "nothing needs to change"

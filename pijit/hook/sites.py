@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from .. import diagnostics
 from ..backend.exits import Cause
-from ..capture.breaks import MAX_VERSIONS, Break, Reason, Unsupported
+from ..capture.breaks import (
+    MAX_TRACED,
+    MAX_VERSIONS,
+    TRACES_PER_INSTRUCTION,
+    Break,
+    Exhausted,
+    Reason,
+    Unsupported,
+)
 from ..capture.graphs import Capture, capture, state_sources
 from ..capture.history import History
 from ..directives import GraphBreakError
@@ -100,8 +108,17 @@ class Site(_hook.Site):
 
     def compile(self, activation: tuple[Any, ...], failed_guard: str | None) -> tuple[Version, ...]:
         version = ALWAYS_PLAIN
+        own = TRACES_PER_INSTRUCTION * len(self.record.flow.instructions)
+        allowance = self.history.allowance = MAX_TRACED + own
         with containing_faults():
-            captured, entry = self.capture(activation, failed_guard)
+            try:
+                captured, entry = self.capture(activation, failed_guard)
+            except Exhausted:
+                self.give_up(Unsupported(Reason.TOO_INTRICATE, allowance))
+                if self.record.session.options.fullgraph:
+                    raise GraphBreakError(str(self.limits[-1])) from None
+                self.add(ALWAYS_PLAIN)
+                return self.versions
             version = self.build(captured, entry)
             if not (version.program or self.is_frequent) and pays_when_frequent(self, captured):
                 self._waiting.append(version)
