@@ -9,6 +9,7 @@ run, does the checks before it starts and the writes when it ends.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ from ..backend.ir.sizes import most_elements
 from ..backend.ir.types import BOOL, ScalarType
 from ..backend.records import field, record
 from ..guards import checks
-from ..guards.sources import Image, Source
+from ..guards.sources import Image, Item, Literal, Source
 from ..hook import _hook
 from .breaks import Retrace, Unsupported
 from .context import FUNCTION
@@ -47,6 +48,8 @@ if TYPE_CHECKING:
 
 _BRIEF = 4096  # elements; work on no more than these is done without releasing the GIL
 _DATA = (bool, int, float, complex, str, type(None), np.generic, np.ndarray)
+_SHOWS_WARNINGS = Item(Literal(vars(warnings)), "showwarning")
+_STANDARD_SHOW = vars(warnings)["_showwarning_orig"]
 _ABSENT = Constant(_hook.MISSING)
 
 
@@ -88,11 +91,15 @@ class Publisher:
         if plan.publishes and written <= plan.written:
             return any(self._used_in.values())
         runs_python = not plan.is_native or any(map(self._runs_python, nodes))
-        calls_out = any("calls_out" in node.attrs for node in nodes)
+        must_publish = any("calls_out" in node.attrs for node in nodes)
+        if entries and any(map(_may_warn, nodes)):
+            must_publish |= _shows_warnings_itself()
+            if not must_publish:
+                tracer.inputs.guard(checks.is_same(_SHOWS_WARNINGS, _STANDARD_SHOW, "Python's own"))
         if not plan.publishes and not (entries and (runs_python or any(map(_is_long, nodes)))):
             return bool(entries)
         test = _hook.may_be_interrupted if runs_python else _hook.may_switch_threads
-        if not (plan.publishes or calls_out or test(None)):
+        if not (plan.publishes or must_publish or test(None)):
             tracer.inputs.guard(checks.runs_alone(Image(FUNCTION, test), runs_python))
             return False
         plan.publishes, plan.written = True, plan.written | written
@@ -103,6 +110,8 @@ class Publisher:
 
     def _runs_python(self, node: Node) -> bool:
         is_print = any(node is printing for printing, _ in self.tracer.breaks)
+        if _shows_warnings_itself() and _may_warn(node):
+            return True
         is_foreign_loop = node.attrs.get("ufunc") == "_0"  # it is given a frame to warn from
         return node.name == "host" and (is_print or is_foreign_loop or "native" not in node.attrs)
 
@@ -237,6 +246,18 @@ class Publisher:
         tracer.checkpoint(tracer.state)
         self._deferred = entries
         return tracer.state
+
+
+def _may_warn(node: Node) -> bool:
+    """From compiled code. A scalar fails instead."""
+    if node.name == "host":
+        return node.attrs.get("native") in (None, "loop")
+    return node.is_array_operation and node.attrs.get("errors") == "warn"
+
+
+def _shows_warnings_itself() -> bool:
+    """Whether the program has a function for that, which may look at anything."""
+    return warnings.showwarning is not _STANDARD_SHOW
 
 
 def _is_long(node: Node) -> bool:

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -184,6 +185,26 @@ def test_a_handler_that_clears_a_count_sees_each_step_once(size, work):
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, earlier)
     assert sum(reported) + progress.done == total
+
+
+@pytest.mark.parametrize("size", [4, 100, 20_000])
+def test_a_function_that_shows_warnings_sees_the_writes_before_them(size):
+    def run(job, x):
+        for step in range(3):
+            job.step = step
+            x = np.log(x - step) * 0 + 1
+        return x
+
+    def steps_seen(function):
+        job, seen = types.SimpleNamespace(step=-1), []
+        with warnings.catch_warnings(action="always"):
+            warnings.showwarning = lambda *_, **__: seen.append(job.step)
+            function(job, np.ones(size))
+        return seen
+
+    with warnings.catch_warnings(action="ignore"):
+        (compiled := pijit(run))(types.SimpleNamespace(step=-1), np.ones(size))
+    assert steps_seen(compiled) == steps_seen(run)
 
 
 def test_a_scalar_loop_publishes_nothing_until_it_ends():
