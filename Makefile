@@ -24,7 +24,7 @@ generated: $(VENV)/installed
 	$(BIN)/python -m tests.generator 2000
 
 corpus: $(VENV)/installed
-	$(BIN)/python -m tests.corpus
+	$(BIN)/python -m tests.corpus --share 0.5
 
 $(VENV)/installed: pyproject.toml setup.py $(C_SOURCES)
 	$(PYTHON) -m venv $(VENV)

@@ -25,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
         ("allocations", 15, 13, BACKENDS),
         ("identity", 20, 16, [NATIVE]),
         ("lifetimes", 40, 32, [NATIVE]),
+        ("callouts", 10, 8, [NATIVE]),
         ("threads", 13, 10, [NATIVE]),
         ("signals", 6, 6, [NATIVE]),
     ],

@@ -19,6 +19,7 @@ WRITERS = {
     "identity": lambda random: Writer(objects, random, random.choice(subjects.IDENTITY)),
     "lifetimes": functools.partial(Writer, objects, subject=subjects.LIFETIMES),
     "allocations": functools.partial(Writer, objects, subject=subjects.ALLOCATIONS),
+    "callouts": functools.partial(Writer, objects, subject=subjects.CALLOUTS),
     "threads": functools.partial(Writer, threads),
     "signals": functools.partial(Writer, signals),
 }

@@ -102,3 +102,21 @@ ALLOCATIONS = {
     """,
     "change": "SIZE = 2**24 | SIZE = 2**24 | SIZE = 3 | SIZE = 20",
 }
+
+# Loops long enough to stay native around their breaks, whose callees meddle with what they read.
+CALLOUTS = {
+    "num": "opaque(<num>) | tamper(j, <body>, <list>, <array>) | again(<array>, <num>) | LEVEL"
+    " | <body>.x | TABLE['u'] | <list>[-1]",
+    "body": "opaque(<body>)",
+    "statement": "tamper(j, <body>, <list>, <array>)\n\n<body>.x <op> <num>\n\nLEVEL <op> <num>",
+    "change": "MAX_LINES = 10**5",
+    "BODIES": [
+        f"for j in range(330):\n    i = j % 3\n    a[i] = a[i] * 0.5 + 1\n    {body}"
+        for body in (
+            "<statement>\n    t = tamper(j, <body>, <list>, <array>)\n    <statement>",
+            "s = again(<array>, <num>)\n    <statement>",
+            "try:\n        tamper(j, p, xs, a)\n    except OopsError:\n        <statement>\n"
+            "    <statement>",
+        )
+    ],
+}

@@ -207,6 +207,34 @@ def meddle(body, items):
     return len(items)
 
 
+@disable
+def tamper(step, body, items, array):
+    """Late in a long loop, changes one thing after another that it may have read, and raises."""
+    global LEVEL
+    match step:
+        case 270:
+            LEVEL = 0.25
+        case 280:
+            body.x += 1
+        case 290:
+            items.append(2)
+        case 300:
+            array[0] = TABLE["u"] = 3
+        case 310:
+            body.x = np.float32(0.5)
+        case 320 if len(items) % 2:
+            raise OopsError(step)
+    return items[-1]
+
+
+@disable
+def again(array, y):
+    """Enters compiled code from below a break."""
+    global largest
+    largest = largest or jit(lambda array, y: (array + y).max() % 4)
+    return largest(array, y)
+
+
 def mix(first, second=0.5, *rest, scale=2, **extra):
     return (first - second) * scale + sum(rest) + extra.get("u", len(extra))
 
@@ -346,5 +374,5 @@ def interrupted(function, p, xs, d, c, queue, *rest):
     return result, totals, str(taken)
 
 
-DEATHS = []
+DEATHS, jit, largest = [], None, None  # the observer sets `jit`
 SHARED, ADD = Plain(0.5, FIELD), counter(0)

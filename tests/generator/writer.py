@@ -11,7 +11,7 @@ import textwrap
 
 STATEMENT_KINDS = ("statement", "compound", "loop")
 GLOBALS = {"LEVEL", "COUNT", "SIZE", "LOG", "TABLE", "FIELD", "SHARED", "ADD", "MEMORY"}
-GLOBALS |= {"max", "checked"}
+GLOBALS |= {"MAX_LINES", "max", "checked"}
 CALLEES = {"closure": "f", "helper": "helper", "generator": "stream"}  # by feature
 PHRASE = re.compile(r"<([a-z][a-z ]*)>")
 
@@ -37,8 +37,8 @@ def define(header, body, outer=()):
 class Writer:
     """Each program uses a few features only, so that they meet each other often.
 
-    A `subject` is one more feature, which every program has. It may also give `LOCALS`, and a
-    `change` to make before each call.
+    A `subject` is one more feature, which every program has. It may also give `LOCALS`,
+    `BODIES`, and a `change` to make before each call.
     """
 
     def __init__(self, grammar, random, subject=None):
@@ -107,7 +107,7 @@ class Writer:
     def main(self):
         calls, body = [rf"\b{CALLEES[name]}\b" for name in self.features if name in CALLEES], ""
         while not (body and all(re.search(call, body) for call in calls)):
-            body = self.fill(self.random.choice(self.grammar.BODIES), 2)
+            body = self.fill(self.random.choice(self.subject.get("BODIES", self.grammar.BODIES)), 2)
         if "closure" in self.features:
             inner = self.without({"closure", "calls"}, "<block>\nreturn y + <num>")
             body = f"{define('f(y)', inner, self.variables)}\n{body}"
