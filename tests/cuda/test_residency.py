@@ -1,6 +1,7 @@
 """Data moves only for exits, host operations and results, and each side sees the other's writes."""
 
 import signal
+import weakref
 
 import numpy as np
 import pytest
@@ -217,6 +218,35 @@ def test_arrays_make_room_when_the_device_is_full(traffic, monkeypatch):
     with np.errstate(all="ignore"):
         check_on_gpu(traffic, work, grid(40))
     assert len(sizes) > 5
+
+
+def test_large_temporaries_can_make_room_too(traffic, monkeypatch):
+    def work(x):
+        y, z = x + 1, np.zeros(len(x) + 5)
+        z[5:] += y[::-1] * y.max()
+        w = z[::-1] - z.min()
+        return y[1:], w[::-1] * w.sum()
+
+    def allocate(size):
+        """There is room for three of its arrays."""
+        if size < 320:
+            return original(size)
+        if len(held) == 3:
+            refused.append(size)
+            raise MemoryError
+        held.add(token := Token(original(size)))
+        return token
+
+    class Token:
+        def __init__(self, pointer):
+            self.pointer, self.ptr = pointer, pointer.ptr
+
+    held, refused, original = weakref.WeakSet(), [], devices.current().allocate
+    monkeypatch.setattr(devices.current(), "allocate", allocate)
+    monkeypatch.setattr(devices.current(), "memory", 64 * 100)
+    with np.errstate(all="ignore"):
+        check_on_gpu(traffic, work, grid(40))
+    assert refused
 
 
 def test_an_error_of_the_device_reaches_the_caller(monkeypatch):

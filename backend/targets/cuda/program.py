@@ -113,7 +113,7 @@ class _ProgramWithRun:
 
     def _run(self, run: Run, inputs: list[Any]) -> tuple[Any, ...]:
         try:
-            run.take([inputs[i] for i in self.own])
+            run.open([inputs[i] for i in self.own])
             shadows = run.shadow([inputs[i] for i in self.shadowed])
             for i, shadow in zip(self.shadowed, shadows, strict=True):
                 inputs[i] = shadow

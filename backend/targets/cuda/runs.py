@@ -22,17 +22,19 @@ class Run:
     def __init__(self, queue: Queue) -> None:
         self.queue, self.device, self.mirrors = queue, queue.device, Mirrors(queue)
         self.log = Log(queue, self.mirrors.allocate)
-        queue.run = self
         self._given: list[Span] = []  # of the NumPy arrays that it was given
         # By the identity of an array of the host's: itself, and the device's array that it is.
         self._objects: dict[int, tuple[Array, Any]] = {}
 
     # Entering and leaving
 
-    def take(self, arrays: Sequence[Array]) -> None:
-        """Mirror just these inputs, which may be small parts of their bases."""
-        for array in filter(np.size, arrays):
+    def open(self, arrays: Sequence[Array]) -> None:
+        """Mirror just these inputs, which may be small parts of their bases. `close` must follow,
+        since the collector cannot see that the queue refers to its run."""
+        self.queue.run = self
+        if arrays:
             self.queue.most_resident = int(self.device.memory * _MOST_RESIDENT)
+        for array in filter(np.size, arrays):
             self._given.append(View.of(array).span)
             self.mirrors.adopt(array, self._given[-1])
 
