@@ -178,3 +178,19 @@ def test_a_range_is_an_operand(bounds):
 
     check_compiled(run, 1, 7, 2, np.arange(9))
     check_calls(run, [(1, 7, 2, np.arange(9)), (*bounds, np.arange(9))])
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u8", "?", "c8"])
+@pytest.mark.parametrize("shape", [(3,), (2, 2), (90,), (30, 3), (100, 0)])
+def test_an_array_becomes_a_list_as_it_then_is(shape, dtype):
+    def run(a):
+        b = a[::-1] * a
+        first = b.tolist()
+        b[:1] = a[:1]
+        a[:] = b
+        return first, a[::-1].tolist(), first[1], a.sum().tolist()
+
+    a = np.arange(np.prod(shape)).reshape(shape)
+    check_compiled(run, a.astype(dtype), host_ops=None) if a.size else check(run, a, native=False)
+    if dtype == "u8":
+        check(run, a.astype(dtype) + 2**63, native=False)

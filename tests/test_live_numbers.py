@@ -1,6 +1,8 @@
 """Numbers in live containers: the runtime's short cuts to read, write, look up and sort them."""
 
+import bisect
 import collections
+import heapq
 
 import numpy as np
 import pytest
@@ -97,3 +99,15 @@ def test_keys_of_other_kinds_are_sorted_by_python():
     for usual in KEYS.tolist(), X.tolist(), [(1, 0.5)] * 90:
         for other in others:
             check_calls(run, [(usual, X), (other + usual[:1], X), (other, X)], native=False)
+
+
+def test_the_largest_are_kept_in_a_heap_and_in_order():
+    def run(x):
+        heap, ordered, dropped = [(0.0, -1)] * 5, [], 0.0
+        for i, value in enumerate(np.sin(x * 9)):
+            dropped += heapq.heapreplace(heap, (value, i))[0]
+            bisect.insort(ordered, int(value * 4))
+            bisect.insort_left(ordered, round(value * 4) / 2)
+        return heap, ordered, dropped
+
+    check_compiled(run, X, bits=False)

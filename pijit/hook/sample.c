@@ -19,9 +19,29 @@ static int search_in(PyObject *value, void *argument) {
     return outcome;
 }
 
-/* The wanted class if an instance of it is near the surface of the value, or else the value's. */
+/* For anything but numbers, and the lists, tuples and instances that hold them. */
+static int search_for_others(PyObject *value, void *argument) {
+    Search *search = argument;
+    if (PyType_Check(value)) return GO_ON;
+    int is_float = search->depth ? PyFloat_Check(value) : PyFloat_CheckExact(value);
+    if (is_float || PyLong_CheckExact(value) || PyBool_Check(value) || PyComplex_CheckExact(value) || value == Py_None)
+        return ++search->visits > MOST_VISITS ? TIRED : GO_ON;
+    PyTypeObject *base = Py_TYPE(value);
+    while (PyType_HasFeature(base, Py_TPFLAGS_HEAPTYPE) && base->tp_traverse == Py_TYPE(value)->tp_traverse) base = base->tp_base;
+    int is_plain = base == &PyList_Type || base == &PyTuple_Type || base == &PyBaseObject_Type;
+    if (!is_plain || !PyObject_IS_GC(value) || search->depth == DEEPEST_SEARCH) return FOUND;
+    int visits = search->visits;
+    search->depth++;
+    int outcome = Py_TYPE(value)->tp_traverse(value, search_for_others, search);
+    search->depth--;
+    return search->visits == visits ? FOUND : outcome;
+}
+
+/* The wanted class if an instance of it is near the surface of the value, `float` if there are only
+ * numbers, or else the value's. */
 static PyObject *kind_of(PyObject *value, PyObject *wanted) {
-    return search_in(value, &(Search){wanted}) == FOUND ? wanted : (PyObject *)Py_TYPE(value);
+    if (search_in(value, &(Search){wanted}) == FOUND) return wanted;
+    return (PyObject *)(search_for_others(value, &(Search){NULL}) == FOUND ? Py_TYPE(value) : &PyFloat_Type);
 }
 
 PyObject *classify(PyObject *module, PyObject *const *args, Py_ssize_t count) {

@@ -151,6 +151,5 @@ BREAKS = {
     "They give other objects than numbers, arrays and tuples of them": _names(
         "np.",
         "asmatrix bmat common_type einsum_path frompyfunc histogramdd min_scalar_type nested_iters",
-    )
-    | {".tolist"},
+    ),
 }

@@ -11,6 +11,7 @@ from ...backend.ir import graph
 from ...backend.ir.graph import ZERO
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import FLOAT64, ScalarType, real_dtype
+from ..breaks import SHORT_LOOP
 from ..context import Context
 from ..models import apply_model
 from ..symbols import NONE, Array, Scalar, Symbol, boolean, is_none, literal
@@ -21,6 +22,7 @@ from .formulas import Formula, inside
 from .indexing import element
 from .operands import as_array, convert_number, like, loop_operand, part, wrap
 from .selections import common_dtype
+from .sequences import live_list
 from .strides import own_order
 from .table import models
 
@@ -61,6 +63,15 @@ def _item(context: Context, a: Symbol, /) -> Symbol:
         a = element(context, a, [ZERO] * len(a.shape))
     number = as_number(a, "item")
     return Scalar(convert_number(context, number, np.dtype(type(number.dtype.type(0).item()))))
+
+
+@models(".tolist")
+def _tolist(context: Context, a: Symbol, /) -> Symbol:
+    if not (isinstance(a, Array) and a.shape):
+        return _item(context, a)
+    if None in (sizes := [size.known for size in a.shape]) or math.prod(sizes) > SHORT_LOOP:
+        return live_list(context, a)
+    return context.new_list([_tolist(context, row) for row in sequence(context, a)])
 
 
 # Rounding and special values

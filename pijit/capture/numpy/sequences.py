@@ -1,4 +1,4 @@
-"""Lists and tuples where NumPy takes an array."""
+"""Lists, tuples and ranges where NumPy takes an array, and arrays as lists."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import Value, new_array, new_size
 from ...backend.ir.layouts import dense_type
-from ...backend.ir.types import BOOL, FLOAT64, INT64, DType
+from ...backend.ir.types import BOOL, FLOAT64, INT64, OBJECT, DType
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..kinds import Kind, Numbers, Objects, Rows, merged
 from ..python import fetches, live
 from ..python.iteration import number_in, range_length
-from ..symbols import Array, Constant, Opaque, Range, Symbol, boolean, type_of
+from ..symbols import Array, Constant, Key, List, Opaque, Range, Symbol, boolean, type_of
+from . import host
 from .arguments import bounded
 from .operands import MOST_ELEMENTS
 from .positions import combined
@@ -48,8 +49,8 @@ def range_array(context: Context, span: Range, dtype: DType | None) -> Array:
 
 
 def live_array(context: Context, sequence: Symbol, dtype: DType | None) -> Array:
-    """A live sequence of numbers, or of rows of them, as a new array. The run fails unless NumPy would
-    give just this rank and dtype."""
+    """A live sequence of numbers, or of rows of them, as a new array. The run fails unless NumPy
+    would give just this rank and dtype."""
     holder = context.holder(sequence) if is_sequence(sequence) else None
     if not holder:
         raise refuse("array", sequence)
@@ -70,6 +71,18 @@ def live_array(context: Context, sequence: Symbol, dtype: DType | None) -> Array
     values = [live.boxed(context, operand) for operand in operands]
     live.call(context, "runtime.as_array", values, [array], "read")
     return Array(array)
+
+
+def live_list(context: Context, array: Array) -> Symbol:
+    """What `tolist` gives."""
+    host.emit(context, "_0.tolist()", [array.value], [real := Value(OBJECT)], "read")
+    made = context.make(List(), {Key.OBJECT: Opaque(real)})
+    kinds, site = context.inputs.history.kinds, made.site
+    for _ in array.shape[1:]:
+        kinds.note(site, Objects.of(list))
+        site = (site,)
+    kinds.note(site, Numbers(frozenset({type(array.dtype.type(0).item())})))
+    return made
 
 
 def _nesting(

@@ -110,11 +110,22 @@ def _ordered_list(context: Context, container: Symbol, *items: Symbol) -> None:
         raise Unsupported(Reason.MIXED)
 
 
-@models(heapq.heappush)
-def _heappush(context: Context, heap: Symbol, item: Symbol, /) -> Symbol:
-    _ordered_list(context, heap, item)
-    live.change(context, heapq.heappush, heap, item)
+def _insert(function: live.Callee, context: Context, items: Symbol, item: Symbol, /) -> Symbol:
+    _ordered_list(context, items, item)
+    live.change(context, function, items, item)
     return NONE
+
+
+for _function in (heapq.heappush, bisect.insort_left, bisect.insort_right):
+    models(_function)(partial(_insert, _function))
+
+
+@models(heapq.heapreplace)
+def _heapreplace(context: Context, heap: Symbol, item: Symbol, /) -> Symbol:
+    _ordered_list(context, heap, item)
+    least = fetches.item(context, heap, integer(0))
+    live.change(context, heapq.heapreplace, heap, item)
+    return least
 
 
 @models(heapq.heappop)
