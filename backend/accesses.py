@@ -20,6 +20,7 @@ _ACCESSES: dict[tuple[str, Type | None], int] = {
     ("dict.__setitem__", _INTEGER): 25,
     ("set.add", _INTEGER): 20,
 }
+LENGTH, INDEX, _, EXPECT = range(4)
 _NUMPY_KEY, _HASHING = 16, ("operator.contains", "dict.get", "dict.__setitem__", "set.add")
 _BOXED_CALL, _NUMPY_OPERAND = 50, 20
 

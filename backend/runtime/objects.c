@@ -102,16 +102,9 @@ static __attribute__((noinline)) Word fetch_any(Run *run, Word access, PyObject 
 
 /* Leave a result of this format in the words. Returns 0, or 1 if CPython is to try instead. */
 Word pijit_fetch(Run *run, Word access, PyObject *owner, Word key, Word packed, Word slot) {
-    if (access == LENGTH && PyList_CheckExact(owner)) return *run->words = PyList_GET_SIZE(owner), 0;
-    Format format = format_of(packed);
     PyObject **place = access == INDEX ? list_place(owner, key) : NULL;
-    PyObject *value = place ? *place : access == EXPECT && key == (Word)Py_TYPE(owner) && !PyArray_CheckExact(owner) ? owner : NULL;
-    if (value && Py_TYPE(value) == word_class(format)) return memcpy(run->words, value + 1, sizeof(Word)), 0;
-    if (value && format.kind == OBJECT && run->slots[slot] == value) return *run->words = (Word)value, 0;
-    if (value && format.kind == PYTHON_SCALAR) {
-        Word *cursor = run->words;
-        return !unbox(format, value, &cursor, 0);
-    }
+    Word *cursor = run->words;
+    if (place && format_of(packed).kind == PYTHON_SCALAR) return !unbox(format_of(packed), *place, &cursor, 0);
     return fetch_any(run, access, owner, key, packed, slot);
 }
 

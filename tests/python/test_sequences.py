@@ -66,11 +66,12 @@ WHOLE = """
         t += arrays[i % 2].sum() + x[0]
     return t, arrays
 
-    seen, t = [], 0
+    t = 0
     for i in range(n + 100):
         up = x[i % 4] > 2
         either = up if i % 3 else i > 50
-        t += (up is np.True_) + 2 * (either is up) + 4 * (either is True) + 8 * (either is np.False_)
+        t += (up is np.True_) + 2 * (either is up) + 4 * (either is True)
+        t += 8 * (either is np.False_)
     return t
 
     items = []
