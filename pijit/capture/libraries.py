@@ -28,6 +28,7 @@ from .symbols import Constant, Polyfill, Unread
 
 _OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep, "<pijit>"
 _MOST_BYTES = 24_000  # of library bytecode that one call may bring in, with all that it calls
+_LONGEST = 2500  # bytes of one function. Longer ones are drivers of compiled code, as a rule.
 
 
 @functools.cache
@@ -68,10 +69,12 @@ def admits(context: Context, code: CodeType) -> bool:
         return False
     if not is_library(code):
         return True
+    if len(code.co_code) > _LONGEST or code.co_filename.startswith(_OWN_FILES):
+        return False
     if not on_trial(frames):
         history.trial = Trial()
     history.trial.size += len(code.co_code)
-    return history.trial.size <= _MOST_BYTES and not code.co_filename.startswith(_OWN_FILES)
+    return history.trial.size <= _MOST_BYTES
 
 
 def is_rare(context: Context, state: State, problem: Unsupported) -> bool:
