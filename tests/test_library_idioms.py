@@ -1,6 +1,7 @@
 """What other projects' own tests found, each reduced to a few lines."""
 
 import gc
+import importlib
 import weakref
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from scipy.linalg import lapack
 
 from pijit import GraphBreakError, explain, pijit, stats
-from tests.support import check
+from tests.support import check, check_compiled
 
 
 def test_attributes_that_only_c_code_knows():
@@ -87,3 +88,20 @@ def test_tracing_that_is_taken_back_is_bounded_too(monkeypatch):
     assert "tracing it took more than" in str(explain(total, tables))
     with pytest.raises(GraphBreakError, match="tracing it took"):
         pijit(total, fullgraph=True)(tables)
+
+
+def test_a_submodule_is_imported_when_it_is_first_wanted(tmp_path, monkeypatch):
+    (package := tmp_path / "lazily").mkdir()
+    (package / "__init__.py").write_text("FACTOR = 2")
+    (package / "part.py").write_text("SHIFT = 3")
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.import_module("lazily")
+
+    def shifted(x):
+        y = x + 1
+        from lazily import FACTOR, part
+
+        return y * FACTOR + part.SHIFT
+
+    assert pijit(shifted)(np.ones(100))[0] == 7
+    check_compiled(shifted, np.ones(100))

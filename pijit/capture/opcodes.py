@@ -227,9 +227,7 @@ def delete_global(context: Context, name: str) -> None:
 @handles("IMPORT_NAME")
 def import_name(context: Context, name: str) -> None:
     level, wanted = context.pop_many(2)
-    context.push(
-        variables.imported(context, name, context.known(level, "a level"), is_none(wanted))
-    )
+    context.push(variables.imported(context, name, context.known(level, "a level"), wanted))
 
 
 @handles("IMPORT_FROM")

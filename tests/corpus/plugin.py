@@ -63,9 +63,10 @@ class Comparison:
         decorating.import_compiler()
         gc.freeze()  # or each child's collector would walk, and so copy, all that was collected
         plain = self.plain_results(session.items)
-        results = run(list(plain), self.options, **self.settings)
+        results, earlier = run(list(plain), self.options, **self.settings), []
         for (item, want), got in zip(plain.items(), results, strict=True):
-            verdict, detail = self.judge(item, want, got)
+            verdict, detail = self.judge(item, want, got, earlier)
+            earlier.append(item)
             entry = {"test": selection.name_of(item), "verdict": verdict, "detail": detail}
             entry |= {"captured": got.captured, "native": got.native, "seconds": got.seconds}
             with self.journal.open("a", encoding="utf-8") as file:
@@ -85,26 +86,27 @@ class Comparison:
             if result.outcome == "passed" and result.seconds < SLOW_SECONDS
         }
 
-    def judge(self, item, want, got):
+    def judge(self, item, want, got, earlier):
         """A test that differs runs again by itself, to see whether chance or rounding did it."""
         exact = self.options.exact
         verdict, detail = compare(want, got, exact)
         if verdict in ("same", "crashed", "timeout", "internal error"):
             return verdict, detail
 
-        def alone(**settings):
-            [result] = run([item], self.options, **settings)
-            return result
+        def last_of(items, **settings):
+            return list(run(items, self.options, **settings))[-1]
 
-        plain = alone()
+        plain = last_of([item])
         if compare(plain, got, exact)[0] == "same":  # the kept result was of other addresses
             return "same", ""
-        again = alone(**self.settings)
+        again = last_of(items := [item], **self.settings)
         if compare(want, plain, exact=True)[0] != "same":
             is_chance = plain.outcome != "passed" or "passed" in (got.outcome, again.outcome)
             return "unsteady" if is_chance else verdict, detail
-        if compare(want, again, exact)[0] == "same":
-            return verdict, f"only after the tests before it:\n{detail}"
-        if not exact and compare(want, alone(**self.settings | {"exact": True}), True)[0] == "same":
-            return "last bits", detail
-        return verdict, detail
+        if compare(want, again, exact)[0] == "same":  # other versions were compiled by then
+            items = [*(other for other in earlier if other.path == item.path), item]
+            detail = f"only after the tests before it:\n{detail}"
+            if compare(want, last_of(items, **self.settings), exact)[0] == "same":
+                return verdict, detail
+        bits = compare(want, last_of(items, **self.settings | {"exact": True}), exact=True)[0]
+        return "last bits" if bits == "same" else verdict, detail

@@ -12,7 +12,18 @@ from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import globals_of, polyfill_symbol, real_function
 from ..models import FUNCTIONS
-from ..symbols import CONTENTS, MISSING, Cell, Holder, Object, Outside, Symbol, literal
+from ..symbols import (
+    CONTENTS,
+    MISSING,
+    Cell,
+    Constant,
+    Holder,
+    Object,
+    Outside,
+    Symbol,
+    is_none,
+    literal,
+)
 
 
 def cell_holder(context: Context, cell: Symbol) -> Holder:
@@ -61,8 +72,9 @@ def _polyfills_global(context: Context, name: str) -> Symbol:
     return context.inputs.own(value) if type(value) is ModuleType else literal(value)
 
 
-def imported(context: Context, name: str, level: int, gives_package: bool) -> Symbol:
-    """A module that is imported already. The guards see to it that it stays so."""
+def imported(context: Context, name: str, level: int, wanted: Symbol) -> Symbol:
+    """A module that is imported already, and has the names that are wanted of it: a missing one may
+    be a submodule, which this instruction would import. The guards see to it that it stays so."""
     importer = heap.require(context, _names(context, sources.Builtins), "__import__")
     assert importer.source
     if getattr(importer, "example", None) is not _IMPORT or type(_IMPORT) is FunctionType:
@@ -73,16 +85,24 @@ def imported(context: Context, name: str, level: int, gives_package: bool) -> Sy
         parents = str(getattr(package, "value", None) or "").split(".")
         name = ".".join([*parents[: max(len(parents) - level + 1, 0)], *[name] * bool(name)])
     module = _module(context, name)
-    return _module(context, name.partition(".")[0]) if gives_package else module
+    if is_none(wanted):
+        return _module(context, name.partition(".")[0])
+    assert module.source
+    names = context.outside.storage(sources.Namespace(module.source), vars(module.example))
+    for part in context.items(wanted) or ():
+        if not isinstance(part, Constant) or heap.read(context, names, part.value) is MISSING:
+            raise Unsupported(Reason.INSTRUCTION, f"the first import from {name}")
+    return module
 
 
 _IMPORT = builtins.__import__
 
 
-def _module(context: Context, name: str) -> Symbol:
+def _module(context: Context, name: str) -> Object:
     modules = context.outside.storage(sources.Literal(sys.modules), sys.modules)
     module = context.inputs.resolve(heap.read(context, modules, name))
     found = module.example if isinstance(module, Object) else None
     if not isinstance(found, ModuleType) or getattr(found.__spec__, "_initializing", False):
         raise Unsupported(Reason.INSTRUCTION, f"the first import of {name}")
+    assert isinstance(module, Object)
     return module
