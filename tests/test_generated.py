@@ -26,6 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
         ("identity", 20, 16, [NATIVE]),
         ("lifetimes", 40, 32, [NATIVE]),
         ("callouts", 10, 8, [NATIVE]),
+        ("sequences", 10, 8, [NATIVE]),
         ("threads", 13, 10, [NATIVE]),
         ("signals", 6, 6, [NATIVE]),
     ],

@@ -20,6 +20,7 @@ WRITERS = {
     "lifetimes": functools.partial(Writer, objects, subject=subjects.LIFETIMES),
     "allocations": functools.partial(Writer, objects, subject=subjects.ALLOCATIONS),
     "callouts": functools.partial(Writer, objects, subject=subjects.CALLOUTS),
+    "sequences": functools.partial(Writer, objects, subject=subjects.SEQUENCES),
     "threads": functools.partial(Writer, threads),
     "signals": functools.partial(Writer, signals),
 }

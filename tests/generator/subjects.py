@@ -120,3 +120,32 @@ CALLOUTS = {
         )
     ],
 }
+
+# Long lists and tuples of numbers, which NumPy is given, and which are sorted and written in place.
+SEQUENCES = {
+    "BODIES": ("<loop>\nb = a + <num>\n<statement>", "<statement>\n<loop>\nb = a * 2"),
+    "LOCALS": {
+        "long": "[y / 4 for y in range(70)] | [x] * 66 | list(range(-9, 60)) | xs + [1.5] * 65"
+        " | np.arange(80.0).tolist() | list(np.arange(70) % 5) | [y > 3 for y in range(70)]",
+        "grid": "[[x, y] for y in range(70)] | [(y, 0.5) for y in range(70)] | [xs] * 70 | rows"
+        " | np.ones((9, 3)).tolist()",
+        "counts": "{} | {1: 2} | {np.int64(0): 1.5}",
+    },
+    "simple seq": "long | long | xs | ys",
+    "seq": "long[i:] | [<num>, <num>] | (<num>, k, True) | grid[<index>] | range(k % 4)"
+    " | [y for y in <seq> if y > <num>] | <array>.tolist() | sorted(<seq>, reverse=True)"
+    " | sorted(<seq>, key=lambda y: -y) | sorted(<seq>, key=lambda y: (y % 2, y))",
+    "num": "np.max(<seq>) | np.sum(<seq>) | np.argmin(<seq>) | np.random.choice(<seq>)"
+    " | (<seq> - a[i])[<index>] | np.array(grid)[<index>, -1] | long[<index>] | long[k % 60]"
+    " | grid[i][<index>] | counts.get(<whole>, <num>) | np.array(<seq>, float)[-1]",
+    "whole": "i | k | np.int64(i) | np.argmax(<array>)",
+    "test": "<whole> in counts | np.any(<seq>) | <num> in long",
+    "array": "(<array> * [<num>, 1, 2, x]) | np.array(long[:4]) | np.maximum(<array>, long[-4:])",
+    "items": "long[:3] | long[-2:]",
+    "statement": "long[<index>] <op> <num>\n\nlong[<index>] <op> <num>\n\nlong.append(<num>)\n\n"
+    "grid[i][<index>] <op> <num>\n\ngrid.append([<num>, <num>])\n\nxs.append(long[<index>])\n\n"
+    "grid[i] = grid[-1]\n\ndel long[i:2]\n\nbest = np.asarray(<seq>)\n\nbest = np.array(grid)\n\n"
+    "a[:2] = <num>, <num>\n\na[:] = long[:4]\n\ncounts[<whole>] = <num>\n\nbest = <seq>\n\n"
+    "long[i], long[-1] = long[-1], long[i]",
+    "change": "pass | pass | xs.append(np.nan) | xs.append(2**63) | ys.append(np.float32(2))",
+}
