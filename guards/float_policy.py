@@ -16,6 +16,7 @@ class FloatPolicy(enum.Enum):
     WARN = 1
     RAISE = 2
     UNDERFLOW = 3
+    CALL = 4
 
     @property
     def description(self) -> str:
@@ -24,11 +25,14 @@ class FloatPolicy(enum.Enum):
             "floating-point errors at most warn",
             "floating-point errors may raise",
             "underflow is reported",
+            "floating-point errors call a function",
         )[self.value]
 
 
 def current_policy() -> FloatPolicy:
     actions = np.geterr()
+    if not {"call", "log"}.isdisjoint(actions.values()):
+        return FloatPolicy.CALL
     if actions["under"] != "ignore":
         return FloatPolicy.UNDERFLOW
     if set(actions.values()) == {"ignore"}:

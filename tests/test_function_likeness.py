@@ -143,3 +143,25 @@ def test_a_module_that_is_registered_goes_by_value(tmp_path, monkeypatch):
     """
     done = run_python("-c", worker, tmp_path)
     assert (done.stdout, done.stderr) == ("3.0 1 False\n3.0 2 True\n", "")
+
+
+def test_special_methods_become_class_and_static_methods_unasked():
+    class Base:
+        @pijit
+        def __new__(cls):
+            return object.__new__(cls)
+
+        @pijit
+        def __init_subclass__(cls, size):
+            cls.size = size
+
+        @pijit
+        def __class_getitem__(cls, key):
+            return cls, key
+
+    class Derived(Base, size=3):
+        pass
+
+    assert Derived.size == 3
+    assert Derived["key"] == (Derived, "key")
+    assert type(Base().__new__(Derived)) is Derived

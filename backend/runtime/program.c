@@ -87,6 +87,14 @@ static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, W
     return !expected;
 }
 
+/* Release every slot but those in the words, which ascend and end with -1. */
+static void pijit_release_others(Run *run) {
+    const Word *kept = run->words;
+    for (Word slot = 0; slot < run->program->slot_count; slot++)
+        if (slot == *kept) kept++;
+        else if (run->slots[slot]) pijit_release(run, slot);
+}
+
 /* Whether signals and other threads have waited long enough for a turn. */
 static Word pijit_is_due(Run *run) {
     static Word last_turn;
@@ -197,7 +205,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
         SYMBOL(pijit_allocate), SYMBOL(pijit_release), SYMBOL(pijit_keep), SYMBOL(pijit_launch),
         SYMBOL(pijit_share_passes), SYMBOL(pijit_is_late), SYMBOL(pijit_multiply),
         SYMBOL(pijit_queue), SYMBOL(pijit_sweep), SYMBOL(pijit_wait),
-        SYMBOL(pijit_host), SYMBOL(pijit_is_due), SYMBOL(pijit_note), SYMBOL(pijit_warn),
+        SYMBOL(pijit_release_others), SYMBOL(pijit_host), SYMBOL(pijit_is_due), SYMBOL(pijit_note), SYMBOL(pijit_warn),
         SYMBOL(pijit_loop), SYMBOL(pijit_hold_generator), SYMBOL(pijit_weighted_index),
         SYMBOL(pijit_legacy_gauss), SYMBOL(pijit_legacy_normal), SYMBOL(pijit_legacy_lognormal),
         SYMBOL(pijit_legacy_standard_exponential), SYMBOL(pijit_legacy_exponential),

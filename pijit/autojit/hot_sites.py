@@ -145,7 +145,7 @@ class HotSite(Site):
         self.heat, self._paid_time = 0.0, self.plain_time
 
     def _version_for(self, activation: tuple[Any, ...]) -> Version | None:
-        return next((v for v in self.versions if v.table(*activation) is not None), None)
+        return next((v for v in self.versions if not v.guards.failure(activation)), None)
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[Version, ...]:
         worker = self.session.worker

@@ -40,6 +40,7 @@ class Reason(enum.Enum):
     UNSTABLE = "a variable takes too many forms", "give each variable one type and rank"
     RAISES = "this line is left to Python because it may raise: {}", "check its operands"
     UNDERFLOW = "errstate asks for underflow, which only NumPy detects", "set under='ignore'"
+    ERROR_HANDLER = "errstate asks for errors to call a function", "have them warn or raise"
     RECURSION = "the call to {} is recursive or too deep to inline", "it is compiled by itself"
     TOO_LARGE = "the graph has reached its limit of {}", "it is compiled in several parts"
     TOO_LONG = f"{{}} has more than {MAX_CODE_BYTES:,} bytes of bytecode", "split it up"

@@ -80,7 +80,8 @@ def are_allowed(context: Context) -> bool:
         and not on_trial(frames)
         and not is_foreign(frames[-1].flow.code, frames[0].flow.code.co_filename)
         and not any(frame.flow.looks_at_its_locals for frame in frames)
-        and not (context.errstate or context.inputs.on_device)
+        and not any("resize" in frame.flow.code.co_names for frame in frames)  # counts references
+        and not (context.errstate or context.inputs.on_device or context.holds_operands)
         and not any(
             holder and context.is_live(holder) and live.is_iterated(context, holder)
             for holder in context.iterated
@@ -97,10 +98,11 @@ def replace_step(
     if tracer.steps_left and can_replace(steps[position], problem) and are_allowed(tracer):
         tracer.consider_unrolling(problem)
         if called := _attempt(tracer, state, steps, position, problem):
-            after = _go_on(tracer, *called)
-            if after and after.frame.rest:
+            if not (after := _go_on(tracer, *called)):
+                return None
+            if after.frame.rest:
                 return tracer.step(point, after)
-            return after and (tracer.activation.structure.step(point, point.at + 1), after)
+            return tracer.activation.structure.step(point, point.at + 1), after
     tracer.give_up(state, problem)
     return None
 

@@ -86,6 +86,9 @@ class Context:
         self.flows: dict[int, Flow] = {}  # by the address of the code, which each keeps alive
         self.iterators_are_shared: Symbol = boolean(True)
         self.errors_raise = False
+        # The graph starts within a statement. It holds its inputs to the end, and a callee of a
+        # call-out could tell that a temporary among them is still there.
+        self.holds_operands = False
         self._outer_policy: FloatPolicy | None = None  # once the graph depends on it
         self._is_decomposing = False
 
@@ -173,11 +176,18 @@ class Context:
         blocks = (block for block in entered.parts if isinstance(block, Errstate))
         return dict(pair for block in blocks for pair in block.settings)
 
-    def float_policy(self) -> FloatPolicy:
+    def outer_policy(self) -> FloatPolicy:
+        """Refuses what may have an error if that would run a function of the program's."""
         if self._outer_policy is None:
             self._outer_policy = current_policy()
             self.inputs.guard(checks.runs_under(FUNCTION, self._outer_policy))
-        policy, actions = self._outer_policy, self.errstate
+        calls = not {"call", "log"}.isdisjoint(self.errstate.values())
+        if calls or self._outer_policy is FloatPolicy.CALL:
+            raise Unsupported(Reason.ERROR_HANDLER)
+        return self._outer_policy
+
+    def float_policy(self) -> FloatPolicy:
+        policy, actions = self.outer_policy(), self.errstate
         if policy is FloatPolicy.UNDERFLOW or actions.pop("under", "ignore") != "ignore":
             raise Unsupported(Reason.UNDERFLOW)
         harmless = {"ignore", "warn"} if policy is FloatPolicy.WARN else {"ignore"}

@@ -46,6 +46,7 @@ class Capture:
     interpreted: int  # nanoseconds, as `worth.py` estimates them
     owes_writes: bool  # at some exit
     keeps_gil: bool
+    defers_writes: bool  # all of them, so the collector must not run finalisers until it ends
 
     def exits(self) -> list[Snapshot]:
         return [self.snapshots[n.attrs["number"]] for n in self.graph.walk() if n.name == "exit"]
@@ -132,6 +133,7 @@ def _tracer_at(
             )
         state.frame.slots = symbols[:count] + free_cells(function, flow.code)
         state.frame.stack = symbols[count:]
+        tracer.holds_operands = index not in flow.loops and bool(state.frame.stack)
         tracer.shared_headers = flow.headers_shared_from(index)
     return tracer
 
@@ -173,6 +175,7 @@ def _captured(tracer: Tracer) -> Capture:
         tracer.interpreted,
         tracer.keeps_gil if plan.publishes else bool(tracer.outside.written_entries()),
         tracer.keeps_gil,
+        bool(not plan.publishes and tracer.outside.written_entries()),
     )
 
 

@@ -91,7 +91,7 @@ class Publisher:
         if plan.publishes and written <= plan.written:
             return any(self._used_in.values())
         runs_python = not plan.is_native or any(map(self._runs_python, nodes))
-        must_publish = any("calls_out" in node.attrs for node in nodes)
+        must_publish = any("calls_out" in node.attrs or self._prints_array(node) for node in nodes)
         if entries and any(map(_may_warn, nodes)):
             must_publish |= _shows_warnings_itself()
             if not must_publish:
@@ -107,6 +107,11 @@ class Publisher:
             if key is Key.WHOLE:
                 tracer.outside.make_live(storage)
         raise Retrace
+
+    def _prints_array(self, node: Node) -> bool:
+        """NumPy's print options may name a function of the program's."""
+        is_print = any(node is printing for printing, _ in self.tracer.breaks)
+        return is_print and any(arg.is_array for arg in node.args)
 
     def _runs_python(self, node: Node) -> bool:
         is_print = any(node is printing for printing, _ in self.tracer.breaks)

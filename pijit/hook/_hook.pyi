@@ -23,7 +23,7 @@ class Site:
     plain_time: int
 
 class Resumption:
-    runner: FunctionType
+    runner: Any
     sites: object
     callees: object
     def __new__(

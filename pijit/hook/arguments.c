@@ -3,7 +3,7 @@
 #include "frames.h"
 #include <opcode.h>
 
-/* The caller's stack items for these arguments, apart from a receiver, or NULL if the call came by
+/* The caller's stack items for these arguments, or NULL if the call came by
  * way of other code, which may still need them. The instruction's own argument is their number. */
 static Slot *on_callers_stack(const DecoratedCall *call, Py_ssize_t *count) {
     _PyInterpreterFrame *frame = CURRENT_FRAME(PyThreadState_Get());
@@ -33,7 +33,9 @@ static Slot *on_callers_stack(const DecoratedCall *call, Py_ssize_t *count) {
     if (BORROW(first[PY_VERSION_HEX >= 0x030D0000 || has_receiver ? -2 : -1]) != call->callee) return NULL;
     for (Py_ssize_t i = 0; i < *count; i++)
         if (BORROW(first[i]) != call->args[has_receiver + i]) return NULL;
-    return first;
+    if (PY_VERSION_HEX >= 0x030E0000) return first; /* whose interpreter keeps the receiver in a variable too */
+    *count += has_receiver;
+    return first - has_receiver;
 }
 
 /* The callee must have references of its own by now, and must not look at the call's again. */

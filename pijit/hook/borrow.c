@@ -67,7 +67,7 @@ static void jump(_PyInterpreterFrame *frame, Py_ssize_t offset) {
     INSTRUCTION(frame) = _PyCode_CODE(CODE(frame)) + offset / sizeof(_Py_CODEUNIT);
 }
 
-static void hand_back(_PyInterpreterFrame *frame, Suspension *suspension, PyObject *hand_backs) {
+static void refill(_PyInterpreterFrame *frame, Suspension *suspension) {
     Py_ssize_t locals = local_count(frame), size = PyTuple_GET_SIZE(suspension->state) - 1;
     for (Py_ssize_t i = 0; i < size; i++) {
         PyObject *value = PyTuple_GET_ITEM(suspension->state, i);
@@ -75,6 +75,10 @@ static void hand_back(_PyInterpreterFrame *frame, Suspension *suspension, PyObje
         frame->localsplus[slot_of(frame, locals, i)] = REFERENCE(value);
     }
     SET_STACK_TOP(frame, slot_of(frame, locals, size));
+}
+
+static void hand_back(_PyInterpreterFrame *frame, Suspension *suspension, PyObject *hand_backs) {
+    refill(frame, suspension);
     jump(frame, PyLong_AsSsize_t(PyDict_GetItem(hand_backs, suspension->index)));
 }
 
@@ -91,7 +95,6 @@ static void end(_PyInterpreterFrame *frame, PyObject *ending, PyObject *value, P
 static void borrow(PyThreadState *thread, _PyInterpreterFrame *frame, Suspension *suspension, PyObject *loan) {
     Py_SETREF(suspension->index, Py_NewRef(PyTuple_GET_ITEM(loan, INDEX)));
     trace_for(0);
-    empty(frame);
     CURRENT_FRAME(thread) = frame->previous;
     PyThreadState_LeaveTracing(thread);
     Site *interpreted;
@@ -108,12 +111,19 @@ static void borrow(PyThreadState *thread, _PyInterpreterFrame *frame, Suspension
     trace_for(PATIENCE); /* the loop may soon start again */
 }
 
-/* The site looks at the state, and gives a Loan if it has code for it, or None. */
+/* The site looks at the state, and gives a Loan if it has code for it, or None. The frame is empty
+ * meanwhile, so that guards count the references that they will find when the loop is entered. */
 static int offer(PyThreadState *thread, _PyInterpreterFrame *frame, PyObject *site) {
     Suspension *suspension = copy_state(frame, Py_None, local_count(frame), STACK_TOP(frame) - CODE(frame)->co_nlocalsplus);
-    PyObject *loan = suspension ? call_with_headroom(site, "arrive", FUNCTION(frame), suspension->state) : NULL;
+    if (!suspension) return -1;
+    empty(frame);
+    PyObject *loan = call_with_headroom(site, "arrive", FUNCTION(frame), suspension->state);
     if (loan && loan != Py_None) borrow(thread, frame, suspension, loan);
-    else Py_XDECREF(suspension), trace_for(lines_left - REFUSAL);
+    else {
+        refill(frame, suspension);
+        Py_DECREF(suspension);
+        trace_for(lines_left - REFUSAL);
+    }
     Py_XDECREF(loan);
     return loan ? 0 : -1;
 }

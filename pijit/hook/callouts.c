@@ -23,7 +23,7 @@ static PyObject *descend(Callout *callout) {
 }
 
 /* All that a stand-in does is to call this. */
-PyObject *proceed(PyObject *module, PyObject *unused) {
+PyObject *proceed(PyObject *module, PyObject *const *unused, Py_ssize_t count) {
     Callout *callout = starting;
     if (!callout) return PyErr_Format(PyExc_RuntimeError, "no call is under way");
     starting = NULL;
@@ -48,22 +48,34 @@ static void drop_stand_ins(PyObject *stand_ins) {
     PyErr_Restore(type, error, traceback);
 }
 
-/* It changes if an array's shape, type, flags or memory are assigned to. */
+static PyObject *callback_of(PyArrayObject *array) {
+    PyWeakReference *reference = (PyWeakReference *)((PyArrayObject_fields *)array)->weakreflist;
+    while (reference && !reference->wr_callback) reference = reference->wr_next;
+    return (PyObject *)reference;
+}
+
+/* It changes if an array's shape, type, flags, or memory do, or if it gains a finaliser. */
 static uint64_t fingerprint(PyObject *const *values, Py_ssize_t count, PyObject *array_type) {
     uint64_t mixed = 0;
     for (Py_ssize_t i = 0; i < count; i++) {
         if ((PyObject *)Py_TYPE(values[i]) != array_type) continue;
         PyArrayObject *array = (PyArrayObject *)values[i];
         mixed = mixed * 1000003 + ((uintptr_t)PyArray_DATA(array) ^ (uintptr_t)PyArray_DESCR(array) << 7 ^ PyArray_FLAGS(array));
+        mixed = mixed * 1000003 + (uintptr_t)callback_of(array);
         for (int axis = 0; axis < PyArray_NDIM(array); axis++)
             mixed = (mixed * 1000003 + PyArray_DIM(array, axis)) * 1000003 + PyArray_STRIDE(array, axis);
     }
     return mixed;
 }
 
-/* The program keeps a result until it next gets one there, which nobody must be able to tell. */
+/* The program keeps a result until its next call-out, and what it does meanwhile must not depend on
+ * that: on a finaliser, or on a buffer being free. What else holds the result may soon let it go. */
 static int may_linger(PyObject *result, PyObject *const *plan) {
-    if (Py_REFCNT(result) > 1 || PyFloat_Check(result) || PyLong_Check(result)) return 1;
+    if (result == Py_None || PyFloat_Check(result) || PyLong_Check(result)) return 1;
+    PyObject *memory = result;
+    while (memory && PyObject_TypeCheck(memory, (PyTypeObject *)plan[ARRAY_TYPE])) memory = PyArray_BASE((PyArrayObject *)memory);
+    if (memory && PyMemoryView_Check(memory)) return 0;
+    if (Py_REFCNT(result) > 1) return !Py_TYPE(result)->tp_finalize;
     PyObject *holder = PyTuple_Pack(1, result), *answer = holder ? PyObject_CallOneArg(plan[DIES_UNSEEN], holder) : NULL;
     Py_XDECREF(holder);
     Py_XDECREF(answer);
@@ -74,7 +86,13 @@ static int may_linger(PyObject *result, PyObject *const *plan) {
 PyObject *call_out(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     Callout callout = {&PyTuple_GET_ITEM(args[0], 0), args + 2, 0};
     uint64_t arrays = fingerprint(args + 2, count - 2, callout.plan[ARRAY_TYPE]);
+#if PY_VERSION_HEX < 0x030C0000 /* it has counted the `operator.call` that leads here as a frame */
+    PyThreadState_Get()->recursion_remaining++;
     PyObject *result = descend(&callout);
+    PyThreadState_Get()->recursion_remaining--;
+#else
+    PyObject *result = descend(&callout);
+#endif
     if (!result) return drop_stand_ins(callout.plan[STAND_INS]), NULL;
     int is_current = arrays == fingerprint(args + 2, count - 2, callout.plan[ARRAY_TYPE]) && !is_observed();
     if (is_current) is_current = may_linger(result, callout.plan);

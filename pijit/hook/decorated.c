@@ -80,6 +80,19 @@ static PyObject *dispatcher_repr(Dispatcher *self) { return PyObject_Repr(self->
 /* Like a function, it is its own copy. */
 static PyObject *dispatcher_copy(PyObject *self, PyObject *unused) { return Py_NewRef(self); }
 
+/* `type` makes class methods and a static method of these, but only if they are real functions. */
+static PyObject *set_name(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2 || !PyType_Check(args[0]) || !PyUnicode_Check(args[1])) return PyErr_Format(PyExc_TypeError, "a class and a name are expected");
+    int is_static = !PyUnicode_CompareWithASCIIString(args[1], "__new__");
+    if (!is_static && PyUnicode_CompareWithASCIIString(args[1], "__init_subclass__") &&
+        PyUnicode_CompareWithASCIIString(args[1], "__class_getitem__"))
+        Py_RETURN_NONE;
+    PyObject *method = (is_static ? PyStaticMethod_New : PyClassMethod_New)(self);
+    int failed = !method || PyType_Type.tp_setattro(args[0], args[1], method) < 0;
+    Py_XDECREF(method);
+    return failed ? NULL : Py_NewRef(Py_None);
+}
+
 /* It passes for a function with `isinstance`, and so with `inspect` and with libraries that read a
  * function's code. A real one will not do: 3.11 runs its code whatever its vectorcall is.
  * Only a pickler's hook is told the truth, or it would copy the code and leave the compiler out. */
@@ -103,7 +116,8 @@ PyTypeObject DispatcherType = {
     .tp_new = dispatcher_new, .tp_call = PyVectorcall_Call, .tp_descr_get = dispatcher_bind,
     .tp_repr = (reprfunc)dispatcher_repr, .tp_vectorcall_offset = offsetof(Dispatcher, vectorcall),
     .tp_dictoffset = offsetof(Dispatcher, dict), .tp_weaklistoffset = offsetof(Dispatcher, weak_references),
-    .tp_methods = (PyMethodDef[]){{"__copy__", dispatcher_copy, METH_NOARGS}, {"__deepcopy__", dispatcher_copy, METH_O}, {NULL}},
+    .tp_methods = (PyMethodDef[]){{"__copy__", dispatcher_copy, METH_NOARGS}, {"__deepcopy__", dispatcher_copy, METH_O},
+                                  {"__set_name__", (PyCFunction)set_name, METH_FASTCALL}, {NULL}},
     .tp_members = (PyMemberDef[]){{"_function", T_OBJECT, offsetof(Dispatcher, function), READONLY},
                                   {"_lookup", T_OBJECT, offsetof(Dispatcher, lookup), READONLY}, {NULL}},
     .tp_getset = (PyGetSetDef[]){{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {"__class__", (getter)get_class},

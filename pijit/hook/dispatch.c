@@ -8,7 +8,7 @@ PyObject *missing;
 unsigned long native_thread;
 
 /* The fields of versions.Version, a named tuple. */
-enum { TABLE, PROGRAM, INPUT_COUNT, RECHECKS, PLANS, ROUTES, LEAVE };
+enum { TABLE, PROGRAM, INPUT_COUNT, RECHECKS, PLANS, ROUTES, LEAVE, HOLDS_COLLECTOR };
 enum { WRITES, RESULT, ITEMS }; /* of snapshots.Plan */
 enum { CAUSES = 16 };           /* as in exits.py */
 
@@ -78,8 +78,13 @@ static PyObject *run_plainly(Site *site) {
     return Py_NewRef(missing);
 }
 
+static void release(int *holds_collector) {
+    if (*holds_collector) PyGC_Enable();
+    *holds_collector = 0;
+}
+
 /* A program that is Python code can be interrupted before it has begun. Then it counts as not found. */
-static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, PyObject *const *activation, Py_ssize_t count, int *found) {
+static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, PyObject *const *activation, int *holds_collector, int *found) {
     if (PyTuple_GET_ITEM(version, PROGRAM) == Py_None) return run_plainly(site);
     long long start = site->is_timed ? now() : 0;
     native_thread = PyThreadState_Get()->thread_id;
@@ -90,7 +95,9 @@ static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, Py
     site->work += PyLong_AsLongLong(PyTuple_GET_ITEM(outcome, 1));
     long way_out = PyLong_AsLong(PyTuple_GET_ITEM(outcome, 0));
     PyObject **plan = &PyTuple_GET_ITEM(PyTuple_GET_ITEM(PyTuple_GET_ITEM(version, PLANS), way_out / CAUSES), 0);
-    PyObject *next = write_back(plan[WRITES], loaded, outcome) < 0 ? NULL
+    int has_failed = write_back(plan[WRITES], loaded, outcome) < 0;
+    release(holds_collector);
+    PyObject *next = has_failed ? NULL
         : plan[RESULT] != Py_None && way_out % CAUSES == 0 ? Py_NewRef(follow_recipe(plan[RESULT], loaded, outcome))
         : plan[ITEMS] != Py_None && way_out % CAUSES == 0 ? follow_recipes(plan[ITEMS], loaded, outcome)
         : leave(version, activation[0], loaded, outcome);
@@ -109,9 +116,11 @@ static PyObject *try_versions(Site *site, PyObject *versions, PyObject *const *a
     PyObject *next = NULL, *loaded;
     for (Py_ssize_t i = 0; versions && !*found && i < PyTuple_GET_SIZE(versions); i++) {
         PyObject *version = PyTuple_GET_ITEM(versions, i);
-        if (!(loaded = PyObject_Vectorcall(PyTuple_GET_ITEM(version, TABLE), activation, count, NULL))) break;
-        if ((*found = loaded != Py_None)) next = run_version(site, version, loaded, activation, count, found);
-        Py_DECREF(loaded);
+        int holds_collector = PyTuple_GET_ITEM(version, HOLDS_COLLECTOR) == Py_True && PyGC_Disable();
+        loaded = PyObject_Vectorcall(PyTuple_GET_ITEM(version, TABLE), activation, count, NULL);
+        if ((*found = loaded && loaded != Py_None)) next = run_version(site, version, loaded, activation, &holds_collector, found);
+        release(&holds_collector);
+        Py_XDECREF(loaded);
         if (!next && PyErr_Occurred()) break;
     }
     Py_XDECREF(versions);

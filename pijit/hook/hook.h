@@ -75,7 +75,7 @@ PyObject *may_be_interrupted(PyObject *module, PyObject *unused);
 
 /* callouts.c */
 PyObject *call_out(PyObject *module, PyObject *const *args, Py_ssize_t count);
-PyObject *proceed(PyObject *module, PyObject *unused);
+PyObject *proceed(PyObject *module, PyObject *const *unused, Py_ssize_t count);
 
 /* decorated.c */
 extern PyTypeObject DispatcherType;

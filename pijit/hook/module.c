@@ -7,7 +7,7 @@ PyMODINIT_FUNC PyInit__hook(void) {
         {"restore", (PyCFunction)restore_frame, METH_FASTCALL},
         {"suspend", (PyCFunction)suspend_frame, METH_FASTCALL},
         {"call_out", (PyCFunction)call_out, METH_FASTCALL},
-        {"proceed", proceed, METH_NOARGS},
+        {"proceed", (PyCFunction)proceed, METH_FASTCALL},
         {"catch_calls", catch_calls, METH_O},
         {"catch_loops", catch_loops, METH_O},
         {"sample_stacks", sample_stacks, METH_O},
@@ -31,7 +31,9 @@ PyMODINIT_FUNC PyInit__hook(void) {
         if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
     missing = PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type);
     if (module && PyModule_AddObjectRef(module, "MISSING", missing) < 0) Py_CLEAR(module);
-    if (module && stop_counting_calls(module, "restore") < 0) Py_CLEAR(module);
+    const char *below_users_frames[] = {"restore", "call_out", "proceed"};
+    for (size_t i = 0; module && i < Py_ARRAY_LENGTH(below_users_frames); i++)
+        if (stop_counting_calls(module, below_users_frames[i]) < 0) Py_CLEAR(module);
     pthread_atfork(NULL, NULL, forget_other_threads);
     return module;
 }

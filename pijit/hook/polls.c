@@ -5,15 +5,26 @@
 #include <structmember.h>
 
 enum { SWITCH_NANOSECONDS = 4000000 }; /* about as long as CPython lets a thread keep the GIL */
+enum { MOST_UNCOLLECTED = 100000 };    /* containers that a loop may make while the collector waits */
 
-static PyObject *get_signal, *default_handler;
+static PyObject *get_signal, *default_handler, *get_count;
 
 int polls_init(void) {
     PyObject *module = PyImport_ImportModule("_signal");
     get_signal = module ? PyObject_GetAttrString(module, "getsignal") : NULL;
     default_handler = get_signal ? PyObject_GetAttrString(module, "default_int_handler") : NULL;
     Py_XDECREF(module);
-    return default_handler ? 0 : -1;
+    if (!default_handler || !(module = PyImport_ImportModule("gc"))) return -1;
+    get_count = PyObject_GetAttrString(module, "get_count");
+    Py_DECREF(module);
+    return get_count ? 0 : -1;
+}
+
+static int is_collection_overdue(void) {
+    PyObject *counts = PyObject_CallNoArgs(get_count);
+    if (!counts) return PyErr_Clear(), 1;
+    int is_overdue = PyLong_AsLong(PyTuple_GET_ITEM(counts, 0)) > MOST_UNCOLLECTED;
+    return Py_DECREF(counts), is_overdue;
 }
 
 static int has_handlers(void) {
@@ -76,7 +87,7 @@ int is_entry_current(PyObject *entry) {
 static PyObject *poll_call(Poll *self, PyObject *arguments, PyObject *keywords) {
     PyObject *entry;
     if (!PyArg_ParseTuple(arguments, "O!", &PyList_Type, &entry)) return NULL;
-    if (self->owes_writes && (has_threads() || has_handlers())) {
+    if (self->owes_writes && (has_threads() || has_handlers() || is_collection_overdue())) {
         PyObject **first_poll = &PyList_GET_ITEM(entry, FIRST_POLL), *time;
         if (*first_poll != Py_None)
             return PyBool_FromLong(!(self->is_yielding = now() - PyLong_AsLongLong(*first_poll) >= SWITCH_NANOSECONDS));

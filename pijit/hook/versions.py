@@ -36,11 +36,12 @@ class Version(NamedTuple):
     plans: tuple[Plan | None, ...]  # by the number of the exit
     routes: dict[int, list[Any]]  # by the outcome
     leave: Callable[..., Any] | None
+    holds_collector: bool
     guards: GuardTable
 
 
 def plain_version(guards: GuardTable) -> Version:
-    return Version(guards.run, None, 0, None, (), {}, None, guards)
+    return Version(guards.run, None, 0, None, (), {}, None, False, guards)
 
 
 ALWAYS_PLAIN = plain_version(GuardTable([], []))
@@ -108,7 +109,8 @@ def build_version(site: Site, captured: Capture, journal: diagnostics.Entry) -> 
         snapshot.plan(positions) if number in numbers else None
         for number, snapshot in enumerate(captured.snapshots)
     )
-    return Version(table.run, program, len(inputs), again, plans, exits.routes, exits.leave, table)
+    ways_out = plans, exits.routes, exits.leave
+    return Version(table.run, program, len(inputs), again, *ways_out, captured.defers_writes, table)
 
 
 def _stay() -> tuple[int, int]:

@@ -5,9 +5,10 @@ import textwrap
 import threading
 import warnings
 
+import numpy as np
 import pytest
 
-from pijit import GraphBreakError, explain, pijit
+from pijit import GraphBreakError, disable, explain, pijit
 from tests.compare import differences
 from tests.python.harness import snippets
 
@@ -201,9 +202,73 @@ def test_a_result_with_a_finaliser_dies_at_once():
     assert not differences(want, observe(loop, pijit(exact=True))[0], True)
 
 
+REFERENCES = """
+refs = []
+@python
+def make():
+    LOG.append(sum(r() is not None for r in refs[-9:]))
+    refs.append(weakref.ref(made := np.ones(40)))
+    return made
+for i in range(n): WORK; x = x + make() * 0.1; x = x + make() * 0.1
+
+import array
+buffer = array.array("d", [1.0] * 40); view = python(lambda: np.asarray(buffer))
+for i in range(n): WORK; x = x + view()[-40:] * 1e-3; buffer.append(i)
+
+grown = np.zeros(1)
+for i in range(n): WORK; grown.resize(i + 2)
+return grown
+
+held = [None]
+@python
+def acquire(): held[0] = Lease(); return held[0]
+@python
+def release(): held[0] = None; LOG.append("released")
+for i in range(n): acquire(); WORK; release()
+
+@python
+def watch(i):
+    if i == 600: weakref.finalize(m.u, LOG.append, "freed")
+for i in range(n): WORK; watch(i); m.u = m.u + 1; LOG.append(i)
+
+def count(*_): m.count += 1
+with np.errstate(all="call", call=count):
+    for i in range(n): WORK; x[1] = (1 / (m.u - i % 2))[0] < m.count; x[2] = m.count
+"""
+
+
+@pytest.mark.parametrize("loop", **snippets(REFERENCES))
+def test_a_callee_finds_no_reference_that_plain_code_has_dropped(loop):
+    want, _ = observe(loop, lambda function: function)
+    got, compiled = observe(loop, pijit(exact=True))
+    assert not differences(want, got, True)
+    assert exits_of(compiled)
+
+
+def test_a_callee_may_go_as_deep_as_in_plain_code():
+    depths = set()
+
+    def room(depth=0):
+        try:
+            return room(depth + 1)
+        except RecursionError:
+            return depth
+
+    probe = disable(lambda i: i % 100 or depths.add(room()))
+
+    def run(x):
+        for i in range(1000):
+            x = x * 0.5 + 1
+            probe(i)
+
+    run(np.ones(40))
+    (compiled := pijit(run))(np.ones(40))
+    assert len(depths) == 1
+    assert exits_of(compiled) < 500
+
+
 def test_a_callee_may_wait_for_a_thread_that_draws():
     exec(PRELUDE, names := {})
-    np = names["np"]
 
     @names["python"]
     def draw_elsewhere(rng):

@@ -1,8 +1,11 @@
 """An object whose death runs code dies where CPython drops it, neither later nor sooner."""
 
+import contextlib
 import gc
+import io
 import textwrap
 import tracemalloc
+import types
 import weakref
 
 import numpy as np
@@ -178,3 +181,77 @@ def test_fetched_classes_are_freed():
         del body
         gc.collect()
         assert reference() is None
+
+
+def test_the_collectors_finalisers_lose_no_write():
+    tally = types.SimpleNamespace(count=0)
+
+    class Cyclic:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            tally.count += 1
+
+    @pijit
+    def run(x, rows):
+        for _ in range(5000):
+            tally.count += 1
+            x += 1
+            rows.append([x[0]])
+
+    run(np.ones(3), [])
+    gc.collect()
+    for _ in range(20):
+        Cyclic()
+    before = stats().native_calls
+    run(np.ones(3), [])
+    assert stats().native_calls > before
+    assert gc.isenabled()
+    gc.collect()
+    assert tally.count == 10020
+
+
+def test_a_loop_that_owes_writes_lets_the_collector_run_now_and_then():
+    tally, sizes, rows = types.SimpleNamespace(count=0), [], []
+
+    @pijit
+    def run(x, count):
+        for _ in range(count):
+            tally.count += 1
+            x += 1
+            rows.append([x[0]])
+
+    def note(phase, _):
+        sizes.append(len(rows))
+
+    run(np.ones(3), 5000)
+    before = stats().native_calls
+    gc.callbacks.append(note)
+    try:
+        run(np.ones(3), 600_000)
+    finally:
+        gc.callbacks.remove(note)
+    assert stats().native_calls > before
+    assert any(5000 < size < 605_000 for size in sizes)
+
+
+def test_a_formatter_of_arrays_loses_no_write():
+    tally = types.SimpleNamespace(count=0)
+
+    def shown(value):
+        tally.count += 1
+        return "x"
+
+    @pijit
+    def run(x):
+        for _ in range(30):
+            tally.count += 1
+            x += 1
+            print(x)
+
+    before = stats().native_calls
+    with np.printoptions(formatter={"all": shown}), contextlib.redirect_stdout(io.StringIO()):
+        run(np.ones(3))
+    assert stats().native_calls > before
+    assert tally.count == 120

@@ -15,6 +15,7 @@ from ...origins import HostCall, Named
 from .abi import DEVICE_ERROR, MISTYPED_EFFECT, formats, is_reference
 from .arrays import order_conditions
 from .blueprint import Callee
+from .liveness import needed_from
 
 if TYPE_CHECKING:
     from .driver import Driver
@@ -63,7 +64,20 @@ def write_python_call(driver: Driver, node: Node) -> None:
 
 
 def write_direct_call(driver: Driver, node: Node) -> None:
+    if "calls_out" in node.attrs:
+        _let_go(driver, node)
     _call_and_receive(driver, node, Named.callee_of(node))
+
+
+def _let_go(driver: Driver, node: Node) -> None:
+    """Empty every slot that is no longer needed. A callee could tell what lingers there: by a weak
+    reference, a buffer that is still exported, or a copy that it makes on writing."""
+    code, needed = driver.function, needed_from(driver.graph, node)
+    kept = sorted(
+        {slot for value, slot in driver.slots.items() if value in needed and is_reference(value)}
+    )
+    driver.calls.write([code.constant(slot) for slot in (*kept, -1)])
+    code.call("pijit_release_others", driver.run)
 
 
 def write_device_call(driver: Driver, node: Node) -> None:

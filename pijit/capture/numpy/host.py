@@ -217,6 +217,8 @@ def emit(
     """The traits are those of the `host` operation. One that is false is left out."""
     attributes = {k: v for k, v in {"call": text, "effect": effect, **traits}.items() if v}
     is_replayable, may_warn = effect in ("", "read"), traits.get("native", "loop") == "loop"
+    if may_warn:
+        context.outer_policy()
     can_be_muted = "raises" not in attributes and Cause.SILENT not in context.refuted
     if is_replayable and may_warn and can_be_muted:
         attributes["speculation"] = Cause.SILENT.name

@@ -141,8 +141,8 @@ def identical(context: Context, left: Symbol, right: Symbol) -> Value:
         return FALSE
     if isinstance(left, Scalar) and isinstance(right, Scalar):
         if left.dtype == right.dtype == BOOL:  # NumPy, too, has just two
-            pairs = (left.value, right.value), (left.flag, right.flag)
-            return context.builder.all(*(context.builder.test("equal", *pair) for pair in pairs))
+            parts = (left.value, right.value), (left.flag, right.flag)
+            return context.builder.all(*(context.builder.test("equal", *pair) for pair in parts))
         if not context.inputs.history.compares_numbers:
             context.inputs.history.compares_numbers = True
             raise Retrace
