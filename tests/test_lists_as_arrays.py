@@ -194,3 +194,11 @@ def test_an_array_becomes_a_list_as_it_then_is(shape, dtype):
     check_compiled(run, a.astype(dtype), host_ops=None) if a.size else check(run, a, native=False)
     if dtype == "u8":
         check(run, a.astype(dtype) + 2**63, native=False)
+
+
+def test_the_items_dtypes_are_promoted_in_turn():
+    def run(short, unsigned, single):
+        items = [short[0], unsigned[0], single[0]]
+        return np.array(items), np.array(items[::-1]), single * items, np.max([unsigned[0], 1])
+
+    check_compiled(run, *(np.ones(3, dtype) for dtype in ("i2", "u2", "f4")))

@@ -256,7 +256,8 @@ def array_from(context: Context, object: Symbol, dtype: Symbol, order: Symbol | 
     counts, leaves = _nested(context, object, None if is_none(dtype) else as_dtype(dtype))
     if not counts and isinstance(made := leaves[0], Array):
         return copied(context, made, "F") if chosen == "F" else made
-    wanted = dtype_or(dtype, np.result_type(*(x.dtype for x in leaves)) if leaves else FLOAT64)
+    dtypes = [leaf.dtype for leaf in leaves] or [FLOAT64]
+    wanted = dtype_or(dtype, functools.reduce(np.promote_types, dtypes))  # in turn, as NumPy does
     shape = [*map(graph.Constant, counts), *common_shape(context, leaves)]
     result = context.builder.emit("empty", [], laid_out(wanted, shape, chosen))
     values = [
