@@ -36,7 +36,7 @@ from pijit import pijit, stats
 def f(x, rng):
     total = 0.0
     for k in range(3):
-        total += np.sin(x * k).max() + np.linalg.det(np.eye(2) * rng.normal()) + np.exp(total)
+        total += np.sin(x + k).max() + np.linalg.det(np.eye(2) * rng.normal()) + np.exp(total)
     return total
 
 x = np.linspace(0, 1, 1000)

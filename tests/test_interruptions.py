@@ -41,7 +41,8 @@ def test_on_the_reference_target_it_passes_no_except_clause(alarm):
         return "finished"
 
     compiled, a = pijit(counting, backend="numpy", dynamic=True), np.zeros(2)
-    assert compiled(a, 1000) == "finished" and compiled._lookup.session.work()
+    assert compiled(a, 999) == compiled(a, 1000) == "finished"  # now it is compiled for any count
+    assert compiled._lookup.session.work()
     for _ in range(5):
         signal.setitimer(signal.ITIMER_REAL, 0.05)
         assert compiled(a, 10**12) == "caught"
@@ -76,6 +77,7 @@ def test_at_any_point_of_a_compilation(monkeypatch):
     filters = list(warnings.filters)
     _, calls = (interrupted_at(-1, pijit(work), x) for _ in range(2))
     for call_number in range(1, calls - calls // 20, calls // 40):
+        gc.collect()  # or a generator from before may be closed, and drop the exception
         with pytest.raises(KeyboardInterrupt):
             interrupted_at(call_number, compiled := pijit(work), x)
         native_calls = stats().native_calls
