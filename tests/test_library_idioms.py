@@ -9,7 +9,7 @@ import pytest
 from scipy.linalg import lapack
 
 from pijit import GraphBreakError, explain, pijit, stats
-from tests.support import check, check_compiled
+from tests.support import check, check_calls, check_compiled
 
 
 def test_attributes_that_only_c_code_knows():
@@ -105,3 +105,16 @@ def test_a_submodule_is_imported_when_it_is_first_wanted(tmp_path, monkeypatch):
 
     assert pijit(shifted)(np.ones(100))[0] == 7
     check_compiled(shifted, np.ones(100))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda k: np.random.standard_normal(size=k),
+        lambda k: np.random.gamma(2.0, 1.0, (k, 2)),
+        lambda k: np.random.beta(1.0, 2.0, k[None]),
+        lambda k: np.random.permutation(k[()]),
+    ],
+)
+def test_a_draw_whose_size_is_in_an_array(draw):
+    check_calls(lambda x, k: (x * 2, draw(k)), [(np.ones(100), np.array(k)) for k in (3, 5)])

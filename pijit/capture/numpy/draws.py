@@ -24,6 +24,7 @@ from ..symbols import (
     NONE,
     Array,
     Constant,
+    List,
     Object,
     Opaque,
     Scalar,
@@ -59,9 +60,30 @@ def draw(
         return _Stream(context, generator, name).draw(positional, keywords)
     context.builder.rewind(mark)
     effect = _effect(name, positional)
+    if _may_take_sizes_from_arrays(context, name, positional, keywords):
+        raise Unsupported(Reason.ARGUMENTS, name)  # a draw is not replayed if its shape is another
     if generator:
         return host.call(context, generator, positional, keywords, method=name, effect=effect)
     return host.call(context, f"np.random.{name}", positional, keywords, effect=effect)
+
+
+def _may_take_sizes_from_arrays(
+    context: Context, name: str, positional: list[Symbol], keywords: dict[str, Symbol]
+) -> bool:
+    """The first argument of some functions is their population, unless it is a lone number."""
+    has_population = name in ("choice", "permutation", "permuted", "shuffle", "seed")
+    sizes = [*positional[has_population:], keywords.get("size"), keywords.get("axis")]
+    parts = [
+        part
+        for size in sizes
+        if isinstance(size, Tuple | List)
+        for part in context.items(size) or ()
+    ]
+    sizes += map(context.inputs.resolve, parts)
+    lone = [x for x in [*positional, *keywords.values()] if isinstance(x, Array) and not x.shape]
+    return any(
+        isinstance(x, Array) and x.dtype.kind in "iu" and len(x.shape) < 2 for x in sizes + lone
+    )
 
 
 def _make_generator(
