@@ -111,3 +111,13 @@ def test_the_largest_are_kept_in_a_heap_and_in_order():
         return heap, ordered, dropped
 
     check_compiled(run, X, bits=False)
+
+
+@pytest.mark.parametrize("size", [20, 60])
+def test_a_table_whose_rows_are_short_enough_to_be_known(size):
+    def run(rows):
+        for i in range(1, len(rows)):
+            for j in range(1, len(rows[i])):
+                rows[i][j] = 0.25 * (rows[i - 1][j] + rows[i][j - 1]) + 0.5 * rows[i][j]
+
+    check_compiled(run, np.random.default_rng(0).random((size, size)).tolist(), kernels=1)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..guards import checks
 from ..guards.sources import Attribute, Builtins, Globals, Item, Literal, Namespace, Source
-from .breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, Reason, Retrace, Unsupported
+from .breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, SHORT_LOOP, Reason, Retrace, Unsupported
 from .inputs import Inputs, is_plain_key
 from .kinds import Numbers, attributes_of, is_flat, keys_of, kind_of_value
 from .lookup import ABSENT
@@ -45,7 +45,9 @@ class Outsiders:
             is_fetchable = history.grows(id(type(example))) and not _holds_names(source)
             return history.grows(source) or (storage.is_dict and is_fetchable)
         varies = history.varies((source, len), length := len(example))
-        is_long = length > MAX_UNROLLED or (length > MAX_UNROLLED_OBJECTS and _are_records(example))
+        is_long = length > MAX_UNROLLED or (
+            length > MAX_UNROLLED_OBJECTS and (_are_records(example) or _are_long_rows(example))
+        )
         return varies or is_long or history.grows(source) or history.grows(id(type(example)))
 
     def owed_to(self, example: Any) -> Outside | None:
@@ -156,6 +158,14 @@ def _are_records(items: Any) -> bool:
     ):
         return False
     return all(is_flat(kind_of_value(x)) for x in attributes_of(first).values())
+
+
+def _are_long_rows(items: Any) -> bool:
+    """Whether they are lists of numbers, each of which would take a retrace to become live."""
+    return all(
+        type(row) is list and len(row) > SHORT_LOOP and isinstance(kind_of_value(row[0]), Numbers)
+        for row in items
+    )
 
 
 def _conflict(written: Outside, other: Outside) -> bool:
