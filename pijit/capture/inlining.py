@@ -16,6 +16,7 @@ from . import heap, libraries
 from .breaks import (
     MAX_CODE_BYTES,
     MAX_INLINE_DEPTH,
+    MAX_NODES,
     MAX_RECURSIVE_CALLS,
     Reason,
     Retrace,
@@ -183,7 +184,8 @@ def _limit_depth(context: Context, code: CodeType, counts_recursion: bool) -> No
     context.recursive_calls += is_recursive
     is_too_deep = len(frames) > MAX_INLINE_DEPTH
     if is_recursive and id(code) not in too_recursive:
-        if is_too_deep or context.recursive_calls > MAX_RECURSIVE_CALLS:
+        is_nearly_full = context.builder.node_count > MAX_NODES * 2 // 3
+        if is_too_deep or is_nearly_full or context.recursive_calls > MAX_RECURSIVE_CALLS:
             too_recursive.add(id(code))
             raise Retrace
     elif is_recursive or is_too_deep:
