@@ -27,7 +27,13 @@ class CudaSource(Source):
         return super().arithmetic(operator, left, right)
 
     def transcendental(self, op: Op, *operands: Lane) -> Lane:
-        return self.library(op.c_name, *operands)
+        result = self.library(op.c_name, *operands)
+        if op.name != "hypot":
+            return result
+        # libdevice's may round the largest number up to infinity, though the other adds nothing.
+        a, b = map(abs, operands)
+        large, small = (a > b).select(a, b), (a > b).select(b, a)
+        return (small < large * 2.0**-28).select(large, result)
 
     def register(self, name: str, stem: str = "v") -> Lane:
         """Such as `threadIdx.x`."""
