@@ -11,7 +11,7 @@ from threading import main_thread
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..capture.breaks import MAX_CODE_BYTES, Reason, Unsupported
+from ..capture.breaks import refusal_of
 from ..directives import DISABLED
 from ..hook import _hook
 from ..hook.offsets import Span, products_in, spans_of
@@ -128,9 +128,9 @@ class Atlas:
             return None
         survey = _Survey(code, [], set())
         is_resumed = any(constant is _hook.restore for constant in code.co_consts)
-        if len(code.co_code) > MAX_CODE_BYTES:
+        if problem := refusal_of(code):
             survey.places.append(Place(code, Span(0, len(code.co_code), code.co_firstlineno, ())))
-            survey.places[0].refusal = str(Unsupported(Reason.TOO_LONG, code.co_qualname))
+            survey.places[0].refusal = str(problem)
         elif not (code.co_flags & _SUSPENDS or is_resumed or id(code) in DISABLED):
             whole, loops = spans_of(code)
             spans = [whole, *loops] if code.co_flags & _OPTIMIZED else loops

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import enum
+import itertools
+from types import CodeType
 
 from ..backend.records import frozen
 
@@ -20,6 +23,7 @@ MAX_OBJECT_ALTERNATIVES = 6  # besides those: objects from outside, which cost o
 MAX_VERSIONS = 8
 MAX_OBJECT_DEPTH = 10
 MAX_RECURSIVE_CALLS = 48
+_RESIZE = "LOAD_ATTR", "resize"
 
 _OUTSIDE = "move it out of the hot code"
 
@@ -44,6 +48,7 @@ class Reason(enum.Enum):
     RECURSION = "the call to {} is recursive or too deep to inline", "it is compiled by itself"
     TOO_LARGE = "the graph has reached its limit of {}", "it is compiled in several parts"
     TOO_LONG = f"{{}} has more than {MAX_CODE_BYTES:,} bytes of bytecode", "split it up"
+    RESIZES = "{} resizes an array in place, which counts its references", "use np.resize"
     TOO_INTRICATE = "tracing it took more than {:,} steps", "move its inner loops into functions"
     TOO_DEEP = "branches and loops are nested {} deep", "it is compiled in several parts"
     AFTERMATH = "the end of a block that an earlier break was in runs in Python", "remove that"
@@ -70,6 +75,19 @@ class Unsupported(Exception):
     def __init__(self, reason: Reason, *details: object) -> None:
         super().__init__(reason.value[0].format(*details))
         self.reason, self.details = reason, details
+
+
+def refusal_of(code: CodeType) -> Unsupported | None:
+    """Why none of a function can be compiled."""
+    if len(code.co_code) > MAX_CODE_BYTES:
+        return Unsupported(Reason.TOO_LONG, code.co_qualname)
+    # From 3.14 NumPy counts on the receiver being borrowed, and a resumed frame owns its operands.
+    if "resize" in code.co_names and any(
+        load.opname.endswith("LOAD_FAST_BORROW") and (use.opname, use.argval) == _RESIZE
+        for load, use in itertools.pairwise(dis.get_instructions(code))
+    ):
+        return Unsupported(Reason.RESIZES, code.co_qualname)
+    return None
 
 
 class Unroll(Exception):

@@ -14,13 +14,13 @@ from ..guards import sources
 from ..hook import _hook
 from . import heap, libraries
 from .breaks import (
-    MAX_CODE_BYTES,
     MAX_INLINE_DEPTH,
     MAX_NODES,
     MAX_RECURSIVE_CALLS,
     Reason,
     Retrace,
     Unsupported,
+    refusal_of,
 )
 from .context import Context
 from .decode import Step
@@ -146,8 +146,8 @@ def inline(
     is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _AWAITS
     if not is_function or not (is_ours or libraries.admits(context, code)):
         raise Unsupported(Reason.CALL, name)
-    if len(code.co_code) > MAX_CODE_BYTES:
-        raise Unsupported(Reason.TOO_LONG, name)
+    if refusal := refusal_of(code):
+        raise Unsupported(refusal.reason, name)
     _limit_depth(context, code, counts_recursion=not is_ours)
     flow = context.flow_of(code)
     if not flow.is_reducible or not flow.yields_unguarded:

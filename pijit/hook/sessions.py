@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from .. import diagnostics
 from ..backend.exits import Cause
-from ..capture.breaks import MAX_CODE_BYTES, Break, Reason, Unsupported
+from ..capture.breaks import Break, Reason, Unsupported, refusal_of
 from ..capture.decode import Step
 from ..capture.flow import Flow
 from ..capture.inlining import is_traceable
@@ -95,8 +95,7 @@ class Session:
             return record.entry
         if not is_traceable(code):
             return None
-        if len(code.co_code) > MAX_CODE_BYTES:
-            problem = Unsupported(Reason.TOO_LONG, code.co_qualname)
+        if problem := refusal_of(code):
             if code not in self.refusals:
                 self.refusals[code] = Break.of(problem, code.co_filename, code.co_firstlineno)
                 log("breaks", "%s", self.refusals[code])

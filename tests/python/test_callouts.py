@@ -215,9 +215,8 @@ import array
 buffer = array.array("d", [1.0] * 40); view = python(lambda: np.asarray(buffer))
 for i in range(n): WORK; x = x + view()[-40:] * 1e-3; buffer.append(i)
 
-grown = np.zeros(1)
-for i in range(n): WORK; grown.resize(i + 2)
-return grown
+m.grown = np.zeros(1)
+for i in range(n): WORK; m.grown.resize(i + 2)
 
 held = [None]
 @python
@@ -243,6 +242,18 @@ def test_a_callee_finds_no_reference_that_plain_code_has_dropped(loop):
     got, compiled = observe(loop, pijit(exact=True))
     assert not differences(want, got, True)
     assert exits_of(compiled)
+
+
+def test_a_local_array_can_be_resized_in_place():
+    def grow(x):
+        grown = np.zeros(1)
+        for i in range(1000):
+            x = x * 0.5 + np.sqrt(x + 1)
+            grown.resize(i + 2)
+        return grown
+
+    assert len(pijit(grow)(np.ones(40))) == 1001
+    assert len(pijit(lambda x: grow(x + 1))(np.ones(40))) == 1001
 
 
 def test_a_callee_may_go_as_deep_as_in_plain_code():
