@@ -118,3 +118,13 @@ def test_a_submodule_is_imported_when_it_is_first_wanted(tmp_path, monkeypatch):
 )
 def test_a_draw_whose_size_is_in_an_array(draw):
     check_calls(lambda x, k: (x * 2, draw(k)), [(np.ones(100), np.array(k)) for k in (3, 5)])
+
+
+def test_paths_that_multiply_at_a_jump_count_as_tracing():
+    names = [f"a{i}" for i in range(18)]
+    lines = ["def latest(x):", *(f" {name} = []" for name in names), " for k in range(len(x)):"]
+    lines += [f"  if x[k] > {i}: {name} = [k]" for i, name in enumerate(names)]
+    exec("\n".join([*lines, f" return {', '.join(names)}"]), made := {})
+    x, latest = np.arange(100.0) % 23, made["latest"]
+    assert pijit(latest)(x) == latest(x)
+    assert "tracing it took more than" in str(explain(latest, x))

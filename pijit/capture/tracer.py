@@ -211,6 +211,7 @@ class Tracer(Context):
 
     def jump(self, label: Label, state: State) -> None:
         if label.names and (variant := label.names.ambiguity(state)):
+            self.spend(len(state.frame.slots) + len(state.heap))  # each such variant doubles these
             choices = alternatives(self.builder, variant)
             return self.choose(choices, lambda c: self.jump(label, decided(state, variant, c)))
         if arriving := self.publisher.before_jump(label, state):
@@ -340,15 +341,18 @@ class Tracer(Context):
             self.checkpoint(after.at(point.at + 1))
         return structure.step(point, point.at + 1), after
 
+    def spend(self, instructions: int) -> None:
+        self.inputs.history.allowance -= instructions
+        if self.inputs.history.allowance < 0:
+            raise Exhausted
+
     def running(self, state: State) -> _Instruction:
         """Run the instruction on a copy of the state, or else leave no trace of it."""
         self.before, self.state, self.had_effect = state, state.copy(), False
         self.consumed, self.made = [], []
         self.publisher.forget_instruction()
         self.instruction_count += 1
-        self.inputs.history.allowance -= 1
-        if self.inputs.history.allowance < 0:
-            raise Exhausted
+        self.spend(1)
         if not state.frame.instruction.only_moves:
             self.builder.origin = self.origin()
         if self.builder.node_count > MAX_NODES or self.instruction_count // 16 > MAX_NODES:

@@ -1,6 +1,7 @@
 """Notes what tests hand to their assertion helpers, which check less than pijit promises."""
 
 import functools
+import inspect
 import re
 import sys
 import types
@@ -16,7 +17,7 @@ MOST_NOTES, MOST_ELEMENTS = 200, 2000  # for one test, and for one array
 
 def describe(value, depth=0):
     """Pairs of a text that must be equal, and of numbers that must be close."""
-    kind = type(value).__name__
+    kind = "function" if inspect.isfunction(value) else type(value).__name__
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
         plain = np.ndarray.view(value, np.ndarray)
         flags = plain.flags.c_contiguous, plain.flags.f_contiguous, plain.flags.writeable

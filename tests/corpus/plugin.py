@@ -105,6 +105,8 @@ class Comparison:
             return "unsteady" if is_chance else verdict, detail
         if compare(want, again, exact)[0] == "same":  # other versions were compiled by then
             items = [*(other for other in earlier if other.path == item.path), item]
+            if compare(last_of(items), got, exact)[0] == "same":  # it was kept after other tests
+                return "same", ""
             detail = f"only after the tests before it:\n{detail}"
             if compare(want, last_of(items, **self.settings), exact)[0] == "same":
                 return verdict, detail
