@@ -419,3 +419,35 @@ def test_the_constructors_of_pijits_records_are_not_taken_for_the_users_code():
     from pijit.capture.breaks import Break
 
     assert Atlas(())._path([(Break.__init__.__code__, 0, {})]) == ()
+
+
+def _sort_key(item, wait):
+    return wait()
+
+
+def _sorting(rows, wait):
+    for row in rows:
+        _sort_key(row, wait)
+
+
+def _looping(rows, wait):
+    for _ in rows:
+        wait()
+
+
+@pytest.mark.parametrize(
+    ("run", "innermost", "is_numeric"), [(_sorting, _sort_key, False), (_looping, _looping, True)]
+)
+def test_containers_of_numbers_look_numeric_only_in_a_loop(run, innermost, is_numeric):
+    gate, atlas = threading.Lock(), Atlas(())
+
+    def is_there(sample):
+        place = sample.path[-1]
+        return place.code is innermost.__code__ and place.is_loop == (innermost is run)
+
+    with gate:
+        (thread := threading.Thread(target=run, args=([(1, 2.0)], gate.acquire))).start()
+        attempts = (time.sleep(0.001) or list(atlas.sample()) for _ in range(10_000))
+        sample = next(sample for samples in attempts for sample in samples if is_there(sample))
+    thread.join()
+    assert sample.is_numeric == is_numeric

@@ -94,6 +94,8 @@ class Atlas:
             code, offset, names = frames[len(in_numpy)]
             read = [dict.get(names, name) for name in path[-1].span.names]
             kinds += [_hook.kind_of(value, array_class) for value in read]
+            if path[-1].is_loop:  # elsewhere a tuple of numbers may be a key, as in a sort of text
+                kinds = [kind for kind in kinds if kind is not ...]
             is_numeric = (
                 bool(in_numpy)
                 or any(map(_is_from_numpy, [*read, *kinds]))

@@ -37,11 +37,12 @@ static int search_for_others(PyObject *value, void *argument) {
     return search->visits == visits ? FOUND : outcome;
 }
 
-/* The wanted class if an instance of it is near the surface of the value, `float` if there are only
- * numbers, or else the value's. */
+/* The wanted class if an instance of it is near the surface of the value, `...` if it holds
+ * only numbers, or else the value's. */
 static PyObject *kind_of(PyObject *value, PyObject *wanted) {
     if (search_in(value, &(Search){wanted}) == FOUND) return wanted;
-    return (PyObject *)(search_for_others(value, &(Search){NULL}) == FOUND ? Py_TYPE(value) : &PyFloat_Type);
+    int holds_numbers = PyObject_IS_GC(value) && !PyType_Check(value) && search_for_others(value, &(Search){NULL}) != FOUND;
+    return holds_numbers ? Py_Ellipsis : (PyObject *)Py_TYPE(value);
 }
 
 PyObject *classify(PyObject *module, PyObject *const *args, Py_ssize_t count) {
