@@ -7,6 +7,8 @@ import re
 import shutil
 import signal
 import textwrap
+import threading
+import time
 import types
 
 import numpy as np
@@ -16,6 +18,7 @@ from pijit.autojit import choice
 from pijit.autojit.choice import Probe, hottest
 from pijit.autojit.hindsight import Hindsight, Lesson
 from pijit.autojit.iterators import passes_left
+from pijit.autojit.places import Atlas
 from tests.hot import places_of
 from tests.processes import ROOT, run_python
 
