@@ -23,7 +23,6 @@ MAX_OBJECT_ALTERNATIVES = 6  # besides those: objects from outside, which cost o
 MAX_VERSIONS = 8
 MAX_OBJECT_DEPTH = 10
 MAX_RECURSIVE_CALLS = 48
-_RESIZE = "LOAD_ATTR", "resize"
 
 _OUTSIDE = "move it out of the hot code"
 
@@ -81,13 +80,19 @@ def refusal_of(code: CodeType) -> Unsupported | None:
     """Why none of a function can be compiled."""
     if len(code.co_code) > MAX_CODE_BYTES:
         return Unsupported(Reason.TOO_LONG, code.co_qualname)
-    # From 3.14 NumPy counts on the receiver being borrowed, and a resumed frame owns its operands.
-    if "resize" in code.co_names and any(
-        load.opname.endswith("LOAD_FAST_BORROW") and (use.opname, use.argval) == _RESIZE
-        for load, use in itertools.pairwise(dis.get_instructions(code))
-    ):
+    if "resize" in code.co_names and _resizes_what_it_borrows(code):
         return Unsupported(Reason.RESIZES, code.co_qualname)
     return None
+
+
+def _resizes_what_it_borrows(code: CodeType) -> bool:
+    """From 3.14 NumPy counts on the receiver being borrowed, unless it is told not to check. A
+    resumed frame owns its operands."""
+    calls = unchecked = 0
+    for first, then in itertools.pairwise(dis.get_instructions(code)):
+        calls += first.opname.endswith("LOAD_FAST_BORROW") and then.argval == "resize"
+        unchecked += first.argval is False and then.argval == ("refcheck",)
+    return calls > unchecked
 
 
 class Unroll(Exception):
