@@ -20,10 +20,7 @@ from ..backend.records import field, record
 
 Step = tuple[str, Any]
 AGAIN: Step = ("AGAIN", None)  # run the instruction anew, on what a call has made of its operand
-ARRIVE: Step = (
-    "ARRIVE",
-    None,
-)  # the instruction has not begun, so compiled code may take over at it
+ARRIVE: Step = ("ARRIVE", None)  # the instruction has not begun, so compiled code may take over
 _VERSION = sys.version_info[:2]
 _PREFIXES = ("KW_NAMES", "PRECALL")  # parts of the CALL that follows
 _ENDINGS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")

@@ -107,8 +107,7 @@ def _delete_item(context: Context, _: None) -> Call:
 
 @makes("BINARY")
 def _binary(context: Context, symbol: str) -> Call:
-    is_in_place = symbol.endswith("=") and symbol not in scalars.COMPARISONS
-    plain = symbol[:-1] if is_in_place else symbol
+    plain, is_in_place = scalars.split_in_place(symbol)
     function = operator.matmul if plain == "@" else scalars.OPERATORS[plain][1]
     if is_in_place:
         function = getattr(operator, f"i{function.__name__.rstrip('_')}")

@@ -44,9 +44,13 @@ class Capture:
     has_special_values: bool
     prints: list[Break]  # breaks that need no exit
     interpreted: int  # nanoseconds, as `worth.py` estimates them
-    owes_writes: bool  # at some exit
     keeps_gil: bool
-    defers_writes: bool  # all of them, so the collector must not run finalisers until it ends
+    defers_writes: bool  # all, so the collector must not run finalisers until it ends
+
+    @property
+    def owes_writes(self) -> bool:
+        """At some exit."""
+        return self.keeps_gil or self.defers_writes
 
     def exits(self) -> list[Snapshot]:
         return [self.snapshots[n.attrs["number"]] for n in self.graph.walk() if n.name == "exit"]
@@ -173,7 +177,6 @@ def _captured(tracer: Tracer) -> Capture:
         inputs.has_special_values,
         [reported for node, reported in tracer.breaks if node in nodes],
         tracer.interpreted,
-        tracer.keeps_gil if plan.publishes else bool(tracer.outside.written_entries()),
         tracer.keeps_gil,
         bool(not plan.publishes and tracer.outside.written_entries()),
     )

@@ -24,6 +24,7 @@ from ..guards.sources import Image, Item, Literal, Source
 from ..hook import _hook
 from .breaks import Retrace, Unsupported
 from .context import FUNCTION
+from .equivalents import ABSENT
 from .numpy.host import as_scalar
 from .python import live
 from .regions import Label
@@ -50,7 +51,6 @@ _BRIEF = 4096  # elements; work on no more than these is done without releasing 
 _DATA = (bool, int, float, complex, str, type(None), np.generic, np.ndarray)
 _SHOWS_WARNINGS = Item(Literal(vars(warnings)), "showwarning")
 _STANDARD_SHOW = vars(warnings)["_showwarning_orig"]
-_ABSENT = Constant(_hook.MISSING)
 
 
 @record
@@ -108,17 +108,20 @@ class Publisher:
                 tracer.outside.make_live(storage)
         raise Retrace
 
+    def _is_print(self, node: Node) -> bool:
+        return any(node is printing for printing, _ in self.tracer.breaks)
+
     def _prints_array(self, node: Node) -> bool:
         """NumPy's print options may name a function of the program's."""
-        is_print = any(node is printing for printing, _ in self.tracer.breaks)
-        return is_print and any(arg.is_array for arg in node.args)
+        return self._is_print(node) and any(arg.is_array for arg in node.args)
 
     def _runs_python(self, node: Node) -> bool:
-        is_print = any(node is printing for printing, _ in self.tracer.breaks)
         if _shows_warnings_itself() and _may_warn(node):
             return True
         is_foreign_loop = node.attrs.get("ufunc") == "_0"  # it is given a frame to warn from
-        return node.name == "host" and (is_print or is_foreign_loop or "native" not in node.attrs)
+        return node.name == "host" and (
+            is_foreign_loop or "native" not in node.attrs or self._is_print(node)
+        )
 
     # Instructions
 
@@ -163,13 +166,13 @@ class Publisher:
 
         def resolved(form: Symbol) -> Symbol:
             form = self.tracer.outside.initial(storage, key) if form is UNWRITTEN else form
-            return _ABSENT if form is MISSING else form
+            return ABSENT if form is MISSING else form
 
         return map_forms(self.tracer.state.held(storage, key), resolved)
 
     def _operands(self, storage: Outside, key: Hashable) -> list[Symbol]:
         value = Opaque(live.boxed_by_form(self.tracer, self._known(storage, key)))
-        return [Constant(key), value, _ABSENT]
+        return [Constant(key), value, ABSENT]
 
     def _check(self, entries: Iterable[Entry]) -> None:
         """No array work may come between reading a number and writing it back, since CPython lets

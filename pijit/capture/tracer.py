@@ -138,9 +138,10 @@ class Tracer(Context):
     def leaves_to_its_site(self, header: Point, state: State) -> bool:
         """End the region before a loop, if that is better compiled from its own header. There the
         instances made so far are from outside, and a call-out need not make them live."""
-        has_instances = any(isinstance(x, Instance) and not self.is_live(x) for x in state.heap)
-        calls_out = header.at in state.frame.flow.calling_loops
-        is_unfit = calls_out and (has_instances or self.holds_operands)
+        is_unfit = header.at in state.frame.flow.calling_loops and (
+            self.holds_operands
+            or any(isinstance(x, Instance) and not self.is_live(x) for x in state.heap)
+        )
         is_shared = not state.callers and header.at in self.shared_headers
         if self.open_loops or state.frame.generator or not (is_shared or is_unfit):
             return False

@@ -315,7 +315,7 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol
     operands = [_operand(context, operand) for operand in (left, right)]
     if not all(isinstance(operand, Array | Scalar) for operand in operands):
         raise refuse(symbol, left, right)
-    is_in_place = symbol.endswith("=") and symbol not in scalars.COMPARISONS
+    _, is_in_place = scalars.split_in_place(symbol)
     if is_in_place and is_cover(context, left):
         _before_writing(context, _route(context, left))
     result = operators.binary(context, symbol, *operands)

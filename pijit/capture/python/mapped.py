@@ -41,7 +41,7 @@ from . import iteration, scalars
 
 _Pair = collections.namedtuple("_Pair", "first second")
 _values = operator.attrgetter("_values")
-_RANGE_ITERATOR = type(iter(range(0)))
+RANGE_ITERATOR = type(iter(range(0)))
 
 
 def _make_row(make: Any, names: object, *items: Any) -> Any:
@@ -210,7 +210,7 @@ def _range_left(generator: Any) -> range | None:
         found = inspect.getattr_static(owner, code.co_names[0], None)
         return found if is_plain and type(found) is range else None
     is_private = sys.getrefcount(generator.gi_yieldfrom) <= 2
-    is_of_range = type(generator.gi_yieldfrom) is _RANGE_ITERATOR
+    is_of_range = type(generator.gi_yieldfrom) is RANGE_ITERATOR
     return _rest_of(generator.gi_yieldfrom) if is_private and is_of_range else None
 
 

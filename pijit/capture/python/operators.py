@@ -30,8 +30,7 @@ _ON_ITEMS = ("+", "-", "/", "//", "%", *scalars.COMPARISONS)  # `*` would repeat
 
 
 def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result:
-    is_in_place = symbol.endswith("=") and symbol not in scalars.COMPARISONS
-    symbol = symbol[:-1] if is_in_place else symbol
+    symbol, is_in_place = scalars.split_in_place(symbol)
     if isinstance(left, _NUMERIC) and isinstance(right, _NUMERIC):
         return numeric(context, symbol, left, right, is_in_place)
     is_text = symbol == "%" and type_of(left) is str

@@ -15,10 +15,9 @@ from ..symbols import Object, Range, Scalar, Symbol, Tuple, integer, is_none
 from . import covers, mapped
 from .iteration import enumerated, indexer, iterate, number_in, sequence_length, zipped
 
-_RANGE_ITERATOR = type(iter(range(0)))
 _FORWARD: tuple[type, ...] = (type(iter(np.empty(1))), type(iter(())), type(iter([])))
 _BACKWARD: tuple[type, ...] = (reversed, type(reversed([])))
-_REOPENED = (_RANGE_ITERATOR, zip, enumerate, map, *_FORWARD, *_BACKWARD)
+_REOPENED = (mapped.RANGE_ITERATOR, zip, enumerate, map, *_FORWARD, *_BACKWARD)
 
 
 def _reduced(context: Context, iterator: Object) -> list[Symbol]:
@@ -63,7 +62,7 @@ def _reopen(context: Context, symbol: Symbol) -> Iterator:
         return zipped(context, iterators, strict=len(iterators) < len(parts))
     if cls is enumerate and isinstance(parts[1], Scalar):
         return enumerated(context, _reopen(context, parts[0]), parts[1].value)
-    if cls is _RANGE_ITERATOR and isinstance(parts[0], Range):
+    if cls is mapped.RANGE_ITERATOR and isinstance(parts[0], Range):
         start, stop, step = parts[0].parts
         step = integer(context.known(step, "a range's step"))
         skipped = (

@@ -52,6 +52,12 @@ _TOWER = [BOOL, INT64, FLOAT64, COMPLEX128]
 _KEEPS_REAL_OPERANDS = (1.0 * complex(math.inf, 0)).imag == 0
 
 
+def split_in_place(symbol: str) -> tuple[str, bool]:
+    """`+` and True for `+=`."""
+    plain = symbol if symbol in COMPARISONS else symbol.removesuffix("=")
+    return plain, plain != symbol
+
+
 def cast(context: Context, value: Value, dtype: DType) -> Value:
     return context.builder.scalar("cast", value, dtype=dtype)
 

@@ -123,7 +123,7 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol
     if not all(is_time(x) or isinstance(x, Scalar | Variant) for x in (left, right)):
         return None
     builder = context.builder
-    symbol = symbol if symbol in scalars.COMPARISONS else symbol.removesuffix("=")
+    symbol, _ = scalars.split_in_place(symbol)
     if symbol == "*" and (is_integer(left) or is_integer(right)):
         span, factor = (right, left) if is_integer(left) else (left, right)
         return _scaled(context, as_time(context, span), factor)
