@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from pijit import explain, pijit, stats
+from tests.support import check_calls
 
 NUMBERS = np.linspace(0.5, 3, 24)
 PACKED = np.dtype([("n", "i4"), ("x", "f8"), ("flag", "?"), ("at", "f8", 2), ("name", "U3")])
@@ -386,3 +387,10 @@ def test_an_iterator_that_has_a_name_goes_on_where_the_loop_left_it():
         return next(items)
 
     check(run, lambda: [pd.Series(NUMBERS)], compiles=False)
+
+
+@pytest.mark.parametrize("line", ["table['a'][0] = i", "table['a'].fillna(0, inplace=True)"])
+def test_pandas_warns_of_each_chained_assignment(line):
+    names = {}
+    exec(f"def f(table, x):\n for i in range(300):\n  x = x * 0.5 + 1\n  {line}\n return x", names)
+    check_calls(names["f"], [[pd.DataFrame({"a": [1, 2]}), np.ones(9)]])

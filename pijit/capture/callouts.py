@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 
 from ..backend.ir.aliases import base_of
-from ..backend.ir.graph import Node, Value
+from ..backend.ir.graph import TRUE, Node, Value
 from ..backend.ir.types import INT64, OBJECT, ScalarType
 from ..guards.checks import dies_unseen
 from ..hook import _hook
@@ -31,9 +31,12 @@ from .context import Context
 from .decode import Step
 from .equivalents import ABSENT, NOTHING, Call, can_replace, in_place_of, next_item
 from .flow import Point
+from .forks import alternatives
+from .identity import position_of
 from .inlining import globals_of
-from .kinds import MIXED, Kind, kind_of
+from .kinds import MIXED, Kind, Objects, kind_of
 from .libraries import on_trial
+from .lookup import find
 from .numpy.host import as_scalar
 from .python import fetches, live, variables
 from .state import Frame, State
@@ -46,6 +49,7 @@ from .symbols import (
     Opaque,
     Symbol,
     Unknown,
+    Variant,
     forms_of,
     map_forms,
 )
@@ -60,6 +64,7 @@ class Plan(NamedTuple):
     """`callouts.c` reads the fields by position."""
 
     stand_ins: tuple[FunctionType, ...]
+    form_counts: bytes  # of each of their variables
     keywords: tuple[str, ...] | None
     positional_count: int
     array_type: type = np.ndarray
@@ -168,13 +173,22 @@ def _expected_kind(frame: Frame, call: Call) -> Kind:
         return call.kind or MIXED
     if flow.discards_result(index):
         return MIXED
-    if seen := flow.results.get(index):
-        return cast(Kind, seen)
     slot = flow.variable_of(index)
+    if seen := cast(Kind | None, flow.results.get(index)):
+        if slot is None and _counts_references(seen):
+            raise Unsupported(Reason.UNKNOWN)
+        return seen
     forms = [] if slot is None else [x for x in forms_of(frame.slots[slot]) if x is not MISSING]
     if not forms or (kind := kind_of(forms[-1])) in (MIXED, NOTHING):
         raise Unsupported(Reason.UNKNOWN)
     return kind
+
+
+def _counts_references(kind: Kind) -> bool:
+    """Whether it can tell that it is a temporary, as pandas' tables do to find chained assignments.
+    A program would hold one reference more."""
+    assign = find(kind.cls, "__setitem__") if isinstance(kind, Objects) else None
+    return type(assign) is FunctionType and "getrefcount" in assign.__code__.co_names
 
 
 def _emit(tracer: Tracer, call: Call, problem: Unsupported) -> tuple[Unknown, Value]:
@@ -183,9 +197,12 @@ def _emit(tracer: Tracer, call: Call, problem: Unsupported) -> tuple[Unknown, Va
     frames = [frame for frame in tracer.state.frames if frame.is_users]
     passed = call.callee, *call.positional, *call.keywords.values()
     operands = [live.boxed_by_form(tracer, symbol) for symbol in passed]
-    shown = [value for frame in frames for value in _variables(tracer, frame)]
+    held = [forms for frame in frames for forms in _variables(tracer, frame)]
+    shown = [value for forms in held for value in _passed(tracer, forms)]
     stand_ins = tuple(stand_in(f.flow, f.index, globals_of(f.function)) for f in frames)
-    plan = Plan(stand_ins, tuple(call.keywords) or None, len(call.positional))
+    plan = Plan(
+        stand_ins, bytes(map(len, held)), tuple(call.keywords) or None, len(call.positional)
+    )
     operands = [live.boxed(tracer, Constant(plan)), tracer.entry, *shown, *operands]
     result, status = Value(OBJECT), Value(ScalarType(INT64, python=True))
     live.call(tracer, _hook.call_out, operands, [result, status], "write", calls_out=True)
@@ -203,16 +220,27 @@ def expose(node: Node, arrays: Sequence[Value]) -> None:
     node.attrs["call"] = f"_0({', '.join(f'_{i}' for i in range(1, len(node.args)))})"
 
 
-def _variables(context: Context, frame: Frame) -> list[Value]:
-    """A stand-in has a plain local for each cell, too."""
+def _variables(context: Context, frame: Frame) -> list[list[tuple[Value, Symbol]]]:
+    """The forms of each, with their conditions. A stand-in has a local for each cell, too."""
     flow = frame.flow
     cells = {*flow.initial_cells, *range(len(flow.local_names), len(frame.slots))}
     held = [
         heap.contents(context, variables.cell_holder(context, s), CONTENTS) if i in cells else s
         for i, s in enumerate(frame.slots)
     ]
-    shown = functools.partial(map_forms, change=lambda form: ABSENT if form is MISSING else form)
-    return [live.boxed_by_form(context, shown(symbol), is_kept=False) for symbol in held]
+    shown = (map_forms(x, lambda form: ABSENT if form is MISSING else form) for x in held)
+    return [
+        alternatives(context.builder, x) if isinstance(x, Variant) else [(TRUE, x)] for x in shown
+    ]
+
+
+def _passed(context: Context, forms: Sequence[tuple[Value, Symbol]]) -> list[Value]:
+    """The operands for a variable. To choose its form in C saves a call."""
+    objects = [live.boxed_by_form(context, form, is_kept=False) for _, form in forms]
+    if len(forms) == 1:
+        return objects
+    numbered = [(test, number) for number, (test, _) in enumerate(forms)]
+    return [context.builder.item(position_of(context.builder, numbered)), *objects]
 
 
 def _has(context: Context, status: Value, bit: int) -> Value:

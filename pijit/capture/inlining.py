@@ -142,6 +142,8 @@ def inline(
     name = code.co_qualname
     if id(code) in DISABLED:
         raise Unsupported(Reason.REQUESTED, name)
+    if "getrefcount" in code.co_names:
+        raise Unsupported(Reason.COUNTS_REFERENCES, name)
     is_ours = isinstance(real_function(function), Polyfill)
     is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_flags & _AWAITS
     if not is_function or not (is_ours or libraries.admits(context, code)):

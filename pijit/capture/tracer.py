@@ -47,6 +47,8 @@ _REGARDLESS_OF_FORM = (
     Reason.TOO_LARGE,
     Reason.TOO_DEEP,
 )
+# No callee of these breaks is watched for. A call through the hook holds its arguments twice.
+_WITHOUT_HOOK = (Reason.FORMATTING, Reason.DEATH, Reason.COUNTS_REFERENCES)
 
 
 class _Instruction:
@@ -510,7 +512,7 @@ class Tracer(Context):
         snapshot.stop_after(frame)
         if problem.reason is Reason.FORMATTING:
             snapshot.stops = (frame.flow.end_of_statement(frame.index),)
-        snapshot.watches_callees = problem.reason not in (Reason.FORMATTING, Reason.DEATH)
+        snapshot.watches_callees = problem.reason not in _WITHOUT_HOOK
 
     def keep_locals(self, state: State) -> None:
         """What runs after an exit may look into the frames, so their dead locals are not let go."""

@@ -5,10 +5,10 @@
 #include <alloca.h>
 #include <numpy/ndarraytypes.h>
 
-enum { STAND_INS, KEYWORDS, ARGUMENT_COUNT, ARRAY_TYPE, DIES_UNSEEN }; /* the fields of callouts.Plan */
+enum { STAND_INS, FORM_COUNTS, KEYWORDS, ARGUMENT_COUNT, ARRAY_TYPE, DIES_UNSEEN }; /* the fields of callouts.Plan */
 enum { IS_CURRENT = 1, IS_EXHAUSTED = 2 };                             /* the bits of a status */
 
-typedef struct { PyObject *const *plan, *const *values; Py_ssize_t depth; } Callout;
+typedef struct { PyObject *const *plan, *const *values; const char *form_counts; Py_ssize_t depth; } Callout;
 
 static _Thread_local Callout *starting; /* whose next stand-in is about to ask for its locals */
 
@@ -22,6 +22,14 @@ static PyObject *descend(Callout *callout) {
     return PyObject_CallNoArgs(PyTuple_GET_ITEM(stand_ins, callout->depth++));
 }
 
+/* One of several forms is passed as its position, and then all of them. */
+static PyObject *next_variable(Callout *callout) {
+    int count = *callout->form_counts++;
+    PyObject *const *first = callout->values;
+    callout->values += count + (count > 1);
+    return count > 1 ? first[1 + PyLong_AsSsize_t(*first)] : *first;
+}
+
 /* All that a stand-in does is to call this. */
 PyObject *proceed(PyObject *module, PyObject *const *unused, Py_ssize_t count) {
     Callout *callout = starting;
@@ -29,7 +37,7 @@ PyObject *proceed(PyObject *module, PyObject *const *unused, Py_ssize_t count) {
     starting = NULL;
     _PyInterpreterFrame *frame = CURRENT_FRAME(PyThreadState_Get());
     for (int i = 0; i < CODE(frame)->co_nlocalsplus; i++) {
-        PyObject *value = *callout->values++;
+        PyObject *value = next_variable(callout);
         if (value == missing) value = NULL;
         REPLACE(frame->localsplus[i], value);
     }
@@ -84,8 +92,9 @@ static int may_linger(PyObject *result, PyObject *const *plan) {
 
 /* call_out(plan, entry, *locals, callee, *arguments, *arrays) gives (result, status). */
 PyObject *call_out(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    Callout callout = {&PyTuple_GET_ITEM(args[0], 0), args + 2, 0};
-    uint64_t arrays = fingerprint(args + 2, count - 2, callout.plan[ARRAY_TYPE]);
+    PyObject *const *plan = &PyTuple_GET_ITEM(args[0], 0);
+    Callout callout = {plan, args + 2, PyBytes_AS_STRING(plan[FORM_COUNTS]), 0};
+    uint64_t arrays = fingerprint(args + 2, count - 2, plan[ARRAY_TYPE]);
 #if PY_VERSION_HEX < 0x030C0000 /* it has counted the `operator.call` that leads here as a frame */
     PyThreadState_Get()->recursion_remaining++;
     PyObject *result = descend(&callout);
@@ -93,9 +102,9 @@ PyObject *call_out(PyObject *module, PyObject *const *args, Py_ssize_t count) {
 #else
     PyObject *result = descend(&callout);
 #endif
-    if (!result) return drop_stand_ins(callout.plan[STAND_INS]), NULL;
-    int is_current = arrays == fingerprint(args + 2, count - 2, callout.plan[ARRAY_TYPE]) && !is_observed();
-    if (is_current) is_current = may_linger(result, callout.plan);
+    if (!result) return drop_stand_ins(plan[STAND_INS]), NULL;
+    int is_current = arrays == fingerprint(args + 2, count - 2, plan[ARRAY_TYPE]) && !is_observed();
+    if (is_current) is_current = may_linger(result, plan);
     if (is_current > 0) is_current = is_entry_current(args[1]);
     PyObject *status = is_current < 0 ? NULL : PyLong_FromLong(is_current * IS_CURRENT | (result == missing) * IS_EXHAUSTED);
     PyObject *both = status ? PyTuple_Pack(2, result, status) : NULL;

@@ -111,14 +111,24 @@ static PyObject *run_version(Site *site, PyObject *version, PyObject *loaded, Py
     return next;
 }
 
-/* Run the first of these versions whose guards hold, and set *found. Steals the versions. */
+static int has_program(PyObject *versions, Py_ssize_t position) {
+    return position < PyTuple_GET_SIZE(versions) && PyTuple_GET_ITEM(PyTuple_GET_ITEM(versions, position), PROGRAM) != Py_None;
+}
+
+/* Run a version whose guards hold, and set *found. Steals the versions. The favourite is tried first,
+ * and the rest in order. A plain one is never the favourite, since its guards admit too much. */
 static PyObject *try_versions(Site *site, PyObject *versions, PyObject *const *activation, Py_ssize_t count, int *found) {
     PyObject *next = NULL, *loaded;
+    Py_ssize_t favourite = versions && has_program(versions, site->favourite) ? site->favourite : 0;
     for (Py_ssize_t i = 0; versions && !*found && i < PyTuple_GET_SIZE(versions); i++) {
-        PyObject *version = PyTuple_GET_ITEM(versions, i);
+        Py_ssize_t position = i ? i - (i <= favourite) : favourite;
+        PyObject *version = PyTuple_GET_ITEM(versions, position);
         int holds_collector = PyTuple_GET_ITEM(version, HOLDS_COLLECTOR) == Py_True && PyGC_Disable();
         loaded = PyObject_Vectorcall(PyTuple_GET_ITEM(version, TABLE), activation, count, NULL);
-        if ((*found = loaded && loaded != Py_None)) next = run_version(site, version, loaded, activation, &holds_collector, found);
+        if ((*found = loaded && loaded != Py_None)) {
+            site->favourite = position;
+            next = run_version(site, version, loaded, activation, &holds_collector, found);
+        }
         release(&holds_collector);
         Py_XDECREF(loaded);
         if (!next && PyErr_Occurred()) break;

@@ -6,6 +6,7 @@
 typedef struct {
     PyObject_HEAD
     PyObject *versions;        /* tuple of Version; replaced whole, never changed in place */
+    Py_ssize_t favourite;      /* the position of the version whose program ran last */
     long long work;            /* what its versions have done, as their programs count it */
     long long patience;        /* plain runs until `warm_up` is called; none if it is zero */
     char is_resting;           /* whether its code runs plainly for now, so as to be timed */

@@ -216,6 +216,8 @@ def _range_left(generator: Any) -> range | None:
 
 def delegated(context: Context, generator: Object) -> Iterator:
     assert generator.source and type(generator.example) is GeneratorType
+    if not _only_delegates(generator.example.gi_code):  # no guard, which each call-out would repeat
+        raise Unsupported(Reason.ITERATION, generator.describe())
     source = Image(generator.source, _range_left)
     if not isinstance(span := context.inputs.read(source, _range_left(generator.example)), Range):
         raise Unsupported(Reason.ITERATION, generator.describe())

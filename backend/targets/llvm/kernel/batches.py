@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ....ir.aliases import Aliases, reads, writes
 from ....ir.graph import Graph, Node, Region, Value
-from ....ir.sizes import linear_form
+from ....ir.sizes import linear_form, most_elements
 from ....loops import jam
 from ....loops.lower import lower
 from ....loops.nest import Nest
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_ACCESSES = 32  # the runtime's MOST_ARRAYS
 _CACHE_LINE = 64
+_SMALL = 512  # elements, which take about as long as queueing them
 _LOOPS = ("for", "while")
 
 
@@ -67,13 +68,16 @@ class Batches:
         ) or any(self.written & self.aliases.roots(array) for m in members for array in reads(m))
 
     def lone_kernels(self, region: Region, is_loop: bool) -> Iterator[Node]:
-        """Those that would be alone in every batch."""
+        """Those that would be alone in every batch, or among a few that are all small."""
         groups = itertools.groupby(region.nodes, self.needs_batch_run)
         stretches = [[] if waits else list(filter(self.queues, nodes)) for waits, nodes in groups]
+        has_waits = len(stretches) > 1
         if is_loop:
             stretches[0] += stretches[-1]
             del stretches[max(len(stretches) - 1, 1) :]
-        yield from (s[0] for s in stretches if len(s) == 1 and s[0] in self.queued)
+        for stretch in (s for s in stretches if all(node in self.queued for node in s)):
+            if len(stretch) == 1 or (has_waits and all(map(_is_small, stretch))):
+                yield from stretch
         for node in region.nodes:
             if node.body and node.name != "kernel":
                 yield from self.lone_kernels(node.body, is_loop or node.name in _LOOPS)
@@ -94,6 +98,12 @@ def _may_queue(kernel: Node) -> bool:
     members = kernel.body.nodes
     arrays = [arg for member in members for arg in member.args if arg.is_array]
     return may_be_sliced(kernel) and not is_tiny(members[0]) and not any(map(is_on_stack, arrays))
+
+
+def _is_small(kernel: Node) -> bool:
+    assert kernel.body
+    values = (value for member in kernel.body.nodes for value in member.args + member.results)
+    return all(most_elements(value.shape) <= _SMALL for value in values if value.is_array)
 
 
 def _fits(nest: Nest, slicing: Slicing) -> bool:
