@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from types import FunctionType
+import time
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from .. import diagnostics
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from .sessions import Record
 
 _FREQUENT = 1000  # calls, after which code that saves little in each is compiled
+# How often a full site makes room for edited code, and the seconds after which it may do so again.
+_CLEARINGS, _EDITING_PACE = 4, 10.0
 
 
 class Site(_hook.Site):
@@ -49,6 +52,7 @@ class Site(_hook.Site):
         self.capture_count = self.work = self.patience = 0
         self.is_frequent = self.record.session.is_explained
         self._waiting: list[Version] = []  # plain until it is frequent
+        self._clearings: list[float] = []  # when
         varying = []
         if self.loops and self.index is not None:
             # What the loop assigns, and what is on the stack, will differ at the next entry.
@@ -97,6 +101,8 @@ class Site(_hook.Site):
                 return self.versions  # another thread has just compiled it
             failed_guard = failures[0] if failures else None
             if self.capture_count >= MAX_VERSIONS:
+                self._drop_outdated(failures)
+            if self.capture_count >= MAX_VERSIONS:
                 self.give_up(Unsupported(Reason.RECOMPILES, failed_guard or "its guess"))
                 self.add(ALWAYS_PLAIN)
                 return self.versions
@@ -105,6 +111,18 @@ class Site(_hook.Site):
                     return self.compile(activation, failed_guard)
             except RecursionError:
                 return ()  # the user's stack is too deep for now
+
+    def _drop_outdated(self, failures: list[str | None]) -> None:
+        """Drop the versions for functions and classes that have been defined anew, unless that
+        happens faster than a person edits."""
+        now = time.monotonic()
+        self._clearings = [then for then in self._clearings if now - then < _EDITING_PACE]
+        pairs = zip(self.versions, failures, strict=False)
+        kept = tuple(version for version, failure in pairs if failure not in _definitions(version))
+        if len(kept) < len(self.versions) and len(self._clearings) < _CLEARINGS:
+            self._clearings.append(now)
+            self.capture_count -= len(self.versions) - len(kept)
+            self.versions = kept
 
     def compile(self, activation: tuple[Any, ...], failed_guard: str | None) -> tuple[Version, ...]:
         version = ALWAYS_PLAIN
@@ -188,3 +206,9 @@ class Site(_hook.Site):
         self.charge()
         stops = frozenset[int]() if is_observed else ()
         return self.record.resume(function, self.index, list(state[:-1]), stops)
+
+
+def _definitions(version: Version) -> set[str]:
+    """The text of its guards on the code of functions, and on classes."""
+    guards = version.guards.guards
+    return {str(g) for g in guards if g.outline or (g.step and type(g.step.object) is CodeType)}
