@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _table
 from ._table import dies_unseen as dies_unseen
-from .float_policy import FloatPolicy
+from .float_policy import FloatPolicy, code_of
 from .outlines import Outline
 from .outlines import can_change as can_change
 from .sources import Argument, Code, Source, Step
@@ -159,4 +159,6 @@ def runs_alone(is_watched: Source, minds_signals: bool) -> Guard:
 
 
 def runs_under(source: Source, policy: FloatPolicy) -> Guard:
-    return Guard(source, f"runs while {policy.description}", Step(Code.FLOAT_POLICY, policy.value))
+    return Guard(
+        source, f"runs while {policy.description}", Step(Code.FLOAT_POLICY, code_of(policy))
+    )

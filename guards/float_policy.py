@@ -10,6 +10,8 @@ import numpy as np
 
 from . import _table
 
+USUAL_BUFFER = 8192  # elements; `np.setbufsize` changes the order of some sums
+
 
 class FloatPolicy(enum.Enum):
     IGNORE = 0
@@ -43,8 +45,13 @@ def current_policy() -> FloatPolicy:
     return FloatPolicy.WARN if quiet and not may_raise else FloatPolicy.RAISE
 
 
+def code_of(policy: FloatPolicy) -> int:
+    """What a guard compares: the policy, and whether the buffer now has its usual size."""
+    return 2 * policy.value + (np.getbufsize() == USUAL_BUFFER)
+
+
 _table.watch_float_policy(
     importlib.import_module("numpy._core.umath")._extobj_contextvar,
     vars(warnings),
-    lambda: current_policy().value,
+    lambda: code_of(current_policy()),
 )

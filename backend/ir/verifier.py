@@ -93,6 +93,11 @@ class _Verifier:
             indices = args[1 + (name == "store") :]
             valid = len(indices) == len(args[0].shape) and all(i.type == INDEX for i in indices)
             self.require(args[0].is_array and valid, node, "it needs one index for each axis")
+        if "order" in node.attrs and name == "sum":
+            order, axes = args[0].array.layout.order, node.attrs["axes"]
+            is_row = set(order[-len(axes) :]) == set(axes)
+            valid = order[-1] not in axes if node.attrs["order"] == "sequential" else is_row
+            self.require(valid, node, "its order does not suit its operand's layout")
         if name in ("gather", "scatter"):
             dtypes = [index.dtype for index in node.aligned_args[name == "scatter" :]]
             valid = dtypes == [INDEX.dtype] * len(node.args[0].shape) and node.is_array_operation

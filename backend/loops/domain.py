@@ -19,6 +19,7 @@ from ..ir.layouts import moving_axes
 from ..ir.sizes import most_elements
 from ..ops import Kind
 from ..records import field, record, replace
+from .trees import tree_for
 
 _COST_PER_ROW_ELEMENT = 2
 Axes = tuple[int, ...]  # for each axis of a value, the domain's axis
@@ -145,7 +146,8 @@ class Domain:
             return not self.is_serial
         others = [member for member in (*self.nodes, node) if member.op.combine]
         axes = {member.attrs["axes"] for member in others if "across_rows" not in member.attrs}
-        return len(axes) <= 1 and loop_order(node.args[0]) == self.order
+        trees = {tree_for(m) for m in others if m.name == "sum" and m.result.dtype.kind == "f"}
+        return len(axes) <= 1 and len(trees) <= 1 and loop_order(node.args[0]) == self.order
 
     def array_axes(self, node: Node, array: Value) -> dict[int, int]:
         """For each axis of the domain along which a member's operand moves, the operand's axis."""

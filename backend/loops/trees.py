@@ -1,9 +1,14 @@
-"""The orders in which a row's elements are added. NumPy's gives contiguous sums its very bits."""
+"""The orders in which a row's elements are added. NumPy's gives contiguous sums its very bits.
+
+A sum that must have NumPy's bits has the attribute `order`, which no pass may change. It names the
+tree for a sum along the innermost axes, and is "sequential" for one along others.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
+from ..ir.graph import Node
 from ..ops.lanes import Lane
 from ..records import frozen
 from .nest import Phase, Term
@@ -37,6 +42,18 @@ NUMPYS = Tree(8, 128, piece=8192 if np.lib.NumpyVersion(np.__version__) < "2.3.0
 WIDE = Tree(16, 4096)  # for what BLAS would add, in an order of its own
 _ANY = Tree(8, 128)  # by which threads share other reductions
 
+SEQUENTIAL = "sequential"
+TREES = {
+    "pairwise": NUMPYS,
+    "complex": Tree(4, 64, NUMPYS.piece),  # for either part, since the lanes hold both
+    "buffered": Tree(8, 128, piece=8192),  # of elements that NumPy has to convert
+}
+
+
+def tree_for(total: Node) -> Tree:
+    """That of a sum of floats along a row."""
+    return TREES.get(total.attrs.get("order", ""), NUMPYS)
+
 
 def is_float_sum(term: Term) -> bool:
     return bool(term.node and term.node.name == "sum" and term.dtype.kind == "f")
@@ -50,4 +67,10 @@ def tree_of(phase: Phase) -> Tree:
     terms = list(filter(is_float_sum, phase.reductions))
     if not terms:
         return _ANY
-    return WIDE if all(term.is_in_any_order for term in terms) else NUMPYS
+    ordered = [term.node for term in terms if term.node and not term.is_in_any_order]
+    return tree_for(ordered[0]) if ordered else WIDE
+
+
+def ordered_tree_of(phase: Phase) -> Tree:
+    """For a target that adds products as it does any other terms."""
+    return NUMPYS if (tree := tree_of(phase)) is WIDE else tree

@@ -212,7 +212,7 @@ class _Fuser:
         """Reduce along the innermost axis first, where the axes do not make one run in memory."""
         (operand,), axes = node.args, node.attrs["axes"]
         order = loop_order(operand)
-        if len(axes) < 2 or order[-1] not in axes or node.is_in_order:
+        if len(axes) < 2 or order[-1] not in axes or node.is_in_order or "order" in node.attrs:
             return False
         keeps = len(node.result.shape) == len(operand.shape)
         kept = [axis for axis in range(len(operand.shape)) if keeps or axis != order[-1]]

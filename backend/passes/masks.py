@@ -129,7 +129,7 @@ def _can_widen(node: Node, group: _Group) -> bool:
         is_in_place = positions == list(range(len(positions))) and "combine" not in node.attrs
         return is_in_place and group.selections.issuperset(operands)
     if node.op.kind is Kind.REDUCTION:
-        return not node.is_in_order
+        return not (node.is_in_order or "order" in node.attrs)
     return (
         node.op.kind is Kind.ELEMENTWISE
         and not node.table

@@ -17,13 +17,13 @@ from ..ir.graph import ZERO, Constant, Graph, Node, Value, make
 from ..ir.layouts import unit_axes
 from ..ir.sizes import most_elements
 from ..loops.domain import loop_order
+from ..loops.trees import tree_for
 from ..ops import OPS, Kind
 from .partition import is_tiny
 
 _MOST_ROWS = 12
 _LARGEST_WINDOW = 27
 _LONG_ROW = 16  # elements of the result, enough for vectors
-_LANES = 8  # of NumPy's pairwise sum
 
 
 def unroll_short_reductions(graph: Graph, settings: Settings) -> None:
@@ -73,7 +73,10 @@ def _unrolled(builder: Builder, node: Node) -> Value:
 
     *outer, inner = (range(array.shape[axis].known) for axis in reduced)
     rows = ([element(*index, last) for last in inner] for index in itertools.product(*outer))
-    return combined_in_order(builder, node, rows, reduced[-1] == loop_order(array)[-1])
+    is_innermost = reduced[-1] == loop_order(array)[-1]
+    if is_innermost and "order" in node.attrs:  # its axes are one row
+        return combined_in_order(builder, node, [[*itertools.chain(*rows)]], is_innermost)
+    return combined_in_order(builder, node, rows, is_innermost)
 
 
 def combined_in_order(
@@ -91,18 +94,17 @@ def combined_in_order(
         return builder.append(step).result
 
     total: Value = Constant(reduction.op.identity(result.dtype), result.dtype)
+    is_pairwise, lanes = is_innermost and reduction.name == "sum", tree_for(reduction).lanes
     for row in rows:
-        is_pairwise = is_innermost and reduction.name == "sum"
-        total = functools.reduce(
-            combined, [_pairwise(row, combined)] if is_pairwise else row, total
-        )
+        terms = [_pairwise(row, lanes, combined)] if is_pairwise else row
+        total = functools.reduce(combined, terms, total)
     return total
 
 
-def _pairwise(terms: Sequence[Value], add: Callable[[Value, Value], Value]) -> Value:
+def _pairwise(terms: Sequence[Value], lanes: int, add: Callable[[Value, Value], Value]) -> Value:
     """NumPy's order for a short sum along its innermost loop."""
-    whole = len(terms) // _LANES * _LANES
-    sums = [functools.reduce(add, terms[lane:whole:_LANES]) for lane in range(min(whole, _LANES))]
+    whole = len(terms) // lanes * lanes
+    sums = [functools.reduce(add, terms[lane:whole:lanes]) for lane in range(min(whole, lanes))]
     while len(sums) > 1:
         sums = list(map(add, sums[::2], sums[1::2]))
     return functools.reduce(add, [*sums, *terms[whole:]])

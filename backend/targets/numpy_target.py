@@ -131,6 +131,8 @@ def _operation(source: _Source, node: Node) -> Lines:
         if op.kind is Kind.REDUCTION:
             operands += f", keepdims={len(result.shape) == len(node.args[0].shape)}"
         call = f"np.{op.combine.name}.{op.reference.__name__}({operands})"
+        if "order" in node.attrs:
+            call = f"add_in_order({node.attrs['order']!r}, {operands})"
     elif op.reference in UFUNCS:
         call = f"np.{node.name}({operands})"
     else:

@@ -8,13 +8,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from types import CodeType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ..backend.exits import Cause
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Node, Value
 from ..backend.ir.types import OBJECT
 from ..backend.records import record
 from ..guards import checks
-from ..guards.float_policy import FloatPolicy, current_policy
+from ..guards.float_policy import USUAL_BUFFER, FloatPolicy, current_policy
 from ..guards.sources import Argument
 from .breaks import Break, Reason, Unsupported
 from .flow import Flow
@@ -186,6 +188,10 @@ class Context:
             raise Unsupported(Reason.ERROR_HANDLER)
         return self._outer_policy
 
+    def has_usual_buffer(self) -> bool:
+        self.outer_policy()  # whose guard covers this too
+        return np.getbufsize() == USUAL_BUFFER
+
     def float_policy(self) -> FloatPolicy:
         policy, actions = self.outer_policy(), self.errstate
         if policy is FloatPolicy.UNDERFLOW or actions.pop("under", "ignore") != "ignore":
@@ -208,7 +214,7 @@ class Context:
     def decomposing(self, name: str) -> Iterator[None]:
         """Build a function from simpler operations, whose warnings would have the wrong names.
         So an error fails, and where errors are common the function is left to NumPy."""
-        if self.exact or (Cause.FINITE in self.refuted and self.errors()):
+        if Cause.FINITE in self.refuted and self.errors():
             raise Unsupported(Reason.ARGUMENTS, name)
         outer, self._is_decomposing = self._is_decomposing, True
         try:

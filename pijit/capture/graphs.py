@@ -195,8 +195,10 @@ def _guard_presence(inputs: Inputs, symbols: list[Symbol], position: int, is_use
 
 def _guard_alignment(inputs: Inputs, graph: Graph, aliases: Aliases, written: Roots) -> None:
     """Compiled code reads from any address, as it must for arrays that came through a socket. Its
-    writes need aligned ones, and so do a GPU and, perhaps, the native code of others."""
+    writes need aligned ones, and so do a GPU and, perhaps, the native code of others. So does
+    a node with the attribute `aligned`, for which NumPy would otherwise give other bits."""
     calls = [node for node in graph.walk() if node.attrs.get("native", "direct") != "direct"]
+    calls += [node for node in graph.walk() if "aligned" in node.attrs]
     strict = written.union(*(aliases.roots(array) for node in calls for array in reads(node)))
     for array in [array for array in inputs.examples if array in strict or inputs.on_device]:
         if not inputs.examples[array].flags.aligned:

@@ -13,7 +13,7 @@ from ...ir.types import INT64
 from ...loops.errors import notes_errors
 from ...loops.lower import lower
 from ...loops.tasks import task_count, weight_of
-from ...loops.trees import NUMPYS, is_float_sum
+from ...loops.trees import ordered_tree_of
 from ...ops.lanes import Lane
 from ..native import POINTER
 from ..native.abi import word_total
@@ -93,7 +93,7 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     inside, (_, task, tasks_inside) = writer(outlined), outlined.function.parameters
     is_total = nest.reduced == [True]
     # A sum that NumPy takes in pieces has no subtree that a task could take.
-    in_pieces = is_total and NUMPYS.piece and any(map(is_float_sum, nest.phases[0].reductions))
+    in_pieces = is_total and ordered_tree_of(nest.phases[0]).piece
     is_shared = nest.split is not None and not in_pieces
     time = elements * weight_of(nest) >> 8
     tasks = task_count(nest, elements, time) if is_shared else function.constant(1)

@@ -12,7 +12,7 @@ from ...ir.types import INT64
 from ...loops.errors import Watch
 from ...loops.nest import Access, Append, Nest, Phase, Term
 from ...loops.schedule import is_row_store
-from ...loops.trees import is_float_sum
+from ...loops.trees import is_float_sum, ordered_tree_of
 from ...ops.lanes import Lane
 from .code import element
 from .elements import Elements
@@ -115,7 +115,8 @@ class NestWriter:
         function, (phase,) = self.function, self.nest.phases
         row = Elements(function, self.place, [])
         start, stop = (function.lane(INT64, 1, function.name(stem)) for stem in ("start", "stop"))
-        function.do(f"{listed([start, stop])} = subtree({listed([*self.counts, task, tasks])})")
+        operands = *self.counts, task, tasks, function.constant(ordered_tree_of(phase).lanes)
+        function.do(f"{listed([start, stop])} = subtree({listed(operands)})")
         self._compute_row_terms(row, 0)
         totals = PhaseWriter(self, phase, row).write(start, stop)
         for partial, total in zip(self._partials(memory), totals, strict=True):

@@ -11,23 +11,20 @@ from typing import Any
 
 import numba
 
-from ...loops.trees import NUMPYS
 from .intrinsics import OPTIONS
-
-_LANES, _LEAF, _PIECE = NUMPYS.lanes, NUMPYS.leaf, NUMPYS.piece
 
 
 @numba.njit(**OPTIONS)
-def leaf_at(position: int, count: int) -> tuple[int, int, int]:
+def leaf_at(position: int, count: int, lanes: int, leaf: int, piece: int) -> tuple[int, int, int]:
     """Of the leaf that starts here: its length, the totals that wait, and how many for it."""
     waiting = 0
-    if _PIECE:
-        waiting = int(position >= _PIECE)
-        count = min(count - position // _PIECE * _PIECE, _PIECE)
-        position %= _PIECE
+    if piece:
+        waiting = int(position >= piece)
+        count = min(count - position // piece * piece, piece)
+        position %= piece
     joined = waiting
-    while count > _LEAF:
-        half = count >> 1 & -_LANES
+    while count > leaf:
+        half = count >> 1 & -lanes
         if position < half:
             count, joined = half, 0
         else:
@@ -42,16 +39,17 @@ def leaf_at(position: int, count: int) -> tuple[int, int, int]:
 
 @numba.njit(**OPTIONS)
 def add_leaf(
-    totals: Any, terms: Any, leaf: tuple[int, int, int], special: Any, least: float
+    totals: Any, terms: Any, leaf: tuple[int, int, int], lanes: int, special: Any, least: float
 ) -> Any:
     """Gives `special`, plus the `special_part` of each term, which is zero up to `least`."""
     count, waiting, joined = leaf
     a = b = c = d = e = f = g = h = type(special)(0)
-    for i in range(0, count & -_LANES, _LANES):
+    for i in range(0, count & -lanes, lanes):
         a, b, c, d = a + terms[i], b + terms[i + 1], c + terms[i + 2], d + terms[i + 3]
-        e, f, g, h = e + terms[i + 4], f + terms[i + 5], g + terms[i + 6], h + terms[i + 7]
+        if lanes > 4:
+            e, f, g, h = e + terms[i + 4], f + terms[i + 5], g + terms[i + 6], h + terms[i + 7]
     total = ((a + b) + (c + d)) + ((e + f) + (g + h))
-    for i in range(count & -_LANES, count):
+    for i in range(count & -lanes, count):
         total += terms[i]
     if not abs(total) <= least:
         for i in range(count):
@@ -64,11 +62,11 @@ def add_leaf(
 
 
 @numba.njit(**OPTIONS)
-def subtree(count: int, task: int, tasks: int) -> tuple[int, int]:
+def subtree(count: int, task: int, tasks: int, lanes: int) -> tuple[int, int]:
     """Where one task's part of the tree starts and stops. The task count is a power of two."""
     start = 0
     while tasks > 1:
         tasks >>= 1
-        half = count >> 1 & -_LANES
+        half = count >> 1 & -lanes
         start, count = (start + half, count - half) if task & tasks else (start, half)
     return start, start + count

@@ -15,7 +15,7 @@ from ...ir.sizes import most_elements
 from ...ir.types import INT64, DType
 from ...loops.errors import Watch, least_special, special_part
 from ...loops.nest import Access, Append, Phase, Store, Term, needed_by
-from ...loops.trees import NUMPYS, is_float_sum
+from ...loops.trees import is_float_sum, ordered_tree_of
 from ...ops.lanes import Lane
 from .code import element
 from .elements import Elements
@@ -44,7 +44,8 @@ class PhaseWriter:
             or any(t.is_running_total or (t.node and t.node.table) for t in self.terms)
         )
         sums = [term for term in phase.reductions if is_float_sum(term)]
-        has_tree = most_elements(writer.nest.loops[-1]) >= NUMPYS.lanes
+        self.tree = ordered_tree_of(phase)
+        has_tree = most_elements(writer.nest.loops[-1]) >= self.tree.lanes
         self.summands = {term: self._buffer(term.dtype, "terms") for term in sums if has_tree}
         self.specials = {term: self._variable(0, term, "special") for term in sums}
         self.totals = {
@@ -78,22 +79,23 @@ class PhaseWriter:
 
     def _by_leaves(self, start: Lane, stop: Lane) -> dict[Term, Lane]:
         """See `pairwise.py`."""
-        function = self.function
+        function, tree = self.function, self.tree
         stacks = {term: self._buffer(term.dtype, "totals", _DEPTH) for term in self.summands}
         for term, stack in stacks.items():
             function.do(f"{stack}[0] = {function.constant(0, term.dtype).text}")
         position = function.variable(start, "position")
         with function.under(f"while {position.name} < {stop.text}"):
             first = position.get()
+            sizes = f"{(first - start).text}, {(stop - start).text}"
             leaf = function.define(
-                f"leaf_at({(first - start).text}, {(stop - start).text})", "leaf"
+                f"leaf_at({sizes}, {tree.lanes}, {tree.leaf}, {tree.piece})", "leaf"
             )
             end = function.emit(INT64, f"{first.text} + {leaf}[0]", "stop")
             self._stretch(first, end)
             for term, stack in stacks.items():
                 special = self.specials[term].name
-                operands = f"{self.summands[term]}, {leaf}, {special}, {least_special(term.dtype)}"
-                function.do(f"{special} = add_leaf({stack}, {operands})")
+                operands = f"{stack}, {self.summands[term]}, {leaf}, {tree.lanes}, {special}"
+                function.do(f"{special} = add_leaf({operands}, {least_special(term.dtype)})")
             position.set(end)
         return {term: function.emit(term.dtype, f"{stack}[0]") for term, stack in stacks.items()}
 

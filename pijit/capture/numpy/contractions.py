@@ -11,6 +11,7 @@ from ...backend.ir.layouts import dense_type, moving_axes, result_order
 from ...backend.ir.types import BOOL, DType
 from ..context import Context
 from ..symbols import Array
+from .arguments import require
 from .operands import Operand, as_operand, cast, require_equal, result_type, wrap
 from .reductions import reduce_axes
 from .shapes import aligned
@@ -64,6 +65,7 @@ def contract(
 ) -> Operand:
     """Multiply the factors, and sum over the labels that the output lacks. `order` is the result's
     in memory."""
+    require(dtype.kind in "biu" or not context.exact, "a product")
     builder, sizes = context.builder, label_sizes(context, factors)
     domain = _domain(factors, output, sizes)
     summed = [axis for axis, label in enumerate(domain) if label not in output]

@@ -69,9 +69,11 @@ class Formula:
         return self.holding(result)
 
     def apply(self, ufunc: np.ufunc, *others: Formula | float) -> Formula:
-        return self.call(
-            ufuncs.call, ufunc, [self.symbol, *(self.lifted(x).symbol for x in others)]
-        )
+        operands = [self.symbol, *(self.lifted(x).symbol for x in others)]
+        if self.context.exact and ufunc in ufuncs.FUSING:  # the operators of scalars do not fuse
+            is_complex = any(x.dtype.kind == "c" for x in operands)
+            require(not is_complex or any(isinstance(x, Array) for x in operands), "this function")
+        return self.call(ufuncs.call, ufunc, operands)
 
     def where(self, chosen: Formula | float, other: Formula | float) -> Formula:
         arms = (self.lifted(arm).symbol for arm in (chosen, other))

@@ -59,9 +59,22 @@ def _call_natively(context: Context, callee: Constant, inputs: Sequence[Symbol])
     if not all(map(is_native, dtypes)):
         raise refuse(ufunc.__name__, *operands)
     values = [loop_operand(context, *pair) for pair in zip(operands, dtypes, strict=False)]
+    if ufunc.signature:
+        for value, operand, names in zip(
+            values, operands, _dimensions(ufunc.signature), strict=False
+        ):
+            if value.is_array and value is not operand.value:
+                value.type = _as_converted(value, len(names))
     leading = [] if name else [context.inputs.as_object(callee)]
     results = emit(context, ufunc, name or "_0", leading + values, dtypes[ufunc.nin :])
     return Tuple.of(*map(wrap, results)) if results[1:] else wrap(results[0])
+
+
+def _as_converted(array: Value, core_rank: int) -> Type:
+    """NumPy's converted copy has its core axes innermost and in C order, which BLAS can tell."""
+    rank = max(len(array.shape) - core_rank, 0)
+    stack = [axis for axis in array.array.layout.order if axis < rank]
+    return dense_type(array.dtype, array.shape, [*stack, *range(rank, len(array.shape))])
 
 
 def dot(context: Context, a: Array, b: Array) -> Symbol:

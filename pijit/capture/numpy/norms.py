@@ -16,6 +16,8 @@ from .contractions import contract
 from .creation import common_shape, copied, copy_as, require_elements, to_array
 from .formulas import Formula, inside
 from .operands import as_array, cast, part, require_equal, wrap
+from .positions import combined
+from .reductions import reduce_axes
 from .shapes import rearranged
 from .table import MODELS, models
 
@@ -27,6 +29,11 @@ def _axes(context: Context, axis: Symbol, array: Array) -> list[int]:
 
 def _squares(x: Formula) -> Formula:
     if isinstance(x.symbol, Array) and x.dtype.kind == "c":
+        if x.context.exact:
+            products = as_array((x.apply(np.conjugate) * x).symbol, "norm").value
+            return x.holding(
+                Array(combined(x.context, "real", products, dtype=real_dtype(x.dtype)))
+            )
         real, imag = (x.holding(part(x.context, x.symbol, which)) for which in ("real", "imag"))
         return real * real + imag * imag
     return x * x
@@ -65,6 +72,7 @@ def _norm(
     with inside(context, "norm", values.dtype):
         if order is not None and len(axes) == 2:
             return _matrix_norm(values, order, axes, keeps).symbol
+        require(not (context.exact and order in (None, 2) and is_none(axis)), "norm")
         if order in (None, 2) and is_none(axis) and not keeps and values.dtype.kind == "f":
             factor = as_array(values.symbol, "norm"), axes  # a dot product, which has no set order
             return (
@@ -118,7 +126,9 @@ def _average(
         given = rearranged(context, given, [0 if a in axes else None for a in range(rank)])
     with inside(context, "average", dtype):
         values, shares = (Formula(context, x).astype(dtype) for x in (array, given))
-        total = shares.reduce("sum", axes, keeps)
+        total = values.holding(
+            wrap(reduce_axes(context, "sum", shares.symbol.value, axes, keeps, stored=given.value))
+        )
         has_zero = total.apply(np.equal, 0).reduce("any").symbol.value
         context.builder.check(context.builder.test("logical_not", has_zero))
         return ((values * shares).reduce("sum", axes, keeps) / total).symbol

@@ -13,14 +13,17 @@ from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Constant, Value
 from ...backend.ir.layouts import dense_type, moving_axes, result_order
 from ...backend.ir.types import BOOL, INT64, DType, ScalarType, real_dtype
 from ...backend.loops.domain import loop_order
+from ...backend.loops.trees import SEQUENTIAL
 from ...backend.ops import OPS, Op
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from ..symbols import NONE, Array, List, Object, Scalar, Symbol, is_none
-from .arguments import axes_or_all, axis_of, flag
+from .arguments import axes_or_all, axis_of, flag, require
 from .indexing import assign
 from .operands import as_array, as_dtype, as_operand, cast, require_equal, wrap
+from .orders import Order, never_rounds, order_of
 from .positions import combined, compared, iota
+from .proofs.sums import multiplies_in_turn
 from .shapes import rearranged
 from .table import MODELS, models
 from .zeros import certain_extreme
@@ -34,16 +37,59 @@ def _is_stored(value: Value) -> bool:
 
 
 def reduce_axes(
-    context: Context, name: str, value: Value, axes: Sequence[int], keeps: bool, through: str = ""
+    context: Context,
+    name: str,
+    value: Value,
+    axes: Sequence[int],
+    keeps: bool,
+    through: str = "",
+    stored: Value | None = None,
 ) -> Value:
     """`through` names the function of NumPy's that a sum's warnings come from. With "blas" the
-    order of addition is free."""
+    order of addition is free. `stored` is the array that NumPy reads, if the value is a cast."""
+    dtype, stored = value.dtype, stored or value
+    if context.exact and dtype.kind in "fc":
+        require(context.inputs.on_device is None, name)
+        require(name != "prod" or (dtype.kind == "f" and multiplies_in_turn(dtype)), name)
+        moving = tuple(axis for axis in moving_axes(value.shape) if axis in axes)
+        if name == "sum" and moving and not never_rounds(stored, moving, dtype):
+            order = order_of(context, stored, moving, dtype)
+            return _sum_in_order(context, value, axes, keeps, through, order)
+    return _reduced(context, name, value, axes, keeps, through)
+
+
+def _sum_in_order(
+    context: Context, value: Value, axes: Sequence[int], keeps: bool, through: str, order: Order
+) -> Value:
+    nodes = context.builder.region.nodes
+    first, terms = len(nodes), value
+    if order.name != SEQUENTIAL and order.axes[1:] and not value.array.layout.dense:
+        terms = combined(context, "copy", value)  # a row must be one loop
+    if any(axis not in order.axes and value.shape[axis] != ONE for axis in axes):
+        rows = _reduced(context, "sum", terms, order.axes, True, through, order=order.name)
+        total = _reduced(context, "sum", rows, axes, keeps, through, order=SEQUENTIAL)
+    else:
+        total = _reduced(context, "sum", terms, axes, keeps, through, order=order.name)
+    if order.needs_alignment:
+        next(node for node in nodes[first:] if node.is_array_operation).attrs["aligned"] = True
+    return total
+
+
+def _reduced(
+    context: Context,
+    name: str,
+    value: Value,
+    axes: Sequence[int],
+    keeps: bool,
+    through: str,
+    **attributes: str,
+) -> Value:
     op, builder, dtype = OPS[name], context.builder, value.dtype
     if name == "sum" and dtype.kind == "c":
         parts = [combined(context, p, value, dtype=real_dtype(dtype)) for p in ("real", "imag")]
-        sums = [reduce_axes(context, name, part, axes, keeps, through) for part in parts]
+        sums = [_reduced(context, name, x, axes, keeps, through, **attributes) for x in parts]
         return combined(context, "complex", *sums, dtype=dtype)
-    if dtype.kind not in op.kinds or (context.exact and dtype.kind == "f"):
+    if dtype.kind not in op.kinds:
         raise Unsupported(Reason.ARGUMENTS, name)
     if name in ("any", "all") and _is_stored(value) and builder.product(value.shape).low > _LONG:
         raise Unsupported(Reason.ARGUMENTS, name)  # NumPy stops at the first element that decides
@@ -61,7 +107,7 @@ def reduce_axes(
         others = [axis for axis in range(len(value.shape)) if axis in moving or axis not in axes]
         squeezed = rearranged(context, Array(value), others).value
         remaining = [others.index(axis) for axis in moving]
-        return reduce_axes(context, name, squeezed, remaining, keeps, through)
+        return _reduced(context, name, squeezed, remaining, keeps, through, **attributes)
     is_one_run = len(moving) == 1 or (
         value.array.layout.dense and moving == moving_axes(value.shape)
     )
@@ -70,7 +116,8 @@ def reduce_axes(
     shape = [ONE if axis in axes else value.shape[axis] for axis in kept]
     order = [kept.index(axis) for axis in result_order(value.shape, [value]) if axis in kept]
     type = dense_type(dtype, shape, order) if kept else ScalarType(dtype)
-    return builder.emit(name, [value], type, axes=moving, **_errors(context, op, dtype, through))
+    attributes |= _errors(context, op, dtype, through)
+    return builder.emit(name, [value], type, axes=moving, **attributes)
 
 
 def _goes_row_by_row(value: Value, axes: Sequence[int]) -> bool:
@@ -81,10 +128,16 @@ def _goes_row_by_row(value: Value, axes: Sequence[int]) -> bool:
 
 
 def reduce_to_show(
-    context: Context, name: str, value: Value, axes: Sequence[int], keeps: bool, through: str = ""
+    context: Context,
+    name: str,
+    value: Value,
+    axes: Sequence[int],
+    keeps: bool,
+    through: str = "",
+    stored: Value | None = None,
 ) -> Value:
     """As `reduce_axes`, for a result of which the program may see even the sign of a zero."""
-    result = reduce_axes(context, name, value, axes, keeps, through)
+    result = reduce_axes(context, name, value, axes, keeps, through, stored)
     if name.removeprefix("nan") not in ("min", "max"):
         return result
     if name in ("min", "max") and _goes_row_by_row(value, axes):
@@ -152,7 +205,11 @@ def reduce(
 ) -> Symbol:
     array, axes, keeps = arguments(context, a, axis, keepdims)
     values = _converted(context, op, array, dtype)
-    return _delivered(context, reduce_to_show(context, op.name, values, axes, keeps, through), out)
+    result = reduce_to_show(context, op.name, values, axes, keeps, through, array.value)
+    # The strides of `out` have a say in the order of NumPy's loops.
+    is_ordered = context.exact and op.warns and result.dtype.kind in "fc"
+    require(is_none(out) or not is_ordered or len(moving_axes(result.shape)) < 2, "out")
+    return _delivered(context, result, out)
 
 
 def _reduce_as_is(

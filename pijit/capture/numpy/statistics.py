@@ -71,10 +71,12 @@ def mean(
     if missing := _missing(context, array, skips_nan):
         values = _replaced(context, values, missing, 0)
     count = _positive(context, _count(context, array, missing, axes, keeps))
+    stored = values if missing else array.value
     if values.dtype.kind == "c":  # an infinite part makes the quotient invalid
         with context.decomposing("mean"):
             return wrap(_divided(context, reduce_axes(context, "sum", values, axes, keeps), count))
-    total = reduce_axes(context, "sum", values, axes, keeps, "np.sum" if missing else "np.mean")
+    through = "np.sum" if missing else "np.mean"
+    total = reduce_axes(context, "sum", values, axes, keeps, through, stored)
     return wrap(_divided(context, total, count))
 
 
@@ -102,6 +104,8 @@ def spread(
     if abs(lost) >= 2**31:
         raise Unsupported(Reason.ARGUMENTS, "var")
     missing, dtype = _missing(context, array, skips_nan), _mean_dtype(array)
+    if missing and context.exact and dtype.kind == "c":  # NumPy's squares are complex products
+        raise Unsupported(Reason.ARGUMENTS, "nanvar")
 
     def present(values: Value) -> Value:
         return _replaced(context, values, missing, 0) if missing else values
@@ -109,7 +113,10 @@ def spread(
     with context.decomposing("var"):
         values = present(cast(context, array.value, dtype))
         count = _positive(context, _count(context, array, missing, axes, keeps=True))
-        centre = _divided(context, reduce_axes(context, "sum", values, axes, keeps=True), count)
+        stored = values if missing else array.value
+        centre = _divided(
+            context, reduce_axes(context, "sum", values, axes, True, "", stored), count
+        )
         deviations = present(compute(context, UFUNCS[np.subtract], [values, centre], dtype))
         total = reduce_axes(context, "sum", _squared_magnitude(context, deviations), axes, keeps)
         count = _count(context, array, missing, axes, keeps)

@@ -35,7 +35,7 @@ from .operands import (
 from .positions import combined, compared, provided
 from .zeros import unless_tied
 
-_FUSING = (np.multiply, np.square, np.absolute)  # their complex loops, where they take vectors
+FUSING = (np.multiply, np.square, np.absolute)  # their complex loops, where they take vectors
 _CHOOSING_BY_PLACE = (np.fmax, np.fmin)  # between 0.0 and -0.0
 
 
@@ -87,7 +87,7 @@ def _needs_numpys_iterator(
     any layout, or if its result overlaps an operand. So has a power whose exponent repeats."""
     op, arrays = UFUNCS.get(function), [x.value for x in (*operands, out) if isinstance(x, Array)]
     strided = {array.dtype for array in arrays if not array.array.layout.unit}
-    is_complex = function in _FUSING and any(array.dtype.kind == "c" for array in arrays)
+    is_complex = function in FUSING and any(array.dtype.kind == "c" for array in arrays)
     if not context.exact:
         return is_complex and np.dtype(np.complex64) in strided
     return bool(is_complex or (op and op.c_name)) and (
@@ -162,7 +162,7 @@ def _is_compiled(context: Context, op: Op, dtype: DType, operands: Sequence[Oper
         return dtype.kind == "f" and (
             exponent.is_array or not (context.exact or exponent.known == 0.5)
         )
-    if dtype.kind == "c" and op.reference in _FUSING and context.exact:
+    if dtype.kind == "c" and op.reference in FUSING and context.exact:
         return False
     # A comparison with a Python int out of the dtype's range has an answer, where a sum raises.
     low, high = graph.integer_range(dtype)
@@ -203,7 +203,7 @@ def _power(context: Context, base: Value, exponent: Value) -> Value:
         return _by_squaring(context, base, power)
     if dtype.kind == "c":
         return small_power(context, base, int(power.real))
-    if power in (0, 1, 2):  # one rounding at most
+    if power in (0, 1, 2) and not context.exact:  # one rounding at most
         with contextlib.suppress(Unsupported), context.decomposing("power"):
             return _by_squaring(context, base, int(power))
     # Along a row with the exponent 0.5 NumPy may take square roots, which differ at -0.0 and -inf.

@@ -262,7 +262,8 @@ class RowWriter:
             self.write_overlapping(elements, width, start, count)
             return []
         identities = [identity(function, term) for term in reductions]
-        if row_length is not None and row_length <= _UNROLLED and count.known is not None:
+        longest_unrolled = min(_UNROLLED, trees.tree_of(elements.phase).lanes - 1)
+        if row_length is not None and row_length <= longest_unrolled and count.known is not None:
             width = _UNROLLED + 1
             middle = start
         else:
@@ -296,7 +297,8 @@ class RowWriter:
     def wider(self, phase: Phase, width: int) -> int:
         """Costly terms fill the registers, even if their sum must be added up in fewer lanes."""
         cost = sum(term.node.op.cost for term in phase.terms if term.node)
-        if trees.tree_of(phase) is not trees.NUMPYS or cost < _HEAVY_COST or self.prober.careful:
+        has_tree = any(map(trees.is_ordered, phase.reductions))
+        if not has_tree or cost < _HEAVY_COST or self.prober.careful:
             return width
         lanes = engine.vector_bytes() // max(real_dtype(t.dtype).itemsize for t in phase.terms)
         return lanes if most_elements(self.nest.loops[-1]) >= 4 * lanes else width

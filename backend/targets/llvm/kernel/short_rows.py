@@ -35,6 +35,7 @@ def longest_short_row(nest: Nest) -> int | None:
         return None
     reductions = [term for phase in nest.phases for term in phase.reductions]
     longest = _LONGEST_TO_ADD if all(map(trees.is_float_sum, reductions)) else _LONGEST
+    longest = min(longest, *(2 * trees.tree_of(phase).lanes - 1 for phase in nest.phases))
     is_costly = any(term.node and term.node.op.cost >= _COSTLY for term in nest.phases[0].terms)
     if not (nest.reduced[-1] or is_costly) or nest.loops[-1] == nest.loops[-2]:
         return None
