@@ -22,6 +22,7 @@ from .python import (  # noqa: F401 (they register their models)
     classes,
     combinatorics,
     dicts,
+    dispatchers,
     errstates,
     fromiter,
     iterables,
@@ -60,6 +61,8 @@ def call(
         callee = Constant(callee.example, source=callee.source)
     if drawn := randoms.call(context, callee, positional, keywords):
         return drawn
+    if dispatched := dispatchers.call(context, callee, positional, keywords):
+        return dispatched
     if python_function(context, callee):
         return inline(context, callee, positional, keywords)
     if not keywords and (cached := caches.call(context, callee, positional)):

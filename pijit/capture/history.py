@@ -15,6 +15,7 @@ from .kinds import Kinds
 class Trial:
     """Of the last call of library code from other code."""
 
+    start: int = 0  # values with a greater serial are its own
     size: int = 0  # of all the bytecode that it has brought in
     fills_cache: bool = False
 

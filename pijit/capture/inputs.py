@@ -20,6 +20,7 @@ from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .device_arrays import DeviceArrays
 from .history import History
 from .numpy.names import numpy_name
+from .numpy.scipy_names import routine_of
 from .symbols import (
     PYTHON_DTYPES,
     Array,
@@ -64,6 +65,7 @@ class Inputs:
         self.on_device = None if history.device == "cpu" else DeviceArrays()
         self.maps: dict[Source, np.memmap[Any, Any]] = {}  # those that are looked through
         self.written_maps: set[Source] = set()
+        self._are_aligned = False  # all arrays, as traced code has been told
         self.has_special_values = False  # infinity or NaN
         self._symbols: dict[Source, Symbol] = {}
         self._passed: dict[Source | None, Symbol] = {}
@@ -144,6 +146,14 @@ class Inputs:
             return Constant(symbol.example, source=symbol.source)
         return symbol
 
+    def assume_alignment(self) -> bool:
+        """Guard that all arrays are aligned, also those yet to be read. Gives whether they are."""
+        if all(example.flags.aligned for example in self.examples.values()):
+            self._are_aligned = True
+            for source in self.tested.values():
+                self.guard(checks.is_aligned(source))
+        return self._are_aligned
+
     def _input(self, value: Value, source: Source) -> Value:
         self.values[value] = source
         return value
@@ -194,7 +204,7 @@ class Inputs:
         flags = array.flags
         if not is_native(array.dtype):
             return "dtype", "num" if array.dtype.isnative else "isnative"
-        may_be_unaligned = flags.forc or _is_field(source)
+        may_be_unaligned = (flags.forc or _is_field(source)) and not self._are_aligned
         if not flags.aligned and (not may_be_unaligned or source in self.history.must_be_aligned):
             return "flags", "aligned"
         return ("ndim",) if array.ndim > _MOST_AXES else ("flags", "num") if flags.num < 0 else ()
@@ -238,7 +248,7 @@ class Inputs:
                 tested, array.dtype, codes, layout.order, writeable=writeable, **spacing
             )
         )
-        if not (layout.dense or _is_field(source)):
+        if self._are_aligned or not (layout.dense or _is_field(source)):
             self.guard(checks.is_aligned(tested))
         value = self._input(new_array(ArrayType(array.dtype, tuple(shape), layout), bound), source)
         self.examples[value], self.tested[value] = array, tested
@@ -307,4 +317,5 @@ def _is_fixed_callable(value: Any) -> bool:
         value is new for new in (object.__new__, tuple.__new__)
     ):
         return True
-    return (issubclass(type(value), type) and checks.has_version(value)) or bool(numpy_name(value))
+    is_class = issubclass(type(value), type) and checks.has_version(value)
+    return is_class or bool(numpy_name(value) or routine_of(value))

@@ -18,6 +18,7 @@ from types import CodeType
 
 import numpy as np
 
+from ..backend.ir.graph import next_serial
 from ..packages import is_foreign
 from .breaks import Reason, Retrace, Unsupported
 from .context import Context
@@ -72,7 +73,7 @@ def admits(context: Context, code: CodeType) -> bool:
     if len(code.co_code) > _LONGEST or code.co_filename.startswith(_OWN_FILES):
         return False
     if not on_trial(frames):
-        history.trial = Trial()
+        history.trial = Trial(next_serial())
     history.trial.size += len(code.co_code)
     return history.trial.size <= _MOST_BYTES
 

@@ -9,7 +9,7 @@ import ctypes
 from typing import Any
 
 ABSENT = object()
-_TP_GETATTR, _TP_SETATTR = 57, 68
+_TP_GETATTR, _TP_GETATTRO, _TP_SETATTR = 57, 58, 68
 _slot_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
     ("PyType_GetSlot", ctypes.pythonapi)
 )
@@ -30,3 +30,9 @@ def defines(cls: type, name: str) -> bool:
 def hides_attributes(cls: type) -> bool:
     """Old extension types, such as f2py's, find attributes in C code that no entry shows."""
     return any(_slot_of(ctypes.py_object(cls), slot) for slot in (_TP_GETATTR, _TP_SETATTR))
+
+
+def reads_as_object_does(cls: type) -> bool:
+    """An extension type may name the ordinary lookup as a `__getattribute__` of its own."""
+    ours, ordinary = (_slot_of(ctypes.py_object(each), _TP_GETATTRO) for each in (cls, object))
+    return bool(ours == ordinary)

@@ -92,7 +92,9 @@ PURE |= _names(
 )
 
 # Their own Python code is traced. A host operation is quicker to compile, but these gain by fusing.
-TRACED = _names("np.", "corrcoef cov fromfunction piecewise unwrap") | _of_each_series("*val")
+TRACED = _names(
+    "np.", "asarray_chkfinite corrcoef cov fromfunction piecewise unwrap"
+) | _of_each_series("*val")
 
 # Some values make them warn from a line of NumPy's own, where a host operation cannot be muted.
 WARNING_WITHIN = (

@@ -34,6 +34,7 @@ from . import (  # noqa: F401  (importing a module enters its models in the tabl
     products,
     reductions,
     reshapes,
+    routines,
     selections,
     shapes,
     ufunc_calls,
@@ -64,7 +65,9 @@ def call(
         return result or ufunc_calls.call(context, callee, positional, keywords)
     if name.startswith("np.random."):
         return _draw(context, None, name.removeprefix("np.random."), positional, keywords)
-    return _call_by_name(context, name, positional, keywords) if name else None
+    if not name:
+        return routines.call(context, callee, positional, keywords)
+    return _call_by_name(context, name, positional, keywords)
 
 
 def _draw(
@@ -93,6 +96,10 @@ def _call_method(
 ) -> Symbol | None:
     if isinstance(receiver, Object | Opaque) and method in names.RANDOM:
         return _draw(context, receiver, method, positional, keywords)
+    if isinstance(receiver, Constant) and isinstance(receiver.value, np.dtype):
+        return apply_model(
+            inspection.native_dtype, context, method, [receiver, *positional], keywords
+        )
     if isinstance(receiver, Constant):
         return ufunc_calls.call_method(context, receiver, method, positional, keywords)
     if isinstance(receiver, Variant):

@@ -43,6 +43,7 @@ from ..symbols import (
 )
 from .catalogue import WARNING_WITHIN, WITHOUT_ARITHMETIC
 from .names import is_generator, numpy_name
+from .scipy_names import routine_of
 
 _LARGE = 4096  # elements; a stand-in for more is cut down
 _CUT = 6  # the size of an axis that is cut down, or unknown
@@ -103,7 +104,7 @@ def is_pure_builtin(value: Any) -> bool:
 def _is_pure_function(value: Any) -> bool:
     if type(value) is np.ufunc:
         return not all("O" in signature for signature in value.types)  # not `frompyfunc`'s
-    return is_pure_builtin(value)
+    return is_pure_builtin(value) or bool(routine_of(value))
 
 
 def _spelling(value: Any) -> str | None:
@@ -159,9 +160,15 @@ def is_frowned_on(context: Context, template: str, *symbols: Symbol) -> bool:
 
 
 def run(
-    context: Context, template: str, *symbols: Symbol, effect: str = "", by_data: bool = False
+    context: Context,
+    template: str,
+    *symbols: Symbol,
+    effect: str = "",
+    by_data: bool = False,
+    is_quiet: bool = False,
 ) -> Symbol:
-    """Evaluate an expression that has a `{}` for each symbol."""
+    """Evaluate an expression that has a `{}` for each symbol. `is_quiet`: it has no floating-point
+    errors."""
     site = _Call(context)
     text = template.format(*map(site.text, symbols))
     example, stand_ins, maker = _rehearse(site, text, effect)
@@ -190,7 +197,7 @@ def run(
     head = text.partition("(")[0]
     traits = {
         "raises": site.has_warned or head in WARNING_WITHIN,
-        "quiet": head in WITHOUT_ARITHMETIC,
+        "quiet": is_quiet or head in WITHOUT_ARITHMETIC,
     }
     emit(context, text, site.operands, results, effect, aliases=aliases, **traits)
     made = [_symbol(context, value, x) for value, x in zip(results, examples, strict=True)]
@@ -199,11 +206,24 @@ def run(
     return Tuple.of(*made) if type(example) is tuple else Tuple(type(example), tuple(made))
 
 
-def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None:
-    """It has no result to type, and NumPy raises its own errors, so it needs no stand-ins."""
+def run_typed(
+    context: Context, template: str, symbols: Sequence[Symbol], results: list[Value]
+) -> list[Symbol]:
+    """As `run`, of a quiet call that gives new arrays and numbers of known types."""
     site = _Call(context)
-    text = "{}.__setitem__({}, {})".format(*map(site.text, (array, key, value)))
-    emit(context, text, site.operands, [], effect="write")
+    emit(context, template.format(*map(site.text, symbols)), site.operands, results, quiet=True)
+    return [Array(result) if result.is_array else as_scalar(context, result) for result in results]
+
+
+def perform(context: Context, template: str, *symbols: Symbol) -> None:
+    """A call that writes. It has no result to type, and raises its own errors, so it needs no
+    stand-ins."""
+    site = _Call(context)
+    emit(context, template.format(*map(site.text, symbols)), site.operands, [], effect="write")
+
+
+def set_item(context: Context, array: Array, key: Symbol, value: Symbol) -> None:
+    perform(context, "{}.__setitem__({}, {})", array, key, value)
 
 
 def emit(

@@ -144,16 +144,21 @@ def _key_items(context: Context, key: Symbol) -> list[Symbol] | None:
     items = []
     for item in (context.items(key) or []) if isinstance(key, Tuple) else [key]:
         if isinstance(item, Slice):
-            if not all(
-                is_none(x) or is_integer(x) for x in map(context.inputs.resolve, item.parts)
-            ):
+            ends = tuple(_end_of_slice(context, end) for end in item.parts)
+            if not all(is_none(end) or is_integer(end) for end in ends):
                 raise refuse("a slice", *item.parts)
+            item = item.with_parts(ends)
         elif not (is_integer(item) or is_none(item) or _is_ellipsis(item)):
             item = _index_array(context, item)
         if item is MISSING:
             return None
         items.append(item)
     return items
+
+
+def _end_of_slice(context: Context, end: Symbol) -> Symbol:
+    end = context.inputs.resolve(end)
+    return as_operand(context, end, "a slice") if isinstance(end, Array) else end
 
 
 def _index_array(context: Context, item: Symbol) -> Symbol:

@@ -24,7 +24,7 @@ from ..symbols import (
     is_none,
     literal,
 )
-from .arguments import axis_of
+from .arguments import axis_of, option
 from .creation import to_array
 from .table import models
 
@@ -56,6 +56,12 @@ def _isscalar(context: Context, element: Symbol) -> Symbol:
     if not (isinstance(element, Scalar | Array) or context.items(element) is not None):
         raise refuse("isscalar", element)
     return boolean(isinstance(element, Scalar))
+
+
+def native_dtype(context: Context, dtype: Constant, order: Symbol, /) -> Symbol:
+    """`dtype.newbyteorder("=")`."""
+    option(context, order, ("=",))
+    return Constant(dtype.value.newbyteorder("="))
 
 
 def _is_plain_type(value: Any) -> bool:

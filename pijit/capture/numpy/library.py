@@ -23,8 +23,8 @@ _FUNCTIONS = {
         nancumprod nanmin nanargmin nanmax nanargmax""",
     "transforms": """fft.fft fft.fft2 fft.fftn fft.ifft fft.ifft2 fft.ifftn fft.rfft fft.rfft2
         fft.rfftn fft.irfft fft.irfft2 fft.irfftn""",
-    "windows": """broadcast_to broadcast_arrays lib.stride_tricks.sliding_window_view
-        lib.stride_tricks.as_strided""",
+    "windows": """broadcast_to broadcast_shapes broadcast_arrays
+        lib.stride_tricks.sliding_window_view lib.stride_tricks.as_strided""",
 }
 MODULES = {
     name if name.startswith(".") else f"np.{name}": module

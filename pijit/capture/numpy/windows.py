@@ -7,16 +7,17 @@ from collections.abc import Sequence
 
 from ...backend.ir import graph
 from ...backend.ir.graph import ONE, ZERO, Value
-from ...backend.ir.layouts import moving_axes
-from ...backend.ir.types import ArrayType, Layout
+from ...backend.ir.layouts import dense_type, moving_axes
+from ...backend.ir.types import BOOL, ArrayType, Layout
 from ..context import Context
-from ..symbols import NONE, Array, Symbol, Tuple, is_none
+from ..symbols import NONE, Array, Symbol, Tuple, integer, is_none
 from . import host
 from .arguments import YES, axis_of, flag, one_or_many, require, sequence
 from .creation import sizes_of, to_array
-from .operands import as_array, require_fit, require_room
+from .operands import as_array, broadcast, require_fit, require_room
 from .table import models
 
+_MOST_AXES = 32
 _WIDEST_STRIDE = 2**28  # bytes; times any size that fits in memory, it cannot overflow
 Along = Sequence[tuple[int, ...]]  # for each axis of a view, the array's axes that it moves along
 
@@ -57,6 +58,15 @@ def _broadcast_to(context: Context, array: Symbol, shape: Symbol) -> Symbol:
     require_fit(context, source.value, sizes)
     own = [() if size == ONE else (axis,) for axis, size in enumerate(source.shape)]
     return restrided(context, source, [()] * (len(sizes) - len(own)) + own, sizes)
+
+
+@models("np.broadcast_shapes")
+def _broadcast_shapes(context: Context, *args: Symbol) -> Symbol:
+    shapes = [sizes_of(context, shape) for shape in args]
+    require(all(len(shape) <= _MOST_AXES for shape in shapes), "broadcast_shapes")
+    sizes = broadcast(context, [Value(dense_type(BOOL, shape)) for shape in shapes]) if args else ()
+    require_room(context, sizes)
+    return Tuple.of(*map(integer, sizes))
 
 
 @models("np.broadcast_arrays")

@@ -153,7 +153,8 @@ def identical(context: Context, left: Symbol, right: Symbol) -> Value:
             left.value, str | int | bytes | np.dtype
         ):  # of which only the value is known
             return boolean(left.value is right.value).value
-        if type(left.value) in (str, int, bytes) and left.value != right.value:
+        are_dtypes = isinstance(left.value, np.dtype) and isinstance(right.value, np.dtype)
+        if (are_dtypes or type(left.value) in (str, int, bytes)) and left.value != right.value:
             return FALSE
     elif any(isinstance(x, Virtual) and x.is_virtual for x in (left, right)):
         builder, built = context.builder, built_in(context.state)

@@ -6,6 +6,7 @@ import collections
 import enum
 import functools
 import math
+import threading
 import types
 from typing import Any
 
@@ -13,13 +14,13 @@ import numpy as np
 
 from ...backend.ir import graph
 from ...backend.ir.types import FLOAT64
-from ...guards import checks, sources
+from ...guards import checks, images, sources
 from .. import heap
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Inlined, Result, finished, inline
 from ..kinds import attribute_key
-from ..lookup import ABSENT, defines, find, hides_attributes
+from ..lookup import ABSENT, defines, find, hides_attributes, reads_as_object_does
 from ..symbols import (
     MISSING,
     Constant,
@@ -91,7 +92,12 @@ def load(context: Context, owner: Symbol, name: str, is_optional: bool = False) 
     """None if it has no such attribute. `is_optional`: an AttributeError would be swallowed, which
     cannot be done for one that an inlined call raises."""
     cls = class_of(context, owner)
-    if find(cls.value, "__getattribute__") not in _PLAIN_READS or hides_attributes(cls.value):
+    if cls.value is threading.local and isinstance(owner, Object) and not defines(cls.value, name):
+        return _of_thread(context, owner, name)
+    is_plain = find(cls.value, "__getattribute__") in _PLAIN_READS or reads_as_object_does(
+        cls.value
+    )
+    if not is_plain or hides_attributes(cls.value):
         raise Unsupported(Reason.ATTRIBUTE, f"{name} of {owner.describe()}")
     is_module = issubclass(cls.value, types.ModuleType)
     if (
@@ -104,8 +110,10 @@ def load(context: Context, owner: Symbol, name: str, is_optional: bool = False) 
     found = _generic(context, owner, cls, name, must_exist=not (is_optional or has_fallback))
     if found is None and has_fallback and not is_optional:
         return inline(context, entry(context, cls, "__getattr__"), [owner, Constant(name)])
+    if found is None and is_module and not has_fallback:
+        has_fallback = _generic(context, owner, cls, "__getattr__", must_exist=False) is not None
     is_doubtful = (
-        has_fallback or is_module
+        has_fallback
         if found is None
         else isinstance(found, Inlined) and (is_optional or has_fallback)
     )
@@ -119,6 +127,13 @@ def load(context: Context, owner: Symbol, name: str, is_optional: bool = False) 
             return Pinned(graph.Constant(found.example, FLOAT64), source=found.source)
         return literal(found.example)
     return found
+
+
+def _of_thread(context: Context, local: Object, name: str) -> Symbol | None:
+    assert local.source
+    source = sources.Image(local.source, images.threads_attributes)
+    storage = context.outside.storage(source, images.threads_attributes(local.example))
+    return None if (found := heap.read(context, storage, name)) is MISSING else found
 
 
 def _generic(

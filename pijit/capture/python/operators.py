@@ -5,6 +5,8 @@ from __future__ import annotations
 import abc
 import operator
 
+import numpy as np
+
 from ...backend.ir.types import FLOAT64, INT64
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
@@ -25,6 +27,7 @@ from . import dicts, list_methods, lists, overloads, polyfills, scalars, sets, t
 from .arithmetic import is_numpys, numeric
 from .comparisons import equal, ordering
 
+_METACLASSES = (type, abc.ABCMeta, type(np.dtype))
 _NUMERIC = (Array, Scalar)
 _ON_ITEMS = ("+", "-", "/", "//", "%", *scalars.COMPARISONS)  # `*` would repeat a list
 
@@ -66,7 +69,7 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result
     if type_of(left) is str:
         return _of_text(context, symbol, left, right)
     if symbol == "|" and all(
-        isinstance(x, Union) or type_of(x) in (type, abc.ABCMeta) for x in (left, right)
+        isinstance(x, Union) or type_of(x) in _METACLASSES for x in (left, right)
     ):
         return Union(operator.or_, (left, right))
     if symbol == "|":

@@ -24,6 +24,7 @@ from . import (
     fetches,
     list_methods,
     live,
+    numbers,
     operators,
     records,
     scalars,
@@ -40,6 +41,7 @@ def _operator(symbol: str, context: Context, left: Symbol, right: Symbol, /) -> 
 for _symbol, (_, _function) in scalars.OPERATORS.items():
     models(_function)(partial(_operator, _symbol))
 models(operator.matmul)(partial(_operator, "@"))
+models(operator.index)(lambda context, number, /: numbers.index(context, number))
 models(operator.neg)(lambda context, operand, /: operators.unary(context, "-", operand))
 models(operator.getitem)(lambda context, whole, key, /: subscripts.get_item(context, whole, key))
 
