@@ -26,6 +26,8 @@ SOURCES = {
         "pijit/backend/runtime/sweeps.c",
         "pijit/backend/runtime/notes.c",
         "pijit/backend/runtime/objects.c",
+        "pijit/backend/runtime/attributes.c",
+        "pijit/backend/runtime/lists.c",
         "pijit/backend/runtime/sequences.c",
         "pijit/backend/runtime/threads.c",
         "pijit/backend/runtime/thread_limits.c",

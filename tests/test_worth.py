@@ -66,14 +66,14 @@ def count_some_cells(points):
 @pytest.mark.parametrize(
     ("function", "argument", "pays"),
     [
-        (lambda items: sorted(items, key=lambda item: item.value), ITEMS, False),
+        (lambda items: sorted(items, key=lambda item: item.value), ITEMS, True),
         (lambda numbers: [(number, 1) for number in numbers], NUMBERS, False),
         (walk, TREE, False),
         (lambda numbers: [number * number + 1 for number in numbers], NUMBERS, True),
         (iterated, ITEMS, True),
         (count, np.array(NUMBERS, int), True),
         (count, np.array(NUMBERS, np.int32), False),
-        (count_cells, np.reshape(NUMBERS, (-1, 2)), False),
+        (count_cells, np.reshape(NUMBERS, (-1, 2)), True),
         (count_some_cells, np.reshape(NUMBERS * 400, (-1, 2)), True),
     ],
 )

@@ -266,7 +266,10 @@ PyObject *box(Format format, Word **cursor) {
     switch (format.kind) {
     case ARRAY: return box_array(format, words);
     case NUMPY_SCALAR: return box_number(format.dtype, words);
-    case OBJECT: return Py_NewRef(*words ? (PyObject *)*words : Py_None);
+    case OBJECT: {
+        PyObject *object = *words ? (PyObject *)*words : Py_None;
+        return is_packed(object) && unpack(object) < 0 ? NULL : Py_NewRef(object);
+    }
     }
     memcpy(parts, words, word_count(format) * sizeof *words);
     switch (format.dtype) {

@@ -1,160 +1,193 @@
 /* Python's containers and instances, as compiled code reads, writes and makes them. */
-#include "runtime.h"
-#include <numpy/arrayscalars.h>
+#include "lists.h"
 
-/* As in accesses.py. The key of the last four is an integer, and NUMPY_KEY is added for NumPy's. */
-enum { LENGTH, INDEX, ATTRIBUTE, EXPECT, SET_INDEX, SET_ATTRIBUTE, APPEND, CONTAINS, GET, SET_ENTRY, ADD };
-enum { NUMPY_KEY = 16, RECENT_KEYS = 8192 };
+enum { RECENT_KEYS = 8192 };
 
-/* The value, if it is of just this class. An array must be one that can be written. */
-static PyObject *expected(PyObject *value, PyObject *cls) {
+/* Whether it is of just this class. An array must be one that can be written. */
+static int is_expected(PyObject *value, PyObject *cls) {
     PyArrayObject *array = (PyArrayObject *)value;
-    if ((PyObject *)Py_TYPE(value) != cls) return reject();
-    if (PyArray_CheckExact(value)
-        && (!PyArray_ISWRITEABLE(array) || PyArray_FLAGS(array) < 0 || PyDataType_METADATA(PyArray_DESCR(array))))
-        return reject();
-    return Py_NewRef(value);
+    if ((PyObject *)Py_TYPE(value) != cls) return 0;
+    return !PyArray_CheckExact(value)
+        || (PyArray_ISWRITEABLE(array) && PyArray_FLAGS(array) >= 0 && !PyDataType_METADATA(PyArray_DESCR(array)));
 }
 
-static PyObject **list_place(PyObject *list, Word index) {
-    if (!PyList_CheckExact(list)) return NULL;
-    index += index < 0 ? PyList_GET_SIZE(list) : 0;
-    return 0 <= index && index < PyList_GET_SIZE(list) ? &PyList_GET_ITEM(list, index) : NULL;
-}
-
-static PyObject *at_index(PyObject *container, Word index) {
-    PyObject **place = list_place(container, index), *key;
-    if (place) return Py_NewRef(*place);
-    PyObject *item = (key = PyLong_FromLongLong(index)) ? PyObject_GetItem(container, key) : NULL;
-    Py_XDECREF(key);
-    return item;
-}
-
-static int set_index(PyObject *container, Word index, PyObject *value) {
-    PyObject **place = list_place(container, index), *key;
-    if (place) {
-        Py_SETREF(*place, Py_NewRef(value));
-        return 0;
+/* Integers are slow to make and to compare. A dict finds one that it has by its identity. */
+static inline PyObject *key_object(Word key, Word format) {
+    static struct { Word value; PyObject *object; } recent[2][RECENT_KEYS];
+    int tag = tag_of(format_of(format));
+    if (tag != INT_TAG && tag != NUMPY_INT_TAG) {
+        Word *cursor = &key;
+        return box(format_of(format), &cursor);
     }
-    int status = (key = PyLong_FromLongLong(index)) ? PyObject_SetItem(container, key, value) : -1;
-    Py_XDECREF(key);
-    return status;
-}
-
-static Format format_of(Word packed) { return (Format){packed, packed >> 8, packed >> 16}; }
-
-/* NumPy's integers are slow to make and to compare. A dict finds one that it has by its identity. */
-static PyObject *key_object(Word access, Word key) {
-    static PyObject *recent[RECENT_KEYS];
-    if (!(access & NUMPY_KEY)) return PyLong_FromLongLong(key);
-    PyObject **place = &recent[(uint64_t)key % RECENT_KEYS];
-    if (!*place || PyArrayScalar_VAL(*place, Int64) != key) {
-        PyObject *made = PyArrayScalar_New(Int64);
+    __auto_type entry = &recent[tag - INT_TAG][(uint64_t)key % RECENT_KEYS];
+    if (!entry->object || entry->value != key) {
+        PyObject *made = box_item((Item){tag, {key}});
         if (!made) return NULL;
-        PyArrayScalar_VAL(made, Int64) = key;
-        Py_XSETREF(*place, made);
+        Py_XSETREF(entry->object, made);
+        entry->value = key;
     }
-    return Py_NewRef(*place);
+    return Py_NewRef(entry->object);
 }
 
-static PyObject *look_up(Word access, PyObject *owner, Word number) {
-    PyObject *key = key_object(access, number), *found;
-    if (!key) return NULL;
-    if ((access & ~NUMPY_KEY) == CONTAINS) {
-        int is_there = PySequence_Contains(owner, key);
-        found = is_there < 0 ? NULL : Py_NewRef(is_there ? Py_True : Py_False);
-    } else if (!(found = Py_XNewRef(PyDict_GetItemWithError(owner, key))) && !PyErr_Occurred()) {
-        found = Py_NewRef(Py_None);
-    }
-    Py_DECREF(key);
+/* The routines of accesses.py. A *locator* gives a borrowed reference, or NULL if CPython is to try. */
+
+static PyObject *lent(Run *run, PyObject *value) {
+    if (!value) return PyErr_Clear(), NULL;
+    if (Py_REFCNT(value) > 1) Py_DECREF(value);
+    else Py_XSETREF(run->lent, value);
+    return value;
+}
+
+PyObject *pijit_item(Run *run, PyObject *sequence, Word index) {
+    return lent(run, is_packed(sequence) && unpack(sequence) < 0 ? NULL : PySequence_GetItem(sequence, index));
+}
+
+PyObject *pijit_entry(Run *run, PyObject *dict, Word word, Word format) {
+    PyObject *key = key_object(word, format), *found = key ? PyDict_GetItemWithError(dict, key) : NULL;
+    Py_XDECREF(key);
+    return found ? found : PyErr_Occurred() ? (PyErr_Clear(), NULL) : Py_None;
+}
+
+PyObject *pijit_attribute(Run *run, PyObject *instance, PyObject *name) {
+    PyObject **place = own_attribute(instance, name);
+    return place ? *place : lent(run, PyObject_GenericGetAttr(instance, name));
+}
+
+PyObject *pijit_expected(Run *run, PyObject *value, PyObject *cls) {
+    return is_expected(value, cls) ? value : NULL;
+}
+
+/* A *query* gives a count or a truth, or -1 if CPython is to try. */
+
+static Word answer(Word found) { return found < 0 ? (PyErr_Clear(), -1) : found; }
+
+Word pijit_length(Run *run, PyObject *container) {
+    return is_packed(container) ? Py_SIZE(container) : answer(PyObject_Length(container));
+}
+
+Word pijit_contains(Run *run, PyObject *container, Word word, Word format) {
+    PyObject *key = is_packed(container) && unpack(container) < 0 ? NULL : key_object(word, format);
+    int found = key ? PySequence_Contains(container, key) : -1;
+    Py_XDECREF(key);
+    return answer(found);
+}
+
+Word pijit_is_equal(Run *run, PyObject *text, PyObject *other) {
+    if (!PyUnicode_CheckExact(text) || !PyUnicode_CheckExact(other)) return -1;
+    if (text == other || PyUnicode_GET_LENGTH(text) != PyUnicode_GET_LENGTH(other)) return text == other;
+    if (PyUnicode_GET_LENGTH(text) == 1) return PyUnicode_READ_CHAR(text, 0) == PyUnicode_READ_CHAR(other, 0);
+    return answer(PyObject_RichCompareBool(text, other, Py_EQ));
+}
+
+static int is_in_own_dict(PyObject *instance, PyObject *name) {
+    if (lacks_attribute(instance, name)) return 0;
+    PyObject *names = PyObject_GenericGetDict(instance, NULL);
+    int found = names ? PyDict_Contains(names, name) : -1;
+    Py_XDECREF(names);
     return found;
 }
 
-static int enter(Word access, PyObject *owner, Word number, PyObject *value) {
-    PyObject *key = key_object(access, number);
-    int status = !key ? -1 : value ? PyDict_SetItem(owner, key, value) : PySet_Add(owner, key);
-    Py_XDECREF(key);
-    return status;
-}
+Word pijit_has_own(Run *run, PyObject *instance, PyObject *name) { return answer(is_in_own_dict(instance, name)); }
 
-/* The class of a format's numbers, if they hold just one word after their header. */
-static PyTypeObject *word_class(Format format) {
-    if (format.dtype == NPY_DOUBLE) return format.kind == PYTHON_SCALAR ? &PyFloat_Type
-                                         : format.kind == NUMPY_SCALAR ? &PyDoubleArrType_Type : NULL;
-    return format.dtype == NPY_INT64 && format.kind == NUMPY_SCALAR ? &PyInt64ArrType_Type : NULL;
-}
+/* A *store* takes its value from the words, and returns whether it raised. */
 
-static __attribute__((noinline)) Word fetch_any(Run *run, Word access, PyObject *owner, Word key, Word packed, Word slot) {
-    if (access == LENGTH) {
-        *run->words = PyObject_Length(owner);
-        return *run->words < 0 ? (PyErr_Clear(), 1) : 0;
-    }
-    PyObject *value = access == INDEX ? at_index(owner, key) : access >= CONTAINS ? look_up(access, owner, key)
-        : access == ATTRIBUTE ? PyObject_GenericGetAttr(owner, (PyObject *)key) : expected(owner, (PyObject *)key);
-    if (!value) return PyErr_Clear(), 1;
-    Format format = format_of(packed);
-    Word *cursor = run->words;
-    int is_typed = unbox(format, value, &cursor, 0);
-    if (is_typed && (format.kind == ARRAY || format.kind == OBJECT)) pijit_keep(run, slot, 1, &value);
-    Py_DECREF(value);
-    return !is_typed;
-}
-
-/* Leave a result of this format in the words. Returns 0, or 1 if CPython is to try instead. */
-Word pijit_fetch(Run *run, Word access, PyObject *owner, Word key, Word packed, Word slot) {
-    PyObject **place = access == INDEX ? list_place(owner, key) : NULL;
-    Word *cursor = run->words;
-    if (place && format_of(packed).kind == PYTHON_SCALAR) return !unbox(format_of(packed), *place, &cursor, 0);
-    return fetch_any(run, access, owner, key, packed, slot);
-}
-
-static __attribute__((noinline)) Word put_any(Run *run, Word access, PyObject *owner, Word key, Word packed) {
+static Word store(Run *run, int (*set)(PyObject *, PyObject *, PyObject *), PyObject *owner, Word word, Word key_format, Word format) {
+    if (run->raised) return 1;
     if (run->generator && !run->is_reentrant) let_go_of_generator(run); /* a finaliser may draw */
     Word *cursor = run->words;
-    int has_value = (access & ~NUMPY_KEY) != ADD;
-    PyObject *value = has_value ? box(format_of(packed), &cursor) : NULL;
-    int status = has_value && !value ? -1
-        : access >= SET_ENTRY ? enter(access, owner, key, value)
-        : access == APPEND ? PyList_Append(owner, value)
-        : access == SET_INDEX ? set_index(owner, key, value) : PyObject_GenericSetAttr(owner, (PyObject *)key, value);
+    PyObject *value = box(format_of(format), &cursor), *key = value ? key_object(word, key_format) : NULL;
+    int status = key ? set(owner, key, value) : -1;
+    Py_XDECREF(key);
     Py_XDECREF(value);
-    if (status < 0) hold_exception(run, 0);
-    return status < 0;
+    return has_raised(run, status);
 }
 
-/* Store the value of this format that is in the words. Returns whether that raised. A number that
- * only its list refers to is given the new value, since nobody can tell it from a new one. */
-Word pijit_put(Run *run, Word access, PyObject *owner, Word key, Word packed) {
+Word pijit_set_entry(Run *run, PyObject *dict, Word key, Word key_format, Word format) {
+    return store(run, PyDict_SetItem, dict, key, key_format, format);
+}
+
+Word pijit_set_index(Run *run, PyObject *sequence, Word index, Word key_format, Word format) {
+    if (is_list(sequence)) return pijit_set_item(run, sequence, index, key_format, format);
+    return store(run, PyObject_SetItem, sequence, index, key_format, format);
+}
+
+Word pijit_set_attribute(Run *run, PyObject *instance, PyObject *name, Word key_format, Word format) {
+    PyObject **place = tag_of(format_of(format)) && !run->raised ? own_attribute(instance, name) : NULL;
+    if (!place) return store(run, PyObject_GenericSetAttr, instance, (Word)name, key_format, format);
+    if (overwrite(*place, format_of(format), *run->words)) return 0;
+    Word *cursor = run->words;
+    PyObject *old = *place, *number = box(format_of(format), &cursor);
+    if (!number) return has_raised(run, -1);
+    return *place = number, let_go(run, old), 0;
+}
+
+Word pijit_add(Run *run, PyObject *set, Word word, Word format) {
     if (run->raised) return 1;
-    PyObject **place = access == SET_INDEX ? list_place(owner, key) : NULL;
-    if (place && Py_REFCNT(*place) == 1 && Py_TYPE(*place) == word_class(format_of(packed)))
-        return memcpy(*place + 1, run->words, sizeof(Word)), 0;
-    return put_any(run, access, owner, key, packed);
+    PyObject *key = key_object(word, format);
+    int status = key ? PySet_Add(set, key) : -1;
+    Py_XDECREF(key);
+    return has_raised(run, status);
+}
+
+/* What becomes of a located object */
+
+void pijit_hold(Run *run, Word slot, PyObject *value) {
+    PyObject *old = run->slots[slot];
+    run->slots[slot] = Py_NewRef(value);
+    if (old && Py_REFCNT(old) > 1 && !run->batch) Py_DECREF(old);
+    else drop(run, old);
+}
+
+/* Leave it in the words. Returns whether it is of this format. */
+Word pijit_take(Run *run, PyObject *value, Word format, Word slot) {
+    Word *cursor = run->words;
+    if (!unbox(format_of(format), value, &cursor, 0)) return 0;
+    if (format_of(format).kind == ARRAY) pijit_hold(run, slot, value);
+    return 1;
+}
+
+/* Of an int, a float, an int64 or a float64, gives the tag and leaves the word. Otherwise zero. */
+Word pijit_number(PyObject *number, Word *word) {
+    int overflow = 0, tag = PyFloat_CheckExact(number) ? FLOAT_TAG : Py_IS_TYPE(number, &PyDoubleArrType_Type) ? NUMPY_FLOAT_TAG
+                          : Py_IS_TYPE(number, &PyInt64ArrType_Type) ? NUMPY_INT_TAG : 0;
+    if (tag) return memcpy(word, number + 1, sizeof *word), tag;
+    if (!PyLong_CheckExact(number)) return 0;
+    *word = PyLong_AsLongLongAndOverflow(number, &overflow);
+    return overflow ? 0 : INT_TAG;
+}
+
+/* Of the values in the words, whose formats follow their count. It is put in the slot. */
+PyObject *pijit_new_tuple(Run *run, Word slot, const Word *formats) {
+    PyObject *tuple = PyTuple_New(*formats);
+    Word *cursor = run->words;
+    int has_objects = !*formats;
+    for (Word i = 0; tuple && i < *formats; i++) {
+        PyObject *item = box(format_of(formats[1 + i]), &cursor);
+        has_objects |= format_of(formats[1 + i]).kind == OBJECT;
+        if (item) PyTuple_SET_ITEM(tuple, i, item);
+        else Py_CLEAR(tuple);
+    }
+    if (tuple && !has_objects) PyObject_GC_UnTrack(tuple); /* as the collector would, after a search */
+    return put_in_slot(run, slot, tuple);
 }
 
 /* expect(value, class) */
 PyObject *expect(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    return count == 2 ? expected(args[0], args[1]) : reject();
+    return count == 2 && is_expected(args[0], args[1]) ? Py_NewRef(args[0]) : reject();
 }
 
 /* Of an int, a float, an int64 or a float64: (is a float, is NumPy's, as an int, as a float). */
 PyObject *split_number(PyObject *module, PyObject *number) {
-    int is_numpy = Py_IS_TYPE(number, &PyDoubleArrType_Type) || Py_IS_TYPE(number, &PyInt64ArrType_Type);
-    int is_float = PyFloat_Check(number);
-    if (!is_numpy && !PyFloat_CheckExact(number) && !PyLong_CheckExact(number)) return reject();
-    PyObject *whole = is_float ? PyLong_FromLong(0) : PyNumber_Index(number), *parts = NULL;
-    PyObject *real = PyFloat_FromDouble(is_float ? PyFloat_AS_DOUBLE(number) : 0);
-    if (whole && real) parts = PyTuple_Pack(4, is_float ? Py_True : Py_False, is_numpy ? Py_True : Py_False, whole, real);
-    Py_XDECREF(whole);
-    Py_XDECREF(real);
-    return parts;
+    Item item;
+    if (!(item.tag = pijit_number(number, &item.word))) return reject();
+    int is_float = item.tag >= FLOAT_TAG;
+    return Py_BuildValue("NNLd", PyBool_FromLong(is_float), PyBool_FromLong(item.tag & 1),
+                         (long long)(is_float ? 0 : item.word), is_float ? item.real : 0.0);
 }
 
 /* has_own(instance, name): whether it is in the instance's dict. */
 PyObject *has_own(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    PyObject *names = count == 2 ? PyObject_GenericGetDict(args[0], NULL) : reject();
-    int found = names ? PyDict_Contains(names, args[1]) : -1;
-    Py_XDECREF(names);
+    int found = count == 2 && PyUnicode_Check(args[1]) ? is_in_own_dict(args[0], args[1]) : (reject(), -1);
     return found < 0 ? NULL : PyBool_FromLong(found);
 }
 

@@ -74,7 +74,11 @@ static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, W
     PyObject *operands[count + 1];
     operands[0] = NULL;
     Word *cursor = run->words;
-    while (boxed < count && (operands[boxed] = box(FORMATS(formats)[boxed], &cursor))) boxed++;
+    for (int keeps_packed = takes_packed_lists(callee); boxed < count; boxed++) {
+        Format format = FORMATS(formats)[boxed];
+        if (keeps_packed && format.kind == OBJECT && *cursor) operands[boxed] = Py_NewRef((PyObject *)*cursor++);
+        else if (!(operands[boxed] = box(format, &cursor))) break;
+    }
     if (boxed == count) result = PyObject_Vectorcall(callee, operands, count, NULL);
     while (boxed--) Py_DECREF(operands[boxed]);
     if (!result) {
@@ -90,6 +94,7 @@ static Word pijit_host(Run *run, Word index, Word first_slot, Word replayable, W
 /* Release every slot but those in the words, which ascend and end with -1. */
 static void pijit_release_others(Run *run) {
     const Word *kept = run->words;
+    Py_CLEAR(run->lent);
     for (Word slot = 0; slot < run->program->slot_count; slot++)
         if (slot == *kept) kept++;
         else if (run->slots[slot]) pijit_release(run, slot);
@@ -130,7 +135,7 @@ static PyObject *report(Run *run, Word outcome) {
 static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nargsf, PyObject *keywords) {
     Py_ssize_t count = PyVectorcall_NARGS(nargsf);
     Run run;
-    run.program = self, run.raised = run.generator = NULL, run.batch = NULL;
+    run.program = self, run.raised = run.lent = run.generator = NULL, run.batch = NULL;
     run.replay = self->replay, run.notes = (Notes){0}, run.epoch = 1, run.spare_count = 0;
     Word *cursor = run.words = alloca(self->word_count * sizeof(Word));
     int valid = count == FORMAT_COUNT(self->inputs) && !keywords;
@@ -149,6 +154,7 @@ static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nar
     for (Py_ssize_t i = 0; i < self->slot_count; i++) Py_XDECREF(run.slots[i]);
     while (run.spare_count--) Py_DECREF(run.spare[run.spare_count]);
     Py_XDECREF(run.raised);
+    Py_XDECREF(run.lent);
     if (run.notes.data) free(run.notes.data);
     return result;
 }
@@ -211,7 +217,13 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
         SYMBOL(pijit_legacy_standard_exponential), SYMBOL(pijit_legacy_exponential),
         SYMBOL(pijit_fill_uniform), SYMBOL(pijit_fill_normal), SYMBOL(pijit_fill_legacy_normal),
         SYMBOL(pijit_twister_random), SYMBOL(pijit_twister_getrandbits),
-        SYMBOL(pijit_twister_randbelow), SYMBOL(pijit_fetch), SYMBOL(pijit_put),
+        SYMBOL(pijit_twister_randbelow),
+        SYMBOL(pijit_item), SYMBOL(pijit_entry), SYMBOL(pijit_attribute), SYMBOL(pijit_expected),
+        SYMBOL(pijit_length), SYMBOL(pijit_contains), SYMBOL(pijit_is_equal), SYMBOL(pijit_has_own),
+        SYMBOL(pijit_set_entry), SYMBOL(pijit_set_index), SYMBOL(pijit_set_attribute), SYMBOL(pijit_add),
+        SYMBOL(pijit_hold), SYMBOL(pijit_take), SYMBOL(pijit_number), SYMBOL(pijit_new_tuple),
+        SYMBOL(pijit_append), SYMBOL(pijit_set_item), SYMBOL(pijit_delete_item), SYMBOL(pijit_box_item),
+        SYMBOL(pijit_new_list),
     };
     PyObject *table = PyDict_New();
     for (size_t i = 0; table && i < Py_ARRAY_LENGTH(exported); i++) {
@@ -236,6 +248,10 @@ static PyMethodDef functions[] = {
     {"as_array", (PyCFunction)as_array, METH_FASTCALL, NULL},
     {"ranked", (PyCFunction)ranked, METH_FASTCALL, NULL},
     {"list_of", (PyCFunction)list_of, METH_FASTCALL, NULL},
+    {"sliced", (PyCFunction)sliced, METH_FASTCALL, NULL},
+    {"repeated", (PyCFunction)repeated, METH_FASTCALL, NULL},
+    {"concatenated", (PyCFunction)concatenated, METH_FASTCALL, NULL},
+    {"extend", (PyCFunction)extend, METH_FASTCALL, NULL},
     {"native_calls", count_native_calls, METH_NOARGS, NULL},
     {"prepare_fills", prepare_fills, METH_VARARGS, NULL},
     {"symbols", symbols, METH_NOARGS, NULL},
@@ -253,6 +269,6 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     threads_init();
     notes_init();
     PyObject *module = arrays_init() < 0 || draws_init() < 0 ? NULL : PyModule_Create(&definition);
-    if (module && PyModule_AddType(module, &ProgramType) < 0) Py_CLEAR(module);
+    if (module && (PyModule_AddType(module, &ProgramType) < 0 || PyModule_AddType(module, &PackedType) < 0)) Py_CLEAR(module);
     return module;
 }

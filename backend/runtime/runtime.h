@@ -34,6 +34,7 @@ typedef struct {
     Word *words;                        /* operands and results on their way in and out */
     PyObject **slots;                   /* every reference that the run owns */
     PyObject *raised;                   /* an exception on its way to the caller */
+    PyObject *lent;                     /* the last fetched object that had no other owner */
     PyObject *generator, *lock;         /* the last one drawn from, and its lock, which is held */
     int is_reentrant;                   /* that lock, as it is in recent NumPy */
     PyObject *replay;                   /* the program's, which gives the warnings */
@@ -80,8 +81,24 @@ void pijit_release(Run *run, Word slot);
 void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners);
 
 static inline PyObject *reject(void) { return PyErr_SetNone(PyExc_TypeError), NULL; }
-Word pijit_fetch(Run *run, Word access, PyObject *owner, Word key, Word packed, Word slot);
-Word pijit_put(Run *run, Word access, PyObject *owner, Word key, Word packed);
+PyObject **own_attribute(PyObject *instance, PyObject *name);
+int lacks_attribute(PyObject *instance, PyObject *name);
+PyObject *pijit_item(Run *run, PyObject *sequence, Word index);
+PyObject *pijit_entry(Run *run, PyObject *dict, Word key, Word format);
+PyObject *pijit_attribute(Run *run, PyObject *instance, PyObject *name);
+PyObject *pijit_expected(Run *run, PyObject *value, PyObject *cls);
+Word pijit_length(Run *run, PyObject *container);
+Word pijit_contains(Run *run, PyObject *container, Word key, Word format);
+Word pijit_is_equal(Run *run, PyObject *text, PyObject *other);
+Word pijit_has_own(Run *run, PyObject *instance, PyObject *name);
+Word pijit_set_entry(Run *run, PyObject *dict, Word key, Word key_format, Word format);
+Word pijit_set_index(Run *run, PyObject *sequence, Word index, Word key_format, Word format);
+Word pijit_set_attribute(Run *run, PyObject *instance, PyObject *name, Word key_format, Word format);
+Word pijit_add(Run *run, PyObject *set, Word key, Word format);
+void pijit_hold(Run *run, Word slot, PyObject *value);
+Word pijit_take(Run *run, PyObject *value, Word format, Word slot);
+Word pijit_number(PyObject *number, Word *word);
+PyObject *pijit_new_tuple(Run *run, Word slot, const Word *formats);
 PyObject *expect(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *split_number(PyObject *module, PyObject *number);
 PyObject *has_own(PyObject *module, PyObject *const *args, Py_ssize_t count);
@@ -90,8 +107,22 @@ PyObject *put(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *choose(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *filled(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *as_array(PyObject *module, PyObject *const *args, Py_ssize_t count);
-PyObject *list_of(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *ranked(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
+extern PyTypeObject PackedType; /* see lists.h */
+static inline int is_packed(PyObject *object) { return Py_IS_TYPE(object, &PackedType); }
+int unpack(PyObject *list);
+int takes_packed_lists(PyObject *callee);
+Word pijit_append(Run *run, PyObject *list, Word unused, Word key_format, Word format);
+Word pijit_set_item(Run *run, PyObject *list, Word index, Word key_format, Word format);
+Word pijit_delete_item(Run *run, PyObject *list, Word index);
+PyObject *pijit_box_item(PyObject *list, Word index);
+PyObject *pijit_new_list(Run *run, Word slot, const Word *formats);
+PyObject *list_of(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *sliced(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *repeated(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *concatenated(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *extend(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 enum { LOOP_FLAGGED = 1, LOOP_RAISED = 2, LOOP_DECLINED = 3 }; /* see inner_loops.py */
 Word pijit_loop(Run *run, PyObject *ufunc, Word index, Word rank, Word size_count, Word elements,

@@ -1,8 +1,7 @@
 /* Lists and tuples of numbers, taken whole. Each function raises for what it does not cover. */
-#include "runtime.h"
-#include <numpy/arrayscalars.h>
+#include "lists.h"
 
-static int is_row(PyObject *row) { return PyList_CheckExact(row) || PyTuple_CheckExact(row); }
+static int is_row(PyObject *row) { return is_list(row) || PyTuple_CheckExact(row); }
 
 /* An array that is being filled from nested lists and tuples. */
 typedef struct { PyArrayObject *array; PyObject **classes; char *next; int has_dtype; } Filling;
@@ -13,32 +12,49 @@ static int read_number(PyObject *number, int dtype, Word *words) {
     return unbox((Format){PYTHON_SCALAR, dtype}, number, &cursor, 0) || unbox((Format){NUMPY_SCALAR, dtype}, number, &words, 0);
 }
 
-static int fill_element(Filling *filling, PyObject *number) {
+/* Bools, ints and floats widen in that order. Any other number has to be of the array's dtype. */
+static int fill_element(Filling *filling, Item item) {
     int dtype = PyArray_TYPE(filling->array);
-    union { Word words[2]; npy_bool truth; double real; } found;
-    if (dtype == NPY_DOUBLE && (PyFloat_CheckExact(number) || Py_IS_TYPE(number, &PyDoubleArrType_Type))) {
-        *(double *)filling->next = PyFloat_AS_DOUBLE(number);
-        filling->next += sizeof(double);
-        return filling->has_dtype = 1;
+    if (item.tag == REFERENCE) {
+        PyObject *number = item.object;
+        if (!(item.tag = pijit_number(number, &item.word))) {
+            union { Word words[2]; npy_bool truth; } found;
+            if (read_number(number, dtype, found.words)) {
+                memcpy(filling->next, &found, PyArray_ITEMSIZE(filling->array));
+                filling->next += PyArray_ITEMSIZE(filling->array);
+                return filling->has_dtype = 1;
+            }
+            if (!read_number(number, NPY_BOOL, found.words)) return 0;
+            item = (Item){BOOL_TAG, {found.truth}};
+        }
     }
-    if (read_number(number, dtype, found.words)) filling->has_dtype = 1;
-    else if (dtype != NPY_DOUBLE && dtype != NPY_INT64) return 0;
-    else {
-        if (read_number(number, NPY_BOOL, found.words)) *found.words = found.truth;
-        else if (!read_number(number, NPY_INT64, found.words)) return 0;
-        if (dtype == NPY_DOUBLE) found.real = *found.words;
-    }
-    memcpy(filling->next, &found, PyArray_ITEMSIZE(filling->array));
-    filling->next += PyArray_ITEMSIZE(filling->array);
+    int own = item.tag >= FLOAT_TAG ? NPY_DOUBLE : item.tag >= INT_TAG ? NPY_INT64 : NPY_BOOL;
+    if (own == dtype) filling->has_dtype = 1;
+    else if (dtype == NPY_DOUBLE) item.real = item.word;
+    else if (dtype != NPY_INT64 || own != NPY_BOOL) return 0;
+    if (dtype == NPY_BOOL) return *filling->next++ = item.word, 1;
+    *(Word *)filling->next = item.word;
+    filling->next += sizeof(Word);
     return 1;
 }
 
 static int fill_row(Filling *filling, PyObject *row, int axis) {
-    if ((PyObject *)Py_TYPE(row) != filling->classes[axis] || Py_SIZE(row) != PyArray_DIM(filling->array, axis)) return 0;
-    PyObject **items = PySequence_Fast_ITEMS(row);
-    int is_last = axis + 1 == PyArray_NDIM(filling->array);
-    for (Py_ssize_t i = 0; i < Py_SIZE(row); i++)
-        if (!(is_last ? fill_element(filling, items[i]) : fill_row(filling, items[i], axis + 1))) return 0;
+    PyTypeObject *cls = is_packed(row) ? &PyList_Type : Py_TYPE(row);
+    Py_ssize_t size = PyArray_DIM(filling->array, axis);
+    if ((PyObject *)cls != filling->classes[axis] || Py_SIZE(row) != size) return 0;
+    int is_last = axis + 1 == PyArray_NDIM(filling->array), dtype = PyArray_TYPE(filling->array);
+    if (is_last && size && is_packed(row) && (dtype == NPY_DOUBLE || dtype == NPY_INT64)) {
+        unsigned char others = 0, wanted = dtype == NPY_DOUBLE ? NUMPY_FLOAT_TAG : NUMPY_INT_TAG, *tags = TAGS(row);
+        for (Py_ssize_t i = 0; i < size; i++) others |= (tags[i] | 1) ^ wanted;
+        if (!others) {
+            filling->next = (char *)memcpy(filling->next, WORDS(row), size * sizeof(Word)) + size * sizeof(Word);
+            return filling->has_dtype = 1;
+        }
+    }
+    for (Py_ssize_t i = 0; i < size; i++) {
+        Item item = item_at(row, i);
+        if (!(is_last ? fill_element(filling, item) : item.tag == REFERENCE && fill_row(filling, item.object, axis + 1))) return 0;
+    }
     return 1;
 }
 
@@ -53,7 +69,8 @@ PyObject *as_array(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     PyObject *row = args[0];
     for (int axis = 0; axis < rank; axis++) {
         if (!row || !is_row(row)) return reject();
-        row = (shape[axis] = Py_SIZE(row)) ? *PySequence_Fast_ITEMS(row) : NULL;
+        Item first = (shape[axis] = Py_SIZE(row)) ? item_at(row, 0) : (Item){REFERENCE};
+        row = first.tag == REFERENCE ? first.object : Py_None;
     }
     PyArrayObject *array = (PyArrayObject *)PyArray_SimpleNew(rank, shape, dtype);
     if (!array) return NULL;
@@ -120,11 +137,4 @@ PyObject *ranked(PyObject *module, PyObject *const *args, Py_ssize_t count) {
         PyList_SET_ITEM(result, i, Py_NewRef(PySequence_Fast_ITEMS(args[0])[entries[i].position]));
     PyMem_Free(entries);
     return is_sorted ? result : (Py_DECREF(result), reject());
-}
-
-/* list_of(*items) */
-PyObject *list_of(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    PyObject *list = PyList_New(count);
-    for (Py_ssize_t i = 0; list && i < count; i++) PyList_SET_ITEM(list, i, Py_NewRef(args[i]));
-    return list;
 }

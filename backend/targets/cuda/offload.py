@@ -30,12 +30,15 @@ _SHALLOW_CALLS = (
     "dict.__setitem__(",
     "dict.get(",
     "len(",
+    "list.__",
     "list.append(",
     "list.insert(",
     "object.__",
     "operator.getitem(",
     "operator.is_(",
     "operator.setitem(",
+    "tuple.__getitem__(",
+    "tuple.__len__(",
     "runtime.",
 )
 

@@ -1,93 +1,334 @@
-"""Direct calls on live objects. The commonest go to the runtime, with no boxing."""
+"""Direct calls on live objects. Lists and tuples are read and written where they lie, and the other
+common calls go to the runtime with no boxing. `runtime/lists.h` describes packed lists."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...accesses import EXPECT, INDEX, LENGTH, access_number, has_key, is_identity_test
+from ...accesses import Access, Manner, access_of, callee_of
 from ...exits import Cause
-from ...ir.graph import Node, Value
-from ...ir.types import FLOAT64, INT64, OBJECT, DType, ScalarType, Type
+from ...ir.graph import Graph, Node, Value
+from ...ir.types import BOOL, FLOAT64, INT64, OBJECT, DType, ScalarType, Type
 from ...ops.lanes import Lane
 from ...origins import Named
 from ..native import POINTER, hosts
 from ..native.abi import formats, is_reference
+from .instructions.code import Variable
 
 if TYPE_CHECKING:
     from .driver import Driver
 
-_HEADER = object.__basicsize__  # its last word is the class; a list's length and items follow it
+_BYTE: DType = np.dtype(np.uint8)
 _UNSIGNED: DType = np.dtype(np.uint64)
-_CLASSES: dict[Type, str] = {  # of the numbers that are one word after the header
+_DIGIT: DType = np.dtype(f"u{sys.int_info.sizeof_digit}")
+# The words of an object, from the end of its header.
+_COUNT, _CLASS, _SIZE, _ITEMS, _CAPACITY = range(-2, 3)
+_REFERENCE, _INT_TAG, _FLOAT_TAG = 0, 4, 6  # NumPy's numbers have the tags after Python's
+_BOOL, _INT = ScalarType(BOOL, python=True), ScalarType(INT64, python=True)
+_BOXES: dict[Type, str] = {  # the numbers that are one word after the header, and their classes
+    ScalarType(INT64): "np.int64",
     ScalarType(FLOAT64, python=True): "float",
     ScalarType(FLOAT64): "np.float64",
-    ScalarType(INT64): "np.int64",
 }
-_SHORT_CUTS = {(OBJECT, EXPECT), *((type, INDEX) for type in (OBJECT, *_CLASSES))}
+_TAGS: dict[Type, int] = {_BOOL: 1} | {t: tag for tag, t in enumerate([_INT, *_BOXES], _INT_TAG)}
+_PASS_ON_PACKED = ("list.__getitem__", "runtime.expect", "runtime.repeated", "runtime.sliced")
+
+
+class Objects:
+    """What is known of a graph's objects."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    @functools.cached_property
+    def _makes_lists(self) -> bool:
+        return any(callee_of(node) == "runtime.list_of" for node in self.graph.walk())
+
+    def may_be_packed(self, value: Value) -> bool:
+        if not (node := value.node) or node.body:
+            return self._makes_lists and value not in self.graph.inputs
+        if callee_of(node) == "runtime.concatenated":
+            return any(map(self.may_be_packed, node.args))
+        if callee_of(node) in _PASS_ON_PACKED:
+            return self.may_be_packed(node.args[0])
+        return callee_of(node) == "runtime.list_of"
+
+    @functools.cached_property
+    def splits(self) -> dict[Value, Node]:
+        """For a fetched object that is at once taken apart as a number, and has no other use."""
+        users = self.graph.users()
+        return {
+            fetch.result: split
+            for region in self.graph.body.regions()
+            for fetch, split in zip(region.nodes, region.nodes[1:], strict=False)
+            if callee_of(split) == "runtime.split_number" and split.args == fetch.results
+            if (access := access_of(fetch)) and access.manner is Manner.LOCATES
+            if users[fetch.result] == [split]
+        }
 
 
 def write_direct_call(driver: Driver, node: Node) -> None:
-    code = driver.function
-    if is_identity_test(node):
-        driver.values[node.result] = driver.scalar(node.args[0]).eq(driver.scalar(node.args[1]))
-        return
-    if (access := access_number(node)) is None:
+    if not (access := access_of(node)):
         hosts.write_direct_call(driver, node)
-        return
-    key = driver.scalar(node.args[1]) if has_key(node) else code.constant(0)
-    if has_key(node) and node.args[1].type == OBJECT:
-        key = code.emit(INT64, 1, f"ptrtoint ptr {key.text} to i64")
-    head = driver.run, code.constant(access), driver.scalar(node.args[0]), key
-    if node.results:
-        slot = driver.calls.new_slots(is_reference(node.result))
-        driver.slots[node.result] = slot
-        fetched = code.label()
-        if access == LENGTH or (node.result.type, access) in _SHORT_CUTS:
-            otherwise = code.label()
-            driver.calls.write([_short_cut(driver, node, access, otherwise)])
-            code.jump(fetched)
-            code.start(otherwise)
-        status = code.call(
-            "pijit_fetch", *head, _format(driver, node.result), code.constant(slot), result=INT64
-        )
-        code.jump_if(status.ne(0), mistyped := driver.failure(Cause.FAILED), rarely=True)
-        code.go_on_at(fetched)
-        driver.calls.rewind()
-        hosts.receive(driver, node, mistyped)
-    else:
-        driver.calls.write(driver.words(node.args[-1:]))
-        status = code.call("pijit_put", *head, _format(driver, node.args[-1]), result=INT64)
+    elif access.manner is Manner.MAKES:
+        _make(driver, node, access)
+    elif access.manner is Manner.ANSWERS:
+        _Call(driver, node, access).answer()
+    elif access.manner is Manner.STORES:
+        _Call(driver, node, access).store()
+    elif driver.objects.splits.get(node.args[0]) is not node:
+        _Call(driver, node, access).fetch()
+
+
+def _format(value: Value) -> int:
+    return int.from_bytes(formats([value]), "little")
+
+
+def _make(driver: Driver, node: Node, access: Access) -> None:
+    code, slot = driver.function, driver.calls.new_slots()
+    table = code.lane(POINTER, 1, driver.module.table([len(node.args), *map(_format, node.args)]))
+    driver.calls.write(driver.words(node.args))
+    made = code.call(access.routine, driver.run, code.constant(slot), table, result=POINTER)
+    code.jump_if(made.eq(None), driver.failure(Cause.FAILED), rarely=True)
+    driver.values[node.result], driver.slots[node.result] = made, slot
+
+
+class _Call:
+    """An access to the object that is a node's first operand."""
+
+    def __init__(self, driver: Driver, node: Node, access: Access) -> None:
+        self.driver, self.code, self.node, self.access = driver, driver.function, node, access
+        self.callee, self.owner = callee_of(node), driver.scalar(node.args[0])
+
+    def require(self, condition: Lane) -> None:
+        self.code.jump_unless(condition, self.driver.failure(Cause.FAILED), rarely=True)
+
+    def call(self, result: DType, *more: Lane) -> Lane:
+        """Of the routine, on the owner, and on the key's word and format."""
+        code, key, key_format = self.code, self.code.constant(0), 0
+        if self.access.keys:
+            key, key_format = self.driver.scalar(self.node.args[1]), _format(self.node.args[1])
+            if key.dtype == POINTER:
+                key = code.emit(INT64, 1, f"ptrtoint ptr {key.text} to i64")
+            key = key if key.dtype == INT64 else key.view(INT64)
+        operands = self.driver.run, self.owner, key, code.constant(key_format), *more
+        return code.call(self.access.routine, *operands, result=result)
+
+    # The layouts of objects
+
+    def address(self, pointer: Lane, position: int) -> Lane:
+        return self.code.offset(pointer, object.__basicsize__ + 8 * position)
+
+    def field(self, pointer: Lane, position: int, dtype: DType = INT64) -> Lane:
+        return self.code.load(self.address(pointer, position), dtype)
+
+    def is_a(self, pointer: Lane, cls: str) -> Lane:
+        return self.field(pointer, _CLASS, POINTER).eq(self.driver.calls.refer_to(Named(cls)))
+
+    def index(self, outside: str) -> Lane:
+        key, size = self.node.args[1], self.field(self.owner, _SIZE)
+        index, copied = self.driver.scalar(key), key.made_by("item")
+        if (copied.args[0] if copied else key).low < 0:
+            index = (index < 0).select(index + size, index)
+        is_within = index.astype(_UNSIGNED) < size.astype(_UNSIGNED)
+        self.code.jump_unless(is_within, outside, rarely=True)
+        return index
+
+    def item_address(self, index: Lane) -> Lane:
+        if self.callee == "tuple.__getitem__":
+            return self.code.offset(self.code.offset(self.owner, tuple.__basicsize__), index, 8)
+        return self.code.offset(self.field(self.owner, _ITEMS, POINTER), index, 8)
+
+    def tag_address(self, index: Lane) -> Lane:
+        return self.code.offset(self.item_address(self.field(self.owner, _CAPACITY)), index)
+
+    @property
+    def may_be_packed(self) -> bool:
+        is_list = self.callee.startswith("list.")
+        return is_list and self.driver.objects.may_be_packed(self.node.args[0])
+
+    @contextlib.contextmanager
+    def when_packed(self) -> Iterator[None]:
+        with self.code.when(self.is_a(self.owner, "runtime.Packed")):
+            yield
+
+    # Queries
+
+    def answer(self) -> None:
+        if self.callee == "operator.is_":
+            found = self.owner.eq(self.driver.scalar(self.node.args[1]))
+        elif self.access.routine:
+            self.require((found := self.call(INT64)) >= 0)
+        else:
+            found = self.field(self.owner, _SIZE)
+        self.driver.values[self.node.result] = found.astype(self.node.result.dtype)
+
+    # Fetches
+
+    def fetch(self) -> None:
+        driver, node = self.driver, self.node
+        if self.callee == "runtime.split_number":
+            self.split(node)
+        elif split := driver.objects.splits.get(node.result):
+            self.split(split)
+        elif node.result.type in _TAGS:
+            self.number(node.result)
+        elif node.result.type == OBJECT:
+            self.hold(self.located())
+        else:
+            slot = driver.slots[node.result] = driver.calls.new_slots(is_reference(node.result))
+            operands = map(self.code.constant, (_format(node.result), slot))
+            found = self.located()
+            self.require(
+                self.code.call("pijit_take", driver.run, found, *operands, result=INT64).ne(0)
+            )
+            driver.calls.rewind()
+            hosts.receive(driver, node, driver.failure(Cause.FAILED))
+
+    def located(self) -> Lane:
+        """The object, borrowed."""
+        code = self.code
+        if self.callee == "runtime.split_number":
+            return self.owner
+        if self.callee == "runtime.expect" and not self.node.result.is_array:
+            cls = self.field(self.owner, _CLASS, POINTER)
+            if self.driver.objects.may_be_packed(self.node.args[0]):
+                as_list = self.driver.calls.refer_to(Named("list"))
+                cls = self.is_a(self.owner, "runtime.Packed").select(as_list, cls)
+            self.require(cls.eq(self.driver.scalar(self.node.args[1])))
+            return self.owner
+        if self.access.routine:
+            self.require((found := self.call(POINTER)).ne(None))
+            return found
+        index = self.index(self.driver.failure(Cause.FAILED))
+        if self.may_be_packed:
+            with self.when_packed():
+                tag = code.load(self.tag_address(index), _BYTE)
+                with code.when(tag.ne(_REFERENCE), rarely=True):
+                    boxed = code.call("pijit_box_item", self.owner, index, result=POINTER)
+                    self.require(boxed.ne(None))
+        return code.load(self.item_address(index), POINTER)
+
+    def hold(self, found: Lane) -> None:
+        driver, code, (first, *_), result = self.driver, self.code, self.node.args, self.node.result
+        driver.values[result] = found
+        if self.callee == "runtime.expect":  # whatever keeps its operand keeps it
+            driver.slots.update({result: driver.slots[first]} if first in driver.slots else {})
+            return
+        slot = driver.slots[result] = driver.calls.new_slots()
+        with code.when(code.load(code.offset(driver.slot_memory, slot, 8), POINTER).ne(found)):
+            code.call("pijit_hold", driver.run, code.constant(slot), found)
+
+    def number(self, result: Value) -> None:
+        code, value, done = self.code, Variable(self.code, result.dtype), self.code.label()
+        if self.may_be_packed:
+            index = self.index(self.driver.failure(Cause.FAILED))
+            place = self.item_address(index)
+            with self.when_packed():
+                tag = code.load(self.tag_address(index), _BYTE)
+                value.set(code.load(place, result.dtype))
+                code.jump_if(tag.eq(_TAGS[result.type]), done)
+                self.require(tag.eq(_REFERENCE))
+            found = code.load(place, POINTER)
+        else:
+            found = self.located()
+        value.set(self.unboxed(found, result.type))
+        code.go_on_at(done)
+        self.driver.values[result] = value.get()
+
+    def unboxed(self, found: Lane, type: Type) -> Lane:
+        code, calls = self.code, self.driver.calls
+        assert isinstance(type, ScalarType)
+        self.require(self.is_a(found, _BOXES.get(type) or ("int" if type == _INT else "bool")))
+        if type == _BOOL:
+            return found.eq(calls.refer_to(Named("True")))
+        if type != _INT:
+            return self.field(found, _SIZE, type.dtype)
+        size = self.field(found, _SIZE)
+        # From 3.12 the lowest two bits hold one less the sign, and the digits are counted from 8.
+        has_tag = sys.version_info >= (3, 12)
+        sign, is_long = (1 - (size & 3), size >= 16) if has_tag else (size, abs(size) > 1)
+        value = code.variable(sign * self.field(found, _ITEMS, _DIGIT).astype(INT64))
+        with code.when(is_long, rarely=True):
+            self.require(code.call("pijit_number", found, calls.words, result=INT64).ne(0))
+            value.set(code.load(calls.words, INT64))
+        return value.get()
+
+    def split(self, split: Node) -> None:
+        """Fetch a number that may be an int or a float, and Python's or NumPy's."""
+        code, words, done = self.code, self.driver.calls.words, self.code.label()
+        tag, word = Variable(code, INT64), Variable(code, INT64)
+        if self.may_be_packed:
+            index = self.index(self.driver.failure(Cause.FAILED))
+            place = self.item_address(index)
+            with self.when_packed():
+                tag.set(code.load(self.tag_address(index), _BYTE).astype(INT64))
+                word.set(code.load(place, INT64))
+                code.jump_if(tag.get() >= _INT_TAG, done)
+                self.require(tag.get().eq(_REFERENCE))
+            found = code.load(place, POINTER)
+        else:
+            found = self.located()
+        with code.when(self.is_a(found, "float")):
+            tag.set(code.constant(_FLOAT_TAG))
+            word.set(self.field(found, _SIZE))
+            code.jump(done)
+            code.start(code.label())
+        tag.set(code.call("pijit_number", found, words, result=INT64))
+        word.set(code.load(words, INT64))
+        self.require(tag.get().ne(0))
+        code.go_on_at(done)
+        is_float, bits = tag.get() >= _FLOAT_TAG, word.get()
+        real = is_float.select(bits.view(FLOAT64), 0.0)
+        parts = is_float, (tag.get() & 1).ne(0), is_float.select(0, bits), real
+        self.driver.values.update(zip(split.results, parts, strict=True))
+
+    # Stores
+
+    def store(self) -> None:
+        driver, code = self.driver, self.code
+        values = self.node.args[1 + bool(self.access.keys) :]
+        general, done = code.label(), code.label()
+        if self.callee in ("list.append", "list.__setitem__") and values[0].type in _TAGS:
+            self.store_number(values[0], general, done)
+        code.go_on_at(general)
+        driver.calls.write(driver.words(values))
+        status = self.call(INT64, *(code.constant(_format(value)) for value in values))
         code.jump_if(status.ne(0), driver.failure(Cause.RAISED), rarely=True)
+        code.go_on_at(done)
 
-
-def _short_cut(driver: Driver, node: Node, access: int, otherwise: str) -> Lane:
-    """The result's word, if that takes no change to a count of references."""
-    code, found = driver.function, driver.scalar(node.args[0])
-
-    def field(pointer: Lane, position: int, dtype: DType) -> Lane:
-        return code.load(code.offset(pointer, _HEADER + 8 * position), dtype)
-
-    def require_class(pointer: Lane, cls: Lane) -> None:
-        code.jump_unless(field(pointer, -1, POINTER).eq(cls), otherwise, rarely=True)
-
-    named = driver.calls.refer_to
-    require_class(found, driver.scalar(node.args[1]) if access == EXPECT else named(Named("list")))
-    if access == LENGTH:
-        return field(found, 0, INT64)
-    if access == INDEX:
-        index, size = driver.scalar(node.args[1]), field(found, 0, INT64)
-        index = (index < 0).select(index + size, index)
-        code.jump_unless(index.astype(_UNSIGNED) < size.astype(_UNSIGNED), otherwise, rarely=True)
-        found = code.load(code.offset(field(found, 1, POINTER), index, 8), POINTER)
-    if node.result.type != OBJECT:
-        require_class(found, named(Named(_CLASSES[node.result.type])))
-        return field(found, 0, node.result.dtype)
-    held = code.load(code.offset(driver.slot_memory, driver.slots[node.result], 8), POINTER)
-    code.jump_unless(held.eq(found), otherwise)
-    return found
-
-
-def _format(driver: Driver, value: Value) -> Lane:
-    return driver.function.constant(int.from_bytes(formats([value]), "little"))
+    def store_number(self, value: Value, general: str, done: str) -> None:
+        """In a packed list, or over a number that nothing but its list refers to."""
+        code, number, appends = self.code, self.driver.scalar(value), not self.access.keys
+        number = number.astype(INT64) if number.kind == "b" else number
+        if not self.may_be_packed and (appends or value.type not in _BOXES):
+            return
+        index = self.field(self.owner, _SIZE) if appends else self.index(general)
+        place = self.item_address(index)
+        if self.may_be_packed:
+            with self.when_packed():
+                tag = self.tag_address(index)
+                if appends:
+                    has_room = index < self.field(self.owner, _CAPACITY)
+                else:
+                    has_room = code.load(tag, _BYTE).ne(_REFERENCE)
+                code.jump_unless(has_room & ~number.is_nan(), general, rarely=True)
+                code.store(tag, code.constant(_TAGS[value.type], _BYTE))
+                code.store(place, number)
+                if appends:
+                    code.store(self.address(self.owner, _SIZE), index + 1)
+                code.jump(done)
+                code.start(code.label())
+        if not appends and value.type in _BOXES:
+            old = code.load(place, POINTER)
+            is_private = self.field(old, _COUNT).eq(1) & self.is_a(old, _BOXES[value.type])
+            code.jump_unless(is_private, general, rarely=True)
+            code.store(self.address(old, _SIZE), number)
+            code.jump(done)
+            code.start(code.label())

@@ -76,7 +76,7 @@ class Driver(native.Driver):
         super().__init__(graph, settings)
         self.batches = Batches(graph, self.aliases)
         self.shifts = {k: s for s in shifts(graph, self.aliases) for k in (s.first, s.second)}
-        self.module = Module()
+        self.module, self.objects = Module(), accesses.Objects(graph)
         parameters = dict.fromkeys(("run", "words", "slots", "objects"), POINTER)
         function = Function(self.module, settings.exact, **parameters)
         self.run, words, self.slot_memory, objects = function.parameters

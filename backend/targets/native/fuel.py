@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
+from ...accesses import is_brief
 from ...exits import ARRAY_WORK, SCALAR_WORK
 from ...ir.graph import Node, Region
 from ...ir.types import INT64
@@ -34,7 +35,7 @@ class Fuel:
         self._brought: dict[Region, list[int]] = {}
 
     def count(self, node: Node) -> None:
-        if node.name == "host":
+        if node.name == "host" and not is_brief(node):
             for variable in (self.left, self.given):
                 variable.set(variable.get() - _HOST_TOLL)
             self.owed += _SAVED_BY.get(node.attrs.get("native"), 0)

@@ -34,9 +34,9 @@ from ..symbols import (
     integer,
     type_of,
 )
-from . import live
+from . import live, scalars
 
-_GET = "operator.getitem"
+_GET, _PART = "operator.getitem", "tuple.__getitem__"
 INTEGERS: set[type] = {int, np.int64}
 FLOATS: set[type] = {float, np.float64}
 
@@ -45,6 +45,9 @@ def item(context: Context, container: Symbol, key: Symbol, function: live.Callee
     holder = context.holder(container)
     assert holder
     place, kind = holder.site, context.kind_in(holder)
+    if function == _GET and isinstance(key, Scalar):
+        key = scalars.as_python(context, key)
+        function = "list.__getitem__" if type_of(container) is list else _GET
     if isinstance(key, Constant) and type(key.value) is str:
         kinds = context.inputs.history.kinds
         if named := kinds.get(entry := kinds.entry(place, key.value)):
@@ -89,7 +92,7 @@ def _fetch(
     found = Opaque(live.made_by(context, function, *operands, keeps=False))
     if kind and is_unboxed(kind):
         return unboxed(
-            context, found, kind, lambda row, i, part: _fetch(context, key, part, _GET, row, i)
+            context, found, kind, lambda row, i, part: _fetch(context, key, part, _PART, row, i)
         )
     if not isinstance(kind, Objects) or kind == MIXED:
         raise Unsupported(Reason.MIXED)
@@ -130,7 +133,8 @@ def unboxed(
     if not isinstance(kind, Rows):
         return Opaque(_expecting(context, found, str), "")
     row = Opaque(_expecting(context, found, tuple))
-    context.builder.check(context.builder.test("equal", live.length(context, row), len(kind.parts)))
+    length = live.number(context, "tuple.__len__", row, like=0).value
+    context.builder.check(context.builder.test("equal", length, len(kind.parts)))
     made = Tuple.of(*(part_of(row, integer(i), part) for i, part in enumerate(kind.parts)))
     made.identity = row
     return made

@@ -18,7 +18,6 @@ from ..inlining import Result, finished, polyfill
 from ..iterators import Iterator, storable
 from ..kinds import MIXED, Kind, Numbers, Rows, is_flat, kind_of, merged
 from ..models import models
-from ..numpy import host
 from ..symbols import (
     NONE,
     Constant,
@@ -234,17 +233,9 @@ def _ranked_if_plain(items: Any, keys: Any, backwards: bool) -> list[Any]:
     return polyfills.ranked(items, keys, backwards)
 
 
-def _is_left_to_host(context: Context, iterable: Symbol) -> bool:
-    """CPython's own loop over a live list of numbers is quicker than calling it for each item."""
-    holder = context.holder(iterable) if type_of(iterable) is list else None
-    return bool(holder and context.is_live(holder) and isinstance(context.kind_in(holder), Numbers))
-
-
 @models(sum)
 def _sum(context: Context, iterable: Symbol, /, start: Symbol | None = None) -> Result:
     total = start or integer(0)
-    if _is_left_to_host(context, iterable):
-        return host.call(context, context.inputs.own(sum), [iterable, total], {})
     if type_of(total) in (str, bytes, bool):  # which CPython rejects, or adds to in another way
         raise refuse("sum", total)
     return polyfill(context, polyfills.summed, iterable, total)
@@ -280,9 +271,6 @@ def _extreme(
         raise Unsupported(Reason.ARGUMENTS, function.__name__)
     if is_plain and (items := _numbers(context, iterable)):
         return numbers.extreme("<" if function is min else ">", context, items)
-    if is_plain and not default and _is_left_to_host(context, iterable):
-        found = host.call(context, context.inputs.own(function), [iterable], {})
-        return fetches.unless_nan(context, found)
     return polyfill(
         context,
         polyfills.extreme,

@@ -16,7 +16,6 @@ from ..symbols import (
     Scalar,
     Slice,
     Symbol,
-    Tuple,
     boolean,
     integer,
     is_integer,
@@ -62,9 +61,10 @@ def extend(context: Context, container: Symbol, iterable: Symbol, /) -> Result:
         replace_items(context, container, items + more)
     else:
         live.become(context, holder)
-        live.change(
-            context, "list.extend", container, iterable if more is None else Tuple.of(*more)
-        )
+        source = iterable if more is None else context.new_list(more)
+        live.change(context, "runtime.extend", container, source)
+        if more is None:
+            live.note_items(context, holder, iterable)
     return NONE
 
 

@@ -111,8 +111,9 @@ def _are_worth_fetching(context: Context, key: Symbol, items: Sequence[Symbol]) 
 def _live_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
     if not context.holder(container):
         raise refuse("a subscript", container, key)
-    if _is_span(context, key) and type_of(container) is not tuple:
-        return live.new_list(context, "operator.getitem", container, key, like=[container])
+    if _is_span(context, key) and type_of(container) is list:
+        assert isinstance(key, Slice)
+        return live.new_list(context, "runtime.sliced", container, *key.parts, like=[container])
     if not (isinstance(key, Scalar) and is_integer(key)):
         raise refuse("a subscript", container, key)
     return fetches.item(context, container, key)
@@ -143,7 +144,7 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
             )
         live.before_unknown_key(context, holder)
     if context.is_live(holder) and is_integer(key):
-        return live.change(context, "operator.setitem", container, key, value)
+        return _change_at(context, "setitem", container, key, value)
     if (
         isinstance(key, Slice)
         and type_of(value) is type_of(container) is list
@@ -168,11 +169,18 @@ def delete_item(context: Context, container: Symbol, key: Symbol) -> None:
     if (items := context.parts(container)) is None:
         if not (is_integer(key) or (_is_span(context, key) and type_of(container) is list)):
             raise Unsupported(Reason.STORE, "this slice of a list")
-        return live.change(context, "operator.delitem", container, key)
+        return _change_at(context, "delitem", container, key)
     del items[
         _span(context, key) if isinstance(key, Slice) else _position(context, key, len(items))
     ]
     return replace_items(context, container, items)
+
+
+def _change_at(context: Context, name: str, container: Symbol, key: Symbol, *value: Symbol) -> None:
+    is_index = isinstance(key, Scalar) and type_of(container) is list
+    key = scalars.as_python(context, key) if isinstance(key, Scalar) else key
+    function = f"list.__{name}__" if is_index else f"operator.{name}"
+    live.change(context, function, container, key, *value)
 
 
 def _span(context: Context, key: Slice) -> slice:
@@ -241,9 +249,8 @@ def concatenate(context: Context, left: Symbol, right: Symbol) -> Symbol:
         return _like(context, left if first else right, first + second)
     if isinstance(left, Tuple):
         raise refuse("+", left, right)
-    return live.new_list(
-        context, "operator.add", _copied(context, left), _copied(context, right), like=[left, right]
-    )
+    operands = _copied(context, left), _copied(context, right)
+    return live.new_list(context, "runtime.concatenated", *operands, like=[left, right])
 
 
 def _copied(context: Context, container: Symbol) -> Symbol:
@@ -264,5 +271,5 @@ def repeat(context: Context, sequence: Symbol, times: Symbol) -> Symbol:
             raise refuse("*", sequence, times)
         return _like(context, sequence, items)
     return live.new_list(
-        context, "operator.mul", _copied(context, sequence), times, like=[sequence]
+        context, "runtime.repeated", _copied(context, sequence), times, like=[sequence]
     )

@@ -51,13 +51,17 @@ from ..symbols import (
     Variant,
     Virtual,
     identity_of,
+    type_of,
 )
 
 Callee = str | Callable[..., Any]  # a name is one that host operations know
-_STORING = ("dict.__setitem__", "list.append", "list.insert", "operator.setitem")
+_STORING = (
+    *("dict.__setitem__", "operator.setitem"),
+    *("list.__setitem__", "list.append", "list.insert"),
+)
 _REMOVING = (
     *("dict.__setitem__", "dict.clear", "dict.update"),
-    *("list.clear", "operator.delitem", "operator.setitem"),
+    *("list.__delitem__", "list.__setitem__", "list.clear", "operator.delitem", "operator.setitem"),
 )
 _SMALL_GRAPH = 600  # nodes that a short loop may unroll to, so that a container stays known
 
@@ -97,11 +101,13 @@ def numbers(
     *symbols: Symbol,
     like: Sequence[Any],
     effect: str = "read",
+    **traits: bool,
 ) -> list[Scalar]:
     """The results of a call, which fails unless they are of these ones' classes."""
     types = [ScalarType(np.dtype(type(x)), python=not isinstance(x, np.generic)) for x in like]
     found = [Value(type_) for type_ in types]
-    call(context, function, [boxed(context, s, is_kept=False) for s in symbols], found, effect)
+    operands = [boxed(context, symbol, is_kept=False) for symbol in symbols]
+    call(context, function, operands, found, effect, **traits)
     return [
         Scalar(context.builder.append(graph.make("copy", [value], ScalarType(value.dtype))).result)
         if type_.python
@@ -115,7 +121,8 @@ def number(context: Context, function: Callee, *symbols: Symbol, like: Any) -> S
 
 
 def length(context: Context, container: Symbol) -> Value:
-    size = number(context, "len", container, like=0).value
+    function = "list.__len__" if type_of(container) is list else "len"
+    size = number(context, function, container, like=0).value
     size.low, size.high = 0, graph.MAX_SIZE
     return size
 
@@ -145,7 +152,8 @@ def change(context: Context, function: Callee, container: Symbol, *symbols: Symb
 def before_dropping(context: Context, site: Hashable, owner: Symbol, *key: Symbol) -> None:
     """Fail if the death of what a live object holds, under one key or under any, could run code."""
     if not context.inputs.history.kinds.is_plain_data(site):
-        context.builder.check(number(context, dies_unseen, owner, *key, like=True).value)
+        (is_unseen,) = numbers(context, dies_unseen, owner, *key, like=[True], searches=True)
+        context.builder.check(is_unseen.value)
 
 
 def is_iterated(context: Context, holder: Holder) -> bool:
@@ -164,6 +172,15 @@ def before_resizing(context: Context, holder: Holder) -> None:
 
 def note_item(context: Context, holder: Holder, symbol: Symbol) -> None:
     context.inputs.history.kinds.note_symbol(holder.site, symbol)
+
+
+def note_items(context: Context, holder: Holder, sequence: Symbol) -> None:
+    kinds = context.inputs.history.kinds
+    if (items := context.parts(sequence)) is None and (source := context.holder(sequence)):
+        kinds.note(holder.site, context.kind_in(source))
+        kinds.inherit((holder.site,), (source.site,))
+    for item in items or ():
+        note_item(context, holder, item)
 
 
 def become(context: Context, holder: Holder) -> None:
@@ -309,6 +326,8 @@ def _recipe(context: Context, symbol: Symbol) -> tuple[Callee, Sequence[Symbol]]
     match symbol:
         case Tuple(cls=Symbol() as cls):
             return tuple.__new__, [cls, Tuple.of(*symbol.parts)]
+        case Tuple(is_plain=True):
+            return "runtime.pack", symbol.parts
         case Compound() if not isinstance(symbol, Iterator):
             return symbol.build, symbol.parts
         case List():
@@ -332,12 +351,8 @@ def _blank(context: Context, made: Dict | Instance) -> Symbol:
 
 def new_list(context: Context, function: Callee, *symbols: Symbol, like: Sequence[Symbol]) -> List:
     """A live list that a call makes out of the items of these tuples and lists."""
-    made, kinds = context.make(List(), {}), context.inputs.history.kinds
+    made = context.make(List(), {})
     for sequence in like:
-        if (items := context.parts(sequence)) is None and (holder := context.holder(sequence)):
-            kinds.note(made.site, context.kind_in(holder))
-            kinds.inherit((made.site,), (holder.site,))
-        for item in items or ():
-            note_item(context, made, item)
+        note_items(context, made, sequence)
     context.state.fill(made, {Key.OBJECT: Opaque(made_by(context, function, *symbols))})
     return made
