@@ -11,6 +11,7 @@ from typing import Any
 from ..guards import checks
 from .breaks import Reason, Unsupported
 from .context import Context, refuse
+from .extensions import Extensible
 from .inlining import Result, inline, python_function
 from .iterators import storable
 from .lookup import defines
@@ -50,6 +51,7 @@ from .symbols import (
 _WRAPPERS = (zip, enumerate, iter, list, tuple, set, dict, sum, min, max, any, all, sorted)
 
 
+@Extensible
 def call(
     context: Context, callee: Symbol, positional: Sequence[Symbol], keywords: dict[str, Symbol]
 ) -> Result:

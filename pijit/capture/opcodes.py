@@ -18,12 +18,11 @@ from .python import (
     attributes,
     classes,
     comparisons,
-    covers,
+    covers,  # noqa: F401 (it extends the operations)
     dicts,
     iterables,
     list_methods,
     live,
-    mapped,
     matching,
     operators,
     overloads,
@@ -31,7 +30,6 @@ from .python import (
     sets,
     subscripts,
     texts,
-    times,
     truths,
     variables,
 )
@@ -240,15 +238,12 @@ def import_from(context: Context, name: str) -> Outcome:
 
 @handles("LOAD_ATTR")
 def load_attr(context: Context, name: str) -> Outcome:
-    owner = context.pop()
-    found = covers.attribute(context, owner, name) or mapped.field(owner, name)
-    return _give(context, found or attributes.load(context, owner, name))
+    return _give(context, attributes.load(context, context.pop(), name))
 
 
 @handles("STORE_ATTR")
 def store_attr(context: Context, name: str) -> Outcome:
-    operands = context, context.pop(), name, _pop_unread(context)[0]
-    return _discard(covers.store(*operands) or assignments.store(*operands))
+    return _discard(assignments.store(context, context.pop(), name, *_pop_unread(context)))
 
 
 @handles("DELETE_ATTR")
@@ -280,15 +275,12 @@ def load_special(context: Context, name: str) -> None:
 @handles("BINARY")
 def binary(context: Context, symbol: str) -> Outcome:
     left, right = context.pop_many(2)
-    operands = context, symbol, left, right
-    result = covers.binary(*operands) or times.binary(*operands) or operators.binary(*operands)
-    return _give(context, result)
+    return _give(context, operators.binary(context, symbol, left, right))
 
 
 @handles("UNARY")
 def unary(context: Context, symbol: str) -> Outcome:
-    operands = context, symbol, context.pop()
-    return _give(context, covers.unary(*operands) or operators.unary(*operands))
+    return _give(context, operators.unary(context, symbol, context.pop()))
 
 
 def _give_test(context: Context, holds: Result, inverted: int) -> Outcome:
@@ -330,15 +322,13 @@ def contains_op(context: Context, inverted: int) -> Outcome:
 @handles("GET_ITEM")
 def get_item(context: Context, _: None) -> Outcome:
     container, key = context.pop_many(2)
-    operands = context, mapped.as_tuple(container), key
-    return _give(context, covers.get_item(*operands) or subscripts.get_item(*operands))
+    return _give(context, subscripts.get_item(context, container, key))
 
 
 @handles("SET_ITEM")
 def set_item(context: Context, _: None) -> Outcome:
     value, container, key = context.pop_many(3)
-    operands = context, container, key, storable(context, value)
-    return _discard(covers.set_item(*operands) or subscripts.set_item(*operands))
+    return _discard(subscripts.set_item(context, container, key, storable(context, value)))
 
 
 @handles("DELETE_ITEM")
@@ -439,8 +429,7 @@ def list_to_tuple(context: Context, _: None) -> None:
 
 @handles("UNPACK_SEQUENCE")
 def unpack_sequence(context: Context, count: int) -> Outcome:
-    sequence = mapped.as_tuple(context.pop())
-    if is_lazy(sequence := covers.iterator(context, sequence) or sequence):
+    if is_lazy(sequence := context.pop()):
         return _again(
             context, inlining.polyfill(context, polyfills.leading, sequence, integer(count))
         )
@@ -534,9 +523,7 @@ def set_function_part(context: Context, part: str) -> None:
 
 @handles("CALL")
 def call(context: Context, shape: tuple[int, tuple[str, ...] | None]) -> Outcome:
-    callee, positional, keywords = context.pop_call(*shape)
-    operands = context, callee, covers.with_iterators(context, callee, positional), keywords
-    return _give(context, covers.call(*operands) or times.call(*operands) or calls.call(*operands))
+    return _give(context, calls.call(context, *context.pop_call(*shape)))
 
 
 @handles("CALL_SPREAD")
@@ -560,8 +547,7 @@ def call_spread(context: Context, has_keywords_slot: bool) -> Outcome:
 
 @handles("GET_ITER")
 def get_iter(context: Context, _: None) -> Outcome:
-    operands = context, context.pop()
-    return _give(context, covers.iterator(*operands) or iterables.iterator_of(*operands))
+    return _give(context, iterables.iterator_of(context, context.pop()))
 
 
 @handles("JUMP")

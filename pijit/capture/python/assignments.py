@@ -11,6 +11,7 @@ from ...guards import checks
 from .. import heap
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..extensions import Extensible
 from ..inlining import Result, finished, inline
 from ..kinds import attribute_key
 from ..lookup import find, hides_attributes
@@ -33,6 +34,7 @@ _PLAIN_WRITES: list[object] = [
 ]
 
 
+@Extensible
 def store(context: Context, owner: Symbol, name: str, value: Symbol) -> Result:
     """MISSING deletes the attribute."""
     method, operands = ("__delattr__", []) if value is MISSING else ("__setattr__", [value])

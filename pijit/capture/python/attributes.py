@@ -7,6 +7,7 @@ import numpy as np
 from ...backend.ir.types import ScalarType, real_dtype
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..extensions import Extensible
 from ..flow import Flow
 from ..inlining import Inlined, Result, finished, polyfill, polyfill_symbol
 from ..lookup import defines
@@ -55,6 +56,7 @@ def _may_raise(getter: Flow) -> bool:
     return any(name.startswith(("CALL", "RAISE")) for name in steps)
 
 
+@Extensible
 def find(context: Context, owner: Symbol, name: str, is_optional: bool) -> Result | None:
     """None if it has no such attribute."""
     if found := members.attribute(context, owner, name):

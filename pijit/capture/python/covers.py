@@ -2,7 +2,7 @@
 
 A cover stays the object that it is, and so does a part of one, which an exit has NumPy make. Only
 the operations here look through it, at a plain view that the guards load. They are those that give
-the same for the view. Each function gives None if no cover is among its operands.
+the same for the view.
 """
 
 from __future__ import annotations
@@ -20,13 +20,16 @@ from ...backend.ir.graph import Value
 from ...backend.ir.types import DType, is_native
 from ...guards import checks
 from ...guards.sources import Attribute, Image, Namespace, Source
+from .. import calls
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..inlining import Result
 from ..iterators import Iterator
 from ..models import method_name
 from ..numpy import functions, indexing, members
 from ..numpy.names import numpy_name
 from ..symbols import (
+    MISSING,
     NONE,
     Array,
     Compound,
@@ -43,7 +46,17 @@ from ..symbols import (
     is_integer,
     is_none,
 )
-from . import iteration, mapped, operators, scalars, times
+from . import (
+    assignments,
+    attributes,
+    iterables,
+    iteration,
+    mapped,
+    operators,
+    scalars,
+    subscripts,
+    times,
+)
 
 _REDUCTIONS = ("all", "any", "max", "mean", "min", "prod", "std", "sum", "var")
 _SEARCHES = ("argmax", "argmin", "dot")  # which give a memory map, unless they give a number
@@ -223,6 +236,7 @@ def _before_writing(context: Context, route: _Route) -> None:
 # Subscripts and attributes
 
 
+@subscripts.get_item.extend
 def get_item(context: Context, cover: Symbol, key: Symbol) -> Symbol | None:
     if not is_cover(context, cover):
         return None
@@ -244,6 +258,7 @@ def _part(context: Context, build: Callable[..., Any], cover: Symbol, key: Symbo
     return Part(build, (cover, key))
 
 
+@subscripts.set_item.extend
 def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> Symbol | None:
     if not is_cover(context, container):
         if not (isinstance(container, Array) and is_cover(context, value)):
@@ -283,7 +298,8 @@ def _require_unhidden(context: Context, cover: Symbol, name: str) -> None:
         context.inputs.guard(checks.lacks(Namespace(cover.source), name))
 
 
-def attribute(context: Context, cover: Symbol, name: str) -> Symbol | None:
+@attributes.find.extend
+def attribute(context: Context, cover: Symbol, name: str, is_optional: bool) -> Symbol | None:
     if not is_cover(context, cover):
         return None
     _require_unhidden(context, cover, name)
@@ -297,9 +313,10 @@ def attribute(context: Context, cover: Symbol, name: str) -> Symbol | None:
     return Constant(dtype) if name == "dtype" else Method(getattr, (cover, Constant(name)))
 
 
+@assignments.store.extend
 def store(context: Context, cover: Symbol, name: str, value: Symbol) -> Symbol | None:
     """To a field of one record."""
-    if not (isinstance(cover, Part) and _is_field(context, cover, name)):
+    if value is MISSING or not (isinstance(cover, Part) and _is_field(context, cover, name)):
         return None
     if not isinstance(_selected(context, _route(context, cover)), Scalar):
         return None
@@ -309,6 +326,7 @@ def store(context: Context, cover: Symbol, name: str, value: Symbol) -> Symbol |
 # Operators and calls
 
 
+@operators.binary.extend
 def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol | None:
     if not (is_cover(context, left) or is_cover(context, right)):
         return None
@@ -322,6 +340,7 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol
     return left if is_in_place and result is operands[0] else _computed(result, left, right)
 
 
+@operators.unary.extend
 def unary(context: Context, symbol: str, operand: Symbol) -> Symbol | None:
     if not is_cover(context, operand):
         return None
@@ -341,6 +360,7 @@ def _most_operands(callee: Symbol) -> tuple[str, int]:
     return name, 3 if name == "np.where" else 2 * (name in _FUNCTIONS)
 
 
+@calls.call.extend
 def call(
     context: Context, callee: Symbol, positional: Sequence[Symbol], keywords: dict[str, Symbol]
 ) -> Symbol | None:
@@ -397,18 +417,32 @@ def _build_items(cover: Any, position: int) -> Any:
     return iterator
 
 
-def iterator(context: Context, cover: Symbol, start: Symbol | None = None) -> Iterator | None:
+def items_from(context: Context, cover: Symbol, start: Symbol) -> Iterator | None:
     if not is_cover(context, cover):
-        return None if start else mapped.over_series(context, cover)
+        return None
     _array(context, cover)
-    return _Items(_build_items, (context.inputs.resolve(cover), start or integer(0)))
+    return _Items(_build_items, (context.inputs.resolve(cover), start))
 
 
-def with_iterators(context: Context, callee: Symbol, positional: list[Symbol]) -> list[Symbol]:
-    """The arguments of a call, with iterators in place of the covers that it would iterate over."""
+@iterables.iterator_of.extend
+def _iterator_of(context: Context, iterable: Symbol, /) -> Iterator | None:
+    return items_from(context, iterable, integer(0)) or mapped.over_series(context, iterable)
+
+
+@iteration.iterate.extend
+def _iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterator | None:
+    return None if backwards else items_from(context, symbol, integer(0))
+
+
+@calls.call.extend
+def _counting(
+    context: Context, callee: Symbol, positional: Sequence[Symbol], keywords: dict[str, Symbol]
+) -> Result | None:
+    """`zip` and `enumerate` are given iterators, so that their loops can be counted."""
     if not any(is_cover(context, x) or mapped.is_series(x) for x in positional):
-        return positional
+        return None
     callee = context.inputs.resolve(callee)
     function = callee.value if isinstance(callee, Constant) else None
     count = len(positional) if function is zip else function is enumerate
-    return [iterator(context, x) or x for x in positional[:count]] + positional[count:]
+    given = [*(_iterator_of(context, x) or x for x in positional[:count]), *positional[count:]]
+    return None if given == list(positional) else calls.call(context, callee, given, keywords)

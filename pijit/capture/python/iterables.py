@@ -14,6 +14,7 @@ from ...backend.ir.builder import Builder
 from ...backend.ir.graph import Value
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..extensions import Extensible
 from ..inlining import Result, finished, polyfill
 from ..iterators import Iterator, storable
 from ..kinds import MIXED, Kind, Numbers, Rows, is_flat, kind_of, merged
@@ -74,6 +75,7 @@ def _slice(
 
 
 @models(iter)
+@Extensible
 def iterator_of(context: Context, iterable: Symbol, /) -> Result:
     if isinstance(iterable, Generator | Cursor):
         return iterable

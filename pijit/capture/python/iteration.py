@@ -16,6 +16,7 @@ from ...guards.checks import can_change
 from .. import heap
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context
+from ..extensions import Extensible
 from ..iterators import Iterator
 from ..lookup import defines
 from ..numpy.indexing import element_or_row
@@ -295,6 +296,7 @@ class _Enumerate(Iterator):
         return Tuple.of(self.parts[1], self.inner[0].item(context))
 
 
+@Extensible
 def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterator:
     if isinstance(symbol, Iterator) and not backwards:
         return symbol

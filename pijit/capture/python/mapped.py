@@ -21,6 +21,7 @@ from ...guards import checks
 from ...guards.sources import Attribute, Image
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..inlining import Result
 from ..iterators import Iterator
 from ..lookup import find
 from ..numpy import indexing
@@ -37,7 +38,7 @@ from ..symbols import (
     Unread,
     integer,
 )
-from . import iteration, scalars
+from . import attributes, iteration, scalars, subscripts
 
 _Pair = collections.namedtuple("_Pair", "first second")
 _values = operator.attrgetter("_values")
@@ -53,15 +54,25 @@ class Row(Compound):
     the names of the fields, and the items."""
 
 
-def as_tuple(symbol: Symbol) -> Symbol:
-    """For what a row does as any tuple does."""
-    return Tuple.of(*symbol.parts[2:]) if isinstance(symbol, Row) else symbol
-
-
-def field(symbol: Symbol, name: str) -> Symbol | None:
-    if not (isinstance(symbol, Row) and isinstance(names := symbol.parts[1], Constant)):
+@subscripts.get_item.extend
+def _item_of_row(context: Context, row: Symbol, key: Symbol) -> Result | None:
+    if not isinstance(row, Row):
         return None
-    return symbol.parts[2 + names.value.index(name)] if name in names.value else None
+    return subscripts.get_item(context, Tuple.of(*row.parts[2:]), key)
+
+
+@iteration.iterate.extend
+def _over_row(context: Context, row: Symbol, backwards: bool = False) -> Iterator | None:
+    if not isinstance(row, Row):
+        return None
+    return iteration.iterate(context, Tuple.of(*row.parts[2:]), backwards)
+
+
+@attributes.find.extend
+def _field_of_row(context: Context, row: Symbol, name: str, is_optional: bool) -> Symbol | None:
+    if not (isinstance(row, Row) and isinstance(names := row.parts[1], Constant)):
+        return None
+    return row.parts[2 + names.value.index(name)] if name in names.value else None
 
 
 def _build_map(function: Any, iterator: Any, *derived: object) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from ...backend.ir.types import FLOAT64, INT64
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..extensions import Extensible
 from ..inlining import Result, finished
 from ..numpy.operators import unary_operator
 from ..symbols import (
@@ -32,6 +33,7 @@ _NUMERIC = (Array, Scalar)
 _ON_ITEMS = ("+", "-", "/", "//", "%", *scalars.COMPARISONS)  # `*` would repeat a list
 
 
+@Extensible
 def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result:
     symbol, is_in_place = scalars.split_in_place(symbol)
     if isinstance(left, _NUMERIC) and isinstance(right, _NUMERIC):
@@ -119,6 +121,7 @@ def _of_text(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symb
     return texts.folded(context, scalars.OPERATORS[symbol][1], left, right)
 
 
+@Extensible
 def unary(context: Context, symbol: str, operand: Symbol) -> Result:
     if (
         isinstance(operand := overloads.as_plain(context, operand), Scalar)

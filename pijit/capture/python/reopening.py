@@ -72,7 +72,7 @@ def _reopen(context: Context, symbol: Symbol) -> Iterator:
         return iterate(context, Range(range, (start, stop, step)))
     if cls in _FORWARD + _BACKWARD:
         sequence, index = parts[0], parts[1] if parts[1:] else integer(0 if cls in _FORWARD else -1)
-        if cls in _FORWARD and (items := covers.iterator(context, sequence, index)):
+        if cls in _FORWARD and (items := covers.items_from(context, sequence, index)):
             builder.check(builder.test("greater_equal", number_in(index), 0))
             return items
         length = sequence_length(context, sequence)

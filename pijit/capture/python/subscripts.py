@@ -6,6 +6,7 @@ from collections import deque
 
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..extensions import Extensible
 from ..inlining import Result
 from ..numpy import indexing
 from ..numpy.members import subscript
@@ -22,6 +23,7 @@ from ..symbols import (
 from . import constants, dicts, lists, live, overloads, texts
 
 
+@Extensible
 def get_item(context: Context, container: Symbol, key: Symbol) -> Result:
     if result := subscript(context, container, key) or overloads.call(
         context, container, "__getitem__", key
@@ -48,6 +50,7 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Result:
     return lists.get_item(context, container, key)
 
 
+@Extensible
 def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> Result:
     if result := overloads.call(context, container, "__setitem__", key, value):
         return result

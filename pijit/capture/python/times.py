@@ -9,6 +9,7 @@ import contextlib
 import functools
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,11 @@ from ...backend.ir.graph import FALSE, TRUE, Value
 from ...backend.ir.types import FLOAT64, INT64, DType
 from ...guards import checks
 from ...guards.sources import Attribute, Image, Source
+from .. import calls
 from ..context import Context, refuse
 from ..inputs import Inputs
 from ..symbols import Compound, Constant, Object, Scalar, Symbol, Unread, Variant, is_integer
-from . import scalars
+from . import operators, scalars
 
 _NAT = graph.Constant(-(2**63), INT64)
 _CLASSES = (np.datetime64, np.timedelta64)
@@ -117,6 +119,7 @@ def _scaled(context: Context, span: Time, factor: Symbol) -> Time:
     return Time.of(_valid(context, product), span.dtype)
 
 
+@operators.binary.extend
 def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol | None:
     if not (is_time(left) or is_time(right)):
         return None
@@ -156,8 +159,9 @@ def _loop_dtypes(symbol: str, left: Time, right: Time) -> tuple[DType, ...]:
     raise refuse(symbol, left, right)
 
 
+@calls.call.extend
 def call(
-    context: Context, callee: Symbol, positional: list[Symbol], keywords: dict[str, Symbol]
+    context: Context, callee: Symbol, positional: Sequence[Symbol], keywords: dict[str, Symbol]
 ) -> Symbol | None:
     """Of `np.isnat`, or of `np.timedelta64` with a count and a unit."""
     callee = context.inputs.classified(callee)
