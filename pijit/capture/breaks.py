@@ -6,8 +6,12 @@ import dis
 import enum
 import itertools
 from types import CodeType
+from typing import TYPE_CHECKING
 
 from ..backend.records import frozen
+
+if TYPE_CHECKING:
+    from .symbols import Mutable
 
 MAX_CODE_BYTES = 40_000
 MAX_NODES = 4000
@@ -109,6 +113,13 @@ class Exhausted(Exception):
 
 class Retrace(Exception):
     """The site's history has learnt something that changes code which is already traced."""
+
+
+class Grown(Retrace):
+    """A container that traced code made has to be live, from before the loops that are younger."""
+
+    def __init__(self, container: Mutable) -> None:
+        self.container = container
 
 
 @frozen

@@ -6,7 +6,7 @@ import collections
 import contextlib
 from collections.abc import Hashable, Iterator, Sequence
 from types import CodeType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -65,6 +65,16 @@ class OpenLoop:
     mark: int  # objects with a lower serial are older than it
     count: float  # of its passes; infinite if unknown
     first_node: int
+    generator: Symbol | None = None  # that it runs over, which is taken to be short for now
+
+
+class Progress(NamedTuple):
+    """How far a trace has come, and how deep it is in what only the run decides."""
+
+    instructions: int = 0
+    recursive_calls: int = 0
+    branches: int = 0
+    loops: int = 0
 
 
 class Context:
@@ -83,7 +93,8 @@ class Context:
         self.breaks: list[tuple[Node, Break]] = []  # that a host operation stands in for
         self.checkpoint_count = 0
         self.open_loops: list[OpenLoop] = []
-        self.recursive_calls = 0
+        self.instruction_count = self.recursive_calls = self.open_branches = 0
+        self.entered: dict[Flow, Progress] = {}  # at the last call of each from other code
         self.iterated: set[Holder | None] = set()  # the dicts and sets that have had an iterator
         self.flows: dict[int, Flow] = {}  # by the address of the code, which each keeps alive
         self.iterators_are_shared: Symbol = boolean(True)
@@ -108,6 +119,10 @@ class Context:
     @property
     def site(self) -> Hashable:
         return site_of(self.state.frames)
+
+    def progress(self) -> Progress:
+        counts = self.instruction_count, self.recursive_calls
+        return Progress(*counts, self.open_branches, self.loop_depth)
 
     def loops_since(self, holder: Holder) -> list[OpenLoop]:
         """The open native loops that are younger than an object."""

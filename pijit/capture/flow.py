@@ -90,6 +90,7 @@ class Flow(Decoded):
         self.brief_loops: set[int] = set()  # these join those if no iteration is without a break
         self.results: dict[int, Any] = {}  # the kind of what each instruction has given at a break
         self.refused_calls: set[Hashable] = set()  # of libraries' code, as `libraries.py` has them
+        self.is_too_recursive = self.stands_alone = False  # not inlined in itself; nor anywhere
         self._kept = 0  # a bit for each of those that other code may see all the same
 
     @property
@@ -213,10 +214,14 @@ class Flow(Decoded):
         """Whether the code from an instruction on, or what it calls, may read a local's value."""
         return bool((self._liveness[index] | self._kept) >> slot & 1)
 
+    def is_read(self, slot: int, index: int) -> bool:
+        """Likewise, but by that code itself."""
+        return bool(self._liveness[index] >> slot & 1)
+
     def is_needed(self, slot: int, index: int) -> bool:
         """Whether there is a sign that it is read: by this code, or by name in a string of its."""
         texts = (text for text in self.code.co_consts if type(text) is str)
-        return bool(self._liveness[index] >> slot & 1) or (
+        return self.is_read(slot, index) or (
             self.is_live(slot, index) and any(self.local_names[slot] in text for text in texts)
         )
 

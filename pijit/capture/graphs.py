@@ -133,7 +133,7 @@ def _tracer_at(
         tracer.iterators_are_shared, count = symbols.pop(), len(flow.local_names)
         for position in range(len(symbols)):
             _guard_presence(
-                inputs, symbols, position, position >= count or flow.is_live(position, index)
+                inputs, symbols, position, position >= count or flow.is_read(position, index)
             )
         state.frame.slots = symbols[:count] + free_cells(function, flow.code)
         state.frame.stack = symbols[count:]

@@ -12,13 +12,9 @@ from ..backend.records import record, replace
 from ..directives import DISABLED
 from ..guards import sources
 from ..hook import _hook
-from . import heap, libraries
+from . import heap, libraries, recursion
 from .breaks import (
-    MAX_INLINE_DEPTH,
-    MAX_NODES,
-    MAX_RECURSIVE_CALLS,
     Reason,
-    Retrace,
     Unsupported,
     refusal_of,
 )
@@ -150,7 +146,6 @@ def inline(
         raise Unsupported(Reason.CALL, name)
     if refusal := refusal_of(code):
         raise Unsupported(refusal.reason, name)
-    _limit_depth(context, code, counts_recursion=not is_ours)
     flow = context.flow_of(code)
     if not flow.is_reducible or not flow.yields_unguarded:
         raise Unsupported(Reason.CALL, name)
@@ -160,6 +155,7 @@ def inline(
     frame = new_frame(
         context.state, flow, function, _bind(context, function, code, positional, named)
     )
+    recursion.admit(context, frame)
     if not flow.is_generator:
         return Inlined(frame)
     if is_ours:  # an exit makes CPython's own iterator from them
@@ -177,21 +173,6 @@ def _code_of(context: Context, function: Symbol) -> CodeType | None:
     else:
         code = context.inputs.attribute(function, "__code__")
     return code.value if isinstance(code, Constant) else None
-
-
-def _limit_depth(context: Context, code: CodeType, counts_recursion: bool) -> None:
-    """Recursion is inlined only if all of it is. Otherwise each call is compiled by itself."""
-    frames, too_recursive = context.state.frames, context.inputs.history.too_recursive
-    is_recursive = counts_recursion and any(frame.flow.code is code for frame in frames)
-    context.recursive_calls += is_recursive
-    is_too_deep = len(frames) > MAX_INLINE_DEPTH
-    if is_recursive and id(code) not in too_recursive:
-        is_nearly_full = context.builder.node_count > MAX_NODES * 2 // 3
-        if is_too_deep or is_nearly_full or context.recursive_calls > MAX_RECURSIVE_CALLS:
-            too_recursive.add(id(code))
-            raise Retrace
-    elif is_recursive or is_too_deep:
-        raise Unsupported(Reason.RECURSION, code.co_qualname)
 
 
 def _bind(

@@ -165,7 +165,7 @@ class Join:
             older = (root for root in self._built if self._is_older(root) and self._count(root))
             state.fill(OBJECTS, {root: self._built[root] for root in older})
         for slot, symbol in enumerate(frame.slots):
-            if isinstance(symbol, Unread) and not frame.flow.is_live(slot, frame.index):
+            if isinstance(symbol, Unread) and not frame.flow.is_read(slot, frame.index):
                 frame.slots[slot] = self.inputs.never_read(symbol)
         return state
 
@@ -195,7 +195,7 @@ class Join:
         frame = self.model.frame
         for slot in slots:
             symbol = frame.slots[slot]
-            if frame.flow.is_live(slot, frame.index):
+            if frame.flow.is_read(slot, frame.index):
                 symbol = self.inputs.classified(symbol)
                 self.patterns[slot] = self._start(symbol)
             if isinstance(symbol, Scalar | Variant):

@@ -12,7 +12,7 @@ from ..backend.ir.graph import TRUE, Node, Value, next_serial
 from ..backend.ir.types import INDEX
 from ..backend.ops import OPS
 from . import callouts, generators
-from .breaks import MAX_UNROLLED, SHORT_LOOP, Reason, Unroll, Unsupported
+from .breaks import MAX_UNROLLED, SHORT_LOOP, Grown, Reason, Retrace, Unroll, Unsupported
 from .context import OpenLoop
 from .flow import Point
 from .iterators import Iterator
@@ -41,7 +41,8 @@ class LoopTracer:
 
     def consider_unrolling(self, problem: Unsupported) -> None:
         limit = _UNROLLED_FOR.get(problem.reason, 0)
-        if any(loop.count <= limit for loop in self.tracer.open_loops):
+        counts = (SHORT_LOOP if loop.generator else loop.count for loop in self.tracer.open_loops)
+        if any(count <= limit for count in counts):
             raise Unroll(limit)
 
     def trace(self, header: Point, state: State) -> None:
@@ -55,6 +56,22 @@ class LoopTracer:
         except Unsupported as problem:
             undo()
             tracer.give_up(state, problem)
+        except Grown as news:
+            container = news.container
+            is_first = container in state.heap and not tracer.loops_since(container)
+            if not is_first or Key.OBJECT in state.heap[container]:
+                raise
+            undo()
+            self.trace(header, self.with_live(state, container))
+
+    def with_live(self, state: State, container: Mutable) -> State:
+        """Then only this loop has to be traced again."""
+        try:
+            with self.tracer.running(state):
+                live.become(self.tracer, container)
+        except Unsupported:
+            raise Retrace from None
+        return self.tracer.state
 
     def trace_for(self, header: Point, state: State) -> None:
         tracer = self.tracer
@@ -130,11 +147,11 @@ class LoopTracer:
                     and tracer.loops_since(top)
                 ):
                     raise Unsupported(Reason.NOT_CONSTANT, "an iterator's place in a list")
-                has_item = (
-                    TRUE
-                    if iterator.has_item
-                    else tracer.builder.test("greater", iterator.remaining(tracer), 0)
-                )
+                has_item = TRUE
+                if not iterator.has_item:
+                    remaining = iterator.remaining(tracer)
+                    has_item = tracer.builder.test("greater", remaining, 0)
+                    self.note_source(state, remaining)
         if isinstance(top, Generator):
             return generators.resume(tracer, point, state, top)
         if not isinstance(iterator, Iterator):
@@ -168,6 +185,13 @@ class LoopTracer:
         tracer.branch(has_item, go_on, lambda: tracer.go(point, target, exhausted))
         return None
 
+    def note_source(self, state: State, remaining: Value) -> None:
+        """A generator that draws on many items is unrolled only where there is no other way."""
+        if remaining.high > MAX_UNROLLED:
+            running = [frame.generator for frame in state.frames if frame.generator]
+            for loop in self.tracer.open_loops:
+                loop.count = math.inf if loop.generator in running else loop.count
+
     def native(self, header: Point, state: State, iterator: Iterator | None, count: float) -> None:
         """A counted loop over an iterator, or else a `while` loop, and then the code after it."""
         trace = functools.partial(self.emit_loop, header, iterator, count)
@@ -185,6 +209,8 @@ class LoopTracer:
             state = self.with_live_histories(state, header)
         start = _without_top(state) if iterator else state
         loop = OpenLoop(next_serial(), count, builder.node_count)
+        if count == SHORT_LOOP and not iterator:
+            loop.generator = state.frame.stack[-1]
         join = Join(tracer.outside, start, loop.mark)
         join.loosen(flow.assigned_in(header.at))
         if iterator and iterator.counts and (slot := flow.variable_of(header.at)) is not None:

@@ -8,11 +8,19 @@ from typing import Any
 
 from ..guards import checks
 from ..guards.sources import Attribute, Builtins, Globals, Item, Literal, Namespace, Source
-from .breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, SHORT_LOOP, Reason, Retrace, Unsupported
+from .breaks import (
+    MAX_UNROLLED,
+    MAX_UNROLLED_OBJECTS,
+    SHORT_LOOP,
+    Grown,
+    Reason,
+    Retrace,
+    Unsupported,
+)
 from .inputs import Inputs, is_plain_key
 from .kinds import Numbers, attributes_of, is_flat, keys_of, kind_of_value
 from .lookup import ABSENT
-from .symbols import MISSING, Constant, Holder, Key, Outside, Symbol, Tuple, Unread
+from .symbols import MISSING, Constant, Holder, Key, Mutable, Outside, Symbol, Tuple, Unread
 
 
 class Outsiders:
@@ -21,6 +29,7 @@ class Outsiders:
         self.known_classes: set[int] = set()  # the addresses of those with an instance in the heap
         self.fetched_names: set[Hashable] = set()  # of live instances' attributes
         self.assigned_names: set[Hashable] = set()
+        self._grown: set[Hashable] = set()  # the sites that this trace has found to be live
         self._inspected: set[Outside] = set()
         self._by_address: dict[int, Outside] = {}
 
@@ -61,8 +70,11 @@ class Outsiders:
 
     def make_live(self, holder: Holder) -> Retrace | Unsupported:
         """What to raise so that a container is a real object from the start of the graph."""
-        is_new = holder.site is not None and self.inputs.history.note_growth(holder.site)
-        return Retrace() if is_new else Unsupported(Reason.UNSTABLE)
+        if holder.site is not None and self.inputs.history.note_growth(holder.site):
+            self._grown.add(holder.site)
+        if holder.site not in self._grown:
+            return Unsupported(Reason.UNSTABLE)
+        return Grown(holder) if isinstance(holder, Mutable) else Retrace()
 
     def present(self, storage: Outside, key: Any) -> Any:
         """What is under the key now, or ABSENT. It is not guarded."""

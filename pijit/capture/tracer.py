@@ -37,6 +37,7 @@ from .symbols import (
     Set,
     Symbol,
     forms_of,
+    is_none,
 )
 
 Action = Callable[[], None]  # traces code up to the end of the current region
@@ -79,7 +80,7 @@ class Tracer(Context):
         self.loops, self.publisher = LoopTracer(self), Publisher(self, plan)
         self.plan, self.keeps_gil = plan, False
         self.steps_left = 0  # of the last instruction, from the one that has failed
-        self.nesting = self.instruction_count = 0
+        self.nesting = 0
         self.interpreted = 0  # an estimate of the nanoseconds that its loops take in CPython
         self.forked: set[Hashable] = set()  # the sites that are traced for several forms
         self.within: Container[int] | None = None  # the outermost frame's instructions to trace
@@ -290,9 +291,13 @@ class Tracer(Context):
         if condition.known is not None:
             return then() if condition.known else otherwise()
         arms = [Label(), Label()]
-        for arm, action in zip(arms, (then, otherwise), strict=True):
-            with self.opened(arm):
-                action()
+        self.open_branches += 1
+        try:
+            for arm, action in zip(arms, (then, otherwise), strict=True):
+                with self.opened(arm):
+                    action()
+        finally:
+            self.open_branches -= 1
         depths = {label.region: depth for depth, label in enumerate(self.open_labels)}
         first, second = (depths.get(arm.region.nodes[-1].target or arm.region, -1) for arm in arms)
         if first > second:
@@ -497,7 +502,10 @@ class Tracer(Context):
     def leave(self, state: State, problem: Unsupported, builder: Builder | None = None) -> None:
         """End the region with a graph break. Code that goes on to raise is not worth compiling."""
         snapshot, frame = self.exit(state, builder or self.builder), state.frame
-        is_one_form = problem.reason is Reason.RAISES and site_of(state.frames) in self.forked
+        raises = problem.reason is Reason.RAISES or (
+            problem.reason is Reason.OPERANDS and any(map(is_none, self.consumed))
+        )
+        is_one_form = raises and site_of(state.frames) in self.forked
         if is_one_form or frame.flow.leads_to_raise(frame.index):
             return
         if libraries.is_rare(self, state, problem):
