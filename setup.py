@@ -27,6 +27,8 @@ SOURCES = {
         "pijit/backend/runtime/notes.c",
         "pijit/backend/runtime/objects.c",
         "pijit/backend/runtime/attributes.c",
+        "pijit/backend/runtime/entries.c",
+        "pijit/backend/runtime/heaps.c",
         "pijit/backend/runtime/lists.c",
         "pijit/backend/runtime/sequences.c",
         "pijit/backend/runtime/threads.c",

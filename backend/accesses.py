@@ -21,13 +21,16 @@ class Manner(enum.Enum):
 class Access(NamedTuple):
     manner: Manner
     routine: str  # empty if it is written out in machine code
-    keys: tuple[Type, ...]  # the types that its second operand may have, if that is a key
+    keys: tuple[
+        Type, ...
+    ]  # the types that its key may have, or else all its operands, if they matter
     nanoseconds: int
     is_brief: bool = True  # however large its container is
 
 
 _INDEX, _NAME = (ScalarType(INT64, python=True),), (OBJECT,)
-_KEY = (*_INDEX, ScalarType(INT64), ScalarType(FLOAT64, python=True), OBJECT)
+_BOUND = (*_INDEX, ScalarType(INT64), OBJECT)
+_KEY = (*_BOUND, ScalarType(FLOAT64, python=True), ScalarType(FLOAT64))
 _ACCESSES = {
     "list.__getitem__": Access(Manner.LOCATES, "", _INDEX, 2),
     "tuple.__getitem__": Access(Manner.LOCATES, "", _INDEX, 1),
@@ -36,6 +39,8 @@ _ACCESSES = {
     "object.__getattribute__": Access(Manner.LOCATES, "pijit_attribute", _NAME, 4),
     "runtime.expect": Access(Manner.LOCATES, "pijit_expected", _NAME, 1),
     "runtime.split_number": Access(Manner.LOCATES, "", (), 3),
+    "runtime.choose": Access(Manner.LOCATES, "", (), 1),
+    "runtime.is_exported": Access(Manner.ANSWERS, "", (), 0),
     "list.__len__": Access(Manner.ANSWERS, "", (), 0),
     "tuple.__len__": Access(Manner.ANSWERS, "", (), 0),
     "operator.is_": Access(Manner.ANSWERS, "", _NAME, 0),
@@ -51,9 +56,13 @@ _ACCESSES = {
     "object.__setattr__": Access(Manner.STORES, "pijit_set_attribute", _NAME, 6),
     "set.add": Access(Manner.STORES, "pijit_add", _KEY, 18),
     "runtime.list_of": Access(Manner.MAKES, "pijit_new_list", (), 25),
+    "runtime.sliced": Access(Manner.MAKES, "pijit_slice", _BOUND, 15, is_brief=False),
     "runtime.pack": Access(Manner.MAKES, "pijit_new_tuple", (), 25),
 }
-_BOXED_CALL, _NUMPY_OPERAND, _SEARCH = 50, 20, 500
+_BY_NUMBER = 8  # in a dict or an `array.array`
+_BOXED_CALL, _NUMPY_OPERAND, _SEARCH = 40, 20, 500
+# By comparing numbers directly, these save more than it takes to call them.
+_SAVINGS = {"runtime.push_position": 60, "runtime.refill_position": 200}
 
 
 def callee_of(call: Node) -> str:
@@ -62,8 +71,12 @@ def callee_of(call: Node) -> str:
 
 def access_of(node: Node) -> Access | None:
     access = _ACCESSES.get(callee_of(node)) if node.attrs.get("native") == "direct" else None
-    if not access or access.manner is Manner.MAKES:
-        return access
+    if not access:
+        return None
+    if access.manner is Manner.MAKES:
+        return access if not access.keys or all(a.type in access.keys for a in node.args) else None
+    if callee_of(node) == "runtime.choose":
+        return access if all(arg.type == OBJECT for arg in node.args[1:]) else None
     has_right_key = not access.keys or node.args[1].type in access.keys
     return access if node.args[0].type == OBJECT and has_right_key else None
 
@@ -78,8 +91,12 @@ def nanoseconds(call: Node) -> int:
     if "searches" in call.attrs:  # through all that an object refers to
         return _SEARCH
     access = access_of(call)
+    if "element" in call.attrs or (access and access.keys is _KEY and call.args[1].is_scalar):
+        return _BY_NUMBER
     if access and access.manner is not Manner.MAKES:
         return access.nanoseconds
     numbers = [arg.type for arg in call.args if isinstance(arg.type, ScalarType)]
     boxing = _NUMPY_OPERAND * sum(not number.python for number in numbers)
-    return (access.nanoseconds if access else _BOXED_CALL) + boxing
+    return (
+        access.nanoseconds if access else _BOXED_CALL - _SAVINGS.get(callee_of(call), 0)
+    ) + boxing

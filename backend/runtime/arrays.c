@@ -228,10 +228,7 @@ void pijit_release(Run *run, Word slot) {
 /* Move owners into consecutive slots. Two of them may be changing places. */
 void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners) {
     for (Word i = 0; i < count; i++) Py_XINCREF(owners[i]);
-    for (Word i = 0; i < count; i++) {
-        pijit_release(run, first_slot + i);
-        run->slots[first_slot + i] = owners[i];
-    }
+    for (Word i = 0; i < count; i++) replace_in_slot(run, first_slot + i, owners[i]);
 }
 
 static PyObject *box_array(Format format, Word *words) {

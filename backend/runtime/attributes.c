@@ -1,4 +1,4 @@
-/* Where an instance keeps an attribute. This is the runtime's only look into CPython's own layouts. */
+/* Where an instance keeps an attribute, by CPython's own layouts. */
 #define Py_BUILD_CORE
 #include <Python.h>
 #include <internal/pycore_dict.h>

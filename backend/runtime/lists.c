@@ -218,16 +218,33 @@ PyObject *list_of(PyObject *module, PyObject *const *args, Py_ssize_t count) {
 
 /* sliced(sequence, start, stop, step) */
 PyObject *sliced(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    PyObject *span = count == 4 ? PySlice_New(args[1], args[2], args[3]) : reject(), *part = NULL;
-    Py_ssize_t start, stop, step;
-    if (span && !is_packed(args[0])) {
-        part = PyObject_GetItem(args[0], span);
-    } else if (span && PySlice_Unpack(span, &start, &stop, &step) == 0) {
-        count = PySlice_AdjustIndices(Py_SIZE(args[0]), &start, &stop, step);
-        if ((part = new_packed(count)) && push_some(part, args[0], start, step, count) < 0) Py_CLEAR(part);
-    }
+    PyObject *span = count == 4 ? PySlice_New(args[1], args[2], args[3]) : reject();
+    PyObject *part = span ? PyObject_GetItem(args[0], span) : NULL;
     Py_XDECREF(span);
     return part;
+}
+
+/* The same for machine code. The words are the sequence and three bounds, each an integer or None. */
+PyObject *pijit_slice(Run *run, Word slot, const Word *formats) {
+    PyObject *whole = (PyObject *)*run->words, *part = NULL;
+#define BOUND(i, otherwise) (format_of(formats[1 + i]).kind == OBJECT ? (otherwise) : run->words[i])
+    Py_ssize_t step = Py_MAX(BOUND(3, 1), -PY_SSIZE_T_MAX), start = BOUND(1, step < 0 ? PY_SSIZE_T_MAX : 0);
+    Py_ssize_t stop = BOUND(2, step < 0 ? PY_SSIZE_T_MIN : PY_SSIZE_T_MAX);
+    if (step && is_packed(whole)) {
+        Py_ssize_t count = PySlice_AdjustIndices(Py_SIZE(whole), &start, &stop, step);
+        if ((part = new_packed(count)) && push_some(part, whole, start, step, count) < 0) Py_CLEAR(part);
+    } else if (step == 1 && PyList_CheckExact(whole)) {
+        PySlice_AdjustIndices(Py_SIZE(whole), &start, &stop, step);
+        part = PyList_GetSlice(whole, start, stop);
+    } else if (step == 1 && PyUnicode_CheckExact(whole)) {
+        PySlice_AdjustIndices(PyUnicode_GET_LENGTH(whole), &start, &stop, step);
+        part = PyUnicode_Substring(whole, start, stop);
+    } else if (step) {
+        PyObject *span = PyObject_CallFunction((PyObject *)&PySlice_Type, "nnn", start, stop, step);
+        part = span ? PyObject_GetItem(whole, span) : NULL;
+        Py_XDECREF(span);
+    }
+    return put_in_slot(run, slot, part);
 }
 
 /* repeated(sequence, times) */
@@ -260,5 +277,5 @@ PyObject *extend(PyObject *module, PyObject *const *args, Py_ssize_t count) {
 
 int takes_packed_lists(PyObject *callee) {
     void *function = PyCFunction_CheckExact(callee) ? (void *)PyCFunction_GET_FUNCTION(callee) : NULL;
-    return function == sliced || function == repeated || function == concatenated || function == extend || function == as_array;
+    return function == repeated || function == concatenated || function == extend || function == as_array;
 }

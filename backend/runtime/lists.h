@@ -35,6 +35,18 @@ static inline int tag_of(Format format) {
 }
 
 PyObject *box_item(Item item); /* of a number */
+int find_entry(PyObject *dict, Item key, PyObject ***place);
+int is_watched(PyObject *dict);
+
+/* An int of 64 bits, a float, an int64 or a float64 by its value. Anything else is borrowed. */
+static inline Item unbox_item(PyObject *object) {
+    Item item = {PyFloat_CheckExact(object) ? FLOAT_TAG : Py_IS_TYPE(object, &PyDoubleArrType_Type) ? NUMPY_FLOAT_TAG
+                 : Py_IS_TYPE(object, &PyInt64ArrType_Type) ? NUMPY_INT_TAG : REFERENCE, {.object = object}};
+    if (item.tag) return memcpy(&item.word, object + 1, sizeof item.word), item;
+    int overflow = !PyLong_CheckExact(object);
+    Word whole = overflow ? 0 : PyLong_AsLongLongAndOverflow(object, &overflow);
+    return overflow ? item : (Item){INT_TAG, {whole}};
+}
 
 /* Give a number a new value, if only its container refers to it: nobody can tell it from a new one. */
 static inline int overwrite(PyObject *number, Format format, Word word) {
@@ -67,6 +79,5 @@ static inline Word has_raised(Run *run, int status) { return status ? (hold_exce
 /* It takes over the reference. NULL stands for an exception, which CPython is to meet again. */
 static inline PyObject *put_in_slot(Run *run, Word slot, PyObject *made) {
     if (!made) return PyErr_Clear(), NULL;
-    pijit_release(run, slot);
-    return run->slots[slot] = made;
+    return replace_in_slot(run, slot, made), made;
 }

@@ -29,6 +29,8 @@ static inline PyObject *key_object(Word key, Word format) {
     return Py_NewRef(entry->object);
 }
 
+static Item key_item(Word key, Word format) { return (Item){tag_of(format_of(format)), {key}}; }
+
 /* The routines of accesses.py. A *locator* gives a borrowed reference, or NULL if CPython is to try. */
 
 static PyObject *lent(Run *run, PyObject *value) {
@@ -43,6 +45,8 @@ PyObject *pijit_item(Run *run, PyObject *sequence, Word index) {
 }
 
 PyObject *pijit_entry(Run *run, PyObject *dict, Word word, Word format) {
+    PyObject **place;
+    if (find_entry(dict, key_item(word, format), &place)) return place ? *place : Py_None;
     PyObject *key = key_object(word, format), *found = key ? PyDict_GetItemWithError(dict, key) : NULL;
     Py_XDECREF(key);
     return found ? found : PyErr_Occurred() ? (PyErr_Clear(), NULL) : Py_None;
@@ -66,6 +70,8 @@ Word pijit_length(Run *run, PyObject *container) {
 }
 
 Word pijit_contains(Run *run, PyObject *container, Word word, Word format) {
+    PyObject **place;
+    if (PyDict_Check(container) && find_entry(container, key_item(word, format), &place)) return place != NULL;
     PyObject *key = is_packed(container) && unpack(container) < 0 ? NULL : key_object(word, format);
     int found = key ? PySequence_Contains(container, key) : -1;
     Py_XDECREF(key);
@@ -102,7 +108,20 @@ static Word store(Run *run, int (*set)(PyObject *, PyObject *, PyObject *), PyOb
     return has_raised(run, status);
 }
 
+/* Over something that is there. A number changes nothing of what the collector must track. */
+static Word store_number(Run *run, PyObject **place, Word format) {
+    if (run->raised) return 1;
+    if (overwrite(*place, format_of(format), *run->words)) return 0;
+    Word *cursor = run->words;
+    PyObject *old = *place, *number = box(format_of(format), &cursor);
+    if (!number) return has_raised(run, -1);
+    return *place = number, let_go(run, old), 0;
+}
+
 Word pijit_set_entry(Run *run, PyObject *dict, Word key, Word key_format, Word format) {
+    PyObject **place;
+    if (tag_of(format_of(format)) && find_entry(dict, key_item(key, key_format), &place) && place && !is_watched(dict))
+        return store_number(run, place, format);
     return store(run, PyDict_SetItem, dict, key, key_format, format);
 }
 
@@ -112,13 +131,8 @@ Word pijit_set_index(Run *run, PyObject *sequence, Word index, Word key_format, 
 }
 
 Word pijit_set_attribute(Run *run, PyObject *instance, PyObject *name, Word key_format, Word format) {
-    PyObject **place = tag_of(format_of(format)) && !run->raised ? own_attribute(instance, name) : NULL;
-    if (!place) return store(run, PyObject_GenericSetAttr, instance, (Word)name, key_format, format);
-    if (overwrite(*place, format_of(format), *run->words)) return 0;
-    Word *cursor = run->words;
-    PyObject *old = *place, *number = box(format_of(format), &cursor);
-    if (!number) return has_raised(run, -1);
-    return *place = number, let_go(run, old), 0;
+    PyObject **place = tag_of(format_of(format)) ? own_attribute(instance, name) : NULL;
+    return place ? store_number(run, place, format) : store(run, PyObject_GenericSetAttr, instance, (Word)name, key_format, format);
 }
 
 Word pijit_add(Run *run, PyObject *set, Word word, Word format) {
@@ -131,12 +145,7 @@ Word pijit_add(Run *run, PyObject *set, Word word, Word format) {
 
 /* What becomes of a located object */
 
-void pijit_hold(Run *run, Word slot, PyObject *value) {
-    PyObject *old = run->slots[slot];
-    run->slots[slot] = Py_NewRef(value);
-    if (old && Py_REFCNT(old) > 1 && !run->batch) Py_DECREF(old);
-    else drop(run, old);
-}
+void pijit_hold(Run *run, Word slot, PyObject *value) { replace_in_slot(run, slot, Py_NewRef(value)); }
 
 /* Leave it in the words. Returns whether it is of this format. */
 Word pijit_take(Run *run, PyObject *value, Word format, Word slot) {
@@ -148,12 +157,8 @@ Word pijit_take(Run *run, PyObject *value, Word format, Word slot) {
 
 /* Of an int, a float, an int64 or a float64, gives the tag and leaves the word. Otherwise zero. */
 Word pijit_number(PyObject *number, Word *word) {
-    int overflow = 0, tag = PyFloat_CheckExact(number) ? FLOAT_TAG : Py_IS_TYPE(number, &PyDoubleArrType_Type) ? NUMPY_FLOAT_TAG
-                          : Py_IS_TYPE(number, &PyInt64ArrType_Type) ? NUMPY_INT_TAG : 0;
-    if (tag) return memcpy(word, number + 1, sizeof *word), tag;
-    if (!PyLong_CheckExact(number)) return 0;
-    *word = PyLong_AsLongLongAndOverflow(number, &overflow);
-    return overflow ? 0 : INT_TAG;
+    Item item = unbox_item(number);
+    return *word = item.word, item.tag;
 }
 
 /* Of the values in the words, whose formats follow their count. It is put in the slot. */
@@ -178,8 +183,8 @@ PyObject *expect(PyObject *module, PyObject *const *args, Py_ssize_t count) {
 
 /* Of an int, a float, an int64 or a float64: (is a float, is NumPy's, as an int, as a float). */
 PyObject *split_number(PyObject *module, PyObject *number) {
-    Item item;
-    if (!(item.tag = pijit_number(number, &item.word))) return reject();
+    Item item = unbox_item(number);
+    if (item.tag == REFERENCE) return reject();
     int is_float = item.tag >= FLOAT_TAG;
     return Py_BuildValue("NNLd", PyBool_FromLong(is_float), PyBool_FromLong(item.tag & 1),
                          (long long)(is_float ? 0 : item.word), is_float ? item.real : 0.0);

@@ -223,7 +223,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
         SYMBOL(pijit_set_entry), SYMBOL(pijit_set_index), SYMBOL(pijit_set_attribute), SYMBOL(pijit_add),
         SYMBOL(pijit_hold), SYMBOL(pijit_take), SYMBOL(pijit_number), SYMBOL(pijit_new_tuple),
         SYMBOL(pijit_append), SYMBOL(pijit_set_item), SYMBOL(pijit_delete_item), SYMBOL(pijit_box_item),
-        SYMBOL(pijit_new_list),
+        SYMBOL(pijit_new_list), SYMBOL(pijit_slice),
     };
     PyObject *table = PyDict_New();
     for (size_t i = 0; table && i < Py_ARRAY_LENGTH(exported); i++) {
@@ -252,6 +252,13 @@ static PyMethodDef functions[] = {
     {"repeated", (PyCFunction)repeated, METH_FASTCALL, NULL},
     {"concatenated", (PyCFunction)concatenated, METH_FASTCALL, NULL},
     {"extend", (PyCFunction)extend, METH_FASTCALL, NULL},
+    {"push_position", (PyCFunction)push_position, METH_FASTCALL, NULL},
+    {"push_at", (PyCFunction)push_at, METH_FASTCALL, NULL},
+    {"refill_position", (PyCFunction)refill_position, METH_FASTCALL, NULL},
+    {"refill_at", (PyCFunction)refill_at, METH_FASTCALL, NULL},
+    {"column", (PyCFunction)column, METH_FASTCALL, NULL},
+    {"shortest", shortest, METH_O, NULL},
+    {"is_exported", is_exported, METH_O, NULL},
     {"native_calls", count_native_calls, METH_NOARGS, NULL},
     {"prepare_fills", prepare_fills, METH_VARARGS, NULL},
     {"symbols", symbols, METH_NOARGS, NULL},

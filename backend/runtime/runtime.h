@@ -80,6 +80,14 @@ void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, W
 void pijit_release(Run *run, Word slot);
 void pijit_keep(Run *run, Word first_slot, Word count, PyObject **owners);
 
+/* It takes over the reference. */
+static inline void replace_in_slot(Run *run, Word slot, PyObject *owner) {
+    PyObject *old = run->slots[slot];
+    run->slots[slot] = owner;
+    if (old && Py_REFCNT(old) > 1 && !run->batch) Py_DECREF(old);
+    else drop(run, old);
+}
+
 static inline PyObject *reject(void) { return PyErr_SetNone(PyExc_TypeError), NULL; }
 PyObject **own_attribute(PyObject *instance, PyObject *name);
 int lacks_attribute(PyObject *instance, PyObject *name);
@@ -107,6 +115,13 @@ PyObject *put(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *choose(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *filled(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *as_array(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *push_position(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *push_at(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *refill_position(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *refill_at(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *column(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *shortest(PyObject *module, PyObject *rows);
+PyObject *is_exported(PyObject *module, PyObject *array);
 PyObject *ranked(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 extern PyTypeObject PackedType; /* see lists.h */
@@ -118,6 +133,7 @@ Word pijit_set_item(Run *run, PyObject *list, Word index, Word key_format, Word 
 Word pijit_delete_item(Run *run, PyObject *list, Word index);
 PyObject *pijit_box_item(PyObject *list, Word index);
 PyObject *pijit_new_list(Run *run, Word slot, const Word *formats);
+PyObject *pijit_slice(Run *run, Word slot, const Word *formats);
 PyObject *list_of(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sliced(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *repeated(PyObject *module, PyObject *const *args, Py_ssize_t count);

@@ -17,7 +17,7 @@ static int fill_element(Filling *filling, Item item) {
     int dtype = PyArray_TYPE(filling->array);
     if (item.tag == REFERENCE) {
         PyObject *number = item.object;
-        if (!(item.tag = pijit_number(number, &item.word))) {
+        if ((item = unbox_item(number)).tag == REFERENCE) {
             union { Word words[2]; npy_bool truth; } found;
             if (read_number(number, dtype, found.words)) {
                 memcpy(filling->next, &found, PyArray_ITEMSIZE(filling->array));
@@ -137,4 +137,35 @@ PyObject *ranked(PyObject *module, PyObject *const *args, Py_ssize_t count) {
         PyList_SET_ITEM(result, i, Py_NewRef(PySequence_Fast_ITEMS(args[0])[entries[i].position]));
     PyMem_Free(entries);
     return is_sorted ? result : (Py_DECREF(result), reject());
+}
+
+/* shortest(rows): the least length, of a tuple of lists and tuples. */
+PyObject *shortest(PyObject *module, PyObject *rows) {
+    if (!PyTuple_CheckExact(rows)) return reject();
+    Py_ssize_t least = Py_SIZE(rows) ? PY_SSIZE_T_MAX : 0;
+    for (Py_ssize_t i = 0; i < Py_SIZE(rows); i++) {
+        if (!is_row(PyTuple_GET_ITEM(rows, i))) return reject();
+        least = Py_MIN(least, Py_SIZE(PyTuple_GET_ITEM(rows, i)));
+    }
+    return PyLong_FromSsize_t(least);
+}
+
+/* column(rows, index): a tuple of the items of those rows at this index. */
+PyObject *column(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2 || !PyTuple_CheckExact(args[0]) || !PyLong_CheckExact(args[1])) return reject();
+    size_t index = PyLong_AsSize_t(args[1]);
+    PyObject *items = PyErr_Occurred() ? NULL : PyTuple_New(Py_SIZE(args[0]));
+    for (Py_ssize_t i = 0; items && i < Py_SIZE(items); i++) {
+        PyObject *row = PyTuple_GET_ITEM(args[0], i);
+        if (!is_row(row) || index >= (size_t)Py_SIZE(row)) return Py_DECREF(items), reject();
+        PyTuple_SET_ITEM(items, i, Py_NewRef(PySequence_Fast_ITEMS(row)[index]));
+    }
+    return items;
+}
+
+/* is_exported(array): whether an `array.array` has lent its memory, as it does to `np.frombuffer`. */
+PyObject *is_exported(PyObject *module, PyObject *array) {
+    struct { PyObject_VAR_HEAD char *items; Py_ssize_t capacity; void *descriptor, *weak; Py_ssize_t exports; } *fields = (void *)array;
+    if (strcmp(Py_TYPE(array)->tp_name, "array.array") || Py_TYPE(array)->tp_basicsize != sizeof *fields) return reject();
+    return PyBool_FromLong(fields->exports);
 }

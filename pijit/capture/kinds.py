@@ -89,7 +89,8 @@ def kind_of_value(value: Any) -> Kind:
         is_plain = is_native(value.dtype) and value.flags.forc and is_writeable(value)
         return _arrays(value.dtype, value.shape, value.flags.fnc) if is_plain else MIXED
     if type(value) is tuple:
-        return Rows(tuple(map(kind_of_value, value))) if len(value) <= _LARGEST_FIXED else MIXED
+        is_short = len(value) <= _LARGEST_FIXED
+        return Rows(tuple(map(kind_of_value, value))) if is_short else Objects.of(tuple)
     return (
         Numbers(frozenset({type(value)}))
         if isinstance(literal(value), Scalar)
@@ -191,9 +192,10 @@ class Kinds:
     def is_plain_data(self, key: Hashable, depth: int = 0) -> bool:
         """Whether it holds nothing but data and containers of data, whose deaths run no code."""
         kind = self.get(key)
-        if isinstance(kind, Objects) and kind.cls in (list, dict) and depth < _DEEPEST:
+        if isinstance(kind, Objects) and kind.cls in (list, tuple, dict) and depth < _DEEPEST:
             return self.is_plain_data((key,), depth + 1)
-        return kind is not None and (is_data(kind) or kind == Objects.of(str))
+        parts = kind.parts if isinstance(kind, Rows) else [kind]
+        return all(part and (is_data(part) or part == Objects.of(str)) for part in parts)
 
     def note(self, key: Hashable, kind: Kind | None) -> None:
         old = self._seen.get(key)
@@ -229,7 +231,7 @@ class Kinds:
     def note_values(self, key: Hashable, values: Iterable[Any], depth: int = 0) -> None:
         for value in _some(values):
             self.note(key, kind_of_value(value))
-            if depth < _DEEPEST and type(value) is list:
+            if depth < _DEEPEST and (type(value) is list or _is_long_tuple(value)):
                 self.note_values((key,), value, depth + 1)
             elif depth < _DEEPEST and type(value) is dict:
                 self.note_dict((key,), value, depth + 1)
@@ -240,6 +242,10 @@ class Kinds:
             ):
                 for name, held in attributes_of(value).items():
                     self.note_values(attribute_key(type(value), name), [held], depth + 1)
+
+
+def _is_long_tuple(value: Any) -> bool:
+    return type(value) is tuple and len(value) > _LARGEST_FIXED
 
 
 def _some(values: Iterable[Any]) -> Sequence[Any]:

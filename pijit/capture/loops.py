@@ -15,6 +15,7 @@ from . import callouts, generators
 from .breaks import MAX_UNROLLED, SHORT_LOOP, Grown, Reason, Retrace, Unroll, Unsupported
 from .context import OpenLoop
 from .flow import Point
+from .forks import alternatives, decided
 from .iterators import Iterator
 from .joins import Join
 from .python import live
@@ -73,8 +74,24 @@ class LoopTracer:
             raise Retrace from None
         return self.tracer.state
 
+    def trace_each_form(self, header: Point, state: State, sequence: Variant) -> None:
+        """Of a loop over one of several lists. The forms meet again where it ends."""
+        tracer, target = self.tracer, state.frame.instruction.target
+        assert target is not None
+        end = tracer.activation.structure.step(header, target)
+        choices = alternatives(tracer.builder, sequence)
+        if following := tracer.enclose(
+            [] if end in tracer.activation.labels else [end],
+            lambda: tracer.choose(
+                choices, lambda c: self.trace(header, decided(state, sequence, c))
+            ),
+        ):
+            tracer.follow(*following)
+
     def trace_for(self, header: Point, state: State) -> None:
         tracer = self.tracer
+        if sequence := _undecided_sequence(state.frame.stack[-1]):
+            return self.trace_each_form(header, state, sequence)
         with tracer.running(state):
             top = state.frame.stack[-1] = self.top()
             held = state.held(top, Key.WHOLE) if isinstance(top, Cursor) else top
@@ -102,6 +119,7 @@ class LoopTracer:
 
     def unrolled(self, header: Point, state: State) -> None:
         tracer, top = self.tracer, state.frame.stack[-1]
+        is_bounded = isinstance(top, Iterator) and top.is_static(tracer)
 
         def one_pass(state: State, label: Label) -> None:
             with tracer.naming(header, label):
@@ -112,7 +130,7 @@ class LoopTracer:
         for _ in range(2 * MAX_UNROLLED):
             if not following:
                 return
-            if top in self.uncounted:
+            if top in self.uncounted and not is_bounded:
                 break
             following = tracer.block(functools.partial(one_pass, following))
         raise _Endless(Reason.ITERATION, "a list that keeps growing")
@@ -283,6 +301,9 @@ class LoopTracer:
                     state.frame.stack.append(iterator.advanced(tracer, index, has_item=True))
                 tracer.checkpoint(state)
                 tracer.builder.effect("poll", [tracer.entry])
+                tracer.state = state
+                live.unite_lists(tracer, label.region.params)
+                state = tracer.state
                 tracer.follow(header, state, in_loop=True)
         finally:
             tracer.open_loops.pop()
@@ -294,6 +315,13 @@ class LoopTracer:
 
 class _Endless(Unsupported):
     """Unrolling has come to no end."""
+
+
+def _undecided_sequence(iterator: Symbol) -> Variant | None:
+    if isinstance(iterator, Variant):
+        return iterator
+    parts = iterator.inner or iterator.parts[:1] if isinstance(iterator, Iterator) else ()
+    return next(filter(None, map(_undecided_sequence, parts)), None)
 
 
 def _without_top(state: State) -> State:

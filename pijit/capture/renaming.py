@@ -139,7 +139,7 @@ def _kind(mutable: Mutable, contents: Contents) -> Hashable:
         case Errstate():
             return mutable.settings
         case Dict():
-            return mutable.factory, *((type(key), key) for key in contents)
+            return mutable.variety, mutable.factory, *((type(key), key) for key in contents)
     whole = contents.get(Key.WHOLE)
     detail = (
         len(whole.parts)
@@ -148,4 +148,4 @@ def _kind(mutable: Mutable, contents: Contents) -> Hashable:
         if isinstance(mutable, Set)
         else None
     )
-    return id(type(mutable)), Key.OBJECT in contents, detail
+    return mutable.variety, Key.OBJECT in contents, detail

@@ -6,6 +6,7 @@ very object. Any other is built anew from its parts.
 
 from __future__ import annotations
 
+import array
 import collections
 import copy
 import enum
@@ -288,6 +289,11 @@ class Mutable(Symbol):
         """What it refers to apart from the heap."""
         return ()
 
+    @property
+    def variety(self) -> Hashable:
+        """Equal for those of one class and type code."""
+        return id(type(self))
+
 
 class Key(enum.Enum):
     """In the heap, beside the keys of dicts and the names of attributes."""
@@ -309,6 +315,21 @@ class Deque(List):
     """It is always live."""
 
 
+class LongTuple(List):
+    """A tuple whose length only the run knows. It is always live."""
+
+
+@record
+class TypedArray(List):
+    """An `array.array`. It is always live."""
+
+    code: str
+
+    @property
+    def variety(self) -> Hashable:
+        return self.code
+
+
 @record
 class Dict(Mutable):
     """It holds a symbol under each key."""
@@ -317,6 +338,10 @@ class Dict(Mutable):
 
     def references(self) -> tuple[Symbol, ...]:
         return (self.factory,) if self.factory else ()
+
+
+class Tally(Dict):
+    """A `Counter`. It is always live."""
 
 
 class Set(Mutable):
@@ -434,11 +459,14 @@ _TYPES: dict[type[Symbol], type] = {
     Errstate: np.errstate,
     Function: FunctionType,
     List: list,
+    LongTuple: tuple,
     Partial: functools.partial,
     Range: range,
     Set: set,
     Slice: slice,
+    Tally: collections.Counter,
     Text: str,
+    TypedArray: array.array,
 }
 
 
@@ -453,7 +481,7 @@ def type_of(symbol: Symbol) -> type | None:
             return symbol.classes[0] if isinstance(symbol.numpy, bool) else None
         case Tuple():
             return tuple if symbol.is_plain else cast(type, symbol.build)
-        case Dict():
+        case Dict() if type(symbol) is Dict:
             return collections.defaultdict if symbol.factory else dict
         case Instance():
             return cast(type, symbol.cls.value)

@@ -143,7 +143,7 @@ for i in range(n):
     if total > 100: total = -total
 return x, str(total)
 
-counts = collections.Counter()
+counts = collections.OrderedDict.fromkeys(range(5), 0)
 for i in range(n):
     WORK; WORK
     counts[i % 5] += 1
@@ -213,7 +213,7 @@ for i in range(n): WORK; x = x + make() * 0.1; x = x + make() * 0.1
 
 import array
 buffer = array.array("d", [1.0] * 40); view = python(lambda: np.asarray(buffer))
-for i in range(n): WORK; x = x + view()[-40:] * 1e-3; buffer.append(i)
+for i in range(n): WORK; x = x + view()[-40:] * 1e-3; buffer.extend([i])
 
 m.grown = np.zeros(1)
 for i in range(n): WORK; m.grown.resize(i + 2)

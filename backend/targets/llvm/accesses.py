@@ -28,7 +28,7 @@ _BYTE: DType = np.dtype(np.uint8)
 _UNSIGNED: DType = np.dtype(np.uint64)
 _DIGIT: DType = np.dtype(f"u{sys.int_info.sizeof_digit}")
 # The words of an object, from the end of its header.
-_COUNT, _CLASS, _SIZE, _ITEMS, _CAPACITY = range(-2, 3)
+_COUNT, _CLASS, _SIZE, _ITEMS, _CAPACITY, _, _, _EXPORTS = range(-2, 6)
 _REFERENCE, _INT_TAG, _FLOAT_TAG = 0, 4, 6  # NumPy's numbers have the tags after Python's
 _BOOL, _INT = ScalarType(BOOL, python=True), ScalarType(INT64, python=True)
 _BOXES: dict[Type, str] = {  # the numbers that are one word after the header, and their classes
@@ -53,8 +53,8 @@ class Objects:
     def may_be_packed(self, value: Value) -> bool:
         if not (node := value.node) or node.body:
             return self._makes_lists and value not in self.graph.inputs
-        if callee_of(node) == "runtime.concatenated":
-            return any(map(self.may_be_packed, node.args))
+        if callee_of(node) in ("runtime.choose", "runtime.concatenated"):
+            return any(self.may_be_packed(arg) for arg in node.args if arg.type == OBJECT)
         if callee_of(node) in _PASS_ON_PACKED:
             return self.may_be_packed(node.args[0])
         return callee_of(node) == "runtime.list_of"
@@ -149,6 +149,16 @@ class _Call:
         return self.code.offset(self.item_address(self.field(self.owner, _CAPACITY)), index)
 
     @property
+    def element(self) -> DType:
+        """Of an `array.array`."""
+        dtype: DType = np.dtype(self.node.attrs["element"])
+        return dtype
+
+    def element_address(self, outside: str) -> Lane:
+        index, items = self.index(outside), self.field(self.owner, _ITEMS, POINTER)
+        return self.code.offset(items, index, self.element.itemsize)
+
+    @property
     def may_be_packed(self) -> bool:
         is_list = self.callee.startswith("list.")
         return is_list and self.driver.objects.may_be_packed(self.node.args[0])
@@ -163,6 +173,8 @@ class _Call:
     def answer(self) -> None:
         if self.callee == "operator.is_":
             found = self.owner.eq(self.driver.scalar(self.node.args[1]))
+        elif self.callee == "runtime.is_exported":
+            found = self.field(self.owner, _EXPORTS)
         elif self.access.routine:
             self.require((found := self.call(INT64)) >= 0)
         else:
@@ -177,6 +189,11 @@ class _Call:
             self.split(node)
         elif split := driver.objects.splits.get(node.result):
             self.split(split)
+        elif "element" in node.attrs:
+            element = self.code.load(
+                self.element_address(driver.failure(Cause.FAILED)), self.element
+            )
+            driver.values[node.result] = element.astype(node.result.dtype)
         elif node.result.type in _TAGS:
             self.number(node.result)
         elif node.result.type == OBJECT:
@@ -196,6 +213,11 @@ class _Call:
         code = self.code
         if self.callee == "runtime.split_number":
             return self.owner
+        if self.callee == "runtime.choose":
+            found, *others = map(self.driver.scalar, self.node.args[1:])
+            for position, other in enumerate(others, 1):
+                found = self.owner.eq(position).select(other, found)
+            return found.eq(None).select(self.driver.calls.refer_to(Named("None")), found)
         if self.callee == "runtime.expect" and not self.node.result.is_array:
             cls = self.field(self.owner, _CLASS, POINTER)
             if self.driver.objects.may_be_packed(self.node.args[0]):
@@ -297,6 +319,8 @@ class _Call:
         general, done = code.label(), code.label()
         if self.callee in ("list.append", "list.__setitem__") and values[0].type in _TAGS:
             self.store_number(values[0], general, done)
+        elif "element" in self.node.attrs:
+            self.store_element(driver.scalar(values[0]), general, done)
         code.go_on_at(general)
         driver.calls.write(driver.words(values))
         status = self.call(INT64, *(code.constant(_format(value)) for value in values))
@@ -332,3 +356,17 @@ class _Call:
             code.store(self.address(old, _SIZE), number)
             code.jump(done)
             code.start(code.label())
+
+    def store_element(self, number: Lane, general: str, done: str) -> None:
+        """An integer that does not fit is left to CPython, which raises."""
+        code = self.code
+        if number.dtype == INT64 and self.element.kind in "iu":
+            limits = np.iinfo(self.element)
+            fits = (number >= limits.min) & (number <= min(limits.max, 2**63 - 1))
+            code.jump_unless(fits, general, rarely=True)
+        elif number.dtype not in (INT64, FLOAT64) or self.element.kind != "f":
+            return
+        element = number.astype(FLOAT64) if self.element.kind == "f" else number
+        code.store(self.element_address(general), element.astype(self.element))
+        code.jump(done)
+        code.start(code.label())

@@ -14,11 +14,12 @@ from ..breaks import Retrace
 from ..context import Context, refuse
 from ..identity import Unbuilt, built_in, conditional, objects_of
 from ..inlining import Result, finished, polyfill
-from ..kinds import is_flat
+from ..kinds import Numbers, is_flat
 from ..lookup import find
 from ..symbols import (
     Array,
     Constant,
+    LongTuple,
     Mutable,
     Object,
     Opaque,
@@ -92,7 +93,7 @@ def equal(context: Context, left: Symbol, right: Symbol) -> Value:
             return FALSE
         return builder.all(*(_matches(context, *pair) for pair in zip(lefts, rights, strict=True)))
     if type_of(left) is str and type_of(right) is str:
-        if not all(constants.is_known(context, x, or_input=True) for x in (left, right)):
+        if not constants.are_worth_knowing(context, left, right):
             return live.number(context, "operator.eq", left, right, like=True).value
         return boolean(
             constants.value_of(context, left, "text") == constants.value_of(context, right, "text")
@@ -134,6 +135,10 @@ def identical(context: Context, left: Symbol, right: Symbol) -> Value:
         and any(isinstance(x, Mutable) for x in (left, right))
     ):
         return live.number(context, "operator.is_", left, right, like=True).value
+    if left is not right and any(isinstance(x, LongTuple) for x in (left, right)):
+        if type_of(left) is type_of(right):
+            raise refuse("is", left, right)
+        return FALSE
     if isinstance(left, Mutable) or isinstance(right, Mutable):
         return boolean(left is right).value
     one, other = (set(x.classes) if isinstance(x, Scalar) else {type_of(x)} for x in (left, right))
@@ -211,16 +216,19 @@ def _example(context: Context, symbol: Symbol) -> int | None:
 def contains(context: Context, item: Symbol, container: Symbol) -> Result:
     if result := overloads.call(context, container, "__contains__", item):
         return finished(context, result, polyfills.truth)
-    if is_lazy(container) or _holds_any_objects(context, container):
+    if is_lazy(container) or _is_searched_by_item(context, container, item):
         by_value = list_methods.is_found_by_value(context, item)
         return polyfill(context, polyfills.holds, container, item, by_value)
     return boolean(_contains(context, item, container))
 
 
-def _holds_any_objects(context: Context, container: Symbol) -> bool:
+def _is_searched_by_item(context: Context, container: Symbol, item: Symbol) -> bool:
+    """Whether it holds objects, whose comparison is traced, or numbers, for which that is quick."""
     holder = context.holder(container) if type_of(container) in (list, tuple) else None
     kind = context.kind_in(holder) if holder and context.is_live(holder) else None
-    return kind is not None and not is_flat(kind) and fetches.is_fetchable(kind)
+    if kind is None or not fetches.is_fetchable(kind):
+        return False
+    return not is_flat(kind) or (isinstance(kind, Numbers) and isinstance(item, Scalar))
 
 
 def _contains(context: Context, item: Symbol, container: Symbol) -> Value:
@@ -229,6 +237,10 @@ def _contains(context: Context, item: Symbol, container: Symbol) -> Value:
         container = container.parts[0]
     if type_of(container) in dicts.DICTS:
         return dicts.contains(context, container, item)
+    if type_of(container) is type_of(item) is str and not constants.are_worth_knowing(
+        context, container, item
+    ):
+        return live.number(context, "operator.contains", container, item, like=True).value
     if type_of(container) is str:
         return truth(context, texts.folded(context, str.__contains__, container, item))
     if isinstance(container, Range) and isinstance(item, Scalar) and item.dtype == INT64:

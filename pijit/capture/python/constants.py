@@ -27,6 +27,22 @@ def is_known(context: Context, symbol: Symbol, or_input: bool = False) -> bool:
     return isinstance(symbol, Constant) and is_plain_key(symbol.value)
 
 
+def keeps_varying(context: Context, symbol: Symbol) -> bool:
+    """Whether it is a string from outside that has had too many values for a version each."""
+    return (
+        isinstance(symbol := context.inputs.resolve(symbol), Object)
+        and type(symbol.example) is str
+        and context.inputs.history.varies((symbol.source, str), symbol.example, times=2)
+    )
+
+
+def are_worth_knowing(context: Context, *symbols: Symbol) -> bool:
+    return all(
+        is_known(context, x, or_input=isinstance(x, Object)) and not keeps_varying(context, x)
+        for x in symbols
+    )
+
+
 def value_of(context: Context, symbol: Symbol, what: str) -> Any:
     """A number, a string, None, a member of an enum, or a tuple of those. An input is guarded."""
     if not is_known(context, symbol := context.inputs.resolve(symbol), or_input=True):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import partial
 from types import FunctionType
@@ -11,10 +12,10 @@ from typing import Any
 
 from ...backend.ir.graph import Value
 from .. import heap
-from ..breaks import Reason, Unsupported
+from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Result, finished, polyfill
-from ..kinds import Numbers, keys_of, kind_of, kind_of_value
+from ..kinds import Numbers, keys_of, kind_of, kind_of_value, merged
 from ..lookup import defines, find
 from ..models import methods, models
 from ..symbols import (
@@ -24,6 +25,7 @@ from ..symbols import (
     Dict,
     Holder,
     Key,
+    LongTuple,
     Object,
     Opaque,
     Outside,
@@ -39,7 +41,7 @@ from ..symbols import (
 )
 from . import constants, fetches, live, polyfills
 
-DICTS = (dict, defaultdict)
+DICTS = (dict, defaultdict, Counter)
 _UNKNOWN = object()
 
 
@@ -55,20 +57,25 @@ def is_hashable_data(context: Context, symbol: Symbol) -> bool:
     symbol = context.inputs.resolve(symbol)
     if isinstance(symbol, Tuple):
         return symbol.is_plain and all(is_hashable_data(context, part) for part in symbol.parts)
+    if isinstance(symbol, LongTuple):
+        return isinstance(context.kind_in(symbol), Numbers)
     fetches.unless_nan(context, symbol)
     return isinstance(symbol, Scalar | Text) or type_of(symbol) in (str, type(None))
 
 
-def _suits_numbers(context: Context, holder: Holder, key: Symbol) -> bool:
-    """Whether it maps numbers to numbers. Any other has few keys, so that one which is an input
-    is worth a guard."""
+def _suits_any_key(context: Context, holder: Holder, key: Symbol) -> bool:
+    """Whether it maps numbers to numbers, or is asked for many strings and can be live. Any other
+    has few keys, so that one which is an input is worth a guard."""
     if isinstance(holder, Outside):
         kinds = map(kind_of_value, holder.example.values())
     else:
         kinds = map(kind_of, context.state.heap[holder].values())
-    return type_of(context.inputs.resolve(key)) is not str and all(
-        isinstance(kind, Numbers) for kind in itertools.islice(kinds, 1)
-    )
+    if type_of(key := context.inputs.resolve(key)) is not str:
+        return all(isinstance(kind, Numbers) for kind in itertools.islice(kinds, 1))
+    if not constants.keeps_varying(context, key):
+        return False
+    some = list(itertools.islice(kinds, MAX_UNROLLED))
+    return not some or fetches.is_fetchable(functools.reduce(merged, some))
 
 
 def _key(context: Context, holder: Holder, key: Symbol) -> Any:
@@ -77,7 +84,7 @@ def _key(context: Context, holder: Holder, key: Symbol) -> Any:
         constants.is_known(context, key)
         or (
             constants.is_known(context, key, or_input=True)
-            and not _suits_numbers(context, holder, key)
+            and not _suits_any_key(context, holder, key)
         )
     ):
         if isinstance(holder, Outside) and _compares_in_python(holder.example):
@@ -109,6 +116,9 @@ def contains(context: Context, mapping: Symbol, key: Symbol) -> Value:
 
 def get_item(context: Context, mapping: Symbol, key: Symbol) -> Result:
     name = _key(context, holder := _holder(context, mapping), key)
+    if type_of(mapping) is Counter:
+        live.note_item(context, holder, integer(0))
+        return polyfill(context, polyfills.count_of, mapping, key)
     if type_of(mapping) is defaultdict and not is_none(factory := _factory(context, mapping)):
         if name is _UNKNOWN:
             return polyfill(context, polyfills.looked_up, mapping, key, factory)
@@ -147,6 +157,8 @@ def set_item(context: Context, mapping: Symbol, key: Symbol, value: Symbol) -> N
 
 
 def delete_item(context: Context, mapping: Symbol, key: Symbol) -> None:
+    if type_of(mapping) is Counter:
+        raise refuse("del", mapping)
     if (name := _key(context, holder := _holder(context, mapping), key)) is _UNKNOWN:
         return live.change(context, "operator.delitem", mapping, key)
     live.before_resizing(context, holder)
@@ -212,7 +224,7 @@ def _defaultdict(context: Context, factory: Symbol, source: Symbol | None = None
     return _filled(context, new(context, (), factory), source, {})
 
 
-@methods("update", *DICTS)
+@methods("update", dict, defaultdict)
 def _update(
     context: Context, mapping: Symbol, source: Symbol | None = None, /, **named: Symbol
 ) -> Result:

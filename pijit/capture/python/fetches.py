@@ -26,6 +26,8 @@ from ..symbols import (
     Instance,
     Key,
     List,
+    LongTuple,
+    Mutable,
     Opaque,
     Scalar,
     Symbol,
@@ -37,6 +39,7 @@ from ..symbols import (
 from . import live, scalars
 
 _GET, _PART = "operator.getitem", "tuple.__getitem__"
+_CONTAINERS: dict[type, type[Mutable]] = {list: List, tuple: LongTuple, dict: Dict}
 INTEGERS: set[type] = {int, np.int64}
 FLOATS: set[type] = {float, np.float64}
 
@@ -108,7 +111,7 @@ def is_fetchable(kind: Kind) -> bool:
 
 
 def _can_be_live(cls: type) -> bool:
-    return cls in (list, dict, types.NoneType) or _is_plain_class(cls)
+    return cls in (*_CONTAINERS, types.NoneType) or _is_plain_class(cls)
 
 
 def is_unboxed(kind: Kind) -> bool:
@@ -181,14 +184,12 @@ def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
         return NONE
     if not _can_be_live(cls):
         raise Unsupported(Reason.OPERANDS, "reading from a container of any length", cls.__name__)
-    if not issubclass(cls, enum.Enum):
+    if not issubclass(cls, enum.Enum | tuple):
         make_all_live(context, cls)
     known = context.inputs.own(cls)
     if not isinstance(known, Constant):
         raise Unsupported(Reason.MIXED)
-    made = (
-        List(site=(key,)) if cls is list else Dict(site=(key,)) if cls is dict else Instance(known)
-    )
+    made = _CONTAINERS[cls](site=(key,)) if cls in _CONTAINERS else Instance(known)
     context.state.fill(made, {Key.OBJECT: Opaque(value)})
     return made
 

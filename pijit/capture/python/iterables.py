@@ -24,6 +24,7 @@ from ..symbols import (
     Constant,
     Cursor,
     Generator,
+    LongTuple,
     Range,
     Scalar,
     Slice,
@@ -161,8 +162,11 @@ def _tuple(context: Context, iterable: Symbol | None = None, /) -> Result:
         return iterable
     if (items := known_items(context, iterable) if iterable else []) is not None:
         return Tuple.of(*items)
-    if not (iterable and is_lazy(iterable)):
-        raise Unsupported(Reason.NOT_CONSTANT, "the length of a tuple")
+    assert iterable
+    if not is_lazy(iterable):
+        context.consider_unrolling(Unsupported(Reason.NOT_CONSTANT, "the length of a tuple"))
+    if type_of(iterable) is list:
+        return live.new_list(context, "tuple", iterable, like=[iterable], cls=LongTuple)
     return polyfill(
         context,
         polyfills.converted,

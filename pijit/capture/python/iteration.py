@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import array
 import enum
 import functools
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context
 from ..extensions import Extensible
 from ..iterators import Iterator
+from ..kinds import Kind, Objects, Rows
 from ..lookup import defines
 from ..numpy.indexing import element_or_row
 from ..state import State
@@ -29,7 +31,9 @@ from ..symbols import (
     Instance,
     Key,
     List,
+    LongTuple,
     Object,
+    Opaque,
     Polyfill,
     Range,
     Scalar,
@@ -41,7 +45,9 @@ from ..symbols import (
     rewritten,
     type_of,
 )
-from . import fetches, live
+from . import fetches, live, typed_arrays
+
+_INDEXED = (list, tuple, str, array.array)
 
 
 def number_in(symbol: Symbol) -> Value:
@@ -108,8 +114,8 @@ def _placed(make: Callable[[Any], Any], sequence: Any, position: int, length: in
     """`__setstate__` would move an iterator that a shrinking list has left beyond its end. So the
     list has that length for a moment."""
     present = len(sequence)
-    if has_shrunk := type(sequence) is list and present < length:
-        sequence += [None] * (length - present)
+    if has_shrunk := type(sequence) in (list, array.array) and present < length:
+        sequence.extend([0] * (length - present))
     iterator = make(sequence)
     iterator.__setstate__(position)
     if has_shrunk:
@@ -126,7 +132,7 @@ def _build_backward(sequence: Any, position: int) -> Any:
 
 
 class _Indexer(Iterator):
-    """Its parts are an array, a tuple or a list, and the next index."""
+    """Its parts are an array, a sequence or a string, and the next index."""
 
     def is_static(self, context: Context) -> bool:
         return context.parts(self.parts[0]) is not None
@@ -158,6 +164,10 @@ class _Indexer(Iterator):
         sequence, index = self.parts[0], number_in(self.parts[1])
         if isinstance(sequence, Array):
             return element_or_row(context, sequence, index)
+        if type_of(sequence) is str:
+            return Opaque(live.made_by(context, "operator.getitem", *self.parts), "")
+        if type_of(sequence) is array.array:
+            return typed_arrays.get_item(context, *self.parts)
         if (items := context.parts(sequence)) is None:
             return fetches.item(context, sequence, self.parts[1])
         return items[_known_position(index)]
@@ -178,7 +188,7 @@ def sequence_length(context: Context, sequence: Symbol) -> Value:
         return sequence.shape[0]
     if (items := context.parts(sequence)) is not None:
         return as_value(len(items))
-    if type_of(sequence) not in (list, tuple):
+    if type_of(sequence) not in _INDEXED:
         raise Unsupported(Reason.ITERATION, sequence.describe())
     return live.length(context, sequence)
 
@@ -281,6 +291,60 @@ class _Zip(Iterator):
         return Tuple.of(*(iterator.item(context) for iterator in self.inner))
 
 
+def _build_columns(rows: tuple[Any, ...], position: int) -> Any:
+    return zip(*(_build_forward(row, position) for row in rows), strict=False)
+
+
+class _Columns(Iterator):
+    """`zip(*rows)`. Its parts are a long tuple of lists or of tuples, and the next index."""
+
+    def _kind(self, context: Context) -> Kind | None:
+        assert isinstance(self.parts[0], LongTuple)
+        return context.kind_in(self.parts[0])
+
+    def is_static(self, context: Context) -> bool:
+        return isinstance(self._kind(context), Rows)
+
+    def is_counted(self, context: Context) -> bool:
+        return False
+
+    def remaining(self, context: Context) -> Value:
+        builder = context.builder
+        width = live.number(context, "runtime.shortest", self.parts[0], like=0).value
+        if isinstance(kind := self._kind(context), Rows):
+            builder.check(builder.test("equal", width, len(kind.parts)))
+            width = as_value(len(kind.parts))
+        return builder.scalar("maximum", builder.subtract(width, number_in(self.parts[1])), 0)
+
+    def stepped(self, context: Context, count: Value, has_item: bool) -> tuple[Symbol, ...]:
+        return self.parts[0], integer(context.builder.add(number_in(self.parts[1]), count))
+
+    def item(self, context: Context) -> Symbol:
+        kinds, (rows, index) = context.inputs.history.kinds, self.parts
+        assert isinstance(rows, LongTuple)
+        real = live.made_by(context, "runtime.column", rows, index)
+        column = context.make(LongTuple(), {Key.OBJECT: Opaque(real)})
+        if isinstance(kind := self._kind(context), Rows):
+            position = _known_position(number_in(index))
+            column.site = column.site, position
+            kinds.note(column.site, next(iter(kind.parts[position:]), None))
+        else:
+            kinds.note(column.site, kinds.get((rows.site,)))
+        return column
+
+
+def columns(context: Context, rows: Symbol) -> Iterator | None:
+    """What `zip(*rows)` gives, if they are a live sequence of lists or of tuples."""
+    holder = context.holder(rows) if type_of(rows) in (list, tuple) else None
+    kind = context.kind_in(holder) if holder and context.is_live(holder) else None
+    if kind == Objects.of(list):
+        fetches.make_all_live(context, list)
+    elif not (isinstance(kind, Rows) or kind == Objects.of(tuple)):
+        return None
+    copied = live.new_list(context, "tuple", rows, like=[rows], cls=LongTuple)
+    return _Columns(_build_columns, (copied, integer(0)))
+
+
 class _Enumerate(Iterator):
     """Its parts are an iterator and the next number."""
 
@@ -312,7 +376,7 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
     ):
         context.iterated.add(context.holder(container))
         return _Keys(_build_skipped, (symbol, Constant(keys), integer(0)))
-    holder = context.holder(container) if type_of(container) not in (list, tuple) else None
+    holder = context.holder(container) if type_of(container) not in _INDEXED else None
     if not backwards and holder:
         if not _runs_to_its_end(context):
             raise Unsupported(Reason.ITERATION, f"part of a {container.describe()} of any length")
@@ -359,8 +423,10 @@ def spent(state: State, iterator: Symbol) -> Symbol:
     state.fill(empty := List(), {Key.WHOLE: Tuple.of()})
 
     def emptied(part: Symbol) -> Symbol | None:
-        is_list = isinstance(part, _Indexer) and type_of(part.parts[0]) is list
-        return indexer(empty, integer(0), backwards=False) if is_list else None
+        may_grow = isinstance(part, _Columns) or (
+            isinstance(part, _Indexer) and type_of(part.parts[0]) in (list, array.array)
+        )
+        return indexer(empty, integer(0), backwards=False) if may_grow else None
 
     return rewritten(iterator, emptied)
 
@@ -368,7 +434,7 @@ def spent(state: State, iterator: Symbol) -> Symbol:
 def is_lazy(symbol: Symbol) -> bool:
     """Whether asking for its items changes it, or runs the user's code."""
     if isinstance(symbol, Instance | Object) and (cls := type_of(symbol)):
-        return can_change(cls) and defines(cls, "__iter__")
+        return can_change(cls) and cls is not Counter and defines(cls, "__iter__")
     return isinstance(symbol, Generator | Cursor)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import functools
 from collections import deque
 from collections.abc import Sequence
@@ -9,12 +10,26 @@ from collections.abc import Sequence
 from ...backend.ir.graph import Value
 from ...backend.ir.types import INT64
 from ...guards.sources import Item
-from ..breaks import MAX_UNROLLED, MAX_VERSIONS, Reason, Unsupported
+from ..breaks import (
+    MAX_ALTERNATIVES,
+    MAX_OBJECT_ALTERNATIVES,
+    MAX_UNROLLED,
+    MAX_VERSIONS,
+    SHORT_LOOP,
+    Reason,
+    Unsupported,
+)
 from ..context import Context, refuse
-from ..kinds import kind_of, merged
+from ..inlining import Result, polyfill
+from ..iterators import Iterator
+from ..kinds import Objects, kind_of, merged
 from ..symbols import (
+    Array,
+    Cursor,
     Holder,
     Key,
+    List,
+    LongTuple,
     Outside,
     Range,
     Scalar,
@@ -27,14 +42,14 @@ from ..symbols import (
     is_none,
     type_of,
 )
-from . import fetches, live, scalars
+from . import fetches, live, polyfills, scalars, typed_arrays
 from .iteration import iterate, known_items
 
 _MOST_SELECTED = 16  # items of a list that an unknown index chooses among
 
 
 def is_sequence(symbol: Symbol) -> bool:
-    return isinstance(symbol, Tuple) or type_of(symbol) in (list, deque, tuple)
+    return isinstance(symbol, Tuple) or type_of(symbol) in (list, deque, tuple, array.array)
 
 
 def holder_of(context: Context, container: Symbol) -> Holder:
@@ -65,21 +80,44 @@ def _like(context: Context, model: Symbol, items: list[Symbol]) -> Symbol:
 # Subscripts
 
 
+def picked(context: Context, container: Symbol, key: Symbol) -> Result | None:
+    """By a branch for each item, if there is no other way: functions or slices, for example."""
+    items = context.parts(container) if _is_unknown_index(key) and not key.source else None
+    if (
+        not items
+        or len(items) > MAX_ALTERNATIVES + MAX_OBJECT_ALTERNATIVES
+        or any(loop.count <= MAX_UNROLLED for loop in context.open_loops)
+        or _are_alike(context, items)
+        or (context.holder(container) and _are_worth_fetching(context, key, items))
+    ):
+        return None
+    assert isinstance(key, Scalar)
+    return polyfill(context, polyfills.picked, container, scalars.as_python(context, key))
+
+
 def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
     if isinstance(container, Range):
         return _of_range(context, container, key)
     if (items := context.parts(container)) is None:
         return _live_item(context, container, key)
+    holder = context.holder(container)
+    if holder and _is_unknown_span(context, key):
+        live.before_unknown_key(context, holder)
+        return _live_item(context, container, key)
     if isinstance(key, Slice):
         part = items[_span(context, key)]
         return _like(context, container, part)
-    if _is_unknown_index(key) and _are_alike(context, items):
+    is_long = bool(holder and context.open_loops) and len(items) > _MOST_SELECTED
+    if _is_unknown_index(key) and _are_alike(context, items) and not is_long:
         found, *others = items
         for item, is_chosen in zip(others, _choices(context, key, len(items))[1:], strict=True):
             found = _select(context, is_chosen, item, found)
         return found
-    holder = context.holder(container)
-    if holder and _is_unknown_index(key) and _are_worth_fetching(context, key, items):
+    if (
+        holder
+        and _is_unknown_index(key)
+        and (_are_alike(context, items) or _are_worth_fetching(context, key, items))
+    ):
         live.before_unknown_key(context, holder)
         return _live_item(context, container, key)
     return items[_position(context, key, len(items))]
@@ -100,20 +138,21 @@ def _of_range(context: Context, span: Range, key: Symbol) -> Symbol:
 def _are_worth_fetching(context: Context, key: Symbol, items: Sequence[Symbol]) -> bool:
     """Whether they are of one kind, and neither unrolling a loop nor a version for each value of an
     input would make the index known."""
+    kinds = list(map(kind_of, items))
     if key.source:
         is_curable = len(items) < MAX_VERSIONS
     else:
-        is_curable = any(loop.count <= MAX_UNROLLED for loop in context.open_loops[-1:])
-    kinds = list(map(kind_of, items))
+        most = SHORT_LOOP if Objects.of(list) in kinds else MAX_UNROLLED
+        is_curable = any(loop.count <= most for loop in context.open_loops[-1:])
     return bool(kinds) and not is_curable and fetches.is_fetchable(functools.reduce(merged, kinds))
 
 
 def _live_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
     if not context.holder(container):
         raise refuse("a subscript", container, key)
-    if _is_span(context, key) and type_of(container) is list:
-        assert isinstance(key, Slice)
-        return live.new_list(context, "runtime.sliced", container, *key.parts, like=[container])
+    if isinstance(key, Slice) and _is_span(context, key) and type_of(container) in (list, tuple):
+        cls, operands = List if type_of(container) is list else LongTuple, (container, *key.parts)
+        return live.new_list(context, "runtime.sliced", *operands, like=[container], cls=cls)
     if not (isinstance(key, Scalar) and is_integer(key)):
         raise refuse("a subscript", container, key)
     return fetches.item(context, container, key)
@@ -123,6 +162,22 @@ def _is_span(context: Context, key: Symbol) -> bool:
     return isinstance(key, Slice) and all(
         is_none(bound) or is_integer(bound) for bound in map(context.inputs.resolve, key.parts)
     )
+
+
+def _is_unknown_span(context: Context, key: Symbol) -> bool:
+    """Whether its bounds are computed, so that no guard could fix them."""
+    bounds = map(context.inputs.resolve, key.parts) if isinstance(key, Slice) else ()
+    return _is_span(context, key) and any(_is_unknown_index(x) and not x.source for x in bounds)
+
+
+def needs_listing(context: Context, container: Symbol, key: Symbol, value: Symbol) -> bool:
+    """Whether a slice of a list is given an iterable that only a list could stand for."""
+    value = context.inputs.resolve(value)
+    if not (type_of(container) is list and _is_span(context, key)):
+        return False
+    is_known = context.parts(container) is not None and not _is_unknown_span(context, key)
+    is_iterable = isinstance(value, Array | Cursor | Iterator | Range) or type_of(value) is tuple
+    return is_iterable and not (is_known and known_items(context, value) is not None)
 
 
 def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> None:
@@ -145,13 +200,17 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
         live.before_unknown_key(context, holder)
     if context.is_live(holder) and is_integer(key):
         return _change_at(context, "setitem", container, key, value)
+    if _is_unknown_span(context, key):
+        live.before_unknown_key(context, holder)
     if (
-        isinstance(key, Slice)
-        and type_of(value) is type_of(container) is list
-        and None in (items, context.parts(value))
+        _is_span(context, key)
+        and type_of(value := context.inputs.resolve(value)) is type_of(container) is list
+        and None in (context.parts(container), context.parts(value))
     ):
         live.become(context, holder)
+        live.note_items(context, holder, value)
         return live.change(context, "operator.setitem", container, key, _copied(context, value))
+    items = context.parts(container)
     if items is None:
         raise Unsupported(Reason.STORE, f"an item of {container.describe()}")
     if isinstance(key, Slice):
@@ -261,11 +320,15 @@ def _copied(context: Context, container: Symbol) -> Symbol:
 
 def repeat(context: Context, sequence: Symbol, times: Symbol) -> Symbol:
     items = context.parts(sequence)
-    if items is None or not (isinstance(times, Scalar) and times.classes == [int]):
+    is_repeatable = items is not None or type_of(sequence) in (list, array.array)
+    if not (is_repeatable and isinstance(times, Scalar) and times.classes == [int]):
         raise refuse("*", sequence, times)
-    if (
-        times.value.known is not None and len(items) * times.value.known <= MAX_UNROLLED
-    ) or isinstance(sequence, Tuple):
+    if type_of(sequence) is array.array:
+        return typed_arrays.repeat(context, sequence, times)
+    count = times.value.known
+    if items is not None and (
+        isinstance(sequence, Tuple) or (count is not None and len(items) * count <= MAX_UNROLLED)
+    ):
         items *= min(context.known(times, "a repetition"), MAX_UNROLLED + 1)
         if len(items) > MAX_UNROLLED:
             raise refuse("*", sequence, times)

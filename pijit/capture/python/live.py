@@ -6,8 +6,9 @@ It calls CPython's own functions on them, at once and in order. `fetches.py` rea
 from __future__ import annotations
 
 import collections
+import itertools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,17 @@ from ...backend.ir.types import OBJECT, ScalarType
 from ...guards.checks import dies_unseen
 from ...guards.sources import Literal
 from .. import heap
-from ..breaks import MAX_UNROLLED, MAX_UNROLLED_OBJECTS, SHORT_LOOP, Reason, Unroll, Unsupported
+from ..breaks import (
+    MAX_UNROLLED,
+    MAX_UNROLLED_OBJECTS,
+    SHORT_LOOP,
+    Reason,
+    Retrace,
+    Unroll,
+    Unsupported,
+)
 from ..context import Context, refuse
-from ..forks import alternatives
+from ..forks import alternatives, decided
 from ..identity import as_object, built_in, chosen, conditional, objects_of
 from ..iterators import Iterator
 from ..kinds import attribute_key, is_data, is_flat, keys_of, kind_of
@@ -101,7 +110,7 @@ def numbers(
     *symbols: Symbol,
     like: Sequence[Any],
     effect: str = "read",
-    **traits: bool,
+    **traits: str | bool,
 ) -> list[Scalar]:
     """The results of a call, which fails unless they are of these ones' classes."""
     types = [ScalarType(np.dtype(type(x)), python=not isinstance(x, np.generic)) for x in like]
@@ -203,7 +212,7 @@ def before_growing(context: Context, holder: Holder, items: Sequence[Symbol]) ->
     if isinstance(holder, Mutable) and loops:
         passes = math.prod(loop.count for loop in loops)
         nodes = passes * (context.builder.node_count - loops[0].first_node)
-        if all(is_data(kind_of(item)) for item in items):
+        if all(_is_data_or_row(context, item) for item in items):
             most = SHORT_LOOP if nodes <= _SMALL_GRAPH else 0
         else:
             most = (
@@ -213,6 +222,13 @@ def before_growing(context: Context, holder: Holder, items: Sequence[Symbol]) ->
             raise Unroll(MAX_UNROLLED)
     if loops or isinstance(holder, Outside):
         become(context, holder)
+
+
+def _is_data_or_row(context: Context, symbol: Symbol) -> bool:
+    """Whether it is as quick to fetch as to know."""
+    if not isinstance(symbol, List):
+        return is_data(kind_of(symbol))
+    return all(is_data(kind_of(item)) for item in context.parts(symbol) or ())
 
 
 def _is_record(context: Context, symbol: Symbol) -> bool:
@@ -230,6 +246,38 @@ def before_unknown_key(context: Context, holder: Holder) -> None:
     ):
         raise Unroll(SHORT_LOOP)
     become(context, holder)
+
+
+def unite_lists(context: Context, tags: Collection[Value]) -> None:
+    """Where one of these tags chooses among lists and some are live, make them one symbol. Each use
+    would otherwise be traced for each list, as in a loop that ends with `old = new`."""
+    kinds, state = context.inputs.history.kinds, context.state
+    reached = state.reachable(state.frame.live_symbols())
+    for variant in dict.fromkeys(x for x in reached if isinstance(x, Variant) and x.tag in tags):
+        choices = alternatives(context.builder, variant) if _is_of_lists(variant) else []
+        holders = [holder for _, form in choices if (holder := context.holder(form))]
+        if not any(map(context.is_live, holders)):
+            continue
+        problems = [context.outside.make_live(h) for h in holders if not context.is_live(h)]
+        if any(isinstance(problem, Retrace) for problem in problems):
+            raise Retrace
+        if problems:
+            continue
+        for holder in holders:
+            if isinstance(holder, Outside):
+                context.outside.inspect(holder)
+                holder.written.add(Key.WHOLE)
+        united = List(site=holders[0].site)
+        for one, other in itertools.permutations([holder.site for holder in holders], 2):
+            kinds.inherit(one, other)
+            kinds.inherit((one,), (other,))
+        real = chosen(context.builder, [(test, boxed(context, form)) for test, form in choices])
+        context.state = decided(context.state, variant, united)
+        context.state.fill(united, {Key.OBJECT: Opaque(real)})
+
+
+def _is_of_lists(variant: Variant) -> bool:
+    return all(type_of(form) is list for form in variant.alternatives.values())
 
 
 def boxed(
@@ -349,9 +397,15 @@ def _blank(context: Context, made: Dict | Instance) -> Symbol:
     return Opaque(made_by(context, "dict"))
 
 
-def new_list(context: Context, function: Callee, *symbols: Symbol, like: Sequence[Symbol]) -> List:
+def new_list(
+    context: Context,
+    function: Callee,
+    *symbols: Symbol,
+    like: Sequence[Symbol],
+    cls: type[List] = List,
+) -> List:
     """A live list that a call makes out of the items of these tuples and lists."""
-    made = context.make(List(), {})
+    made = context.make(cls(), {})
     for sequence in like:
         note_items(context, made, sequence)
     context.state.fill(made, {Key.OBJECT: Opaque(made_by(context, function, *symbols))})

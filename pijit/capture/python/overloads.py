@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,9 +47,9 @@ UNARY = {"-": "__neg__", "+": "__pos__", "~": "__invert__", "abs": "__abs__"}
 
 
 def is_users(symbol: Symbol) -> bool:
-    """Whether its class is written in Python."""
+    """Whether its class is written in Python, and has no model."""
     cls = type_of(symbol) if isinstance(symbol, Instance | Object | Tuple) else None
-    return bool(cls and can_change(cls))
+    return bool(cls and can_change(cls) and cls is not Counter)
 
 
 def method(context: Context, symbol: Symbol, name: str) -> Symbol | None:

@@ -309,6 +309,26 @@ def joined(separator: str, iterable: Iterable[str]) -> str:
     return separator.join(listed(iterable, False))
 
 
+# Lists
+
+
+def picked(items: Any, index: Any) -> Any:
+    """Each position is traced apart, so the items may be of any kinds."""
+    place = index + len(items) if index < 0 else index
+    for position, item in enumerate(items):
+        if position == place:
+            return item
+    raise IndexError(f"{'list' if type(items) is list else 'tuple'} index out of range")
+
+
+def assign_slice(items: list[Any], span: slice, iterable: Iterable[Any]) -> None:
+    items[span] = list(iterable)
+
+
+def pushed_and_popped(heap: list[Any], item: Any, replace: Callable[..., Any]) -> Any:
+    return replace(heap, item) if heap and heap[0] < item else item
+
+
 # Dicts
 
 
@@ -340,6 +360,29 @@ def defaulted(mapping: Any, key: Any, factory: Callable[[], Any]) -> Any:
 
 def looked_up(mapping: Any, key: Any, factory: Callable[[], Any]) -> Any:
     return dict.__getitem__(mapping, key) if key in mapping else defaulted(mapping, key, factory)
+
+
+def count_of(counter: Any, key: Any) -> Any:
+    return dict.__getitem__(counter, key) if key in counter else 0
+
+
+def tallied(counter: Any, iterable: Iterable[Any]) -> Any:
+    for item in iterable:
+        counter[item] += 1
+    return counter
+
+
+def commonest(counter: Any, most: int | None) -> list[Any]:
+    pairs, counts = [], []
+    for pair in counter.items():
+        pairs.append(pair)
+        counts.append(pair[1])
+    pairs = ranked(pairs, counts, True)
+    return pairs if most is None else pairs[: max(most, 0)]
+
+
+def total_count(counter: Any) -> Any:
+    return sum(counter.values())
 
 
 def replaced(instance: Any, names: tuple[str, ...], changes: dict[str, Any]) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import array
+from collections.abc import Iterable
 from types import GeneratorType
 
 import numpy as np
@@ -15,7 +17,8 @@ from ..symbols import Object, Range, Scalar, Symbol, Tuple, integer, is_none
 from . import covers, mapped
 from .iteration import enumerated, indexer, iterate, number_in, sequence_length, zipped
 
-_FORWARD: tuple[type, ...] = (type(iter(np.empty(1))), type(iter(())), type(iter([])))
+_INDEXED: tuple[Iterable[object], ...] = (np.empty(1), (), [], "a", "\xe9", array.array("d"))
+_FORWARD: tuple[type, ...] = tuple(type(iter(sequence)) for sequence in _INDEXED)
 _BACKWARD: tuple[type, ...] = (reversed, type(reversed([])))
 _REOPENED = (mapped.RANGE_ITERATOR, zip, enumerate, map, *_FORWARD, *_BACKWARD)
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import bisect
 import collections
 import copy
-import heapq
 import operator
 import time
 from collections.abc import Callable
@@ -13,15 +11,15 @@ from functools import partial
 from typing import Any
 
 from ..breaks import Reason, Unsupported
-from ..context import Context, refuse
+from ..context import Context
 from ..inlining import Result
-from ..kinds import Numbers, Rows, is_data, kind_of
 from ..models import models
 from ..numpy import creation
-from ..symbols import NONE, Array, Deque, Key, Opaque, Scalar, Symbol, Tuple, integer, type_of
-from . import (
+from ..symbols import NONE, Array, Deque, Key, Opaque, Scalar, Symbol, Tuple, type_of
+from . import (  # noqa: F401 (some only register their models)
+    counters,
     dicts,
-    fetches,
+    heaps,
     list_methods,
     live,
     numbers,
@@ -50,7 +48,7 @@ def _folded(function: Callable[..., Any], context: Context, operand: Symbol, /) 
     return texts.folded(context, function, operand)
 
 
-for _function in (bin, chr, hex, ord):
+for _function in (bin, chr, hex):
     models(_function)(partial(_folded, _function))
 
 
@@ -97,55 +95,3 @@ def _deque(context: Context, iterable: Symbol | None = None, maxlen: Symbol = NO
     real = live.made_by(context, collections.deque, Tuple.of(*items), maxlen)
     context.state.fill(made, {Key.OBJECT: Opaque(real)})
     return made
-
-
-def _ordered_list(context: Context, container: Symbol, *items: Symbol) -> None:
-    """Make it live, if comparing its items runs none of the user's code and cannot raise."""
-    holder = context.holder(container) if type_of(container) is list else None
-    if not holder:
-        raise refuse("a heap or a search", container)
-    for item in items:
-        live.note_item(context, holder, item)
-    live.become(context, holder)
-    kind = context.kind_in(holder)
-    if not all(isinstance(k, Numbers) for k in (kind.parts if isinstance(kind, Rows) else [kind])):
-        raise Unsupported(Reason.MIXED)
-
-
-def _insert(function: live.Callee, context: Context, items: Symbol, item: Symbol, /) -> Symbol:
-    _ordered_list(context, items, item)
-    live.change(context, function, items, item)
-    return NONE
-
-
-for _function in (heapq.heappush, bisect.insort_left, bisect.insort_right):
-    models(_function)(partial(_insert, _function))
-
-
-@models(heapq.heapreplace)
-def _heapreplace(context: Context, heap: Symbol, item: Symbol, /) -> Symbol:
-    _ordered_list(context, heap, item)
-    least = fetches.item(context, heap, integer(0))
-    live.change(context, heapq.heapreplace, heap, item)
-    return least
-
-
-@models(heapq.heappop)
-def _heappop(context: Context, heap: Symbol, /) -> Symbol:
-    _ordered_list(context, heap)
-    least = fetches.item(context, heap, integer(0))
-    live.change(context, heapq.heappop, heap)
-    return least
-
-
-def _bisect(
-    function: Callable[..., int], context: Context, items: Symbol, item: Symbol, /
-) -> Symbol:
-    if not is_data(kind_of(item)):
-        raise refuse("bisect", item)
-    _ordered_list(context, items)
-    return live.number(context, function, items, item, like=0)
-
-
-for _function in (bisect.bisect_left, bisect.bisect_right):
-    models(_function)(partial(_bisect, _function))

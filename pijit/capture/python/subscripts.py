@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
+import array
 from collections import deque
 
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..extensions import Extensible
-from ..inlining import Result
+from ..inlining import Result, polyfill
 from ..numpy import indexing
 from ..numpy.members import subscript
 from ..symbols import (
     NONE,
     Array,
-    Opaque,
     Range,
-    Slice,
     Symbol,
-    is_integer,
     type_of,
 )
-from . import constants, dicts, lists, live, overloads, texts
+from . import dicts, lists, overloads, polyfills, texts, typed_arrays
 
 
 @Extensible
@@ -34,20 +32,13 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Result:
     key = overloads.as_plain(context, key)
     if isinstance(container, Array):
         return indexing.get_item(context, container, key)
-    if (
-        type_of(container) is str
-        and is_integer(key)
-        and not all(constants.is_known(context, x) for x in (container, key))
-    ):
-        return Opaque(live.made_by(context, "operator.getitem", container, key), "")
     if type_of(container) is str:
-        parts = key.parts if isinstance(key, Slice) else (key,)
-        return texts.folded(
-            context, lambda text, *at: text[slice(*at) if at[1:] else at[0]], container, *parts
-        )
+        return texts.get_item(context, container, key)
+    if type_of(container) is array.array:
+        return typed_arrays.get_item(context, container, key)
     if not lists.is_sequence(container) and not isinstance(container, Range):
         raise refuse("a subscript", container, key)
-    return lists.get_item(context, container, key)
+    return lists.picked(context, container, key) or lists.get_item(context, container, key)
 
 
 @Extensible
@@ -60,6 +51,10 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
         indexing.set_item(
             context, container, overloads.as_plain(context, key), overloads.as_plain(context, value)
         )
+    elif type_of(container) is array.array:
+        typed_arrays.set_item(context, container, overloads.as_plain(context, key), value)
+    elif lists.needs_listing(context, container, key, value):
+        return polyfill(context, polyfills.assign_slice, container, key, value)
     elif type_of(container) in (list, deque):
         lists.set_item(context, container, overloads.as_plain(context, key), value)
     else:

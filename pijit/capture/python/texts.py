@@ -11,8 +11,21 @@ from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context
 from ..inlining import Result, polyfill
 from ..models import methods, models
-from ..symbols import Constant, Object, Opaque, Scalar, Symbol, Text, Tuple, literal, type_of
-from . import constants, live, polyfills
+from ..symbols import (
+    Constant,
+    Object,
+    Opaque,
+    Scalar,
+    Slice,
+    Symbol,
+    Text,
+    Tuple,
+    is_integer,
+    is_none,
+    literal,
+    type_of,
+)
+from . import constants, live, polyfills, scalars
 from .iteration import known_items
 
 
@@ -125,11 +138,39 @@ def folded(context: Context, function: Callable[..., Any], *symbols: Symbol) -> 
     return context.new_list(list(map(literal, result))) if type(result) is list else literal(result)
 
 
-def _method(name: str, context: Context, /, *symbols: Symbol) -> Symbol:
-    return folded(context, getattr(str, name), *symbols)
+def get_item(context: Context, whole: Symbol, key: Symbol) -> Symbol:
+    bounds = list(map(context.inputs.resolve, key.parts if isinstance(key, Slice) else [key]))
+    if all(constants.is_known(context, x) for x in (whole, *bounds)) or not all(
+        is_integer(x) or (bounds[1:] and is_none(x)) for x in bounds
+    ):
+        return folded(context, _part_of, whole, *bounds)
+    if bounds[1:]:
+        return Opaque(live.made_by(context, "runtime.sliced", whole, *bounds), "")
+    assert isinstance(bounds[0], Scalar)
+    position = scalars.as_python(context, bounds[0])
+    return Opaque(live.made_by(context, "operator.getitem", whole, position), "")
 
 
-_FOLDED = """count endswith find index isalpha isdigit lower lstrip partition removeprefix
-removesuffix replace rsplit rstrip split startswith strip title upper zfill"""
-for _name in _FOLDED.split():
-    methods(_name, str)(partial(_method, _name))
+def _part_of(whole: str, *bounds: Any) -> str:
+    return whole[slice(*bounds) if bounds[1:] else bounds[0]]
+
+
+def _applied(function: Callable[..., Any], like: Any, context: Context, /, *x: Symbol) -> Symbol:
+    """If it has a result `like` this for any strings, they need not be known."""
+    are_strings = all(type_of(symbol) is str for symbol in x)
+    if like is None or not are_strings or constants.are_worth_knowing(context, *x):
+        return folded(context, function, *x)
+    if like == "":
+        return Opaque(live.made_by(context, function, *x), "")
+    return live.number(context, function, *x, like=like)
+
+
+models(ord)(partial(_applied, ord, 0))
+for _names, _like in [
+    ("count find index", 0),
+    ("endswith isalpha isdigit islower isspace isupper startswith", True),
+    ("lower lstrip removeprefix removesuffix replace rstrip strip title upper", ""),
+    ("partition rsplit split zfill", None),
+]:
+    for _name in _names.split():
+        methods(_name, str)(partial(_applied, getattr(str, _name), _like))
