@@ -18,6 +18,11 @@ def moving_axes(shape: Sequence[Value]) -> tuple[int, ...]:
     return tuple(axis for axis, size in enumerate(shape) if size.known != 1)
 
 
+def is_broadcast(array: Value) -> bool:
+    """Whether an axis of several elements stays in one place."""
+    return len(array.array.layout.order) < len(moving_axes(array.shape))
+
+
 def dense_type(dtype: DType, shape: Sequence[Value], order: Sequence[int] = ()) -> ArrayType:
     """The type of a new array, in C order unless `order` says otherwise."""
     moving = moving_axes(shape)

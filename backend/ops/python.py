@@ -115,6 +115,45 @@ for _name, _arity in MATH_FUNCTIONS.items():
     )
 
 
+SMALL_POWERS: dict[float, str] = {}  # the op for each exponent
+
+
+def _small_power(name: str, exponent: float, precise: Callable[[Lane], Pair]) -> None:
+    """`pow` with a constant exponent. Where the true value is not within 0.04 ULP of a tie, a `pow`
+    whose error is below 0.54 ULP must round it correctly, and so need not be called."""
+
+    def formula(x: Lane) -> Lane:
+        high, low = precise(x)
+        is_clear = fma(low, 1 + 2 / 23, high).eq(high) & (abs(x) > 2.0**-60) & (abs(x) < 2.0**60)
+        return x.machine.patched(high, ~is_clear, lambda: _library("pow")(x, x.like(exponent)))
+
+    def reference(x: Any) -> np.float64:
+        return np.float64(math.pow(x, exponent))
+
+    SMALL_POWERS[exponent] = name
+    elementwise(name, 1, reference, formula, kinds="f", cost=20, warns=True, propagates=(0,))
+
+
+def _square(x: Lane) -> Pair:
+    return Pair(high := x * x, fma(x, x, -high))
+
+
+def _cube(x: Lane) -> Pair:
+    square = _square(x)
+    rough = square.high * x
+    rest = fma(square.low, x, fma(square.high, x, -rough))
+    return Pair(high := rough + rest, rough - high + rest)
+
+
+def _root(x: Lane) -> Pair:
+    return Pair(root := square_root(x), fma(-root, root, x) / (2 * root))
+
+
+_small_power("math.square", 2, _square)
+_small_power("math.cube", 3, _cube)
+_small_power("math.root", 0.5, _root)
+
+
 def _length(x: Lane, y: Lane) -> Pair:
     square = powers.sum_of_squares(*powers.sides(x, y))
     root = square_root(square.high)

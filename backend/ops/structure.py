@@ -32,6 +32,7 @@ define("release", Kind.OTHER, 1)  # the array is not used again
 # `native` names a way to make the same call without Python: "direct" (a C function, with no frame),
 # "loop" {ufunc, loop, core, quiet, stack}, "draw" {generator, distribution, legacy} or
 # "twister" {method}. The `cuda` target adds "device", for calls of its own runtime.
+# With {whole}, threads may not share a loop. With {numpys_own}, nothing stands in for its BLAS.
 define("host", Kind.OTHER)
 
 define("checkpoint", Kind.OTHER)  # *values {number, optional}: where failures from here on leave

@@ -141,8 +141,9 @@ PyObject *concatenated(PyObject *module, PyObject *const *args, Py_ssize_t count
 PyObject *extend(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 enum { LOOP_FLAGGED = 1, LOOP_RAISED = 2, LOOP_DECLINED = 3 }; /* see inner_loops.py */
+enum { LOOP_ANY, LOOP_PRODUCT, LOOP_REPLACEABLE };               /* the last two are of `matmul` */
 Word pijit_loop(Run *run, PyObject *ufunc, Word index, Word rank, Word size_count, Word elements,
-                Word threads, PyObject *caller);
+                Word threads, Word manner, PyObject *caller);
 void clear_float_errors(void);
 int has_float_errors(void);
 Word multiply_matrices(char **data, Word *stack, Word rank, npy_intp *sizes, npy_intp *steps,

@@ -8,6 +8,7 @@
 
 enum { REPORTED_FLAGS = FE_DIVBYZERO | FE_OVERFLOW | FE_INVALID };
 enum { WORTH_RELEASING = 4096, WORTH_SHARING = 16384 }; /* elements of all the operands */
+enum { FEW_RESULTS = 32, SMALL_PRODUCT = 8192 }; /* elements, and multiplications */
 enum { TASKS = 16, NANOSECONDS_PER_ELEMENT = 5 };
 
 typedef struct {
@@ -91,26 +92,45 @@ static void run_within(PyObject *caller, Loop *loop, Word elements) {
     waiting = outer;
 }
 
+/* For a small product of floats, a look at the result is quicker than two at the flags. */
+static int multiplies_cleanly(Loop *loop, int type) {
+    Word count = loop->sizes[1] * loop->sizes[3], finite = 0;
+    if (loop->rank || loop->sizes[0] > 1 || count > FEW_RESULTS) return 0;
+    if (type != NPY_DOUBLE && type != NPY_FLOAT) return 0;
+    char *data[] = {loop->data[0], loop->data[1], loop->data[2]}, *result = data[2];
+    loop->function(data, loop->sizes, loop->steps, loop->extra);
+    for (Word i = 0; i < count; i++)
+        finite += type == NPY_FLOAT ? !!isfinite(((float *)result)[i]) : !!isfinite(((double *)result)[i]);
+    return finite == count && (count == 1 || !PyErr_Occurred()); /* it may have had to copy a matrix */
+}
+
+/* Whether it is a stack of products that BLAS would each leave to one thread. */
+static int is_stack_of_small(Loop *loop) {
+    return (double)loop->sizes[1] * loop->sizes[2] * loop->sizes[3] <= SMALL_PRODUCT;
+}
+
 /* Run the loop of `ufunc.types[index]`. The words are the operands' data, the `rank` outer axes,
  * the loop's sizes and its steps. Returns what NumPy would have had to tell the user of.
- * `threads` is zero unless the runtime may do the work its own way: share the loop, or stand in
- * for that of `matmul`. `caller`, if any, is the `muted_caller` of origins.py. */
+ * With `threads` it may share the loop. `manner` says what else it may do. `caller`, if any, is the
+ * `muted_caller` of origins.py. */
 Word pijit_loop(Run *run, PyObject *object, Word index, Word rank, Word size_count, Word elements,
-                Word threads, PyObject *caller) {
+                Word threads, Word manner, PyObject *caller) {
     PyUFuncObject *ufunc = (PyUFuncObject *)object;
     Word *axes = run->words + ufunc->nargs;
     npy_intp *sizes = (npy_intp *)axes + rank * (1 + ufunc->nargs);
     Loop loop = {ufunc->functions[index], ufunc->data ? ufunc->data[index] : NULL, ufunc->nargs,
                  size_count, (char **)run->words, axes, rank, sizes, sizes + size_count, 0};
     if (!sizes[0]) return 0;
-    int is_product = ufunc->core_enabled && !strcmp(ufunc->name, "matmul");
-    if (threads && is_product) {
+    if (manner == LOOP_REPLACEABLE) {
         Word size = ufunc->types[3 * index] == NPY_FLOAT ? sizeof(float) : sizeof(double);
         Word status = multiply_matrices(loop.data, axes, rank, sizes + 1, loop.steps + 3, size, threads);
         if (status != LOOP_DECLINED) return status;
     }
-    if (threads && !is_product && elements >= WORTH_SHARING && (rank ? *axes : *sizes) > 1) {
-        /* A transform counts as long, so that the GIL is free for one that has to raise. */
+    if (manner != LOOP_ANY && elements < WORTH_RELEASING && multiplies_cleanly(&loop, ufunc->types[3 * index]))
+        return 0;
+    int is_divisible = manner == LOOP_ANY || is_stack_of_small(&loop);
+    if (threads && is_divisible && elements >= WORTH_SHARING && (rank ? *axes : *sizes) > 1) {
+        /* A gufunc counts as long, so that the GIL is free for one that has to raise. */
         Word nanoseconds = ufunc->core_enabled ? INT_MAX : elements * NANOSECONDS_PER_ELEMENT;
         pijit_launch(run_task, (Word *)&loop, TASKS, nanoseconds);
     } else if (caller) {

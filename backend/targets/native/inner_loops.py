@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .driver import Driver
 
 _FLAGGED, _RAISED = 1, 2
+_ANY, _PRODUCT, _REPLACEABLE = range(3)  # what the runtime is told of a loop
 
 # For each operand, the number n of each core dimension, or ~n for an optional one that it lacks.
 Core = Sequence[Sequence[int]]
@@ -65,16 +66,16 @@ def write_call(driver: Driver, node: Node) -> None:
     driver.calls.write([*words, count, *sizes, *steps, *core_steps])
     elements = functools.reduce(operator.add, (_product(driver, x.shape) for x in operands))
     numbers = map(code.constant, (node.attrs.get("loop", 0), len(outer), 1 + len(sizes)))
-    threads = code.constant(thread_count() if is_product or _may_share(driver, node) else 0)
+    threads = code.constant(thread_count() if is_product or _may_share(node) else 0)
+    manner = _REPLACEABLE if is_product else _PRODUCT if _is_matmul(node) else _ANY
     is_foreign = node.attrs["ufunc"] == "_0"
     caller = (
         driver.calls.refer_to(Named("muted_caller()"))
         if is_foreign
         else code.constant(None, POINTER)
     )
-    status = code.call(
-        "pijit_loop", driver.run, ufunc, *numbers, elements, threads, caller, result=INT64
-    )
+    details = *numbers, elements, threads, code.constant(manner), caller
+    status = code.call("pijit_loop", driver.run, ufunc, *details, result=INT64)
     with code.when(status >= (_RAISED if "quiet" in node.attrs else _FLAGGED), rarely=True):
         hosts.call(driver, HostCall.of(node), node.args, [], replayable=True)
     for operand in operands[len(inputs) :]:
@@ -98,12 +99,17 @@ def write_product_alone(driver: Driver, node: Node) -> None:
     code.jump_if(status.ne(0), driver.failure(Cause.FINITE), rarely=True)
 
 
-def _may_share(driver: Driver, node: Node) -> bool:
-    """Threads may split NumPy's own transforms and elementwise loops over floats. Another
-    library's may keep its error settings by thread."""
+def _may_share(node: Node) -> bool:
+    """Threads may split NumPy's own transforms, stacks of products and elementwise loops over
+    floats. Another library's may keep its error settings by thread."""
     name = node.attrs["ufunc"]
     is_plain = name.startswith("np.fft.") or (name != "_0" and "core" not in node.attrs)
-    return is_plain and node.results[0].dtype.kind in "fc" and not driver.settings.exact
+    is_plain = is_plain or _is_matmul(node)
+    return is_plain and node.results[0].dtype.kind in "fc" and "whole" not in node.attrs
+
+
+def _is_matmul(node: Node) -> bool:
+    return bool(node.attrs["ufunc"] == "np.matmul")
 
 
 def _is_product(driver: Driver, node: Node) -> bool:
@@ -111,9 +117,8 @@ def _is_product(driver: Driver, node: Node) -> bool:
     have warned, BLAS would only have to repeat them."""
     is_real = node.results[0].dtype.kind == "f"
     has_warned = Cause.SILENT in driver.settings.refuted and "quiet" not in node.attrs
-    return (
-        node.attrs["ufunc"] == "np.matmul" and is_real and not (driver.settings.exact or has_warned)
-    )
+    is_free = not ("numpys_own" in node.attrs or has_warned)
+    return _is_matmul(node) and is_real and is_free
 
 
 def _operand(driver: Driver, value: Value, dimensions: Sequence[int]) -> _Operand:

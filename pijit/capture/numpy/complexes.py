@@ -22,7 +22,7 @@ def _parts(context: Context, number: Value) -> list[Value]:
 
 def finite(context: Context, number: Value) -> Value:
     """Infinity and NaN have rules of their own, so where they occur the function is NumPy's."""
-    if context.exact or Cause.FINITE in context.refuted:
+    if Cause.FINITE in context.refuted:
         raise Unsupported(Reason.ARGUMENTS, "a complex function")
     context.float_policy()  # where underflow is reported, it is NumPy's too
     is_finite = compared(context, "isfinite", number)

@@ -62,10 +62,11 @@ def contract(
     dtype: DType,
     order: Sequence[int] = (),
     warns: bool = True,
+    in_turn: bool = False,
 ) -> Operand:
     """Multiply the factors, and sum over the labels that the output lacks. `order` is the result's
-    in memory."""
-    require(dtype.kind in "biu" or not context.exact, "a product")
+    in memory. With `in_turn`, as exact mode needs, each total takes its terms one by one."""
+    require(dtype.kind in "biu" or in_turn or not context.exact, "a product")
     builder, sizes = context.builder, label_sizes(context, factors)
     domain = _domain(factors, output, sizes)
     summed = [axis for axis, label in enumerate(domain) if label not in output]
@@ -86,13 +87,18 @@ def contract(
     if not domain:
         return wrap(terms)
     shape = [ONE] * (len(domain) - len(terms.shape)) + list(terms.shape)
-    type = dense_type(dtype, shape, _loop_order(shape, operands, kept, summed))
+    loops = _loop_order(shape, operands, kept, summed)
+    if in_turn and loops[-1] in summed:
+        loops = [*kept[:-1], *summed, kept[-1]]
+    type = dense_type(dtype, shape, loops)
     if type != terms.type:
         terms = builder.emit("copy", [terms], type)
     if not summed:
         return Array(terms)
     name, count = "any" if dtype == BOOL else "sum", len(builder.region.nodes)
-    total = reduce_axes(context, name, terms, summed, keeps=False, through="blas")
+    total = reduce_axes(
+        context, name, terms, summed, keeps=False, through="" if in_turn else "blas"
+    )
     for node in builder.region.nodes[count:] if not warns else ():
         node.attrs.pop("errors", None)
     return wrap(total)

@@ -14,7 +14,7 @@ from ...backend.ir.layouts import dense_type
 from ...backend.ir.types import BOOL, DType
 from ..context import Context, refuse
 from ..symbols import Array, Constant, Symbol
-from . import host
+from . import exact_products, host
 from .arguments import require
 from .contractions import Factor, Labels, contract, label_sizes
 from .creation import copy_as, to_array
@@ -83,7 +83,9 @@ def _einsum(context: Context, subscripts: Symbol, /, *operands: Symbol) -> Symbo
     if len(factors) == 1 and len(labels) == len(output):
         view = rearranged(context, first, [labels.index(label) for label in output])
         return as_operand(context, view, "einsum")
-    require(dtype.kind in "biu" or not context.exact, "einsum")
+    if context.exact and dtype.kind in "fc":
+        require(all(len(set(term)) == len(term) for term in terms), "einsum")
+        return exact_products.einsum(context, text.value, factors, output, order)
     if len(factors) == 2 and (product := _by_blas(context, factors, output, dtype)):
         wanted = dense_type(dtype, product.shape, order)
         is_own = product.value.type == wanted and is_fresh(product.value)

@@ -16,6 +16,7 @@ from . import ufuncs
 from .arguments import require
 from .creation import to_array
 from .operands import Operand, as_operand, cast, wrap
+from .steps import FUSING
 from .table import MODELS
 
 
@@ -70,7 +71,7 @@ class Formula:
 
     def apply(self, ufunc: np.ufunc, *others: Formula | float) -> Formula:
         operands = [self.symbol, *(self.lifted(x).symbol for x in others)]
-        if self.context.exact and ufunc in ufuncs.FUSING:  # the operators of scalars do not fuse
+        if self.context.exact and ufunc in FUSING:  # the operators of scalars do not fuse
             is_complex = any(x.dtype.kind == "c" for x in operands)
             require(not is_complex or any(isinstance(x, Array) for x in operands), "this function")
         return self.call(ufuncs.call, ufunc, operands)

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...backend.exits import Cause
+from ...backend.ir import graph
 from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.graph import Value
-from ...backend.ir.layouts import dense_type, result_order
+from ...backend.ir.layouts import dense_type, is_broadcast, moving_axes, result_order
 from ...backend.ir.types import DType, ScalarType, Type, is_native
 from ...backend.records import replace
 from ...backend.runtime import _runtime
@@ -21,9 +22,11 @@ from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..symbols import Array, Constant, Symbol, Tuple
 from . import host
+from .arguments import require
 from .names import numpy_name
 from .operands import (
     as_operand,
+    attempt,
     broadcast,
     cast,
     loop_dtypes,
@@ -32,6 +35,9 @@ from .operands import (
     result_type,
     wrap,
 )
+from .proofs import products as proofs
+from .proofs.loops import treats_elements_alike
+from .steps import goes_forwards
 
 Core = tuple[tuple[int, ...], ...]  # see the `core` attribute of `host`
 
@@ -79,12 +85,47 @@ def _as_converted(array: Value, core_rank: int) -> Type:
 
 def dot(context: Context, a: Array, b: Array) -> Symbol:
     """`np.dot` of vectors and matrices. It copies what BLAS cannot read, where `matmul` may not."""
-    is_matmul = all(len(x.shape) in (1, 2) and x.value.array.layout.unit for x in (a, b))
-    if context.exact or not is_matmul:
-        return host.call(context, "np.dot", [a, b], {})
-    *dtypes, dtype = loop_dtypes(np.matmul, [a, b])
-    values = [cast(context, x.value, wanted) for x, wanted in zip((a, b), dtypes, strict=True)]
-    return wrap(*emit(context, np.matmul, "np.matmul", values, [dtype], through="np.dot"))
+    natively = attempt(context, lambda: wrap(dot_by_matmul(context, a, b, "np.dot(_0, _1)")))
+    return natively or host.call(context, "np.dot", [a, b], {})
+
+
+def dot_by_matmul(context: Context, a: Array, b: Array, call: str) -> Value:
+    """`call` is Python source that gives the same warnings, from the two operands."""
+    require(all(len(x.shape) in (1, 2) for x in (a, b)), "dot")
+    *_, dtype = loop_dtypes(np.matmul, [a, b])
+    builder, values = context.builder, [cast(context, x.value, dtype) for x in (a, b)]
+    is_exact = context.exact and dtype.kind in "fc"
+    if is_exact:
+        require(proofs.dot_is_matmul(dtype), "dot")
+        require(not any(is_broadcast(x.value) for x in (a, b)), "dot")
+        values = [_as_dot_takes(context, value) for value in values]
+    else:
+        require(all(x.value.array.layout.unit for x in (a, b)), "dot")
+    core, types = _gufunc_types(context, np.matmul.signature, values, [dtype])
+    # To `dot` a lone element is a scalar, whose product does not start from zero.
+    is_sum = builder.test("not_equal", a.shape[-1], 1)
+    is_real_number = dtype.kind == "f" and isinstance(types[0], ScalarType)
+    if is_exact and not is_real_number:
+        builder.check(is_sum)
+    (result,) = run(context, np.matmul, "np.matmul", call, values, types, core)
+    if is_exact and is_real_number and not is_sum.known:
+        builder.check(
+            builder.any(is_sum, builder.test("not_equal", result, graph.Constant(0, dtype)))
+        )
+    return result
+
+
+def _as_dot_takes(context: Context, array: Value) -> Value:
+    """The operand for which `matmul` calls BLAS as `dot` would."""
+    layout, moving = array.array.layout, moving_axes(array.shape)
+    if layout.dense or (layout.unit and len(moving) == 1):
+        return array
+    if len(array.shape) == 1:
+        require(goes_forwards(context, array) and proofs.dot_takes_steps(array.dtype), "dot")
+        return array
+    require(layout.unit and layout.is_c_ordered and proofs.dot_copies_matrices(array.dtype), "dot")
+    require(goes_forwards(context, array, is_alone=False), "dot")
+    return context.builder.emit("copy", [array], dense_type(array.dtype, array.shape))
 
 
 def emit(
@@ -133,9 +174,18 @@ def run(
         loop=ufunc.types.index(codes),
         core=core,
         quiet=not context.errors() and call.startswith(f"{name}("),
+        numpys_own=context.exact and ufunc is np.matmul,
+        whole=context.exact and not core and not _is_divisible(ufunc, name, operands),
         pays=ufunc is np.matmul and bool(context.inputs.on_device),
     )
     return results
+
+
+def _is_divisible(ufunc: np.ufunc, name: str, operands: Sequence[Value]) -> bool:
+    """Whether threads may cut an elementwise loop anywhere, and change no bit."""
+    dtype = operands[-1].dtype
+    is_plain = name != "_0" and dtype.kind in "fc" and all(x.dtype == dtype for x in operands)
+    return is_plain and treats_elements_alike(ufunc, dtype)
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...backend.ir.layouts import dense_type
+from ...backend.ir.layouts import allocation_order, dense_type, is_broadcast
 from ...backend.ir.types import FLOAT64, real_dtype
 from ..context import Context
 from ..symbols import NONE, Array, Scalar, Symbol, Tuple, is_none
@@ -15,11 +15,15 @@ from .arguments import NO, axes_or_all, flag, option, require
 from .contractions import contract
 from .creation import common_shape, copied, copy_as, require_elements, to_array
 from .formulas import Formula, inside
+from .inner_loops import dot_by_matmul
 from .operands import as_array, cast, part, require_equal, wrap
 from .positions import combined
 from .reductions import reduce_axes
+from .reshapes import flat
 from .shapes import rearranged
 from .table import MODELS, models
+
+_PARTS = ("real", "imag")
 
 
 def _axes(context: Context, axis: Symbol, array: Array) -> list[int]:
@@ -34,7 +38,7 @@ def _squares(x: Formula) -> Formula:
             return x.holding(
                 Array(combined(x.context, "real", products, dtype=real_dtype(x.dtype)))
             )
-        real, imag = (x.holding(part(x.context, x.symbol, which)) for which in ("real", "imag"))
+        real, imag = (x.holding(part(x.context, x.symbol, which)) for which in _PARTS)
         return real * real + imag * imag
     return x * x
 
@@ -57,6 +61,20 @@ def _matrix_norm(x: Formula, order: float, axes: Sequence[int], keeps: bool) -> 
     )
 
 
+def _norm_by_blas(context: Context, array: Array) -> Symbol:
+    """NumPy takes the elements as they lie in memory, and has `dot` square each part."""
+    layout = array.value.array.layout
+    require(not is_broadcast(array.value), "norm")
+    require(layout.dense or len(array.shape) == 1, "norm")
+    if not (layout.dense or layout.unit):
+        array = copied(context, array)
+    vector = flat(context, rearranged(context, array, allocation_order(array.value.array)))
+    parts = [vector] if array.dtype.kind == "f" else [part(context, vector, x) for x in _PARTS]
+    squares = [dot_by_matmul(context, x, x, "np.linalg.norm(_0)") for x in parts]
+    first, *others = (Formula(context, wrap(square)) for square in squares)
+    return sum(others, first).apply(np.sqrt).symbol
+
+
 @models("np.linalg.norm")
 def _norm(
     context: Context, x: Symbol, ord: Symbol = NONE, axis: Symbol = NONE, keepdims: Symbol = NO
@@ -72,7 +90,9 @@ def _norm(
     with inside(context, "norm", values.dtype):
         if order is not None and len(axes) == 2:
             return _matrix_norm(values, order, axes, keeps).symbol
-        require(not (context.exact and order in (None, 2) and is_none(axis)), "norm")
+        if order in (None, 2) and is_none(axis) and context.exact:
+            require(not keeps, "norm")
+            return _norm_by_blas(context, as_array(values.symbol, "norm"))
         if order in (None, 2) and is_none(axis) and not keeps and values.dtype.kind == "f":
             factor = as_array(values.symbol, "norm"), axes  # a dot product, which has no set order
             return (

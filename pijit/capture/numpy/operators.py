@@ -23,6 +23,7 @@ from .operands import (
     loop_operand,
     wrap,
 )
+from .proofs.loops import follows_complex_formula
 from .sequences import is_sequence
 from .ufuncs import call, compute
 
@@ -59,7 +60,9 @@ def _applied(
         if right.source and right.example in (0.5, 2, -1):
             fixed = context.inputs.constant(right, "an exponent")
             right = Scalar(graph.Constant(fixed, right.dtype), right.numpy)
-        if right.value.known is None and (right.dtype.kind != "f" or context.exact):
+        if right.value.known is None and right.dtype.kind == "f" and context.exact:
+            _check_no_shortcut(context, left, right)
+        elif right.value.known is None and right.dtype.kind != "f":
             if out:
                 host.run(context, "({}.__ipow__({}), None)[1]", left, right, effect="write")
             return out or host.run(context, "{} ** {}", left, right)
@@ -78,9 +81,21 @@ def _applied(
     return call(context, function, [left, right], out)
 
 
+def _check_no_shortcut(context: Context, base: Array, exponent: Scalar) -> None:
+    """Fail for an exponent that makes the operator call another ufunc than `power`."""
+    for number in (-1.0, 0.0, 0.5, 1.0, 2.0):
+        if any(_power_ufunc(base.dtype, cls(number)) is not np.power for cls in exponent.classes):
+            special = graph.Constant(number, exponent.dtype)
+            context.builder.check(context.builder.test("not_equal", exponent.value, special))
+
+
 def _checks_overflow(context: Context, dtype: DType) -> bool:
     """NumPy's integer scalars warn when they wrap. Its arrays do not."""
     return dtype.kind in "iu" and bool(context.errors())
+
+
+def _squares_plainly(context: Context, dtype: DType) -> bool:
+    return not context.exact or follows_complex_formula(np.power, dtype)
 
 
 def scalar_operator(context: Context, symbol: str, left: Scalar, right: Scalar) -> Symbol:
@@ -95,7 +110,7 @@ def scalar_operator(context: Context, symbol: str, left: Scalar, right: Scalar) 
             values = [loop_operand(context, operand, dtype) for operand in (left, right)]
             return wrap(product(context, values[0], values[1], **context.errors()))
         if symbol == "**" and dtype.kind in "fc" and dtype.itemsize >= 8:
-            if dtype == FLOAT64 or (right.value.known == 2 and not context.exact):
+            if dtype == FLOAT64 or (right.value.known == 2 and _squares_plainly(context, dtype)):
                 base, exponent = (
                     loop_operand(context, operand, dtype) for operand in (left, right)
                 )
@@ -103,7 +118,7 @@ def scalar_operator(context: Context, symbol: str, left: Scalar, right: Scalar) 
                     return wrap(small_power(context, base, 2))
                 if exponent.known == 2 and not context.exact:
                     return wrap(compute(context, UFUNCS[np.multiply], [base, base], dtype))
-                return wrap(scalars.checked(context, "math.pow", base, exponent))
+                return wrap(scalars.float_power(context, base, exponent))
         elif symbol != "**" or (dtype.kind in "iu" and right.value.known is not None):
             return call(context, function, [left, right])
         elif dtype == INT64:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from ...backend.ir.aliases import base_of
 from ...backend.ir.graph import Value
-from ...backend.ir.layouts import moving_axes
+from ...backend.ir.layouts import is_broadcast
 from ...backend.ir.sizes import most_elements
 from ...backend.ir.types import DType
 from ...backend.loops.trees import SEQUENTIAL, TREES
@@ -43,9 +43,7 @@ def never_rounds(stored: Value, axes: Sequence[int], dtype: DType) -> bool:
 def order_of(context: Context, stored: Value, axes: tuple[int, ...], dtype: DType) -> Order:
     """For a sum in this dtype over axes that move. Refuses what has no proof."""
     layout, builder = stored.array.layout, context.builder
-    require(
-        context.has_usual_buffer() and len(layout.order) == len(moving_axes(stored.shape)), "sum"
-    )
+    require(context.has_usual_buffer() and not is_broadcast(stored), "sum")
     if not layout.is_c_ordered:
         require_strict_order(context, stored)
     row = [*itertools.takewhile(axes.__contains__, layout.order[::-1])]

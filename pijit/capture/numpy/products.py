@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from .formulas import Formula, inside
 from .operands import as_array, attempt, broadcast, require_equal, require_room, wrap
 from .positions import provided
 from .reshapes import as_shape, flat, reshaped, written_as
-from .shapes import aligned, moveaxis, rearranged
+from .shapes import aligned, moveaxis, rearranged, transpose
 from .strides import order_given_by
 from .table import models
 
@@ -68,6 +69,23 @@ def _fused(
     return wrap(provided(context, is_bounded.symbol.value, result.value))
 
 
+def _needs_blas(context: Context, *factors: Array) -> bool:
+    return context.exact and any(factor.dtype.kind in "fc" for factor in factors)
+
+
+def _by_steps(
+    context: Context,
+    function: Callable[..., Any],
+    factors: Sequence[Factor],
+    output: Labels,
+    order: Sequence[int] = (),
+) -> Symbol:
+    from .exact_products import small_product  # which few programs need
+
+    with context.decomposing(function.__name__):
+        return small_product(context, function, factors, output, order)
+
+
 def _fuses(context: Context, a: Array, b: Array, *sizes: Sequence[Value]) -> bool:
     """BLAS has no integers, and cannot read a matrix of sliding windows without a copy."""
     is_filter = len(b.shape) == 1 and len(unit_axes(a.value)) > 1
@@ -93,6 +111,8 @@ def matmul(context: Context, left: Symbol, right: Symbol, /) -> Symbol:
         factors = (a, [*stack_a, *i, "k"]), (b, [*stack_b, "k", *j])
         stack = max(stack_a, stack_b, key=len)
         order = order_given_by(np.matmul, a, b) if len(stack) > 1 else ()
+        if _needs_blas(context, a, b):
+            return _by_steps(context, np.matmul, factors, [*stack, *i, *j], order)
         return _fused(context, "matmul", factors, [*stack, *i, *j], order)
 
     return attempt(context, fused) or inner_loops.call(context, Constant(np.matmul), [a, b])
@@ -118,23 +138,35 @@ def dot(context: Context, a: Symbol, b: Symbol, /) -> Symbol:
     left, right = to_array(context, a), to_array(context, b)
     require(left.shape and right.shape, "dot")
     summed = [(len(left.shape) - 1, max(len(right.shape) - 2, 0))]
-    if fused := attempt(context, lambda: _tensor_product(context, "dot", left, right, summed)):
-        return fused
+
+    def fused() -> Symbol:
+        if not _needs_blas(context, left, right):
+            return _tensor_product(context, "dot", left, right, summed)
+        require(max(ranks := (len(left.shape), len(right.shape))) <= 2, "dot")
+        require_equal(context, left.shape[-1], right.shape[0])
+        i, j = "i" * (ranks[0] - 1), "j" * (ranks[1] - 1)
+        return _by_steps(context, np.dot, [(left, [*i, "k"]), (right, ["k", *j])], [*i, *j])
+
+    if product := attempt(context, fused):
+        return product
     if len(left.shape) < 3 or len(right.shape) > 2 or context.exact:
         return inner_loops.dot(context, left, right)
     # NumPy's `dot` would take a stack one element at a time.
     *stack, inner = left.shape
     matrix = as_shape(context, left, [context.builder.product(stack), inner])
-    product = as_array(inner_loops.dot(context, matrix, right), "dot")
-    assert product.value.node
-    product.value.node.attrs["pays"] = True
-    return reshaped(context, product, [*stack, *right.shape[1:]])
+    rows = as_array(inner_loops.dot(context, matrix, right), "dot")
+    assert rows.value.node
+    rows.value.node.attrs["pays"] = True
+    return reshaped(context, rows, [*stack, *right.shape[1:]])
 
 
 @models("np.inner")
 def _inner(context: Context, a: Symbol, b: Symbol, /) -> Symbol:
     left, right = to_array(context, a), to_array(context, b)
     require(left.shape and right.shape, "inner")
+    if _needs_blas(context, left, right) and len(right.shape) <= 2:
+        columns = transpose(context, right)
+        return wrap(inner_loops.dot_by_matmul(context, left, columns, "np.inner(_0, _1.T)"))
     return _tensor_product(
         context, "inner", left, right, [(len(left.shape) - 1, len(right.shape) - 1)]
     )

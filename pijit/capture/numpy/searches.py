@@ -16,6 +16,7 @@ from .arguments import flag, option
 from .lookups import vector_of
 from .operands import as_operand, cast, require_equal, wrap
 from .positions import combined, compared, gather, provided
+from .proofs.loops import interpolates_without_fusing
 from .table import models
 
 _SHORT_TABLE = 4096  # elements; checking that it is sorted costs less than a call of NumPy
@@ -81,7 +82,7 @@ def interp(
     knots, heights = (cast(context, vector_of(context, v, "biuf"), FLOAT64) for v in (xp, fp))
     at = cast(context, as_operand(context, x, "interp").value, FLOAT64)
     last = builder.subtract(require_equal(context, knots.shape[0], heights.shape[0]), ONE)
-    if context.exact:
+    if context.exact and not interpolates_without_fusing():
         raise Unsupported(Reason.ARGUMENTS, "interp")
     require_sorted(context, knots, at)
     ends = []

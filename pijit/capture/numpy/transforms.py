@@ -18,6 +18,7 @@ from . import inner_loops
 from .arguments import axes_of, axis_of, option, require, sequence
 from .creation import to_array
 from .operands import cast
+from .proofs.loops import transforms_rows_alike
 from .shapes import rearranged
 from .strides import order_given_by
 from .table import models
@@ -34,7 +35,7 @@ def _along(
 ) -> Array:
     """`length` is that of the signal. Sizes below two would leave the result's layout open."""
     given, layout = array.shape[axis].known, array.value.array.layout
-    require(given and given >= 2 and not context.exact, name)
+    require(given and given >= 2 and (not context.exact or transforms_rows_alike(name)), name)
     if length is None:
         length = 2 * (given - 1) if name == "irfft" else given
     is_double = array.dtype.kind in "biu" or array.dtype in (FLOAT64, COMPLEX128)

@@ -33,9 +33,11 @@ from .operands import (
     wrap,
 )
 from .positions import combined, compared, provided
+from .proofs import loops as proofs
+from .steps import needs_numpys_iterator
 from .zeros import unless_tied
 
-FUSING = (np.multiply, np.square, np.absolute)  # their complex loops, where they take vectors
+_SHORTCUTS = (-1, 0, 0.5, 1, 2)  # exponents that the inner loop of `power` may treat by themselves
 _CHOOSING_BY_PLACE = (np.fmax, np.fmin)  # between 0.0 and -0.0
 
 
@@ -68,7 +70,7 @@ def call_with(
         if "where" in options:  # NumPy warns of that, unless the call spells out `out=None`
             raise Unsupported(Reason.ARGUMENTS, callee.describe())
         chooses_by_place = callee.value in _CHOOSING_BY_PLACE
-        if options or chooses_by_place or _needs_numpys_iterator(context, callee.value, symbols):
+        if options or chooses_by_place or needs_numpys_iterator(context, callee.value, symbols):
             return host.call(context, callee, symbols, options)
         return inner_loops.call(context, callee, symbols)
     if not all(map(str.isidentifier, options)):
@@ -77,25 +79,6 @@ def call_with(
     operands = *symbols, *options.values(), out
     host.run(context, f"({{}}({holes}), None)[1]", callee, *operands, effect="write")
     return out
-
-
-def _needs_numpys_iterator(
-    context: Context, function: np.ufunc, operands: Sequence[Symbol], out: Array | None = None
-) -> bool:
-    """Whether the last bits depend on the steps that it gives the inner loop. A transcendental or
-    a complex product may have others if it walks memory backwards, as it may for a lone element of
-    any layout, or if its result overlaps an operand. So has a power whose exponent repeats."""
-    op, arrays = UFUNCS.get(function), [x.value for x in (*operands, out) if isinstance(x, Array)]
-    strided = {array.dtype for array in arrays if not array.array.layout.unit}
-    is_complex = function in FUSING and any(array.dtype.kind == "c" for array in arrays)
-    if not context.exact:
-        return is_complex and np.dtype(np.complex64) in strided
-    return bool(is_complex or (op and op.c_name)) and (
-        bool(strided)
-        or any(set(array.shape) == {graph.ONE} for array in arrays)
-        or (out is not None and len(set(arrays)) > 1)
-        or (function is np.power and isinstance(operands[-1], Array))
-    )
 
 
 def call_natively(
@@ -109,7 +92,7 @@ def call_natively(
     symbols = [array_like(context, symbol) for symbol in symbols]
     if function not in UFUNCS or not all(isinstance(x, Array | Scalar) for x in symbols):
         raise refuse(function.__name__, *symbols)
-    if _needs_numpys_iterator(context, function, symbols, out):
+    if needs_numpys_iterator(context, function, symbols, out):
         raise refuse(function.__name__, *symbols)
     operands = [as_operand(context, symbol, function.__name__) for symbol in symbols]
     *inputs, output = loop_dtypes(
@@ -119,7 +102,9 @@ def call_natively(
     decomposition = DECOMPOSITIONS.get(function) if common.kind == "c" else None
     if set(inputs) != {common} or not is_native(common):
         raise refuse(function.__name__, *symbols)
-    if not (decomposition or _is_compiled(context, op, common, operands)):
+    if not (decomposition or _is_compiled(op, common, operands)):
+        raise refuse(function.__name__, *symbols)
+    if context.exact and not _has_numpys_bits(op, common, operands):
         raise refuse(function.__name__, *symbols)
     values = [
         loop_operand(context, x, common)
@@ -152,24 +137,35 @@ def _harmless_unless(context: Context, mask: Value, op: Op, values: list[Value])
     return [combined(context, "where", mask, v, harmless) for v in values[:count]] + values[count:]
 
 
-def _is_compiled(context: Context, op: Op, dtype: DType, operands: Sequence[Operand]) -> bool:
+def _is_compiled(op: Op, dtype: DType, operands: Sequence[Operand]) -> bool:
     if op.name == "power":
         exponent = operands[1].value
         if dtype.kind in "iu":
             return exponent.known is not None and 0 <= exponent.known <= 64
         if dtype.kind == "c":
-            return exponent.known in (2, 3) and not context.exact
-        return dtype.kind == "f" and (
-            exponent.is_array or not (context.exact or exponent.known == 0.5)
-        )
-    if dtype.kind == "c" and op.reference in FUSING and context.exact:
-        return False
+            return exponent.known in (2, 3)
+        return dtype.kind == "f" and exponent.known != 0.5
     # A comparison with a Python int out of the dtype's range has an answer, where a sum raises.
     low, high = graph.integer_range(dtype)
     numbers = [x.value.known for x in operands if x.dtype == INT64 and x.value.known is not None]
     return dtype.kind in op.kinds and (
         dtype.kind not in "iu" or all(low <= n <= high for n in numbers)
     )
+
+
+def _has_numpys_bits(op: Op, dtype: DType, operands: Sequence[Operand]) -> bool:
+    """Whether a kernel gives them, for operands that do not need NumPy's iterator."""
+    if dtype.kind == "c":
+        if op.reference in proofs.COMPLEX_FORMULAS:
+            return proofs.follows_complex_formula(op.reference, dtype)
+        return not op.c_name
+    if dtype.kind != "f" or not op.c_name:
+        return True
+    if op.name == "power" and not (exponent := operands[1].value).is_array:
+        known = exponent.known
+        if known is None or (abs(known) < 3 and dtype.type(known) in _SHORTCUTS):
+            return known == 2 and proofs.squares_by_multiplying(dtype)
+    return proofs.treats_elements_alike(op.reference, dtype)
 
 
 def _deliver(context: Context, result: Value, out: Array, mask: Value | None) -> Symbol:
@@ -203,14 +199,15 @@ def _power(context: Context, base: Value, exponent: Value) -> Value:
         return _by_squaring(context, base, power)
     if dtype.kind == "c":
         return small_power(context, base, int(power.real))
-    if power in (0, 1, 2) and not context.exact:  # one rounding at most
-        with contextlib.suppress(Unsupported), context.decomposing("power"):
+    if power in (0, 1, 2):  # one rounding at most
+        refusals = () if context.exact else (Unsupported,)
+        with contextlib.suppress(*refusals), context.decomposing("power"):
             return _by_squaring(context, base, int(power))
     # Along a row with the exponent 0.5 NumPy may take square roots, which differ at -0.0 and -inf.
     is_no_root = compared(context, "not_equal", exponent, graph.Constant(0.5, dtype))
     if not exponent.is_array:
         builder.check(is_no_root)
-    elif exponent.shape != base.shape or not exponent.array.layout.unit:
+    elif not context.exact and (exponent.shape != base.shape or not exponent.array.layout.unit):
         is_positive = compared(context, "logical_not", compared(context, "signbit", base))
         exponent = provided(
             context, compared(context, "logical_or", is_no_root, is_positive), exponent

@@ -11,6 +11,7 @@ from itertools import takewhile
 from ...backend.exits import Cause
 from ...backend.ir.aliases import writes
 from ...backend.ir.graph import Constant, Value
+from ...backend.ir.sizes import most_elements
 from ...backend.ops import Kind
 from ..breaks import Reason, Unsupported
 from ..context import Context
@@ -19,6 +20,7 @@ from .positions import compared, provided
 _NEVER_NEGATIVE = ("absolute", "fabs", "square", "hypot", "exp", "exp2", "cosh", "sum")
 _CHOICES = ("where", "maximum", "minimum", "clip", "max", "min", "copy", "sqrt")
 _LOOKED_BACK = 64  # nodes
+_FEW = 8  # elements; a second reduction of them costs less than compiling again would
 
 
 def _never_negative_zero(context: Context) -> Callable[[Value], bool]:
@@ -79,7 +81,7 @@ def certain_extreme(
     if not _may_meet(context, elements):
         return extreme
     is_clear, cause = _is_nonzero(context, extreme), Cause.NONZERO
-    if cause in context.refuted:
+    if cause in context.refuted or most_elements(elements.shape) <= _FEW:
         is_unsigned = compared(context, "logical_not", compared(context, "signbit", elements))
         is_usual = compared(context, "logical_or", _is_nonzero(context, elements), is_unsigned)
         is_clear, cause = (

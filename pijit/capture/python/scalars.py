@@ -14,8 +14,10 @@ from typing import Any
 from ...backend.ir import graph
 from ...backend.ir.graph import Value
 from ...backend.ir.types import BOOL, COMPLEX128, FLOAT64, INT64, DType, ScalarType
+from ...backend.ops.python import SMALL_POWERS
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..numpy.proofs.loops import pow_is_nearly_rounded
 from ..symbols import PYTHON_TYPES, Scalar, Symbol, literal
 
 EXACT_INTEGERS = 2**53  # a float holds every integer up to this one
@@ -66,6 +68,13 @@ def checked(context: Context, name: str, *operands: Value) -> Value:
     """A float operation that fails where it makes an infinity or a NaN: Python raises there."""
     dtype = FLOAT64 if name == "magnitude" else operands[0].dtype
     return context.builder.emit(name, operands, ScalarType(dtype), errors="check")
+
+
+def float_power(context: Context, base: Value, exponent: Value) -> Value:
+    """With the bits of the C library's `pow`."""
+    if exponent.known in SMALL_POWERS and pow_is_nearly_rounded():
+        return checked(context, SMALL_POWERS[exponent.known], base)
+    return checked(context, "math.pow", base, exponent)
 
 
 def select(context: Context, condition: Value, chosen: Scalar, other: Scalar) -> Scalar:
@@ -197,7 +206,7 @@ def _inexact_power(context: Context, base: Scalar, exponent: Scalar) -> Value:
         x = cast(context, base.value, FLOAT64)
         if power == 2 and not context.exact:
             return checked(context, "multiply", x, x)
-        return checked(context, "math.pow", x, cast(context, exponent.value, FLOAT64))
+        return float_power(context, x, cast(context, exponent.value, FLOAT64))
     if base.dtype != COMPLEX128 or exponent.dtype != INT64 or power is None or not 1 <= power <= 8:
         raise refuse("**", base, exponent)
     # CPython's repeated squaring. It starts from 1, which shows in the sign of a zero.

@@ -14,6 +14,7 @@ from ....ir.sizes import most_elements
 from ....ir.types import real_dtype
 from ....loops import trees
 from ....loops.errors import Watch
+from ....loops.leaves import Fission, fission_of
 from ....loops.nest import Access, Append, Counter, Nest, Phase, Term
 from ....loops.schedule import is_row_store
 from ....ops.lanes import Lane
@@ -205,11 +206,11 @@ class RowWriter:
             registers = 1  # lanes move slowly between registers
         if any(term.dtype.kind == "c" for term in terms):
             registers = 1  # for each of the two parts
-        if any(op.c_name and not self.function.approximation(op) for op in ops):
+        if self.calls_numpy(phase):
             registers = 4  # spreads the cost of calling NumPy's loop
         if any(t.node and t.node.table and t.node.op.cost > _LIGHT_COST for t in phase.terms):
             registers = 4  # each step of a search waits for the one before
-        width = min(registers * engine.vector_bytes() // itemsize, 32)
+        width = min(registers * engine.vector_bytes() // itemsize, self.most_lanes(phase))
         known = self.counts[-1].known
         if not (known and phase.reductions):
             return width
@@ -217,6 +218,14 @@ class RowWriter:
         while width > known or (width > _UNROLLED and known % width > known // _SMALL_SHARE):
             width //= 2
         return width
+
+    def calls_numpy(self, phase: Phase) -> bool:
+        ops = (term.node.op for term in phase.terms if term.node)
+        return any(op.c_name and not self.function.approximation(op) for op in ops)
+
+    def most_lanes(self, phase: Phase) -> int:
+        is_long = most_elements(self.nest.loops[-1]) >= 8 * TASK_ALIGNMENT
+        return TASK_ALIGNMENT if is_long and self.calls_numpy(phase) else 32
 
     def combine(self, phase: Phase, left: Sequence[Lane], right: Sequence[Lane]) -> list[Lane]:
         """Totals, and their specials if those follow."""
@@ -230,6 +239,9 @@ class RowWriter:
         specials = [function.variable(function.constant(0, t.dtype, width)) for t in watched]
         elements = Elements(self, phase, dict(zip(watched, specials, strict=True)))
         leaf = functools.partial(self.write_range, elements, width)
+        is_divided = self.calls_numpy(phase) and not self.prober.careful
+        if is_divided and (fission := fission_of(self.nest, phase)):
+            leaf = functools.partial(self.write_leaf, fission, width)
         combine = functools.partial(self.combine, phase)
         tree, longest = trees.tree_of(phase), count.known or most_elements(self.nest.loops[-1])
         if longest > tree.leaf and tree.has_pieces(count) and start.known == 0:  # a whole row
@@ -250,6 +262,20 @@ class RowWriter:
         return totals + [
             sums.across_lanes(function, s.get(), operator.add, False) for s in specials
         ]
+
+    def write_leaf(self, fission: Fission, lanes: int, start: Lane, count: Lane) -> list[Lane]:
+        function, width, stop = self.function, fission.width, start + count
+        tree = trees.tree_of(fission.adding)
+        for term in fission.passed:
+            room = function.reserve_bytes(tree.leaf * term.dtype.itemsize)
+            self.buffers[term] = function.offset(room, -start, term.dtype.itemsize)
+        elements, last = Elements(self, fission.computing, {}), stop - width
+        with function.loop(start, (count < width).select(start, stop), width) as index:
+            elements.write((index < last).select(index, last), width, [])
+        if self.counts[-1].known is None or tree.has_pieces(self.counts[-1]):
+            with function.loop(start, (count < width).select(stop, start)) as index:
+                elements.write(index, 1, [])
+        return self.write_range(Elements(self, fission.adding, {}), lanes, start, count)
 
     def write_range(self, elements: Elements, width: int, start: Lane, count: Lane) -> list[Lane]:
         """Whole vectors, then the rest."""
