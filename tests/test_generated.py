@@ -27,6 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
         ("lifetimes", 40, 32, [NATIVE]),
         ("callouts", 10, 8, [NATIVE]),
         ("sequences", 10, 8, [NATIVE]),
+        ("containers", 20, 16, [NATIVE]),
         ("threads", 13, 10, [NATIVE]),
         ("signals", 6, 6, [NATIVE]),
     ],

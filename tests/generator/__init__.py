@@ -21,6 +21,7 @@ WRITERS = {
     "allocations": functools.partial(Writer, objects, subject=subjects.ALLOCATIONS),
     "callouts": functools.partial(Writer, objects, subject=subjects.CALLOUTS),
     "sequences": functools.partial(Writer, objects, subject=subjects.SEQUENCES),
+    "containers": functools.partial(Writer, objects, subject=subjects.CONTAINERS),
     "threads": functools.partial(Writer, threads),
     "signals": functools.partial(Writer, signals),
 }

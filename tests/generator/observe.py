@@ -11,6 +11,7 @@ import traceback
 import types
 import warnings
 import zlib
+from array import ArrayType
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +83,7 @@ def _number(numbers, value):
 
 def _parts(value):
     """What a value refers to, each with the step that leads there."""
-    if isinstance(value, list | tuple | set):
+    if isinstance(value, list | tuple | set | ArrayType):
         return [(f"[{index}]", item) for index, item in enumerate(value)]
     if isinstance(value, dict):
         return [(".keys()", repr(list(value))), *((f"[{k!r}]", v) for k, v in value.items())]

@@ -149,3 +149,55 @@ SEQUENCES = {
     "long[i], long[-1] = long[-1], long[i]",
     "change": "pass | pass | xs.append(np.nan) | xs.append(2**63) | ys.append(np.float32(2))",
 }
+
+# Lists that the function makes and so packs, tables of them, and the other live containers.
+CONTAINERS = {
+    "BODIES": ("<loop>", "<loop>\n<statement>", "<statement>\n<loop>", "<loop>\n<loop>"),
+    "LOCALS": {
+        "old": "[0] * 70 | [x] * (n + 65) | [y * 0.5 for y in range(70)] | list(range(250, 320))"
+        " | [y > 3 for y in range(70)] | [a[y % 3] for y in range(66)] | [1, 2.0, a[0]] * 30",
+        "new": "[0.0] * 70 | [y - 9 for y in range(80)] | [x, 1] | xs | [2**40] * 66",
+        "table": "[[0] * 70 for _ in range(18)] | [[x] * 70] * 70"
+        " | [[y, x, 1] for y in range(20)] | [[y + w for y in range(17)] for w in range(17)]",
+        "heap": "[] | [(x, 0)] | [(0.5, y) for y in range(70)]",
+        "tally": "collections.Counter() | collections.Counter('abca') | collections.Counter(xs)",
+        "typed": "array.array('d', [x]) * 9 | array.array('b', range(9)) | array.array('f', xs)",
+        "word": "'abcab' * 20 | 'ba\\u20ac' * 30",
+        "counts": "{} | {1: 2, 0.5: 300} | collections.defaultdict(int)",
+    },
+    "simple made": "old | old | new | new | table[i] | table[-1]",
+    "made": "<made>[:] | <made>[i:] | <made>[::-1] | <made>[k % 5 : -1 : 2] | (<made>[:40] + old[:30])"
+    " | (<made>[:3] * (n + 22)) | [y + <num> for y in <made>] | list(<made>) | sorted(<made>)"
+    " | [y - w for y, w in zip(<made>, <made>)] | (<made> if <test> else <made>) | opaque(<made>)"
+    " | [y for y in <made> if y > <num>] | list(list(zip(*table))[<index>]) | <list>",
+    "simple item": "s | t | k | 300 + i | i > 0 | a[i] | 1e308 * 10 * 0 | 2**62 + i | np.int64(i)",
+    "item": "<num> | <int> | <made>[<index>] | np.float32(x)",
+    "simple hashed": "i | k | i / 2 | np.int64(i) | a[i] | -1 - i | word[i] | word[k % 9 :][:2]",
+    "num": "<made>[<index>] | <made>[<index>] | <made>[k % 75] | table[i][k % 3] | sum(<made>)"
+    " | max(<made>) | <made>.pop() | np.array(<made>)[<index>] | np.array(table)[-1, <index>]"
+    " | tuple(<made>)[<index>] | typed[<index>] | sum(typed) | heapq.heappop(heap)[0]"
+    " | heapq.heappushpop(heap, (<num>, i))[0] | heapq.heapreplace(heap, (<num>, k))[1]"
+    " | counts.get(<hashed>, 0) | (abs, ADD, lambda y: -y)[k % 3](<num>)",
+    "int": "len(<made>) | tally[<hashed>] | <made>.count(<item>) | word.count(word[i])"
+    " | ord(word[<index>]) | len(tally.most_common(i))",
+    "test": "<made> is <made> | <item> in <made> | <made>[:2] == <made>[:2] | <hashed> in counts"
+    " | word[i] == word[k % 9] | word[i:3] in 'cab'",
+    "items": "<made>[:4] | <made>[-3:] | typed",
+    "statement": "<made>[<index>] <op> <item>\n\n<made>[k % 75] = <item>\n\n<made>.append(<item>)\n\n"
+    "new.append(<item>)\n\nold = <made>\n\nnew = <made>\n\nold, new = new, old\n\n"
+    "table[<index>] = <made>\n\ntable.append(<made>)\n\ntable = table[::-1]\n\ndel <made>[<index>]\n\n"
+    "new.extend(<made>[:3])\n\nold += [<item>, <item>]\n\nold[i:3] = reversed(<made>[:4])\n\n"
+    "LOG.append(<made>)\n\n<body>.items = <made>\n\nbest = [table, (<made>, k)]\n\n"
+    "best = [best, new] * 40\n\nheapq.heappush(heap, (<num>, <int>))\n\ntally[<hashed>] += 1\n\n"
+    "tally.update(<made>[:3])\n\nbest = tally.most_common()\n\ntyped[<index>] <op> <item>\n\n"
+    "typed.append(<int>)\n\ncounts[<hashed>] = counts.get(<hashed>, 250) + 3\n\n"
+    "best, text = zip(*heap)\n\nbest = np.array(table)\n\ntable[0].append(table)\n\ngraph_break()",
+    "compound": """
+        for best in zip(*table[:3]):
+            <statement>
+            break
+
+        for text in word[:70:9]:
+            <pass>
+    """,
+}

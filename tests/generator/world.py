@@ -1,9 +1,12 @@
 """What generated programs may use. Each run executes this file afresh, and may change any of it."""
 
+import array  # noqa: F401
+import collections  # noqa: F401
 import contextlib
 import dataclasses
 import enum
 import functools
+import heapq  # noqa: F401
 import math  # noqa: F401
 import signal
 import sys
