@@ -94,6 +94,7 @@ case(
     *("np.array(a, ndmin=3)", "np.array(a, copy=None, ndmin=i + 2)", "np.array(a, copy=False)"),
     *("np.array(a, order=None, subok=True)", "np.asanyarray(a, order=None)"),
     *("np.broadcast_arrays(a, a == a)", "np.iterable(a)", "a.flags.writeable"),
+    "np.lib.array_utils.normalize_axis_index(-1, a.ndim)",
     "np.broadcast_shapes(a.shape, (2, 1, 1, 1))",
     a="nm",
     i=axis(2),

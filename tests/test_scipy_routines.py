@@ -4,7 +4,8 @@ import threading
 
 import numpy as np
 import pytest
-from scipy import fft, linalg, ndimage, sparse
+from scipy import fft, linalg, ndimage, signal, sparse
+from scipy.spatial import distance
 
 from pijit import pijit
 from tests.support import check_calls, check_compiled, laid_out, report_of
@@ -27,6 +28,8 @@ CALLS = {
     "real fft": lambda a: fft.irfft2(fft.rfft2(a + 1)),
     "dct": lambda a: fft.dct(a.real + 1),
     "sparse": lambda a: LINKS @ a[0] + LINKS.dot(a),
+    "lfilter": lambda a: signal.lfilter(a[0], a[1, 1:], a + 1, zi=a[:, :3]),
+    "cdist": lambda a: distance.cdist(a.real + 1, a.real[:2], "sqeuclidean"),
     "filters": lambda a: ndimage.uniform_filter(ndimage.laplace(a.real + 1), 3, mode="wrap"),
 }
 

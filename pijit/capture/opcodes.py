@@ -20,6 +20,7 @@ from .python import (
     comparisons,
     covers,  # noqa: F401 (it extends the operations)
     dicts,
+    flats,  # noqa: F401 (it extends the operations)
     iterables,
     list_methods,
     live,

@@ -93,7 +93,7 @@ PURE |= _names(
 
 # Their own Python code is traced. A host operation is quicker to compile, but these gain by fusing.
 TRACED = _names(
-    "np.", "asarray_chkfinite corrcoef cov fromfunction piecewise unwrap"
+    "np.", "apply_along_axis asarray_chkfinite corrcoef cov fromfunction piecewise unwrap"
 ) | _of_each_series("*val")
 
 # Some values make them warn from a line of NumPy's own, where a host operation cannot be muted.
@@ -130,9 +130,7 @@ BREAKS = {
     )
     | _names("np.", "savez_compressed show_config show_runtime")
     | _names(".", "dump tofile"),
-    "They call a function or run an iterator": _names(
-        "np.", "apply_along_axis apply_over_axes mask_indices"
-    )
+    "They call a function or run an iterator": _names("np.", "apply_over_axes mask_indices")
     | {"np.polynomial.chebyshev.chebinterpolate"},
     "They read or change NumPy's settings": _names(
         "np.",

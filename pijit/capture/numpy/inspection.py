@@ -51,6 +51,13 @@ def size(context: Context, a: Symbol, axis: Symbol = NONE) -> Symbol:
     return integer(sizes[axis_of(context, axis, len(sizes))])
 
 
+@models("np.lib.array_utils.normalize_axis_index")
+def _normalize_axis(
+    context: Context, axis: Symbol, ndim: Symbol, msg_prefix: Symbol = NONE
+) -> Symbol:
+    return integer(axis_of(context, axis, context.known(ndim, "a number of axes")))
+
+
 @models("np.isscalar")
 def _isscalar(context: Context, element: Symbol) -> Symbol:
     if not (isinstance(element, Scalar | Array) or context.items(element) is not None):

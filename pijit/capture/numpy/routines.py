@@ -62,10 +62,12 @@ def _leaving_operands(context: Context, routine: Routine, given: Arguments, name
     temporaries, which it never reads again, and so they may as well be left alone."""
     argument = given[name]
     if name == "out" and not is_none(argument):
-        require(argument is given["a"] and _is_librarys(context, argument), routine.name)
+        require(argument is given.get("a") and _is_librarys(context, argument), routine.name)
         return NONE
     if name.startswith("overwrite_") and flag(context, argument):
-        require(_is_librarys(context, given[name.removeprefix("overwrite_")]), routine.name)
+        require(
+            _is_librarys(context, given.get(name.removeprefix("overwrite_"), NONE)), routine.name
+        )
         return NO
     return argument
 

@@ -32,7 +32,8 @@ class Routine(NamedTuple):
     outputs: Sequence[Output] = ()  # otherwise stand-ins show what it gives
 
 
-# By module. These are private, so a call must have just this many arguments.
+# By module. These are private, so a call must have just these arguments. Those after a `|` are
+# optional.
 _GIVING = {
     "scipy.linalg._batched_linalg": {
         "_solve": "a b structure lower transposed overwrite_a overwrite_b",
@@ -44,6 +45,11 @@ _GIVING = {
         "c2r": "a axes size forward norm out workers",
         "dct": "a type axes norm out workers orthogonalize",
         "dst": "a type axes norm out workers orthogonalize",
+    },
+    "scipy.signal._sigtools": {"_linear_filter": "b a x axis | state"},
+    "scipy.spatial._distance_pybind": {
+        f"cdist_{metric}": "x y | w out"
+        for metric in ("chebyshev", "cityblock", "euclidean", "sqeuclidean")
     },
 }
 _WRITING = {
@@ -94,8 +100,9 @@ def _described(text: str) -> Routine | None:
 
 
 def _of_c(module: str, name: str) -> Routine | None:
-    if parameters := _GIVING.get(module, {}).get(name, "").split():
-        return Routine(name, parameters, len(parameters), lists_errors=module.endswith("linalg"))
+    if text := _GIVING.get(module, {}).get(name):
+        required, _, optional = (part.split() for part in text.partition("|"))
+        return Routine(name, required + optional, len(required), lists_errors="linalg" in module)
     if parameters := _WRITING.get(module, {}).get(name, "").split():
         return Routine(name, parameters, len(parameters), "output")
     return None

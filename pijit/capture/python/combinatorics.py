@@ -4,6 +4,7 @@ is used only where the very next instruction hands it to a loop, and nobody can 
 
 from __future__ import annotations
 
+import inspect
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -22,9 +23,10 @@ from .numbers import index
 
 _CONSUMERS = (all, any, dict, enumerate, list, max, min, set, sorted, sum, tuple)
 _MOST_FACTORS = 4
+_ALONG_AXIS = inspect.unwrap(np.apply_along_axis).__code__  # which names one, only to loop over it
 
 
-def _looped_over(context: Context, function: Callable[..., Any], *arguments: Symbol) -> Result:
+def looped_over(context: Context, function: Callable[..., Any], *arguments: Symbol) -> Result:
     frame = context.frame
     following = frame.flow.instructions[frame.index + 1]
     callees = [symbol for symbol in frame.stack[-2:] if symbol is not MISSING]
@@ -32,7 +34,8 @@ def _looped_over(context: Context, function: Callable[..., Any], *arguments: Sym
     callee = (
         getattr(context.inputs.resolve(callees[0]), "value", None) if is_sole_argument else None
     )
-    if not (following.starts_with("GET_ITER") or any(callee is known for known in _CONSUMERS)):
+    is_unseen = following.starts_with("GET_ITER") or any(callee is known for known in _CONSUMERS)
+    if not (is_unseen or frame.flow.code is _ALONG_AXIS):
         raise Unsupported(Reason.ITERATION, "an iterator of itertools that is kept")
     return polyfill(context, function, *arguments)
 
@@ -54,7 +57,7 @@ def _product(context: Context, /, *iterables: Symbol, repeat: Symbol | None = No
     if not 0 < times * len(iterables) <= _MOST_FACTORS:
         raise Unsupported(Reason.ARGUMENTS, "product")
     pools = [_pool(context, iterable) for iterable in iterables] * times
-    return _looped_over(context, polyfills.product, Tuple.of(*pools))
+    return looped_over(context, polyfills.product, Tuple.of(*pools))
 
 
 @models(np.ndindex)
@@ -66,6 +69,8 @@ def _ndindex(context: Context, /, *shape: Symbol) -> Result:
             raise Unsupported(Reason.ARGUMENTS, "ndindex")
         context.builder.check(context.builder.test("greater_equal", size.value, 0))
         ranges.append(Range(range, (integer(0), size, integer(1))))
+    if not ranges:
+        return looped_over(context, polyfills.chain, Tuple.of(Tuple.of()))
     return _product(context, *ranges)
 
 
@@ -74,21 +79,19 @@ def _combinations(context: Context, iterable: Symbol, r: Symbol) -> Result:
     if not 0 < (count := context.known(r, "r")) <= _MOST_FACTORS:
         raise Unsupported(Reason.ARGUMENTS, "combinations")
     pool = _pool(context, iterable)
-    return _looped_over(
-        context, polyfills.combinations, pool, Tuple.of(*[NONE] * count), integer(0)
-    )
+    return looped_over(context, polyfills.combinations, pool, Tuple.of(*[NONE] * count), integer(0))
 
 
 @models(itertools.pairwise)
 def _pairwise(context: Context, iterable: Symbol, /) -> Result:
-    return _looped_over(context, polyfills.pairwise, *shared_iterators(context, iterable))
+    return looped_over(context, polyfills.pairwise, *shared_iterators(context, iterable))
 
 
 @models(itertools.chain)
 def _chain(context: Context, /, *iterables: Symbol) -> Result:
     if len(iterables) > _MOST_FACTORS or not iterables:
         raise Unsupported(Reason.ARGUMENTS, "chain")
-    return _looped_over(context, polyfills.chain, *iterables)
+    return looped_over(context, polyfills.chain, *iterables)
 
 
 @models(itertools.count)
@@ -96,7 +99,7 @@ def _count(context: Context, start: Symbol | None = None, step: Symbol | None = 
     start, step = start or integer(0), step or integer(1)
     if not all(type_of(number) in (int, float) for number in (start, step)):
         raise Unsupported(Reason.ARGUMENTS, "count")
-    return _looped_over(context, polyfills.count, start, step)
+    return looped_over(context, polyfills.count, start, step)
 
 
 @models(itertools.islice)
@@ -105,4 +108,4 @@ def _islice(context: Context, iterable: Symbol, stop: Symbol, /) -> Result:
         raise Unsupported(Reason.ARGUMENTS, "islice")
     limit = index(context, stop)
     context.builder.check(context.builder.test("greater_equal", limit.value, 0))
-    return _looped_over(context, polyfills.islice, *shared_iterators(context, iterable), limit)
+    return looped_over(context, polyfills.islice, *shared_iterators(context, iterable), limit)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from ...guards import checks, images, sources
 from .. import libraries
@@ -14,8 +16,9 @@ from ..numpy.strides import stand_in
 from ..symbols import Array, Constant, Dict, Object, Symbol, Tuple, literal
 from . import classes, constants
 
-# By module and name. Each remembers an answer that follows from dtypes alone.
+# By module and name. Each gives an answer that follows from dtypes or from a module alone.
 _QUESTIONS = {
+    ("scipy._lib.array_api_extra._lib._utils._helpers", "capabilities"),
     ("scipy.linalg.blas", "find_best_blas_type"),
     ("scipy.linalg.blas", "get_blas_funcs"),
     ("scipy.linalg.lapack", "get_lapack_funcs"),
@@ -55,10 +58,17 @@ def _example(context: Context, symbol: Symbol) -> Any:
         return stand_in(symbol)
     if isinstance(symbol, Tuple) and symbol.is_plain:
         return tuple(_example(context, part) for part in symbol.parts)
+    if isinstance(symbol, Object) and type(symbol.example) is ModuleType and symbol.source:
+        context.inputs.guard(checks.is_same(symbol.source, symbol.example, symbol.example.__name__))
+        return symbol.example
+    if isinstance(symbol, Constant) and isinstance(symbol.value, np.dtype):
+        return symbol.value
     return constants.value_of(context, symbol, "the name of a routine")
 
 
 def _symbol(context: Context, answer: Any) -> Symbol:
     if type(answer) is list:
         return context.new_list([context.inputs.own(routine) for routine in answer])
+    if type(answer) is dict:
+        return context.make(Dict(), {key: literal(value) for key, value in answer.items()})
     return literal(answer) if type(answer) is tuple else context.inputs.own(answer)
