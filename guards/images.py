@@ -6,6 +6,8 @@ import sys
 import threading
 from typing import Any
 
+import numpy as np
+
 
 def only_backend(function: Any) -> type | None:
     """The class that a function of `scipy.fft` hands its calls to, if that is SciPy's own and this
@@ -24,3 +26,13 @@ def only_backend(function: Any) -> type | None:
 
 def threads_attributes(local: threading.local) -> dict[str, Any]:
     return local.__dict__
+
+
+def bits_of_halves(halves: Any) -> Any:
+    """Of a `float16` array or number. A number's are an int, which rechecks compare by value."""
+    bits = halves.view(np.uint16)
+    return bits if type(bits) is np.ndarray else int(bits)
+
+
+def halves_of_bits(bits: Any) -> Any:
+    return bits.view(np.float16)

@@ -21,6 +21,7 @@ from .python import (
     covers,  # noqa: F401 (it extends the operations)
     dicts,
     flats,  # noqa: F401 (it extends the operations)
+    halves,  # noqa: F401 (it extends the operations)
     iterables,
     list_methods,
     live,

@@ -23,6 +23,7 @@ from ...guards.sources import Attribute, Image, Namespace, Source
 from .. import calls
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
+from ..extensions import Extensible
 from ..inlining import Result
 from ..iterators import Iterator
 from ..models import method_name
@@ -395,11 +396,14 @@ def call(
 # Loops
 
 
-class _Items(Iterator):
+class Items(Iterator):
     """Its parts are a cover and the next index."""
 
+    def length(self, context: Context) -> Value:
+        return _array(context, self.parts[0]).shape[0]
+
     def remaining(self, context: Context) -> Value:
-        size, builder = _array(context, self.parts[0]).shape[0], context.builder
+        size, builder = self.length(context), context.builder
         left = builder.subtract(size, iteration.number_in(self.parts[1]))
         return builder.scalar("maximum", left, 0)
 
@@ -411,17 +415,18 @@ class _Items(Iterator):
         return _part(context, operator.getitem, *self.parts)
 
 
-def _build_items(cover: Any, position: int) -> Any:
+def build_items(cover: Any, position: int) -> Any:
     iterator = iter(cover)
     iterator.__setstate__(position)
     return iterator
 
 
+@Extensible
 def items_from(context: Context, cover: Symbol, start: Symbol) -> Iterator | None:
     if not is_cover(context, cover):
         return None
     _array(context, cover)
-    return _Items(_build_items, (context.inputs.resolve(cover), start))
+    return Items(build_items, (context.inputs.resolve(cover), start))
 
 
 @iterables.iterator_of.extend
