@@ -17,6 +17,7 @@ OPERANDS: dict[str, Callable[[np.random.Generator, int], Any]] = {
     "x": lambda rng, n: rng.random(n) + 0.01,
     "y": lambda rng, n: rng.standard_normal(n),
     "f": lambda rng, n: rng.random(n, np.float32) + 0.01,
+    "h": lambda rng, n: rng.random(n).astype(np.float16),
     "z": lambda rng, n: rng.random(n) + 1j * rng.random(n),
     "k": lambda rng, n: rng.integers(0, 64, n),
     "b": lambda rng, n: rng.integers(0, 256, n, np.uint8),
@@ -85,6 +86,69 @@ m.argmax(axis=1)
 p / np.linalg.norm(p, axis=1)[:, None]
 np.cross(p[1:], p[:-1])
 """.strip().splitlines()
+# Written later, with no look at how they would compile.
+MORE_IDIOMS = """
+np.sinc(y) * np.hamming(len(y))
+20 * np.log10(np.abs(np.fft.rfft(y)) + 1e-12)
+np.logaddexp(x, y) - np.log(2)
+np.heaviside(y, 0.5) * x
+np.sign(y) * np.maximum(np.abs(y) - 0.3, 0)
+(np.deg2rad(y * 180) + np.pi) % (2 * np.pi) - np.pi
+np.floor(x * 10).astype(int)
+np.divmod(k, 8)[0] + 1
+np.modf(y)[0] * 2
+np.float_power(x, 2) + 1
+np.divide(x, y, out=np.zeros_like(x), where=y != 0)
+np.ma.masked_less(y, 0).mean()
+np.nanmean(np.where(y > 0, y, np.nan))
+np.mean((y - y.mean()) ** 4) / y.var() ** 2
+np.median(np.abs(y - np.median(y)))
+np.subtract(*np.quantile(y, [0.75, 0.25]))
+(x @ y) / (np.linalg.norm(x) * np.linalg.norm(y))
+np.polyfit(x, y, 1)
+np.mean((x > 0.5) == (y > 0))
+np.all(np.diff(x) >= 0)
+np.flatnonzero((y[1:-1] > y[:-2]) & (y[1:-1] > y[2:])) + 1
+np.argmax(np.cumsum(x) > 3)
+np.argsort(-x)[:5]
+np.argpartition(x * x, 5)[:5]
+np.sort(y)[::-1].cumsum()
+np.searchsorted(np.cumsum(x[:50]), x)
+np.digitize(y, [-1, 0, 1])
+np.unique(k, return_counts=True)[1] / len(k)
+np.bincount(k).argmax()
+np.add.reduceat(x, np.arange(0, len(x), 4))
+np.eye(4)[k % 4]
+np.isin(k, k[:5]).sum()
+np.gcd(k, 12) == 1
+np.unpackbits(b).sum()
+np.bitwise_count(b).sum()
+np.clip(b * 1.2 + 10, 0, 255).astype(np.uint8)
+np.repeat(x, 2) * np.tile(y, 2)
+np.concatenate([[0], np.cumsum(x)])
+np.ediff1d(x) / x[:-1]
+np.append(x[1:], x[0]) - x
+np.vander(x, 3) @ np.array([1.0, 2.0, 3.0])
+np.lib.stride_tricks.sliding_window_view(x, 4).max(axis=1)
+x.reshape(-1, 4).mean(axis=1)
+x[::2] + 1j * x[1::2]
+np.exp(1j * y).mean()
+np.real(z * np.conj(z[::-1]))
+h * h + 1
+(f * 2).astype(np.float16)
+np.exp(m - m.max(axis=1, keepdims=True)).sum(axis=1)
+m - np.diag(np.diag(m))
+np.abs(m - m.T).max()
+m[np.triu_indices(len(m), 1)].mean()
+np.unravel_index(m.argmax(), m.shape)
+np.sort(m, axis=1)[:, -2:].sum(axis=1)
+np.cumsum(np.cumsum(m, 0), 1)
+np.outer(m[0], m[1]) - m
+np.hypot(*np.gradient(m))
+np.apply_along_axis(np.ptp, 1, p)
+p[np.abs(p - 0.5).max(axis=1) < 0.4]
+np.arctan2(p[:, 1], p[:, 0]) * np.sqrt((p**2).sum(axis=1))
+""".strip().splitlines()
 
 
 def operands(names: list[str], size: int, rng: np.random.Generator) -> Arguments:
@@ -98,7 +162,8 @@ def workload(idiom: str, size: int) -> speedups.Workload:
 
 
 def main(argv: list[str] | None = None) -> int:
-    return speedups.run([workload(idiom, size) for idiom in IDIOMS for size in SIZES], 0.06, argv)
+    workloads = [workload(idiom, size) for idiom in IDIOMS + MORE_IDIOMS for size in SIZES]
+    return speedups.run(workloads, 0.06, argv)
 
 
 if __name__ == "__main__":

@@ -92,9 +92,17 @@ PURE |= _names(
 )
 
 # Their own Python code is traced. A host operation is quicker to compile, but these gain by fusing.
-TRACED = _names(
-    "np.", "apply_along_axis asarray_chkfinite corrcoef cov fromfunction piecewise unwrap"
-) | _of_each_series("*val")
+TRACED = _of_each_series("*val") | _names(
+    "np.",
+    """apply_along_axis argpartition argsort asarray_chkfinite astype bartlett blackman corrcoef cov
+    cumulative_prod cumulative_sum diag_indices ediff1d extract fft.fftfreq fft.rfftfreq fix
+    fromfunction hamming hanning ix_ linalg.cross linalg.matrix_norm linalg.multi_dot linalg.outer
+    linalg.vector_norm partition piecewise polyder put_along_axis resize rollaxis sort tril_indices
+    triu_indices unique unwrap vander""",
+)
+
+# They take a `device`, which may as well be left out if it is None.
+ON_A_DEVICE = _names("np.", "arange asarray empty eye full linspace ones zeros")
 
 # Some values make them warn from a line of NumPy's own, where a host operation cannot be muted.
 WARNING_WITHIN = (
@@ -112,8 +120,8 @@ WARNING_WITHIN = (
 WITHOUT_ARITHMETIC = _names(
     "np.",
     """all amax amin any argmax argmin argpartition argsort array asarray concatenate count_nonzero
-    max min nonzero partition searchsorted sort take unique where""",
-) | _names("_0.", "all any argmax argmin argsort max min nonzero searchsorted take")
+    max min nonzero packbits partition searchsorted sort take unique unpackbits where""",
+) | _names("_0.", "all any argmax argmin argpartition argsort max min nonzero searchsorted take")
 
 # Their `out`, if it has the result's dtype and shape, gets just a copy of the result.
 COPIED_TO_OUT = _names("np.", "clip dot matmul outer") | _names(".", "clip dot")

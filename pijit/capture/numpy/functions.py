@@ -40,7 +40,7 @@ from . import (  # noqa: F401  (importing a module enters its models in the tabl
     ufunc_calls,
 )
 from .arguments import require
-from .catalogue import COPIED_TO_OUT, PURE, SIZED_BY_DATA, WRITING
+from .catalogue import COPIED_TO_OUT, ON_A_DEVICE, PURE, SIZED_BY_DATA, WRITING
 from .indexing import assign
 from .operands import as_array, attempt
 from .sequences import ARRAY_LIKES
@@ -61,7 +61,7 @@ def call(
         return apply_model(model, context, function.__name__, positional, keywords)
     if type(function) is np.ufunc:
         by_model = partial(_call_model, context, name, positional, keywords)
-        result = attempt(context, by_model) if name in MODELS else None
+        result = attempt(context, by_model) if model_of(name) else None
         return result or ufunc_calls.call(context, callee, positional, keywords)
     if name.startswith("np.random."):
         return _draw(context, None, name.removeprefix("np.random."), positional, keywords)
@@ -143,6 +143,8 @@ def _call_model(
     context: Context, name: str, positional: list[Symbol], keywords: Keywords
 ) -> Symbol:
     count = ARRAY_LIKES.get(name, 0)
+    if name in ON_A_DEVICE and is_none(keywords.get("device")):
+        keywords = {key: value for key, value in keywords.items() if key != "device"}
     positional = [creation.array_like(context, x) for x in positional[:count]] + positional[count:]
     apply = partial(apply_model, MODELS[name], context, name.lstrip("."), positional)
     if "out" not in keywords or name not in COPIED_TO_OUT:

@@ -22,6 +22,7 @@ from ...backend.ir.layouts import allocation_order, dense_type, is_writeable, la
 from ...backend.ir.types import OBJECT, ArrayType, Layout, ScalarType, is_native
 from ...backend.ops import OPS
 from ...backend.records import field, record
+from ...guards.float_policy import FloatPolicy
 from ...interruptions import interruption_behind
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
@@ -133,7 +134,11 @@ def call(
         raise Unsupported(Reason.ARGUMENTS, method or str(callee))
     head, receiver = (callee, []) if isinstance(callee, str) else ("{}", [callee])
     template = template_of(f"{head}.{method}" if method else head, len(positional), keywords)
-    return run(context, template, *receiver, *positional, *keywords.values(), effect=effect)
+    # A ufunc warns from its caller's frame, which is muted as it is.
+    is_ufunc = isinstance(callee, Constant) and type(callee.value) is np.ufunc
+    is_quiet = is_ufunc and not context.errstate and context.outer_policy() is FloatPolicy.WARN
+    operands = *receiver, *positional, *keywords.values()
+    return run(context, template, *operands, effect=effect, is_quiet=is_quiet)
 
 
 def template_of(callee: str, positional_count: int, keywords: Iterable[str]) -> str:
@@ -167,8 +172,8 @@ def run(
     by_data: bool = False,
     is_quiet: bool = False,
 ) -> Symbol:
-    """Evaluate an expression that has a `{}` for each symbol. `is_quiet`: it has no floating-point
-    errors."""
+    """Evaluate an expression that has a `{}` for each symbol. `is_quiet`: no Python code of
+    NumPy's reports a floating-point error of it."""
     site = _Call(context)
     text = template.format(*map(site.text, symbols))
     example, stand_ins, maker = _rehearse(site, text, effect)

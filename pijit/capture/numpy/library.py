@@ -3,6 +3,7 @@ first called."""
 
 _FUNCTIONS = {
     "borders": "roll fft.fftshift fft.ifftshift pad",
+    "composites": "divmod modf heaviside float_power isin unravel_index",
     "convolutions": "convolve correlate",
     "diagonals": """diagonal .diagonal trace .trace linalg.diagonal linalg.trace diag fill_diagonal
         eye tri identity triu tril""",
@@ -15,7 +16,7 @@ _FUNCTIONS = {
         linalg.eigh""",
     "lookups": "nonzero .nonzero argwhere flatnonzero take .take take_along_axis",
     "masks": "putmask place",
-    "medians": "median",
+    "medians": "median quantile percentile",
     "norms": "linalg.norm ptp average",
     "ranges": "arange linspace meshgrid indices mgrid[] ogrid[]",
     "searches": "searchsorted .searchsorted digitize interp",

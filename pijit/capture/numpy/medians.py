@@ -1,4 +1,4 @@
-"""Medians. That of a few elements, as in a median filter, is a network of minima and maxima."""
+"""Medians and quantiles. The median of a few elements is a network of minima and maxima."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ import numpy as np
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import dense_type
 from ...backend.ir.slabs import slab
-from ...backend.ir.types import FLOAT64, DType
+from ...backend.ir.types import FLOAT64, INT64, DType
 from ..context import Context
-from ..symbols import NONE, Array, Symbol
+from ..symbols import NONE, Array, Scalar, Slice, Symbol, Tuple, integer
 from . import host
-from .arguments import axes_or_all, require
+from .arguments import axes_or_all, bounded, require
 from .creation import copy_as, require_elements, to_array
 from .formulas import Formula, inside
+from .indexing import get_item
 from .operands import wrap
+from .positions import provided
 from .reshapes import flat
 from .shapes import rearranged, sliced
 from .strides import order_given_by
@@ -103,3 +105,58 @@ def _median(context: Context, a: Symbol, axis: Symbol = NONE) -> Symbol:
         return result
     order = order_given_by(lambda x: np.median(x, tuple(axes)), array)
     return copy_as(context, result.value, dense_type(dtype, result.shape, order))
+
+
+def _quantile(whole: float, context: Context, a: Symbol, q: Symbol) -> Symbol:
+    """Of all the elements, by the linear method. `whole` is the `q` of the greatest."""
+    builder, values = context.builder, Formula(context, flat(context, to_array(context, a)))
+    given = [q] if isinstance(q, Scalar) else context.items(q) or []
+    are_plain = all(isinstance(x, Scalar) and x.classes in ([int], [float]) for x in given)
+    require(values.dtype == FLOAT64 and are_plain and 0 < len(given) <= _MOST_ELEMENTS, "quantile")
+    (count,) = values.symbol.value.shape
+    builder.check(builder.test("greater", count, 1))
+    # Where NaN and -0.0 end up depends on how NumPy selects.
+    is_signed_zero = values.apply(np.equal, 0) & values.apply(np.signbit)
+    is_usual = values.apply(np.isfinite) & is_signed_zero.apply(np.logical_not)
+    checked = provided(context, is_usual.symbol.value, values.symbol.value)
+    last, places = builder.subtract(count, 1), []
+    with context.decomposing("quantile"):
+        for number in given:
+            fraction = Formula.of_array(context, number).astype(FLOAT64) / whole
+            builder.check(
+                (
+                    fraction.apply(np.greater_equal, 0) & fraction.apply(np.less_equal, 1)
+                ).symbol.value
+            )
+            places.append(fraction * Formula(context, integer(last)))
+        lows = [place.astype(INT64) for place in places]
+        ranked = Array(Value(dense_type(FLOAT64, [count])))
+        if given[1:]:
+            host.emit(context, "np.sort(_0)", [checked], [ranked.value], quiet=True)
+        else:
+            operands = [checked, lows[0].symbol.value]
+            host.emit(context, "np.partition(_0, _1)", operands, [ranked.value], quiet=True)
+        found = []
+        for place, low in zip(places, lows, strict=True):
+            high = bounded(
+                context, builder.scalar("minimum", builder.add(low.symbol.value, 1), last)
+            )
+            below, above = (
+                Formula.of(context, get_item(context, ranked, i))
+                for i in (low.symbol, integer(high))
+            )
+            if not given[1:]:
+                above = Formula.of(
+                    context, get_item(context, ranked, Slice(slice, (integer(high), NONE, NONE)))
+                ).reduce("min")
+            share, gap = place - low, above - below
+            found.append(
+                share.apply(np.less, 0.5)
+                .where(below + gap * share, above - gap * (1 - share))
+                .symbol
+            )
+    return found[0] if isinstance(q, Scalar) else to_array(context, Tuple.of(*found))
+
+
+models("np.quantile")(functools.partial(_quantile, 1.0))
+models("np.percentile")(functools.partial(_quantile, 100.0))

@@ -76,7 +76,13 @@ def find(context: Context, owner: Symbol, name: str, is_optional: bool) -> Resul
             return owner.parts[owner.build._fields.index(name)]  # type: ignore[attr-defined]
         case _ if (type_of(owner), name) in METHODS:
             return _method(owner, name)
-        case Constant(value=np.ufunc()) if name in ("reduce", "accumulate", "outer", "at"):
+        case Constant(value=np.ufunc()) if name in (
+            "reduce",
+            "accumulate",
+            "outer",
+            "at",
+            "reduceat",
+        ):
             return _method(owner, name)
         case Constant() if isinstance(owner.value, type):
             return classes.attribute(context, owner, name)

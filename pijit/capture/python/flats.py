@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.ir.graph import Value
 from ..context import Context
 from ..inlining import Result
 from ..models import models
 from ..numpy import indexing, reshapes
-from ..numpy.arguments import require, whole_number
-from ..numpy.creation import require_elements
+from ..numpy.arguments import require
 from ..numpy.operands import as_array
-from ..symbols import Array, Compound, Constant, Symbol, Tuple, integer
+from ..symbols import Array, Compound, Constant, Symbol, Tuple, integer, is_integer
 from . import attributes, combinatorics, subscripts
 
 
@@ -36,17 +34,12 @@ def _flat(context: Context, array: Symbol, name: str, is_optional: bool) -> Symb
 
 
 def _unravelled(context: Context, array: Array, key: Symbol) -> Symbol:
-    builder, size = context.builder, context.builder.product(array.shape)
-    require(array.shape, "flat")
-    require_elements(context, array)
-    rest: Value = whole_number(context, key)
-    builder.check_within(rest, builder.subtract(0, size), builder.subtract(size, 1))
-    rest = builder.scalar("where", builder.test("less", rest, 0), builder.add(rest, size), rest)
-    indices = []
-    for length in array.shape[:0:-1]:
-        indices.append(builder.scalar("remainder", rest, length))
-        rest = builder.scalar("floor_divide", rest, length)
-    return Tuple.of(*map(integer, (rest, *indices[::-1])))
+    from ..numpy.composites import unravelled  # on first use, as the library's modules are
+
+    size = context.builder.product(array.shape)
+    require(array.shape and is_integer(key), "flat")
+    index = indexing.checked_index(context, key, size)
+    return Tuple.of(*map(integer, unravelled(context, index, list(array.shape))))
 
 
 @subscripts.get_item.extend
