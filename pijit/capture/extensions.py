@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
+E = TypeVar("E", bound=Callable[..., Any])
 
 
 class Extensible(Generic[P, R]):
@@ -19,7 +20,7 @@ class Extensible(Generic[P, R]):
         self._general = general
         self._extensions: list[Callable[P, R | None]] = []
 
-    def extend(self, extension: Callable[P, R | None]) -> Callable[P, R | None]:
+    def extend(self, extension: E) -> E:
         self._extensions.append(extension)
         return extension
 
