@@ -18,6 +18,7 @@ from .python import (
     attributes,
     classes,
     comparisons,
+    converters,  # noqa: F401 (it extends the operations)
     covers,  # noqa: F401 (it extends the operations)
     dicts,
     flats,  # noqa: F401 (it extends the operations)
