@@ -20,24 +20,26 @@ class Outcome(NamedTuple):
     arguments: Arguments
 
 
-def first_difference(want: Outcome, got: Outcome) -> str | None:
-    return _difference(want.result, got.result, "result") or _difference(
-        want.arguments, got.arguments, "arguments"
+def first_difference(want: Outcome, got: Outcome, is_exact: bool = False) -> str | None:
+    """With `is_exact`, floats must have the same bits."""
+    return _difference(want.result, got.result, "result", is_exact) or _difference(
+        want.arguments, got.arguments, "arguments", is_exact
     )
 
 
-def _difference(want: Any, got: Any, at: str) -> str | None:
+def _difference(want: Any, got: Any, at: str, is_exact: bool) -> str | None:
     if want is None or got is None:
         return None if want is got else f"{at}: {type(want).__name__} became {type(got).__name__}"
     if not isinstance(want, (tuple, list)):
-        return _array_difference(np.asarray(want), np.asarray(got), at)
+        return _array_difference(np.asarray(want), np.asarray(got), at, is_exact)
     if not isinstance(got, (tuple, list)) or len(want) != len(got):
         return f"{at}: not a sequence of {len(want)}"
     pairs = enumerate(zip(want, got, strict=True))
-    return next(filter(None, (_difference(w, g, f"{at}[{i}]") for i, (w, g) in pairs)), None)
+    found = (_difference(w, g, f"{at}[{i}]", is_exact) for i, (w, g) in pairs)
+    return next(filter(None, found), None)
 
 
-def _array_difference(want: Any, got: Any, at: str) -> str | None:
+def _array_difference(want: Any, got: Any, at: str, is_exact: bool) -> str | None:
     if (want.dtype, want.shape) != (got.dtype, got.shape):
         return f"{at}: {want.dtype}{list(want.shape)} became {got.dtype}{list(got.shape)}"
     want, got = want.reshape(-1), got.reshape(-1)
@@ -50,9 +52,15 @@ def _array_difference(want: Any, got: Any, at: str) -> str | None:
     for start in range(0, want.size, BLOCK):
         wanted, found = want[start : start + BLOCK], got[start : start + BLOCK]
         close = wanted == found
-        if tolerance and not close.all():
+        if is_exact:
+            close = _as_bytes(wanted) == _as_bytes(found)
+        elif tolerance and not close.all():
             close = np.isclose(found, wanted, tolerance, margin, equal_nan=True)
         if not close.all():
             index = start + close.argmin()
             return f"{at}: element {index}, {want[index]}, became {got[index]}"
     return None
+
+
+def _as_bytes(vector: Any) -> Any:
+    return np.ascontiguousarray(vector).view(f"V{vector.itemsize}")

@@ -21,7 +21,7 @@ def main(argv: list[str] | None = None) -> int:
     if options.list:
         print("\n".join(f"{case.kernel.group:<21}{case.label}" for case in cases))
         return 0
-    if RUNNERS["pijit"] in options.runners:
+    if any(runner.package == "pijit" for runner in options.runners):
         byte_compile_pijit()
     results: Results = options.results
     results.note_versions(runner.package for runner in options.runners)
@@ -43,7 +43,9 @@ def main(argv: list[str] | None = None) -> int:
     kernels = results.kernels(cases)
     for rows in tables.all_tables(kernels):
         print(f"\n{tables.aligned(rows)}")
-    return int(any(kernel.runners["pijit"].status != "ok" for kernel in kernels))
+    ours = [name for name, runner in RUNNERS.items() if runner.package == "pijit"]
+    tried = (results.of(case).get(name) for case in cases for name in ours)
+    return int(any(measurement and measurement.status != "ok" for measurement in tried))
 
 
 def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[Case]]:

@@ -26,6 +26,7 @@ class Runner:
     name = "numpy"
     package = "numpy"
     is_peer = False
+    is_exact = False  # its answers must have NumPy's bits
     runs_loops = True
     # How long a worker process is kept. One that is kept for the whole run times no first call.
     lifetime: Literal["case", "kernel", "run"] = "case"
@@ -57,7 +58,8 @@ class Pijit(Runner):
     name = package = "pijit"
 
     def compile(self, kernel: Kernel) -> Function:
-        compiled: Function = importlib.import_module("pijit").pijit(kernel.function)
+        pijit = importlib.import_module("pijit")
+        compiled: Function = pijit.pijit(kernel.function, exact=self.is_exact)
         return compiled
 
     def diagnose(self, function: Function, arguments: Arguments) -> dict[str, Any]:
@@ -67,6 +69,11 @@ class Pijit(Runner):
         native_calls = pijit.stats().native_calls - calls_before
         breaks = pijit.explain(function, *copies(arguments)).breaks
         return {"native_calls": native_calls, "graph_breaks": len(breaks)}
+
+
+class PijitExact(Pijit):
+    name = "pijit-exact"
+    is_exact = True
 
 
 class Numba(Runner):
@@ -194,7 +201,10 @@ class Torch(Runner):
 
 RUNNERS = {
     runner.name: runner
-    for runner in (Runner(), Pijit(), Numba(), NumbaParallel(), Jax(), NumExpr(), Torch())
+    for runner in (
+        *(Runner(), Pijit(), PijitExact()),
+        *(Numba(), NumbaParallel(), Jax(), NumExpr(), Torch()),
+    )
 }
 PEERS = tuple(name for name, runner in RUNNERS.items() if runner.is_peer)
 

@@ -18,6 +18,8 @@ class KernelSummary:
     suite: str
     runners: dict[str, Measurement]
     over_numpy: float | None
+    exact_over_numpy: float | None
+    exact_share: float | None  # of the speed without `exact`
     over_numba: float | None
     over_best_peer: float | None
     best_peer: str | None
@@ -40,6 +42,9 @@ class SuiteSummary:
     graph_breaks: int
     geomean_over_numpy: float | None
     worst_over_numpy: float | None
+    geomean_exact_over_numpy: float | None
+    worst_exact_over_numpy: float | None
+    geomean_exact_share: float | None
     geomean_over_numba: float | None
     worst_over_numba: float | None
     geomean_over_best_peer: float | None
@@ -56,8 +61,8 @@ class SuiteSummary:
 def summarise_kernel(
     case: Case, runners: dict[str, Measurement], limits: Limits | None
 ) -> KernelSummary:
-    numpy, pijit, numba, jax = (
-        runners.get(name, ABSENT) for name in ("numpy", "pijit", "numba", "jax")
+    numpy, pijit, exact, numba, jax = (
+        runners.get(name, ABSENT) for name in ("numpy", "pijit", "pijit-exact", "numba", "jax")
     )
     least_seconds, bound_by = limits.least_time(case.work) if limits and case.work else (None, None)
     peers = {p: seconds for p in PEERS if (seconds := runners.get(p, ABSENT).steady_seconds)}
@@ -67,6 +72,8 @@ def summarise_kernel(
         case.suite,
         runners,
         over_numpy=_ratio(numpy.steady_seconds, pijit.steady_seconds),
+        exact_over_numpy=_ratio(numpy.steady_seconds, exact.steady_seconds),
+        exact_share=_ratio(pijit.steady_seconds, exact.steady_seconds),
         over_numba=_ratio(numba.steady_seconds, pijit.steady_seconds),
         over_best_peer=_ratio(min(peers.values(), default=None), pijit.steady_seconds),
         best_peer=best_peer,
@@ -96,6 +103,9 @@ def _summarise_suite(name: str, kernels: list[KernelSummary]) -> SuiteSummary:
         graph_breaks=sum(measurement.graph_breaks or 0 for measurement in pijit),
         geomean_over_numpy=_combine(geomean, (k.over_numpy for k in kernels)),
         worst_over_numpy=_combine(min, (k.over_numpy for k in kernels)),
+        geomean_exact_over_numpy=_combine(geomean, (k.exact_over_numpy for k in kernels)),
+        worst_exact_over_numpy=_combine(min, (k.exact_over_numpy for k in kernels)),
+        geomean_exact_share=_combine(geomean, (k.exact_share for k in kernels)),
         geomean_over_numba=_combine(geomean, (k.over_numba for k in kernels)),
         worst_over_numba=_combine(min, (k.over_numba for k in kernels)),
         geomean_over_best_peer=_combine(geomean, (k.over_best_peer for k in kernels)),

@@ -16,6 +16,7 @@ peak        the process's peak resident memory, up to the end of the first call
 extra       memory that a steady call touches beyond its arguments and result, pools included
 of limit    the time that the kernel's bytes or flops must take, whichever is longer, over pijit's;
             data that stay in cache can pass 100%
+exact       pijit with exact=True, whose answers are checked bit for bit
 """
 MEASUREMENT_ROW = "{:<32}{:<16}{:>11}{:>11}{:>11}{:>11}"
 MEASUREMENT_HEADER = MEASUREMENT_ROW.format(
@@ -72,6 +73,7 @@ def _kernel_cells(kernel: KernelSummary) -> dict[str, str]:
         "NumPy": duration(numpy.steady_seconds),
         "pijit": duration(pijit.steady_seconds) if pijit.status == "ok" else pijit.status.upper(),
         "over NumPy": times(kernel.over_numpy),
+        "exact, over NumPy": times(kernel.exact_over_numpy),
         "over best peer": times(kernel.over_best_peer),
         "best peer": kernel.best_peer or "-",
         "of limit": share(kernel.share_of_limit),
@@ -96,6 +98,9 @@ def _suite_column(suite: SuiteSummary) -> dict[str, str]:
         "graph breaks": str(suite.graph_breaks),
         "over NumPy, geomean": times(suite.geomean_over_numpy),
         "over NumPy, worst": times(suite.worst_over_numpy),
+        "exact, over NumPy, geomean": times(suite.geomean_exact_over_numpy),
+        "exact, over NumPy, worst": times(suite.worst_exact_over_numpy),
+        "exact, share of the speed": share(suite.geomean_exact_share),
         "over Numba, geomean": times(suite.geomean_over_numba),
         "over Numba, worst": times(suite.worst_over_numba),
         "over best peer, geomean": times(suite.geomean_over_best_peer),

@@ -38,6 +38,7 @@ def _of_bandwidth(kernel: KernelSummary) -> float | None:
 
 def _bars(kernels: list[KernelSummary]) -> Iterator[Bar]:
     yield Bar("Below 0.95x NumPy", lambda k: k.over_numpy, times, least=0.95)
+    yield Bar("Exact, and below 0.95x NumPy", lambda k: k.exact_over_numpy, times, least=0.95)
     yield Bar("Below 0.8x the best peer", lambda k: k.over_best_peer, times, least=0.8)
     yield Bar("Memory-bound, and below 75% of the bandwidth", _of_bandwidth, share, least=0.75)
     # These kernels have next to no data, so all that they add is the compiler.
@@ -83,6 +84,12 @@ def rows(kernels: list[KernelSummary], scaling: dict[str, float]) -> Rows:
 
     add("Wrong or failed", "none", lambda k: k.runners["pijit"].status != "ok", count(0, 0))
     add("Over NumPy, geomean", "8x", lambda k: k.over_numpy, geomean)
+    add(
+        "Exact mode's share of that speed",
+        "70%",
+        lambda k: k.exact_share,
+        lambda shares: share(statistics.geometric_mean(shares)),
+    )
     add("Over the best peer, geomean", "1.3x", lambda k: k.over_best_peer, geomean)
     add("Share of the bandwidth if memory-bound, median", "75%", _of_bandwidth, median(share))
     for bar in _bars(kernels):

@@ -37,7 +37,7 @@ def measure(
 
     def difference(result: Any) -> str | None:
         got = Outcome(runner.fetch(result), tuple(map(runner.fetch, arguments)))
-        return first_difference(want, got)
+        return first_difference(want, got, runner.is_exact)
 
     def restore() -> None:
         for index, values in overwritten.items():

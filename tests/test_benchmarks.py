@@ -153,6 +153,13 @@ def test_one_wrong_element_of_a_long_array_is_found(index):
     assert found == f"result: element {index}, 1.0, became 2.0"
 
 
+@pytest.mark.parametrize("got", [[1 + 2**-52, 0.0], [1.0, -0.0]])
+def test_exact_answers_differ_in_no_bit(got):
+    want, got = Outcome(np.array([1.0, 0.0]), ()), Outcome(np.array(got), ())
+    assert first_difference(want, got, is_exact=True) and not first_difference(want, got)
+    assert not first_difference(got, got, is_exact=True)
+
+
 def test_floats_may_round_differently_but_integers_may_not():
     floats = np.array([1.0, 0.0, np.nan, np.inf])
     assert first_difference(Outcome(floats, ()), Outcome(floats + 1e-15, ())) is None
@@ -286,11 +293,18 @@ def test_only_a_new_process_times_a_first_call(lifetime, timed, monkeypatch):
 def test_a_real_run_is_saved_and_reported_with_a_limit_and_a_chart(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(cli, "measure_limits", lambda: measure_limits(4096, 32))
     saved, picture = tmp_path / "results.json", tmp_path / "chart.svg"
-    options = ["-k", "gelu", "--size=tiny", "--runners=numpy,pijit", f"--seconds={BRIEFLY}"]
+    options = [
+        "-k",
+        "gelu",
+        "--size=tiny",
+        "--runners=numpy,pijit,pijit-exact",
+        f"--seconds={BRIEFLY}",
+    ]
     assert cli.main([*options, "--json", str(saved)]) == 0
     assert re.search(r"\ngelu .*x .*\d% +(memory|flops)", capsys.readouterr().out)
     (result,) = Results.read(saved).kernels(all_cases())
     assert (result.runners["pijit"].graph_breaks, result.runners["pijit"].native_calls) == (0, 1)
+    assert result.exact_over_numpy and result.exact_share
     report.main([str(saved), "--chart", str(picture)])
     assert re.search(r"\| gelu \|.*x \|.*\d% \| (memory|flops) \|", capsys.readouterr().out)
     assert ">gelu<" in picture.read_text()
@@ -414,7 +428,7 @@ def test_words_and_groups_select_kernels(capsys):
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        (["--runners", "numpy,fortran"], "not one of numpy, pijit, numba"),
+        (["--runners", "numpy,fortran"], "not one of numpy, pijit, pijit-exact, numba"),
         (["--group", "nothing"], "stencils"),
         (["-k", "nothing"], "no kernel"),
         (["--timeout", "0"], "positive"),

@@ -46,7 +46,8 @@ def test_an_exponent_that_varies_meets_numpys_shortcuts():
 
     x = np.append(abs(drawn([500])), [-1, -np.inf])
     check(lambda x: (x**2.0 + 1, np.power(x, -1) + 1, np.power(x, 0.5)), x, exact=True)
-    assert not report_of(power, x[:-2], 2.5, exact=True).host_ops
+    has_shortcuts = np.lib.NumpyVersion(np.__version__) < "2.3.0"  # the operator itself
+    assert has_shortcuts or not report_of(power, x[:-2], 2.5, exact=True).host_ops
     for values in (x[:-2], x):
         calls = [(values, gamma) for gamma in (2.5, 2.0, 1.0, 0.5, 0.0, -1.0)]
         check_calls(power, calls, exact=True)

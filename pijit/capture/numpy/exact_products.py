@@ -22,7 +22,7 @@ from .proofs import Numbers
 from .proofs.short_sums import Product, Stand, Steps, adds_in_turn, follow, steps_of
 from .shapes import aligned
 from .steps import are_apart
-from .strides import stride_of
+from .strides import require_long_axes, stride_of
 
 _MOST_TERMS = 32  # of one result of `einsum`
 _LONGEST_SIDE = 8  # of a matrix
@@ -79,7 +79,8 @@ def einsum(
     require(dtype.kind == "f" and context.inputs.on_device is None and summed, "einsum")
     for array, _ in factors:
         require(array.dtype == dtype and array.value.array.layout.dense, "einsum")
-        require(all(size.low > 1 for size in array.shape), "einsum")
+        require(ONE not in array.shape, "einsum")
+        require_long_axes(context, array)
 
     def product(lengths: Mapping[object, int]) -> Product:
         operands = tuple(_dense(array, labels, lengths) for array, labels in factors)

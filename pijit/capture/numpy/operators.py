@@ -60,9 +60,7 @@ def _applied(
         if right.source and right.example in (0.5, 2, -1):
             fixed = context.inputs.constant(right, "an exponent")
             right = Scalar(graph.Constant(fixed, right.dtype), right.numpy)
-        if right.value.known is None and right.dtype.kind == "f" and context.exact:
-            _check_no_shortcut(context, left, right)
-        elif right.value.known is None and right.dtype.kind != "f":
+        if right.value.known is None and not _calls_power(context, left, right):
             if out:
                 host.run(context, "({}.__ipow__({}), None)[1]", left, right, effect="write")
             return out or host.run(context, "{} ** {}", left, right)
@@ -81,12 +79,17 @@ def _applied(
     return call(context, function, [left, right], out)
 
 
-def _check_no_shortcut(context: Context, base: Array, exponent: Scalar) -> None:
-    """Fail for an exponent that makes the operator call another ufunc than `power`."""
-    for number in (-1.0, 0.0, 0.5, 1.0, 2.0):
-        if any(_power_ufunc(base.dtype, cls(number)) is not np.power for cls in exponent.classes):
-            special = graph.Constant(number, exponent.dtype)
-            context.builder.check(context.builder.test("not_equal", exponent.value, special))
+def _calls_power(context: Context, base: Array, exponent: Scalar) -> bool:
+    """Whether the operator may be taken to call that ufunc, for an exponent that varies. Where it
+    has more shortcuts than the square root, they would fail a check too often."""
+    if exponent.dtype.kind != "f" or not context.exact:
+        return exponent.dtype.kind == "f"
+    numbers = (cls(number) for number in (-1, 0, 1, 2) for cls in exponent.classes)
+    if any(_power_ufunc(base.dtype, number) is not np.power for number in numbers):
+        return False
+    half = graph.Constant(0.5, exponent.dtype)
+    context.builder.check(context.builder.test("not_equal", exponent.value, half))
+    return True
 
 
 def _checks_overflow(context: Context, dtype: DType) -> bool:

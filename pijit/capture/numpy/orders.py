@@ -64,7 +64,8 @@ def order_of(context: Context, stored: Value, axes: tuple[int, ...], dtype: DTyp
         require(proofs.adds_rows("buffered", dtype) if dtype.kind == "f" else False, "sum")
         name = name if fits else "buffered"
     require(proofs.adds_rows(name, dtype), "sum")
-    if not all(continues(context, stored, a, b) for b, a in itertools.pairwise(row)):
+    whole = part.args[0] if (part := stored.made_by("part")) else stored
+    if not all(continues(context, whole, a, b) for b, a in itertools.pairwise(row)):
         require(fits and proofs.gathers_rows(dtype), "sum")
     # Each piece of a row would be added to the total by itself.
     require(fits or len(row) == len(axes) or not TREES[name].piece, "sum")
