@@ -98,6 +98,12 @@ def _muted_function(
     return _muted(source, state=_ERRSTATE, raising=_raising, overrides=origin.errstate)
 
 
+def _implementation(name: str) -> Callable[..., Any] | None:
+    """What one of NumPy's functions calls once it has found that no operand overrides it."""
+    is_numpys = name.startswith("np.") and all(map(str.isidentifier, name.split(".")))
+    return getattr(named_object(name), "_implementation", None) if is_numpys else None
+
+
 @frozen
 class HostCall:
     """A host operation's call, apart from its graph."""
@@ -117,12 +123,15 @@ class HostCall:
     def resolve(self) -> Callable[..., Any]:
         """A function of the operands that makes it."""
         names = {name: value for name, value in _NAMES.items() if name in self.text}
+        text, (head, _, rest) = self.text, self.text.partition("(")
+        if implementation := _implementation(head):
+            text, names = f"implementation({rest}", names | {"implementation": implementation}
         parameters = ", ".join([*(f"_{index}" for index in range(self.operand_count)), *names])
         origin = self.origin or _NOWHERE
         if self.is_muted:
-            function = _muted_function(origin, parameters, self.text, self.is_quiet)
+            function = _muted_function(origin, parameters, text, self.is_quiet)
         else:
-            function = function_at(origin, f"lambda {parameters}: {self.text}")
+            function = function_at(origin, f"lambda {parameters}: {text}")
         function.__defaults__ = tuple(names.values())
         return function
 

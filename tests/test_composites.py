@@ -15,8 +15,6 @@ np.modf(x)
 np.heaviside(x, 0.5)
 np.isin(x, [0, 2.5, np.nan, 9]), np.isin(x, x[:3], invert=True)
 np.unravel_index(np.abs(x).argmax(), (2, 3, 4))
-np.sort(x + 1), np.argsort(-x, kind="stable"), np.partition(x + 1, 0)[:1]
-np.unique(np.floor(x), return_counts=True)
 np.ediff1d(x), np.fix(x)
 np.vander(x, 3), np.polyder(x)
 np.hamming(len(x)), np.blackman(len(x)), np.bartlett(len(x)), np.hanning(len(x))

@@ -10,6 +10,7 @@ from pijit.backend.ops import UFUNCS
 from tests.support import BACKENDS, LAYOUTS, check, check_calls, check_compiled, laid_out, report_of
 
 RANDOM = np.random.default_rng(0)
+DECOMPOSED = (np.float_power, np.heaviside, np.modf)
 OTHERS = sorted(
     {x for x in vars(np).values() if type(x) is np.ufunc and x not in UFUNCS and not x.signature},
     key=str,
@@ -40,7 +41,7 @@ def definite(*shape, dtype=float):
     return (values @ values.conj().mT + 5 * np.eye(shape[-1])).astype(dtype)
 
 
-@pytest.mark.parametrize("ufunc", [x for x in OTHERS if x is not np.isnat], ids=str)
+@pytest.mark.parametrize("ufunc", [x for x in OTHERS if x not in (np.isnat, *DECOMPOSED)], ids=str)
 def test_every_other_ufunc_of_numpy(ufunc):
     count = ufunc.nin
     dtype = float if "d" * count in {types[:count] for types in ufunc.types} else int

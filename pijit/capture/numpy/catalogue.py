@@ -94,11 +94,11 @@ PURE |= _names(
 # Their own Python code is traced. A host operation is quicker to compile, but these gain by fusing.
 TRACED = _of_each_series("*val") | _names(
     "np.",
-    """apply_along_axis argpartition argsort asarray_chkfinite astype bartlett blackman corrcoef cov
-    cumulative_prod cumulative_sum diag_indices ediff1d extract fft.fftfreq fft.rfftfreq fix
-    fromfunction hamming hanning ix_ linalg.cross linalg.matrix_norm linalg.multi_dot linalg.outer
-    linalg.vector_norm partition piecewise polyder put_along_axis resize rollaxis sort tril_indices
-    triu_indices unique unwrap vander""",
+    """apply_along_axis asarray_chkfinite astype bartlett blackman corrcoef cov cumulative_prod
+    cumulative_sum diag_indices ediff1d extract fft.fftfreq fft.rfftfreq fix fromfunction
+    hamming hanning ix_ linalg.cross linalg.matrix_norm linalg.multi_dot linalg.outer
+    linalg.vector_norm piecewise polyder put_along_axis resize rollaxis tril_indices
+    triu_indices unwrap vander""",
 )
 
 # They take a `device`, which may as well be left out if it is None.

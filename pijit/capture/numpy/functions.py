@@ -9,6 +9,7 @@ import numpy as np
 
 from ...backend.ir.builder import AlwaysFails
 from ...backend.ir.types import is_native
+from ...backend.ops import UFUNCS
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from ..models import apply_model, method_name
@@ -61,7 +62,7 @@ def call(
         return apply_model(model, context, function.__name__, positional, keywords)
     if type(function) is np.ufunc:
         by_model = partial(_call_model, context, name, positional, keywords)
-        result = attempt(context, by_model) if model_of(name) else None
+        result = attempt(context, by_model) if function not in UFUNCS and model_of(name) else None
         return result or ufunc_calls.call(context, callee, positional, keywords)
     if name.startswith("np.random."):
         return _draw(context, None, name.removeprefix("np.random."), positional, keywords)
