@@ -18,6 +18,7 @@ from ..guards.checks import Guard
 from ..guards.sources import Attribute, ClassOf, Code, Image, Item, Literal, Source
 from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .device_arrays import DeviceArrays
+from .generality import Generality
 from .history import History
 from .numpy.names import numpy_name
 from .numpy.scipy_names import routine_of
@@ -55,7 +56,7 @@ _SINGLETONS = (
 
 class Inputs:
     def __init__(self, history: History) -> None:
-        self.history = history
+        self.history, self.generality = history, Generality(history)
         self.guards: dict[Hashable, Guard] = {}
         self.values: dict[Value, Source] = {}  # the graph's inputs
         self.prologue: list[graph.Node] = []  # takes Python's numbers out of their boxes
@@ -70,6 +71,7 @@ class Inputs:
         self._symbols: dict[Source, Symbol] = {}
         self._passed: dict[Source | None, Symbol] = {}
         self._objects: dict[Source, Value] = {}
+        self._classes: dict[int, Source] = {}  # by address
         self._sizes: dict[int, Value] = {}  # varying sizes that are equal now are taken to stay so
 
     def guard(self, guard: Guard) -> None:
@@ -111,6 +113,13 @@ class Inputs:
         """Read an attribute that the caller knows to be plain data."""
         assert isinstance(owner, Object) and owner.source
         return self.read(Attribute(owner.source, name), getattr(owner.example, name))
+
+    def class_source(self, instance: Source, cls: type) -> Source:
+        """The instance's guard fixes its class. All of one class share a source, and so methods."""
+        own = ClassOf(instance)
+        if (first := self._classes.setdefault(id(cls), own)) != own:
+            self.guard(checks.is_alias(own, first))
+        return first
 
     def own(self, value: Any) -> Symbol:
         """An object that is Python's or pijit's own, or a member of an enum, and so is known."""
@@ -215,7 +224,7 @@ class Inputs:
         self.guard(checks.equals(source, value))
 
     def _number(self, source: Source, value: Any, known: Scalar) -> Symbol:
-        if known.dtype.kind in "iu" and not self.history.varies(source, value):
+        if known.dtype.kind in "iu" and not self.generality.integer_varies(source, value):
             self.guard(checks.equals(source, value))
             return known
         cls = type(value)
@@ -232,7 +241,7 @@ class Inputs:
         shape: list[Value] = []
         codes, bound = [], []
         for axis, size in enumerate(array.shape):
-            if self.history.size_varies(source, array.shape, axis):
+            if self.generality.size_varies(source, array.shape, axis):
                 if size not in self._sizes:
                     bound.append(self._sizes.setdefault(size, new_size(least=2)))
                 shape.append(self._sizes[size])

@@ -13,6 +13,7 @@ from typing import Any
 from ..backend.ir import graph
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import ABSENT, Value, new_array, new_size
+from ..backend.ir.layouts import dense_type
 from ..backend.ir.types import BOOL, INDEX, OBJECT, ArrayType, DType, Layout, ScalarType
 from ..backend.records import field, frozen, replace
 from ..guards import checks
@@ -23,14 +24,17 @@ from .renaming import Names
 from .state import Contents, State
 from .symbols import (
     MISSING,
+    NONE,
     OBJECTS,
     OWN,
     THREAD,
     UNWRITTEN,
     Array,
+    BoundMethod,
     Compound,
     Constant,
     Dict,
+    Fetched,
     Function,
     Holder,
     Key,
@@ -84,6 +88,11 @@ class _Opaque:
 
 
 @frozen
+class _Fetched:
+    cls: Constant
+
+
+@frozen
 class _Unknown:
     pass
 
@@ -100,8 +109,9 @@ class _Choice:
     forms: tuple[tuple[Hashable, Pattern], ...]
 
 
+_MARKERS = MISSING, UNWRITTEN, NONE
 _DROPPED = _Fixed(Symbol())  # a dead local whose values have no common pattern
-Pattern = _Fixed | _Number | _Array | _Opaque | _Unknown | _Compound | _Choice
+Pattern = _Fixed | _Number | _Array | _Opaque | _Fetched | _Unknown | _Compound | _Choice
 
 
 def _form(symbol: Symbol) -> Hashable:
@@ -112,15 +122,25 @@ def _form(symbol: Symbol) -> Hashable:
         return symbol.dtype
     if isinstance(symbol, Array):
         return symbol.dtype, len(symbol.shape), symbol.value.array.layout.order
+    if isinstance(symbol, BoundMethod) and type(symbol.parts[0]) is Object:
+        return BoundMethod, symbol.parts[0]  # each function stays with its own receivers
     if isinstance(symbol, Compound):
         return symbol.form
     if isinstance(symbol, Opaque):
         return id(type(symbol.example))
+    if isinstance(symbol, Fetched):
+        return Fetched, id(symbol.cls.value)
     if isinstance(symbol, Unknown):
         return Unknown
     if isinstance(symbol, Constant):
         return (symbol.value,) if type(symbol.value) is str else id(symbol.value)
     return symbol
+
+
+def _is_cheap(form: Hashable) -> bool:
+    """Whether it is of an object from outside, a fetched one or a method."""
+    head = form[0] if type(form) is tuple else None
+    return type(form) is Object or head is BoundMethod or head is Fetched
 
 
 def _is_same(one: Symbol, other: Symbol) -> bool:
@@ -129,6 +149,18 @@ def _is_same(one: Symbol, other: Symbol) -> bool:
     if isinstance(one, Opaque | Unknown) and isinstance(other, Opaque | Unknown):
         return one.value is other.value
     return one is other or (isinstance(one, Constant) and _form(one) == _form(other))
+
+
+def _expected_to_grow(earlier: Iterable[Pattern], array: Array) -> Array:
+    """One that was empty and has got a row will get more, and one row would be a form apart."""
+    layout = array.value.array.layout
+    for old in (p.symbol for p in earlier if isinstance(p, _Fixed)):
+        if isinstance(old, Array) and len(old.shape) == len(array.shape):
+            pairs = list(zip(old.shape, array.shape, strict=True))
+            shape = [new_size() if (a.known, b.known) == (0, 1) else b for a, b in pairs]
+            if tuple(shape) != array.shape and layout.dense and layout.is_c_ordered:
+                return Array(Value(dense_type(array.dtype, shape)))
+    return array
 
 
 def _has_identity(symbol: Virtual) -> bool:
@@ -143,12 +175,15 @@ def _exists(holder: Holder, state: State) -> bool:
 class Join:
     """The pattern of a whole state. Values made after `mark` are out of scope at the join."""
 
-    def __init__(self, outside: Outsiders, state: State, mark: int) -> None:
+    def __init__(self, outside: Outsiders, state: State, mark: int, is_loop: bool = False) -> None:
+        self.is_loop = is_loop
+        self.has_skipped = False  # a form that has arrived, so that its jump cannot be finished
         self.outside, self.inputs, self.mark = outside, outside.inputs, mark
         self.names = Names(mark)
+        self._named: dict[State, State] = {}
         self._references: Counter[Symbol] | None
         self._unwritten: dict[tuple[Holder, Hashable], Symbol] = {}
-        self._covered, self._has_new_identities = [state], False
+        self._covered, self._has_new_identities, self._has_fetched = [state], False, False
         self.model = state = self._arriving(state)
         self.patterns = [self._start(symbol) for symbol in state.frame.slots + state.frame.stack]
         self.heap: dict[Holder, dict[Hashable, Pattern]] = {
@@ -159,7 +194,12 @@ class Join:
     def _arriving(self, state: State) -> State:
         """With its new objects named. What a dead local was given is passed on with no guard."""
         self._arrival, self._built, self._references = state, built_in(state), None
-        state = self.names.applied(state).copy()
+        if state not in self._named:
+            self._named[state] = self.names.applied(state)
+        state = self._named[state].copy()
+        if any(isinstance(holder, Fetched) for holder in state.heap):
+            self._has_fetched = True
+            state.heap = {h: c for h, c in state.heap.items() if not isinstance(h, Fetched)}
         frame = state.frame
         if self._built:
             older = (root for root in self._built if self._is_older(root) and self._count(root))
@@ -250,14 +290,14 @@ class Join:
         if isinstance(pattern, _Choice):
             return all(
                 self._is_portable(p)
-                or (isinstance(p, _Fixed) and (p.symbol.source or p.symbol in (MISSING, UNWRITTEN)))
+                or (isinstance(p, _Fixed) and (p.symbol.source or p.symbol in _MARKERS))
                 for _, p in pattern.forms
             )
         if isinstance(pattern, _Array):
             return all(
                 not s or s.known is not None or self.inputs.is_input(s) for s in pattern.shape
             )
-        return isinstance(pattern, _Number)
+        return isinstance(pattern, _Number | _Fetched)
 
     def widen(self, state: State) -> bool:
         """Cover one more state. Gives whether anything changed."""
@@ -359,6 +399,8 @@ class Join:
             return _Array(symbol.dtype, shape, symbol.value.array.layout, symbol.writeable)
         if isinstance(symbol, Opaque):
             return _Opaque(symbol.example)
+        if isinstance(symbol, Fetched):
+            return _Fetched(symbol.cls)
         if isinstance(symbol, Unknown):
             return _Unknown()
         if isinstance(symbol, Compound):
@@ -380,13 +422,17 @@ class Join:
             return pattern
         forms = dict(self._forms(pattern))
         for alternative in self._alternatives(symbol).values():
+            if self.is_loop and isinstance(alternative, Array):
+                expected = _expected_to_grow(forms.values(), alternative)
+                self.has_skipped |= expected is not alternative
+                alternative = expected
             form = _form(alternative)
             forms[form] = (
                 self._absorb(forms[form], alternative)
                 if form in forms
                 else self._start(alternative)
             )
-        objects = sum(type(form) is Object for form in forms)
+        objects = sum(map(_is_cheap, forms))
         if len(forms) - min(objects, MAX_OBJECT_ALTERNATIVES) > MAX_ALTERNATIVES:
             for container in (form for form in forms if isinstance(form, List | Set | Dict)):
                 if isinstance(self.outside.make_live(container), Retrace):
@@ -406,6 +452,8 @@ class Join:
                 return [((pattern.dtype, len(pattern.shape), pattern.layout.order), pattern)]
             case _Opaque():
                 return [(id(type(pattern.example)), pattern)]
+            case _Fetched():
+                return [((Fetched, id(pattern.cls.value)), pattern)]
             case _Unknown():
                 return [(Unknown, pattern)]
             case _Compound():
@@ -417,7 +465,7 @@ class Join:
             if _is_same(pattern.symbol, symbol):
                 return pattern
             pattern = self._general(pattern.symbol)
-        if isinstance(pattern, _Opaque | _Unknown):
+        if isinstance(pattern, _Opaque | _Fetched | _Unknown):
             return pattern
         if isinstance(pattern, _Number) and isinstance(symbol, Scalar):
             return pattern if pattern.numpy is symbol.numpy else replace(pattern, numpy=None)
@@ -475,7 +523,7 @@ class Join:
         elif isinstance(pattern, _Number) and isinstance(symbol, Scalar):
             yield from (symbol.value, symbol.flag) if pattern.numpy is None else (symbol.value,)
         else:
-            assert isinstance(symbol, Array | Opaque | Unknown)
+            assert isinstance(symbol, Array | Opaque | Fetched | Unknown)
             yield symbol.value
         if isinstance(pattern, _Array | _Compound) and pattern.identities:
             yield from self._flatten_identity(builder, pattern.identities, symbol)
@@ -520,7 +568,12 @@ class Join:
         }
         count = len(self.model.frame.slots)
         frame = self.model.frame.with_symbols(symbols[:count], symbols[count:])
-        return State(self.model.callers, frame, heap), receivers
+        state = State(self.model.callers, frame, heap)
+        has_fetched = self._has_fetched or any(value.type == OBJECT for value in receivers)
+        for symbol in list(state.reachable(symbols)) if has_fetched else ():
+            if isinstance(symbol, Fetched):
+                state.fill(symbol, {Key.OBJECT: Opaque(symbol.value)})
+        return state, receivers
 
 
 def _instantiate(pattern: Pattern, receivers: list[Value]) -> Symbol:
@@ -554,6 +607,8 @@ def _instantiate(pattern: Pattern, receivers: list[Value]) -> Symbol:
             return Array(array, pattern.writeable, identity=identity(pattern.identities))
         case _Opaque():
             return Opaque(receive(Value(OBJECT)), pattern.example)
+        case _Fetched():
+            return Fetched(pattern.cls, receive(Value(OBJECT)))
         case _Unknown():
             return Unknown(receive(Value(OBJECT)))
         case _Compound():

@@ -8,7 +8,7 @@ import functools
 import itertools
 import types
 import weakref
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,14 @@ from ..backend.ir.layouts import is_writeable
 from ..backend.ir.types import DType, is_native
 from ..backend.records import frozen, replace
 from ..guards import checks
+from .lookup import find
 from .symbols import Array, Mutable, Scalar, Symbol, Tuple, Unread, Variant, literal, type_of
 
 _LARGEST_FIXED = 16  # a larger size is not expected to be the same in every array
 _MOST_INSPECTED = 32  # items of one container
 _DEEPEST = 3  # objects within objects
+_MOST_LINKED = 100  # objects that are inspected besides, in a tree or a chain
+_MOST_MEMBERS = 6  # of a union
 _UNKNOWN_SIZE = 6  # in a sample
 
 
@@ -60,6 +63,13 @@ class Objects:
         return object if found is None else found
 
 
+@frozen
+class Either(Objects):
+    """A union: objects of several classes, and at most one kind of data. Its class is `object`."""
+
+    members: tuple[Kind, ...]
+
+
 MIXED = Objects.of(object)
 Kind = Numbers | Arrays | Rows | Objects
 
@@ -76,7 +86,29 @@ def merged(one: Kind, other: Kind) -> Kind:
             return Rows(tuple(map(merged, one.parts, other.parts)))
         case Objects(), _ if one.reference() is None:
             return other
-    return one if one == other else MIXED
+    return one if one == other else _union(one, other)
+
+
+def _union(one: Kind, other: Kind) -> Kind:
+    members = list(members_of(one))
+    for kind in members_of(other):
+        old = next((i for i, member in enumerate(members) if is_data(member)), None)
+        if old is not None and is_data(kind):
+            if is_data(one) and is_data(other):
+                return MIXED
+            members[old] = merged(members[old], kind)
+        elif kind not in members:
+            members.append(kind)
+    are_told_apart = all(is_data(m) or (type(m) is Objects and m != MIXED) for m in members)
+    if not are_told_apart or len(members) > _MOST_MEMBERS:
+        return MIXED
+    return Either(MIXED.reference, tuple(members)) if members[1:] else members[0]
+
+
+def members_of(kind: Kind) -> list[Kind]:
+    """Without the classes that have died."""
+    members = kind.members if isinstance(kind, Either) else (kind,)
+    return [m for m in members if not isinstance(m, Objects) or m.reference() is not None]
 
 
 def _arrays(dtype: DType, shape: Iterable[int | None], is_fortran: bool = False) -> Arrays:
@@ -131,6 +163,37 @@ def is_flat(kind: Kind) -> bool:
     )
 
 
+def can_be_live(cls: type) -> bool:
+    return cls in (list, tuple, dict, types.NoneType) or is_plain_class(cls)
+
+
+def is_plain_class(cls: type) -> bool:
+    """Whether its instances are their attributes and nothing more, and may die at any time."""
+    is_python = (
+        all(checks.can_change(base) for base in cls.__mro__[:-1]) or cls is types.SimpleNamespace
+    )
+    is_python &= cls is not object
+    return is_python and not issubclass(cls, type) and not callable(find(cls, "__del__"))
+
+
+def are_like_objects(items: Collection[Any]) -> bool:
+    """Whether they are instances of few classes, and one loop would serve for them all."""
+    classes = set(map(type, items))
+    are_few = len(classes) <= min(len(items) // 2, _MOST_MEMBERS)
+    return are_few and all(map(is_plain_class, classes)) and all(map(_holds_only_fetchable, items))
+
+
+def _holds_only_fetchable(value: Any, depth: int = 0) -> bool:
+    """Whether it, and all that it leads to nearby, could be read if it were live."""
+    if is_flat(kind_of_value(value)) or depth > _DEEPEST:
+        return True
+    if not can_be_live(type(value)):
+        return False
+    held = value.values() if type(value) is dict else value
+    held = held if type(value) in (list, tuple, dict) else attributes_of(value).values()
+    return all(_holds_only_fetchable(x, depth + 1) for x in _some(held)[: _DEEPEST * 4])
+
+
 def sample(kind: Kind) -> Any:
     """A small value of a kind of data. Of several classes of number, it has the widest."""
     if isinstance(kind, Arrays):
@@ -180,6 +243,8 @@ class Kinds:
         self._seen: dict[Hashable, Kind] = {}
         self._names: dict[Hashable, set[str]] = {}  # of the entries of each dict
         self.relied_on: set[Hashable] = set()  # by the trace under way
+        self._path: list[type] = []  # the classes of the instances that are being inspected
+        self._links_left = 0
         self.is_outdated = False  # some of those have changed since
 
     def get(self, key: Hashable) -> Kind | None:
@@ -240,8 +305,21 @@ class Kinds:
                 and checks.can_change(type(value))
                 and not issubclass(type(value), type)
             ):
-                for name, held in attributes_of(value).items():
-                    self.note_values(attribute_key(type(value), name), [held], depth + 1)
+                self._note_instance(value, depth)
+
+    def _note_instance(self, instance: Any, depth: int) -> None:
+        """The leaves of a tree differ from its upper nodes, so links are followed further."""
+        if not self._path:
+            self._links_left = _MOST_LINKED
+        is_link = type(instance) in self._path[-1:] and len(self._path) < _MOST_INSPECTED
+        if is_link and self._links_left:
+            self._links_left, depth = self._links_left - 1, 0
+        self._path.append(type(instance))
+        try:
+            for name, held in attributes_of(instance).items():
+                self.note_values(attribute_key(type(instance), name), [held], depth + 1)
+        finally:
+            self._path.pop()
 
 
 def _is_long_tuple(value: Any) -> bool:

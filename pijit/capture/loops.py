@@ -18,17 +18,19 @@ from .flow import Point
 from .forks import alternatives, decided
 from .iterators import Iterator
 from .joins import Join
+from .kinds import are_like_objects
 from .python import live
 from .python.iteration import spent
 from .python.reopening import reopened
 from .regions import Label
 from .state import State, site_of
-from .symbols import Cursor, Generator, Key, List, Mutable, Symbol, Variant
+from .symbols import Cursor, Generator, Key, List, Mutable, Object, Symbol, Variant, within
 
 if TYPE_CHECKING:
     from .tracer import Tracer
 
 _MOST_TRACES = 12  # of one loop's body
+_MOST_UNROLLED_STEPS = 2000  # of a whole trace, with a loop over objects unrolled
 # For each problem that unrolling may cure, the most passes that it is tried on.
 _UNROLLED_FOR = {Reason.NOT_CONSTANT: MAX_UNROLLED, Reason.UNSTABLE: SHORT_LOOP}
 
@@ -127,13 +129,28 @@ class LoopTracer:
 
         following: State | None = state
         self.uncounted.discard(top)
-        for _ in range(2 * MAX_UNROLLED):
+        start = tracer.instruction_count
+        for number in range(2 * MAX_UNROLLED):
             if not following:
                 return
+            if number and isinstance(top, Iterator):
+                self.limit_unrolling(top, number, (tracer.instruction_count - start) // number)
             if top in self.uncounted and not is_bounded:
                 break
             following = tracer.block(functools.partial(one_pass, following))
         raise _Endless(Reason.ITERATION, "a list that keeps growing")
+
+    def limit_unrolling(self, iterator: Iterator, done: int, each: int) -> None:
+        """Make live a list of like objects, if the rest of them would take too long to trace."""
+        tracer = self.tracer
+        for part in within(iterator):
+            if isinstance(part, Object) and type(items := part.example) is list:
+                size = tracer.instruction_count + each * (len(items) - done)
+                holder = tracer.holder(part)
+                if size > _MOST_UNROLLED_STEPS and holder and are_like_objects(items):
+                    problem = None if tracer.is_live(holder) else tracer.outside.make_live(holder)
+                    if isinstance(problem, Retrace):
+                        raise Retrace
 
     def top(self) -> Symbol:
         """The iterator on top of the stack. Any but a virtual one is asked by a call-out."""
@@ -229,10 +246,12 @@ class LoopTracer:
         loop = OpenLoop(next_serial(), count, builder.node_count)
         if count == SHORT_LOOP and not iterator:
             loop.generator = state.frame.stack[-1]
-        join = Join(tracer.outside, start, loop.mark)
+        join = Join(tracer.outside, start, loop.mark, is_loop=True)
         join.loosen(flow.assigned_in(header.at))
         if iterator and iterator.counts and (slot := flow.variable_of(header.at)) is not None:
             join.expect_integer(slot)
+        if not iterator and state.frame.instruction.starts_with("FOR_ITER"):
+            self.expect_step(join, state)
         if not tracer.open_loops:
             self.joins.clear()
         elif earlier := self.joins.get((site_of(state.frames), header)):
@@ -251,6 +270,18 @@ class LoopTracer:
         tracer.checkpoint(after.at(target))
         return after
 
+    def expect_step(self, join: Join, state: State) -> None:
+        """Of an iterator that the loop carries, which saves a trace if nothing else changes."""
+        tracer, top = self.tracer, state.frame.stack[-1]
+        held = state.held(top, Key.WHOLE) if isinstance(top, Cursor) else top
+        if isinstance(held, Iterator) and not held.is_static(tracer):
+            with tracer.running(state):
+                if isinstance(top, Cursor):
+                    tracer.state.hold(top, Key.WHOLE, held.advanced(tracer, 1))
+                else:
+                    tracer.frame.stack[-1] = held.advanced(tracer, 1)
+            join.widen(tracer.state)
+
     def settled(self, join: Join, trace_body: Callable[[], Label], counts: list[Value]) -> Label:
         """Trace a body until its pattern covers every pass. The first trace of a nest is hardly
         ever kept, so it is a *survey*, in which the counted loops inside are traced only once."""
@@ -260,7 +291,7 @@ class LoopTracer:
                 self.is_survey, self.has_unsettled = number == 0, False
             label = trace_body()
             has_widened = sum(join.widen(arrival) for _, arrival in label.arrivals)
-            if has_widened and counts and self.is_survey and not is_outermost:
+            if has_widened and counts and self.is_survey and not (is_outermost or join.has_skipped):
                 self.has_unsettled = True
                 return label
             if not (has_widened or (is_outermost and self.has_unsettled)):

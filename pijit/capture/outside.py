@@ -9,6 +9,8 @@ from typing import Any
 from ..guards import checks
 from ..guards.sources import Attribute, Builtins, Globals, Item, Literal, Namespace, Source
 from .breaks import (
+    MAX_ALTERNATIVES,
+    MAX_OBJECT_ALTERNATIVES,
     MAX_UNROLLED,
     MAX_UNROLLED_OBJECTS,
     SHORT_LOOP,
@@ -18,9 +20,11 @@ from .breaks import (
     Unsupported,
 )
 from .inputs import Inputs, is_plain_key
-from .kinds import Numbers, attributes_of, is_flat, keys_of, kind_of_value
+from .kinds import Numbers, are_like_objects, attributes_of, is_flat, keys_of, kind_of_value
 from .lookup import ABSENT
 from .symbols import MISSING, Constant, Holder, Key, Mutable, Outside, Symbol, Tuple, Unread
+
+_MOST_KEPT_APART = MAX_ALTERNATIVES + MAX_OBJECT_ALTERNATIVES - 1  # by a join, beside None
 
 
 class Outsiders:
@@ -57,6 +61,7 @@ class Outsiders:
         is_long = length > MAX_UNROLLED or (
             length > MAX_UNROLLED_OBJECTS and (_are_records(example) or _are_long_rows(example))
         )
+        is_long |= length > _MOST_KEPT_APART and are_like_objects(example)
         return varies or is_long or history.grows(source) or history.grows(id(type(example)))
 
     def owed_to(self, example: Any) -> Outside | None:

@@ -10,20 +10,22 @@ from collections.abc import Hashable
 
 from .breaks import MAX_INLINE_DEPTH, MAX_NODES, MAX_RECURSIVE_CALLS, Reason, Retrace, Unsupported
 from .context import Context, Progress
+from .flow import Flow
 from .state import Frame
 from .symbols import Array, Scalar, Symbol, Tuple, Unread, literal
 
 _LONG_LEVEL = 250  # instructions, beside which a call from Python costs little
 _MOST_ON_TRIAL = 1500  # instructions, at all levels
+_MOST_IN_A_CHAIN = 5000  # likewise, where the calls do not multiply
 
 
 def admit(context: Context, callee: Frame) -> None:
     """Raise unless this call is to be inlined."""
-    flow, frames, name = callee.flow, context.state.frames, callee.flow.code.co_qualname
+    flow, frames = callee.flow, context.state.frames
     levels = [frame for frame in frames if frame.flow is flow and frame.is_users]
     is_too_deep = len(frames) > MAX_INLINE_DEPTH
     if flow.stands_alone or (flow.is_too_recursive if levels else is_too_deep):
-        raise Unsupported(Reason.RECURSION, name)
+        raise _refusal(context, flow)
     now = context.progress()
     if not levels:
         context.entered[flow] = now
@@ -32,9 +34,9 @@ def admit(context: Context, callee: Frame) -> None:
     calls = now.recursive_calls - start.recursive_calls
     steps = now.instructions - start.instructions
     is_long = steps > _LONG_LEVEL * (calls + 1)
-    is_hopeless = now.branches > start.branches and (
-        is_long or steps > _MOST_ON_TRIAL or not _counts(levels[-1], callee)
-    )
+    is_chain = now.loops == start.loops and _calls_itself_once(flow)
+    is_dear = steps > _MOST_IN_A_CHAIN if is_chain else is_long or steps > _MOST_ON_TRIAL
+    is_hopeless = now.branches > start.branches and (is_dear or not _counts(levels[-1], callee))
     is_nearly_full = context.builder.node_count > MAX_NODES * 2 // 3
     if not (
         is_hopeless or is_too_deep or is_nearly_full or now.recursive_calls >= MAX_RECURSIVE_CALLS
@@ -45,7 +47,20 @@ def admit(context: Context, callee: Frame) -> None:
     flow.stands_alone = is_long or now.loops > start.loops
     if calls or (flow.stands_alone and levels[0] is not frames[0]):
         raise Retrace
-    raise Unsupported(Reason.RECURSION, name)
+    raise _refusal(context, flow)
+
+
+def _refusal(context: Context, callee: Flow) -> Exception:
+    """A function that calls itself is about to be given other sizes and other integers."""
+    if callee is context.state.frames[0].flow and context.inputs.generality.expect_changes():
+        return Retrace()
+    return Unsupported(Reason.RECURSION, callee.code.co_qualname)
+
+
+def _calls_itself_once(flow: Flow) -> bool:
+    steps = (step for instruction in flow.instructions for step in instruction.steps)
+    names = (key for name, key in steps if name in ("LOAD_GLOBAL", "LOAD_ATTR"))
+    return sum(name == flow.code.co_name for name in names) == 1
 
 
 def _counts(caller: Frame, callee: Frame) -> bool:

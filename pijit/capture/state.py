@@ -12,14 +12,15 @@ from .symbols import (
     OBJECTS,
     THREAD,
     UNWRITTEN,
+    Compound,
     Generator,
     Holder,
     Mutable,
     Outside,
     Polyfill,
     Symbol,
+    Variant,
     Virtual,
-    within,
 )
 
 Contents = Mapping[Hashable, Symbol]
@@ -142,11 +143,14 @@ class State:
         pending += [s for h, c in self.heap.items() if isinstance(h, Outside) for s in c.values()]
         seen: set[Symbol] = set()
         while pending:
-            for symbol in within(pending.pop()):
-                if isinstance(symbol, Mutable) and symbol not in seen:
-                    seen.add(symbol)
-                    pending += [*self.heap.get(symbol, {}).values(), *symbol.references()]
-                elif isinstance(symbol, Virtual) and symbol.identity and symbol not in seen:
-                    seen.add(symbol)
-                    pending.append(symbol.identity)
-                yield symbol
+            if (symbol := pending.pop()) in seen:
+                continue
+            seen.add(symbol)
+            if isinstance(symbol, Mutable):
+                pending += [*self.heap.get(symbol, {}).values(), *symbol.references()]
+            elif isinstance(symbol, Variant):
+                pending += symbol.alternatives.values()
+            elif isinstance(symbol, Virtual):
+                pending += symbol.parts if isinstance(symbol, Compound) else ()
+                pending += [symbol.identity] if symbol.identity else ()
+            yield symbol

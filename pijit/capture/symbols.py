@@ -358,6 +358,14 @@ class Instance(Mutable):
         return self.cls.describe()
 
 
+@record
+class Fetched(Instance):
+    """One that a live object has given. A join passes just its value."""
+
+    value: Value
+    serial: int = field(default=-1, kw_only=True)
+
+
 class Cell(Mutable):
     """It holds its CONTENTS."""
 
@@ -531,7 +539,7 @@ def own_values(symbol: Symbol) -> list[Value]:
     """The graph values that a symbol refers to directly."""
     if isinstance(symbol, Scalar):
         return [symbol.value] if isinstance(symbol.numpy, bool) else [symbol.value, symbol.numpy]
-    if isinstance(symbol, Array | Opaque | Unknown):
+    if isinstance(symbol, Array | Opaque | Unknown | Fetched):
         return [symbol.value]
     return [symbol.tag] if isinstance(symbol, Variant) else []
 

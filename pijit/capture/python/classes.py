@@ -45,7 +45,7 @@ def class_of(context: Context, symbol: Symbol) -> Constant:
         raise refuse("the class", symbol)
     if not (symbol.source and checks.can_change(cls)):
         return Constant(cls)
-    return Constant(cls, source=sources.ClassOf(symbol.source))  # its instance's guard fixes it
+    return Constant(cls, source=context.inputs.class_source(symbol.source, cls))
 
 
 def entry(context: Context, cls: Constant, name: str, start: int = 0) -> Symbol:

@@ -35,6 +35,7 @@ from ..symbols import (
     Tuple,
     View,
     boolean,
+    forms_of,
     integer,
     is_none,
     type_of,
@@ -131,7 +132,8 @@ def get_item(context: Context, mapping: Symbol, key: Symbol) -> Result:
 def _present_item(context: Context, mapping: Symbol, key: Symbol, /) -> Symbol:
     """A missing key fails, and is left to CPython."""
     if (name := _key(context, holder := _holder(context, mapping), key)) is _UNKNOWN:
-        if is_none(found := fetches.item(context, mapping, key, "dict.get")):
+        found = fetches.item(context, mapping, key, "dict.get")
+        if any(map(is_none, forms_of(found))):
             context.builder.check(contains(context, mapping, key))
         return found
     return heap.require(context, holder, name)

@@ -13,17 +13,32 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import Value, new_array, new_size
 from ...backend.ir.layouts import dense_type
-from ...guards import checks
 from ..breaks import Reason, Retrace, Unsupported
 from ..context import Context
-from ..kinds import MIXED, Arrays, Kind, Numbers, Objects, Rows, attribute_key, keys_of
-from ..lookup import find
+from ..forks import alternatives
+from ..generality import FLOATS, INTEGERS
+from ..identity import chosen, position_of
+from ..kinds import (
+    MIXED,
+    Arrays,
+    Either,
+    Kind,
+    Numbers,
+    Objects,
+    Rows,
+    attribute_key,
+    can_be_live,
+    is_data,
+    keys_of,
+    members_of,
+    sample,
+)
 from ..symbols import (
     NONE,
     Array,
     Constant,
     Dict,
-    Instance,
+    Fetched,
     Key,
     List,
     LongTuple,
@@ -40,8 +55,6 @@ from . import live, scalars
 
 _GET, _PART = "operator.getitem", "tuple.__getitem__"
 _CONTAINERS: dict[type, type[Mutable]] = {list: List, tuple: LongTuple, dict: Dict}
-INTEGERS: set[type] = {int, np.int64}
-FLOATS: set[type] = {float, np.float64}
 
 
 def item(context: Context, container: Symbol, key: Symbol, function: live.Callee = _GET) -> Symbol:
@@ -93,6 +106,12 @@ def _fetch(
         like = next(iter(kind.classes))(1)
         return unless_nan(context, live.number(context, function, *operands, like=like))
     found = Opaque(live.made_by(context, function, *operands, keeps=False))
+    return _taken(context, key, found, kind)
+
+
+def _taken(context: Context, key: Hashable, found: Opaque, kind: Kind | None) -> Symbol:
+    if isinstance(kind, Either):
+        return _one_of(context, key, found, members_of(kind))
     if kind and is_unboxed(kind):
         return unboxed(
             context, found, kind, lambda row, i, part: _fetch(context, key, part, _PART, row, i)
@@ -102,16 +121,41 @@ def _fetch(
     return _object(context, key, _expecting(context, found, kind.cls), kind.cls)
 
 
+def _one_of(context: Context, key: Hashable, found: Opaque, members: list[Kind]) -> Symbol:
+    """A variant, by the class. Data is unboxed in any case: from a sample, if it is not there."""
+    builder, cls = context.builder, Opaque(live.made_by(context, "type", found, keeps=False))
+    forms: list[tuple[Value, Symbol]] = []
+    for member in (member for member in members if isinstance(member, Objects)):
+        form = Opaque(found.value, "") if member.cls is str else None
+        has_it = live.number(context, "operator.is_", cls, Constant(member.cls), like=True)
+        forms.append((has_it.value, form or _object(context, key, found.value, member.cls)))
+    is_object = builder.any(*(test for test, _ in forms))
+    if data := next(filter(is_data, members), None):
+        is_there = builder.test("logical_not", is_object)
+        stand_in = live.boxed(context, Constant(sample(data)))
+        held = Opaque(chosen(builder, [(is_there, found.value), (is_object, stand_in)]))
+        if isinstance(data, Numbers) and context.inputs.history.compares_numbers:
+            raise Unsupported(Reason.MIXED)
+        if isinstance(taken := _taken(context, key, held, data), Variant):
+            forms += [(builder.all(is_there, t), x) for t, x in alternatives(builder, taken)]
+        else:
+            forms.append((is_there, taken))
+    else:
+        builder.check(is_object)
+    if len(forms) < 2:
+        raise Unsupported(Reason.MIXED)
+    tag = position_of(builder, [(test, number) for number, (test, _) in enumerate(forms)])
+    return Variant(tag, {number: form for number, (_, form) in enumerate(forms)})
+
+
 def is_fetchable(kind: Kind) -> bool:
+    if isinstance(kind, Either):
+        return all(map(is_fetchable, members_of(kind)))
     if isinstance(kind, Rows):
         return all(map(is_fetchable, kind.parts))
     return is_unboxed(kind) or (
-        isinstance(kind, Objects) and kind != MIXED and _can_be_live(kind.cls)
+        isinstance(kind, Objects) and kind != MIXED and can_be_live(kind.cls)
     )
-
-
-def _can_be_live(cls: type) -> bool:
-    return cls in (*_CONTAINERS, types.NoneType) or _is_plain_class(cls)
 
 
 def is_unboxed(kind: Kind) -> bool:
@@ -182,14 +226,14 @@ def _array(context: Context, found: Opaque, kind: Arrays) -> Symbol:
 def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
     if cls is types.NoneType:
         return NONE
-    if not _can_be_live(cls):
+    if not can_be_live(cls):
         raise Unsupported(Reason.OPERANDS, "reading from a container of any length", cls.__name__)
     if not issubclass(cls, enum.Enum | tuple):
         make_all_live(context, cls)
     known = context.inputs.own(cls)
     if not isinstance(known, Constant):
         raise Unsupported(Reason.MIXED)
-    made = _CONTAINERS[cls](site=(key,)) if cls in _CONTAINERS else Instance(known)
+    made = _CONTAINERS[cls](site=(key,)) if cls in _CONTAINERS else Fetched(known, value)
     context.state.fill(made, {Key.OBJECT: Opaque(value)})
     return made
 
@@ -198,14 +242,6 @@ def make_all_live(context: Context, cls: type) -> None:
     """Any instance of the class may be one that is found in a live container."""
     if context.inputs.history.note_growth(id(cls)) and id(cls) in context.outside.known_classes:
         raise Retrace
-
-
-def _is_plain_class(cls: type) -> bool:
-    """Whether its instances are their attributes and nothing more, and may die at any time."""
-    is_python = (
-        all(checks.can_change(base) for base in cls.__mro__[:-1]) or cls is types.SimpleNamespace
-    )
-    return is_python and not issubclass(cls, type) and not callable(find(cls, "__del__"))
 
 
 def check_inherits(context: Context, owner: Symbol, name: str) -> None:

@@ -15,6 +15,7 @@ from ...backend.ir.graph import Value
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..extensions import Extensible
+from ..generality import FLOATS, INTEGERS
 from ..inlining import Result, finished, polyfill
 from ..iterators import Iterator, storable
 from ..kinds import MIXED, Kind, Numbers, Rows, is_flat, kind_of, merged
@@ -37,7 +38,6 @@ from ..symbols import (
 )
 from . import (
     constants,
-    fetches,
     iteration,
     list_methods,
     live,
@@ -216,8 +216,7 @@ def _ranked(context: Context, items: Symbol, keys: Symbol, backwards: Symbol, /)
 def _is_ranked_natively(kind: Kind) -> bool:
     """Whether it is a float or an integer, or a tuple of such columns."""
     return all(
-        isinstance(column, Numbers)
-        and (column.classes <= fetches.FLOATS or column.classes <= fetches.INTEGERS)
+        isinstance(column, Numbers) and (column.classes <= FLOATS or column.classes <= INTEGERS)
         for column in (kind.parts if isinstance(kind, Rows) and kind.parts else [kind])
     )
 

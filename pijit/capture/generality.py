@@ -1,0 +1,90 @@
+"""How much a version assumes of the numbers and sizes that it is given.
+
+Each is taken to stay as it is until it changes, and what has changed once is never assumed again.
+Changes that come one after another would still cost a version each, so they are also expected of
+what is alike.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from ..guards.sources import Argument, Source
+from .breaks import Retrace
+from .history import History
+
+INTEGERS: frozenset[type] = frozenset({int, np.int64})
+FLOATS: frozenset[type] = frozenset({float, np.float64})
+_LARGEST_SHAPING = 16  # a larger size is data, and not the form of a vector or a small matrix
+_POSITION = re.compile(r"\[-?\d+\](?=.)")
+
+
+class Generality:
+    """Of one trace."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self._had_changes = self._is_noted("has changed")
+
+    def integer_varies(self, source: Source, value: Any) -> bool:
+        if self._is_noted("is restless") and isinstance(source, Argument):
+            return True
+        return self._changes(source, "value", source, value)
+
+    def size_varies(self, source: Source, shape: tuple[int, ...], axis: int) -> bool:
+        history, key = self.history, (source, len(shape), axis)
+        if shape[axis] > _LARGEST_SHAPING and self._is_noted("is restless"):
+            history.expect_change(key)
+        self._changes(source, (len(shape), axis), key, shape[axis])
+        return history.size_varies(source, shape, axis)
+
+    def classes_of(self, source: Source, value: Any) -> frozenset[type]:
+        """Those that a number may have: an int or a float, and Python's or NumPy's."""
+        cls = type(value)
+        if cls not in INTEGERS | FLOATS or value != value or self._is_noted((source, "is fixed")):
+            return frozenset({cls})
+        is_float, is_numpy = cls in FLOATS, cls not in (int, float)
+        classes = FLOATS if is_float else INTEGERS
+        if self._changes(source, "kind", (source, "kind"), is_float):
+            classes = FLOATS | INTEGERS
+        if self._changes(source, "origin", (source, "origin"), is_numpy):
+            return classes
+        return frozenset(other for other in classes if (other not in (int, float)) == is_numpy)
+
+    def fix_class(self, source: Source) -> None:
+        """Code that cannot take a number in several forms gets a version for each after all."""
+        if not self._is_noted((source, "is fixed")):
+            self.history.expect_change((source, "is fixed"))
+            raise Retrace
+
+    def expect_changes(self) -> bool:
+        """In every integer argument and every long axis. Gives whether that is news."""
+        is_news = not self._is_noted("is restless")
+        self.history.expect_change("is restless")
+        return is_news
+
+    def _changes(self, source: Source, aspect: Hashable, key: Hashable, value: object) -> bool:
+        """What changes in one item of a list is expected to change in the others."""
+        history, family = self.history, (_POSITION.sub("[]", str(source)), aspect)
+        if self._is_noted(key, value):
+            return True
+        if "[]" in family[0] and self._is_noted(family):
+            history.expect_change(key)
+            return True
+        if not history.varies(key, value):
+            return False
+        history.expect_change(family)
+        if aspect not in ("kind", "origin"):
+            history.expect_change("has changed")
+            if self._had_changes and self.expect_changes():
+                raise Retrace
+        return True
+
+    def _is_noted(self, key: Hashable, value: object = None) -> bool:
+        """Whatever this value is."""
+        return self.history.varies(key, value, times=sys.maxsize)
