@@ -23,6 +23,7 @@ CALLS = {
     "triangular": lambda a: linalg.solve_triangular(a, a[1] + 1, lower=True),
     "tridiagonal": lambda a: linalg.solve_banded((1, 1), a[:3], a[3] + 1),
     "banded": lambda a: linalg.solve_banded((1, 2), a, a[3] + 1),
+    "norm": lambda a: a * linalg.norm(a[0]),
     "lapack": lambda a: linalg.lapack.dgetrf(a.real + 1),
     "fft": lambda a: fft.ifft(fft.fft(a + 1, n=7, axis=0), norm="ortho"),
     "real fft": lambda a: fft.irfft2(fft.rfft2(a + 1)),

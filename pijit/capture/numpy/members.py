@@ -11,6 +11,7 @@ from ...backend.ir.graph import ONE
 from ...guards import checks
 from ..breaks import Reason, Unsupported
 from ..context import Context
+from ..libraries import on_trial
 from ..symbols import (
     Array,
     Compound,
@@ -102,6 +103,8 @@ def attribute(context: Context, owner: Symbol, name: str) -> Symbol | None:
     value = owner.value if isinstance(owner, Constant) else None
     if name == "newbyteorder" and isinstance(value, np.dtype):
         return Method(getattr, (owner, Constant(name)))
+    if name == "byteorder" and isinstance(value, np.dtype) and on_trial(context.state.frames):
+        return Constant(value.byteorder)  # an array's may spell the native order in another way
     known: tuple[str, ...] = _OF_LIMITS if type(value) in (np.finfo, np.iinfo) else ()
     known += ("dtype",) if routine_of(value) else ()
     if name in (_OF_DTYPES if isinstance(value, np.dtype) else known) and hasattr(value, name):

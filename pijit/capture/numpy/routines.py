@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ...backend.ir.aliases import is_fresh
 from ...backend.ir.graph import Value, new_array, new_size
 from ...backend.ir.layouts import dense_type
-from ...backend.ir.types import INT64, ScalarType
+from ...backend.ir.types import ScalarType
 from .. import libraries
 from ..context import Context
 from ..symbols import NONE, Array, Constant, Scalar, Symbol, Tuple, is_none
@@ -43,7 +43,8 @@ def call(
         return NONE
     if routine.outputs:
         results = [_result(routine, output, given) for output in routine.outputs]
-        return Tuple.of(*host.run_typed(context, template, operands, results))
+        made = host.run_typed(context, template, operands, results)
+        return Tuple.of(*made) if made[1:] else made[0]
     if not routine.lists_errors:
         return host.run(context, template, *operands, is_quiet=True)
     # With an error the result is not an array, so the call fails, and SciPy's own code reports it.
@@ -82,8 +83,8 @@ def _is_librarys(context: Context, array: Symbol) -> bool:
 
 
 def _result(routine: Routine, output: Output, given: Arguments) -> Value:
-    if output.dtype is None:
-        return Value(ScalarType(INT64, python=True))
+    if not output.rank:
+        return Value(ScalarType(output.dtype, python=True))
     if output.like not in given:
         size = new_size()
         return new_array(dense_type(output.dtype, [size]), [size])
