@@ -39,7 +39,6 @@ _ACCESSES = {
     "object.__getattribute__": Access(Manner.LOCATES, "pijit_attribute", _NAME, 4),
     "runtime.expect": Access(Manner.LOCATES, "pijit_expected", _NAME, 1),
     "runtime.split_number": Access(Manner.LOCATES, "", (), 3),
-    "runtime.choose": Access(Manner.LOCATES, "", (), 1),
     "runtime.is_exported": Access(Manner.ANSWERS, "", (), 0),
     "list.__len__": Access(Manner.ANSWERS, "", (), 0),
     "tuple.__len__": Access(Manner.ANSWERS, "", (), 0),
@@ -57,12 +56,14 @@ _ACCESSES = {
     "set.add": Access(Manner.STORES, "pijit_add", _KEY, 18),
     "runtime.list_of": Access(Manner.MAKES, "pijit_new_list", (), 25),
     "runtime.sliced": Access(Manner.MAKES, "pijit_slice", _BOUND, 15, is_brief=False),
+    "runtime.choose": Access(Manner.MAKES, "pijit_choose", _KEY, 0),
     "runtime.pack": Access(Manner.MAKES, "pijit_new_tuple", (), 25),
 }
+_SELECTION = Access(Manner.LOCATES, "", (), 1)  # `choose`, among objects that exist
 _BY_NUMBER = 8  # in a dict or an `array.array`
 _BOXED_CALL, _NUMPY_OPERAND, _SEARCH = 40, 20, 500
-# By comparing numbers directly, these save more than it takes to call them.
-_SAVINGS = {"runtime.push_position": 60, "runtime.refill_position": 200}
+# These do the work of a slower function, and so save more than it takes to call them.
+_SAVINGS = {"runtime.deep_copy": 5000, "runtime.push_position": 60, "runtime.refill_position": 200}
 
 
 def callee_of(call: Node) -> str:
@@ -73,10 +74,10 @@ def access_of(node: Node) -> Access | None:
     access = _ACCESSES.get(callee_of(node)) if node.attrs.get("native") == "direct" else None
     if not access:
         return None
+    if callee_of(node) == "runtime.choose" and all(arg.type == OBJECT for arg in node.args[1:]):
+        return _SELECTION
     if access.manner is Manner.MAKES:
         return access if not access.keys or all(a.type in access.keys for a in node.args) else None
-    if callee_of(node) == "runtime.choose":
-        return access if all(arg.type == OBJECT for arg in node.args[1:]) else None
     has_right_key = not access.keys or node.args[1].type in access.keys
     return access if node.args[0].type == OBJECT and has_right_key else None
 
@@ -91,7 +92,9 @@ def nanoseconds(call: Node) -> int:
     if "searches" in call.attrs:  # through all that an object refers to
         return _SEARCH
     access = access_of(call)
-    if "element" in call.attrs or (access and access.keys is _KEY and call.args[1].is_scalar):
+    if "element" in call.attrs or (
+        access and access.keys is _KEY and call.args[0].type == OBJECT and call.args[1].is_scalar
+    ):
         return _BY_NUMBER
     if access and access.manner is not Manner.MAKES:
         return access.nanoseconds

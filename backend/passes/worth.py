@@ -105,4 +105,6 @@ def _lost_by(node: Node) -> float:
         return nanoseconds(node)
     if node.attrs.get("native") in ("loop", "draw") or node.name == "view":
         return -ARRAY_WORK / 4
+    if node.name == "host" and "native" not in node.attrs:
+        return _HOST
     return -SCALAR_WORK * (node.name in ("load", "store") or "errors" in node.attrs)

@@ -275,7 +275,48 @@ PyObject *extend(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     return push_all(args[0], args[1]) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
+/* Whether `deepcopy` gives it back as it is, or as an equal number. */
+static int is_atomic(PyObject *item, int is_in_tuple) {
+    if (item == Py_None || PyBool_Check(item) || PyLong_CheckExact(item) || PyFloat_CheckExact(item) || PyUnicode_CheckExact(item)) return 1;
+    if (is_in_tuple) return 0;
+    Item number = unbox_item(item);
+    if (number.tag != REFERENCE) return number.tag < FLOAT_TAG || number.real == number.real;
+    for (Py_ssize_t i = 0; PyTuple_CheckExact(item) && i < Py_SIZE(item); i++)
+        if (!is_atomic(PyTuple_GET_ITEM(item, i), 1)) return 0;
+    return PyTuple_CheckExact(item);
+}
+
+/* `copies` has each row's copy under the row's address. */
+static PyObject *copy_rows(PyObject *source, PyObject *copies, int depth) {
+    PyObject *key = depth <= GREATEST_HEIGHT ? PyLong_FromVoidPtr(source) : reject(), *list = key ? PyDict_GetItem(copies, key) : NULL;
+    if (!key || list) return Py_XDECREF(key), Py_XNewRef(list);
+    list = is_packed(source) ? new_packed(Py_SIZE(source)) : PyList_New(0);
+    int status = !list ? -1 : is_packed(source) && !has_references(source) ? push_all(list, source) : 0;
+    while (!status && Py_SIZE(list) < Py_SIZE(source)) {
+        Item item = item_at(source, Py_SIZE(list));
+        PyObject *row = NULL;
+        if (item.tag == REFERENCE && !is_atomic(item.object, 0))
+            item.object = row = is_list(item.object) ? copy_rows(item.object, copies, depth + 1) : reject();
+        status = (item.tag == REFERENCE && !item.object) || admit(list, &item) || push(list, item);
+        Py_XDECREF(row);
+    }
+    if (status || PyDict_SetItem(copies, key, list) < 0) Py_CLEAR(list);
+    Py_DECREF(key);
+    return list;
+}
+
+/* deep_copy(list): of lists within lists, down to numbers, strings and tuples of those. No collection
+ * may run meanwhile, since it could change them, or find a packed list among the copies. */
+PyObject *deep_copy(PyObject *module, PyObject *source) {
+    int was_collecting = PyGC_Disable();
+    PyObject *copies = is_list(source) ? PyDict_New() : reject(), *list = copies ? copy_rows(source, copies, 0) : NULL;
+    Py_XDECREF(copies);
+    if (was_collecting) PyGC_Enable();
+    return list;
+}
+
 int takes_packed_lists(PyObject *callee) {
     void *function = PyCFunction_CheckExact(callee) ? (void *)PyCFunction_GET_FUNCTION(callee) : NULL;
-    return function == repeated || function == concatenated || function == extend || function == as_array;
+    return function == repeated || function == concatenated || function == extend || function == deep_copy
+        || function == as_array;
 }

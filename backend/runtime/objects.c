@@ -122,6 +122,10 @@ Word pijit_set_entry(Run *run, PyObject *dict, Word key, Word key_format, Word f
     PyObject **place;
     if (tag_of(format_of(format)) && find_entry(dict, key_item(key, key_format), &place) && place && !is_watched(dict))
         return store_number(run, place, format);
+    if (tag_of(format_of(format)) >= FLOAT_TAG && format_of(key_format).kind == OBJECT && key && PyUnicode_CheckExact((PyObject *)key)) {
+        PyObject *old = PyDict_GetItem(dict, (PyObject *)key);
+        if (old && !run->raised && !is_watched(dict) && overwrite(old, format_of(format), *run->words)) return 0;
+    }
     return store(run, PyDict_SetItem, dict, key, key_format, format);
 }
 
@@ -174,6 +178,12 @@ PyObject *pijit_new_tuple(Run *run, Word slot, const Word *formats) {
     }
     if (tuple && !has_objects) PyObject_GC_UnTrack(tuple); /* as the collector would, after a search */
     return put_in_slot(run, slot, tuple);
+}
+
+/* Of a position and then values of one word each, the object of the one that it names. */
+PyObject *pijit_choose(Run *run, Word slot, const Word *formats) {
+    Word position = 1 + *run->words, *cursor = run->words + position;
+    return put_in_slot(run, slot, box(format_of(formats[1 + position]), &cursor));
 }
 
 /* expect(value, class) */

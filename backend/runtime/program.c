@@ -223,7 +223,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
         SYMBOL(pijit_set_entry), SYMBOL(pijit_set_index), SYMBOL(pijit_set_attribute), SYMBOL(pijit_add),
         SYMBOL(pijit_hold), SYMBOL(pijit_take), SYMBOL(pijit_number), SYMBOL(pijit_new_tuple),
         SYMBOL(pijit_append), SYMBOL(pijit_set_item), SYMBOL(pijit_delete_item), SYMBOL(pijit_box_item),
-        SYMBOL(pijit_new_list), SYMBOL(pijit_slice),
+        SYMBOL(pijit_new_list), SYMBOL(pijit_slice), SYMBOL(pijit_choose),
     };
     PyObject *table = PyDict_New();
     for (size_t i = 0; table && i < Py_ARRAY_LENGTH(exported); i++) {
@@ -257,6 +257,7 @@ static PyMethodDef functions[] = {
     {"refill_position", (PyCFunction)refill_position, METH_FASTCALL, NULL},
     {"refill_at", (PyCFunction)refill_at, METH_FASTCALL, NULL},
     {"column", (PyCFunction)column, METH_FASTCALL, NULL},
+    {"deep_copy", deep_copy, METH_O, NULL},
     {"shortest", shortest, METH_O, NULL},
     {"is_exported", is_exported, METH_O, NULL},
     {"native_calls", count_native_calls, METH_NOARGS, NULL},

@@ -36,7 +36,7 @@ from .python import (
     truths,
     variables,
 )
-from .python.iteration import is_lazy, iterate, known_items
+from .python.iteration import columns, is_lazy, iterate, known_items
 from .state import State
 from .symbols import (
     CONTENTS,
@@ -540,8 +540,11 @@ def call_spread(context: Context, has_keywords_slot: bool) -> Outcome:
         listing = inlining.polyfill(context, polyfills.listed, iterable, is_measured)
         assert isinstance(listing, Inlined)
         return listing.before(*[("PUSH_NULL", None)] * has_keywords_slot, AGAIN)
-    arguments = _all_items(context, iterable)
     callee, receiver, _ = context.pop_call(0, ())
+    is_zip = getattr(context.inputs.resolve(callee), "value", None) is zip
+    if is_zip and not (receiver or named) and (transposed := columns(context, iterable)):
+        return _give(context, transposed)
+    arguments = _all_items(context, iterable)
     return _give(context, calls.call(context, callee, receiver + arguments, named))
 
 

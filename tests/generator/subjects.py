@@ -161,15 +161,18 @@ CONTAINERS = {
         " | [[y, x, 1] for y in range(20)] | [[y + w for y in range(17)] for w in range(17)]",
         "heap": "[] | [(x, 0)] | [(0.5, y) for y in range(70)]",
         "tally": "collections.Counter() | collections.Counter('abca') | collections.Counter(xs)",
-        "typed": "array.array('d', [x]) * 9 | array.array('b', range(9)) | array.array('f', xs)",
+        "typed": "typed_arrays.array('d', [x]) * 9 | typed_arrays.array('b', range(9))"
+        " | typed_arrays.array('f', xs)",
         "word": "'abcab' * 20 | 'ba\\u20ac' * 30",
         "counts": "{} | {1: 2, 0.5: 300} | collections.defaultdict(int)",
     },
     "simple made": "old | old | new | new | table[i] | table[-1]",
-    "made": "<made>[:] | <made>[i:] | <made>[::-1] | <made>[k % 5 : -1 : 2] | (<made>[:40] + old[:30])"
+    "made": "<made>[:] | <made>[i:] | <made>[::-1] | <made>[k % 5 : -1 : 2]"
+    " | (<made>[:40] + old[:30])"
     " | (<made>[:3] * (n + 22)) | [y + <num> for y in <made>] | list(<made>) | sorted(<made>)"
     " | [y - w for y, w in zip(<made>, <made>)] | (<made> if <test> else <made>) | opaque(<made>)"
-    " | [y for y in <made> if y > <num>] | list(list(zip(*table))[<index>]) | <list>",
+    " | [y for y in <made> if y > <num>] | list(list(zip(*table))[<index>]) | <list>"
+    " | copy.deepcopy(<made>) | copy.deepcopy(table)[i] | list(itertools.accumulate(<made>))",
     "simple item": "s | t | k | 300 + i | i > 0 | a[i] | 1e308 * 10 * 0 | 2**62 + i | np.int64(i)",
     "item": "<num> | <int> | <made>[<index>] | np.float32(x)",
     "simple hashed": "i | k | i / 2 | np.int64(i) | a[i] | -1 - i | word[i] | word[k % 9 :][:2]",
@@ -179,19 +182,24 @@ CONTAINERS = {
     " | heapq.heappushpop(heap, (<num>, i))[0] | heapq.heapreplace(heap, (<num>, k))[1]"
     " | counts.get(<hashed>, 0) | (abs, ADD, lambda y: -y)[k % 3](<num>)",
     "int": "len(<made>) | tally[<hashed>] | <made>.count(<item>) | word.count(word[i])"
-    " | ord(word[<index>]) | len(tally.most_common(i))",
-    "test": "<made> is <made> | <item> in <made> | <made>[:2] == <made>[:2] | <hashed> in counts"
+    " | ord(word[<index>]) | len(tally.most_common(i)) | bisect.bisect(<made>, <num>)",
+    "test": "<made> is <made> | <item> in <made> | <made>[:2] == <made>[:2] | <made> != <made>"
+    " | <hashed> in counts"
     " | word[i] == word[k % 9] | word[i:3] in 'cab'",
     "items": "<made>[:4] | <made>[-3:] | typed",
-    "statement": "<made>[<index>] <op> <item>\n\n<made>[k % 75] = <item>\n\n<made>.append(<item>)\n\n"
+    "statement": "<made>[<index>] <op> <item>\n\n<made>[k % 75] = <item>\n\n"
+    "<made>.append(<item>)\n\n"
     "new.append(<item>)\n\nold = <made>\n\nnew = <made>\n\nold, new = new, old\n\n"
-    "table[<index>] = <made>\n\ntable.append(<made>)\n\ntable = table[::-1]\n\ndel <made>[<index>]\n\n"
+    "table[<index>] = <made>\n\ntable.append(<made>)\n\ntable = table[::-1]\n\n"
+    "del <made>[<index>]\n\n"
     "new.extend(<made>[:3])\n\nold += [<item>, <item>]\n\nold[i:3] = reversed(<made>[:4])\n\n"
     "LOG.append(<made>)\n\n<body>.items = <made>\n\nbest = [table, (<made>, k)]\n\n"
     "best = [best, new] * 40\n\nheapq.heappush(heap, (<num>, <int>))\n\ntally[<hashed>] += 1\n\n"
     "tally.update(<made>[:3])\n\nbest = tally.most_common()\n\ntyped[<index>] <op> <item>\n\n"
     "typed.append(<int>)\n\ncounts[<hashed>] = counts.get(<hashed>, 250) + 3\n\n"
-    "best, text = zip(*heap)\n\nbest = np.array(table)\n\ntable[0].append(table)\n\ngraph_break()",
+    "best, text = zip(*heap)\n\nbest = np.array(table)\n\ntable[0].append(table)\n\n"
+    "graph_break()\n\n"
+    "table = copy.deepcopy(table)\n\nbest = dict(counts)",
     "compound": """
         for best in zip(*table[:3]):
             <statement>

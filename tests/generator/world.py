@@ -1,12 +1,15 @@
 """What generated programs may use. Each run executes this file afresh, and may change any of it."""
 
-import array  # noqa: F401
+import array as typed_arrays  # noqa: F401
+import bisect  # noqa: F401
 import collections  # noqa: F401
 import contextlib
+import copy  # noqa: F401
 import dataclasses
 import enum
 import functools
 import heapq  # noqa: F401
+import itertools  # noqa: F401
 import math  # noqa: F401
 import signal
 import sys

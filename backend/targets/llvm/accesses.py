@@ -37,7 +37,13 @@ _BOXES: dict[Type, str] = {  # the numbers that are one word after the header, a
     ScalarType(FLOAT64): "np.float64",
 }
 _TAGS: dict[Type, int] = {_BOOL: 1} | {t: tag for tag, t in enumerate([_INT, *_BOXES], _INT_TAG)}
-_PASS_ON_PACKED = ("list.__getitem__", "runtime.expect", "runtime.repeated", "runtime.sliced")
+_PASS_ON_PACKED = (
+    "list.__getitem__",
+    "runtime.deep_copy",
+    "runtime.expect",
+    "runtime.repeated",
+    "runtime.sliced",
+)
 
 
 class Objects:

@@ -109,3 +109,13 @@ def _islice(context: Context, iterable: Symbol, stop: Symbol, /) -> Result:
     limit = index(context, stop)
     context.builder.check(context.builder.test("greater_equal", limit.value, 0))
     return looped_over(context, polyfills.islice, *shared_iterators(context, iterable), limit)
+
+
+@models(itertools.repeat)
+def _repeat(context: Context, item: Symbol, times: Symbol, /) -> Result:
+    return looped_over(context, polyfills.repeat, item, index(context, times))
+
+
+@models(itertools.accumulate)
+def _accumulate(context: Context, iterable: Symbol, /) -> Result:
+    return looped_over(context, polyfills.accumulate, *shared_iterators(context, iterable))

@@ -54,13 +54,16 @@ from .truths import truth
 
 
 def ordering(context: Context, symbol: str, left: Tuple, right: Tuple) -> Symbol:
-    """Of two tuples of numbers: the first pair that differs decides."""
+    """Of two tuples of numbers and strings: the first pair that differs decides."""
     lefts, rights = context.items(left) or [], context.items(right) or []
     result = numeric(context, symbol, integer(len(lefts)), integer(len(rights)))
     for pair in reversed(list(zip(lefts, rights, strict=False))):
-        if not all(isinstance(x, Scalar) and x.dtype.kind != "c" for x in pair):
+        if all(type_of(x) is str for x in pair):
+            decided = texts.ordered(context, symbol, *pair)
+        elif all(isinstance(x, Scalar) and x.dtype.kind != "c" for x in pair):
+            decided = numeric(context, symbol, pair[0], pair[1])
+        else:
             raise refuse(symbol, left, right)
-        decided = numeric(context, symbol, pair[0], pair[1])
         assert isinstance(result, Scalar) and isinstance(decided, Scalar)
         result = scalars.select(context, _matches(context, *pair), result, decided)
     return result

@@ -93,7 +93,7 @@ def _key(context: Context, holder: Holder, key: Symbol) -> Any:
         return constants.key_of(context, key)
     if not is_hashable_data(context, key):
         raise refuse("a dict's key", context.inputs.resolve(key))
-    live.before_unknown_key(context, holder)
+    live.before_unknown_key(context, holder, key)
     return _UNKNOWN
 
 
@@ -216,6 +216,8 @@ def _filled(
 
 @models(dict)
 def _dict(context: Context, source: Symbol | None = None, /, **named: Symbol) -> Result:
+    if source and type_of(source) in DICTS and not named:
+        return copy(context, source)
     return _filled(context, new(context, ()), source, named)
 
 
@@ -238,6 +240,12 @@ def _update(
 
 @methods("copy", dict)
 def copy(context: Context, mapping: Symbol, /) -> Symbol:
+    if context.is_live(holder := _holder(context, mapping)):
+        real = live.made_by(context, "dict.copy", mapping)
+        made = context.make(Dict(), {Key.OBJECT: Opaque(real)})
+        context.kind_in(holder)
+        live.inherit_kinds(context, made.site, holder.site)
+        return made
     return context.make(Dict(), entries(context, mapping))
 
 

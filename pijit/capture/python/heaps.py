@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import bisect
 import heapq
-from collections.abc import Callable
 from functools import partial
 
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Result, polyfill
-from ..kinds import Kind, Numbers, Objects, Rows, is_data, kind_of
+from ..kinds import Kind, Numbers, Objects, Rows
 from ..models import models
-from ..symbols import NONE, Holder, Opaque, Symbol, integer, type_of
-from . import fetches, live, polyfills
+from ..symbols import NONE, Array, Holder, Opaque, Symbol, boolean, integer, is_none, type_of
+from . import fetches, live, numbers, polyfills
 
 
 def _columns(context: Context, container: Symbol, *items: Symbol) -> tuple[Kind | None, ...]:
@@ -87,13 +86,20 @@ for _arranging in (heapq.heapify, bisect.insort_left, bisect.insort_right):
 
 
 def _bisect(
-    function: Callable[..., int], context: Context, items: Symbol, item: Symbol, /
-) -> Symbol:
-    if not is_data(kind_of(item)):
-        raise refuse("bisect", item)
-    _require_numbers(context, items)
-    return live.number(context, function, items, item, like=0)
+    is_left: bool,
+    context: Context,
+    a: Symbol,
+    x: Symbol,
+    lo: Symbol | None = None,
+    hi: Symbol = NONE,
+) -> Result:
+    low = numbers.index(context, lo or integer(0))
+    context.builder.check(context.builder.test("greater_equal", low.value, 0))
+    high = hi if is_none(hi) else numbers.index(context, hi)
+    if not (isinstance(a, Array) or type_of(a) in (list, tuple)):
+        raise refuse("bisect", a)
+    return polyfill(context, polyfills.bisected, boolean(is_left), a, x, low, high)
 
 
-for _searching in (bisect.bisect_left, bisect.bisect_right):
-    models(_searching)(partial(_bisect, _searching))
+models(bisect.bisect_left)(partial(_bisect, True))
+models(bisect.bisect_right)(partial(_bisect, False))

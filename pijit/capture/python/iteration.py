@@ -247,11 +247,12 @@ class _LiveKeys(_Keys):
         )
 
     def item(self, context: Context) -> Symbol:
-        key, view = fetches.item(context, self.parts[1], self.parts[2]), self.parts[0]
+        view, place = self.parts[0], (self.parts[1], self.parts[2])
         if not isinstance(view, View) or (kind := view_kind(view)) == "keys":
-            return key
+            return fetches.item(context, *place)
+        key = Opaque(live.made_by(context, "list.__getitem__", *place))
         value = fetches.item(context, self.fixed, key, "dict.get")
-        return value if kind == "values" else Tuple.of(key, value)
+        return value if kind == "values" else Tuple.of(fetches.item(context, *place), value)
 
 
 def view_kind(view: View) -> str:

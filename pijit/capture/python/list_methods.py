@@ -7,9 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..breaks import MAX_UNROLLED
+from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Result, polyfill
+from ..kinds import Arrays, Objects, is_flat
 from ..models import methods
 from ..symbols import (
     NONE,
@@ -17,6 +18,7 @@ from ..symbols import (
     Slice,
     Symbol,
     boolean,
+    forms_of,
     integer,
     is_integer,
     type_of,
@@ -43,6 +45,28 @@ def append(context: Context, container: Symbol, item: Symbol, /) -> Symbol:
         live.become(context, holder)
         function = "list.append" if type_of(container) is list else deque.append
         live.change(context, function, container, item)
+    return NONE
+
+
+@methods("appendleft", deque)
+def _append_left(context: Context, container: Symbol, item: Symbol, /) -> Symbol:
+    live.change(context, deque.appendleft, container, item)
+    live.note_item(context, holder_of(context, container), item)
+    return NONE
+
+
+@methods("extend", deque)
+def _extend_deque(context: Context, container: Symbol, iterable: Symbol, /) -> Result:
+    if type_of(iterable) is deque:  # it may be this one
+        raise refuse("extend", iterable)
+    return polyfill(context, polyfills.extend, container, iterable, boolean(False))
+
+
+@methods("rotate", deque)
+def _rotate(context: Context, container: Symbol, steps: Symbol | None = None, /) -> Symbol:
+    if not is_integer(steps := steps or integer(1)):
+        raise refuse("rotate", steps)
+    live.change(context, deque.rotate, container, steps)
     return NONE
 
 
@@ -120,6 +144,21 @@ def copy(context: Context, container: Symbol, /) -> Symbol:
     return get_item(context, container, Slice(slice, (NONE, NONE, NONE)))
 
 
+def deep_copy(context: Context, container: Symbol) -> Symbol:
+    items = context.items(container)
+    if items is not None and all(isinstance(x, Scalar) and not x.numpy for x in items):
+        return copy(context, container)
+    live.become(context, holder := holder_of(context, container))
+    kinds, site, kind = context.inputs.history.kinds, holder.site, context.kind_in(holder)
+    for _ in range(live.DEEPEST_ROWS):
+        if kind == Objects.of(list):
+            fetches.make_all_live(context, list)
+            kind = kinds.get(site := (site,))
+    if not (kind and is_flat(kind)) or isinstance(kind, Arrays):
+        raise Unsupported(Reason.CALL, "copy.deepcopy")
+    return live.new_list(context, "runtime.deep_copy", container, like=[container])
+
+
 @methods("sort", list)
 def _sort(
     context: Context, container: Symbol, /, *, key: Symbol = NONE, reverse: Symbol | None = None
@@ -135,7 +174,8 @@ def _search(
 
 def is_found_by_value(context: Context, item: Symbol) -> Symbol:
     """Whether it equals itself, so that a search need not compare identities."""
-    return boolean(isinstance(fetches.unless_nan(context, item), Scalar) or type_of(item) is str)
+    forms = [fetches.unless_nan(context, form) for form in forms_of(item)]
+    return boolean(all(isinstance(form, Scalar) or type_of(form) is str for form in forms))
 
 
 methods("count", list, tuple)(partial(_search, polyfills.occurrences))

@@ -22,7 +22,7 @@ from ..breaks import (
 from ..context import Context, refuse
 from ..inlining import Result, polyfill
 from ..iterators import Iterator
-from ..kinds import Objects, kind_of, merged
+from ..kinds import Numbers, Objects, kind_of, merged
 from ..symbols import (
     Array,
     Cursor,
@@ -86,7 +86,7 @@ def picked(context: Context, container: Symbol, key: Symbol) -> Result | None:
     if (
         not items
         or len(items) > MAX_ALTERNATIVES + MAX_OBJECT_ALTERNATIVES
-        or any(loop.count <= MAX_UNROLLED for loop in context.open_loops)
+        or (any(x.count <= MAX_UNROLLED for x in context.open_loops) and live.may_become_known(key))
         or _are_alike(context, items)
         or (context.holder(container) and _are_worth_fetching(context, key, items))
     ):
@@ -102,7 +102,7 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
         return _live_item(context, container, key)
     holder = context.holder(container)
     if holder and _is_unknown_span(context, key):
-        live.before_unknown_key(context, holder)
+        live.before_unknown_key(context, holder, key)
         return _live_item(context, container, key)
     if isinstance(key, Slice):
         part = items[_span(context, key)]
@@ -118,7 +118,7 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
         and _is_unknown_index(key)
         and (_are_alike(context, items) or _are_worth_fetching(context, key, items))
     ):
-        live.before_unknown_key(context, holder)
+        live.before_unknown_key(context, holder, key)
         return _live_item(context, container, key)
     return items[_position(context, key, len(items))]
 
@@ -143,7 +143,8 @@ def _are_worth_fetching(context: Context, key: Symbol, items: Sequence[Symbol]) 
         is_curable = len(items) < MAX_VERSIONS
     else:
         most = SHORT_LOOP if Objects.of(list) in kinds else MAX_UNROLLED
-        is_curable = any(loop.count <= most for loop in context.open_loops[-1:])
+        is_short = any(loop.count <= most for loop in context.open_loops[-1:])
+        is_curable = is_short and live.may_become_known(key)
     return bool(kinds) and not is_curable and fetches.is_fetchable(functools.reduce(merged, kinds))
 
 
@@ -197,11 +198,11 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
                 container,
                 [_select(context, is_chosen, value, old) for is_chosen, old in pairs],
             )
-        live.before_unknown_key(context, holder)
+        live.before_unknown_key(context, holder, key)
     if context.is_live(holder) and is_integer(key):
         return _change_at(context, "setitem", container, key, value)
     if _is_unknown_span(context, key):
-        live.before_unknown_key(context, holder)
+        live.before_unknown_key(context, holder, key)
     if (
         _is_span(context, key)
         and type_of(value := context.inputs.resolve(value)) is type_of(container) is list
@@ -296,6 +297,16 @@ def _position(context: Context, key: Symbol, count: int) -> int:
 
 
 # Operators
+
+
+def are_of_any_numbers(context: Context, *sequences: Symbol) -> bool:
+    """Whether they are lists of numbers, and some are live."""
+    holders = [holder_of(context, x) for x in sequences if type_of(x) is list]
+    kinds = [context.kind_in(holder) for holder in holders if context.is_live(holder)]
+    if not kinds or len(holders) < len(sequences):
+        return False
+    kinds += [kind_of(item) for x in sequences for item in context.parts(x) or ()]
+    return all(isinstance(kind, Numbers) for kind in kinds)
 
 
 def concatenate(context: Context, left: Symbol, right: Symbol) -> Symbol:

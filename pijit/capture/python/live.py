@@ -29,10 +29,10 @@ from ..breaks import (
     Unsupported,
 )
 from ..context import Context, refuse
-from ..forks import alternatives, decided
+from ..forks import alternatives, decided, first_undecided
 from ..identity import as_object, built_in, chosen, conditional, objects_of
 from ..iterators import Iterator
-from ..kinds import attribute_key, is_data, is_flat, keys_of, kind_of
+from ..kinds import Numbers, attribute_key, entry_key, is_data, is_flat, keys_of, kind_of
 from ..numpy import host
 from ..snapshots import boxable
 from ..symbols import (
@@ -59,8 +59,11 @@ from ..symbols import (
     Unread,
     Variant,
     Virtual,
+    forms_of,
     identity_of,
+    own_values,
     type_of,
+    within,
 )
 
 Callee = str | Callable[..., Any]  # a name is one that host operations know
@@ -72,6 +75,7 @@ _REMOVING = (
     *("dict.__setitem__", "dict.clear", "dict.update"),
     *("list.__delitem__", "list.__setitem__", "list.clear", "operator.delitem", "operator.setitem"),
 )
+DEEPEST_ROWS = 3  # lists within a list, whose kinds are followed
 _SMALL_GRAPH = 600  # nodes that a short loop may unroll to, so that a container stays known
 
 
@@ -148,7 +152,10 @@ def change(context: Context, function: Callee, container: Symbol, *symbols: Symb
     if function in _REMOVING:
         context.kind_in(holder)
         is_one = symbols and function != "dict.update" and not isinstance(symbols[0], Slice)
-        before_dropping(context, holder.site, container, *symbols[: bool(is_one)])
+        site, kinds = holder.site, context.inputs.history.kinds
+        if is_one and isinstance(name := symbols[0], Constant) and type(name.value) is str:
+            site = entry_key(site, name.value) if kinds.get(entry_key(site, name.value)) else site
+        before_dropping(context, site, container, *symbols[: bool(is_one)])
     perform(context, function, container, *symbols)
     for stored in (
         symbols[-1:] if function in _STORING and not isinstance(symbols[0], Slice) else ()
@@ -181,13 +188,22 @@ def before_resizing(context: Context, holder: Holder) -> None:
 
 def note_item(context: Context, holder: Holder, symbol: Symbol) -> None:
     context.inputs.history.kinds.note_symbol(holder.site, symbol)
+    if isinstance(symbol, List):
+        inherit_kinds(context, (holder.site,), symbol.site)
+
+
+def inherit_kinds(context: Context, site: Hashable, model: Hashable) -> None:
+    """Note that a container may hold what one from another site does, at any depth."""
+    for _ in range(DEEPEST_ROWS):
+        context.inputs.history.kinds.inherit(site, model)
+        site, model = (site,), (model,)
 
 
 def note_items(context: Context, holder: Holder, sequence: Symbol) -> None:
     kinds = context.inputs.history.kinds
     if (items := context.parts(sequence)) is None and (source := context.holder(sequence)):
         kinds.note(holder.site, context.kind_in(source))
-        kinds.inherit((holder.site,), (source.site,))
+        inherit_kinds(context, (holder.site,), (source.site,))
     for item in items or ():
         note_item(context, holder, item)
 
@@ -237,12 +253,25 @@ def _is_record(context: Context, symbol: Symbol) -> bool:
     return all(isinstance(x, Opaque) or is_flat(kind_of(x)) for x in held)
 
 
-def before_unknown_key(context: Context, holder: Holder) -> None:
+def may_become_known(key: Symbol) -> bool:
+    """Whether unrolling loops could make it known: nothing in it is drawn, fetched or loaded."""
+    pending, seen = [value for part in within(key) for value in own_values(part)], set()
+    while pending:
+        if (node := pending.pop().node) and node not in seen and not node.body:
+            if node.name in ("host", "load") or node.is_array_operation:
+                return False
+            seen.add(node)
+            pending += node.args
+    return True
+
+
+def before_unknown_key(context: Context, holder: Holder, key: Symbol) -> None:
     """It may be a short loop's index, which unrolling makes known."""
     if (
         not context.is_live(holder)
         and context.open_loops
         and context.open_loops[-1].count <= SHORT_LOOP
+        and may_become_known(key)
     ):
         raise Unroll(SHORT_LOOP)
     become(context, holder)
@@ -251,7 +280,7 @@ def before_unknown_key(context: Context, holder: Holder) -> None:
 def unite_lists(context: Context, tags: Collection[Value]) -> None:
     """Where one of these tags chooses among lists and some are live, make them one symbol. Each use
     would otherwise be traced for each list, as in a loop that ends with `old = new`."""
-    kinds, state = context.inputs.history.kinds, context.state
+    state = context.state
     reached = state.reachable(state.frame.live_symbols())
     for variant in dict.fromkeys(x for x in reached if isinstance(x, Variant) and x.tag in tags):
         choices = alternatives(context.builder, variant) if _is_of_lists(variant) else []
@@ -269,8 +298,7 @@ def unite_lists(context: Context, tags: Collection[Value]) -> None:
                 holder.written.add(Key.WHOLE)
         united = List(site=holders[0].site)
         for one, other in itertools.permutations([holder.site for holder in holders], 2):
-            kinds.inherit(one, other)
-            kinds.inherit((one,), (other,))
+            inherit_kinds(context, one, other)
         real = chosen(context.builder, [(test, boxed(context, form)) for test, form in choices])
         context.state = decided(context.state, variant, united)
         context.state.fill(united, {Key.OBJECT: Opaque(real)})
@@ -330,7 +358,7 @@ def _boxed(context: Context, symbol: Symbol, is_kept: bool, around: tuple[Symbol
         raise refuse("storing", symbol)
     function, parts = _recipe(context, symbol)
     is_kept |= isinstance(symbol, Mutable)
-    operands = [Opaque(boxed(context, part, is_kept, (*around, symbol))) for part in parts]
+    operands = [_boxed_part(context, part, is_kept, (*around, symbol)) for part in parts]
     made = made_by(context, function, *operands)
     if isinstance(symbol, Mutable):
         kinds = context.inputs.history.kinds
@@ -342,15 +370,29 @@ def _boxed(context: Context, symbol: Symbol, is_kept: bool, around: tuple[Symbol
     return made
 
 
+def _boxed_part(
+    context: Context, part: Symbol, is_kept: bool, around: tuple[Symbol, ...]
+) -> Opaque:
+    """A number of several classes takes no fork, of which one object could need very many."""
+    if all(isinstance(form, Scalar) for form in forms_of(part)):
+        return Opaque(boxed_by_form(context, part, is_kept))
+    return Opaque(boxed(context, part, is_kept, around))
+
+
 def boxed_by_form(context: Context, symbol: Symbol, is_kept: bool = True) -> Value:
-    """Likewise for one of several forms, with no fork: each is boxed, and the run chooses."""
-    if not isinstance(symbol, Variant) and not (
-        isinstance(symbol, Scalar) and isinstance(symbol.numpy, Value)
-    ):
-        return boxed(context, symbol, is_kept)
-    choices = alternatives(context.builder, symbol)
-    objects = [(test, boxed_by_form(context, form, is_kept)) for test, form in choices]
-    return chosen(context.builder, objects)
+    """Likewise for one of several forms, with no fork: the run chooses."""
+    builder = context.builder
+
+    def forms(test: Value, symbol: Symbol) -> list[tuple[Value, Symbol]]:
+        if first_undecided([symbol]) is not symbol:
+            return [(test, symbol)]
+        choices = alternatives(builder, symbol)
+        if isinstance(symbol, Scalar):  # the last of these has no condition of its own
+            choices[-1] = builder.test("logical_not", choices[0][0]), choices[-1][1]
+        return [leaf for case, form in choices for leaf in forms(builder.all(test, case), form)]
+
+    choices = forms(graph.TRUE, symbol)
+    return chosen(builder, [(test, boxed(context, form, is_kept)) for test, form in choices])
 
 
 def _kept(
@@ -395,6 +437,16 @@ def _blank(context: Context, made: Dict | Instance) -> Symbol:
     if made.factory:
         return Opaque(made_by(context, collections.defaultdict, made.factory))
     return Opaque(made_by(context, "dict"))
+
+
+def numbers_in(context: Context, sequence: Symbol) -> Symbol:
+    """A list or a tuple of numbers, for a function of CPython's to read."""
+    holder = context.holder(sequence) if type_of(sequence) in (list, tuple) else None
+    items = context.items(sequence)
+    kinds = [holder and context.kind_in(holder)] if items is None else map(kind_of, items)
+    if not all(isinstance(kind, Numbers) for kind in kinds):
+        raise refuse("a sequence of numbers", sequence)
+    return sequence if items is None else Tuple.of(*items)
 
 
 def new_list(

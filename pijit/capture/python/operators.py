@@ -11,7 +11,7 @@ from ...backend.ir.types import FLOAT64, INT64
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..extensions import Extensible
-from ..inlining import Result, finished
+from ..inlining import Result, finished, polyfill
 from ..numpy.operators import unary_operator
 from ..symbols import (
     Array,
@@ -59,6 +59,10 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result
         return numeric(context, symbol, left, right)
     if type_of(left) is set and not is_in_place and symbol in scalars.OPERATORS:
         return sets.combine(context, scalars.OPERATORS[symbol][1], left, right)
+    if symbol in ("==", "!=") and lists.are_of_any_numbers(context, left, right):
+        return polyfill(
+            context, polyfills.are_equal if symbol == "==" else polyfills.are_unequal, left, right
+        )
     if symbol in ("==", "!="):
         same = equal(context, left, right)
         return boolean(same if symbol == "==" else context.builder.test("logical_not", same))
@@ -118,6 +122,8 @@ def _of_text(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symb
         return texts.joined(context, [left, right])
     if symbol not in scalars.OPERATORS:
         raise refuse(symbol, left, right)
+    if symbol in scalars.COMPARISONS:
+        return texts.ordered(context, symbol, left, right)
     return texts.folded(context, scalars.OPERATORS[symbol][1], left, right)
 
 

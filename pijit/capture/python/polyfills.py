@@ -325,6 +325,32 @@ def assign_slice(items: list[Any], span: slice, iterable: Iterable[Any]) -> None
     items[span] = list(iterable)
 
 
+def are_equal(items: Any, others: Any) -> bool:
+    """Of two lists of numbers. Compiled code fails at a NaN, so only CPython gets to `count`."""
+    if len(items) != len(others):
+        return False
+    for index in range(len(items)):
+        item, other = items[index], others[index]
+        if item != other and (item == item or not [item].count(other)):
+            return False
+    return True
+
+
+def are_unequal(items: Any, others: Any) -> bool:
+    return not are_equal(items, others)
+
+
+def bisected(is_left: bool, items: Any, wanted: Any, low: int, high: int | None) -> int:
+    high = len(items) if high is None or high == -1 else high
+    while low < high:
+        middle = (low + high) // 2
+        if items[middle] < wanted if is_left else not wanted < items[middle]:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
 def pushed_and_popped(heap: list[Any], item: Any, replace: Callable[..., Any]) -> Any:
     return replace(heap, item) if heap and heap[0] < item else item
 
@@ -479,6 +505,20 @@ def count(following: Any, step: Any) -> Iterator[Any]:
     while True:
         yield following
         following += step
+
+
+def repeat(item: Any, times: int) -> Iterator[Any]:
+    for _ in range(times):
+        yield item
+
+
+def accumulate(iterator: Iterator[Any]) -> Iterator[Any]:
+    for total in iterator:
+        yield total
+        for item in iterator:
+            total = total + item
+            yield total
+        return
 
 
 def islice(iterator: Iterator[Any], left: int) -> Iterator[Any]:

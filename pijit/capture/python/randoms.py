@@ -15,9 +15,8 @@ from ...guards.sources import Literal
 from ..breaks import Reason, Unsupported
 from ..context import Context
 from ..inlining import Result
-from ..kinds import is_data, kind_of
 from ..numpy import host
-from ..symbols import Array, Compound, Constant, Object, Scalar, Symbol
+from ..symbols import Compound, Constant, Object, Scalar, Symbol
 from . import instances
 
 
@@ -26,8 +25,6 @@ def call(
 ) -> Result | None:
     """None unless the callee is a method of `random.Random` that is understood."""
     name = _name_of(callee)
-    if name == "choice" and not (positional[1:] and _holds_numbers(context, positional[1])):
-        raise Unsupported(Reason.CALL, "Random.choice")
     if name not in _MODELS:
         return None
     arguments = [context.inputs.resolve(argument) for argument in positional]
@@ -60,13 +57,6 @@ def _name_of(callee: Symbol) -> str:
         is_own = value.__globals__ is getattr(sys.modules.get("random"), "__dict__", None)
         return name * (is_own and owner == "Random")
     return ""
-
-
-def _holds_numbers(context: Context, sequence: Symbol) -> bool:
-    """Choosing anything else would break the graph all the same, and at more cost."""
-    items = context.items(sequence := context.inputs.resolve(sequence))
-    has_data = items is not None and all(is_data(kind_of(item)) for item in items)
-    return has_data or isinstance(sequence, Array)
 
 
 def _whole(name: str, number: Symbol) -> Value:

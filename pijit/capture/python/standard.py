@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import collections
 import copy
+import math
 import operator
 import time
 from collections.abc import Callable
 from functools import partial
+from types import NoneType
 from typing import Any
 
 from ..breaks import Reason, Unsupported
@@ -15,11 +17,9 @@ from ..context import Context
 from ..inlining import Result
 from ..models import models
 from ..numpy import creation
-from ..symbols import NONE, Array, Deque, Key, Opaque, Scalar, Symbol, Tuple, type_of
-from . import (  # noqa: F401 (some only register their models)
-    counters,
+from ..symbols import NONE, Array, Deque, Scalar, Symbol, Tuple, type_of
+from . import (
     dicts,
-    heaps,
     list_methods,
     live,
     numbers,
@@ -81,17 +81,21 @@ def _deep_copy(context: Context, original: Symbol, /) -> Symbol:
         return creation.copied(context, original)
     if isinstance(original, Scalar) and not original.numpy:
         return original
+    if type_of(original) is list:
+        return list_methods.deep_copy(context, original)
     raise Unsupported(Reason.CALL, "copy.deepcopy")
 
 
 @models(collections.deque)
 def _deque(context: Context, iterable: Symbol | None = None, maxlen: Symbol = NONE) -> Symbol:
     items = known_items(context, iterable) if iterable else []
-    if items is None or type_of(maxlen) not in (int, type(None)):
+    source = iterable if items is None else Tuple.of(*items)
+    if not source or type_of(source) not in (list, tuple) or type_of(maxlen) not in (int, NoneType):
         raise Unsupported(Reason.ARGUMENTS, "deque")
-    made = context.make(Deque(), {})
-    for item in items:
-        live.note_item(context, made, item)
-    real = live.made_by(context, collections.deque, Tuple.of(*items), maxlen)
-    context.state.fill(made, {Key.OBJECT: Opaque(real)})
-    return made
+    return live.new_list(context, collections.deque, source, maxlen, like=[source], cls=Deque)
+
+
+@models(math.dist)
+def _distance(context: Context, one: Symbol, other: Symbol, /) -> Symbol:
+    points = [live.numbers_in(context, point) for point in (one, other)]
+    return live.number(context, math.dist, *points, like=1.0)

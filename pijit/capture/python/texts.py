@@ -165,6 +165,10 @@ def _applied(function: Callable[..., Any], like: Any, context: Context, /, *x: S
     return live.number(context, function, *x, like=like)
 
 
+def ordered(context: Context, symbol: str, left: Symbol, right: Symbol) -> Symbol:
+    return _applied(scalars.OPERATORS[symbol][1], True, context, left, right)
+
+
 models(ord)(partial(_applied, ord, 0))
 for _names, _like in [
     ("count find index", 0),

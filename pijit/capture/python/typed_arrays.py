@@ -5,7 +5,6 @@ from __future__ import annotations
 import array
 
 from ..context import Context, refuse
-from ..kinds import Numbers, kind_of
 from ..models import methods, models
 from ..symbols import (
     NONE,
@@ -17,7 +16,6 @@ from ..symbols import (
     Symbol,
     TypedArray,
     is_integer,
-    type_of,
 )
 from . import constants, live, scalars
 
@@ -44,13 +42,8 @@ def _made(context: Context, code: str, function: live.Callee, *operands: Symbol)
 @models(array.array)
 def _new(context: Context, code: Symbol, items: Symbol | None = None, /) -> Symbol:
     known = _checked(context, code)
-    if items and not isinstance(items, Range):
-        holder = context.holder(items) if type_of(items) in (list, tuple) else None
-        parts = context.items(items)
-        kinds = [holder and context.kind_in(holder)] if parts is None else map(kind_of, parts)
-        if not all(isinstance(kind, Numbers) for kind in kinds):
-            raise refuse("array.array", items)
-    return _made(context, known, array.array, Constant(known), *[items] if items else [])
+    given = [live.numbers_in(context, items)] if items and not isinstance(items, Range) else [items]
+    return _made(context, known, array.array, Constant(known), *filter(None, given))
 
 
 def repeat(context: Context, typed: Symbol, times: Symbol) -> Symbol:
