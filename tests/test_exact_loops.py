@@ -113,3 +113,36 @@ def test_the_reference_of_a_multiply_add_rounds_once():
     assert np.signbit(multiply_add(-1e-200, 1e-200, 0.0))
     a, b, c = np.float32([2**-12 * (1 + 2**-20), 2**-12 * (1 - 2**-20), 1 + 2**-23])
     assert multiply_add(a, b, c) == c != np.float32(float(a) * float(b) + float(c))
+
+
+@pytest.mark.parametrize("length", [17, 255, 257, 1000, 70_001])
+def test_calls_on_blocks_feed_each_other_and_warn_in_turn(length):
+    def nested(x, y):
+        inner = np.log(x) * np.sqrt(x)
+        y += np.tanh(inner) ** 1.5 + np.exp(1 / x)
+        return np.sin(inner), np.exp(y).max()
+
+    x, y = 1 + abs(drawn((2, length)))
+    in_kernels(nested, x, y)
+    x[[3, -2, -1]] = 0, -1, 1e-3
+    check(nested, x, y, exact=True)
+
+
+def test_a_shift_in_place_keeps_its_direction():
+    def shift(x):
+        x[3:] += np.sin(x[:-3])
+        x[:-2] *= np.cos(x[2:])
+
+    check(shift, drawn([700]), exact=True)
+
+
+def test_a_lone_call_needs_no_kernel():
+    def layers(x, w):
+        for _ in range(3):
+            x = np.exp(x @ w) @ w
+        return x
+
+    x, w = drawn((2, 40, 40))
+    report = check_compiled(layers, x / 40, w / 40, exact=True)
+    assert "kernel" not in str(report.graphs[0])
+    check(layers, x, w * 9, exact=True, native=False)

@@ -6,7 +6,7 @@ import enum
 import math
 
 from ..exits import Cause, Settings
-from ..ir.aliases import base_of
+from ..ir.aliases import base_of, is_fresh
 from ..ir.graph import Graph, Node, Value
 from ..ir.layouts import result_order
 from ..ir.sizes import most_elements
@@ -40,6 +40,8 @@ def is_tiny(node: Node) -> bool:
 def partition(graph: Graph, settings: Settings) -> None:
     if Cause.SILENT not in settings.refuted:
         _return_to_host(graph)
+        if settings.exact:
+            _call_lone_loops(graph)
     _choose_error_reports(graph, settings)
 
 
@@ -96,6 +98,28 @@ def _is_lone_call(node: Node, users: dict[Value, list[Node]]) -> bool:
 
 def _calls_python(node: Node | None) -> bool:
     return node is not None and node.name == "host" and "native" not in node.attrs
+
+
+def _call_lone_loops(graph: Graph) -> None:
+    """A kernel with nothing but a call of NumPy's inner loop would only add copies to it."""
+    calls = [node for node in graph.walk() if node.op.c_name and node.is_array_operation]
+    users = graph.users() if calls else {}
+    for node in calls:
+        (array, *others), result = node.args, node.result
+        # The loop may need its operand aligned, as a new array is.
+        is_stored = is_fresh(array) and array.node and not array.node.is_array_operation
+        if (
+            is_stored
+            and not (others or node.origins[1:] or is_tiny(node))
+            and array.type == result.type
+            and node.attrs.get("errors") != "check"
+            and not any(user.is_array_operation for user in users.get(result, ()))
+        ):
+            name, char = f"np.{node.name}", result.dtype.char
+            attrs: dict[str, object] = {"call": f"{name}(_0)", "native": "loop", "ufunc": name}
+            attrs |= {"loop": node.op.reference.types.index(f"{char}->{char}")}
+            attrs |= {} if "errors" in node.attrs else {"quiet": True}
+            node.op, node.attrs = OPS["host"], attrs | {"speculation": Cause.SILENT.name}
 
 
 def check_sums(graph: Graph) -> None:

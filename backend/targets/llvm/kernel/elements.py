@@ -80,7 +80,7 @@ class Elements:
         needed = [x for term in phase.terms + phase.reductions for x in term.operands]
         needed += [x for store in phase.serial_stores for x in store.operands]
         needed += [x for store in phase.stores for x in store.operands]
-        needed += [phase.mask] if phase.mask else []
+        needed += phase.saves + ([phase.mask] if phase.mask else [])
         lanes = {
             t: function.splat(writer.row[t], width) for t in dict.fromkeys(needed) if t.per_row
         }

@@ -14,13 +14,15 @@ from ....ir.sizes import most_elements
 from ....ir.types import real_dtype
 from ....loops import trees
 from ....loops.errors import Watch
-from ....loops.leaves import Fission, fission_of
+from ....loops.fission import Fission, fission_of
 from ....loops.nest import Access, Append, Counter, Nest, Phase, Term
+from ....loops.prefetches import LINE
 from ....loops.schedule import is_row_store
 from ....ops.lanes import Lane
 from ....passes.partition import TINY
 from ....records import replace
 from ..instructions.code import Variable
+from ..instructions.inner_loops import call_on_buffers
 from ..instructions.machine import Function
 from ..loading import engine
 from . import dots, ends, reciprocals, streams, sums
@@ -52,6 +54,8 @@ def _is_position(term: Term) -> bool:
 
 
 class RowWriter:
+    ascends = True  # it takes a row's elements from the first to the last
+
     def __init__(
         self, nest: Nest, function: Function, around: Surroundings, prober: Prober
     ) -> None:
@@ -64,6 +68,7 @@ class RowWriter:
         self.row: dict[Term, Lane] = {}
         self.row_starts: dict[Access, Lane] = {}
         self.buffers: dict[Term, Lane | Access] = {}
+        self.results: dict[Term, Lane] = {}  # of calls on a block, as if for the whole row
         self.appended: dict[Append, Variable] = {}  # how many so far
         self.watched: set[Term] = set()
         self.tested_later: set[Term] = set()  # their infinities and NaNs show in a total
@@ -188,7 +193,7 @@ class RowWriter:
         terms += [term for store in phase.serial_stores for term in store.operands]
         accesses = [t.source for t in phase.terms if isinstance(t.source, Access)]
         accesses += [store.access for store in phase.stores]
-        cost = sum(term.node.op.cost if term.node else 3 for term in phase.terms)
+        cost = sum(t.node.op.cost if t.node and t not in self.results else 3 for t in phase.terms)
         is_strided = accesses and not any(a.is_contiguous or self.short_step(a) for a in accesses)
         is_serial = any(t.is_running_total and not t.is_associative for t in phase.terms)
         if cost <= _LIGHT_COST and (is_strided or is_serial):
@@ -198,7 +203,7 @@ class RowWriter:
         )
         registers = 4 if phase.reductions and cost < 8 else 2 if cost <= _LIGHT_COST else 1
         ops = [term.node.op for term in phase.terms if term.node]
-        if any(op.approximation for op in ops) and engine.has_masks():
+        if any(map(self.function.approximation, ops)) and engine.has_masks():
             registers = 2  # two long chains of steps overlap, where there are 32 registers
         if self.prober.careful and any(term.is_watched for term in phase.terms):
             registers = 1  # its masks are slow to combine across registers
@@ -206,11 +211,11 @@ class RowWriter:
             registers = 1  # lanes move slowly between registers
         if any(term.dtype.kind == "c" for term in terms):
             registers = 1  # for each of the two parts
-        if self.calls_numpy(phase):
+        if self.calls_in(phase):
             registers = 4  # spreads the cost of calling NumPy's loop
         if any(t.node and t.node.table and t.node.op.cost > _LIGHT_COST for t in phase.terms):
             registers = 4  # each step of a search waits for the one before
-        width = min(registers * engine.vector_bytes() // itemsize, self.most_lanes(phase))
+        width = min(registers * engine.vector_bytes() // itemsize, 32)
         known = self.counts[-1].known
         if not (known and phase.reductions):
             return width
@@ -219,13 +224,14 @@ class RowWriter:
             width //= 2
         return width
 
-    def calls_numpy(self, phase: Phase) -> bool:
-        ops = (term.node.op for term in phase.terms if term.node)
-        return any(op.c_name and not self.function.approximation(op) for op in ops)
-
-    def most_lanes(self, phase: Phase) -> int:
-        is_long = most_elements(self.nest.loops[-1]) >= 8 * TASK_ALIGNMENT
-        return TASK_ALIGNMENT if is_long and self.calls_numpy(phase) else 32
+    def calls_in(self, phase: Phase) -> list[Term]:
+        """The terms that one of NumPy's inner loops has yet to compute."""
+        return [
+            term
+            for term in phase.terms
+            if term.node and term.node.op.c_name and term not in self.results
+            if not self.function.approximation(term.node.op)
+        ]
 
     def combine(self, phase: Phase, left: Sequence[Lane], right: Sequence[Lane]) -> list[Lane]:
         """Totals, and their specials if those follow."""
@@ -237,13 +243,16 @@ class RowWriter:
         function, width = self.function, self.width(phase)
         watched = self.sums_with_specials(phase)
         specials = [function.variable(function.constant(0, t.dtype, width)) for t in watched]
-        elements = Elements(self, phase, dict(zip(watched, specials, strict=True)))
+        fission = fission_of(self.nest, phase, self.calls_in(phase)) if self.ascends else None
+        body = fission.rest if fission else phase
+        elements = Elements(self, body, dict(zip(watched, specials, strict=True)))
         leaf = functools.partial(self.write_range, elements, width)
-        is_divided = self.calls_numpy(phase) and not self.prober.careful
-        if is_divided and (fission := fission_of(self.nest, phase)):
-            leaf = functools.partial(self.write_leaf, fission, width)
+        if fission:
+            leaf, self.streamed = functools.partial(self.write_stages, fission, elements), set()
         combine = functools.partial(self.combine, phase)
         tree, longest = trees.tree_of(phase), count.known or most_elements(self.nest.loops[-1])
+        identities = [identity(function, term) for term in phase.reductions]
+        has_sums = any(map(trees.is_float_sum, phase.reductions))
         if longest > tree.leaf and tree.has_pieces(count) and start.known == 0:  # a whole row
             totals = sums.join_pieces(
                 function,
@@ -252,10 +261,20 @@ class RowWriter:
                     function, tree, *tree.piece_range(count, number), leaf, combine
                 ),
                 combine,
-                [identity(function, term) for term in phase.reductions],
+                identities,
             )
-        elif longest > tree.leaf and any(map(trees.is_float_sum, phase.reductions)):
+        elif longest > tree.leaf and has_sums:
             totals = sums.pairwise(function, tree, start, count, leaf, combine)
+        elif fission and longest > fission.block:
+            blocks = replace(tree, piece=fission.block)
+
+            def block(number: Lane) -> list[Lane]:
+                first, length = blocks.piece_range(count, number)
+                return leaf(start + first, length)
+
+            totals = sums.join_pieces(
+                function, blocks.piece_count(count), block, combine, identities
+            )
         else:
             totals = leaf(start, count)
         self.watched.update(phase.terms)
@@ -263,19 +282,41 @@ class RowWriter:
             sums.across_lanes(function, s.get(), operator.add, False) for s in specials
         ]
 
-    def write_leaf(self, fission: Fission, lanes: int, start: Lane, count: Lane) -> list[Lane]:
-        function, width, stop = self.function, fission.width, start + count
-        tree = trees.tree_of(fission.adding)
-        for term in fission.passed:
-            room = function.reserve_bytes(tree.leaf * term.dtype.itemsize)
-            self.buffers[term] = function.offset(room, -start, term.dtype.itemsize)
-        elements, last = Elements(self, fission.computing, {}), stop - width
-        with function.loop(start, (count < width).select(start, stop), width) as index:
-            elements.write((index < last).select(index, last), width, [])
-        if self.counts[-1].known is None or tree.has_pieces(self.counts[-1]):
-            with function.loop(start, (count < width).select(stop, start)) as index:
-                elements.write(index, 1, [])
-        return self.write_range(Elements(self, fission.adding, {}), lanes, start, count)
+    def write_stages(
+        self, fission: Fission, elements: Elements, start: Lane, count: Lane
+    ) -> list[Lane]:
+        """For one block."""
+        function, stop = self.function, start + count
+
+        def room(term: Term) -> Lane:
+            # The gap keeps NumPy from taking neighbouring buffers for overlapping ones.
+            size = fission.block * term.dtype.itemsize + LINE
+            memory = function.reserve(f"[{size} x i8], align {LINE}")
+            return function.offset(memory, -start, term.dtype.itemsize)
+
+        outer = self.buffers
+        self.buffers = outer | {term: room(term) for term in fission.operands}
+        for stage in fission.stages:
+            body, width = Elements(self, stage.phase, {}), self.width(stage.phase)
+            middle = start + (count & -width)
+            for first, last, step in [(start, middle, width), (middle, stop, 1)][: 1 + (width > 1)]:
+                with function.loop(first, last, step) as index:
+                    body.write(index, step, [])
+            self.watched.update(stage.phase.terms)
+            for term in stage.calls:
+                assert term.node
+                if term in fission.outputs:
+                    self.results[term] = self.row_starts[fission.outputs[term]]
+                elif term in fission.rest.saves:
+                    self.results[term] = body.buffer(term, function.constant(0))
+                else:
+                    self.results[term] = room(term)
+                places = [body.buffer(operand, start) for operand in term.operands]
+                places.append(function.offset(self.results[term], start, term.dtype.itemsize))
+                call_on_buffers(function, term.node.op.reference, term.dtype, places, count)
+        totals = self.write_range(elements, self.width(fission.rest), start, count)
+        self.buffers, self.results = outer, {}
+        return totals
 
     def write_range(self, elements: Elements, width: int, start: Lane, count: Lane) -> list[Lane]:
         """Whole vectors, then the rest."""
@@ -322,7 +363,7 @@ class RowWriter:
 
     def wider(self, phase: Phase, width: int) -> int:
         """Costly terms fill the registers, even if their sum must be added up in fewer lanes."""
-        cost = sum(term.node.op.cost for term in phase.terms if term.node)
+        cost = sum(t.node.op.cost for t in phase.terms if t.node and t not in self.results)
         has_tree = any(map(trees.is_ordered, phase.reductions))
         if not has_tree or cost < _HEAVY_COST or self.prober.careful:
             return width
@@ -333,6 +374,8 @@ class RowWriter:
         """Whether rows fill a vector and leave a rest, and an element may be taken twice."""
         nest, length = self.nest, self.counts[-1].known
         if width == 1 or nest.most_elements <= TINY or any(nest.reduced) or nest.serial_stores:
+            return False
+        if self.results:  # they may have been overwritten
             return False
         if length is not None and (length < width or length % width == 0):
             return False
@@ -364,9 +407,9 @@ class RowWriter:
     ) -> None:
         """What does not fill a vector. In short rows that is most of the work."""
         function, phase, row_length = self.function, elements.phase, self.counts[-1].known
-        cost = max((term.node.op.cost for term in phase.terms if term.node), default=0)
+        costs = (t.node.op.cost for t in phase.terms if t.node and t not in self.results)
         looks_up = any(term.node and term.node.table for term in phase.terms)
-        is_heavy = (cost >= _HEAVY_COST or looks_up) and not phase.rereads
+        is_heavy = (max(costs, default=0) >= _HEAVY_COST or looks_up) and not phase.rereads
         rest = None if row_length is None or width > self.alignment else row_length % width
         if rest == 0 or width == 1:
             return
@@ -416,6 +459,9 @@ class RowWriter:
         tables = [self.table(node.table, lanes, index)] if node.table else []
         cause = Cause[node.attrs.get("speculation", "FAILED")]
         result = None
+        if term in self.results and index is not None:
+            place = function.offset(self.results[term], index, term.dtype.itemsize)
+            result = function.load(place, term.dtype, operands[0].width)
         if term.is_in_any_order:  # a step of a sum
             result = sums.multiply_add(term, term.operands[1], lanes, operands[0])
         if term in self.slow_divisions and operands[0].width >= 8:

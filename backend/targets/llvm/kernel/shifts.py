@@ -20,13 +20,11 @@ _LONGEST = 32_000 * 256  # in the unit of a kernel's weight
 
 
 class _Writer(NestWriter):
-    descends: bool
-
     def write_range(self, elements: Elements, width: int, start: Lane, count: Lane) -> list[Lane]:
         middle = count & -width
         for first, stop, step in [(count.like(0), middle, width), (middle, count, 1)]:
             with self.function.loop(first, stop, step) as done:
-                elements.write(start + (count - step - done if self.descends else done), step, [])
+                elements.write(start + (done if self.ascends else count - step - done), step, [])
         return []
 
 
@@ -41,7 +39,7 @@ def write_shift(driver: Driver, shift: Shift, kernel: Node) -> Lane:
         with function.when(length <= longest):
             outlined = Outlined(driver, shift.whole)
             writer = _Writer(nest, outlined.function, outlined, outlined.prober)
-            writer.descends = shift.descends
+            writer.ascends = not shift.descends
             writer.write()
             outlined.finish()
             driver.wait()
