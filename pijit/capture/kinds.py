@@ -245,6 +245,7 @@ class Kinds:
         self.relied_on: set[Hashable] = set()  # by the trace under way
         self._path: list[type] = []  # the classes of the instances that are being inspected
         self._links_left = 0
+        self.inspected: dict[int, int] = {}  # by the trace under way: the depth, by address
         self.is_outdated = False  # some of those have changed since
 
     def get(self, key: Hashable) -> Kind | None:
@@ -309,6 +310,9 @@ class Kinds:
 
     def _note_instance(self, instance: Any, depth: int) -> None:
         """The leaves of a tree differ from its upper nodes, so links are followed further."""
+        if self.inspected.get(id(instance), _DEEPEST) <= depth:
+            return
+        self.inspected[id(instance)] = depth
         if not self._path:
             self._links_left = _MOST_LINKED
         is_link = type(instance) in self._path[-1:] and len(self._path) < _MOST_INSPECTED

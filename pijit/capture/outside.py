@@ -30,6 +30,7 @@ _MOST_KEPT_APART = MAX_ALTERNATIVES + MAX_OBJECT_ALTERNATIVES - 1  # by a join, 
 class Outsiders:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
+        inputs.history.kinds.inspected.clear()
         self.known_classes: set[int] = set()  # the addresses of those with an instance in the heap
         self.fetched_names: set[Hashable] = set()  # of live instances' attributes
         self.assigned_names: set[Hashable] = set()
