@@ -4,6 +4,7 @@ import colorsys
 import contextlib
 import copy
 import logging
+import math
 import statistics
 import typing
 
@@ -35,6 +36,7 @@ CALLS = {
     "logsumexp": lambda x: special.logsumexp(x),
     "pdf": lambda x: stats.norm.pdf(x, 1.0, 2.0),
     "standard": lambda x: typing.cast(float, x) * colorsys.rgb_to_yiq(*x[:3])[0],
+    "prod": lambda x: x * math.prod(np.shape(x)) + 1,
     "deepcopy": lambda x: (copy.deepcopy(x), copy.copy(x), x + 1),
 }
 

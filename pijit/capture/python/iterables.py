@@ -47,6 +47,7 @@ from . import (
     texts,
     truths,
 )
+from .arithmetic import numeric
 from .iteration import is_lazy, known_items
 
 
@@ -307,4 +308,15 @@ def _of_list(function: Callable[..., Any], context: Context, iterable: Symbol, /
 
 
 models(math.fsum)(functools.partial(_of_list, math.fsum))
-models(math.prod)(functools.partial(_of_list, math.prod))
+
+
+@models(math.prod)
+def _prod(context: Context, iterable: Symbol, /) -> Result:
+    """Of a shape, mostly."""
+    items = _numbers(context, iterable) if type_of(iterable) in (list, tuple) else None
+    if items is None or not all(type_of(item) is int for item in items):
+        return _of_list(math.prod, context, iterable)
+    product: Symbol = integer(1)
+    for item in items:
+        product = numeric(context, "*", product, item)
+    return product
