@@ -47,6 +47,7 @@ def decorate(tree: ast.Module, names: Collection[str]) -> None:
 def run(script: Path, names: Collection[str]) -> dict[str, Any]:
     tree, module, listener = ast.parse(script.read_bytes()), ModuleType("__main__"), Listener()
     decorate(tree, names)
+    sys.path.insert(0, str(script.parent))
     start = time.perf_counter()
     pijit = importlib.import_module("pijit").pijit if names else None
     loading = time.perf_counter() - start

@@ -13,9 +13,15 @@ from benchmarks.processes import RunError, measure_decorated, measure_unedited
 FOLDER = Path(__file__).with_name("programs")
 # Each program's outermost hot functions, which --decorated decorates.
 HOT_FUNCTIONS = {
+    "boosted_trees": ["_grow"],
+    "call_centre": ["run"],
+    "catchment_calibration": ["hbv"],
+    "cliff_learning": ["run_episode"],
     "conjugate_gradient": ["main"],
     "dam_break": ["advance"],
+    "delivery_route": ["anneal", "two_opt"],
     "dose_response": ["metropolis"],
+    "ecg_monitor": ["worker"],
     "echo_canceller": ["run"],
     "epidemic_scenarios": ["rk4"],
     "gaussian_mixture": ["fit"],
@@ -25,10 +31,14 @@ HOT_FUNCTIONS = {
     "lattice_boltzmann": ["moments", "equilibrium"],
     "mlp_adam": ["main"],
     "option_pricing": ["heston_step"],
+    "ray_tracer": ["render"],
     "read_alignment": ["smith_waterman", "viterbi"],
+    "robot_arm": ["follow"],
     "spiking_network": ["dv_dt"],
     "star_cluster": ["main"],
     "text_search": ["add", "search"],
+    "truss_sizing": ["optimise"],
+    "vortex_wake": ["simulate"],
 }
 WITHOUT_ARRAYS = {"text_search"}  # it shows the cost of pijit, and is left out of the means
 ROW = "{:<22}{:>9}{:>13}{:>13}{:>14}"
