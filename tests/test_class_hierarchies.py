@@ -145,3 +145,41 @@ def test_none_beside_lists_that_the_graph_makes():
         return table
 
     check_compiled(buckets, np.arange(0, 900, 6))
+
+
+CHANGES = [
+    "other.hits += 1",
+    "if x > 50: other.hits = 7",
+    "setattr(other, 'hi' + 'ts', 3)",
+    "for _ in range(int(x) % 3): other.hits += shape.hits % 2 + 1",
+    "other.centre = Point(x)",
+    "other.centre.x += 1.0",
+]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_an_attribute_is_fetched_again_after_a_change(change):
+    names = {"Point": Point}
+    exec(
+        f"""def visit(shapes, xs):
+        total = xs[:2] * 0
+        for i, x in enumerate(xs):
+            shape, other = shapes[i], shapes[i - i % 2]
+            before = shape.hits + shape.centre.x
+            {change}
+            total += before * 3 + shape.hits + shape.centre.x
+        return total""",
+        names,
+    )
+    check_compiled(names["visit"], scene(100), XS)
+
+
+def test_an_attribute_that_cannot_have_changed_is_fetched_once():
+    def squares(points):
+        total = 0.0
+        for point in points:
+            total += point.x * point.x + (point.x if total > 9 else 1.0)
+        return total
+
+    (graph,) = report_of(squares, [Point(i / 2) for i in range(100)]).graphs
+    assert str(graph).count("__getattribute__") == 1

@@ -40,6 +40,7 @@ def node_key(node: Node) -> Hashable:
 class Builder:
     def __init__(self, region: Region | None = None) -> None:
         self.region = region or Region()
+        self.enclosing: list[Region] = []  # the other open ones, the outermost first
         self.origin: Origin | None = None
         self.node_count = 0
         self._shared: dict[Hashable, Node] = {}  # in scope here, in the order they were made
@@ -48,12 +49,12 @@ class Builder:
 
     @contextlib.contextmanager
     def inside(self, region: Region) -> Iterator[None]:
-        outer, shared = self.region, len(self._shared)
-        self.region = region
+        self.enclosing.append(self.region)
+        self.region, shared = region, len(self._shared)
         try:
             yield
         finally:
-            self.region = outer
+            self.region = self.enclosing.pop()
             self._forget(shared)
 
     def mark(self) -> Mark:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Hashable
 from typing import Any
 
+from ..backend.ir.graph import Node
 from ..guards import checks
 from ..guards.sources import Attribute, Builtins, Globals, Item, Literal, Namespace, Source
 from .breaks import (
@@ -34,6 +35,7 @@ class Outsiders:
         self.known_classes: set[int] = set()  # the addresses of those with an instance in the heap
         self.fetched_names: set[Hashable] = set()  # of live instances' attributes
         self.assigned_names: set[Hashable] = set()
+        self.answers: dict[Hashable, dict[Node, Any]] = {}  # of live instances, by the last node
         self._grown: set[Hashable] = set()  # the sites that this trace has found to be live
         self._inspected: set[Outside] = set()
         self._by_address: dict[int, Outside] = {}

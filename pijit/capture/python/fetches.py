@@ -244,7 +244,8 @@ def make_all_live(context: Context, cls: type) -> None:
         raise Retrace
 
 
-def check_inherits(context: Context, owner: Symbol, name: str) -> None:
+def check_inherits(context: Context, owner: Symbol, name: str) -> Symbol:
     """Fail if a live instance has an attribute of its own that hides its class's."""
     has_own = live.number(context, "runtime.has_own", owner, Constant(name), like=True)
     context.builder.check(context.builder.test("logical_not", has_own.value))
+    return has_own

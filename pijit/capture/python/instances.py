@@ -34,8 +34,9 @@ from ..symbols import (
     Unread,
     literal,
 )
-from . import classes, fetches, polyfills
+from . import classes, fetches, live, polyfills
 from .classes import class_of, entry
+from .refetches import remembered
 
 ORDINARY = (
     object,
@@ -192,9 +193,11 @@ def _fetched(
         if value is not ABSENT and not defines(type(value), "__get__"):
             kinds.note_values(attribute_key(cls.value, name), [value])
         if is_slot or not defines(type(value), "__get__"):
-            return fetches.attribute(context, owner, cls.value, name)
+            fetch = functools.partial(fetches.attribute, context, owner, cls.value, name)
+            return remembered(context, (live.boxed(context, owner), cls.value, name), name, fetch)
     if cls.value.__dictoffset__:
-        fetches.check_inherits(context, owner, name)
+        check = functools.partial(fetches.check_inherits, context, owner, name)
+        remembered(context, (live.boxed(context, owner), name), name, check)
     return None
 
 
