@@ -38,6 +38,7 @@ _ACCESSES = {
     "dict.get": Access(Manner.LOCATES, "pijit_entry", _KEY, 14),
     "object.__getattribute__": Access(Manner.LOCATES, "pijit_attribute", _NAME, 4),
     "runtime.expect": Access(Manner.LOCATES, "pijit_expected", _NAME, 1),
+    "type": Access(Manner.LOCATES, "", (), 1),
     "runtime.split_number": Access(Manner.LOCATES, "", (), 3),
     "runtime.is_exported": Access(Manner.ANSWERS, "", (), 0),
     "list.__len__": Access(Manner.ANSWERS, "", (), 0),

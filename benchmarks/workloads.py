@@ -242,6 +242,43 @@ def lists_of_lists(costs: list[list[float]]) -> float:
     return best[-1][-1]
 
 
+@workload(lambda rng: tuple(rng.integers(0, 4, (2, 200)).tolist()))
+def table_of_integers(one: list[int], other: list[int]) -> int:
+    common = [[0] * (len(other) + 1) for _ in range(len(one) + 1)]
+    for i, a in enumerate(one):
+        for j, b in enumerate(other):
+            longer = max(common[i][j + 1], common[i + 1][j])
+            common[i + 1][j + 1] = common[i][j] + 1 if a == b else longer
+    return common[-1][-1]
+
+
+@workload(lambda rng: (rng.random(300).tolist(),))
+def comprehensions_in_a_time_loop(ring: list[float]) -> list[float]:
+    for _ in range(100):
+        ring = [0.5 * x + 0.25 * (ring[i - 1] + ring[i - 299]) for i, x in enumerate(ring)]
+    return ring
+
+
+class Bead:
+    def __init__(self, place: float) -> None:
+        self.place, self.speed = place, 0.0
+
+    def pull(self, other: "Bead") -> None:
+        self.speed += 1e-3 * (other.place - self.place)
+
+
+@workload(lambda rng: (rng.random(50).tolist(),))
+def list_of_instances(places: list[float]) -> list[float]:
+    beads = [Bead(place) for place in places]
+    for _ in range(20):
+        for bead in beads:
+            for other in beads:
+                bead.pull(other)
+        for bead in beads:
+            bead.place += bead.speed
+    return [bead.place for bead in beads]
+
+
 @workload(lambda rng: (rng.integers(0, 500, 30_000).tolist(),))
 def counts_in_a_dict(labels: list[int]) -> int:
     counts: dict[int, int] = {}

@@ -25,7 +25,7 @@ SPANS = slice(0, 3), slice(2, None), slice(None, None, 2)
 def tally(keys, counts):
     for key in keys:
         counts[key] = counts.get(key, 250) + 4
-    return list(counts.items())
+    return counts
 
 
 @pytest.mark.parametrize(

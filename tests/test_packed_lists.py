@@ -104,7 +104,8 @@ def reversed_parts(x):
     for i in range(80):
         tour[i : i + i % 9] = reversed(tour[i : i + i % 9])
         tour[i % 5 : i % 5 + 2] = tour[i], tour[-i]
-    return tour
+        x = x + 1
+    return tour, x
 
 
 def columns(x):
@@ -117,7 +118,7 @@ def held_by_itself(x):
     table, chain = [[1.0] * 70 for _ in x], [0.5] * 70
     for i in range(len(x)):
         table[i].append(table)
-        chain = [chain] * 70
+        chain, x = [chain] * 70, x + 1
     return table[5][-1] is table, len(chain)
 
 

@@ -137,6 +137,14 @@ class _Call:
     def is_a(self, pointer: Lane, cls: str) -> Lane:
         return self.field(pointer, _CLASS, POINTER).eq(self.driver.calls.refer_to(Named(cls)))
 
+    def class_seen(self) -> Lane:
+        """The owner's, as Python would see it."""
+        cls = self.field(self.owner, _CLASS, POINTER)
+        if not self.driver.objects.may_be_packed(self.node.args[0]):
+            return cls
+        as_list = self.driver.calls.refer_to(Named("list"))
+        return self.is_a(self.owner, "runtime.Packed").select(as_list, cls)
+
     def index(self, outside: str) -> Lane:
         key, size = self.node.args[1], self.field(self.owner, _SIZE)
         index, copied = self.driver.scalar(key), key.made_by("item")
@@ -225,12 +233,10 @@ class _Call:
                 found = self.owner.eq(position).select(other, found)
             return found.eq(None).select(self.driver.calls.refer_to(Named("None")), found)
         if self.callee == "runtime.expect" and not self.node.result.is_array:
-            cls = self.field(self.owner, _CLASS, POINTER)
-            if self.driver.objects.may_be_packed(self.node.args[0]):
-                as_list = self.driver.calls.refer_to(Named("list"))
-                cls = self.is_a(self.owner, "runtime.Packed").select(as_list, cls)
-            self.require(cls.eq(self.driver.scalar(self.node.args[1])))
+            self.require(self.class_seen().eq(self.driver.scalar(self.node.args[1])))
             return self.owner
+        if self.callee == "type":
+            return self.class_seen()
         if self.access.routine:
             self.require((found := self.call(POINTER)).ne(None))
             return found
