@@ -32,7 +32,3 @@ def bits_of_halves(halves: Any) -> Any:
     """Of a `float16` array or number. A number's are an int, which rechecks compare by value."""
     bits = halves.view(np.uint16)
     return bits if type(bits) is np.ndarray else int(bits)
-
-
-def halves_of_bits(bits: Any) -> Any:
-    return bits.view(np.float16)

@@ -74,6 +74,21 @@ def test_it_compiles_and_agrees(function):
     check_calls(function, [[h] for h in others], native=False, exact=True, backend="numpy")
 
 
+def test_a_product_of_the_elements_rounds_at_each_step():
+    check_calls(lambda h: (math.prod(h * 0.5 + 2), h + 1), [[H]])
+
+
+def test_a_new_array_owns_its_data_and_its_views_outlive_it():
+    def f(h):
+        made = h * 2
+        return made, made[1:], h[1:]
+
+    made, view, part = check_calls(f, [[H]])(H)
+    assert made.flags.owndata and made.base is None and part.base is H
+    del made
+    assert (view == H[1:] * 2).all()
+
+
 def test_transcendental_functions():
     check_compiled(lambda h: np.tanh(h), FINITE, bits=False)
     assert report_of(lambda h: np.tanh(h), H, exact=True).breaks

@@ -256,6 +256,19 @@ static PyObject *box_number(int dtype, Word *words) {
     return number;
 }
 
+/* The float16 of these bits. If they own their memory it takes that over, and they become its view. */
+PyObject *halves_of_bits(PyObject *module, PyObject *bits) {
+    PyObject *halves = PyObject_CallMethod(bits, "view", "N", PyArray_DescrFromType(NPY_HALF));
+    if (!halves || !PyArray_CheckExact(bits) || !PyArray_CHKFLAGS((PyArrayObject *)bits, NPY_ARRAY_OWNDATA)) return halves;
+    PyArrayObject_fields *old = (PyArrayObject_fields *)bits, *new = (PyArrayObject_fields *)halves;
+    if (old->base) return halves;
+    old->flags &= ~NPY_ARRAY_OWNDATA, new->flags |= NPY_ARRAY_OWNDATA;
+    Py_XSETREF(new->mem_handler, old->mem_handler);
+    old->mem_handler = NULL, old->base = Py_NewRef(halves);
+    Py_CLEAR(new->base);
+    return halves;
+}
+
 PyObject *box(Format format, Word **cursor) {
     Word *words = *cursor;
     *cursor += word_count(format);

@@ -238,6 +238,7 @@ static PyObject *pack(PyObject *module, PyObject *items) { return Py_NewRef(item
 
 static PyMethodDef functions[] = {
     {"pack", pack, METH_VARARGS, NULL},
+    {"halves_of_bits", halves_of_bits, METH_O, NULL},
     {"expect", (PyCFunction)expect, METH_FASTCALL, NULL},
     {"split_number", split_number, METH_O, NULL},
     {"has_own", (PyCFunction)has_own, METH_FASTCALL, NULL},

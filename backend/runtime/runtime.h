@@ -74,6 +74,7 @@ int arrays_init(void);
 int is_unseen(PyObject *owner);
 int has_layout(PyArrayObject *array, PyArray_Descr *dtype, int ndim, Word *layout);
 void drop(Run *run, PyObject *owner);
+PyObject *halves_of_bits(PyObject *module, PyObject *bits);
 PyObject *box(Format format, Word **cursor);
 int unbox(Format format, PyObject *value, Word **cursor, int is_input);
 void *pijit_allocate(Run *run, Word slot, Word dtype, Word ndim, Word *layout, Word zeroed);

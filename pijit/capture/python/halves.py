@@ -16,6 +16,7 @@ import numpy as np
 from ...backend.ir.graph import Value
 from ...backend.ir.types import BOOL, FLOAT64, DType
 from ...backend.ops import UFUNCS
+from ...backend.runtime._runtime import halves_of_bits
 from ...guards import checks, images
 from ...guards.sources import Attribute, Image
 from .. import calls
@@ -55,7 +56,7 @@ class Half(Compound):
 
     @classmethod
     def of(cls, bits: Symbol) -> Half:
-        return cls(images.halves_of_bits, (bits,))
+        return cls(halves_of_bits, (bits,))
 
     def describe(self) -> str:
         return "float16"
@@ -282,7 +283,9 @@ def _call(
     if function is len and len(positional) == 1 and _array(context, first).shape:
         return integer(_array(context, first).shape[0])
     if function in (float, int) or getattr(function, "__self__", None) is math:
-        return calls.call(context, callee, [_widened(context, x) for x in positional], {})
+        numbers = [_widened(context, context.inputs.resolve(x)) for x in positional]
+        require(all(isinstance(x, Scalar) for x in numbers), callee.describe())
+        return calls.call(context, callee, numbers, {})
     return None
 
 
