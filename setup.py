@@ -44,6 +44,12 @@ SOURCES = {
     ],
 }
 
+HEADERS = sorted(
+    str(header)
+    for folder in {Path(each[0]).parent for each in SOURCES.values()}
+    for header in folder.glob("*.h")
+)
+
 # Elsewhere the package installs without its core, and runs every function plainly.
 supported = (
     sys.implementation.name == "cpython"
@@ -70,7 +76,7 @@ setup(
         Extension(
             name,
             sources,
-            depends=[str(header) for header in Path(sources[0]).parent.glob("*.h")],
+            depends=HEADERS,
             include_dirs=[numpy.get_include()],
             extra_compile_args=[
                 "-O2",

@@ -18,6 +18,11 @@ LIMIT = 256 * 2**20  # bytes
 _SHARDS = 256
 _DIGEST_BYTES = 32
 _OWN_NAME = r"[0-9a-f]{64}\.code(\.\w+)?"  # an entry, or one that is being written
+_CODE = (".py", ".pyc", ".so")
+
+# Entries that go from one process to another whatever becomes of the disk.
+outgoing: dict[bytes, bytes] | None = None  # if set, what is stored is added to it
+incoming: dict[bytes, bytes] = {}  # each is given once, in place of its file
 
 
 def directory() -> str:
@@ -30,6 +35,23 @@ def directory() -> str:
 
 def key_of(*parts: str) -> bytes:
     return blake2b("\0".join(parts).encode(), digest_size=_DIGEST_BYTES).digest()
+
+
+def stamp(status: os.stat_result) -> tuple[int, int]:
+    """As Python tells whether a module has changed: by its size and its time."""
+    return status.st_size, status.st_mtime_ns
+
+
+def stamps(folder: str) -> list[object]:
+    """Of all the code below a folder. Links are not followed."""
+    with os.scandir(folder) as scan:
+        entries = sorted(scan, key=lambda entry: entry.name)
+    return [
+        stamps(entry.path) if entry.is_dir() else (entry.name, stamp(entry.stat()))
+        for entry in entries
+        if entry.name.endswith(_CODE)
+        or (entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__")
+    ]
 
 
 def _seal(key: bytes, code: bytes) -> bytes:
@@ -51,6 +73,8 @@ def _is_trusted(status: os.stat_result) -> bool:
 
 
 def fetch(key: bytes) -> bytes | None:
+    if code := incoming.pop(key, None):
+        return code
     try:
         with open(_path(key), "rb", buffering=0, opener=_open_privately) as file:
             entry = file.readall() if _is_trusted(os.fstat(file.fileno())) else b""
@@ -63,6 +87,8 @@ def fetch(key: bytes) -> bytes | None:
 
 
 def store(key: bytes, code: bytes) -> None:
+    if outgoing is not None:
+        outgoing[key] = code
     path = _path(key)
     shard, draft = os.path.dirname(path), f"{path}.{os.urandom(8).hex()}"
     try:

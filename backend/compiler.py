@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .exits import Observer, Program, Settings
-from .ir.graph import Graph
+from .ir.graph import Graph, Origin
 from .outline import Outline
 from .records import record
 from .targets import TARGETS
@@ -16,9 +16,18 @@ Target = str | Callable[[Graph], Any]
 
 
 @record
+class Receipt:
+    """What it takes to get a program from the disk cache without its graph."""
+
+    key: bytes
+    given: tuple[Origin | str, ...]
+
+
+@record
 class Compiled:
     program: Program
     outline: Outline
+    receipt: Receipt | None = None
 
 
 def compile_or_recall(

@@ -52,19 +52,19 @@ def has_type(source: Source, cls: type) -> Guard:
     """A class that can change is guarded by its version, which also keeps nothing alive."""
     claim = f"is of type {cls.__qualname__}"
     if can_change(cls):
-        return _has_version(source, claim, Code.HAS_TYPE_VERSION, cls)
+        return has_class_version(source, claim, Code.HAS_TYPE_VERSION, cls)
     return Guard(source, claim, Step(Code.HAS_TYPE, object=cls))
 
 
 def is_same(source: Source, value: Any, name: str) -> Guard:
     """Equal code will do, such as that of a function which was unpickled again."""
     if isinstance(value, type) and can_change(value):
-        return _has_version(source, f"is {name}", Code.IS_CLASS_VERSION, value)
+        return has_class_version(source, f"is {name}", Code.IS_CLASS_VERSION, value)
     code = Code.EQUALS if type(value) is CodeType else Code.IS
     return Guard(source, f"is {name}", Step(code, object=value))
 
 
-def _has_version(source: Source, claim: str, code: int, cls: type) -> Guard:
+def has_class_version(source: Source, claim: str, code: int, cls: type) -> Guard:
     return Guard(source, claim, Step(code, _table.version_of(cls)), outline=Outline(cls))
 
 

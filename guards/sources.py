@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 # As in table.c: the loads, and then the checks.
@@ -38,6 +38,13 @@ class Source:
         self._key = parent, step.code, step.number, detail
         self._hash = hash(self._key)
 
+    @classmethod
+    def restored(cls, parent: Source | None, step: Step, name: str | None) -> Source:
+        Source.__init__(source := cls.__new__(cls), parent, step)
+        if isinstance(source, _Named) and name is not None:
+            source.name = name
+        return source
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Source) and self._key == other._key
 
@@ -62,6 +69,14 @@ class Argument(_Named):
 
     def __init__(self, index: int, name: str) -> None:
         super().__init__(None, Step(Code.ARGUMENT, index), name)
+
+
+def frame_items(names: Sequence[str], count: int) -> list[Argument]:
+    """The sources of a frame's locals and stack, as they follow the function in an activation."""
+    return [
+        Argument(1 + i, names[i] if i < len(names) else "an iterator or operand")
+        for i in range(count)
+    ]
 
 
 class Literal(_Named):

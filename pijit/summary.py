@@ -10,6 +10,7 @@ from types import CodeType
 from typing import TYPE_CHECKING
 
 from .backend.records import field, record
+from .capture.breaks import Reason
 from .logs import log
 
 if TYPE_CHECKING:
@@ -87,10 +88,10 @@ class _Row:
     def _why_not(self) -> str:
         place = self.place
         if self.entries or not place:
-            return "it has no loop or array arithmetic that compiling would speed up"
+            return Reason.NO_GAIN.value[0]
         if place.refusal:
             return place.refusal
-        if place.site:
+        if place.trap:
             return "it ended before its code was ready"
         if place.numeric_seconds < place.seconds / 2:
             return "it seems to work on text or containers (put @pijit on it to try all the same)"
@@ -116,7 +117,7 @@ def _rows(seconds: float) -> list[_Row]:
     rows: dict[int, _Row] = {}  # by the address of the site that heads each, or of the place
     for place in (place for atlas in _atlases for place in atlas.places()):
         left_plain = place.seconds if place.refusal else place.own_seconds
-        if place.site or left_plain >= _NOTABLE * seconds:
+        if place.trap or left_plain >= _NOTABLE * seconds:
             line = place.span.line if place.is_loop else None
             rows[id(place.site or place)] = _Row(
                 place.code, line, place, [place.site] if place.site else []
@@ -134,7 +135,7 @@ def table() -> str:
     seconds = time.monotonic() - _start
     rows = _rows(seconds)
     if not rows:
-        return f"nothing was hot in {_seconds(seconds)}"
+        return "\n".join([f"nothing of yours was hot in {_seconds(seconds)}", *_packages(seconds)])
     grid = [_TITLES, *(row.cells() for row in rows)]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     lines = [f"what was hot in {_seconds(seconds)}"]
@@ -142,7 +143,14 @@ def table() -> str:
         aligned = zip(cells, "<<<>>>", widths, strict=True)
         lines.append("  ".join(f"{cell:{side}{width}}" for cell, side, width in aligned))
         lines += [f"    {note}" for note in (row.notes() if row else ())]
-    return "\n".join(lines)
+    return "\n".join([*lines, *_packages(seconds)])
+
+
+def _packages(seconds: float) -> Iterator[str]:
+    for name, spent in (item for atlas in _atlases for item in atlas.in_packages.items()):
+        if spent >= _NOTABLE * seconds:
+            hint = f"PIJIT_INCLUDE={name} looks for hot code there"
+            yield f"{_seconds(spent)} went to the installed package {name} ({hint})"
 
 
 @atexit.register

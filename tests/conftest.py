@@ -20,6 +20,11 @@ def programs_of_its_own(request):
     """A test that may patch the compiler must not share compiled programs with the others."""
     if "monkeypatch" in request.fixturenames:
         patch = request.getfixturevalue("monkeypatch").setattr
-        patch(
-            "pijit.backend.targets.llvm.loading.recall._surroundings", lambda: request.node.nodeid
-        )
+        patch("pijit.backend.targets.llvm.loading.recall.surroundings", lambda: request.node.nodeid)
+
+
+def pytest_configure():
+    if os.environ.get("TEST_STORED"):
+        from tests.stored import load_every_version
+
+        load_every_version()

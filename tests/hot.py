@@ -1,27 +1,26 @@
-"""Whole-program mode without its sampler and its thread, so that nothing depends on time."""
+"""Whole-program mode without its sampler, so that nothing depends on time."""
 
 import contextlib
+import math
+import time
 
-from pijit.autojit.hot_sessions import HotSession
+from pijit.autojit.helper import Helper
 from pijit.autojit.places import Place
-from pijit.hook import _hook
+from pijit.autojit.planner import Planner
+from pijit.hook.account import Account
 from pijit.hook.offsets import spans_of
-from pijit.options import Environment, Options
+from pijit.options import Environment
 
 
-class _Immediate:
-    program_holds_gil = False
+class _AwaitedHelper(Helper):
+    """The program goes on only when the job is over."""
 
-    def submit(self, job):
-        job.action()
-
-
-class _Forgetful:
-    def of(self, code):
-        return {}
-
-    def note(self, code, index, lesson):
-        pass
+    def start(self, work):
+        job = super().start(work)
+        while self._job:
+            time.sleep(0.002)
+            self.look()
+        return job
 
 
 def places_of(code):
@@ -31,23 +30,21 @@ def places_of(code):
 
 
 @contextlib.contextmanager
-def trapping(places, period=0.001, seconds=1.0):
+def trapping(places, period=0.001, seconds=1.0, in_helper=False):
     """These places have just been found to be hot."""
-
-    def set_traps():
-        wanted = [place for place in places if place.site and place.site.wants_trap]
-        _hook.catch_loops(tuple((p.code, at, p.site) for p in wanted for at in p.span.turns))
-        _hook.catch_calls(tuple((p.code, p.site) for p in wanted if not p.is_loop))
-
-    session = HotSession(
-        Options.of_whole_programs(Environment.read()), _Immediate(), _Forgetful(), set_traps
-    )
+    environment = Environment.read()
+    planner = Planner(environment)
+    planner.account = Account(math.inf, 0.0, float)
+    planner.helper = _AwaitedHelper(planner.account, environment)
+    planner.helper._is_usable &= in_helper
+    planner._is_on = True
     for place in places:
         place.seconds, place.period = seconds, period
-        session.adopt(place)
-    set_traps()
+        planner._choose(place, needs_no_trial=False)
+        if not in_helper:
+            planner.adopt(place)
+    planner.set_traps()
     try:
-        yield
+        yield planner
     finally:
-        _hook.catch_loops(())
-        _hook.catch_calls(())
+        planner.stop()

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from pijit.autojit import hot_sessions, trials
-from pijit.hook import _hook
+from pijit.autojit import hot_sites
+from pijit.hook import _hook, trials
 from tests.hot import places_of, trapping
 from tests.support import mismatches, outcome
 
@@ -20,17 +20,17 @@ X = np.linspace(0, 1, 50)
 
 
 @contextlib.contextmanager
-def hot(code, loop):
+def hot(code, loop, in_helper=False):
     """One of the code's loops, or for None its entry, is trapped, and has to run natively."""
     place, before = places_of(code)[0 if loop is None else 1 + loop], stats().native_calls
-    with trapping([place]):
+    with trapping([place], in_helper=in_helper):
         yield place.site
     assert stats().native_calls > before
 
 
-def check_borrowed(function, *arguments, loop=0):
+def check_borrowed(function, *arguments, loop=0, in_helper=False):
     want = outcome(function, arguments)
-    with hot(function.__code__, loop):
+    with hot(function.__code__, loop, in_helper):
         got = outcome(function, arguments)
     assert not mismatches(want, got)
     return want.result, got.result
@@ -141,9 +141,10 @@ CASES += [(with_cells, 0), (in_blocks, 1), (with_breaks, 0), (recovering, 0)]
 CASES += [(returning_from_a_handler, 0), (on_one_line, 0), (looking_around, 0)]
 
 
+@pytest.mark.parametrize("in_helper", [False, True])
 @pytest.mark.parametrize(("function", "loop"), CASES)
-def test_a_borrowed_loop_gives_the_same_answers(function, loop):
-    check_borrowed(function, X, loop=loop)
+def test_a_borrowed_loop_gives_the_same_answers(function, loop, in_helper):
+    check_borrowed(function, X, loop=loop, in_helper=in_helper)
 
 
 def test_an_exception_leaves_with_its_own_traceback():
@@ -220,7 +221,7 @@ def test_a_loop_that_cannot_pay_is_given_up_before_it_is_compiled():
     place, before = places_of(always_breaking.__code__)[1], stats()
     with trapping([place], period=1e-6):
         always_breaking(X)
-    assert place.is_spent and "too often" in place.site.limits[-1].reason
+    assert place.is_spent and "too brief" in place.site.limits[-1].reason
     assert stats().captures == before.captures + 1 and stats().native_calls == before.native_calls
 
 
@@ -241,15 +242,15 @@ def test_the_trap_is_invisible_and_yields_to_a_debugger():
 )
 def test_a_function_is_condemned_by_three_bad_results_in_a_row(costs, slowdown):
     site, plain_call = _hook.Site(), 10_000_000
-    trial, site.compiled_runs = trials.CallTrial(site), 1
+    trial = trials.CallTrial(site, 0)
+    trial.advance()
     for cost in costs:
         assert not trial.is_over
-        trial.advance()
-        site.compiled_runs += 20
-        site.compiled_time += int(20 * cost * plain_call)
+        site.calls += 20
+        site.call_time += int(20 * cost * plain_call)
         trial.advance()
         assert site.is_resting
-        site.plain_runs, site.plain_time = site.plain_runs + 1, site.plain_time + plain_call
+        site.calls, site.call_time = site.calls + 1, site.call_time + plain_call
         trial.advance()
     assert (trial.is_over, site.is_resting, trial.slowdown) == (True, False, slowdown)
 
@@ -292,7 +293,7 @@ def test_a_comprehension_is_borrowed_with_its_iterator():
 
 
 def test_a_large_loop_is_put_off_until_its_time_pays_for_compiling_it(monkeypatch):
-    monkeypatch.setattr(hot_sessions, "_CREDIT", 0)
+    monkeypatch.setattr(hot_sites, "_ALLOWANCE", 0)
     names = {}
     body = "        a = a * 0.5 + 1\n" * 700
     exec(f"def run(a):\n    for _ in range(6):\n{body}    return a", names)

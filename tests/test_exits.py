@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from pijit import disable, explain, graph_break, pijit, stats
-from pijit.hook import sites
+from pijit.hook import compiling
 from pijit.hook.exits import Exits
 from tests.compare import differences
 from tests.support import BACKENDS, check, check_calls, check_compiled, report_of
@@ -445,7 +445,7 @@ def test_a_signal_handlers_exception_during_capture_is_not_taken_for_a_bug(monke
         raise Alarm
 
     monkeypatch.delenv("PIJIT_STRICT")
-    monkeypatch.setattr(sites, "capture", lambda *_: signal.raise_signal(signal.SIGALRM))
+    monkeypatch.setattr(compiling, "capture", lambda *_: signal.raise_signal(signal.SIGALRM))
     previous = signal.signal(signal.SIGALRM, handler)
     try:
         with pytest.raises(Alarm):

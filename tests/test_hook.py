@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from pijit import graph_break, pijit, stats
-from pijit.hook import sites
+from pijit.hook import compiling
 from tests.processes import run_python
 
 X = np.linspace(0, 1, 100)
@@ -141,14 +141,14 @@ def test_eight_threads_call_one_cold_function():
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
 def test_a_fork_during_another_threads_compilation(monkeypatch):
-    started, build = threading.Event(), sites.build_version
+    started, build = threading.Event(), compiling.build
 
     def slowly(*arguments):
         started.set()
         time.sleep(0.05)
         return build(*arguments)
 
-    monkeypatch.setattr(sites, "build_version", slowly)
+    monkeypatch.setattr(compiling, "build", slowly)
     first, second = pijit(lambda x: x * 5 + 2), pijit(lambda x: x * 7 - 2)
     thread = threading.Thread(target=first, args=(X,))
     thread.start()

@@ -9,7 +9,7 @@ import pytest
 
 import pijit as package
 from pijit import GraphBreakError, disable, explain, graph_break, pijit, reset, stats
-from pijit.hook import sites
+from pijit.hook import compiling
 from tests.processes import run_python
 
 X = np.linspace(0, 1, 1000)
@@ -154,15 +154,15 @@ def test_a_very_long_function_is_declined_with_a_reason():
 
 
 def test_a_bug_raises_when_strict(monkeypatch):
-    monkeypatch.setattr(sites, "build_version", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(compiling, "build", lambda *arguments: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         pijit(affine)(X)
 
 
 def test_a_bug_otherwise_warns_once_and_runs_plainly():
     done = run_script("""
-        from pijit.hook import sites
-        sites.build_version = lambda *arguments: 1 / 0
+        from pijit.hook import compiling
+        compiling.build = lambda *arguments: 1 / 0
         print([pijit(f)(np.ones(9)).sum().item() for f in (lambda x: x + 1, lambda x: x * 3)])
         print(stats().internal_errors)
     """)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from pijit import graph_break, pijit, stats
-from pijit.hook import sessions, sites
+from pijit.hook import compiling, sessions
 from tests.processes import run_python
 
 
@@ -115,15 +115,15 @@ def in_a_failing_import(number):
     ("number", "error"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGALRM, Alarm)]
 )
 def test_where_python_would_drop_or_wrap_it(place, number, error, alarm, monkeypatch):
-    capture, before = sites.capture, stats().internal_errors
-    monkeypatch.setattr(sites, "capture", lambda *given: place(number) or capture(*given))
+    capture, before = compiling.capture, stats().internal_errors
+    monkeypatch.setattr(compiling, "capture", lambda *given: place(number) or capture(*given))
     with pytest.raises(error):
         pijit(lambda x: x + 1)(np.ones(3))
     assert stats().internal_errors == before
 
 
 def test_a_bug_met_while_ctrl_c_is_handled_is_still_a_bug(monkeypatch):
-    monkeypatch.setattr(sites, "capture", lambda *_: 1 / 0)
+    monkeypatch.setattr(compiling, "capture", lambda *_: 1 / 0)
     try:
         raise KeyboardInterrupt
     except KeyboardInterrupt:
@@ -147,29 +147,6 @@ ENDING = "import atexit\natexit.register(eval, '0', {})\n"
 def test_the_exit_status_outlasts_a_compilation(program, status, launcher, tmp_path):
     (script := tmp_path / "script.py").write_text(f"{ENDING}import pijit\n{program}")
     assert run_python(*launcher, script).returncode == status
-
-
-def test_while_a_fork_waits_for_a_job():
-    script = """if True:
-        import logging, os, signal, time
-        from pijit.autojit.worker import Event, Job, Pause, Worker
-
-        def job():
-            started.set()
-            while not worker._is_forking:
-                time.sleep(0.01)
-            time.sleep(0.05)
-            os.kill(os.getpid(), signal.SIGINT)
-            time.sleep(0.05)
-
-        worker, started = Worker(lambda: Pause(0.01), int), Event()
-        worker.submit(Job(job, 1.0)), worker.start(), started.wait(60)
-        if not os.fork():
-            os._exit(0)
-        for _ in range(2000):
-            time.sleep(0.01)
-    """
-    assert run_python("-c", script).returncode == -signal.SIGINT
 
 
 def test_between_two_stretches_on_the_reference_target(alarm, monkeypatch):

@@ -260,22 +260,20 @@ def test_compiling_sets_off_no_collections():
     assert output_of(GARBAGE, program) == ["True", "1", "True"]
 
 
-def test_beside_a_job_the_program_collects_its_own_garbage():
+def test_the_sampler_leaves_the_programs_garbage_to_it():
     program = """
-        from pijit.autojit.worker import Event, Job, Pause, Worker
+        from pijit.hook import _hook
 
-        def allocate():
-            kept = []
-            started.set()
-            while len(kept) < 5000 or not threads:
-                kept.append([])
-                time.sleep(0)
+        def tick():
+            kept.append([[] for _ in range(5000)])
+            return 0.001
 
-        worker, job, started = Worker(lambda: Pause(0.01), int), Job(allocate, 1.0), Event()
+        kept = []
         gc.set_threshold(500)
-        worker.submit(job), worker.start(), started.wait(60)
-        while not job.done.is_set():
-            Cycle(), time.sleep(0)
+        _hook.start_sampler(tick)
+        while len(kept) < 20 or not threads:
+            Cycle()
+        _hook.stop_sampler()
         print(threads == {threading.get_ident()}, gc.get_threshold()[0])
     """
     assert output_of(GARBAGE, program) == ["True", "500"]

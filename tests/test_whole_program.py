@@ -14,11 +14,10 @@ import types
 import numpy as np
 import pytest
 
-from pijit.autojit import choice
+from pijit.autojit import choice, hindsight
 from pijit.autojit.choice import Probe, hottest
-from pijit.autojit.hindsight import Hindsight, Lesson
-from pijit.autojit.iterators import passes_left
 from pijit.autojit.places import Atlas
+from pijit.hook.iterators import passes_left
 from tests.hot import places_of
 from tests.processes import ROOT, run_python
 
@@ -98,14 +97,18 @@ def test_a_second_run_goes_straight_to_the_final_version(write, tmp_path):
     assert (second.stdout, second.stderr) == ("0\n", "")
 
 
-def test_a_lesson_is_kept_until_it_is_taken_back(tmp_path, monkeypatch):
+def test_a_failure_is_remembered_until_a_file_is_edited(write, tmp_path, monkeypatch):
     monkeypatch.setenv("PIJIT_CACHE_DIR", str(tmp_path))
-    code, lesson = nested.__code__, Lesson(frozenset({"x 1 0"}), 4, float("inf"))
-    for index in (None, 7):
-        Hindsight().note(code, index, lesson)
-    Hindsight().note(code, None, None)
-    assert Hindsight().of(code.replace(co_firstlineno=1)) == {7: lesson}
-    assert Hindsight().of(code.replace(co_filename="other\udc80.py")) == {}
+    (entry, loop, _), source = places_of(nested.__code__), write("helper.py", "one")
+    entry.period = loop.seconds = 3.0
+    hindsight.note_success(entry)
+    hindsight.note_failure(loop, "a reason", [str(source)])
+    moved = places_of(nested.__code__.replace(co_firstlineno=1))
+    assert hindsight.lesson_of(moved[0]) == hindsight.Lesson(3.0)
+    assert hindsight.lesson_of(moved[1])[1:3] == ("a reason", 30.0)
+    assert not hindsight.lesson_of(places_of(nested.__code__.replace(co_filename="\udc80.py"))[0])
+    source.write_text("another")
+    assert not hindsight.lesson_of(loop) and hindsight.lesson_of(entry)
 
 
 def test_functions_of_the_users_modules_are_found_in_any_thread(write):
@@ -142,6 +145,7 @@ def test_installed_packages_and_text_are_left_alone_unless_included(write, tmp_p
     script = write("script.py", PRELUDE, main)
     done = run("--report", script)
     assert done.stdout == "False\n" and "relax" not in done.stderr
+    assert "the installed package library (PIJIT_INCLUDE=library " in done.stderr
     cells, notes = row_of(done, "loop in shout")
     assert cells[2] == "not compiled" and "text" in notes
     done = run("--report", script, "wait", PIJIT_INCLUDE="library")
@@ -213,8 +217,8 @@ def test_the_cache_is_shown_and_cleared(write, tmp_path):
         run_python("-m", "pijit", "cache", action, **variables).stdout
         for action in ("info", "clear", "info")
     )
-    assert str(tmp_path / "cache") in info and "Entries: 2\n" in info  # the program and its code
-    assert "Removed 2 " in cleared and "Entries: 0\n" in after
+    assert str(tmp_path / "cache") in info and "Entries: 4\n" in info
+    assert "Removed 4 " in cleared and "Entries: 0\n" in after
 
 
 @pytest.fixture
@@ -258,14 +262,10 @@ def test_children_are_compiled_too_and_a_fork_gives_no_warning(write, installed)
 
 def test_exit_does_not_wait_for_the_compiler(write):
     main = """
-        from pijit.hook import sites
-        started = []
-        def build_for_ever(site, captured, entry):
-            started.append(entry.on_source())
-            time.sleep(1000)
-        sites.build_version = build_for_ever
+        from pijit.hook import compiling
+        compiling.build = lambda *arguments: time.sleep(1000)
         def wait():
-            while not started:
+            while not pijit.autojit._planner.helper.is_working:
                 yield
         for _ in wait():
             relax(np.ones(9), 2000)
@@ -353,14 +353,14 @@ def test_the_hottest_path_is_followed_inwards():
         ([9, 9, 9, 9], [0, 0, 0, 0], None, None),
     ],
 )
-def test_a_probe_picks_the_level_at_which_to_enter(heat, hits, soon, in_the_end):
+def test_a_probe_picks_the_level_at_which_to_enter(heat, hits, soon, in_the_end, monkeypatch):
     path = places()
     probe = Probe(dict(zip(path, heat, strict=True)), lambda: None)
     for counter, count in zip(probe.traps().values(), hits, strict=True):
         for _ in range(count):
             counter.miss(())
     for seconds, chosen in ((0.0, None), (0.03, soon), (1.0, in_the_end)):
-        probe.seconds = seconds
+        monkeypatch.setattr(Probe, "seconds", seconds)
         assert probe.choice() is (None if chosen is None else path[chosen])
 
 
@@ -400,23 +400,6 @@ def test_an_iterator_may_tell_how_many_passes_are_left(iterable, left):
     assert passes_left(iterator) == left
 
 
-def test_a_thread_that_is_capturing_does_not_wait_for_a_job_that_needs_its_lock():
-    script = """if True:
-        from pijit.autojit.worker import Job, Pause, Worker
-        from pijit.hook import locks
-        worker = Worker(lambda: Pause(0.01), lambda: None)
-        job = Job(lambda: (locks.SITES.acquire(), locks.SITES.release()), 1.0)
-        worker.start()
-        with locks.SITES:
-            worker.submit(job)
-            worker.wait(job.done)
-            print(job.done.is_set())
-        worker.wait(job.done)
-        print(job.done.is_set())
-    """
-    assert run_python("-c", script).stdout == "False\nTrue\n"
-
-
 def test_the_constructors_of_pijits_records_are_not_taken_for_the_users_code():
     from pijit.autojit.places import Atlas
     from pijit.capture.breaks import Break
@@ -424,33 +407,25 @@ def test_the_constructors_of_pijits_records_are_not_taken_for_the_users_code():
     assert Atlas(())._path([(Break.__init__.__code__, 0, {})]) == ()
 
 
-def _sort_key(item, wait):
-    return wait()
+def _spinning_on_text(gate, word="a"):
+    while gate.locked():
+        word = word[:1] + "b"
 
 
-def _sorting(rows, wait):
-    for row in rows:
-        _sort_key(row, wait)
-
-
-def _looping(rows, wait):
-    for _ in rows:
-        wait()
+def _spinning_on_objects(gate, rows=({"mass": 1.0},)):
+    while gate.locked():
+        for row in rows:
+            row["mass"] *= 1.0
 
 
 @pytest.mark.parametrize(
-    ("run", "innermost", "is_numeric"), [(_sorting, _sort_key, False), (_looping, _looping, True)]
+    ("run", "is_numeric"), [(_spinning_on_text, False), (_spinning_on_objects, True)]
 )
-def test_containers_of_numbers_look_numeric_only_in_a_loop(run, innermost, is_numeric):
+def test_code_looks_numeric_wherever_it_keeps_its_numbers(run, is_numeric):
     gate, atlas = threading.Lock(), Atlas(())
-
-    def is_there(sample):
-        place = sample.path[-1]
-        return place.code is innermost.__code__ and place.is_loop == (innermost is run)
-
     with gate:
-        (thread := threading.Thread(target=run, args=([(1, 2.0)], gate.acquire))).start()
-        attempts = (time.sleep(0.001) or list(atlas.sample()) for _ in range(10_000))
-        sample = next(sample for samples in attempts for sample in samples if is_there(sample))
+        (thread := threading.Thread(target=run, args=(gate,))).start()
+        attempts = (time.sleep(0.001) or list(atlas.sample(1.0)) for _ in range(10_000))
+        sample = next(s for samples in attempts for s in samples if s.path[-1].code is run.__code__)
     thread.join()
-    assert sample.is_numeric == is_numeric
+    assert sample.is_numeric == is_numeric and sample.seconds > 0

@@ -4,6 +4,7 @@
  * and the ordinary loop goes on from there. Rounds are timed, which decides their size and whether
  * threads pay; the results are the same either way. */
 #include "runtime.h"
+#include "program_threads.h"
 #include <alloca.h>
 #include <stdatomic.h>
 
@@ -94,8 +95,7 @@ static Word plan(Pace *pace, Word left, Word pass_bytes, Word threads, Word *tas
 /* Whether another thread of Python's, or another process, could be writing to an array. */
 static int may_have_other_writers(PyObject *array) {
     while (PyArray_Check(array) && PyArray_BASE((PyArrayObject *)array)) array = PyArray_BASE((PyArrayObject *)array);
-    return !PyArray_Check(array) || !PyArray_CHKFLAGS((PyArrayObject *)array, NPY_ARRAY_OWNDATA)
-        || PyThreadState_Next(PyInterpreterState_ThreadHead(PyInterpreterState_Get()));
+    return !PyArray_Check(array) || !PyArray_CHKFLAGS((PyArrayObject *)array, NPY_ARRAY_OWNDATA) || has_threads();
 }
 
 static void leave_to_one_thread(Pace *pace) {

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..hook import _hook
-from .iterators import passes_left
+from ..hook.iterators import passes_left
 from .places import Place
 
 Path = tuple[Place, ...]
@@ -82,9 +82,14 @@ class Probe:
     def __init__(self, heat: dict[Place, float], on_change: Callable[[], None]) -> None:
         self._heat = heat
         self._counters = {place: Counter(self._count) for place in heat}
+        self._start = time.monotonic()
         self._seconds_away = 0.0  # since a sample was last in one of its loops
         self._on_change = on_change
-        self.outermost, self.seconds = next(iter(heat)), 0.0
+        self.outermost = next(iter(heat))
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._start
 
     def _count(self, counter: Counter) -> None:
         if counter.hits == _OFTEN:
@@ -98,6 +103,12 @@ class Probe:
 
     def traps(self) -> dict[Place, _hook.Site]:
         return {place: each for place, each in self._counters.items() if each.hits < _OFTEN}
+
+    @property
+    def seconds_left(self) -> float:
+        """That the program is known to have ahead of it."""
+        known = (each.seconds_left for each in self._counters.values())
+        return max(filter(math.isfinite, known), default=0.0)
 
     @property
     def is_over(self) -> bool:

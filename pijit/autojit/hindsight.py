@@ -1,52 +1,68 @@
-"""What earlier runs compiled, so that this one goes straight to the same graphs.
+"""What became of each place in earlier runs, so that this one need not find out again.
 
-Samples fall differently each time, and what varies is found out only by compiling twice. So a run
-without hindsight would be late, and would often miss the cache. Lessons are only hints: guards
-decide what runs, as always.
+Samples fall differently each time, so a run without hindsight would be late, and would often choose
+places that are not in the cache. Lessons are only hints: guards decide what runs, as always.
 """
 
 from __future__ import annotations
 
+import contextlib
 import marshal
+import os
 import sys
+from collections.abc import Iterable
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..backend import cache
+from .places import Place
 
-_FORMAT = "lessons 1"
+_PACKAGE = os.path.dirname(__file__)
+_LEAST_RESPITE, _RESPITE = 10.0, 10  # seconds, and times those that a place had run when it failed
 
 
 class Lesson(NamedTuple):
-    """About one site that was compiled and kept."""
-
-    varying: frozenset[str]  # the names of integers and sizes
-    start: int | None  # of its place's span, if it was chosen and not just reached by an exit
-    period: float  # as its place was probed
-
-
-Lessons = dict[int | None, Lesson]  # of one code object, by the site's instruction
+    period: float  # as the place was probed
+    refusal: str | None = None  # why it came to nothing
+    until: float = 0.0  # in the place's seconds: when it is worth another try
+    files: tuple[tuple[str, object], ...] = ()  # with their stamps; an edit may have mended it
 
 
-class Hindsight:
-    def __init__(self) -> None:
-        self._known: dict[bytes, Lessons] = {}
+def lesson_of(place: Place) -> Lesson | None:
+    if not (fields := _lessons(place.code).get((place.span.start, place.is_loop))):
+        return None
+    lesson = Lesson(*fields)
+    return lesson if all(_stamp(name) == stamp for name, stamp in lesson.files) else None
 
-    def of(self, code: CodeType) -> Lessons:
-        if (key := _key(code)) not in self._known:
-            items = marshal.loads(stored).items() if (stored := cache.fetch(key)) else ()
-            self._known[key] = {index: Lesson(*fields) for index, fields in items}
-        return self._known[key]
 
-    def note(self, code: CodeType, index: int | None, lesson: Lesson | None) -> None:
-        """None takes a lesson back."""
-        if self.of(code).get(index) != lesson:
-            noted = self.of(code) | {index: lesson}
-            self._known[_key(code)] = lessons = {at: each for at, each in noted.items() if each}
-            cache.store(_key(code), marshal.dumps({at: (*each,) for at, each in lessons.items()}))
+def note_success(place: Place) -> None:
+    _note(place, Lesson(place.period))
+
+
+def note_failure(place: Place, reason: str, files: Iterable[str]) -> None:
+    stamps = tuple((name, _stamp(name)) for name in sorted({*files, _PACKAGE}))
+    _note(
+        place, Lesson(place.period, reason, max(_RESPITE * place.seconds, _LEAST_RESPITE), stamps)
+    )
+
+
+def _note(place: Place, lesson: Lesson) -> None:
+    lessons, key = _lessons(place.code), (place.span.start, place.is_loop)
+    if lessons.get(key) != lesson:
+        cache.store(_key(place.code), marshal.dumps(lessons | {key: tuple(lesson)}))
+
+
+def _lessons(code: CodeType) -> dict[tuple[int, bool], tuple[Any, ...]]:
+    return dict(marshal.loads(stored)) if (stored := cache.fetch(_key(code))) else {}
+
+
+def _stamp(filename: str) -> object:
+    with contextlib.suppress(OSError, ValueError):
+        return cache.stamp(os.stat(filename))
+    return None
 
 
 def _key(code: CodeType) -> bytes:
     """Edits to the rest of the file do not change it."""
     identity = sys.version, code.co_filename, code.co_qualname, code.co_code
-    return cache.key_of(_FORMAT, ascii(identity))
+    return cache.key_of("lessons", *Lesson._fields, ascii(identity))

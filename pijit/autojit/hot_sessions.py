@@ -2,35 +2,27 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..capture.flow import Flow
-from ..faults import containing_faults
-from ..hook import _hook, locks
+from ..hook import _hook
 from ..hook.offsets import ending_of, offsets_of
 from ..hook.sessions import Record, Session, Stops
 from ..hook.sites import Site
 from ..options import Options
-from .hindsight import Hindsight
 from .hot_sites import HotSite, Loan
 from .places import Place
-from .worker import Worker
 
-_CREDIT = 9000
+if TYPE_CHECKING:
+    from ..capture.flow import Flow
+    from .planner import Planner
 
 
 class HotSession(Session):
-    def __init__(
-        self, options: Options, worker: Worker, hindsight: Hindsight, on_change: Callable[[], None]
-    ) -> None:
-        """`on_change` is called when a site begins or ceases to want its trap."""
+    def __init__(self, options: Options, planner: Planner) -> None:
         super().__init__(options)
-        self.worker, self.hindsight, self.on_change = worker, hindsight, on_change
+        self.planner, self.account = planner, planner.account
         self.watches_callees = False  # one that is hot gets its own trap
-        self.credit: float = _CREDIT  # instructions that a site may trace before it has earned any
         self.leaving: HotSite | None = None  # whose loop is being left for a rest
 
     def new_record(self, flow: Flow) -> Record:
@@ -40,21 +32,13 @@ class HotSession(Session):
         return HotSite(record, index, self)
 
     def program_seconds(self) -> float:
-        records = list(self.records.values())
-        return sum(site.program_time for each in records for site in each.sites_in(None)) / 1e9
+        return sum(site.program_time for site in self.sites()) / 1e9
 
-    def adopt(self, place: Place) -> None:
-        """Give a hot place its site, which compiles when control next comes by."""
-        place.refusal, place.refused_until = "pijit failed to read its code", math.inf
-        with locks.SITES, containing_faults():
-            known = self.records.get(id(place.code))
-            record = known or self.record_of(Flow(place.code))
-            site = self._loop_site(record, place) if place.is_loop else record.entry
-            if not (record.flow.is_reducible and isinstance(site, HotSite)):
-                place.refusal = "its control flow is too tangled"
-                return
-            site.take_on(place)
-            place.site, place.refusal = site, None
+    def site_of(self, place: Place) -> HotSite | None:
+        """None if its control flow is too tangled."""
+        record = self.record_of(self.flow_of(place.code))
+        site = self._loop_site(record, place) if place.is_loop else record.entry
+        return site if record.flow.is_reducible and isinstance(site, HotSite) else None
 
     def _loop_site(self, record: Record, place: Place) -> Site | None:
         offsets = offsets_of(record.flow)
@@ -94,7 +78,8 @@ class HotRecord(Record):
             for site in self.sites_in(header)
             if isinstance(site, HotSite)
             and site.plain_runs
-            and not (site.versions or site.is_urgent)
+            and not site.versions
+            and (not site.is_urgent or site.helper.is_working)
         ]
         for site in untried:
             site.is_urgent = True

@@ -1,39 +1,42 @@
-"""Sites that compile in the background, and only once running plainly from them has cost time."""
+"""Sites that leave compiling to the helper, and only once running plainly has cost time."""
 
 from __future__ import annotations
 
+import contextlib
 import math
-import time
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import diagnostics
-from ..capture.breaks import Exhausted, Reason, Unsupported
-from ..capture.graphs import Capture
+from ..backend import cache
+from ..capture.breaks import Break, Exhausted, Reason, Unsupported
 from ..faults import containing_faults
 from ..guards.table import GuardTable
-from ..hook import _hook
+from ..hook import _hook, locks
 from ..hook.sessions import Record
 from ..hook.sites import Site
-from ..hook.versions import ALWAYS_PLAIN, Version
+from ..hook.trials import CallTrial, LoopTrial
+from ..hook.versions import ALWAYS_PLAIN, Compilation, Version
 from ..options import Environment
-from .hindsight import Lesson
+from ..stored.names import Outdated
+from ..stored.shelves import Candidate, Stage, encode
+from . import hindsight
+from .helper import Job, Move, Send, report_fault
 from .places import Place
-from .trials import CallTrial, LoopTrial, Trial
-from .worker import Job
 
 if TYPE_CHECKING:
+    from ..capture.graphs import Capture
     from .hot_sessions import HotSession
 
-# A site earns a version by running plainly for these seconds, or for half as long as the passes
-# took for its last one.
-_LEAST_PRICE, _PRICE_IN_HINDSIGHT = 0.04, 0.005
+_PRICE = 0.01  # the seconds of plain running that earn a version
 _LEAST_PERIOD_WITH_BREAK = 10e-6  # seconds; leaving and entering again take a good part of that
-_MOST_DRAFTS = 2
-# Traced instructions that a second of plain running pays for: compiling them takes half of that.
-_ALLOWANCE_PER_SECOND = 2000
-_LEAST_ALLOWANCE = 1500
+# Drafts that may fail, in all and in a row with nothing found to vary; and the calls that test one.
+_MOST_DRAFTS, _MOST_FRUITLESS, _CALLS_PER_DRAFT = 8, 2, 10
+# Instructions that a capture may trace: at first, and for each second that the site has run plainly
+# or is known to have left. Compiling those takes half of that second.
+_ALLOWANCE, _ALLOWANCE_PER_SECOND = 9000, 2000
 _BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
+_HOOK_TOLL = 100  # nanoseconds that the frame hook adds to a call
 
 
 class Loan(NamedTuple):
@@ -45,52 +48,75 @@ class Loan(NamedTuple):
     ending: CodeType
 
 
+class Refusal(NamedTuple):
+    reason: str
+    hint: str
+    respite: float | None = None  # the seconds of plain running before another try, if any
+
+    @classmethod
+    def of(cls, problem: Unsupported, respite: float | None = None) -> Refusal:
+        return cls(str(problem), problem.reason.value[1], respite)
+
+
 class HotSite(Site):
+    """Code is entered long after its capture. So a chosen place's capture is only a *draft* until
+    its guards have held again. A function may have several versions, and gets one more try. A loop
+    is no use unless one version fits its iterations."""
+
     def __init__(self, record: Record, index: int | None, session: HotSession) -> None:
-        self._lesson = session.hindsight.of(record.flow.code).get(index)
         super().__init__(record, index)
-        self.session, self.is_timed = session, True
+        self.session, self.helper, self.is_timed = session, session.planner.helper, True
         self.loan: Loan | None = None
-        self.trial: Trial | None = None
+        self.job: Job | None = None
         self.heat = 0.0  # seconds that samples have found in its plain code
-        self.is_urgent = False  # whether the program waits for its next version
-        self.period: float | None = None  # seconds from one call or pass to the next, if probed
-        self._draft: tuple[Capture, diagnostics.Entry] | None = None
-        self._failed_drafts = 0
+        self.is_urgent = False  # whether compiled code keeps leaving for it
         self.compile_seconds = 0.0  # of its latest version
-        self._price = _PRICE_IN_HINDSIGHT if self._lesson else _LEAST_PRICE
         self._place: Place | None = None  # if it was chosen, and not just reached by an exit
-        self._job: Job | None = None
+        self._price: float | None = None  # of its next version, in seconds of plain running
         self._paid_time = 0  # the plain time that has earned versions already
+        self._is_waiting = False  # for the helper, or for funds
+        self._draft: GuardTable | None = None
+        self._checks_left = self._failed_drafts = self._fruitless_drafts = 0
+        self._captured: tuple[Capture, diagnostics.Entry] | None = (
+            None  # a draft that was made here
+        )
+        self._helpers_work: tuple[Any, ...] | None = None  # for the entry of the next version
+        self._must_compile = False  # the helper has made a version that it could not hand over
 
-    def reset(self) -> None:
-        super().reset()
-        self.history.foreseen = self._lesson.varying if self._lesson else ()
-
-    def take_on(self, place: Place) -> None:
-        self.heat, self.period, self._place = place.seconds, place.period, place
+    def take_on(self, place: Place, job: Job | None) -> None:
+        self.heat, self._place, self.job = place.seconds, place, job
+        self._price = 0.0  # being chosen has paid for the first version
+        self.is_frequent = self._is_brief
         if self.loan and self._is_brief:
             self.record.flow.brief_loops.add(self.loan.header)
-        self._price = 0.0  # being chosen has paid for the first version
-        if not Environment.read().compares:  # which is slow on purpose
-            self.trial = LoopTrial(self, place.period) if place.is_loop else CallTrial(self)
 
     @property
     def _is_brief(self) -> bool:
         """Whether a call or an iteration is too short to pay for a break."""
-        return self.period is not None and self.period < _LEAST_PERIOD_WITH_BREAK
+        return self._place is not None and self._place.period < _LEAST_PERIOD_WITH_BREAK
 
     @property
     def is_spent(self) -> bool:
         return bool(self.versions) and not any(version.program for version in self.versions)
 
     @property
+    def is_due(self) -> bool:
+        """Whether it has something to do at its next miss."""
+        if self._is_waiting:
+            return bool(self._draft) or self.helper.move(self.job) is not Move.WAIT
+        if self._price is None:
+            self._price = 0.0 if self.shelf.entries() else _PRICE
+        return self.is_urgent or self._cost >= self._price
+
+    @property
     def wants_trap(self) -> bool:
-        return not (self._job or self.is_spent)
+        return not self.is_spent and (bool(self.versions) or self.is_due)
 
     @property
     def _cost(self) -> float:
         return max(self.heat, (self.plain_time - self._paid_time) / 1e9)
+
+    # Entering and leaving
 
     def arrive(self, function: FunctionType, state: tuple[Any, ...]) -> Loan | None:
         """A plain frame is at this loop's header. With a loan, compiled code takes over."""
@@ -105,6 +131,9 @@ class HotSite(Site):
         if isinstance(self.trial, LoopTrial):
             self.trial.enter(self._iterator_in(state))
         return self.loan
+
+    def _version_for(self, activation: tuple[Any, ...]) -> Version | None:
+        return next((v for v in self.versions if not v.guards.failure(activation)), None)
 
     def _iterator_in(self, state: tuple[Any, ...]) -> object:
         is_for = self.record.flow.instructions[self.loops[-1]].starts_with("FOR_ITER")
@@ -121,130 +150,213 @@ class HotSite(Site):
         if is_observed or not (self.is_resting and isinstance(self.trial, LoopTrial)):
             return super().interpret(function, state, is_observed)
         self.trial.advance(self._iterator_in(state))
-        self._accept_verdict(self.trial)
+        if self.trial.slowdown:
+            self.condemn(self.trial.slowdown)
+        self._forgive()
         header = self.loops[-1]
         return self.record.resume(function, header, list(state[:-1]), frozenset([header]))
 
-    def review(self) -> None:
-        if isinstance(self.trial, CallTrial) and not self.trial.is_over:
-            self.trial.advance()
-            self._accept_verdict(self.trial)
+    def put_on_trial(self, compilation: Compilation) -> None:
+        if self._place and compilation.linkage and not Environment.read().compares:
+            period = self._place.period
+            self.trial = LoopTrial(self, period) if self.loan else CallTrial(self, _HOOK_TOLL)
 
-    def _accept_verdict(self, trial: Trial) -> None:
-        if trial.slowdown:
-            self.give_up(Unsupported(Reason.SLOWER, trial.slowdown))
+    def review(self) -> None:
+        super().review()
+        self._forgive()
+
+    def condemn(self, slowdown: float) -> None:
+        with locks.SITES:
+            self.give_up(Unsupported(Reason.SLOWER, slowdown))
             for header in self.record.flow.loops:
                 if self.index is None or header in self.record.flow.loops[self.index]:
                     self.record.stop_compiling(header)
             self.record.stop_compiling(self.index)
-            self.session.on_change()
-        if trial.is_over:
-            self._forgive()
+            self.session.planner.set_traps()
 
     def _forgive(self) -> None:
         self.heat, self._paid_time = 0.0, self.plain_time
 
-    def _version_for(self, activation: tuple[Any, ...]) -> Version | None:
-        return next((v for v in self.versions if not v.guards.failure(activation)), None)
+    def note_limit(self, limit: Break) -> None:
+        super().note_limit(limit)
+        if self._place:
+            self.session.planner.note_failure(self._place, limit.reason)
+
+    # Coming by versions
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[Version, ...]:
-        worker = self.session.worker
         self.observe(activation)
-        if not self._job and (self.is_urgent or self._cost >= self._price):
-            if versions := super().miss(activation):
-                return versions
-            if (started := self._job) and worker.program_holds_gil:
-                worker.wait(started.needs_no_gil)
-        if (job := self._job) and self.is_urgent:
-            worker.wait(job.done)
+        if not self.is_due:
+            return ()
+        with locks.SITES:
+            with containing_faults():
+                self._read_news(activation)
+                self._check_draft(activation)
+            versions = super().miss(activation) if self.is_due or self.versions else ()
+            if self._place:
+                self.session.planner.set_traps()
+            return versions
+
+    def fits(self, stage: Stage) -> bool:
+        """Which version runs depends on time anyway, so the latest will do."""
+        own = self.stage
+        return stage.refuted >= own.refuted and stage.calling_loops >= own.calling_loops
+
+    def recall(self, activation: tuple[Any, ...], entry: diagnostics.Entry) -> tuple[Version, ...]:
+        if self._helpers_work:
+            entry.take_over(*self._helpers_work)
+            self._helpers_work = None
+        with self.session.account.spending(float):
+            return super().recall(activation, entry)
+
+    def compile(self, activation: tuple[Any, ...], entry: diagnostics.Entry) -> tuple[Version, ...]:
+        if self._draft or not self.is_due:
+            return ()
+        self._is_waiting = True
+        move = Move.COMPILE if self._captured or self._must_compile else self.helper.move(self.job)
+        if move is Move.START:
+            failed_guard = entry.failed_guard
+            self.job = self.helper.start(
+                lambda send: self.work_for_program(activation, failed_guard, send)
+            )
+        elif move is Move.COMPILE:
+            self._end_job()
+            with containing_faults():
+                return self._compile_here(activation, entry)
+            self.add(ALWAYS_PLAIN)
             return self.versions
         return ()
 
-    def compile(self, activation: tuple[Any, ...], failed_guard: str | None) -> tuple[Version, ...]:
-        if self._job:
-            return ()
-        with containing_faults():
-            allowance = self.history.allowance = self._allowance()
-            try:
-                if not (objection := self._prepare(activation, failed_guard)):
-                    return ()
-            except Exhausted:
-                self._put_off(allowance)
+    def _compile_here(
+        self, activation: tuple[Any, ...], entry: diagnostics.Entry
+    ) -> tuple[Version, ...]:
+        from ..hook import compiling
+
+        if not self._captured:
+            if isinstance(captured := self._capture(activation, entry), Refusal):
+                self._refuse(captured)
+                return self.versions
+            self._captured = captured, entry
+            if self._needs_draft:
+                self._draft, self._checks_left = GuardTable(captured.guards, []), 1
                 return ()
-            self.give_up(objection)
-        self.add(ALWAYS_PLAIN)
-        self.session.on_change()
-        return self.versions
+        (captured, entry), self._captured, stage = self._captured, None, self.stage
+        compilation, version = compiling.build(self, captured, entry)
+        self.store(stage, compilation, activation, entry)
+        return self.accept(compilation, version, entry)
 
-    def _allowance(self) -> float:
-        """What an earlier run compiled is likely to be in the cache."""
-        if self._lesson:
-            return math.inf
-        left = self._place.seconds_left if self._place else 0.0
-        seconds = self._cost + (left if math.isfinite(left) else 0.0)
-        return max(self.session.credit, _LEAST_ALLOWANCE) + seconds * _ALLOWANCE_PER_SECOND
+    def work_for_program(
+        self, activation: tuple[Any, ...], failed_guard: str | None, send: Send
+    ) -> None:
+        """In the helper."""
+        from ..hook import compiling
 
-    def _put_off(self, allowance: float) -> None:
-        """A place that has no version yet gives up its site meanwhile, so that those inside it
-        have their turn."""
-        self.session.credit -= allowance
-        self._price, self.is_urgent = _BACK_OFF * allowance / _ALLOWANCE_PER_SECOND, False
-        if self._place and not self.versions:
-            self._place.site, self._place.refusal = None, str(Unsupported(Reason.COSTLY))
-            self._place.refused_until = self._place.seconds + self._price
-            self.session.on_change()
+        entry = diagnostics.Entry(self.record.flow.code, *self.place, failed_guard)
+        if isinstance(captured := self._capture(activation, entry), Refusal):
+            return send(("refused", *captured))
+        premises, stage = compiling.premises_of(self, captured.guards), self.stage
+        if self._needs_draft and (draft := encode(self, activation, Compilation(premises))):
+            send(("draft", draft))
+        compilation, _ = compiling.build(self, captured, entry)
+        data = self.store(stage, compilation, activation, entry)
+        if self._place and compilation.linkage:
+            hindsight.note_success(self._place)
+        return send(("done", cache.outgoing, data, entry.summary()))
 
-    def _prepare(self, activation: tuple[Any, ...], failed_guard: str | None) -> Unsupported | None:
-        """Code is entered long after its capture. So a chosen place's capture is only a draft until
-        its guards hold a second time. A function may have several versions, and gets one more try.
-        A loop is no use unless one version fits its passes."""
-        draft, self._draft = self._draft, None
-        if draft and (failure := GuardTable(draft[0].guards, []).failure(activation)):
-            draft, self._failed_drafts = None, self._failed_drafts + 1
-            if self._failed_drafts > _MOST_DRAFTS:
-                return Unsupported(Reason.RESTLESS, failure)
-        captured, entry = draft or self.capture(activation, failed_guard)
-        if not draft and self.period is not None and not self.is_urgent:
-            if self._is_brief and entry.breaks and not captured.repeats:
-                self.limits += entry.breaks
-                return Unsupported(Reason.STORM)
-            if math.isfinite(self.period) if self.loan else not self._failed_drafts:
-                self._draft = captured, entry
-                return None
-        self._submit(captured, entry)
-        return None
+    def _capture(self, activation: tuple[Any, ...], entry: diagnostics.Entry) -> Capture | Refusal:
+        from ..hook import compiling
 
-    def _submit(self, captured: Capture, entry: diagnostics.Entry) -> None:
-        job = self._job = Job(lambda: self._finish(captured, entry), self._cost)
-        self._failed_drafts = 0
-        self.session.on_change()
-        self.session.worker.submit(job)
-
-    def _finish(self, captured: Capture, entry: diagnostics.Entry) -> None:
-        version, job, start = ALWAYS_PLAIN, self._job, time.thread_time()
-        assert job
-
-        def on_source() -> None:
-            self._price = (time.thread_time() - start) / 2
-            job.leave_python()
-
-        entry.on_source = on_source
+        seconds = self._cost + self.session.account.foreseen
+        allowance = _ALLOWANCE + seconds * _ALLOWANCE_PER_SECOND
         try:
-            with containing_faults():
-                version = self.build(captured, entry)
-                if version.program:
-                    span_start = self._place.span.start if self._place else None
-                    self._note(Lesson(self.history.varying_names(), span_start, self.period or 0))
-        finally:
-            self.add(version)
-            self._forgive()
-            self._job, self.is_urgent, self.compile_seconds = None, False, entry.seconds
-            self._price = max(self._price, _LEAST_PRICE)
-            self.session.on_change()
+            captured = compiling.capture(self, activation, entry, allowance)
+        except Exhausted:
+            respite = _BACK_OFF * allowance / _ALLOWANCE_PER_SECOND
+            return Refusal.of(Unsupported(Reason.COSTLY), respite)
+        if self._is_brief and entry.breaks and not captured.repeats:
+            return Refusal.of(Unsupported(Reason.BRIEF, entry.breaks[0]))
+        if self._place and not (self.versions or entry.breaks or compiling.pays(self, captured)):
+            return Refusal.of(Unsupported(Reason.NO_GAIN))
+        return captured
 
-    def give_up(self, problem: Unsupported) -> None:
-        super().give_up(problem)
-        self._note(None)
+    @property
+    def _needs_draft(self) -> bool:
+        if not self._place or self.is_urgent or self._must_compile:
+            return False
+        return math.isfinite(self._place.period) if self.loan else not self._failed_drafts
 
-    def _note(self, lesson: Lesson | None) -> None:
-        self.session.hindsight.note(self.record.flow.code, self.index, lesson)
+    def _read_news(self, activation: tuple[Any, ...]) -> None:
+        while self.job and self.job.news:
+            match self.job.news.pop(0):
+                case "draft", data:
+                    self._examine(activation, data, 1 if self.loan else _CALLS_PER_DRAFT)
+                case "done", entries, data, work:
+                    cache.incoming.update(entries)
+                    self.shelf.refresh()
+                    self._must_compile = not (data and self._examine(activation, data, 0))
+                    self._helpers_work, self.job = None if self._must_compile else work, None
+                    self._is_waiting, self._price = False, 0.0
+                case "refused", *fields:
+                    self._refuse(Refusal(*fields))
+                case "fault", text:
+                    self._refuse(Refusal.of(Unsupported(Reason.DECLINED, "pijit has failed on it")))
+                    report_fault(text)
+                case _:
+                    self.job = None
+
+    def _examine(self, activation: tuple[Any, ...], data: bytes, checks: int) -> bool:
+        """Learn what the helper has, and test its guards so many times. Gives whether its entry
+        could be read."""
+        with contextlib.suppress(Outdated):
+            candidate = Candidate(self, activation, data)
+            if self.history.learn(candidate.premises.variation):
+                self._fruitless_drafts = 0
+            if checks:
+                self._draft, self._checks_left = candidate.table, checks
+            return True
+        return False
+
+    def _check_draft(self, activation: tuple[Any, ...]) -> None:
+        if not self._draft:
+            return
+        self._checks_left -= 1
+        if failure := self._draft.failure(activation):
+            self._failed_drafts += 1
+            self._fruitless_drafts += 1
+            self._captured = None
+            self._end_job()
+            if self._fruitless_drafts > _MOST_FRUITLESS or self._failed_drafts > _MOST_DRAFTS:
+                self._refuse(Refusal.of(Unsupported(Reason.RESTLESS, failure)))
+        if failure or not self._checks_left or self._helpers_work:
+            self._draft = None
+        self._is_waiting &= not self._captured
+
+    def _end_job(self) -> None:
+        self.helper.end(self.job)
+        self.job = None
+
+    def _refuse(self, refusal: Refusal) -> None:
+        """A place that has no version yet gives up its site for a respite, so that those inside it
+        have their turn."""
+        self._end_job()
+        self._is_waiting = self.is_urgent = self._must_compile = False
+        if refusal.respite is None:
+            self.note_limit(Break(*self.place, refusal.reason, refusal.hint))
+            self.add(ALWAYS_PLAIN)
+            return
+        self._price = self._cost + refusal.respite
+        if self._place and not self.versions:
+            self.session.planner.refuse(self._place, refusal.reason, refusal.respite)
+
+    def accept(
+        self, compilation: Compilation, version: Version, entry: diagnostics.Entry | None
+    ) -> tuple[Version, ...]:
+        self._end_job()
+        self._forgive()
+        self._is_waiting = self.is_urgent = self._must_compile = False
+        self._draft = self._captured = None
+        self._failed_drafts = self._fruitless_drafts = 0
+        self._price, self.compile_seconds = _PRICE, entry.seconds if entry else 0.0
+        if self._place and compilation.linkage:
+            hindsight.note_success(self._place)
+        return super().accept(compilation, version, entry)

@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import math
-import os
-import sys
 from collections.abc import Collection, Iterator, Sequence
-from threading import main_thread
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType
+from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..capture.breaks import refusal_of
+from ..capture.breaks import OPTIMIZED, SUSPENDS, refusal_of
 from ..directives import DISABLED
 from ..hook import _hook
 from ..hook.offsets import Span, products_in, spans_of
+from ..packages import is_standard, package_of
 
 if TYPE_CHECKING:
     from .hot_sites import HotSite
+    from .scouts import Scout
 
-_OPTIMIZED, _SUSPENDS = 0x1, 0x20 | 0x80 | 0x200  # flags of code, as in `inspect`
-_LIBRARY_PREFIXES = (
-    "<frozen",
-    "<pijit",
-    os.path.join(os.path.dirname(os.__file__), ""),
-    os.path.join(os.path.dirname(os.path.dirname(__file__)), ""),
-)
-_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
-# What a frame that only does arithmetic may hold. Hashing a class could run the user's code.
-_NUMERIC = set(map(id, (int, float, complex, bool, range, NoneType, type)))
-_NUMERIC |= set(map(id, (FunctionType, BuiltinFunctionType, ModuleType)))
 _ROUTINE_MODULES, _ROUTINES = ("numpy.linalg.", "numpy.fft."), ("sort", "partition", "tensordot")
 _MOST_CODES = 2000
 
@@ -47,13 +36,18 @@ class Place:
         self.period = self.seconds_left = 0.0
         self.was_looked_up = False  # in the lessons of earlier runs
         self.callers: tuple[Place, ...] = ()  # the places around it when it was chosen
-        self.site: HotSite | None = None  # once it has been chosen
+        self.scout: Scout | None = None  # once it has been chosen, until it has a site
+        self.site: HotSite | None = None
         self.refusal: str | None = None  # why it could have no site
         self.refused_until = math.inf  # in its own seconds
 
     @property
     def is_loop(self) -> bool:
         return bool(self.span.turns)
+
+    @property
+    def trap(self) -> HotSite | Scout | None:
+        return self.site or self.scout
 
     @property
     def is_spent(self) -> bool:
@@ -64,7 +58,7 @@ class Place:
 
 class Sample(NamedTuple):
     path: tuple[Place, ...]  # from the outermost that could inline the rest
-    is_main_thread: bool
+    seconds: float
     is_numeric: bool
     is_in_routine: bool  # of BLAS, LAPACK, the FFT or a sort, which compiled code would call too
 
@@ -79,36 +73,43 @@ class Atlas:
     def __init__(self, included: Collection[str]) -> None:
         self._included = tuple(f"{name}." for name in included)
         self._surveys: dict[int, _Survey] = {}
+        self._clocks: dict[int, float] = {}  # of each thread, at the last sample
+        self.in_packages = collections.defaultdict[str, float](
+            float
+        )  # seconds in the code of each that is installed
 
     def places(self) -> Iterator[Place]:
         return (place for survey in list(self._surveys.values()) for place in survey.places)
 
-    def sample(self) -> Iterator[Sample]:
-        """Time in NumPy counts for its caller. Time in any other library cannot be saved."""
+    def files(self) -> set[str]:
+        return {survey.code.co_filename for survey in self._surveys.values()}
+
+    def sample(self, most_seconds: float) -> Iterator[Sample]:
+        """Each stands for its thread's processor time since the last, so waiting makes nothing
+        hot. Time in NumPy counts for its caller. Time in any other library cannot be saved."""
         self._forget_cold_code()
-        array_class = getattr(sys.modules.get("numpy"), "ndarray", None)
-        for thread, frames, kinds in _hook.sample_stacks(array_class):
+        stacks, before = _hook.sample_stacks(), self._clocks
+        self._clocks = {thread: clock for thread, clock, _, _ in stacks}
+        for thread, clock, frames, has_arrays in stacks:
+            seconds = min(max(clock - before.get(thread, clock), 0.0), most_seconds)
             in_numpy = list(itertools.takewhile(self._is_numpys, frames))
-            if not (path := self._path(frames[len(in_numpy) :])):
+            if not (seconds and (frames := frames[len(in_numpy) :])):
                 continue
-            code, offset, names = frames[len(in_numpy)]
-            read = [dict.get(names, name) for name in path[-1].span.names]
-            kinds += [_hook.kind_of(value, array_class) for value in read]
-            if path[-1].is_loop:  # elsewhere a tuple of numbers may be a key, as in a sort of text
-                kinds = [kind for kind in kinds if kind is not ...]
+            code, offset, names = frames[0]
+            if not (path := self._path(frames)):
+                if code.co_flags & OPTIMIZED and (package := package_of(code.co_filename)):
+                    self.in_packages[package] += seconds
+                continue
             is_numeric = (
-                bool(in_numpy)
-                or any(map(_is_from_numpy, [*read, *kinds]))
-                or (
-                    all(id(kind) in _NUMERIC for kind in kinds)
-                    and any(place.is_loop for place in path)
-                )
+                bool(in_numpy or has_arrays)
+                or any(place.span.has_arithmetic for place in path[-2:])
+                or any(_is_from_numpy(dict.get(names, name)) for name in path[-1].span.names)
             )
             is_in_routine = offset in self._surveys[id(code)].products or any(
                 _module_of(names).startswith(_ROUTINE_MODULES) or code.co_name.endswith(_ROUTINES)
                 for code, _, names in in_numpy
             )
-            yield Sample(path, thread == main_thread().ident, is_numeric, is_in_routine)
+            yield Sample(path, seconds, is_numeric, is_in_routine)
 
     def _is_numpys(self, frame: _hook.Frame) -> bool:
         module = _module_of(frame[2])
@@ -121,21 +122,25 @@ class Atlas:
             places = survey.places if survey else []
             around = [place for place in places if place.span.start <= offset <= place.span.end]
             path[:0] = around
-            if not (around and code.co_flags & _OPTIMIZED):
+            if not (around and code.co_flags & OPTIMIZED):
                 break
         return tuple(dict.fromkeys(path[::-1]))[::-1]  # of a recursion, the innermost
 
     def _survey(self, code: CodeType, names: dict[str, Any]) -> _Survey | None:
-        if _is_library(code.co_filename) and not _module_of(names).startswith(self._included):
+        if (is_standard(code) or package_of(code.co_filename)) and not _module_of(names).startswith(
+            self._included
+        ):
             return None
         survey = _Survey(code, [], set())
         is_resumed = any(constant is _hook.restore for constant in code.co_consts)
         if problem := refusal_of(code):
-            survey.places.append(Place(code, Span(0, len(code.co_code), code.co_firstlineno, ())))
+            survey.places.append(
+                Place(code, Span(0, len(code.co_code), code.co_firstlineno, (), False))
+            )
             survey.places[0].refusal = str(problem)
-        elif not (code.co_flags & _SUSPENDS or is_resumed or id(code) in DISABLED):
+        elif not (code.co_flags & SUSPENDS or is_resumed or id(code) in DISABLED):
             whole, loops = spans_of(code)
-            spans = [whole, *loops] if code.co_flags & _OPTIMIZED else loops
+            spans = [whole, *loops] if code.co_flags & OPTIMIZED else loops
             survey = _Survey(code, [Place(code, span) for span in spans], products_in(code))
         return self._surveys.setdefault(id(code), survey)
 
@@ -152,12 +157,8 @@ def _module_of(names: dict[str, Any]) -> str:
     return f"{name}." if type(name) is str else ""
 
 
-def _is_library(filename: str) -> bool:
-    return filename.startswith(_LIBRARY_PREFIXES) or any(part in filename for part in _INSTALLED)
-
-
 def _is_from_numpy(value: object) -> bool:
-    """NumPy itself, or one of its classes. This runs none of the user's code."""
+    """NumPy itself, or something that holds an object of its. This runs none of the user's code."""
     if type(value) is ModuleType:
         return _module_of(vars(value)).startswith("numpy.")
-    return type(value) is type and value.__module__ == "numpy"
+    return _hook.holds_arrays(value)

@@ -1,33 +1,44 @@
-"""Turns samples into decisions, and keeps the traps set where compiled code is to be entered."""
+"""Turns samples into decisions, and keeps the traps set where compiled code is to be entered.
+
+The sampler's thread only counts and sets traps. It would wait long for the GIL after any file or
+import, so those are left to the thread that comes by a trap.
+"""
 
 from __future__ import annotations
 
 import collections
+import functools
 import math
+import os
+import sys
 import time
 from typing import TYPE_CHECKING
 
 from .. import requirements
+from ..faults import containing_faults
 from ..hook import _hook, locks
+from ..hook.account import Account
 from ..options import Environment, Options
+from . import hindsight
 from .choice import Counter, Path, Probe, hottest
-from .hindsight import Hindsight
+from .helper import Helper, Job
 from .places import Atlas, Place, Sample
-from .worker import Job, Pause, Worker
+from .scouts import Scout
 
 if TYPE_CHECKING:
     from .hot_sessions import HotSession
+    from .hot_sites import HotSite
 
 # In seconds.
 _BUSY_TICK, _IDLE_TICK = 0.004, 0.04
-# Of plain running before a probe: at first, and once the compiler has been imported.
-_HOT, _HOT_AGAIN = 0.04, 0.025
-_WARM = 0.012  # of plain running before earlier runs are consulted
-_WORTHWHILE = 0.6  # spent and yet to be spent, in a loop whose end is in sight
+_HOT = 0.02  # of plain running before a probe
+_WARM = 0.002  # of plain running before earlier runs are consulted
+_WORTHWHILE = 0.25  # spent and yet to be spent, in a loop whose end is in sight
 _MOST_PER_SAMPLE = 0.04
-_OUTER_COST = 2  # of compiling a place, over that of one inside it
-_HALF_LIFE = 1.0  # of heat, so that code which takes under 4% of the time never gets hot
-_UNDOUBTED = 30.0  # after which trying costs so small a part that code need not look numeric
+_OUTER_COST = 1  # of compiling a place, over that of one inside it
+_HALF_LIFE = 1.0  # of heat, so that code which takes under 2% of the time never gets hot
+_UNDOUBTED = 2.0  # after which trying costs so small a part that code need not look numeric
+_SHARE = 0.05  # of the program's time, which it may spend on compiling with no gain in sight
 
 _ROUTINE_BOUND = "its time goes to large matrix products, transforms or sorts, which are native"
 
@@ -35,79 +46,95 @@ _ROUTINE_BOUND = "its time goes to large matrix products, transforms or sorts, w
 class Planner:
     def __init__(self, environment: Environment) -> None:
         self.atlas = Atlas(environment.included)
-        self.worker = Worker(self._tick, self._start_afresh)
+        self.account = Account(0.0, _SHARE, self._saved_seconds)
+        self.helper = Helper(self.account, environment)
         self._options = Options.of_whole_programs(environment)
         self._session: HotSession | None = None
-        self._hindsight = Hindsight()
         self._heat: dict[Path, float] = collections.defaultdict(float)
         self._probe: Probe | None = None
         self._pause = _BUSY_TICK
         self._chosen: list[Place] = []
-        self._awaited: dict[Place, _hook.Site] = {}  # while the compiler is being imported
+        self._errands: dict[Place, _hook.Site] = {}
         self._is_on = False
         self._clocks = self._read_clocks()
+        # Python warns of a fork in a process with threads, and may count them after these hooks.
+        go_soon = functools.partial(_hook.call_soon, self._go)
+        locks.around_forks(
+            before=_hook.stop_sampler, after_in_parent=go_soon, after_in_child=self._go
+        )
 
     def start(self) -> None:
         self._is_on = True
-        self.worker.start()
+        self._go()
+
+    def _go(self) -> None:
+        if self._is_on:
+            _hook.start_sampler(self._tick)
 
     def stop(self) -> None:
         self._is_on = False
-        self.worker.stop()
+        _hook.stop_sampler()
+        self.helper.stop()
         self.set_traps()
 
     def set_traps(self) -> None:
         """They lapse unless they are hit, so this is repeated while plain code runs near one."""
-        traps = self._probe.traps() if self._probe else {}
-        traps |= self._awaited
-        traps |= {p: p.site for p in self._chosen if p.site and p.site.wants_trap}
+        traps = (self._probe.traps() if self._probe else {}) | self._errands
+        traps |= {p: p.trap for p in self._chosen if p.trap and p.trap.wants_trap}
         items = list(traps.items()) if self._is_on else []
         _hook.catch_calls(tuple((p.code, site) for p, site in items if not p.is_loop))
         _hook.catch_loops(tuple((p.code, at, site) for p, site in items for at in p.span.turns))
 
-    def _tick(self) -> Pause:
-        seconds = self._plain_seconds()
-        samples = list(self.atlas.sample())
+    # On the sampler's thread
+
+    def _tick(self) -> float:
+        """Gives the seconds until the next."""
+        if not locks.SITES.acquire(blocking=False):
+            return _BUSY_TICK
+        try:
+            with containing_faults():
+                return self._sample()
+            return _IDLE_TICK
+        except Exception as error:  # under PIJIT_STRICT; there is no caller to raise it in
+            sys.excepthook(type(error), error, error.__traceback__)
+            os._exit(1)
+        finally:
+            locks.SITES.release()
+
+    def _sample(self) -> float:
+        self.helper.look()
+        samples = list(self.atlas.sample(self._plain_seconds()))
+        seconds = sum(sample.seconds for sample in samples)
         self._cool(seconds)
         is_near_trap = is_busy = False
         for sample in samples:
-            path = self._account(sample, seconds / len(samples))
-            is_near_trap |= any(place.site for place in path)
+            path = self._account(sample)
+            is_near_trap |= any(place.trap for place in path)
             is_busy |= bool(path)
             if self._probe:
-                self._probe.see(path, seconds / len(samples))
-            if not any(place.site for place in path) and self._choose_in_hindsight(path):
-                return Pause(0.0)
-        for place in self._chosen:
-            if place.site:
-                place.site.review()
+                self._probe.see(path, sample.seconds)
+            self._ask_for_hindsight(path)
         if self._probe:
-            self._review(self._probe, seconds)
+            self._review(self._probe)
         else:
             self._look_for_heat()
-        if is_near_trap or self._probe:
+        if is_near_trap or self._probe or self._errands:
             self.set_traps()
-        is_busy = seconds > 0 and (is_busy or self._probe is not None)
-        self._pause = _BUSY_TICK if is_busy else min(2 * self._pause, _IDLE_TICK)
-        is_probing = is_busy and self._probe is not None
-        return Pause(self._pause, is_punctual=is_busy and not is_probing, tests_gil=is_probing)
-
-    def _start_afresh(self) -> None:
-        """After a compilation, which may have taken in what was getting hot."""
-        self._heat.clear()
-        self._clocks = self._read_clocks()
+        is_busy |= self._probe is not None or self.helper.is_working
+        self._pause = _BUSY_TICK if is_busy else min(1.2 * self._pause, _IDLE_TICK)
+        return self._pause
 
     def _plain_seconds(self) -> float:
-        """Since the last tick. Waiting makes nothing hot. Nor does compiled code, which keeps the
-        sampler waiting for the GIL until plain code runs again."""
-        before, now = self._clocks, self._read_clocks()
-        self._clocks = now
-        wall, others, compiled = (after - then for then, after in zip(before, now, strict=True))
-        return max(0.0, min(min(wall, others) - compiled, _MOST_PER_SAMPLE))
+        """At most, since the last sample."""
+        before, self._clocks = self._clocks, self._read_clocks()
+        wall, compiled = (now - then for then, now in zip(before, self._clocks, strict=True))
+        return max(0.0, min(wall - compiled, _MOST_PER_SAMPLE))
 
-    def _read_clocks(self) -> tuple[float, float, float]:
-        others = time.process_time() - time.thread_time()
-        return time.monotonic(), others, self._session.program_seconds() if self._session else 0.0
+    def _read_clocks(self) -> tuple[float, float]:
+        return time.monotonic(), self._session.program_seconds() if self._session else 0.0
+
+    def _saved_seconds(self) -> float:
+        return self._session.saved_seconds() if self._session else 0.0
 
     def _cool(self, seconds: float) -> None:
         factor = 0.5 ** (seconds / _HALF_LIFE)
@@ -116,41 +143,31 @@ class Planner:
             if self._heat[path] < _HOT / 10_000:
                 del self._heat[path]
 
-    def _account(self, sample: Sample, seconds: float) -> Path:
+    def _account(self, sample: Sample) -> Path:
         """Gives the places at which compiling could save the sample's time."""
         for place in sample.path:
-            place.seconds += seconds
-            place.numeric_seconds += seconds * sample.is_numeric
-            place.routine_seconds += seconds * sample.is_in_routine
+            place.seconds += sample.seconds
+            place.numeric_seconds += sample.seconds * sample.is_numeric
+            place.routine_seconds += sample.seconds * sample.is_in_routine
         spent = [depth for depth, place in enumerate(sample.path) if place.is_spent]
         path = sample.path[max(spent, default=-1) + 1 :]  # what inlines one would fare no better
-        path = tuple(place for place in path if sample.is_main_thread or not place.is_loop)
-        if site := next((place.site for place in path if place.site), None):
-            site.heat += seconds
+        if chosen := next((place for place in path if place.trap), None):
+            if chosen.site:
+                chosen.site.heat += sample.seconds
             return path
         if not spent:
-            sample.path[-1].own_seconds += seconds
+            sample.path[-1].own_seconds += sample.seconds
         if not (path and (sample.is_numeric or path[-1].seconds > _UNDOUBTED)):
             return ()
-        self._heat[path] += seconds
+        self._heat[path] += sample.seconds
         return path
 
-    def _choose_in_hindsight(self, path: Path) -> bool:
-        """The outermost place that was compiled in an earlier run needs no probe."""
-        for place in path:
-            if place.numeric_seconds >= _WARM and not place.was_looked_up:
-                place.was_looked_up = True
-                for index, lesson in self._hindsight.of(place.code).items():
-                    if (lesson.start, index is not None) == (place.span.start, place.is_loop):
-                        place.period, self._probe = lesson.period, None
-                        self._choose(place)
-                        self.set_traps()
-                        return True
-        return False
+    def _ask_for_hindsight(self, path: Path) -> None:
+        if any(place.seconds >= _WARM and not place.was_looked_up for place in path):
+            self._errands = dict.fromkeys(path, Counter(lambda _: self._consult(path)))
 
     def _look_for_heat(self) -> None:
-        hot = _HOT_AGAIN if self._session else _HOT
-        if sum(self._heat.values()) >= hot and max((heat := hottest(self._heat)).values()) >= hot:
+        if sum(self._heat.values()) >= _HOT and max((heat := hottest(self._heat)).values()) >= _HOT:
             self._probe = Probe(heat, self.set_traps)
 
     def _is_worthwhile(self, place: Place) -> bool:
@@ -161,11 +178,11 @@ class Planner:
             return place.seconds >= price
         return place.seconds + place.seconds_left >= max(price, _WORTHWHILE)
 
-    def _review(self, probe: Probe, seconds: float) -> None:
+    def _review(self, probe: Probe) -> None:
         """A place that is not chosen has to get hot again, so that others have their turn."""
-        probe.seconds += seconds
         if not (place := probe.choice()) and not probe.is_over:
             return
+        self.account.foresee(probe.seconds_left)
         paths = [path for path in self._heat if (place or probe.outermost) in path]
         for path in paths:
             del self._heat[path]
@@ -174,29 +191,57 @@ class Planner:
         elif place and self._is_worthwhile(place):
             for path in paths:
                 path[-1].own_seconds = 0.0
-            self._choose(place)
+            self._choose(place, needs_no_trial=self._session is not None)
         self._probe = None
         self.set_traps()
 
-    def _choose(self, place: Place) -> None:
-        job = Job(lambda: self._adopt(place), place.seconds)
-        if self.worker.program_holds_gil:
-            self._awaited = {place: Counter(lambda _: self.worker.wait(job.done))}
-        self.worker.submit(job)
+    def _choose(self, place: Place, needs_no_trial: bool) -> None:
+        place.scout, place.refusal = Scout(place, self, needs_no_trial), None
+        self._chosen += [place] * (place not in self._chosen)
 
-    def _adopt(self, place: Place) -> None:
-        try:
-            with locks.SITES:
-                if not requirements.are_met(self._options):
-                    return self.stop()
-                if not self._session:
-                    from .hot_sessions import HotSession
+    # On the program's threads
 
-                    self._session = HotSession(
-                        self._options, self.worker, self._hindsight, self.set_traps
-                    )
-            self._session.adopt(place)
-            self._chosen += [place] * (place not in self._chosen)
-        finally:
-            self._awaited = {}
+    def _consult(self, path: Path) -> None:
+        """The outermost place that was compiled in an earlier run needs no probe."""
+        with locks.SITES, containing_faults():
+            self._errands = {}
+            unknown = [place for place in path if not place.was_looked_up]
+            for place in unknown:
+                place.was_looked_up = True
+            for place in unknown:
+                if place.trap or not (lesson := hindsight.lesson_of(place)):
+                    continue
+                place.period = lesson.period
+                if not lesson.refusal:
+                    self._choose(place, needs_no_trial=True)
+                    break
+                place.refusal, place.refused_until = lesson.refusal, lesson.until
+            if any(place.is_spent or place.trap for place in unknown):
+                self._heat.clear()
+                self._probe = None
             self.set_traps()
+
+    def adopt(self, place: Place, job: Job | None = None) -> HotSite | None:
+        """Give a chosen place its site."""
+        place.scout, place.refusal, place.refused_until = None, "pijit failed to read it", math.inf
+        with containing_faults(), self.account.spending(float):
+            if not requirements.are_met(self._options):
+                self._is_on = False
+                return None
+            if not self._session:
+                from .hot_sessions import HotSession
+
+                self._session = HotSession(self._options, self)
+            if site := self._session.site_of(place):
+                site.take_on(place, job)
+            place.site, place.refusal = site, None if site else "its control flow is too tangled"
+        return place.site
+
+    def refuse(self, place: Place, reason: str, respite: float | None) -> None:
+        """For good, or for so many seconds of its own."""
+        place.scout, place.site, place.refusal = None, None, reason
+        place.refused_until = math.inf if respite is None else place.seconds + respite
+        self.note_failure(place, reason)
+
+    def note_failure(self, place: Place, reason: str) -> None:
+        hindsight.note_failure(place, reason, self.atlas.files())

@@ -9,6 +9,10 @@ from types import CodeType
 from typing import TYPE_CHECKING
 
 from ..backend.records import frozen
+from ..directives import DISABLED
+
+if TYPE_CHECKING:
+    from ..guards.checks import Guard
 
 if TYPE_CHECKING:
     from .symbols import Mutable
@@ -28,6 +32,7 @@ MAX_VERSIONS = 8
 MAX_OBJECT_DEPTH = 10
 MAX_RECURSIVE_CALLS = 48
 
+OPTIMIZED, SUSPENDS = 0x1, 0x20 | 0x80 | 0x100 | 0x200  # flags of code, as in `inspect`
 _OUTSIDE = "move it out of the hot code"
 
 
@@ -65,7 +70,13 @@ class Reason(enum.Enum):
     )
     RESTLESS = "at each pass it no longer held that {}", "loop over a range or an array"
     DECLINED = "{}", "the code runs plainly"
+    OVERDRAWN = "compiling has taken more than the run so far pays for", "it is tried again later"
     COSTLY = "it is too large to pay in so short a run", "put @pijit on it to compile it at once"
+    BRIEF = "it is too brief to pay for the break at {}", "remove that"
+    NO_GAIN = (
+        "it has no loop or array arithmetic that compiling would speed up",
+        "leave it as it is",
+    )
     SLOWER = "compiled code took {:.1f} times as long as plain code", "nothing needs to change"
     STORM = "compiled code was left too often to pay", "remove the breaks or errors in this code"
 
@@ -79,6 +90,11 @@ class Unsupported(Exception):
     def __init__(self, reason: Reason, *details: object) -> None:
         super().__init__(reason.value[0].format(*details))
         self.reason, self.details = reason, details
+
+
+def is_traceable(code: CodeType) -> bool:
+    """Whether a call of it can be where compiled code is entered."""
+    return code.co_flags & (OPTIMIZED | SUSPENDS) == OPTIMIZED and id(code) not in DISABLED
 
 
 def refusal_of(code: CodeType) -> Unsupported | None:
@@ -109,6 +125,9 @@ class Unroll(Exception):
 
 class Exhausted(Exception):
     """The site's allowance of tracing is used up."""
+
+    def __init__(self, guards: list[Guard]) -> None:
+        self.guards = guards  # of the trace so far
 
 
 class Retrace(Exception):

@@ -18,13 +18,14 @@ from ..backend.records import record
 from ..guards import checks
 from ..guards.float_policy import USUAL_BUFFER, FloatPolicy, current_policy
 from ..guards.sources import Argument
+from ..hook.snapshots import Snapshot
 from .breaks import Break, Reason, Unsupported
 from .flow import Flow
 from .inputs import Inputs
 from .kinds import Kind, is_data, sample
 from .lifetimes import Lifetimes
 from .outside import Outsiders
-from .snapshots import Snapshot, SnapshotWriter
+from .snapshots import SnapshotWriter
 from .state import Contents, Frame, State, site_of
 from .symbols import (
     MISSING,

@@ -14,8 +14,9 @@ from ..backend.records import record
 from ..guards import checks
 from ..guards.checks import Guard
 from ..guards.rechecks import Rechecks
-from ..guards.sources import Argument, Source
+from ..guards.sources import Source, frame_items
 from ..hook import _hook
+from ..hook.snapshots import Snapshot
 from .breaks import Break, Retrace
 from .callouts import expose
 from .context import FUNCTION
@@ -25,7 +26,6 @@ from .inlining import free_cells, new_frame
 from .inputs import Inputs
 from .lifetimes import Lifetimes, droppable, mortal_among
 from .publishing import Plan
-from .snapshots import Snapshot
 from .state import Frame, State
 from .symbols import MISSING, Object, Symbol, Unread
 from .tracer import Tracer
@@ -67,15 +67,6 @@ class Capture:
         return list(dict.fromkeys(self.prints + exits))
 
 
-def state_sources(flow: Flow, count: int) -> list[Argument]:
-    """The sources of a frame's locals and stack, as they follow the function in an activation."""
-    names = flow.local_names
-    return [
-        Argument(1 + i, names[i] if i < len(names) else "an iterator or operand")
-        for i in range(count)
-    ]
-
-
 def capture(
     flow: Flow,
     index: int | None,
@@ -90,9 +81,9 @@ def capture(
     """Trace from an instruction, or from the call itself if the index is None. The graph ends
     where the frame leaves the instructions `within`. `flows` keeps what is decoded for later.
     `is_native`: the graph will become machine code."""
-    flows[id(flow.code)], plan = flow, Plan(is_native)
+    plan = Plan(is_native)
     count = len(activation) - 1 - (index is not None)
-    arguments = droppable(flow, state_sources(flow, count))
+    arguments = droppable(flow, frame_items(flow.local_names, count))
     mortal = mortal_among(arguments, activation)
     while True:
         tracer = _tracer_at(flow, index, activation, history, exact, refuted, plan)
@@ -121,7 +112,7 @@ def _tracer_at(
     plan: Plan,
 ) -> Tracer:
     inputs, function = Inputs(history), Object(activation[0], source=FUNCTION)
-    sources = state_sources(flow, len(activation) - 1)
+    sources = frame_items(flow.local_names, len(activation) - 1)
     symbols: list[Symbol] = [
         Unread(v, source=s) for v, s in zip(activation[1:], sources, strict=True)
     ]
@@ -171,7 +162,7 @@ def _captured(tracer: Tracer) -> Capture:
         graph,
         guards,
         loaded,
-        Rechecks(guards, plan.written) if has_entry else None,
+        Rechecks.of(guards, plan.written) if has_entry else None,
         tracer.snapshots,
         tracer.errors_raise,
         inputs.has_special_values,

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable
-from typing import Any
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, NamedTuple
 
 from ..backend.records import record
 from ..guards.sources import Source
@@ -20,6 +20,25 @@ class Trial:
     fills_cache: bool = False
 
 
+class Fact(NamedTuple):
+    """What a capture takes to hold for as long as the process lasts. Another process asks again."""
+
+    function: Callable[..., object]
+    arguments: tuple[Any, ...]
+    answer: object
+
+    @property
+    def holds(self) -> bool:
+        return self.function(*self.arguments) == self.answer
+
+
+class Variation(NamedTuple):
+    """What has been seen to vary, for a history in another process."""
+
+    seen: dict[object, list[object]]
+    varying: set[object]
+
+
 class History:
     """What one site has seen. A number or a size is a constant until it is seen to vary."""
 
@@ -29,7 +48,6 @@ class History:
         self._dynamic, self.device = dynamic, device
         self._seen: dict[object, list[object]] = {}
         self._varying: set[object] = set(varying)
-        self.foreseen: Collection[str] = ()  # `varying_names` of another process
         self._growing: set[Hashable] = set()
         self.kinds = Kinds()
         self.must_be_aligned: set[Source] = set()
@@ -38,17 +56,31 @@ class History:
         self.refusals: dict[Hashable, tuple[Any, ...]] = {}  # calls that are not to be inlined
         self.refused_generators: set[Hashable] = set()  # the code of libraries' that have a break
         self.trial = Trial()
+        self.facts: list[Fact] = []  # of the capture under way
         self.too_recursive: set[int] = set()  # the addresses of code that is not inlined in itself
 
     def varies(self, key: Any, value: object, times: int = 1) -> bool:
         if value not in (seen := self._seen.setdefault(key, [])) and key not in self._varying:
             seen.append(value)
-        if len(seen) > times or (self.foreseen and _name_of(key) in self.foreseen):
+        if len(seen) > times:
             self._varying.add(key)
         return self._descends_from_varying(key)
 
-    def varying_names(self) -> frozenset[str]:
-        return frozenset(map(_name_of, self._varying & self._seen.keys())).union(self.foreseen)
+    def variation(self) -> Variation:
+        return Variation(self._seen, self._varying & self._seen.keys())
+
+    def learn(self, variation: Variation) -> bool:
+        """Gives whether more is now known to vary."""
+        for key, values in variation.seen.items():
+            seen = self._seen.setdefault(key, [])
+            seen += [value for value in values if value not in seen]
+        is_news = not variation.varying <= self._varying
+        self._varying |= variation.varying
+        return is_news
+
+    def ask(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self.facts.append(fact := Fact(function, arguments, function(*arguments)))
+        return fact.answer
 
     def expect_change(self, key: object) -> None:
         self._varying.add(key)
@@ -74,7 +106,3 @@ class History:
         while key is not None and key not in self._varying:
             key = getattr(key, "parent", None)
         return key is not None
-
-
-def _name_of(key: object) -> str:
-    return " ".join(map(str, key)) if isinstance(key, tuple) else str(key)

@@ -59,12 +59,6 @@ class Inlined:
 Result = Symbol | Inlined
 
 
-def is_traceable(code: CodeType) -> bool:
-    """Whether a call of it can be where compiled code is entered."""
-    suspends = code.co_flags & (_AWAITS | inspect.CO_GENERATOR)
-    return bool(code.co_flags & inspect.CO_OPTIMIZED) and not suspends and id(code) not in DISABLED
-
-
 def real_function(function: Symbol) -> Object | Polyfill:
     """The function whose globals a function uses."""
     owner = function.parts[0] if isinstance(function, Function) else function

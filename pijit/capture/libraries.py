@@ -8,18 +8,13 @@ that ends in an exception or a warning does not count, as long as another return
 
 from __future__ import annotations
 
-import functools
-import os
-import sysconfig
 import warnings
 from collections.abc import Hashable, Sequence
 from itertools import takewhile
 from types import CodeType
 
-import numpy as np
-
 from ..backend.ir.graph import next_serial
-from ..packages import is_foreign
+from ..packages import OWN_FILES, is_foreign, is_library
 from .breaks import Reason, Retrace, Unsupported
 from .context import Context
 from .flow import Flow
@@ -27,24 +22,8 @@ from .history import Trial
 from .state import Frame, State
 from .symbols import Constant, Polyfill, Unread
 
-_OWN_FILES = os.path.dirname(os.path.dirname(__file__)) + os.sep, "<pijit>"
 _MOST_BYTES = 24_000  # of library bytecode that one call may bring in, with all that it calls
 _LONGEST = 2500  # bytes of one function. Longer ones are drivers of compiled code, as a rule.
-
-
-@functools.cache
-def _library_folders() -> tuple[tuple[str, ...], str]:
-    numpy = os.path.dirname(np.__file__)
-    folders = numpy, os.path.join(os.path.dirname(numpy), "scipy")
-    return tuple(f"{folder}{os.sep}" for folder in folders), sysconfig.get_path("stdlib")
-
-
-def is_library(code: CodeType) -> bool:
-    """Whether it is Python's, NumPy's, SciPy's or pijit's own, and so gets no site when called."""
-    packages, standard = _library_folders()
-    name = code.co_filename
-    is_standard = name.startswith((standard, "<frozen")) and "-packages" not in name
-    return is_standard or name.startswith((*packages, *_OWN_FILES))
 
 
 def on_trial(frames: Sequence[Frame]) -> list[int]:
@@ -70,7 +49,7 @@ def admits(context: Context, code: CodeType) -> bool:
         return False
     if not is_library(code):
         return True
-    if len(code.co_code) > _LONGEST or code.co_filename.startswith(_OWN_FILES):
+    if len(code.co_code) > _LONGEST or code.co_filename.startswith(OWN_FILES):
         return False
     if not on_trial(frames):
         history.trial = Trial(next_serial())

@@ -10,6 +10,7 @@ from ..backend.exits import Cause
 from ..backend.ir.builder import AlwaysFails, Builder
 from ..backend.ir.graph import Node, Origin, Region, Value, make, next_serial
 from ..backend.passes import worth
+from ..hook.snapshots import Snapshot
 from . import callouts, generators, libraries, opcodes
 from .breaks import MAX_NESTING, MAX_NODES, Break, Exhausted, Reason, Retrace, Unsupported
 from .context import Context
@@ -25,7 +26,7 @@ from .publishing import Plan, Publisher
 from .python import live
 from .regions import Activation, Label
 from .renaming import without_dead_objects
-from .snapshots import Snapshot, SnapshotWriter
+from .snapshots import SnapshotWriter
 from .state import Frame, Place, State, site_of
 from .symbols import (
     MISSING,
@@ -312,7 +313,7 @@ class Tracer(Context):
         instruction, structure = state.frame.instruction, self.activation.structure
         if self.within is not None and not state.callers and point.at not in self.within:
             self.keep_locals(state)
-            self.exit(state, self.builder).stop_after(state.frame)
+            self.exit(state, self.builder).stops = state.frame.flow.successors(point.at)
             return None
         try:
             self.consumed, self.steps_left = [], 0
@@ -352,7 +353,7 @@ class Tracer(Context):
     def spend(self, instructions: int) -> None:
         self.inputs.history.allowance -= instructions
         if self.inputs.history.allowance < 0:
-            raise Exhausted
+            raise Exhausted(self.inputs.needed_guards())
 
     def running(self, state: State) -> _Instruction:
         """Run the instruction on a copy of the state, or else leave no trace of it."""
@@ -517,7 +518,7 @@ class Tracer(Context):
         self.refuse_polyfills(state, problem)
         snapshot.reported = Break.of(problem, *state.users_frame.place[:2])
         snapshot.is_unlisted = problem.reason in (Reason.AFTERMATH, Reason.DEATH)
-        snapshot.stop_after(frame)
+        snapshot.stops = frame.flow.successors(frame.index)
         if problem.reason is Reason.FORMATTING:
             snapshot.stops = (frame.flow.end_of_statement(frame.index),)
         snapshot.watches_callees = problem.reason not in _WITHOUT_HOOK

@@ -1,76 +1,75 @@
-/* The one background thread. Python's own would take the program's signals, could not be joined
- * for certain before a fork, and would run on inside LLVM while `exit` destroys LLVM's statics. */
+/* The sampler's thread. Python's own would take the program's signals, could not be joined for
+ * certain before a fork, and would have to wait its turn at the GIL. */
 #include "hook.h"
 #include <pthread.h>
 #include <signal.h>
 
 PyAPI_FUNC(int) _PyOS_IsMainThread(void); /* from 3.13, only a private header has it */
 
-enum { STACK_SIZE = 16 << 20, HALT = SIGURG };
+enum { STACK_SIZE = 4 << 20 };
 
 static pthread_t thread;
-static PyThreadState *own_state;
-static int is_running;
-static PyThread_type_lock has_state; /* its starter waits, or the interpreter might be gone by then */
+static PyThread_type_lock on_duty; /* released to send it away; NULL while there is no thread */
 
-static void *run(void *function) {
-    PyThreadState *state = own_state = PyThreadState_New(PyInterpreterState_Main());
-    PyThread_release_lock(has_state);
+static void *run(void *tick) {
+    PyThread_type_lock duty = on_duty;
+    PyThreadState *state = new_own_thread();
     if (!state) return NULL;
-    int has_usher = start_usher();
+    for (double pause = 0.004; PyThread_acquire_lock_timed(duty, 1e6 * pause, 0) != PY_LOCK_ACQUIRED;) {
+        take_gil_at_once(state);
+        int has_postponed = postpone();
+        PyObject *seconds = PyObject_CallNoArgs(tick);
+        pause = seconds ? PyFloat_AsDouble(seconds) : 1e6;
+        if (!seconds) PyErr_WriteUnraisable(tick);
+        Py_XDECREF(seconds);
+        if (has_postponed) stop_postponing();
+        PyEval_SaveThread();
+    }
     PyEval_RestoreThread(state);
-    PyObject *result = PyObject_CallNoArgs(function);
-    if (!result) PyErr_WriteUnraisable(function);
-    Py_XDECREF(result);
-    Py_DECREF(function);
+    Py_DECREF(tick);
     PyThreadState_Clear(state);
-    own_state = NULL;
     PyThreadState_DeleteCurrent();
-    if (has_usher) stop_usher();
     return NULL;
 }
 
-/* Not for ever: it may hold a lock of malloc's that the exit needs. */
-static void doze(int number) { nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL); }
+static int is_stopping; /* another thread may ask meanwhile */
 
-static void halt(void) {
-    if (!is_running) return;
-    signal(HALT, doze);
-    pthread_kill(thread, HALT);
-}
+static void forget(void) { on_duty = NULL, is_stopping = 0; }
 
-static void forget(void) { is_running = 0, own_state = NULL; }
-
-PyObject *start_background(PyObject *module, PyObject *function) {
-    if (!has_state) {
-        if (!(has_state = PyThread_allocate_lock())) return PyErr_NoMemory();
-        Py_AtExit(halt);
-        pthread_atfork(NULL, NULL, forget);
-    }
-    PyThread_acquire_lock(has_state, WAIT_LOCK);
+/* Unless it runs already. It calls a function, which gives the seconds until the next call. It must
+ * be stopped before the interpreter ends. */
+PyObject *start_sampler(PyObject *module, PyObject *tick) {
+    static int has_registered;
+    if (!has_registered++) pthread_atfork(NULL, NULL, forget);
+    if (on_duty) Py_RETURN_NONE;
+    if (!(on_duty = PyThread_allocate_lock())) return PyErr_NoMemory();
+    PyThread_acquire_lock(on_duty, WAIT_LOCK);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     sigset_t blocked, previous;
     sigfillset(&blocked);
-    for (const int *number = (int[]){HALT, SIGSEGV, SIGBUS, 0}; *number; number++) sigdelset(&blocked, *number);
+    sigdelset(&blocked, SIGSEGV), sigdelset(&blocked, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    is_running = !pthread_create(&thread, &attributes, run, Py_NewRef(function));
+    if (pthread_create(&thread, &attributes, run, Py_NewRef(tick))) {
+        PyThread_free_lock(on_duty);
+        on_duty = NULL;
+        Py_DECREF(tick);
+    }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     pthread_attr_destroy(&attributes);
-    if (is_running) PyThread_acquire_lock(has_state, WAIT_LOCK);
-    else Py_DECREF(function);
-    PyThread_release_lock(has_state);
-    return PyBool_FromLong(is_running);
+    Py_RETURN_NONE;
 }
 
-PyObject *join_background(PyObject *module, PyObject *unused) {
-    if (is_running) {
-        is_running = 0;
-        Py_BEGIN_ALLOW_THREADS
-        pthread_join(thread, NULL);
-        Py_END_ALLOW_THREADS
-    }
+PyObject *stop_sampler(PyObject *module, PyObject *unused) {
+    if (!on_duty || is_stopping || is_own_thread(PyThreadState_Get())) Py_RETURN_NONE;
+    is_stopping = 1;
+    PyThread_release_lock(on_duty);
+    Py_BEGIN_ALLOW_THREADS
+    pthread_join(thread, NULL);
+    Py_END_ALLOW_THREADS
+    PyThread_free_lock(on_duty);
+    on_duty = NULL, is_stopping = 0;
     Py_RETURN_NONE;
 }
 
@@ -89,13 +88,3 @@ PyObject *call_soon(PyObject *module, PyObject *function) {
 
 /* Whether this is the thread that runs signal handlers. */
 PyObject *is_main_thread(PyObject *module, PyObject *unused) { return PyBool_FromLong(_PyOS_IsMainThread()); }
-
-int is_background(PyThreadState *state) { return state == own_state; }
-
-/* Whether the program has more than one of its own. */
-int has_threads(void) {
-    int count = 0;
-    for (PyThreadState *each = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); each; each = PyThreadState_Next(each))
-        count += !is_background(each);
-    return count > 1;
-}

@@ -12,9 +12,8 @@ enum { RETURNS = 2, RAISES = 4 };          /* offsets in its ending */
 /* In traced lines: how long tracing waits for a loan, a few milliseconds, and what a refusal costs. */
 enum { PATIENCE = 100000, REFUSAL = 4000 };
 
-static PyObject *loop_traps; /* tuple of (code, offset, Site), for the main thread */
+static PyObject *loop_traps; /* tuple of (code, offset, Site) */
 static long lines_left;
-static int is_call_pending; /* the queue of such calls is short, and others need it too */
 
 static int on_event(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument);
 
@@ -38,22 +37,30 @@ int is_observed(void) {
     return (function && function != on_event) || is_monitored();
 }
 
-static int trace_if_wanted(void) {
-    Py_tracefunc installed = PyThreadState_Get()->c_tracefunc;
-    if (!installed && lines_left > 0 && !is_monitored()) PyEval_SetTrace(on_event, NULL);
-    if (installed == on_event && lines_left <= 0) PyEval_SetTrace(NULL, NULL);
-    return 0;
+/* In all the program's threads, unless a debugger or a coverage tool is at work in one. */
+static void trace_for(long lines) {
+    Py_tracefunc wanted = (lines_left = lines) > 0 && !is_monitored() ? on_event : NULL;
+    PyThreadState *own = PyThreadState_Get(), *first = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+    int is_shared = 0, must_change = 0;
+    for (PyThreadState *each = first; each; each = PyThreadState_Next(each)) {
+        is_shared |= each->c_tracefunc && each->c_tracefunc != on_event;
+        must_change |= !is_own_thread(each) && each->c_tracefunc != wanted;
+    }
+    if (must_change && !is_shared) {
+#if PY_VERSION_HEX >= 0x030C0000
+        PyEval_SetTraceAllThreads(wanted, NULL);
+#else
+        for (PyThreadState *each = first; each; each = PyThreadState_Next(each))
+            if (!is_own_thread(each) && _PyEval_SetTrace(each, wanted, NULL) < 0) PyErr_Clear();
+#endif
+    }
+    if (own->c_tracefunc == on_event && (is_shared || is_own_thread(own))) PyEval_SetTrace(NULL, NULL);
 }
-
-static void trace_for(long lines) { lines_left = lines, trace_if_wanted(); }
-
-static int on_main_thread(void *unused) { return is_call_pending = 0, trace_if_wanted(); }
 
 PyObject *catch_loops(PyObject *module, PyObject *traps) {
     if (!PyTuple_CheckExact(traps)) return PyErr_Format(PyExc_TypeError, "the traps must be a tuple");
-    lines_left = PyTuple_GET_SIZE(traps) ? PATIENCE : 0;
     Py_XSETREF(loop_traps, Py_NewRef(traps));
-    if (lines_left && !is_call_pending) is_call_pending = !Py_AddPendingCall(on_main_thread, NULL);
+    trace_for(PyTuple_GET_SIZE(traps) ? PATIENCE : 0);
     Py_RETURN_NONE;
 }
 
@@ -108,7 +115,7 @@ static void borrow(PyThreadState *thread, _PyInterpreterFrame *frame, Suspension
     else if (!Py_IS_TYPE(next, &SuspensionType)) end(frame, PyTuple_GET_ITEM(loan, ENDING), next, RETURNS);
     else hand_back(frame, (Suspension *)next, PyTuple_GET_ITEM(loan, HAND_BACKS));
     Py_DECREF(next);
-    trace_for(PATIENCE); /* the loop may soon start again */
+    if (PyTuple_GET_SIZE(loop_traps)) trace_for(PATIENCE); /* the loop may soon start again */
 }
 
 /* The site looks at the state, and gives a Loan if it has code for it, or None. The frame is empty
@@ -140,5 +147,6 @@ static int on_event(PyObject *unused, PyFrameObject *object, int event, PyObject
         int status = offer(PyThreadState_Get(), frame, site);
         return Py_DECREF(site), status;
     }
-    return --lines_left > 0 ? 0 : trace_if_wanted();
+    if (--lines_left <= 0) trace_for(0);
+    return 0;
 }

@@ -34,6 +34,7 @@ static PyObject *run(void *argument) {
         return PyObject_Vectorcall(self->function, call->args, call->nargsf, call->keywords);
     Py_ssize_t count = PyVectorcall_NARGS(call->nargsf);
     PyObject *site = Py_NewRef(self->site), *result;
+    int is_timed = begin_call((Site *)site);
     if (call->keywords || count != code->co_argcount || code->co_kwonlyargcount || code->co_flags & (CO_VARARGS | CO_VARKEYWORDS)) {
         result = call_through_hook(site, self->function, call);
     } else {
@@ -46,6 +47,7 @@ static PyObject *run(void *argument) {
             Py_SETREF(result, call_through_hook(Py_None, self->function, call));
         else if (result == missing) Py_SETREF(result, PyObject_Vectorcall(self->function, call->args, call->nargsf, NULL));
     }
+    if (is_timed) result = end_call((Site *)site, result);
     Py_DECREF(site);
     return result;
 }

@@ -18,6 +18,30 @@ long long now(void) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
+static void add_call_time(Site *site) {
+    long long time = now(), passed = site->calls_under_way ? time - site->last_event : 0;
+    site->last_event = time, site->call_time += passed;
+    if (site->review_after) site->review_after = Py_MAX(site->review_after - passed, 1);
+}
+
+/* Gives whether the call is timed, and so needs `end_call`. */
+int begin_call(Site *site) {
+    if (!site->review_after) return 0;
+    add_call_time(site), site->calls_under_way++;
+    return 1;
+}
+
+/* Steals the call's result, and gives it back. */
+PyObject *end_call(Site *site, PyObject *result) {
+    add_call_time(site), site->calls_under_way--, site->calls++;
+    if (!result || site->review_after != 1 || must_run_plainly()) return result;
+    site->review_after = 0;
+    PyObject *done = PyObject_CallMethod((PyObject *)site, "review", NULL);
+    if (!done) Py_CLEAR(result);
+    Py_XDECREF(done);
+    return result;
+}
+
 static PyObject *pack(PyObject *const *items, Py_ssize_t count) {
     PyObject *tuple = PyTuple_New(count);
     for (Py_ssize_t i = 0; tuple && i < count; i++) PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
@@ -244,6 +268,6 @@ PyTypeObject SiteType = {
                                   {"is_resting", T_BOOL, offsetof(Site, is_resting)},
                                   {"drops_arguments", T_BOOL, offsetof(Site, drops_arguments)},
                                   {"is_timed", T_BOOL, offsetof(Site, is_timed)}, COUNTER(work), COUNTER(patience),
-                                  COUNTER(program_time), COUNTER(compiled_runs), COUNTER(compiled_time),
-                                  COUNTER(plain_runs), COUNTER(plain_time), {NULL}},
+                                  COUNTER(program_time), COUNTER(calls), COUNTER(call_time), COUNTER(favourite),
+                                  COUNTER(plain_runs), COUNTER(plain_time), COUNTER(review_after), {NULL}},
 };

@@ -7,10 +7,10 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from ..backend.exits import CAUSES, Cause
-from ..capture.snapshots import Snapshot
 from ..guards.sources import Source
 from ..guards.table import GuardTable
 from . import _hook
+from .snapshots import Snapshot
 
 if TYPE_CHECKING:
     from .sites import Site
@@ -67,15 +67,15 @@ class Exits(_hook.Poll):
             self.refute(Cause(cause))
         session, has_paid, self.is_yielding = self.site.record.session, self.is_yielding, False
         if snapshot.learns and pending is None:
-            session.note_result(
-                snapshot.frames[-1].flow, snapshot.frames[-1].at - 1, rebuilt[-1][1][-1]
-            )
+            code, index, _ = snapshot.frames[-1]
+            session.note_result(session.flow_of(code), index - 1, rebuilt[-1][1][-1])
         if not has_paid:
             self._charge(outcome[0], len(snapshot.frames))
         stops, watches, route = snapshot.stops, snapshot.watches_callees, []
-        for (flow, index, rest), (owner, state) in zip(
+        for (code, index, rest), (owner, state) in zip(
             snapshot.frames[::-1], rebuilt[::-1], strict=True
         ):
+            flow = session.flow_of(code)
             if type(pending) is _hook.Resumption:
                 stops = tuple(flow.successors(index))
             if flow.is_generator:  # it goes on when its consumer asks it for an item once more

@@ -1,6 +1,7 @@
 /* What the hook's files share. Only those that include frames.h know CPython's internals. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include "../backend/runtime/program_threads.h"
 
 /* A place where compiled code is entered. sites.py subclasses it, and supplies `miss`. */
 typedef struct {
@@ -13,7 +14,9 @@ typedef struct {
     char drops_arguments;      /* of a call: whether the function may rebind a parameter */
     char is_timed;             /* whether the rest are kept. Times are in nanoseconds. */
     long long program_time;    /* in its versions' programs */
-    long long compiled_runs, compiled_time, plain_runs, plain_time; /* from here to the next site, or a call's end */
+    long long plain_runs, plain_time; /* from here to the next site */
+    long long review_after;    /* that much more time in calls, `review` is called; while it is zero none is timed */
+    long long calls, call_time, calls_under_way, last_event; /* time counts once, however many are under way */
 } Site;
 
 /* Where a frame carries on. Calling one runs the frame to its end. */
@@ -52,6 +55,8 @@ extern PyTypeObject SiteType, ResumptionType, SuspensionType;
 extern PyObject *missing;           /* stands for an unbound local, and for NULL on the stack */
 extern unsigned long native_thread; /* the thread that last entered a program, until one ends */
 long long now(void);
+int begin_call(Site *site);
+PyObject *end_call(Site *site, PyObject *result);
 PyObject *take_exception(void);
 PyObject *enter(PyObject *site, PyObject *const *activation, Py_ssize_t count);
 PyObject *reenter(PyObject *function, PyObject *sites, Suspension *suspension, Site **interpreted);
@@ -102,26 +107,32 @@ PyObject *restore_frame(PyObject *module, PyObject *const *args, Py_ssize_t coun
 PyObject *suspend_frame(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* sample.c */
-PyObject *sample_stacks(PyObject *module, PyObject *wanted);
-PyObject *classify(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *sample_stacks(PyObject *module, PyObject *unused);
+PyObject *holds_arrays(PyObject *module, PyObject *value);
 
 /* collector.c */
 int collector_init(void);
 PyObject *postpone_collections(PyObject *module, PyObject *unused);
 PyObject *resume_collections(PyObject *module, PyObject *unused);
-int collect_if_postponed(void);
+int postpone(void);
+void stop_postponing(void);
 
-/* usher.c */
-int start_usher(void);
-void stop_usher(void);
-PyObject *want_turns(PyObject *module, PyObject *seconds);
+/* gil.c */
+void gil_init(void);
+int knows_gil(void);
+void take_gil_at_once(PyThreadState *thread);
+void forget_gil_waiters(void);
+
+/* helper.c */
+PyObject *start_helper(PyObject *module, PyObject *function);
+PyObject *send_to_program(PyObject *module, PyObject *data);
+PyObject *look_at_helper(PyObject *module, PyObject *unused);
+PyObject *end_helper(PyObject *module, PyObject *unused);
 
 /* background.c */
-PyObject *start_background(PyObject *module, PyObject *function);
-PyObject *join_background(PyObject *module, PyObject *unused);
+PyObject *start_sampler(PyObject *module, PyObject *tick);
+PyObject *stop_sampler(PyObject *module, PyObject *unused);
 PyObject *is_main_thread(PyObject *module, PyObject *unused);
-int is_background(PyThreadState *state);
-int has_threads(void);
 PyObject *call_soon(PyObject *module, PyObject *function);
 
 /* borrow.c */

@@ -114,12 +114,12 @@ static PyObject *run_watched(PyThreadState *thread, _PyInterpreterFrame *frame) 
 }
 
 static PyObject *run_trapped(Site *site, PyThreadState *thread, _PyInterpreterFrame *frame) {
-    long long start = now(), work = site->work;
-    int was_compiled;
+    long long work = site->work;
+    int was_compiled, is_timed = begin_call(site), is_resting = site->is_resting;
     PyObject *result = run_from(Py_NewRef(site), thread, frame, &was_compiled);
-    if (was_compiled) site->compiled_runs++, site->compiled_time += now() - start;
-    else site->plain_runs++, site->plain_time += now() - start;
-    credit = Py_MIN(credit + (was_compiled ? site->work - work : -MISS_TOLL), MOST_CREDIT);
+    if (is_timed) result = end_call(site, result);
+    if (PyTuple_GET_SIZE(call_traps)) /* a rest is timed, so it must not lapse */
+        credit = is_resting ? MOST_CREDIT : Py_MIN(credit + (was_compiled ? site->work - work : -MISS_TOLL), MOST_CREDIT);
     install_if_wanted();
     Py_DECREF(site);
     return result;

@@ -10,11 +10,14 @@ PyMODINIT_FUNC PyInit__hook(void) {
         {"proceed", (PyCFunction)proceed, METH_FASTCALL},
         {"catch_calls", catch_calls, METH_O},
         {"catch_loops", catch_loops, METH_O},
-        {"sample_stacks", sample_stacks, METH_O},
-        {"kind_of", (PyCFunction)classify, METH_FASTCALL},
-        {"start_background", start_background, METH_O},
-        {"join_background", join_background, METH_NOARGS},
-        {"want_turns", want_turns, METH_O},
+        {"sample_stacks", sample_stacks, METH_NOARGS},
+        {"holds_arrays", holds_arrays, METH_O},
+        {"start_sampler", start_sampler, METH_O},
+        {"stop_sampler", stop_sampler, METH_NOARGS},
+        {"start_helper", start_helper, METH_O},
+        {"send_to_program", send_to_program, METH_O},
+        {"look_at_helper", look_at_helper, METH_NOARGS},
+        {"end_helper", end_helper, METH_NOARGS},
         {"is_main_thread", is_main_thread, METH_NOARGS},
         {"postpone_collections", postpone_collections, METH_NOARGS},
         {"resume_collections", resume_collections, METH_NOARGS},
@@ -34,6 +37,7 @@ PyMODINIT_FUNC PyInit__hook(void) {
     const char *below_users_frames[] = {"restore", "call_out", "proceed"};
     for (size_t i = 0; module && i < Py_ARRAY_LENGTH(below_users_frames); i++)
         if (stop_counting_calls(module, below_users_frames[i]) < 0) Py_CLEAR(module);
+    gil_init();
     pthread_atfork(NULL, NULL, forget_other_threads);
     return module;
 }

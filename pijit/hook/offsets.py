@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from ..capture.flow import Flow
 
+_ARITHMETIC = ("-", "*", "/", "//", "**", "@", "^", "<<", ">>")
 _ENDINGS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD")
 
 
@@ -19,6 +20,7 @@ class Span(NamedTuple):
     end: int
     line: int
     names: tuple[str, ...]  # the globals that it reads
+    has_arithmetic: bool  # that cannot be on text
     # Of a loop: where a pass starts. A loop on one line shows itself only at its backward jump.
     turns: tuple[int, ...] = ()
 
@@ -32,10 +34,11 @@ def spans_of(code: CodeType) -> tuple[Span, list[Span]]:
         if "BACKWARD" in each.opname and each.argval in by_offset:
             back_jumps.setdefault(each.argval, []).append(each)
     reads = [each for each in instructions if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    sums = [each.offset for each in instructions if _is_arithmetic(each)]
 
     def span(start: int, end: int, line: int, turns: tuple[int, ...] = ()) -> Span:
         names = {each.argval for each in reads if start <= each.offset <= end}
-        return Span(start, end, line, tuple(names), turns)
+        return Span(start, end, line, tuple(names), any(start <= at <= end for at in sums), turns)
 
     loops = []
     for header, jumps in sorted(back_jumps.items()):
@@ -44,6 +47,10 @@ def spans_of(code: CodeType) -> tuple[Span, list[Span]]:
         line = min(filter(None, [first, *map(_line_of, jumps)]), default=code.co_firstlineno)
         loops.append(span(header, jumps[-1].offset, line, (header, *turns)))
     return span(0, len(code.co_code), code.co_firstlineno), loops
+
+
+def _is_arithmetic(instruction: dis.Instruction) -> bool:
+    return instruction.opname == "BINARY_OP" and instruction.argrepr.rstrip("=") in _ARITHMETIC
 
 
 def _line_of(instruction: dis.Instruction) -> int | None:

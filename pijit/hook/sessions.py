@@ -12,18 +12,17 @@ from typing import Any, Literal
 
 from .. import diagnostics
 from ..backend.exits import Cause
-from ..capture.breaks import Break, Reason, Unsupported, refusal_of
+from ..capture.breaks import Break, Reason, Unsupported, is_traceable, refusal_of
 from ..capture.decode import Step
 from ..capture.flow import Flow
-from ..capture.inlining import is_traceable
 from ..capture.kinds import kind_of_value, merged
-from ..capture.libraries import is_library
 from ..directives import GraphBreakError
 from ..faults import containing_faults
 from ..logs import is_logged, log
 from ..options import Options
-from ..packages import is_foreign
+from ..packages import is_foreign, is_library
 from . import _hook, locks
+from .account import Account
 from .resume import resume_code, runner_of
 from .sites import Site
 from .versions import ALWAYS_PLAIN
@@ -35,6 +34,7 @@ _EXITS_PER_REVIEW = 200
 _WORK_BETWEEN_FREQUENT_EXITS, _WORK_BETWEEN_RARE_EXITS = 32_000, 200_000
 _EXITS_PER_COMPILATION = 20_000  # that take about as long
 _MOST_CALLOUT_TRIES = 4  # for one loop, each of which may show the results of more breaks
+_GRANT, _SHARE = 0.8, 0.5  # of a decorated function: seconds to compile in, and more as time passes
 _DEBUGGER_CALLS = ("breakpoint", "set_trace")
 
 # Where a resumed frame stops for compiled code: a tuple adds to the loop headers, a set is all.
@@ -50,6 +50,7 @@ class Session:
         self.refusals: dict[CodeType, Break] = {}
         self._home = ""  # the decorated function's file
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
+        self.account = Account(_GRANT, _SHARE, self.saved_seconds)
         self.has_breaks = False
         self.results_seen = 0  # goes up when more is known of what breaks give
         self.is_explained = False  # then the report needs each graph after its passes
@@ -64,6 +65,9 @@ class Session:
         old, seen = flow.results.get(index), kind_of_value(result)
         flow.results[index] = merged(old or seen, seen)
         self.results_seen += flow.results[index] != old
+
+    def flow_of(self, code: CodeType) -> Flow:
+        return self.flows.get(id(code)) or self.flows.setdefault(id(code), Flow(code))
 
     def new_record(self, flow: Flow) -> Record:
         return Record(self, flow)
@@ -113,11 +117,15 @@ class Session:
         """The nanoseconds that the interpreter would have taken for all that ran compiled."""
         return sum(site.work for site in self.sites())
 
+    def saved_seconds(self) -> float:
+        return max(sum(site.work - site.program_time for site in self.sites()), 0) / 1e9
+
     def limits(self) -> list[Break]:
         """Why code was refused, and why sites were given up."""
         return [*self.refusals.values(), *(limit for site in self.sites() for limit in site.limits)]
 
     def reset(self) -> None:
+        self.account = Account(_GRANT, _SHARE, self.saved_seconds)
         for record in list(self.records.values()):
             record.reset()
 
@@ -126,7 +134,7 @@ def _value_of(code: CodeType) -> Hashable:
     return code, code.co_filename, code.co_qualname
 
 
-class Account:
+class ExitCount:
     """The exits of one loop, or of the code outside all loops."""
 
     exits = reviewed_exits = reviewed_work = 0
@@ -143,6 +151,7 @@ class Record(dict[int, "Site"]):
 
     def __init__(self, session: Session, flow: Flow) -> None:
         self.session, self.flow = session, flow
+        session.flows[id(flow.code)] = flow
         self.entry = session.new_site(self, None)
         self.reset()
 
@@ -157,7 +166,7 @@ class Record(dict[int, "Site"]):
         self.entry.reset()
         self.refuted: set[Cause] = set()
         self.retired: set[int | None] = set()  # what runs plainly: loops by header, or the rest
-        self.accounts: dict[int | None, Account] = {}  # by loop
+        self.exit_counts: dict[int | None, ExitCount] = {}  # by loop
         self._callout_tries: dict[int, list[int]] = {}  # by loop: `results_seen` at each
         self.borrowed: set[int] = set()  # loops at whose ends a real frame may wait to go on
         self._watchers: dict[int, Watcher] = {}
@@ -236,14 +245,14 @@ class Record(dict[int, "Site"]):
 
     def charge(self, header: int | None, count: int) -> None:
         """Count exits in a loop, or outside all loops, and now and then see if the work paid."""
-        account = self.accounts.get(header) or self.accounts.setdefault(header, Account())
-        account.exits += count
-        if account.exits < account.reviewed_exits + _EXITS_PER_REVIEW or header in self.retired:
+        tally = self.exit_counts.get(header) or self.exit_counts.setdefault(header, ExitCount())
+        tally.exits += count
+        if tally.exits < tally.reviewed_exits + _EXITS_PER_REVIEW or header in self.retired:
             return
-        each = account.review(sum(site.work for site in self.sites_in(header)))
-        has_cost_much = account.exits >= _EXITS_PER_COMPILATION and each < _WORK_BETWEEN_RARE_EXITS
+        each = tally.review(sum(site.work for site in self.sites_in(header)))
+        has_cost_much = tally.exits >= _EXITS_PER_COMPILATION and each < _WORK_BETWEEN_RARE_EXITS
         if (each < _WORK_BETWEEN_FREQUENT_EXITS or has_cost_much) and self._call_out(header):
-            account.reviewed_work = 0
+            tally.reviewed_work = 0
         elif each < _EXIT_COST:
             self.retire(header)
 

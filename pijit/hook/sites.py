@@ -17,15 +17,19 @@ from ..capture.breaks import (
     Reason,
     Unsupported,
 )
-from ..capture.graphs import Capture, capture, state_sources
 from ..capture.history import History
 from ..directives import GraphBreakError
 from ..faults import containing_faults
+from ..guards.sources import frame_items
 from ..guards.table import GuardTable
 from ..logs import log
+from ..options import Environment
+from ..stored.names import Outdated
+from ..stored.shelves import Candidate, Shelf, Stage, encode
 from . import _hook, locks
 from .collector import rare_collections
-from .versions import ALWAYS_PLAIN, Version, build_version, pays_when_frequent
+from .trials import CallTrial, Trial
+from .versions import ALWAYS_PLAIN, Compilation, Version, load, plain_version
 
 if TYPE_CHECKING:
     from .sessions import Record
@@ -33,6 +37,7 @@ if TYPE_CHECKING:
 _FREQUENT = 1000  # calls, after which code that saves little in each is compiled
 # How often a full site makes room for edited code, and the seconds after which it may do so again.
 _CLEARINGS, _EDITING_PACE = 4, 10.0
+_OVERDRAFT = 1.0  # seconds, for the first version of code with a loop, whose one run may be long
 
 
 class Site(_hook.Site):
@@ -51,13 +56,18 @@ class Site(_hook.Site):
         self.limits: list[Break] = []  # why it was given up
         self.capture_count = self.work = self.patience = 0
         self.is_frequent = self.record.session.is_explained
-        self._waiting: list[Version] = []  # plain until it is frequent
+        self._waiting: list[Version] = []  # plain until it is frequent, or can be paid for
+        self._compilations = self._refusals = 0
+        self._awaits_calls = False
+        self.trial: Trial | None = None
+        self.is_resting, self.review_after = False, 0
+        self.shelf = Shelf(self)
         self._clearings: list[float] = []  # when
         varying = []
         if self.loops and self.index is not None:
             # What the loop assigns, and what is on the stack, will differ at the next entry.
             count, assigned = len(flow.local_names), flow.assigned_in(self.loops[0])
-            sources = state_sources(flow, count + flow.depths[self.index])
+            sources = frame_items(flow.local_names, count + flow.depths[self.index])
             varying = [source for i, source in enumerate(sources) if i in assigned or i >= count]
         options = self.record.session.options
         self.history = History(options.dynamic, varying, options.device)
@@ -108,7 +118,8 @@ class Site(_hook.Site):
                 return self.versions
             try:
                 with rare_collections():
-                    return self.compile(activation, failed_guard)
+                    entry = diagnostics.Entry(self.record.flow.code, *self.place, failed_guard)
+                    return self.recall(activation, entry) or self.compile(activation, entry)
             except RecursionError:
                 return ()  # the user's stack is too deep for now
 
@@ -124,24 +135,138 @@ class Site(_hook.Site):
             self.capture_count -= len(self.versions) - len(kept)
             self.versions = kept
 
-    def compile(self, activation: tuple[Any, ...], failed_guard: str | None) -> tuple[Version, ...]:
-        version = ALWAYS_PLAIN
-        own = TRACES_PER_INSTRUCTION * len(self.record.flow.instructions)
-        allowance = self.history.allowance = MAX_TRACED + own
+    @property
+    def stage(self) -> Stage:
+        refuted, calling = frozenset(map(int, self.record.refuted)), self.record.flow.calling_loops
+        return Stage(self._compilations, self.is_frequent, refuted, frozenset(calling))
+
+    def fits(self, stage: Stage) -> bool:
+        """Whether a version that was compiled at that stage may be taken now."""
+        return stage == self.stage
+
+    def uses_shelf(self, entry: diagnostics.Entry) -> bool:
+        session = self.record.session
+        is_watched = session.is_explained or entry.shows_stages or entry.environment.compares
+        return session.options.target == "llvm" and not is_watched
+
+    def recall(self, activation: tuple[Any, ...], entry: diagnostics.Entry) -> tuple[Version, ...]:
+        """A version that an earlier process has stored, if there is one."""
+        if self.uses_shelf(entry):
+            with containing_faults():
+                for stage, candidate in self.shelf.candidates(activation, self.fits):
+                    if versions := self.take(candidate, stage, activation, entry):
+                        return versions
+        return ()
+
+    def take(
+        self,
+        candidate: Candidate,
+        stage: Stage,
+        activation: tuple[Any, ...],
+        entry: diagnostics.Entry,
+    ) -> tuple[Version, ...]:
+        try:
+            compilation = candidate.compilation(activation)
+        except Outdated:
+            return ()
+        if not (version := load(self, compilation, entry)):
+            return ()
+        self.history.learn(compilation.premises.variation)
+        self.record.refuted.update(map(Cause, stage.refuted))
+        self.record.flow.calling_loops |= stage.calling_loops
+        return self.accept(compilation, version, entry)
+
+    def compile(self, activation: tuple[Any, ...], entry: diagnostics.Entry) -> tuple[Version, ...]:
+        if not self._is_affordable():
+            return self._wait_for_funds()
         with containing_faults():
+            from . import compiling
+
+            stage, own = self.stage, TRACES_PER_INSTRUCTION * len(self.record.flow.instructions)
             try:
-                captured, entry = self.capture(activation, failed_guard)
-            except Exhausted:
-                self.give_up(Unsupported(Reason.TOO_INTRICATE, allowance))
+                captured = compiling.capture(self, activation, entry, MAX_TRACED + own)
+            except Exhausted as end:
+                limit = Break.of(Unsupported(Reason.TOO_INTRICATE, MAX_TRACED + own), *self.place)
                 if self.record.session.options.fullgraph:
-                    raise GraphBreakError(str(self.limits[-1])) from None
-                self.add(ALWAYS_PLAIN)
-                return self.versions
-            version = self.build(captured, entry)
-            if not (version.program or self.is_frequent) and pays_when_frequent(self, captured):
-                self._waiting.append(version)
-                self.patience = self.patience or _FREQUENT
+                    raise GraphBreakError(str(limit)) from None
+                compilation = Compilation(compiling.premises_of(self, end.guards), limit=limit)
+                self.store(stage, compilation, activation, entry)
+                return self.accept(compilation, ALWAYS_PLAIN, None)
+            compilation, version = compiling.build(self, captured, entry)
+            self.store(stage, compilation, activation, entry)
+            return self.accept(compilation, version, entry)
+        self.add(ALWAYS_PLAIN)
+        return self.versions
+
+    def store(
+        self,
+        stage: Stage,
+        compilation: Compilation,
+        activation: tuple[Any, ...],
+        entry: diagnostics.Entry,
+    ) -> bytes | None:
+        data = encode(self, activation, compilation) if self.uses_shelf(entry) else None
+        if data:
+            self.shelf.put(stage, data)
+        return data
+
+    def accept(
+        self, compilation: Compilation, version: Version, entry: diagnostics.Entry | None
+    ) -> tuple[Version, ...]:
+        session = self.record.session
+        session.has_breaks |= bool(compilation.breaks)
+        self._compilations += 1
+        if compilation.limit:
+            self.note_limit(compilation.limit)
+        if compilation.pays_when_frequent:
+            self._waiting.append(version)
+            self.patience, self._awaits_calls = self.patience or _FREQUENT, True
+        if entry:
+            entry.finished()
+            if session.journal is not None:
+                session.journal.append((self, entry))
         self.add(version)
+        self.put_on_trial(compilation)
+        return (version,)
+
+    def put_on_trial(self, compilation: Compilation) -> None:
+        """Its plain runs may give other last bits, so there has to be a doubt."""
+        session = self.record.session
+        is_doubtful = compilation.may_lose or (compilation.linkage and session.options.exact)
+        is_asked_for = session.options.fullgraph or Environment.read().compares
+        if self.index is None and is_doubtful and not is_asked_for:
+            self.trial = CallTrial(self, 0)
+
+    def review(self) -> None:
+        """Its trial has timed enough calls."""
+        if isinstance(trial := self.trial, CallTrial):
+            trial.advance()
+            if trial.slowdown:
+                self.condemn(trial.slowdown)
+
+    def condemn(self, slowdown: float) -> None:
+        """The version that ran last is slower than plain code."""
+        with locks.SITES:
+            self.give_up(Unsupported(Reason.SLOWER, slowdown))
+            self.versions = tuple(
+                plain_version(list(version.guards.guards)) if i == self.favourite else version
+                for i, version in enumerate(self.versions)
+            )
+
+    def _is_affordable(self) -> bool:
+        session = self.record.session
+        if session.is_explained or session.options.fullgraph:
+            return True
+        may_run_long = bool(self.record.flow.loops) and not self._compilations
+        return session.account.balance + _OVERDRAFT * may_run_long > 0
+
+    def _wait_for_funds(self) -> tuple[Version, ...]:
+        """Run plainly, and ask again after twice as many runs as the last time."""
+        if not self._refusals:
+            self.give_up(Unsupported(Reason.OVERDRAWN))
+        self.patience, self._refusals = min(2**self._refusals, _FREQUENT), self._refusals + 1
+        self._waiting.append(version := plain_version([]))
+        self.versions, self.capture_count = (*self.versions, version), self.capture_count + 1
         return (version,)
 
     def warm_up(self) -> None:
@@ -149,32 +274,8 @@ class Site(_hook.Site):
         with locks.SITES:
             kept = tuple(version for version in self.versions if version not in self._waiting)
             self.capture_count -= len(self.versions) - len(kept)
-            self.versions, self._waiting, self.is_frequent = kept, [], True
-
-    def capture(
-        self, activation: tuple[Any, ...], failed_guard: str | None
-    ) -> tuple[Capture, diagnostics.Entry]:
-        record, options = self.record, self.record.session.options
-        entry = diagnostics.Entry(record.flow.code.co_qualname, *self.place, failed_guard)
-        refuted = frozenset(record.refuted)
-        within = None if self.borrowed_loop is None else record.flow.loops[self.borrowed_loop]
-        is_native = options.target in ("llvm", "numba")  # a GPU's calls let go of the GIL
-        start = record.flow, self.index, activation, self.history
-        captured = capture(*start, options.exact, refuted, within, record.session.flows, is_native)
-        entry.captured(captured)
-        record.session.has_breaks |= bool(entry.breaks)
-        if options.fullgraph and entry.breaks and self.index is None:
-            raise GraphBreakError(str(entry.breaks[0]))
-        return captured, entry
-
-    def build(self, captured: Capture, entry: diagnostics.Entry) -> Version:
-        """Any thread may do this."""
-        with locks.COMPILER, rare_collections():
-            version = build_version(self, captured, entry)
-        entry.finished()
-        if (journal := self.record.session.journal) is not None:
-            journal.append((self, entry))
-        return version
+            self.is_frequent |= self._awaits_calls
+            self.versions, self._waiting = kept, []
 
     def add(self, version: Version) -> None:
         with locks.SITES:
@@ -183,7 +284,10 @@ class Site(_hook.Site):
             self.versions = (*others, version) if version is ALWAYS_PLAIN else (version, *others)
 
     def give_up(self, problem: Unsupported) -> None:
-        self.limits.append(limit := Break.of(problem, *self.place))
+        self.note_limit(Break.of(problem, *self.place))
+
+    def note_limit(self, limit: Break) -> None:
+        self.limits.append(limit)
         log("breaks", "%s", limit)
 
     def refute(self, table: GuardTable | None, speculation: Cause) -> None:

@@ -43,10 +43,10 @@ def check_whole(body):
     """It has no graph break, and never leaves compiled code before it returns."""
     want, session = compare(body, fullgraph=True)
     assert not [path for path in want if path.endswith("traceback")], want["call 1: result"]
-    assert not any(record.accounts for record in session.records.values()), "an exit was taken"
+    assert not any(record.exit_counts for record in session.records.values()), "an exit was taken"
 
 
 def check_resumed(body):
     """It leaves compiled code on the way, by a break, a failed check or an exception."""
     _, session = compare(body)
-    assert any(record.accounts for record in session.records.values()), "no exit was taken"
+    assert any(record.exit_counts for record in session.records.values()), "no exit was taken"

@@ -182,7 +182,7 @@ def observe(loop, jit):
 
 def exits_of(function):
     records = function._lookup.session.records.values()
-    return sum(account.exits for record in records for account in record.accounts.values())
+    return sum(each.exits for record in records for each in record.exit_counts.values())
 
 
 @pytest.mark.parametrize("loop", **snippets(LOOPS))

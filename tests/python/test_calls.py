@@ -181,7 +181,7 @@ def test_resumed(body):
 def test_a_loop_prints_without_leaving_compiled_code():
     body = 'for i in range(n):\n    if i % 20 == 0: print(f"{i:2}", x[0], (i, "a"), x, sep="|")'
     _, session = compare(body)
-    assert not any(record.accounts for record in session.records.values())
+    assert not any(record.exit_counts for record in session.records.values())
 
 
 def test_a_break_inside_errstate_is_one_break():

@@ -9,6 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ...guards import checks, sources
+from ...packages import is_library
 from .. import libraries
 from ..breaks import Reason, Unsupported
 from ..context import Context
@@ -30,7 +31,7 @@ def call(context: Context, callee: Symbol, positional: Sequence[Symbol]) -> Symb
         return None
     cache: Any = callee.example
     function: Any = getattr(cache, "__wrapped__", None)
-    is_librarys = type(function) is FunctionType and libraries.is_library(function.__code__)
+    is_librarys = type(function) is FunctionType and is_library(function.__code__)
     if not (is_librarys and positional and libraries.on_trial(context.state.frames)):
         return None
     arguments = [_known(context, context.inputs.resolve(symbol)) for symbol in positional]

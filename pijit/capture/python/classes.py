@@ -252,7 +252,7 @@ def is_subclass(context: Context, cls: type, wanted: type) -> bool:
         raise Unsupported(Reason.OPERANDS, "a test of classes", wanted.__name__)
     registrations = sources.Result(sources.Literal(abc), "get_cache_token")
     context.inputs.guard(checks.equals(registrations, abc.get_cache_token()))
-    return issubclass(cls, wanted)
+    return bool(context.inputs.history.ask(issubclass, cls, wanted))
 
 
 def is_instance(context: Context, symbol: Symbol, classes: Symbol) -> bool:

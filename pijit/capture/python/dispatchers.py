@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...guards import checks, images, sources
+from ...packages import is_library
 from .. import libraries
 from ..context import Context, refuse
 from ..inlining import Result, inline
@@ -39,7 +40,7 @@ def call(
         assert isinstance(handler, Symbol)
         named = context.make(Dict(), dict(keywords.items()))
         return inline(context, handler, [callee, Tuple.of(*positional), named])
-    is_question = type(function) is FunctionType and libraries.is_library(function.__code__)
+    is_question = type(function) is FunctionType and is_library(function.__code__)
     if not (is_question and (function.__module__, function.__name__) in _QUESTIONS):
         return None
     if not libraries.on_trial(context.state.frames):  # whose code leaves the answer as it is

@@ -376,6 +376,8 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
         and len(keys) <= MAX_UNROLLED
     ):
         context.iterated.add(context.holder(container))
+        if type_of(container) in (set, frozenset):  # whose order depends on the process
+            context.inputs.history.ask(hash, keys)
         return _Keys(_build_skipped, (symbol, Constant(keys), integer(0)))
     holder = context.holder(container) if type_of(container) not in _INDEXED else None
     if not backwards and holder:

@@ -17,6 +17,7 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import FALSE, TRUE, Value
 from ...backend.ir.types import FLOAT64, INT64, DType
+from ...backend.records import record
 from ...guards import checks
 from ...guards.sources import Attribute, Image, Source
 from .. import calls
@@ -31,9 +32,9 @@ _EVEN_UNITS = ("W", "D", "h", "m", "s", "ms", "us", "ns")  # each is a multiple 
 _counts = operator.methodcaller("view", np.int64)
 
 
+@record
 class _Viewer:
-    def __init__(self, dtype: str) -> None:
-        self.dtype: DType = np.dtype(dtype)
+    dtype: str
 
     def __call__(self, count: np.int64) -> Any:
         return count.view(self.dtype)
@@ -52,7 +53,7 @@ class Time(Compound):
     @property
     def dtype(self) -> DType:
         assert isinstance(self.build, _Viewer)
-        return self.build.dtype
+        return np.dtype(self.build.dtype)
 
     @property
     def count(self) -> Value:

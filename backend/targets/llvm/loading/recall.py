@@ -14,7 +14,7 @@ import time
 import numpy as np
 
 from .... import cache
-from ....compiler import Compiled, transform
+from ....compiler import Compiled, Receipt, transform
 from ....exits import Observer, Settings
 from ....ir.graph import Graph
 from ....ir.structure import Structure
@@ -24,48 +24,40 @@ from .. import translate
 from . import codegen, engine, storing
 
 _BACKEND = os.path.dirname(os.path.realpath(cache.__file__))
-_CODE = (".py", ".pyc", ".so")
 
 
 def recall_or_compile(
     graph: Graph, settings: Settings, observe: Observer, recalls: bool
 ) -> Compiled:
     """Without `recalls`, every stage runs, and so can be observed."""
-    start, structure = time.perf_counter(), Structure(graph)
+    structure = Structure(graph)
     choices = settings.exact, settings.errors_raise, sorted(settings.refuted), thread_count()
-    key = cache.key_of(_surroundings(), repr(choices), structure.data.decode("latin-1"))
-    if recalls and (entry := cache.fetch(key)):
-        blueprint, outline, code_key = storing.loads(entry, structure)
-        if loaded := engine.fetch(code_key):
-            compiled = Compiled(blueprint.program(loaded, settings), outline)
-            code = engine.MachineCode(loaded, "", was_cached=True)
-            observe("recall", code, time.perf_counter() - start)
-            return compiled
+    key = cache.key_of(surroundings(), repr(choices), structure.data.decode("latin-1"))
+    receipt = Receipt(key, (*structure.origins, *structure.texts))
+    if recalls and (compiled := recall(receipt, settings, observe)):
+        return compiled
     codegen.start_loading()
     transform(graph, "llvm", settings, observe)
     (blueprint, code), outline = translate(graph, settings, observe), Outline.of(graph)
-    cache.store(key, storing.dumps((blueprint, outline, code.loaded.key), structure))
-    return Compiled(blueprint.program(code.loaded, settings), outline)
+    cache.store(key, storing.dumps((blueprint, outline, code.loaded.key), receipt.given))
+    return Compiled(blueprint.program(code.loaded, settings), outline, receipt)
+
+
+def recall(receipt: Receipt, settings: Settings, observe: Observer) -> Compiled | None:
+    start = time.perf_counter()
+    if not (entry := cache.fetch(receipt.key)):
+        return None
+    blueprint, outline, code_key = storing.loads(entry, receipt.given)
+    if not (loaded := engine.fetch(code_key)):
+        return None
+    compiled = Compiled(blueprint.program(loaded, settings), outline, receipt)
+    observe("recall", engine.MachineCode(loaded, "", was_cached=True), time.perf_counter() - start)
+    return compiled
 
 
 @functools.cache
-def _surroundings() -> str:
+def surroundings() -> str:
     """Paths tell installations apart where every file is given the same time."""
-    numpy = np.__version__, np.__file__, _stamp(os.stat(np.__file__))
+    numpy = np.__version__, np.__file__, cache.stamp(os.stat(np.__file__))
     libc = "CS_GNU_LIBC_VERSION" in os.confstr_names and os.confstr("CS_GNU_LIBC_VERSION")
-    return repr((engine.toolchain(), sys.version, numpy, libc, _BACKEND, _sources(_BACKEND)))
-
-
-def _sources(folder: str) -> list[object]:
-    """As Python tells whether a module has changed: by its size and its time."""
-    with os.scandir(folder) as scan:
-        entries = sorted(scan, key=lambda entry: entry.name)
-    return [
-        _sources(entry.path) if entry.is_dir() else (entry.name, _stamp(entry.stat()))
-        for entry in entries
-        if entry.name.endswith(_CODE) or (entry.is_dir() and entry.name != "__pycache__")
-    ]
-
-
-def _stamp(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns
+    return repr((engine.toolchain(), sys.version, numpy, libc, _BACKEND, cache.stamps(_BACKEND)))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
-from ..hook import _hook
+from . import _hook
 from .iterators import passes_left
 
 _STRIKES = 3
@@ -59,17 +59,26 @@ class Trial:
 
 
 class CallTrial(Trial):
-    """Of a function's entry. The hook times the calls, and the sampler looks in now and then."""
+    """Of a function's entry. The hook times the calls, and asks for a review now and then."""
+
+    def __init__(self, site: _hook.Site, toll: int) -> None:
+        """`toll`: the nanoseconds that a call during a rest would not take without the site."""
+        super().__init__(site)
+        self._toll, site.is_resting, site.review_after = toll, False, 1
+
+    def _plain(self) -> _Reading:
+        return _Reading(self._site.calls, self._site.call_time - self._toll * self._site.calls)
 
     def advance(self) -> None:
         site = self._site
-        now = _Reading(site.compiled_runs, site.compiled_time, site.work)
         if site.is_resting:
             self._judge_if_rested()
-        elif not self._start:
-            self._start = now if now.runs else None  # the first call has costs of its own
-        elif (run := now.since(self._start)).runs >= _RUNS_PER_REST and run.time >= _LEAST_RUN:
+        now = _Reading(site.calls, site.call_time, site.work)
+        if not self._start:  # the first call has costs of its own
+            self._start = now
+        elif not site.is_resting and (run := now.since(self._start)).runs >= _RUNS_PER_REST:
             self._rest_after(run)
+        site.review_after = 0 if self.is_over else _REST if site.is_resting else _LEAST_RUN
 
 
 class LoopTrial(Trial):

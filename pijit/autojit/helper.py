@@ -1,0 +1,150 @@
+"""Has the helper compile, and decides when the program is to do so itself. See `hook/helper.c`."""
+
+from __future__ import annotations
+
+import contextvars
+import enum
+import marshal
+import os
+import time
+from collections.abc import Callable
+from io import BytesIO
+from typing import Any
+
+from ..backend import cache
+from ..faults import containing_faults
+from ..hook import _hook, locks
+from ..hook.account import Account
+from ..options import Environment
+
+Message = tuple[Any, ...]  # its kind, and then plain data
+Send = Callable[[Message], None]
+
+# In seconds.
+_CLONING = 0.004  # as reckoned
+_USUAL_COMPILATION = 0.3
+_GRACE, _LEAST_SHARE = 0.1, 0.25  # after which it is starved, if it has had less of a core
+_LONGEST = 20.0  # of processor time; no job that is within its limits takes so long
+_MOST_DEBT = 0.15  # that it may run up by cloning
+_MOST_DEATHS = 3
+# Pages that either side writes are copied, which for a large process takes much time and memory.
+_MOST_BYTES = 1 << 30
+
+
+class Move(enum.Enum):
+    WAIT = enum.auto()
+    READ = enum.auto()  # the job's news
+    START = enum.auto()  # a job
+    COMPILE = enum.auto()  # on the program's own thread
+
+
+class Job:
+    def __init__(self) -> None:
+        self.news: list[Message] = []
+        self.is_stuck = False
+        self.started = time.monotonic()
+
+
+class HelperError(Exception):
+    """A bug that showed in the helper. Its text is the traceback."""
+
+
+class Helper:
+    """It has one job at a time, which any message but a "draft" ends."""
+
+    def __init__(self, account: Account, environment: Environment) -> None:
+        self._account = account
+        self._job: Job | None = None
+        self._deaths = 0
+        # Only the `llvm` target's programs can be handed over, and without their stages.
+        is_watched = environment.dump_folder or environment.compares or "code" in environment.topics
+        self._is_usable = environment.backend == "llvm" and not is_watched
+        locks.around_forks(after_in_child=self._lose_job)
+
+    @property
+    def is_working(self) -> bool:
+        return self._job is not None and not self._job.is_stuck
+
+    def move(self, job: Job | None) -> Move:
+        """For a site that wants a version, and may have a job under way."""
+        if job and job.news:
+            return Move.READ
+        if self.is_working:
+            return Move.WAIT
+        balance = self._account.balance
+        if not self._job and self._is_usable and balance > -_MOST_DEBT:
+            return Move.START
+        return Move.COMPILE if balance > _USUAL_COMPILATION else Move.WAIT
+
+    def start(self, work: Callable[[Send], None]) -> Job | None:
+        context = contextvars.copy_context()  # which has NumPy's `errstate`
+        with self._account.spending(lambda: _CLONING):
+            self._is_usable = _resident_bytes() < _MOST_BYTES and _hook.start_helper(
+                lambda: context.run(_serve, work)
+            )
+        self._job = Job() if self._is_usable else None
+        return self._job
+
+    def look(self) -> None:
+        if not (seen := _hook.look_at_helper()) or not (job := self._job):
+            return
+        stream, seconds, age = BytesIO(seen[0]), seen[1], time.monotonic() - job.started
+        while stream.tell() < len(seen[0]):
+            job.news.append(marshal.load(stream))
+        if job.news and job.news[-1][0] != "draft":
+            self.end(job)
+        elif seconds is None:
+            self._deaths += 1
+            self._is_usable = self._deaths < _MOST_DEATHS
+            self._lose_job()
+        else:
+            job.is_stuck = seconds > _LONGEST or (age > _GRACE and seconds < _LEAST_SHARE * age)
+
+    def end(self, job: Job | None) -> None:
+        if job and job is self._job:
+            _hook.end_helper()
+            self._job = None
+
+    def stop(self) -> None:
+        self._lose_job()
+
+    def _lose_job(self) -> None:
+        if self._job:
+            self._job.news.append(("died",))
+        self.end(self._job)
+
+
+def _resident_bytes() -> int:
+    """On Linux, which alone has a helper."""
+    try:
+        with open("/proc/self/statm", "rb", buffering=0) as file:
+            _, resident, shared, *_ = map(int, file.read().split())
+    except OSError:
+        return 0
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+
+
+def _serve(work: Callable[[Send], None]) -> None:
+    """In the helper. The program does all the logging, and reports any bug."""
+
+    def send(message: Message) -> None:
+        _hook.send_to_program(marshal.dumps(message))
+
+    locks.SITES._at_fork_reinit()  # type: ignore[attr-defined]
+    os.environ["PIJIT_LOG"] = ""
+    cache.outgoing = {}
+    _hook.catch_calls(())
+    _hook.catch_loops(())
+    try:
+        work(send)
+    except MemoryError:
+        pass
+    except Exception:
+        import traceback
+
+        send(("fault", traceback.format_exc()))
+
+
+def report_fault(text: str) -> None:
+    with containing_faults():
+        raise HelperError(text)

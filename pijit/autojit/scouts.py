@@ -1,0 +1,70 @@
+"""A place's first try is made wholly in the helper, so that a program in which nothing pays never
+imports more of pijit."""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from ..hook import _hook, locks
+from .helper import Job, Move, Send, report_fault
+from .places import Place
+
+if TYPE_CHECKING:
+    from .hot_sites import HotSite, Loan
+    from .planner import Planner
+
+
+class Scout(_hook.Site):
+    """The trap of a chosen place, until that has a site."""
+
+    def __init__(self, place: Place, planner: Planner, needs_no_trial: bool) -> None:
+        self._place, self._planner, self._needs_no_trial = place, planner, needs_no_trial
+        self._job: Job | None = None
+
+    @property
+    def wants_trap(self) -> bool:
+        return self._needs_no_trial or self._planner.helper.move(self._job) is not Move.WAIT
+
+    def miss(self, activation: tuple[Any, ...]) -> tuple[Any, ...]:
+        site = self._advance(activation)
+        return site.miss(activation) if site else ()
+
+    def arrive(self, function: FunctionType, state: tuple[Any, ...]) -> Loan | None:
+        site = self._advance((function, *state))
+        return site.arrive(function, state) if site else None
+
+    def _advance(self, activation: tuple[Any, ...]) -> HotSite | None:
+        """Gives the place's site, once it is to have one."""
+        place, planner = self._place, self._planner
+        with locks.SITES:
+            if place.scout is not self:
+                return None
+            move = Move.COMPILE if self._needs_no_trial else planner.helper.move(self._job)
+            if move is Move.START:
+                self._job = planner.helper.start(lambda send: self._try(activation, send))
+            elif move is Move.COMPILE or (move is Move.READ and self._is_promising()):
+                planner.adopt(place, self._job)
+            planner.set_traps()
+            return place.site
+
+    def _try(self, activation: tuple[Any, ...], send: Send) -> None:
+        """In the helper."""
+        if site := self._planner.adopt(self._place):
+            site.work_for_program(activation, None, send)
+        else:
+            send(("unread",))  # the program meets the same obstacle, and can warn of it
+
+    def _is_promising(self) -> bool:
+        assert self._job
+        match self._job.news[-1]:
+            case "refused", reason, _, respite:
+                self._planner.refuse(self._place, reason, respite)
+            case "fault", text:
+                self._planner.refuse(self._place, "pijit failed to compile it", None)
+                report_fault(text)
+            case ("died",):
+                self._job = None
+            case _:
+                return True
+        return False
