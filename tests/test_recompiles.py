@@ -1,9 +1,12 @@
 """How many captures a site needs when its inputs, or the code that it calls, keep changing."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from pijit import pijit, stats
+from tests.support import BACKENDS, check_calls
 
 X = np.arange(1000.0)
 DEFINITIONS = {
@@ -32,3 +35,76 @@ def test_code_that_is_generated_for_each_call_is_given_up(monkeypatch):
     monkeypatch.setattr("pijit.hook.sites._CLEARINGS", 1)
     monkeypatch.setattr("pijit.hook.sites._EDITING_PACE", float("inf"))
     assert list(compiled_after_edits(DEFINITIONS["function"], 18)) == [True] * 16 + [False] * 2
+
+
+def captures_for(function, calls, **options):
+    before = stats().captures
+    check_calls(function, calls, exact=True, **options)
+    return stats().captures - before
+
+
+NUMBERS = [0, 0.5, 3, np.float64(2.5), np.int64(4), -0.0, 2**53 + 1, 1e300]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_parameters_that_start_at_zero_need_one_more_capture(backend):
+    def model(x, closure, rate):
+        return (1 - closure) * x + rate * x * x, closure * 2, rate
+
+    calls = [(X, a, b) for a in (0, 0.5, 1) for b in (0, 0.002, 3)]
+    assert captures_for(model, calls, backend=backend) == 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "x * k, k + 1, k / 2, k * 0.5, 2.5 - k, -k",
+        "x[k < x[:1000] + 2.0**53], k == 2.0**53, k > 1.5",
+        "x / 3, type(k), isinstance(k, float), [k, k], k if k else None",
+        "x.astype(np.float32) * k, np.full(3, k)",
+        "x.astype(int) + k, np.array([k, 1])",
+        "x + 1, max(k, 1), abs(k), k // 2, k % 2",
+    ],
+)
+def test_a_number_of_any_class_gives_what_it_gives_plainly(line):
+    function = eval(f"lambda x, k: ({line})", {"np": np})
+    assert captures_for(function, [(X, k) for k in NUMBERS]) <= 6
+
+
+def test_an_int_past_64_bits_is_left_to_python():
+    check_calls(lambda x, k: (x * 2, k + 1), [(X, 1), (X, 1.5), (X, 2**70)], native=False)
+
+
+def test_array_operations_are_not_compiled_for_each_form():
+    def bounded(x, k):
+        return np.maximum(x * 2, k) + 1
+
+    jitted = check_calls(bounded, [(X, 1), (X, 1.5)])
+    before = stats().kernels_compiled + stats().cache_hits
+    check_calls(bounded, [(X, 1), (X, 1.5)])
+    assert stats().kernels_compiled + stats().cache_hits - before == 2
+    assert np.array_equal(jitted(X, 7), bounded(X, 7))
+
+
+def test_an_int_that_has_to_be_known_still_is():
+    def folded(x, axis, scale):
+        return (x.reshape(10, 100) * scale).sum(axis)
+
+    assert captures_for(folded, [(X, 0, 0), (X, 0, 0.5), (X, 0, 2)]) == 2
+
+
+def test_a_change_in_one_item_is_expected_of_the_others():
+    def total(x, parts):
+        return x * sum(part.area * part.count for part in parts)
+
+    parts = [SimpleNamespace(area=1.0, count=1) for _ in range(5)]
+    jitted, before = pijit(total), stats().captures
+    for part in [SimpleNamespace(), *parts]:
+        part.area, part.count = np.float64(2.0), 2
+        assert np.array_equal(jitted(X, parts), total(X, parts))
+    assert stats().captures - before == 2
+
+
+def test_integers_that_change_in_turn_need_no_version_each():
+    calls = [(X, *([2] * k), *([1] * (5 - k))) for k in range(6)]
+    assert captures_for(lambda x, a, b, c, d, e: x * (a + b + c + d + e), calls) == 3

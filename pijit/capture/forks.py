@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from ..backend.ir.builder import Builder
 from ..backend.ir.graph import Value
 from .state import State
-from .symbols import Scalar, Symbol, Variant, rewritten, within
+from .symbols import Scalar, Symbol, Unread, Variant, rewritten, within
 
 
 def first_undecided(symbols: Sequence[Symbol]) -> Symbol | None:
@@ -23,7 +23,13 @@ def first_undecided(symbols: Sequence[Symbol]) -> Symbol | None:
 def is_in(state: State, undecided: Symbol) -> bool:
     """Whether narrowing it would change what an instruction starts from."""
     held = [symbol for contents in state.heap.values() for symbol in contents.values()]
-    return any(undecided in within(symbol) for symbol in [*state.frame.stack, *held])
+    parts = (part for symbol in [*state.frame.stack, *held] for part in within(symbol))
+    return any(_stands_for(part, undecided) for part in parts)
+
+
+def _stands_for(symbol: Symbol, undecided: Symbol) -> bool:
+    """The state may still have an input as it was before anything looked at it."""
+    return symbol is undecided or (type(symbol) is Unread and symbol.source == undecided.source)
 
 
 def alternatives(builder: Builder, symbol: Symbol) -> list[tuple[Value, Symbol]]:
@@ -36,7 +42,10 @@ def alternatives(builder: Builder, symbol: Symbol) -> list[tuple[Value, Symbol]]
 
 
 def _narrow(undecided: Symbol, form: Symbol, symbols: Iterable[Symbol]) -> list[Symbol]:
-    return [rewritten(s, lambda part: form if part is undecided else None) for s in symbols]
+    def change(part: Symbol) -> Symbol | None:
+        return form if _stands_for(part, undecided) else None
+
+    return [rewritten(symbol, change) for symbol in symbols]
 
 
 def decided(state: State, undecided: Symbol, form: Symbol) -> State:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Generality:
 
     def __init__(self, history: History) -> None:
         self.history = history
-        self._had_changes = self._is_noted("has changed")
+        self._had_changes, self._has_read_zero = self._is_noted("has changed"), False
 
     def integer_varies(self, source: Source, value: Any) -> bool:
         if self._is_noted("is restless") and isinstance(source, Argument):
@@ -52,21 +52,23 @@ class Generality:
         classes = FLOATS if is_float else INTEGERS
         if self._changes(source, "kind", (source, "kind"), is_float):
             classes = FLOATS | INTEGERS
+            if self._note("mixes numbers") and self._has_read_zero:
+                raise Retrace
+        elif cls is int and not value and not self._is_noted(source, value):
+            self._has_read_zero = True  # which is often written for 0.0
+            classes |= FLOATS if self._is_noted("mixes numbers") else classes
         if self._changes(source, "origin", (source, "origin"), is_numpy):
             return classes
         return frozenset(other for other in classes if (other not in (int, float)) == is_numpy)
 
-    def fix_class(self, source: Source) -> None:
-        """Code that cannot take a number in several forms gets a version for each after all."""
-        if not self._is_noted((source, "is fixed")):
-            self.history.expect_change((source, "is fixed"))
+    def fix_classes(self, sources: Iterable[Source]) -> None:
+        """Code that does badly with a number in several forms gets a version for each after all."""
+        if sum(self._note((source, "is fixed")) for source in sources):
             raise Retrace
 
     def expect_changes(self) -> bool:
         """In every integer argument and every long axis. Gives whether that is news."""
-        is_news = not self._is_noted("is restless")
-        self.history.expect_change("is restless")
-        return is_news
+        return self._note("is restless")
 
     def _changes(self, source: Source, aspect: Hashable, key: Hashable, value: object) -> bool:
         """What changes in one item of a list is expected to change in the others."""
@@ -84,6 +86,12 @@ class Generality:
             if self._had_changes and self.expect_changes():
                 raise Retrace
         return True
+
+    def _note(self, key: Hashable) -> bool:
+        """Gives whether that is news."""
+        is_news = not self._is_noted(key)
+        self.history.expect_change(key)
+        return is_news
 
     def _is_noted(self, key: Hashable, value: object = None) -> bool:
         """Whatever this value is."""

@@ -20,6 +20,7 @@ from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .device_arrays import DeviceArrays
 from .generality import Generality
 from .history import History
+from .mixed_numbers import MixedNumbers
 from .numpy.names import numpy_name
 from .numpy.scipy_names import routine_of
 from .symbols import (
@@ -60,6 +61,7 @@ class Inputs:
         self.guards: dict[Hashable, Guard] = {}
         self.values: dict[Value, Source] = {}  # the graph's inputs
         self.prologue: list[graph.Node] = []  # takes Python's numbers out of their boxes
+        self.mixed = MixedNumbers(self.generality)
         self.examples: dict[Value, np.ndarray[Any, Any]] = {}
         self.windows: set[Value] = set()  # arrays whose elements overlap
         self.tested: dict[Value, Source] = {}  # where guards find each array, or its stand-in
@@ -98,6 +100,10 @@ class Inputs:
         if not isinstance(symbol, Unread):
             return symbol
         assert symbol.source
+        if symbol.source not in self._symbols and not self.history.compares_numbers:
+            classes = self.generality.classes_of(symbol.source, symbol.example)
+            if len(classes) > 1:
+                self._symbols[symbol.source] = self.mixed.read(self, symbol, classes)
         return self.read(symbol.source, symbol.example)
 
     def never_read(self, symbol: Unread) -> Symbol:
@@ -230,11 +236,13 @@ class Inputs:
         cls = type(value)
         self.guard(checks.is_int64(source) if cls is int else checks.has_type(source, cls))
         number = self._input(Value(ScalarType(known.dtype, python=cls in PYTHON_DTYPES)), source)
-        if cls in PYTHON_DTYPES:
-            self.prologue.append(graph.make("copy", [number], ScalarType(known.dtype)))
-            number = self.prologue[-1].result
+        number = self.unboxed(number) if cls in PYTHON_DTYPES else number
         is_pinned = self.history.compares_numbers or value != value  # NaN is found by its identity
         return (Pinned if is_pinned else Scalar)(number, known.numpy, value)
+
+    def unboxed(self, number: Value) -> Value:
+        self.prologue.append(graph.make("copy", [number], ScalarType(number.dtype)))
+        return self.prologue[-1].result
 
     def _array(self, source: Source, array: np.ndarray[Any, Any], tested: Source) -> Array:
         """For a device's array, what guards test is a stand-in whose elements cannot be read."""

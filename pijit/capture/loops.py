@@ -47,6 +47,7 @@ class LoopTracer:
         counts = (SHORT_LOOP if loop.generator else loop.count for loop in self.tracer.open_loops)
         if any(count <= limit for count in counts):
             raise Unroll(limit)
+        self.tracer.inputs.mixed.reconsider(self.tracer.consumed, problem)
 
     def trace(self, header: Point, state: State) -> None:
         tracer = self.tracer
