@@ -58,6 +58,7 @@ class Reason(enum.Enum):
     TOO_LONG = f"{{}} has more than {MAX_CODE_BYTES:,} bytes of bytecode", "split it up"
     RESIZES = "{} resizes an array in place, which counts its references", "use np.resize"
     COUNTS_REFERENCES = "{} counts the references to an object", _OUTSIDE
+    EFFECT = "what NumPy calls for each element has an effect", "write the loop out"
     TOO_INTRICATE = "tracing it took more than {:,} steps", "move its inner loops into functions"
     TOO_DEEP = "branches and loops are nested {} deep", "it is compiled in several parts"
     AFTERMATH = "the end of a block that an earlier break was in runs in Python", "remove that"

@@ -82,7 +82,7 @@ def are_allowed(context: Context) -> bool:
     return (
         is_wanted
         and frames[-1].is_users
-        and not on_trial(frames)
+        and not (on_trial(frames) or context.restart)
         and not is_foreign(frames[-1].flow.code, frames[0].flow.code.co_filename)
         and not any(frame.flow.looks_at_its_locals for frame in frames)
         and not any("resize" in frame.flow.code.co_names for frame in frames)  # counts references

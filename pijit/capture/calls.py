@@ -26,7 +26,6 @@ from .python import (  # noqa: F401 (they register their models)
     dicts,
     dispatchers,
     errstates,
-    fromiter,
     heaps,
     iterables,
     numbers,

@@ -78,6 +78,14 @@ class Progress(NamedTuple):
     loops: int = 0
 
 
+@record
+class Restart:
+    """Where every way out of an atomic call leads."""
+
+    state: State  # before the call
+    sees_flags: bool  # NumPy warns of the processor's flags after it, which Python's floats set too
+
+
 class Context:
     def __init__(
         self, state: State, inputs: Inputs, exact: bool, refuted: frozenset[Cause]
@@ -87,6 +95,7 @@ class Context:
         self.entry = Value(OBJECT)  # what a run needs to test its guards again
         self.lifetimes = Lifetimes((), ())
         self.before = state  # at the start of the current instruction
+        self.restart: Restart | None = None  # of the outermost atomic call under way
         self.consumed: list[Symbol] = []  # from the stack, by the current instruction
         self.had_effect = False  # in the current instruction
         self.made: list[Mutable] = []  # by the current instruction
@@ -175,6 +184,7 @@ class Context:
         return callee, operands[:split], dict(zip(keywords, operands[split:], strict=True))
 
     def checkpoint(self, state: State) -> None:
+        state = self.restart.state if self.restart else state
         writer = self.snapshot_writer(self.builder, state)
         self.snapshots.append(writer.of_state(keeps_dead_arrays=False))
         optional = {"optional": writer.optional_count} if writer.optional_count else {}
@@ -222,9 +232,13 @@ class Context:
 
     def errors(self) -> dict[str, str]:
         """The attributes of a NumPy operation that may have a floating-point error."""
+        if self.restart and self.state.held(THREAD, Key.WHOLE) is not self.restart.state.held(
+            THREAD, Key.WHOLE
+        ):
+            raise Unsupported(Reason.CALL, "errstate")
         if self.float_policy() is FloatPolicy.IGNORE:
             return {}
-        return {"errors": "check" if self._is_decomposing else "warn"}
+        return {"errors": "check" if self._is_decomposing or self.restart else "warn"}
 
     @contextlib.contextmanager
     def decomposing(self, name: str) -> Iterator[None]:

@@ -51,6 +51,8 @@ class Inlined:
     frame: Frame
     finishers: tuple[tuple[Callable[..., Any], Sequence[Symbol]], ...] = ()  # with first arguments
     steps: tuple[Step, ...] = ()  # after those
+    is_atomic: bool = False
+    sees_flags: bool = False  # as `Restart` has it
 
     def before(self, *steps: Step) -> Inlined:
         return replace(self, steps=self.steps + steps)
@@ -105,6 +107,15 @@ def polyfill(context: Context, function: Callable[..., Any], *arguments: Symbol)
     if refusal := context.inputs.history.refusals.get(context.site):
         raise Unsupported(*refusal)
     return inline(context, polyfill_symbol(function), arguments)
+
+
+def atomic(
+    context: Context, function: Callable[..., Any], *arguments: Symbol, sees_flags: bool = False
+) -> Inlined:
+    """A polyfill that is done whole or not at all. What it calls must have no effects."""
+    call = polyfill(context, function, *arguments)
+    assert isinstance(call, Inlined)
+    return replace(call, is_atomic=True, sees_flags=sees_flags)
 
 
 def finished(

@@ -14,6 +14,7 @@ from .decode import AGAIN, Step, with_null
 from .inlining import Inlined, Result
 from .iterators import storable
 from .python import (
+    appliers,  # noqa: F401 (it extends the operations)
     assignments,
     attributes,
     classes,

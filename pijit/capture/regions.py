@@ -29,3 +29,4 @@ class Activation:
     returns: Label | None = None  # None in the outermost frame, where a return is an exit
     yields: Label | None = None  # in a generator
     labels: dict[Point, Label] = field(default_factory=dict)
+    is_atomic: bool = False

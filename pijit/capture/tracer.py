@@ -13,7 +13,7 @@ from ..backend.passes import worth
 from ..hook.snapshots import Snapshot
 from . import callouts, generators, libraries, opcodes
 from .breaks import MAX_NESTING, MAX_NODES, Break, Exhausted, Reason, Retrace, Unsupported
-from .context import Context
+from .context import Context, Restart
 from .decode import AGAIN, ARRIVE
 from .flow import Point
 from .forks import alternatives, decided, first_undecided, is_in, narrowed
@@ -109,6 +109,8 @@ class Tracer(Context):
         self.publisher.before_listing(storage, count)
 
     def after_write(self, storage: Outside, key: Hashable) -> None:
+        if self.restart:
+            raise Unsupported(Reason.EFFECT)
         self.publisher.after_write(storage, key)
 
     def snapshot_writer(self, builder: Builder, state: State) -> SnapshotWriter:
@@ -397,6 +399,8 @@ class Tracer(Context):
             for made in self.made[:]:
                 if isinstance(made, List | Dict | Set) and self.inputs.history.grows(made.site):
                     live.boxed(self, made)
+            if self.restart and self.had_effect and not self.activation.is_atomic:
+                raise Unsupported(Reason.EFFECT)
             if outcome is None:
                 self.lifetimes.check(self.state)
             elif isinstance(outcome, opcodes.Return) and self.changes_order_of_deaths():
@@ -467,8 +471,15 @@ class Tracer(Context):
     # Calls and exits
 
     def inline(self, caller: State, call: Inlined, label: Label) -> None:
-        activation = Activation(call.frame.flow.structure(0), label)
-        self.enter(activation, State(caller.frames, call.frame, caller.heap))
+        activation, outer = Activation(call.frame.flow.structure(0), label), self.restart
+        if call.is_atomic:
+            activation.is_atomic = True
+            restart = outer or Restart(self.before, False)
+            self.restart = Restart(restart.state, restart.sees_flags or call.sees_flags)
+        try:
+            self.enter(activation, State(caller.frames, call.frame, caller.heap))
+        finally:
+            self.restart = outer
         if not label.arrivals:
             libraries.refuse_if_endless(self, caller, call.frame)
 
@@ -495,6 +506,7 @@ class Tracer(Context):
 
     def exit(self, state: State, builder: Builder) -> Snapshot:
         """End the region, and hand the frames to CPython."""
+        state = self.restart.state if self.restart else state
         writer = self.snapshot_writer(builder, state)
         self.snapshots.append(writer.of_state(keeps_dead_arrays=True))
         builder.effect("exit", writer.operands, number=len(self.snapshots) - 1)

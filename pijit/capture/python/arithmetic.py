@@ -38,5 +38,23 @@ def numeric(
             raise refuse(symbol, left, right)
         right = Scalar(right.value)
     if left.numpy is not True and right.numpy is not True:
-        return scalars.binary(context, symbol, left, right)
+        result = scalars.binary(context, symbol, left, right)
+        if context.restart and context.restart.sees_flags and context.errors():
+            _check_flags(context, symbol, left, right, result)
+        return result
     return operators.scalar_operator(context, symbol, left, right)
+
+
+def _check_flags(
+    context: Context, symbol: str, left: Scalar, right: Scalar, result: Symbol
+) -> None:
+    """Fail wherever Python's arithmetic may set a flag of the processor's."""
+    builder, is_comparison = context.builder, symbol in scalars.COMPARISONS
+    for number in (left, right) if is_comparison else (result,):
+        if isinstance(number, Scalar) and number.dtype.kind in "fc":
+            value = number.value
+            builder.check(
+                builder.test("equal", value, value)
+                if is_comparison
+                else builder.test("isfinite", value)
+            )
