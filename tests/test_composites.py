@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import check_calls, laid_out, report_of
+from tests.support import NATIVE, check_calls, laid_out, report_of
 
 X = np.cos(np.arange(24.0)) * 9
 ODD = np.resize([np.nan, np.inf, 0, -np.inf, 1e308, -1e308, -0.0, 2.5], 24)
@@ -62,3 +62,18 @@ def test_to_rounding(source):
 @functions(QUANTILES)
 def test_quantiles_have_numpys_bits(source):
     compare(source)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "counts", "backend"),
+    [("i8", True, NATIVE), ("i1", False, "numpy"), ("u4", True, "numpy")],
+)
+def test_unique_integers(dtype, counts, backend):
+    def f(k):
+        return np.unique(k, return_counts=counts), k + 1
+
+    info, labels = np.iinfo(dtype), np.arange(48).reshape(6, 8).astype(dtype) % 7 * 3
+    given = [labels, -labels.T, info.max - labels, info.min + labels, labels[:0], labels[0, :1]]
+    given += [np.array([info.min, info.max, 0, 0], dtype), labels[0, 0, ...]]
+    assert "scatter" in str(report_of(f, labels, backend=backend).graphs[0])
+    check_calls(f, [[k] for k in given], exact=True, native=False, dynamic=True, backend=backend)

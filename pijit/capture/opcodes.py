@@ -35,6 +35,7 @@ from .python import (
     subscripts,
     texts,
     truths,
+    uniques,  # noqa: F401 (it extends the operations)
     variables,
 )
 from .python.iteration import columns, is_lazy, iterate, known_items
