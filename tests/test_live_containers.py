@@ -286,3 +286,34 @@ def test_records_in_dicts_change_in_place_only_what_is_their_own():
     shared = float(len(WORDS))
     check(run, [{"x": shared if i % 2 else i / 2, "name": "a"} for i in range(90)], X)
     assert shared == 200
+
+
+def test_named_tuples_are_fetched_by_their_fields():
+    Point = collections.namedtuple("Point", "x y")
+
+    def run(points, x):
+        moved = [Point(point.y, point.x + value) for point, value in zip(points, x, strict=False)]
+        return moved, min(moved, key=lambda point: abs(point.y)), points[len(moved) - 1]
+
+    points = [Point(i / 2, i) for i in range(90)]
+    check_compiled(run, points, X)
+    assert pijit(run)(points, X)[2] is points[-1]
+    check_calls(
+        run,
+        [(points, X), ([*points[:9], (1.0, 2), *points], X), ([Point(1, "a")] * 70, X)],
+        native=False,
+    )
+
+
+def test_a_fetched_number_stays_the_very_object():
+    def run(table, keys, x):
+        copied = {}
+        for key in keys:
+            copied[key] = table[key]
+            x = x + table[key]
+        return copied, x
+
+    table = {i: [i + 0.5, np.float64(i), 1000 + i][i % 3] for i in range(99)}
+    for given in table, {i: i / 2 for i in table}:
+        copied, _ = check(run, given, list(given), X)(given, list(given), X)
+        assert all(copied[key] is given[key] for key in given)

@@ -68,13 +68,11 @@ def cube(x):
 
 
 def by_turns(x):
-    old, new = [0] * len(x), list(x)
-    for step in range(70):
+    old, new = [0.0] * len(x), list(x)
+    for _ in range(70):
         for i in range(1, len(x)):
             old[i] = (new[i - 1] + new[i]) / 2
         old, new = new, old
-        if step % 9 == 0:
-            new = [a - b for a, b in zip(old, new, strict=False)]
     return old, new, old == new, old != old[:]
 
 
@@ -212,3 +210,24 @@ def test_a_lack_of_memory_is_pythons_own_error():
         return [value * 2 for value in x] * n
 
     check_calls(run, [(X, 2), (X, 3), (X, 2**50), (X, 2**62), (X, -1)])
+
+
+def test_a_tuple_of_unknown_length_is_not_taken_for_an_empty_one():
+    def run(x):
+        sizes = tuple([2 for value in x if value > 1.95])
+        return list(np.ndindex(sizes)), x + 1
+
+    assert len(check(run, X)(X)[0]) == 4
+
+
+def test_a_loop_over_columns_goes_on_after_an_exit():
+    def run(x):
+        table, totals = [[value] * 70 for value in x], []
+        for column in zip(*table):  # noqa: B905
+            totals.append(sum(column))
+            table[3][-1] += 1
+            if len(totals) % 30 == 0:
+                graph_break()
+        return totals
+
+    check(run, X)

@@ -20,6 +20,7 @@ from .breaks import MAX_UNROLLED, Reason, Unsupported
 from .device_arrays import DeviceArrays
 from .generality import Generality
 from .history import History
+from .kinds import is_named_tuple
 from .mixed_numbers import MixedNumbers
 from .numpy.names import numpy_name
 from .numpy.scipy_names import routine_of
@@ -43,7 +44,6 @@ from .symbols import (
 
 _MOST_AXES = 32
 _SAMPLE = 256  # elements of an input that are searched for infinity and NaN
-_SEQUENCE_METHODS = ("__getitem__", "__len__", "__iter__", "__contains__", "__getattribute__")
 _SINGLETONS = (
     type(None),
     type(...),
@@ -302,18 +302,6 @@ def _keeps_elements_apart(array: np.ndarray[Any, Any], order: tuple[int, ...]) -
 def _is_field(source: Source) -> bool:
     """Of records, which are often packed. Only `covers.py` makes use of one that is not aligned."""
     return isinstance(source, Image) and isinstance(source.parent, Image)
-
-
-def is_named_tuple(cls: type) -> bool:
-    """Whether its instances are their items and nothing more."""
-    if (
-        not issubclass(cls, tuple)
-        or cls is tuple
-        or cls.__dictoffset__
-        or not checks.can_change(cls)
-    ):
-        return False
-    return all(getattr(cls, name) is getattr(tuple, name) for name in _SEQUENCE_METHODS)
 
 
 def is_plain_key(key: Any) -> bool:

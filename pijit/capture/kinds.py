@@ -25,6 +25,7 @@ _MOST_INSPECTED = 32  # items of one container
 _DEEPEST = 3  # objects within objects
 _MOST_LINKED = 100  # objects that are inspected besides, in a tree or a chain
 _MOST_MEMBERS = 6  # of a union
+_SEQUENCE_METHODS = ("__getitem__", "__len__", "__iter__", "__contains__", "__getattribute__")
 _UNKNOWN_SIZE = 6  # in a sample
 
 
@@ -222,9 +223,29 @@ def entry_key(site: Hashable, name: str) -> Hashable:
     return site, dict.values, name
 
 
+def is_named_tuple(cls: type) -> bool:
+    """Whether its instances are their items and nothing more."""
+    if (
+        not issubclass(cls, tuple)
+        or cls is tuple
+        or cls.__dictoffset__
+        or not checks.can_change(cls)
+    ):
+        return False
+    return all(getattr(cls, name) is getattr(tuple, name) for name in _SEQUENCE_METHODS)
+
+
+def fields_of(cls: type) -> tuple[str, ...]:
+    """Of a named tuple that is its items and nothing more. Any other class has none."""
+    fields = find(cls, "_fields") if is_named_tuple(cls) else ()
+    return fields if type(fields) is tuple and not callable(find(cls, "__del__")) else ()
+
+
 def attributes_of(instance: Any) -> dict[str, Any]:
-    """What an instance holds in its dict and in its slots."""
+    """What an instance holds in its dict and in its slots, or as its fields."""
     cls = type(instance)
+    if fields := fields_of(cls):
+        return dict(zip(fields, instance, strict=False))
     found = dict(checks.namespace_of(instance)) if cls.__dictoffset__ else {}
     for name, entry in (pair for base in cls.__mro__ for pair in vars(base).items()):
         if type(entry) is types.MemberDescriptorType and "__slots__" in vars(entry.__objclass__):
@@ -273,6 +294,9 @@ class Kinds:
         self.note(key, kind_of(symbol))
         if isinstance(symbol, Mutable):
             self.inherit((key,), symbol.site)
+        elif isinstance(symbol, Tuple) and (cls := type_of(symbol)) and cls is not tuple:
+            for name, part in zip(fields_of(cls), symbol.parts, strict=False):
+                self.note_symbol(attribute_key(cls, name), part)
         elif symbol.source and hasattr(symbol, "example") and not isinstance(symbol, Scalar):
             self.note_values(key, [symbol.example])
 

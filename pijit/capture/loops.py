@@ -269,7 +269,7 @@ class LoopTracer:
         target = state.frame.instruction.target
         assert target is not None
         tracer.checkpoint(after.at(target))
-        return after
+        return live.with_lists_united(tracer, after, results)
 
     def expect_step(self, join: Join, state: State) -> None:
         """Of an iterator that the loop carries, which saves a trace if nothing else changes."""
@@ -333,9 +333,7 @@ class LoopTracer:
                     state.frame.stack.append(iterator.advanced(tracer, index, has_item=True))
                 tracer.checkpoint(state)
                 tracer.builder.effect("poll", [tracer.entry])
-                tracer.state = state
-                live.unite_lists(tracer, label.region.params)
-                state = tracer.state
+                state = live.with_lists_united(tracer, state, label.region.params)
                 tracer.follow(header, state, in_loop=True)
         finally:
             tracer.open_loops.pop()

@@ -113,6 +113,7 @@ class Scalar(Symbol):
     value: Value
     numpy: bool | Value = False
     example: Any = None  # of an input
+    box: Value | None = field(default=None, kw_only=True)  # the object that it was fetched as
 
     @property
     def dtype(self) -> DType:

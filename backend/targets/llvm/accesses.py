@@ -66,17 +66,24 @@ class Objects:
         return callee_of(node) == "runtime.list_of"
 
     @functools.cached_property
-    def splits(self) -> dict[Value, Node]:
-        """For a fetched object that is at once taken apart as a number, and has no other use."""
+    def unboxings(self) -> dict[Value, Node]:
+        """For a fetched object that is at once unboxed as a number, and has no other use."""
         users = self.graph.users()
         return {
-            fetch.result: split
+            fetch.result: unboxing
             for region in self.graph.body.regions()
-            for fetch, split in zip(region.nodes, region.nodes[1:], strict=False)
-            if callee_of(split) == "runtime.split_number" and split.args == fetch.results
+            for fetch, unboxing in zip(region.nodes, region.nodes[1:], strict=False)
+            if _is_unboxing(unboxing) and unboxing.args[:1] == fetch.results
             if (access := access_of(fetch)) and access.manner is Manner.LOCATES
-            if users[fetch.result] == [split]
+            if users[fetch.result] == [unboxing]
         }
+
+
+def _is_unboxing(node: Node) -> bool:
+    callee = callee_of(node)
+    return callee == "runtime.split_number" or (
+        callee == "runtime.expect" and node.result.type in _TAGS
+    )
 
 
 def write_direct_call(driver: Driver, node: Node) -> None:
@@ -88,7 +95,7 @@ def write_direct_call(driver: Driver, node: Node) -> None:
         _Call(driver, node, access).answer()
     elif access.manner is Manner.STORES:
         _Call(driver, node, access).store()
-    elif driver.objects.splits.get(node.args[0]) is not node:
+    elif driver.objects.unboxings.get(node.args[0]) is not node:
         _Call(driver, node, access).fetch()
 
 
@@ -201,8 +208,11 @@ class _Call:
         driver, node = self.driver, self.node
         if self.callee == "runtime.split_number":
             self.split(node)
-        elif split := driver.objects.splits.get(node.result):
-            self.split(split)
+        elif unboxing := driver.objects.unboxings.get(node.result):
+            if unboxing.results[1:]:
+                self.split(unboxing)
+            else:
+                self.number(unboxing.result)
         elif "element" in node.attrs:
             element = self.code.load(
                 self.element_address(driver.failure(Cause.FAILED)), self.element

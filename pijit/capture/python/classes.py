@@ -14,7 +14,7 @@ from ...hook import _hook
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Result, finished, inline
-from ..inputs import is_named_tuple
+from ..kinds import is_named_tuple
 from ..lookup import ABSENT, defines, find
 from ..models import models
 from ..symbols import (

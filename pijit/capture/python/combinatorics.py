@@ -62,7 +62,7 @@ def _product(context: Context, /, *iterables: Symbol, repeat: Symbol | None = No
 
 @models(np.ndindex)
 def _ndindex(context: Context, /, *shape: Symbol) -> Result:
-    is_whole = len(shape) == 1 and type_of(shape[0]) is tuple
+    is_whole = len(shape) == 1 and isinstance(shape[0], Tuple) and shape[0].is_plain
     ranges = []
     for size in (context.items(shape[0]) or ()) if is_whole else shape:
         if not (isinstance(size, Scalar) and type_of(size) is int):

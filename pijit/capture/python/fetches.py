@@ -13,6 +13,7 @@ import numpy as np
 from ...backend.ir import graph
 from ...backend.ir.graph import Value, new_array, new_size
 from ...backend.ir.layouts import dense_type
+from ...backend.records import replace
 from ..breaks import Reason, Retrace, Unsupported
 from ..context import Context
 from ..forks import alternatives
@@ -28,7 +29,9 @@ from ..kinds import (
     Rows,
     attribute_key,
     can_be_live,
+    fields_of,
     is_data,
+    is_flat,
     keys_of,
     members_of,
     sample,
@@ -49,6 +52,7 @@ from ..symbols import (
     Tuple,
     Variant,
     integer,
+    map_forms,
     type_of,
 )
 from . import live, scalars
@@ -102,11 +106,16 @@ def _fetch(
 ) -> Symbol:
     if isinstance(kind, Numbers) and context.inputs.history.compares_numbers:
         raise Unsupported(Reason.OPERANDS, "is", "the numbers in a container of any length")
-    if isinstance(kind, Numbers) and len(kind.classes) == 1:
+    # Copying a number about in lists and attributes is a few times as quick without its object.
+    is_by_value = bool(context.open_loops) and function != "dict.get"
+    if isinstance(kind, Numbers) and len(kind.classes) == 1 and is_by_value:
         like = next(iter(kind.classes))(1)
         return unless_nan(context, live.number(context, function, *operands, like=like))
     found = Opaque(live.made_by(context, function, *operands, keeps=False))
-    return _taken(context, key, found, kind)
+    taken = _taken(context, key, found, kind)
+    if is_by_value:
+        return taken
+    return map_forms(taken, lambda x: replace(x, box=found.value) if isinstance(x, Scalar) else x)
 
 
 def _taken(context: Context, key: Hashable, found: Opaque, kind: Kind | None) -> Symbol:
@@ -127,6 +136,8 @@ def _one_of(context: Context, key: Hashable, found: Opaque, members: list[Kind])
     forms: list[tuple[Value, Symbol]] = []
     for member in (member for member in members if isinstance(member, Objects)):
         form = Opaque(found.value, "") if member.cls is str else None
+        if fields_of(member.cls):  # its fields cannot be fetched from the other forms
+            raise Unsupported(Reason.MIXED)
         has_it = live.number(context, "operator.is_", cls, Constant(member.cls), like=True)
         forms.append((has_it.value, form or _object(context, key, found.value, member.cls)))
     is_object = builder.any(*(test for test, _ in forms))
@@ -150,11 +161,15 @@ def _one_of(context: Context, key: Hashable, found: Opaque, members: list[Kind])
 
 def is_fetchable(kind: Kind) -> bool:
     if isinstance(kind, Either):
-        return all(map(is_fetchable, members_of(kind)))
+        members = members_of(kind)
+        has_named = any(isinstance(m, Objects) and fields_of(m.cls) for m in members)
+        return not has_named and all(map(is_fetchable, members))
     if isinstance(kind, Rows):
         return all(map(is_fetchable, kind.parts))
     return is_unboxed(kind) or (
-        isinstance(kind, Objects) and kind != MIXED and can_be_live(kind.cls)
+        isinstance(kind, Objects)
+        and kind != MIXED
+        and (can_be_live(kind.cls) or bool(fields_of(kind.cls)))
     )
 
 
@@ -180,8 +195,7 @@ def unboxed(
     if not isinstance(kind, Rows):
         return Opaque(_expecting(context, found, str), "")
     row = Opaque(_expecting(context, found, tuple))
-    length = live.number(context, "tuple.__len__", row, like=0).value
-    context.builder.check(context.builder.test("equal", length, len(kind.parts)))
+    _check_length(context, row, len(kind.parts))
     made = Tuple.of(*(part_of(row, integer(i), part) for i, part in enumerate(kind.parts)))
     made.identity = row
     return made
@@ -226,6 +240,8 @@ def _array(context: Context, found: Opaque, kind: Arrays) -> Symbol:
 def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
     if cls is types.NoneType:
         return NONE
+    if fields_of(cls):
+        return _named_tuple(context, Opaque(value), cls)
     if not can_be_live(cls):
         raise Unsupported(Reason.OPERANDS, "reading from a container of any length", cls.__name__)
     if not issubclass(cls, enum.Enum | tuple):
@@ -236,6 +252,23 @@ def _object(context: Context, key: Hashable, value: Value, cls: type) -> Symbol:
     made = _CONTAINERS[cls](site=(key,)) if cls in _CONTAINERS else Fetched(known, value)
     context.state.fill(made, {Key.OBJECT: Opaque(value)})
     return made
+
+
+def _named_tuple(context: Context, row: Opaque, cls: type) -> Symbol:
+    """Each field has a kind, as an attribute has."""
+    known, kinds = context.inputs.own(cls), context.inputs.history.kinds
+    keys = [attribute_key(cls, name) for name in fields_of(cls)]
+    fields = [(key, kinds.get(key)) for key in keys]
+    if not isinstance(known, Constant) or not all(kind and is_flat(kind) for _, kind in fields):
+        raise Unsupported(Reason.MIXED)
+    _check_length(context, row, len(fields))
+    parts = [_fetch(context, *field, _PART, row, integer(i)) for i, field in enumerate(fields)]
+    return Tuple(cls, tuple(parts), known, identity=row)
+
+
+def _check_length(context: Context, row: Opaque, wanted: int) -> None:
+    length = live.number(context, "tuple.__len__", row, like=0).value
+    context.builder.check(context.builder.test("equal", length, wanted))
 
 
 def make_all_live(context: Context, cls: type) -> None:

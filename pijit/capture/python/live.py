@@ -35,6 +35,7 @@ from ..iterators import Iterator
 from ..kinds import Numbers, attribute_key, entry_key, is_data, is_flat, keys_of, kind_of
 from ..numpy import host
 from ..snapshots import boxable
+from ..state import State
 from ..symbols import (
     OBJECTS,
     UNWRITTEN,
@@ -277,10 +278,10 @@ def before_unknown_key(context: Context, holder: Holder, key: Symbol) -> None:
     become(context, holder)
 
 
-def unite_lists(context: Context, tags: Collection[Value]) -> None:
+def with_lists_united(context: Context, state: State, tags: Collection[Value]) -> State:
     """Where one of these tags chooses among lists and some are live, make them one symbol. Each use
     would otherwise be traced for each list, as in a loop that ends with `old = new`."""
-    state = context.state
+    context.state = state
     reached = state.reachable(state.frame.live_symbols())
     for variant in dict.fromkeys(x for x in reached if isinstance(x, Variant) and x.tag in tags):
         choices = alternatives(context.builder, variant) if _is_of_lists(variant) else []
@@ -302,6 +303,7 @@ def unite_lists(context: Context, tags: Collection[Value]) -> None:
         real = chosen(context.builder, [(test, boxed(context, form)) for test, form in choices])
         context.state = decided(context.state, variant, united)
         context.state.fill(united, {Key.OBJECT: Opaque(real)})
+    return context.state
 
 
 def _is_of_lists(variant: Variant) -> bool:
@@ -342,6 +344,8 @@ def _boxed(context: Context, symbol: Symbol, is_kept: bool, around: tuple[Symbol
         return boxed(context, context.inputs.resolve(symbol))
     if isinstance(symbol, Pinned) and is_kept:
         return context.inputs.as_object(symbol)
+    if isinstance(symbol, Scalar) and symbol.box and is_kept:
+        return symbol.box
     if isinstance(symbol, Scalar) and isinstance(symbol.numpy, bool):
         return boxable(context.builder, symbol)
     if symbol.source:
@@ -384,7 +388,7 @@ def boxed_by_form(context: Context, symbol: Symbol, is_kept: bool = True) -> Val
     builder = context.builder
 
     def forms(test: Value, symbol: Symbol) -> list[tuple[Value, Symbol]]:
-        if first_undecided([symbol]) is not symbol:
+        if first_undecided([symbol]) is not symbol or (is_kept and getattr(symbol, "box", None)):
             return [(test, symbol)]
         choices = alternatives(builder, symbol)
         if isinstance(symbol, Scalar):  # the last of these has no condition of its own

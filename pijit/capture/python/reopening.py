@@ -33,7 +33,9 @@ def _reduced(context: Context, iterator: Object) -> list[Symbol]:
 def _pickled(context: Context, iterator: Object) -> list[Symbol]:
     """An iterator's arguments and state."""
     arguments, *state = _reduced(context, iterator)
-    return [*(context.items(arguments) or []), *(item for item in state if not is_none(item))]
+    if (items := context.items(arguments)) is None:
+        raise Unsupported(Reason.ITERATION, f"a long {iterator.describe()}")
+    return [*items, *(item for item in state if not is_none(item))]
 
 
 def reopened(context: Context, symbol: Symbol) -> Iterator:
