@@ -311,9 +311,9 @@ def test_a_fetched_number_stays_the_very_object():
         for key in keys:
             copied[key] = table[key]
             x = x + table[key]
-        return copied, x
+        return copied, table[keys[-1]], x
 
     table = {i: [i + 0.5, np.float64(i), 1000 + i][i % 3] for i in range(99)}
     for given in table, {i: i / 2 for i in table}:
-        copied, _ = check(run, given, list(given), X)(given, list(given), X)
-        assert all(copied[key] is given[key] for key in given)
+        copied, last, _ = check(run, given, list(given), X)(given, list(given), X)
+        assert all(copied[key] is given[key] for key in given) and last is given[98]

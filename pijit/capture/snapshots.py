@@ -56,10 +56,12 @@ class SnapshotWriter:
         self.builder, self.state, self.owed, self.snapshot = builder, state, owed, Snapshot()
         self.operands: list[Value] = []
         self.optional_count = 0
+        self._keeps_boxes = False  # of fetched numbers. At every checkpoint that would slow a loop.
         self._names: dict[Symbol, str] = {}
         self._positions: dict[Value | Array, int] = {}
 
     def of_result(self, result: Symbol) -> Snapshot:
+        self._keeps_boxes = True
         self._write_back()
         self._enter_errstates()
         if not self.snapshot.lines and self._is_ready(result):
@@ -81,7 +83,7 @@ class SnapshotWriter:
     def of_state(self, keeps_dead_arrays: bool) -> Snapshot:
         """An array that no later code reads may have been fused away. Unless it is to be kept, it
         is handed back only if it exists, and its local is otherwise left unbound."""
-        rows, dead = [], []
+        rows, dead, self._keeps_boxes = [], [], keeps_dead_arrays
         heads = [self._head(frame) for frame in self.state.frames]
         self._write_back()
         for head, frame in zip(heads, self.state.frames, strict=True):
@@ -175,6 +177,8 @@ class SnapshotWriter:
         match symbol:
             case Constant():
                 return (symbol.value,)
+            case Scalar(box=Value() as box) if self._keeps_boxes:
+                return self._position(box)
             case Scalar(numpy=Value() as flag):
                 forms = {numpy: Scalar(symbol.value, numpy) for numpy in (False, True)}
                 return self._position(flag), {tag: self._recipe(f) for tag, f in forms.items()}
@@ -339,6 +343,8 @@ class SnapshotWriter:
         return f"{restarter}.suspended({function}, [{state}None])"
 
     def _number(self, scalar: Scalar) -> str:
+        if scalar.box and self._keeps_boxes:
+            return self._operand(scalar.box)
         if isinstance(scalar.numpy, Value):
             number, flag = self._operand(scalar.value), self._operand(scalar.numpy)
             return f"({number} if {flag} else {number}.item())"
