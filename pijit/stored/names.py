@@ -163,6 +163,7 @@ def _relatives(value: Any) -> tuple[object, ...]:
     if issubclass(cls, type):
         return (cls, *value.__mro__[1:]) if can_change(value) else ()
     is_bound = cls in (BuiltinFunctionType, MethodType) and value.__self__ is not None
+    is_bound = is_bound and type(value.__self__).__module__ != "pybind11_builtins"  # its own record
     return (cls, value.__self__) if is_bound else (cls,)
 
 

@@ -9,6 +9,8 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ...guards import checks, sources
 from ...hook import _hook
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
@@ -237,7 +239,7 @@ def _classes(context: Context, symbol: Symbol) -> list[type]:
 
 def is_subclass(context: Context, cls: type, wanted: type) -> bool:
     meta = type(wanted)
-    if (
+    if wanted is np.dtype or (
         meta.__subclasscheck__ is type.__subclasscheck__
         and meta.__instancecheck__ is type.__instancecheck__
     ):
