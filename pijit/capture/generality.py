@@ -8,7 +8,6 @@ what is alike.
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -29,16 +28,16 @@ class Generality:
 
     def __init__(self, history: History) -> None:
         self.history = history
-        self._had_changes, self._has_read_zero = self._is_noted("has changed"), False
+        self._had_changes, self._has_read_zero = self.history.is_varying("has changed"), False
 
     def integer_varies(self, source: Source, value: Any) -> bool:
-        if self._is_noted("is restless") and isinstance(source, Argument):
+        if self.history.is_varying("is restless") and isinstance(source, Argument):
             return True
         return self._changes(source, "value", source, value)
 
     def size_varies(self, source: Source, shape: tuple[int, ...], axis: int) -> bool:
         history, key = self.history, (source, len(shape), axis)
-        if shape[axis] > _LARGEST_SHAPING and self._is_noted("is restless"):
+        if shape[axis] > _LARGEST_SHAPING and self.history.is_varying("is restless"):
             history.expect_change(key)
         self._changes(source, (len(shape), axis), key, shape[axis])
         return history.size_varies(source, shape, axis)
@@ -46,7 +45,11 @@ class Generality:
     def classes_of(self, source: Source, value: Any) -> frozenset[type]:
         """Those that a number may have: an int or a float, and Python's or NumPy's."""
         cls = type(value)
-        if cls not in INTEGERS | FLOATS or value != value or self._is_noted((source, "is fixed")):
+        if (
+            cls not in INTEGERS | FLOATS
+            or value != value
+            or self.history.is_varying((source, "is fixed"))
+        ):
             return frozenset({cls})
         is_float, is_numpy = cls in FLOATS, cls not in (int, float)
         classes = FLOATS if is_float else INTEGERS
@@ -54,9 +57,9 @@ class Generality:
             classes = FLOATS | INTEGERS
             if self._note("mixes numbers") and self._has_read_zero:
                 raise Retrace
-        elif cls is int and not value and not self._is_noted(source, value):
+        elif cls is int and not value and not self.history.is_varying(source):
             self._has_read_zero = True  # which is often written for 0.0
-            classes |= FLOATS if self._is_noted("mixes numbers") else classes
+            classes |= FLOATS if self.history.is_varying("mixes numbers") else classes
         if self._changes(source, "origin", (source, "origin"), is_numpy):
             return classes
         return frozenset(other for other in classes if (other not in (int, float)) == is_numpy)
@@ -73,9 +76,9 @@ class Generality:
     def _changes(self, source: Source, aspect: Hashable, key: Hashable, value: object) -> bool:
         """What changes in one item of a list is expected to change in the others."""
         history, family = self.history, (_POSITION.sub("[]", str(source)), aspect)
-        if self._is_noted(key, value):
+        if self.history.is_varying(key):
             return True
-        if "[]" in family[0] and self._is_noted(family):
+        if "[]" in family[0] and self.history.is_varying(family):
             history.expect_change(key)
             return True
         if not history.varies(key, value):
@@ -89,10 +92,6 @@ class Generality:
 
     def _note(self, key: Hashable) -> bool:
         """Gives whether that is news."""
-        is_news = not self._is_noted(key)
+        is_news = not self.history.is_varying(key)
         self.history.expect_change(key)
         return is_news
-
-    def _is_noted(self, key: Hashable, value: object = None) -> bool:
-        """Whatever this value is."""
-        return self.history.varies(key, value, times=sys.maxsize)

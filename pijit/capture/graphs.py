@@ -118,6 +118,8 @@ def _tracer_at(
     ]
     state = State((), Frame(flow, function, [], [], index or 0), {})
     tracer = Tracer(state, inputs, exact, refuted, plan)
+    if flow.is_too_recursive:
+        inputs.generality.expect_changes()
     if index is None:
         state.frame = new_frame(state, flow, function, symbols)
     else:

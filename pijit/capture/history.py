@@ -57,7 +57,6 @@ class History:
         self.refused_generators: set[Hashable] = set()  # the code of libraries' that have a break
         self.trial = Trial()
         self.facts: list[Fact] = []  # of the capture under way
-        self.too_recursive: set[int] = set()  # the addresses of code that is not inlined in itself
 
     def varies(self, key: Any, value: object, times: int = 1) -> bool:
         if value not in (seen := self._seen.setdefault(key, [])) and key not in self._varying:
@@ -81,6 +80,10 @@ class History:
     def ask(self, function: Callable[..., Any], *arguments: Any) -> Any:
         self.facts.append(fact := Fact(function, arguments, function(*arguments)))
         return fact.answer
+
+    def is_varying(self, key: object) -> bool:
+        self._seen.setdefault(key, [])  # so that it is part of the variation
+        return self._descends_from_varying(key)
 
     def expect_change(self, key: object) -> None:
         self._varying.add(key)

@@ -64,10 +64,11 @@ class Site(_hook.Site):
         self.shelf = Shelf(self)
         self._clearings: list[float] = []  # when
         varying = []
-        if self.loops and self.index is not None:
-            # What the loop assigns, and what is on the stack, will differ at the next entry.
-            count, assigned = len(flow.local_names), flow.assigned_in(self.loops[0])
-            sources = frame_items(flow.local_names, count + flow.depths[self.index])
+        if self.index is not None:
+            # What loops assign, and what is on the stack in one, will differ at the next entry.
+            count, assigned = len(flow.local_names), set().union(*map(flow.assigned_in, flow.loops))
+            depth = flow.depths[self.index] if self.loops else 0
+            sources = frame_items(flow.local_names, count + depth)
             varying = [source for i, source in enumerate(sources) if i in assigned or i >= count]
         options = self.record.session.options
         self.history = History(options.dynamic, varying, options.device)
