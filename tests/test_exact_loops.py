@@ -146,3 +146,21 @@ def test_a_lone_call_needs_no_kernel():
     report = check_compiled(layers, x / 40, w / 40, exact=True)
     assert "kernel" not in str(report.graphs[0])
     check(layers, x, w * 9, exact=True, native=False)
+
+
+def test_short_rows_are_stored_and_called_as_one():
+    def layer(x, bias):
+        return np.tanh(x[:, ::2] + bias)
+
+    report = check_compiled(layer, drawn((500, 10)), drawn([5]), kernels=2, exact=True)
+    assert "long_rows" in str(report.graphs[0])
+    check_compiled(layer, drawn((50, 100)), drawn([50]), kernels=1, exact=True)
+
+
+def test_running_totals_and_unaligned_operands_pass_from_block_to_block():
+    x = drawn([1500])
+    unaligned = np.ndarray(x.shape, x.dtype, np.zeros(x.nbytes + 1, "u1"), 1)
+    unaligned[...] = x
+    for values in (x, unaligned):
+        in_kernels(lambda x: np.cumsum(np.exp(x)), values)
+        in_kernels(lambda x: np.sin(np.cumsum(x)) + np.cumsum(x), values)

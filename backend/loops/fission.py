@@ -14,16 +14,18 @@ from ..ir.sizes import most_elements
 from ..passes.partition import TINY
 from ..records import frozen, replace
 from .nest import Access, Nest, Phase, Term, needed_by
-from .trees import WIDE, tree_of
+from .trees import WIDE, is_ordered, tree_of
 
-_SHORTEST_ROW = 17  # a shorter one is a vector or two
-_BLOCK, _FEW_BUFFERS = 256, 12  # elements, and how many buffers may have so many
+SHORTEST_ROW = 17  # a shorter one is a vector or two
+_SHORTEST_IN_PLACE = 256  # on the stack arrays may touch, which NumPy 2.0 takes for an overlap
+_BLOCK, _FEW_BUFFERS = 512, 6  # elements, and how many buffers may have so many
 
 
 @frozen
 class Stage:
     phase: Phase  # it saves the operands that are in no buffer yet
     calls: list[Term]
+    source: Access | None  # its only operand, if that can be used where it lies
 
 
 @frozen
@@ -36,37 +38,38 @@ class Fission:
 
 
 def fission_of(nest: Nest, phase: Phase, calls: Sequence[Term]) -> Fission | None:
-    """None where an element needs the one before, or a mask lets most of them be skipped."""
-    is_short = most_elements(nest.loops[-1]) < _SHORTEST_ROW or nest.most_elements <= TINY
-    is_serial = phase.rereads or any(term.is_running_total for term in phase.terms)
-    if not calls or is_short or is_serial or phase.mask or tree_of(phase) is WIDE:
+    """None where an element reads what the one before stored, or a mask lets calls be skipped. A
+    sum takes too few elements at a time for skipping to pay."""
+    length = most_elements(nest.loops[-1])
+    skips = not (set(calls).isdisjoint(phase.masked) or any(map(is_ordered, phase.reductions)))
+    if not calls or length < SHORTEST_ROW or nest.most_elements <= TINY:
+        return None
+    if phase.rereads or skips or tree_of(phase) is WIDE:
         return None
     stages, saved, waiting = [], list(phase.restores), list(calls)
     while waiting:
         ready = [t for t in waiting if not set(waiting) & set(needed_by(t.operands, saved))]
-        operands = [
-            x for x in dict.fromkeys(x for t in ready for x in t.operands) if x not in saved
-        ]
-        stages.append(Stage(_computing(Phase(saves=operands), operands, saved), ready))
+        operands = list(dict.fromkeys(x for t in ready for x in t.operands if x not in saved))
+        source = _source(operands, phase) if length > _SHORTEST_IN_PLACE else None
+        stages.append(Stage(_computing(Phase(saves=operands), operands, saved), ready, source))
         saved, waiting = saved + operands, [term for term in waiting if term not in ready]
+
     used = {operand for term in phase.terms for operand in term.operands}
-    wanted = [
-        x
-        for each in (*phase.reductions, *phase.stores, *phase.serial_stores)
-        for x in each.operands
-    ]
-    wanted += [term for term in phase.terms if term not in used] + phase.saves
-    rest = _computing(
-        replace(phase, saves=[x for x in phase.saves if x not in saved]), wanted, saved
-    )
+    wanted = [term for term in phase.terms if term not in used] + phase.saves
+    wanted += [x for term in phase.reductions for x in term.operands]
+    wanted += [x for store in phase.stores for x in store.operands]
+    wanted += [x for store in phase.serial_stores for x in store.operands]
+    rest = replace(phase, mask=None, masked=[], saves=[x for x in phase.saves if x not in saved])
     own = [term for term in saved if term not in phase.restores + phase.saves]
+    block = _BLOCK >> (len(own) + len(calls) > _FEW_BUFFERS)
     return Fission(
-        stages,
-        rest,
-        own,
-        _outputs(nest, phase, calls),
-        _BLOCK >> (len(own) + len(calls) > _FEW_BUFFERS),
+        stages, _computing(rest, wanted, saved), own, _outputs(nest, phase, calls), block
     )
+
+
+def _source(operands: Sequence[Term], phase: Phase) -> Access | None:
+    place = operands[0].source if len(operands) == 1 and operands[0] not in phase.saves else None
+    return place if isinstance(place, Access) and place.is_contiguous else None
 
 
 def _outputs(nest: Nest, phase: Phase, calls: Sequence[Term]) -> dict[Term, Access]:

@@ -16,7 +16,9 @@ from ..ir.aliases import Aliases, base_of, disjointness, is_fresh, reads, writes
 from ..ir.builder import Builder
 from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
+from ..ir.sizes import most_elements
 from ..loops.domain import Domain, iterated_shape, loop_order
+from ..loops.fission import SHORTEST_ROW
 from ..loops.slices import are_different_edges, edge_index
 from ..ops import Kind
 from ..records import record, replace
@@ -275,4 +277,8 @@ def _joined(clusters: Sequence[_Cluster], *extra: Node) -> Domain | None:
     if not clusters:
         return Domain.of(nodes)
     first = clusters[0].domain
-    return first.extended(nodes) if len(first.nodes) + len(nodes) <= MAX_NODES else None
+    domain = first.extended(nodes) if len(first.nodes) + len(nodes) <= MAX_NODES else None
+    if domain and any("long_rows" in node.attrs for node in domain.nodes):
+        row = most_elements(domain.shape[axis] for axis in domain.runs()[-1])
+        return domain if row >= SHORTEST_ROW else None
+    return domain

@@ -7,7 +7,7 @@ import math
 
 from ..exits import Cause, Settings
 from ..ir.aliases import base_of, is_fresh
-from ..ir.graph import Graph, Node, Value
+from ..ir.graph import Graph, Node, Value, make
 from ..ir.layouts import result_order
 from ..ir.sizes import most_elements
 from ..loops.domain import is_along_rows, iterated_shape
@@ -16,6 +16,7 @@ from ..ops import OPS, UFUNCS, Kind
 TINY = 32  # elements; such work is compiled into its caller, where it can stay in registers
 _FEW = 2**14  # elements; threads do not share a cheap operation on so few
 _CHEAP = 2
+_WORTH_STORING = 128  # elements
 
 
 class Cluster(enum.StrEnum):
@@ -42,6 +43,8 @@ def partition(graph: Graph, settings: Settings) -> None:
         _return_to_host(graph)
         if settings.exact:
             _call_lone_loops(graph)
+    if settings.exact:
+        _ask_for_long_rows(graph)
     _choose_error_reports(graph, settings)
 
 
@@ -120,6 +123,21 @@ def _call_lone_loops(graph: Graph) -> None:
             attrs |= {"loop": node.op.reference.types.index(f"{char}->{char}")}
             attrs |= {} if "errors" in node.attrs else {"quiet": True}
             node.op, node.attrs = OPS["host"], attrs | {"speculation": Cause.SILENT.name}
+
+
+def _ask_for_long_rows(graph: Graph) -> None:
+    """A call of NumPy's inner loop for each short row costs more than storing its operands does.
+    The copies give fusion a place to cut, and are free where it does not."""
+    for region in graph.body.regions():
+        nodes, region.nodes = region.nodes, []
+        for node in nodes:
+            if node.op.c_name and most_elements(node.result.shape) >= _WORTH_STORING:
+                node.attrs["long_rows"] = True
+                for number, operand in enumerate(node.args):
+                    if operand.is_array and operand.type != node.result.type:
+                        region.nodes.append(make("copy", [operand], node.result.type))
+                        node.args[number] = region.nodes[-1].result
+            region.nodes.append(node)
 
 
 def check_sums(graph: Graph) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from ....exits import Cause
@@ -14,20 +14,19 @@ from ....ir.sizes import most_elements
 from ....ir.types import real_dtype
 from ....loops import trees
 from ....loops.errors import Watch
-from ....loops.fission import Fission, fission_of
+from ....loops.fission import fission_of
 from ....loops.nest import Access, Append, Counter, Nest, Phase, Term
-from ....loops.prefetches import LINE
 from ....loops.schedule import is_row_store
 from ....ops.lanes import Lane
 from ....passes.partition import TINY
 from ....records import replace
 from ..instructions.code import Variable
-from ..instructions.inner_loops import call_on_buffers
 from ..instructions.machine import Function
 from ..loading import engine
 from . import dots, ends, reciprocals, streams, sums
 from .elements import Elements, combiner, counted, identity, pieces
 from .probes import Prober
+from .stages import Stages
 from .tables import Table
 
 _UNROLLED = 4  # a shorter row is written out element by element
@@ -243,80 +242,35 @@ class RowWriter:
         function, width = self.function, self.width(phase)
         watched = self.sums_with_specials(phase)
         specials = [function.variable(function.constant(0, t.dtype, width)) for t in watched]
-        fission = fission_of(self.nest, phase, self.calls_in(phase)) if self.ascends else None
-        body = fission.rest if fission else phase
-        elements = Elements(self, body, dict(zip(watched, specials, strict=True)))
-        leaf = functools.partial(self.write_range, elements, width)
-        if fission:
-            leaf, self.streamed = functools.partial(self.write_stages, fission, elements), set()
-        combine = functools.partial(self.combine, phase)
+        of_sums = dict(zip(watched, specials, strict=True))
         tree, longest = trees.tree_of(phase), count.known or most_elements(self.nest.loops[-1])
-        identities = [identity(function, term) for term in phase.reductions]
-        has_sums = any(map(trees.is_float_sum, phase.reductions))
+        write: Callable[[Lane, Lane], list[Lane]]
+        if self.ascends and (fission := fission_of(self.nest, phase, self.calls_in(phase))):
+            write = Stages(self, fission, of_sums, longest).write
+        else:
+            write = functools.partial(self.write_tree, Elements(self, phase, of_sums), longest)
         if longest > tree.leaf and tree.has_pieces(count) and start.known == 0:  # a whole row
             totals = sums.join_pieces(
                 function,
                 tree.piece_count(count),
-                lambda number: sums.pairwise(
-                    function, tree, *tree.piece_range(count, number), leaf, combine
-                ),
-                combine,
-                identities,
-            )
-        elif longest > tree.leaf and has_sums:
-            totals = sums.pairwise(function, tree, start, count, leaf, combine)
-        elif fission and longest > fission.block:
-            blocks = replace(tree, piece=fission.block)
-
-            def block(number: Lane) -> list[Lane]:
-                first, length = blocks.piece_range(count, number)
-                return leaf(start + first, length)
-
-            totals = sums.join_pieces(
-                function, blocks.piece_count(count), block, combine, identities
+                lambda number: write(*tree.piece_range(count, number)),
+                functools.partial(self.combine, phase),
+                [identity(function, term) for term in phase.reductions],
             )
         else:
-            totals = leaf(start, count)
+            totals = write(start, count)
         self.watched.update(phase.terms)
         return totals + [
             sums.across_lanes(function, s.get(), operator.add, False) for s in specials
         ]
 
-    def write_stages(
-        self, fission: Fission, elements: Elements, start: Lane, count: Lane
-    ) -> list[Lane]:
-        """For one block."""
-        function, stop = self.function, start + count
-
-        def room(term: Term) -> Lane:
-            # The gap keeps NumPy from taking neighbouring buffers for overlapping ones.
-            size = fission.block * term.dtype.itemsize + LINE
-            memory = function.reserve(f"[{size} x i8], align {LINE}")
-            return function.offset(memory, -start, term.dtype.itemsize)
-
-        outer = self.buffers
-        self.buffers = outer | {term: room(term) for term in fission.operands}
-        for stage in fission.stages:
-            body, width = Elements(self, stage.phase, {}), self.width(stage.phase)
-            middle = start + (count & -width)
-            for first, last, step in [(start, middle, width), (middle, stop, 1)][: 1 + (width > 1)]:
-                with function.loop(first, last, step) as index:
-                    body.write(index, step, [])
-            self.watched.update(stage.phase.terms)
-            for term in stage.calls:
-                assert term.node
-                if term in fission.outputs:
-                    self.results[term] = self.row_starts[fission.outputs[term]]
-                elif term in fission.rest.saves:
-                    self.results[term] = body.buffer(term, function.constant(0))
-                else:
-                    self.results[term] = room(term)
-                places = [body.buffer(operand, start) for operand in term.operands]
-                places.append(function.offset(self.results[term], start, term.dtype.itemsize))
-                call_on_buffers(function, term.node.op.reference, term.dtype, places, count)
-        totals = self.write_range(elements, self.width(fission.rest), start, count)
-        self.buffers, self.results = outer, {}
-        return totals
+    def write_tree(self, elements: Elements, longest: int, start: Lane, count: Lane) -> list[Lane]:
+        phase, tree = elements.phase, trees.tree_of(elements.phase)
+        leaf = functools.partial(self.write_range, elements, self.width(phase))
+        if longest <= tree.leaf or not any(map(trees.is_float_sum, phase.reductions)):
+            return leaf(start, count)
+        combine = functools.partial(self.combine, phase)
+        return sums.pairwise(self.function, tree, start, count, leaf, combine)
 
     def write_range(self, elements: Elements, width: int, start: Lane, count: Lane) -> list[Lane]:
         """Whole vectors, then the rest."""
