@@ -317,3 +317,12 @@ def test_a_fetched_number_stays_the_very_object():
     for given in table, {i: i / 2 for i in table}:
         copied, last, _ = check(run, given, list(given), X)(given, list(given), X)
         assert all(copied[key] is given[key] for key in given) and last is given[98]
+
+
+def test_a_counter_from_outside_is_counted_in():
+    def run(counts, x):
+        for value in x:
+            counts[int(value * 3)] += 1
+        return counts.most_common(2), counts[99], len(counts)
+
+    check_compiled(run, collections.Counter({0: 2, 7: 1}), X)

@@ -54,7 +54,8 @@ M = TypeVar("M", bound=Mutable)
 FUNCTION = Argument(0, "the function")
 
 
-_ALWAYS_LIVE = (collections.deque, tuple)  # a short tuple is no `Object`
+_LIVE_SEQUENCES = (collections.deque, tuple)  # a short tuple is no `Object`
+_ALWAYS_LIVE = (collections.Counter, *_LIVE_SEQUENCES)
 _CONTAINERS = (list, dict, set, frozenset, collections.defaultdict, *_ALWAYS_LIVE)
 _SHOWN_BY_VALUES = ("divide", "over", "invalid")
 
@@ -294,7 +295,7 @@ class Context:
     def operand(self, symbol: Symbol) -> Symbol:
         """A symbol as a host operation takes it: a live list is its real object."""
         symbol = self.inputs.resolve(symbol)
-        holder = self.holder(symbol) if type_of(symbol) in (list, *_ALWAYS_LIVE) else None
+        holder = self.holder(symbol) if type_of(symbol) in (list, *_LIVE_SEQUENCES) else None
         if holder and self.is_live(holder):
             if not (kind := self.kind_in(holder)) or not is_data(kind):
                 raise Unsupported(Reason.MIXED)
