@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .exits import Observer, Program, Settings
-from .ir.graph import Graph, Origin
+from .ir.origin import Origin
 from .outline import Outline
 from .records import record
 from .targets import TARGETS
 
-Target = str | Callable[[Graph], Any]
+if TYPE_CHECKING:
+    from .ir.graph import Graph
+
+Target = str | Callable[["Graph"], Any]
 
 
 @record

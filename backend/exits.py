@@ -48,3 +48,4 @@ class Settings:
     refute: Callable[[Cause], None] = lambda cause: None
     on_difference: Callable[[str], None] | None = None  # if set, NumPy checks each result
     keeps_gil: bool = False  # it has writes in hand that other threads must not run ahead of
+    hurries: bool = False  # rough machine code will do at first

@@ -9,13 +9,16 @@ import importlib
 import operator
 from collections.abc import Callable
 from types import CodeType, FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .ir.graph import Node, Origin
+from .ir.origin import Origin
 from .records import frozen
 from .runtime import _runtime
+
+if TYPE_CHECKING:
+    from .ir.graph import Node
 
 _NOWHERE = Origin("<graph>", 1, "<graph>", {})
 # What a host operation's text may name. The user's globals may bind these names otherwise.

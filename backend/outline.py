@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from .ir.graph import Graph, Node, Origin, Region
+from .ir.origin import Origin
 from .records import frozen, record
+
+if TYPE_CHECKING:
+    from .ir.graph import Graph, Node, Region
 
 
 @frozen

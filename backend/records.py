@@ -75,6 +75,13 @@ def replace(instance: T, /, **changes: Any) -> T:
     return type(instance)(**kept | changes)
 
 
+def restored(cls: type[T], *values: Any) -> T:
+    """An instance with all these fields. Its `__init__` is neither run nor compiled."""
+    instance = object.__new__(cls)
+    instance.__dict__.update(zip(fields_of(cls), values, strict=True))
+    return instance
+
+
 def _extend(cls: type[T], **members: Any) -> type[T]:
     for name, member in members.items():
         setattr(cls, name, member)

@@ -7,9 +7,12 @@ not stored.
 
 from __future__ import annotations
 
+import functools
 import marshal
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
+
+from .records import fields_of, restored
 
 Row = Sequence[Any]  # the name of a maker, and then its arguments
 Makers = Mapping[str, Callable[..., Any]]
@@ -19,13 +22,14 @@ _CONTAINERS: Makers = {
     "tuple": lambda *items: items,
     "list": lambda *items: list(items),
     "set": lambda *items: set(items),
+    "frozenset": lambda *items: frozenset(items),
     "dict": lambda *parts: dict(zip(*parts, strict=True)),
 }
 
 
 class Writer:
     def __init__(self, row_of: Callable[[Any], Row], given: Sequence[Hashable] = ()) -> None:
-        """`row_of` describes anything but a literal, a tuple, a list or a set."""
+        """`row_of` describes anything but a literal, a tuple, a list, a set or a frozenset."""
         self._row_of = row_of
         self._given = {item: number for number, item in enumerate(given)}
         self._given_types = set(map(type, given))
@@ -52,7 +56,9 @@ class Writer:
                 self._rows.append((None, item))
             else:
                 maker, *parts = (
-                    (cls.__name__, *item) if cls in (tuple, list, set) else self._row_of(item)
+                    (cls.__name__, *item)
+                    if cls in (tuple, list, set, frozenset)
+                    else self._row_of(item)
                 )
                 self._rows.append((maker, tuple(map(self._number, parts))))
             self._numbers[id(item)] = self._count, item
@@ -67,6 +73,14 @@ class Writer:
 
 def dict_row(mapping: Mapping[Any, Any]) -> Row:
     return "dict", tuple(mapping), tuple(mapping.values())
+
+
+def record_row(item: object) -> Row:
+    return type(item).__name__, *(getattr(item, name) for name in fields_of(type(item)))
+
+
+def record_makers(classes: Sequence[type]) -> Makers:
+    return {cls.__name__: functools.partial(restored, cls) for cls in classes}
 
 
 class Reader:

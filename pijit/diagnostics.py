@@ -6,7 +6,6 @@ import time
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .backend.ir.graph import Graph
 from .backend.outline import HostOp, Kernel, Outline
 from .capture.breaks import Break
 from .counters import COUNTS
@@ -14,6 +13,7 @@ from .logs import log
 from .options import Environment
 
 if TYPE_CHECKING:
+    from .backend.ir.graph import Graph
     from .capture.graphs import Capture
     from .dumps import Dump
     from .guards.checks import Guard

@@ -15,8 +15,8 @@ from pijit.options import Environment
 class _AwaitedHelper(Helper):
     """The program goes on only when the job is over."""
 
-    def start(self, work):
-        job = super().start(work)
+    def start(self, *arguments):
+        job = super().start(*arguments)
         while self._job:
             time.sleep(0.002)
             self.look()
@@ -36,7 +36,7 @@ def trapping(places, period=0.001, seconds=1.0, in_helper=False):
     planner = Planner(environment)
     planner.account = Account(math.inf, 0.0, float)
     planner.helper = _AwaitedHelper(planner.account, environment)
-    planner.helper._is_usable &= in_helper
+    planner.helper.is_usable &= in_helper
     planner._is_on = True
     for place in places:
         place.seconds, place.period = seconds, period

@@ -319,7 +319,7 @@ def test_the_key_covers_every_part_of_a_graph_and_of_its_settings():
         "shape",
     }
     keyed, live = {"exact", "errors_raise", "refuted"}, {"poll", "refute", "on_difference"}
-    assert fields_of(Settings).keys() == keyed | live | {"verify", "keeps_gil"}
+    assert fields_of(Settings).keys() == keyed | live | {"verify", "keeps_gil", "hurries"}
 
 
 def test_nothing_that_shapes_a_program_reads_surroundings_that_the_key_lacks():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pijit import opt, pijit
-from pijit.backend.ir.graph import Origin
+from pijit.backend.ir.origin import Origin
 from pijit.backend.ir.parser import ParseError, parse_graph
 from pijit.backend.ir.printer import Detail, print_graph
 from pijit.backend.passes.partition import cluster_of

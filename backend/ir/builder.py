@@ -10,8 +10,9 @@ from typing import Any
 
 from ..ops import OPS, Kind
 from .folding import evaluate, fold
-from .graph import FALSE, ONE, TRUE, Constant, Node, Origin, Region, Value
+from .graph import FALSE, ONE, TRUE, Constant, Node, Region, Value
 from .layouts import AxisMap, view_layout
+from .origin import Origin
 from .sizes import node_form
 from .types import BOOL, ArrayType, DType, ScalarType, Type
 

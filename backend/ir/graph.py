@@ -16,7 +16,8 @@ from typing import Any, cast
 import numpy as np
 
 from ..ops import OPS, Kind, Op
-from ..records import field, frozen, record, replace
+from ..records import field, record, replace
+from .origin import Origin
 from .types import INT64, OBJECT, ArrayType, DType, ObjectType, ScalarType, Type
 
 MAX_SIZE = 2**48  # no axis is longer; it lets index arithmetic go unchecked
@@ -114,19 +115,6 @@ def new_array(type: ArrayType, sizes: Iterable[Value]) -> Value:
     for size in sizes:
         size.binder = array
     return array
-
-
-@frozen
-class Origin:
-    """Where in the user's program a node comes from: warnings are issued from there."""
-
-    filename: str
-    line: int
-    function: str
-    globals: dict[str, Any] = field(compare=False)
-    sequence: int = 0  # the order in which plain execution would get there
-    callers: tuple[tuple[str, int, str], ...] = ()  # file, line and function of each inlined call
-    errstate: tuple[tuple[str, str], ...] = ()  # what the user's open errstate blocks override
 
 
 @record

@@ -12,8 +12,9 @@ from typing import Any, NoReturn, TypeVar
 
 from ..ops import OPS, Kind
 from ..records import replace
-from .graph import ABSENT, Constant, Graph, Node, Origin, Region, Value, new_array, new_size
+from .graph import ABSENT, Constant, Graph, Node, Region, Value, new_array, new_size
 from .layouts import dense_type
+from .origin import Origin
 from .types import DTYPES, INDEX, OBJECT, ArrayType, Layout, ScalarType
 
 T = TypeVar("T")

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ..records import replace
-from .graph import ABSENT, MAX_SIZE, Graph, Node, Origin, Region, Value, integer_range
+from .graph import ABSENT, MAX_SIZE, Graph, Node, Region, Value, integer_range
 from .layouts import moving_axes
+from .origin import Origin
 from .types import DTYPE_NAMES, INDEX, ArrayType, Layout, ScalarType
 
 Stack = tuple[tuple[str, int, str], ...]  # each frame's file, line and function, outermost first

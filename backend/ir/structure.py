@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .graph import ABSENT, Constant, Graph, Node, Origin, Region, Value
+from .graph import ABSENT, Constant, Graph, Node, Region, Value
+from .origin import Origin
 
 _WITHOUT_SHARING = 2  # later versions of `marshal` tell equal objects from identical ones
 

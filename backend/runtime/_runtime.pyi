@@ -4,6 +4,8 @@ from typing import Any
 import numpy as np
 
 class Program:
+    address: int
+    code: Any
     def __new__(
         cls,
         address: int,

@@ -1,6 +1,7 @@
 /* The call shim: enters machine code, and serves its calls back into Python. */
 #define IMPORTS_NUMPY
 #include "runtime.h"
+#include <structmember.h>
 #include "thread_limits.h"
 #include <alloca.h>
 
@@ -197,6 +198,8 @@ static PyTypeObject ProgramType = {
     .tp_vectorcall_offset = offsetof(Program, vectorcall),
     .tp_call = PyVectorcall_Call,
     .tp_new = program_new,
+    .tp_members = (PyMemberDef[]){{"address", T_ULONGLONG, offsetof(Program, entry)}, /* its code may be replaced by the like */
+                                  {"code", T_OBJECT, offsetof(Program, code), READONLY}, {NULL}},
     .tp_traverse = (traverseproc)program_traverse,
     .tp_dealloc = (destructor)program_dealloc,
 };

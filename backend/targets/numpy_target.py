@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from ..exits import ARRAY_WORK, CAUSES, SCALAR_WORK, Cause, Observer, Program, Settings
-from ..ir.graph import ABSENT, Constant, Graph, Node, Origin, Region, Value
+from ..ir.graph import ABSENT, Constant, Graph, Node, Region, Value
 from ..ir.layouts import allocation_order
+from ..ir.origin import Origin
 from ..ir.types import DTYPE_NAMES, DTYPES, OBJECT, ScalarType
 from ..ops import OPS, UFUNCS, Kind
 from ..origins import function_at, host_function

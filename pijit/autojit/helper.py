@@ -58,12 +58,20 @@ class Helper:
         self._deaths = 0
         # Only the `llvm` target's programs can be handed over, and without their stages.
         is_watched = environment.dump_folder or environment.compares or "code" in environment.topics
-        self._is_usable = environment.backend == "llvm" and not is_watched
+        self.is_usable = environment.backend == "llvm" and not is_watched
         locks.around_forks(after_in_child=self._lose_job)
 
     @property
     def is_working(self) -> bool:
         return self._job is not None and not self._job.is_stuck
+
+    @property
+    def is_free(self) -> bool:
+        return not self._job and self.is_usable and self._account.balance > -_MOST_DEBT
+
+    @property
+    def _is_rich(self) -> bool:
+        return self._account.balance > _USUAL_COMPILATION
 
     def move(self, job: Job | None) -> Move:
         """For a site that wants a version, and may have a job under way."""
@@ -71,18 +79,19 @@ class Helper:
             return Move.READ
         if self.is_working:
             return Move.WAIT
-        balance = self._account.balance
-        if not self._job and self._is_usable and balance > -_MOST_DEBT:
+        if self.is_free:
             return Move.START
-        return Move.COMPILE if balance > _USUAL_COMPILATION else Move.WAIT
+        return Move.COMPILE if self._is_rich else Move.WAIT
 
-    def start(self, work: Callable[[Send], None]) -> Job | None:
+    def start(self, work: Callable[[Send], None], may_compete: bool = False) -> Job | None:
+        """`may_compete`: with the program for a core, if the account can bear that."""
+        is_humble = not (may_compete and self._is_rich)
         context = contextvars.copy_context()  # which has NumPy's `errstate`
         with self._account.spending(lambda: _CLONING):
-            self._is_usable = _resident_bytes() < _MOST_BYTES and _hook.start_helper(
-                lambda: context.run(_serve, work)
+            self.is_usable = _resident_bytes() < _MOST_BYTES and _hook.start_helper(
+                lambda: context.run(_serve, work), is_humble
             )
-        self._job = Job() if self._is_usable else None
+        self._job = Job() if self.is_usable else None
         return self._job
 
     def look(self) -> None:
@@ -92,10 +101,11 @@ class Helper:
         while stream.tell() < len(seen[0]):
             job.news.append(marshal.load(stream))
         if job.news and job.news[-1][0] != "draft":
+            self._deaths = 0
             self.end(job)
         elif seconds is None:
             self._deaths += 1
-            self._is_usable = self._deaths < _MOST_DEATHS
+            self.is_usable = self._deaths < _MOST_DEATHS
             self._lose_job()
         else:
             job.is_stuck = seconds > _LONGEST or (age > _GRACE and seconds < _LEAST_SHARE * age)

@@ -12,6 +12,7 @@ from ..hook.sites import Site
 from ..options import Options
 from .hot_sites import HotSite, Loan
 from .places import Place
+from .polishing import Polisher
 
 if TYPE_CHECKING:
     from ..capture.flow import Flow
@@ -23,6 +24,7 @@ class HotSession(Session):
         super().__init__(options)
         self.planner, self.account = planner, planner.account
         self.watches_callees = False  # one that is hot gets its own trap
+        self.hurries, self.polisher = planner.helper.is_usable, Polisher(planner.helper)
         self.leaving: HotSite | None = None  # whose loop is being left for a rest
 
     def new_record(self, flow: Flow) -> Record:

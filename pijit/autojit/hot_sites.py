@@ -36,6 +36,7 @@ _MOST_DRAFTS, _MOST_FRUITLESS, _CALLS_PER_DRAFT = 8, 2, 10
 # or is known to have left. Compiling those takes half of that second.
 _ALLOWANCE, _ALLOWANCE_PER_SECOND = 9000, 2000
 _BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
+_LONGEST_PLAIN_STRETCH = 0.05  # seconds to the end of an iteration, for the sake of better code
 _HOOK_TOLL = 100  # nanoseconds that the frame hook adds to a call
 
 
@@ -70,6 +71,7 @@ class HotSite(Site):
         self.job: Job | None = None
         self.heat = 0.0  # seconds that samples have found in its plain code
         self.is_urgent = False  # whether compiled code keeps leaving for it
+        self.has_newer_code = False  # than a running loop is in
         self.compile_seconds = 0.0  # of its latest version
         self._place: Place | None = None  # if it was chosen, and not just reached by an exit
         self._price: float | None = None  # of its next version, in seconds of plain running
@@ -142,6 +144,9 @@ class HotSite(Site):
     def wants_exit(self) -> bool:
         if isinstance(self.trial, LoopTrial) and self.trial.wants_exit():
             self.session.leaving = self
+        elif self.has_newer_code and self._place and self._place.period < _LONGEST_PLAIN_STRETCH:
+            self.has_newer_code, self.session.leaving = False, self if self.loan else None
+            return bool(self.loan)
         return self.is_resting and self.index is not None
 
     def interpret(
@@ -359,4 +364,5 @@ class HotSite(Site):
         self._price, self.compile_seconds = _PRICE, entry.seconds if entry else 0.0
         if self._place and compilation.linkage:
             hindsight.note_success(self._place)
+        self.session.polisher.watch(self, version.program)
         return super().accept(compilation, version, entry)

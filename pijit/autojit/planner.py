@@ -103,6 +103,8 @@ class Planner:
 
     def _sample(self) -> float:
         self.helper.look()
+        if self._session:
+            self._session.polisher.advance()
         samples = list(self.atlas.sample(self._plain_seconds()))
         seconds = sum(sample.seconds for sample in samples)
         self._cool(seconds)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Collection, Hashable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..backend.records import record
 from ..guards.sources import Source
-from .kinds import Kinds
+
+if TYPE_CHECKING:
+    from .kinds import Kinds
 
 
 @record
@@ -49,7 +52,6 @@ class History:
         self._seen: dict[object, list[object]] = {}
         self._varying: set[object] = set(varying)
         self._growing: set[Hashable] = set()
-        self.kinds = Kinds()
         self.must_be_aligned: set[Source] = set()
         self.compares_numbers = False  # with `is`
         self.allowance = math.inf  # instructions that may yet be traced, retraces included
@@ -57,6 +59,12 @@ class History:
         self.refused_generators: set[Hashable] = set()  # the code of libraries' that have a break
         self.trial = Trial()
         self.facts: list[Fact] = []  # of the capture under way
+
+    @functools.cached_property
+    def kinds(self) -> Kinds:
+        from .kinds import Kinds  # which a site that finds its versions stored does without
+
+        return Kinds()
 
     def varies(self, key: Any, value: object, times: int = 1) -> bool:
         if value not in (seen := self._seen.setdefault(key, [])) and key not in self._varying:

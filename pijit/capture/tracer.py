@@ -8,7 +8,8 @@ from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 
 from ..backend.exits import Cause
 from ..backend.ir.builder import AlwaysFails, Builder
-from ..backend.ir.graph import Node, Origin, Region, Value, make, next_serial
+from ..backend.ir.graph import Node, Region, Value, make, next_serial
+from ..backend.ir.origin import Origin
 from ..backend.passes import worth
 from ..hook.snapshots import Snapshot
 from . import callouts, generators, libraries, opcodes

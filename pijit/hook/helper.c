@@ -1,13 +1,13 @@
 /* The helper: a copy of this process, made at a hot place, that compiles while the program goes on.
  *
  * It is cloned and not forked, so no fork handler runs on either side, the program gets no SIGCHLD,
- * and `wait` does not know of it. It keeps no file open, takes no signal, collects no garbage, runs
- * only on a core that is idle, and dies with the program. A lock that another thread held at that
- * moment stays locked there, so it may hang; that costs only speed. */
+ * and `wait` does not know of it. It keeps no file open, takes no signal, collects no garbage, and
+ * dies with the program. A lock that another thread held at that moment stays locked there, so it may
+ * hang; that costs only speed. */
 #include "hook.h"
 
 #if !defined(__linux__)
-PyObject *start_helper(PyObject *module, PyObject *function) { Py_RETURN_FALSE; }
+PyObject *start_helper(PyObject *module, PyObject *arguments) { Py_RETURN_FALSE; }
 PyObject *send_to_program(PyObject *module, PyObject *data) { Py_RETURN_NONE; }
 PyObject *look_at_helper(PyObject *module, PyObject *unused) { Py_RETURN_NONE; }
 PyObject *end_helper(PyObject *module, PyObject *unused) { Py_RETURN_NONE; }
@@ -43,11 +43,11 @@ static void close_all_files(void) {
     for (long file = Py_MIN(sysconf(_SC_OPEN_MAX), 1 << 16); file--;) close(file);
 }
 
-static void step_aside(void) {
+static void step_aside(int is_humble) {
     int file = open("/proc/self/oom_score_adj", O_WRONLY); /* it is the one to go if memory runs out */
     if (file >= 0 && write(file, "1000", 4)) close(file);
     prctl(PR_SET_NAME, "pijit helper"), prctl(PR_SET_DUMPABLE, 0);
-    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+    if (is_humble) sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
 }
 
 /* Only the main thread runs signal handlers and pending calls, so this is another. */
@@ -56,12 +56,12 @@ static void *work(void *function) {
     _exit(!PyObject_CallNoArgs(function));
 }
 
-static _Noreturn void become_helper(PyObject *function, pid_t program) {
+static _Noreturn void become_helper(PyObject *function, int is_humble, pid_t program) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != program) _exit(1);
     close_all_files();
     mailbox->has_let_go = 1;
     for (int file = 0; file < 3; file++) open("/dev/null", O_RDWR);
-    step_aside();
+    step_aside(is_humble);
     forget_gil_waiters();
     PyGC_Disable();
     PyEval_SaveThread();
@@ -109,8 +109,12 @@ static void at_exit(void) {
 
 static void after_fork(void) { forget(), dying_count = 0; }
 
-/* Gives whether there now is one, which calls the function and ends. */
-PyObject *start_helper(PyObject *module, PyObject *function) {
+/* Gives whether there now is one, which calls a function and ends. One that is humble runs only on a
+ * core that is idle. */
+PyObject *start_helper(PyObject *module, PyObject *arguments) {
+    PyObject *function;
+    int is_humble;
+    if (!PyArg_ParseTuple(arguments, "Op", &function, &is_humble)) return NULL;
     static int has_registered;
     if (!has_registered++) Py_AtExit(at_exit), pthread_atfork(NULL, NULL, after_fork);
     dismiss();
@@ -122,7 +126,7 @@ PyObject *start_helper(PyObject *module, PyObject *function) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     pid_t program = getpid(), made = syscall(SYS_clone, 0, 0, 0, 0, 0);
-    if (!made) become_helper(function, program);
+    if (!made) become_helper(function, is_humble, program);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (made < 0) return forget(), Py_NewRef(Py_False);
     helper = made;

@@ -15,7 +15,6 @@ from ..backend.exits import Cause
 from ..capture.breaks import Break, Reason, Unsupported, is_traceable, refusal_of
 from ..capture.decode import Step
 from ..capture.flow import Flow
-from ..capture.kinds import kind_of_value, merged
 from ..directives import GraphBreakError
 from ..faults import containing_faults
 from ..logs import is_logged, log
@@ -51,6 +50,7 @@ class Session:
         self._home = ""  # the decorated function's file
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
         self.account = Account(_GRANT, _SHARE, self.saved_seconds)
+        self.hurries = False  # whether rough code will do at first
         self.has_breaks = False
         self.results_seen = 0  # goes up when more is known of what breaks give
         self.is_explained = False  # then the report needs each graph after its passes
@@ -62,6 +62,8 @@ class Session:
 
     def note_result(self, flow: Flow, index: int, result: object) -> None:
         """Of an instruction that Python has run."""
+        from ..capture.kinds import kind_of_value, merged
+
         old, seen = flow.results.get(index), kind_of_value(result)
         flow.results[index] = merged(old or seen, seen)
         self.results_seen += flow.results[index] != old

@@ -67,6 +67,7 @@ class Terms:
             exits.refute,
             logs.report_difference if entry.environment.compares else None,
             self.keeps_gil,
+            exits.site.record.session.hurries,
         )
 
 

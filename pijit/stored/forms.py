@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..backend import rows
-from ..backend.ir.graph import Origin
-from ..backend.records import fields_of, replace
+from ..backend.ir.origin import Origin
+from ..backend.records import fields_of, replace, restored
 from ..backend.rows import Row
 from ..capture.flow import Flow
 from ..directives import DISABLED
@@ -61,7 +61,7 @@ class Writer(rows.Writer):
             return "named tuple", cls, *item
         if is_own and (fields := tuple(fields_of(cls))):
             item = replace(item, globals=Identical(item.globals)) if cls is Origin else item
-            return "record", cls, fields, *(getattr(item, name) for name in fields)
+            return "record", cls, *(getattr(item, name) for name in fields)
         return names.row_of(item)
 
 
@@ -121,7 +121,6 @@ def _call_row(item: Any) -> Row:
 
 _ROWS: dict[type, Callable[[Any], Row]] = {
     dict: rows.dict_row,
-    frozenset: lambda item: ("call", frozenset, (tuple(item),)),
     functools.partial: lambda item: ("partial", item.func, item.args, item.keywords),
     np.finfo: lambda item: ("call", np.finfo, (item.dtype,)),
     np.iinfo: lambda item: ("call", np.iinfo, (item.dtype,)),
@@ -134,12 +133,6 @@ _ROWS: dict[type, Callable[[Any], Row]] = {
 } | dict.fromkeys(_REDUCED, _call_row)
 
 
-def _record(cls: type, fields: tuple[str, ...], *values: Any) -> Any:
-    made: Any = object.__new__(cls)
-    vars(made).update(zip(fields, values, strict=True))
-    return made
-
-
 _MAKERS: rows.Makers = {
     "assembled code": lambda data, constants: marshal.loads(data).replace(co_consts=constants),
     "call": lambda function, arguments: function(*arguments),
@@ -150,7 +143,7 @@ _MAKERS: rows.Makers = {
     "literal": Literal,
     "named tuple": lambda cls, *items: cls(*items),
     "partial": lambda function, arguments, named: functools.partial(function, *arguments, **named),
-    "record": _record,
+    "record": restored,
     "scalar": lambda dtype, data: np.frombuffer(data, dtype)[0],
     "source": lambda cls, *parts: cls.restored(*parts),
     "step": Step,

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import time
+from typing import TYPE_CHECKING
 
 from ...exits import Observer, Program, Settings
-from ...ir.graph import Graph
 from ..native.blueprint import Blueprint
 from .loading.engine import MachineCode, load
+
+if TYPE_CHECKING:
+    from ...ir.graph import Graph
 
 
 def translate(graph: Graph, settings: Settings, observe: Observer) -> tuple[Blueprint, MachineCode]:
@@ -18,7 +21,7 @@ def translate(graph: Graph, settings: Settings, observe: Observer) -> tuple[Blue
     text = driver.write()
     written = time.perf_counter()
     observe("llvm", text, written - start)
-    code = load(text)
+    code = load(text, settings.hurries)
     observe("machine-code", code, time.perf_counter() - written)
     return driver.calls.blueprint(driver.replay.probes), code
 

@@ -62,7 +62,7 @@ class Calls:
     def blueprint(self, probes: list[Probe]) -> Blueprint:
         exits = tuple(self.exits.get(n, b"") for n in range(max(self.exits, default=0) + 1))
         sizes = self.word_count, self.slot_count
-        return Blueprint(self.input_formats, exits, self.hosts, self.objects, probes, *sizes)
+        return Blueprint(self.input_formats, exits, self.hosts, self.objects, probes.copy, *sizes)
 
     def new_slots(self, count: int = 1) -> int:
         self.slot_count += count

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...exits import Program, Settings
-from ...loops.replay import Probe, Replay
 from ...origins import HostCall, Named
 from ...records import frozen, record
 from ...runtime import _runtime
 
 if TYPE_CHECKING:
+    from ...loops.replay import Probe, Replay
     from ..llvm.loading.engine import Loaded
 
 
@@ -24,13 +25,32 @@ class Poll:
 Callee = HostCall | Named | Poll | Callable[..., Any]
 
 
+class _Warner:
+    """Stands for a `Replay`, which is made when the program first has notes."""
+
+    def __init__(self, settings: Settings, probes: Callable[[], list[Probe]]) -> None:
+        self._settings, self._probes = settings, probes
+
+    @functools.cached_property
+    def _replay(self) -> Replay:
+        from ...loops.replay import Replay
+
+        return Replay(self._settings, self._probes())
+
+    def __call__(self, notes: bytes) -> None:
+        self._replay(notes)
+
+    def condensed(self, notes: bytes) -> bytes:
+        return self._replay.condensed(notes)
+
+
 @record
 class Blueprint:
     input_formats: bytes
     exit_formats: tuple[bytes, ...]
     hosts: list[tuple[Callee, bytes, bytes]]  # each with the formats of its operands and results
     objects: list[Named]
-    probes: list[Probe]
+    probes: Callable[[], list[Probe]]
     word_count: int
     slot_count: int
 
@@ -47,7 +67,7 @@ class Blueprint:
             self.exit_formats,
             tuple((function(callee), takes, gives) for callee, takes, gives in self.hosts),
             tuple(named.resolve() for named in self.objects),
-            Replay(settings, self.probes),
+            _Warner(settings, self.probes),
             self.word_count,
             self.slot_count,
             settings.keeps_gil,

@@ -10,7 +10,7 @@ import llvmlite
 from llvmlite.utils import get_library_name
 
 from ....runtime import thread_count
-from ..functions import Effort
+from ..functions import ENTRY, Effort
 from . import _codegen
 
 # Optimising takes more than linear time. A function with more lines than this is left as it is
@@ -18,6 +18,7 @@ from . import _codegen
 _MOST_LINES = {Effort.NONE: 0, Effort.VECTORS: 20_000, Effort.LOOPS: 40_000}
 _LEAST_LINES = 150  # of a unit, which has a price of its own
 _SECONDS = {Effort.NONE: 20e-6, Effort.VECTORS: 70e-6, Effort.LOOPS: 120e-6}  # for a line
+_WORTH_SAVING = 0.03  # seconds
 _DEFINITION = re.compile(r'define (i64 @(\w+)\(.*?\)) .*?"effort"="(\w+)".*')
 _TABLE = re.compile(r"@table\d+")
 
@@ -48,6 +49,16 @@ def processor() -> tuple[str, str]:
 
 def object_files(text: str) -> list[bytes]:
     return _translate(text, as_object=True)
+
+
+def roughened(text: str) -> str | None:
+    """The text with its entry left unoptimised, if that would save much time."""
+    for function in _parts(text)[0]:
+        saved = function.seconds - function.lines * _SECONDS[Effort.NONE]
+        if function.name == ENTRY and saved > _WORTH_SAVING:
+            header = function.text.partition("\n")[0]
+            return text.replace(header, re.sub(r'"effort"="\w+"', '"effort"="none"', header), 1)
+    return None
 
 
 def assembly(text: str) -> str:

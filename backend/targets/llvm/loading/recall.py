@@ -10,18 +10,20 @@ import functools
 import os
 import sys
 import time
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .... import cache
 from ....compiler import Compiled, Receipt, transform
 from ....exits import Observer, Settings
-from ....ir.graph import Graph
-from ....ir.structure import Structure
 from ....outline import Outline
 from ....runtime import thread_count
 from .. import translate
 from . import codegen, engine, storing
+
+if TYPE_CHECKING:
+    from ....ir.graph import Graph
 
 _BACKEND = os.path.dirname(os.path.realpath(cache.__file__))
 
@@ -30,6 +32,8 @@ def recall_or_compile(
     graph: Graph, settings: Settings, observe: Observer, recalls: bool
 ) -> Compiled:
     """Without `recalls`, every stage runs, and so can be observed."""
+    from ....ir.structure import Structure
+
     structure = Structure(graph)
     choices = settings.exact, settings.errors_raise, sorted(settings.refuted), thread_count()
     key = cache.key_of(surroundings(), repr(choices), structure.data.decode("latin-1"))
@@ -48,7 +52,7 @@ def recall(receipt: Receipt, settings: Settings, observe: Observer) -> Compiled 
     if not (entry := cache.fetch(receipt.key)):
         return None
     blueprint, outline, code_key = storing.loads(entry, receipt.given)
-    if not (loaded := engine.fetch(code_key)):
+    if not (loaded := engine.fetch(code_key, settings.hurries)):
         return None
     compiled = Compiled(blueprint.program(loaded, settings), outline, receipt)
     observe("recall", engine.MachineCode(loaded, "", was_cached=True), time.perf_counter() - start)
