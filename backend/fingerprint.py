@@ -7,10 +7,11 @@ has the same NumPy, takes the same branches for its processor, and calls the sam
 from __future__ import annotations
 
 import functools
+import importlib
 import os
+from typing import Any
 
 import numpy as np
-from numpy._core import _multiarray_umath as core
 
 # BLAS libraries choose their kernels by these, or else by the processor.
 _VARIABLES = (
@@ -25,6 +26,7 @@ _VARIABLES = (
 @functools.cache
 def fingerprint() -> bytes:
     """Another BLAS may be put in under the same NumPy, and only its results can tell."""
+    core: Any = importlib.import_module("numpy._core._multiarray_umath")
     status = os.stat(core.__file__)
     features = [name for name, is_used in core.__cpu_features__.items() if is_used]
     facts = (

@@ -57,3 +57,7 @@ def test_complex_products_and_quotients_that_overflow(step, dtype, exact):
 def test_square_roots_in_place_of_a_broadcast_exponent():
     x = np.tile([-0.0, -np.inf, 4.0], 20)
     check(lambda x, y: x**y * 2, x, np.array([0.5]), native=False)
+
+
+def test_functions_that_only_resemble_their_steps():
+    check(lambda x: (np.float_power(x, 1.3) + 1, np.percentile(x, 37.5)), X, exact=True)

@@ -109,3 +109,10 @@ def test_the_fingerprint_follows_the_choice_of_kernels():
     settings = {}, {}, {"OPENBLAS_CORETYPE": "Nehalem"}
     first, again, other = (run_python("-c", program, **x).stdout for x in settings)
     assert other and first == again != other
+
+
+def test_a_slice_that_turns_out_to_be_the_whole_transposed_factor():
+    def gram(a, k):
+        return np.dot(a[:, :k], a.T[:k]) + 1, np.dot(a[:, :k], a.T) + 1
+
+    check(gram, drawn((43, 37)), 37, exact=True, dynamic=True)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 import math
 
+import numpy as np
+
 from ..exits import Cause, Settings
 from ..ir.aliases import base_of, is_fresh
 from ..ir.graph import Graph, Node, Value, make
@@ -120,7 +122,7 @@ def _call_lone_loops(graph: Graph) -> None:
         ):
             name, char = f"np.{node.name}", result.dtype.char
             attrs: dict[str, object] = {"call": f"{name}(_0)", "native": "loop", "ufunc": name}
-            attrs |= {"loop": node.op.reference.types.index(f"{char}->{char}")}
+            attrs |= {"loop": getattr(np, node.name).types.index(f"{char}->{char}")}
             attrs |= {} if "errors" in node.attrs else {"quiet": True}
             node.op, node.attrs = OPS["host"], attrs | {"speculation": Cause.SILENT.name}
 

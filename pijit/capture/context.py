@@ -244,7 +244,8 @@ class Context:
     @contextlib.contextmanager
     def decomposing(self, name: str) -> Iterator[None]:
         """Build a function from simpler operations, whose warnings would have the wrong names.
-        So an error fails, and where errors are common the function is left to NumPy."""
+        So an error fails, and where errors are common the function is left to NumPy. In exact mode
+        too, so the operations must be those that NumPy's own function applies."""
         if Cause.FINITE in self.refuted and self.errors():
             raise Unsupported(Reason.ARGUMENTS, name)
         outer, self._is_decomposing = self._is_decomposing, True

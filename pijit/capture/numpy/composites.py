@@ -55,6 +55,7 @@ def _heaviside(context: Context, x1: Symbol, x2: Symbol, /) -> Symbol:
 @models("np.float_power")
 def _float_power(context: Context, x1: Symbol, x2: Symbol, /) -> Symbol:
     base, exponent = (x.astype(FLOAT64) for x in _operands(context, np.float_power, "f", x1, x2))
+    require(not context.exact, "float_power")  # its loop is not that of `power`
     with context.decomposing("float_power"):
         return base.apply(np.power, exponent).symbol
 

@@ -158,7 +158,8 @@ def _written_out(
     def fused(term: int, rest: Value) -> Value:
         return apply("multiply_add", *factors_of(term), rest)
 
-    return wrap(follow(steps, rounded, functools.partial(apply, "add"), fused, Constant(0, dtype)))
+    zero: Value = Constant(0, dtype)
+    return wrap(follow(steps, rounded, functools.partial(apply, "add"), fused, zero))
 
 
 def _at(

@@ -37,7 +37,7 @@ from .operands import (
 )
 from .proofs import products as proofs
 from .proofs.loops import treats_elements_alike
-from .steps import goes_forwards
+from .steps import are_apart, goes_forwards
 
 Core = tuple[tuple[int, ...], ...]  # see the `core` attribute of `host`
 
@@ -98,7 +98,10 @@ def dot_by_matmul(context: Context, a: Array, b: Array, call: str) -> Value:
     if is_exact:
         require(proofs.dot_is_matmul(dtype), "dot")
         require(not any(is_broadcast(x.value) for x in (a, b)), "dot")
-        values = [_as_dot_takes(context, value) for value in values]
+        given, values = values, [_as_dot_takes(context, value) for value in values]
+        # A copy would hide from `matmul` that one factor is the other's transpose.
+        is_unmirrored = all(x.array.layout.is_c_ordered for x in given) or are_apart(*given)
+        require(is_unmirrored or values == given, "dot")
     else:
         require(all(x.value.array.layout.unit for x in (a, b)), "dot")
     core, types = _gufunc_types(context, np.matmul.signature, values, [dtype])

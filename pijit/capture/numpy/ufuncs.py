@@ -165,7 +165,7 @@ def _has_numpys_bits(op: Op, dtype: DType, operands: Sequence[Operand]) -> bool:
         known = exponent.known
         if known is None or (abs(known) < 3 and dtype.type(known) in _SHORTCUTS):
             return known == 2 and proofs.squares_by_multiplying(dtype)
-    return proofs.treats_elements_alike(op.reference, dtype)
+    return proofs.treats_elements_alike(getattr(np, op.name), dtype)
 
 
 def _deliver(context: Context, result: Value, out: Array, mask: Value | None) -> Symbol:

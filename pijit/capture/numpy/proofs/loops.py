@@ -124,7 +124,9 @@ def pow_is_nearly_rounded() -> bool:
     if not library or tuple(map(int, library.split()[1].split(".")[:2])) < (2, 28):
         return False
     numbers = [number >> 11 | 2**52 for number in abs(scrambled(96)).tolist()]
-    cases = [(x, power, x**power) for x in numbers for power in (2, 3)]
+    cases: list[tuple[int, float, int]] = [
+        (x, power, x**power) for x in numbers for power in (2, 3)
+    ]
     cases += [(x << 81, 0.5, math.isqrt(x << 81)) for x in numbers]
     return all(
         abs(int(found := math.pow(x, power)) - true) <= _POW_ERROR * math.ulp(found)
