@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import TYPE_CHECKING
 
 from .options import Environment
@@ -19,6 +20,10 @@ def _logger() -> logging.Logger:
 
     logger, handler = logging.getLogger("pijit"), logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(name)s: %(message)s"))
+    # The program may have the root logger write there too.
+    handler.addFilter(
+        lambda _: sys.stderr not in (vars(h).get("stream") for h in logging.root.handlers)
+    )
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     return logger

@@ -26,6 +26,7 @@ class Lesson(NamedTuple):
     refusal: str | None = None  # why it came to nothing
     until: float = 0.0  # in the place's seconds: when it is worth another try
     files: tuple[tuple[str, object], ...] = ()  # with their stamps; an edit may have mended it
+    is_hopeless: bool = False
 
 
 def lesson_of(place: Place) -> Lesson | None:
@@ -41,9 +42,8 @@ def note_success(place: Place) -> None:
 
 def note_failure(place: Place, reason: str, files: Iterable[str]) -> None:
     stamps = tuple((name, _stamp(name)) for name in sorted({*files, _PACKAGE}))
-    _note(
-        place, Lesson(place.period, reason, max(_RESPITE * place.seconds, _LEAST_RESPITE), stamps)
-    )
+    until = max(_RESPITE * place.seconds, _LEAST_RESPITE)
+    _note(place, Lesson(place.period, reason, until, stamps, place.is_hopeless))
 
 
 def _note(place: Place, lesson: Lesson) -> None:

@@ -34,7 +34,7 @@ _LEAST_PERIOD_WITH_BREAK = 10e-6  # seconds; leaving and entering again take a g
 _MOST_DRAFTS, _MOST_FRUITLESS, _CALLS_PER_DRAFT = 8, 2, 10
 # Instructions that a capture may trace: at first, and for each second that the site has run plainly
 # or is known to have left. Compiling those takes half of that second.
-_ALLOWANCE, _ALLOWANCE_PER_SECOND = 9000, 2000
+_ALLOWANCE, _ALLOWANCE_PER_SECOND = 20_000, 2000
 _BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
 _LONGEST_PLAIN_STRETCH = 0.05  # seconds to the end of an iteration, for the sake of better code
 _HOOK_TOLL = 100  # nanoseconds that the frame hook adds to a call

@@ -40,6 +40,7 @@ class Place:
         self.site: HotSite | None = None
         self.refusal: str | None = None  # why it could have no site
         self.refused_until = math.inf  # in its own seconds
+        self.is_hopeless = False  # whether, while it is spent, what inlines it would fare no better
 
     @property
     def is_loop(self) -> bool:

@@ -152,7 +152,9 @@ class Planner:
             place.numeric_seconds += sample.seconds * sample.is_numeric
             place.routine_seconds += sample.seconds * sample.is_in_routine
         spent = [depth for depth, place in enumerate(sample.path) if place.is_spent]
-        path = sample.path[max(spent, default=-1) + 1 :]  # what inlines one would fare no better
+        path = sample.path[max(spent, default=-1) + 1 :]
+        if not path and not any(place.is_spent and place.is_hopeless for place in sample.path):
+            path = sample.path[: min(spent)]  # which may make what it could not take as given
         if chosen := next((place for place in path if place.trap), None):
             if chosen.site:
                 chosen.site.heat += sample.seconds
@@ -189,7 +191,7 @@ class Planner:
         for path in paths:
             del self._heat[path]
         if place and probe.is_routine_bound(place):
-            place.refusal, place.refused_until = _ROUTINE_BOUND, math.inf
+            place.refusal, place.refused_until, place.is_hopeless = _ROUTINE_BOUND, math.inf, True
         elif place and self._is_worthwhile(place):
             for path in paths:
                 path[-1].own_seconds = 0.0
@@ -218,6 +220,7 @@ class Planner:
                     self._choose(place, needs_no_trial=True)
                     break
                 place.refusal, place.refused_until = lesson.refusal, lesson.until
+                place.is_hopeless = lesson.is_hopeless
             if any(place.is_spent or place.trap for place in unknown):
                 self._heat.clear()
                 self._probe = None
@@ -243,7 +246,9 @@ class Planner:
         """For good, or for so many seconds of its own."""
         place.scout, place.site, place.refusal = None, None, reason
         place.refused_until = math.inf if respite is None else place.seconds + respite
+        place.is_hopeless = respite is not None
         self.note_failure(place, reason)
 
     def note_failure(self, place: Place, reason: str) -> None:
+        place.is_hopeless |= place.site is not None
         hindsight.note_failure(place, reason, self.atlas.files())

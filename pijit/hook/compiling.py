@@ -53,7 +53,8 @@ def capture(
 
 
 def premises_of(site: Site, guards: list[Guard]) -> Premises:
-    return Premises(guards, site.history.facts, site.history.variation())
+    calling_loops = frozenset(site.record.flow.calling_loops)
+    return Premises(guards, site.history.facts, site.history.variation(), calling_loops)
 
 
 def cost_of(captured: Capture) -> float:

@@ -174,7 +174,8 @@ class Site(_hook.Site):
             return ()
         self.history.learn(compilation.premises.variation)
         self.record.refuted.update(map(Cause, stage.refuted))
-        self.record.flow.calling_loops |= stage.calling_loops
+        self.record.flow.calling_loops -= stage.calling_loops
+        self.record.flow.calling_loops |= compilation.premises.calling_loops
         return self.accept(compilation, version, entry)
 
     def compile(self, activation: tuple[Any, ...], entry: diagnostics.Entry) -> tuple[Version, ...]:

@@ -46,6 +46,7 @@ class Premises:
     guards: list[Guard]
     facts: list[Fact]
     variation: Variation
+    calling_loops: frozenset[int]  # of the site's code, afterwards
 
 
 @record
