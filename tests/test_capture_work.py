@@ -1,5 +1,7 @@
 """A capture traces little that it does not keep."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -77,3 +79,28 @@ def test_a_long_generator_is_not_unrolled(steps):
 
     assert not report_of(peaks, X).breaks and sum(steps) < 600
     check(peaks, X)
+
+
+def test_a_body_with_loops_is_not_repeated_for_each_item(steps):
+    def clearance(xs):
+        total = 0.0
+        for left, right in walls:
+            near = [x - left for x in xs]
+            far = [right - x for x in xs]
+            total += min([a * a + b * b for a, b in zip(near, far, strict=False)])
+        return total
+
+    walls = [(k, k + 2.5) for k in range(12)]
+    assert not report_of(clearance, X).breaks and sum(steps) < 1200
+    check(clearance, X)
+
+
+def test_attributes_that_change_their_class_cost_no_new_attempt(steps):
+    def move(bodies, x):
+        for body in bodies:
+            body.x, body.y = body.x + x[0], body.y + x[1]
+            body.z += x[2]
+
+    bodies = [SimpleNamespace(x=0.0, y=0.0, z=0) for _ in range(100)]
+    check_compiled(move, bodies, X)
+    assert len(steps) == 2  # one for the report, and one for the check

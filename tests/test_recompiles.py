@@ -1,5 +1,6 @@
 """How many captures a site needs when its inputs, or the code that it calls, keep changing."""
 
+import math
 from types import SimpleNamespace
 
 import numpy as np
@@ -108,3 +109,64 @@ def test_a_change_in_one_item_is_expected_of_the_others():
 def test_integers_that_change_in_turn_need_no_version_each():
     calls = [(X, *([2] * k), *([1] * (5 - k))) for k in range(6)]
     assert captures_for(lambda x, a, b, c, d, e: x * (a + b + c + d + e), calls) == 3
+
+
+def test_a_key_that_keeps_changing_needs_no_version_each():
+    def record(results, key, x):
+        results[key] = x * key
+
+    jitted, results, before = pijit(record), {"none": X}, stats().captures
+    for key in range(10):
+        jitted(results, key, X)
+    assert stats().captures - before <= 3
+    assert all(np.array_equal(results[key], X * key) for key in range(10))
+
+
+MIXED = [
+    0,
+    3,
+    -2.5,
+    0.0,
+    -0.0,
+    2**31,
+    2**53 + 1,
+    2.0**53,
+    2**62,
+    1e308,
+    np.int64(7),
+    np.float64(1.5),
+]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a + b",
+        "a - b",
+        "a * b",
+        "a / b",
+        "a < b",
+        "a == b",
+        "a**2 + 1",
+        "math.hypot(a, b)",
+        "2 - a",
+    ],
+)
+def test_arithmetic_on_ints_or_floats(line):
+    function = eval(f"lambda x, a, b: (x + 1, {line})", {"math": math})
+    calls = [(X, a, b) for a in MIXED for b in MIXED]
+    jitted = check_calls(function, calls, exact=True, native=False)
+    before = stats()
+    jitted(X, 3, 0.5), jitted(X, 0.5, 3), jitted(X, 2, 2)
+    assert (stats().captures, stats().native_calls) == (before.captures, before.native_calls + 3)
+
+
+def test_an_int_that_has_become_a_float_does_not_overflow():
+    def grow(x, k):
+        for _ in range(200):
+            k = (k + 1) * 3
+        return x * k
+
+    jitted, before = check_calls(grow, [(X, -1.0), (X, np.float64(1)), (X, 0)]), stats()
+    assert np.array_equal(jitted(X, 0.5), grow(X, 0.5))
+    assert stats().native_calls == before.native_calls + 1

@@ -233,8 +233,13 @@ class Join:
     def loosen(self, slots: set[int]) -> None:
         """Expect the numbers in these slots to change, which saves a trace of the loop."""
         frame = self.model.frame
+        is_anonymous = not frame.is_users or frame.flow.code.co_varnames[:1] == (".0",)
         for slot in slots:
             symbol = frame.slots[slot]
+            if is_anonymous and self.model.callers and not frame.flow.is_live(slot, frame.index):
+                frame.forget(slot)  # of a polyfill or a comprehension
+                self.patterns[slot] = _DROPPED
+                continue
             if frame.flow.is_read(slot, frame.index):
                 symbol = self.inputs.classified(symbol)
                 self.patterns[slot] = self._start(symbol)
@@ -412,10 +417,12 @@ class Join:
         return _Fixed(symbol)
 
     def _alternatives(self, symbol: Symbol) -> dict[int, Symbol]:
-        alternatives = symbol.alternatives if isinstance(symbol, Variant) else {0: symbol}
-        return {
-            tag: self.inputs.classified(alternative) for tag, alternative in alternatives.items()
-        }
+        if not isinstance(symbol := self.inputs.classified(symbol), Variant):
+            return {0: symbol}
+        forms = {tag: self.inputs.classified(form) for tag, form in symbol.alternatives.items()}
+        nested = (form.source for form in forms.values() if isinstance(form, Variant))
+        self.inputs.generality.fix_classes(filter(None, nested))
+        return forms
 
     def _widen(self, pattern: Pattern, symbol: Symbol) -> Pattern:
         if pattern is _DROPPED or (isinstance(pattern, _Fixed) and pattern.symbol is symbol):

@@ -8,8 +8,8 @@ import functools
 import itertools
 import types
 import weakref
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ..guards import checks
 from .lookup import find
 from .symbols import Array, Mutable, Scalar, Symbol, Tuple, Unread, Variant, literal, type_of
 
+T = TypeVar("T")
 _LARGEST_FIXED = 16  # a larger size is not expected to be the same in every array
 _MOST_INSPECTED = 32  # items of one container
 _DEEPEST = 3  # objects within objects
@@ -264,13 +265,16 @@ class Kinds:
         self._seen: dict[Hashable, Kind] = {}
         self._names: dict[Hashable, set[str]] = {}  # of the entries of each dict
         self.relied_on: set[Hashable] = set()  # by the trace under way
+        self._in_loop: set[Hashable] | None = None  # or by that of its outermost open loop
+        self._of_last_loop: set[Hashable] = set()
+        self._is_loop_outdated = False
         self._path: list[type] = []  # the classes of the instances that are being inspected
         self._links_left = 0
         self.inspected: dict[int, int] = {}  # by the trace under way: the depth, by address
         self.is_outdated = False  # some of those have changed since
 
     def get(self, key: Hashable) -> Kind | None:
-        self.relied_on.add(key)
+        (self.relied_on if self._in_loop is None else self._in_loop).add(key)
         return self._seen.get(key)
 
     def peek(self, key: Hashable) -> Kind | None:
@@ -289,6 +293,21 @@ class Kinds:
         if kind and (new := merged(old or kind, kind)) != old:
             self._seen[key] = new
             self.is_outdated |= key in self.relied_on
+            self._is_loop_outdated |= key in (self._in_loop or ())
+
+    def trace_loop(self, trace: Callable[[], T]) -> tuple[T, bool]:
+        """Gives also whether the loop has relied on what has changed since. It is then to be traced
+        again, as it mostly is anyway, and the code before it need not be."""
+        self._in_loop, self._is_loop_outdated = set(), False
+        try:
+            traced = trace()
+            self._of_last_loop = self._in_loop
+            return traced, self._is_loop_outdated
+        finally:
+            self._in_loop = None
+
+    def keep_loop(self) -> None:
+        self.relied_on |= self._of_last_loop
 
     def note_symbol(self, key: Hashable, symbol: Symbol) -> None:
         self.note(key, kind_of(symbol))
@@ -327,7 +346,7 @@ class Kinds:
                 self.note_dict((key,), value, depth + 1)
             elif (
                 depth < _DEEPEST
-                and checks.can_change(type(value))
+                and (checks.can_change(type(value)) or type(value) is types.SimpleNamespace)
                 and not issubclass(type(value), type)
             ):
                 self._note_instance(value, depth)

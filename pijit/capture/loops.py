@@ -18,19 +18,21 @@ from .flow import Point
 from .forks import alternatives, decided
 from .iterators import Iterator
 from .joins import Join
-from .kinds import are_like_objects
+from .kinds import are_like_objects, kind_of, merged
 from .python import live
+from .python.fetches import is_unboxed
 from .python.iteration import spent
 from .python.reopening import reopened
 from .regions import Label
 from .state import State, site_of
-from .symbols import Cursor, Generator, Key, List, Mutable, Object, Symbol, Variant, within
+from .symbols import Cursor, Generator, Key, List, Mutable, Object, Symbol, Variant, type_of, within
 
 if TYPE_CHECKING:
     from .tracer import Tracer
 
 _MOST_TRACES = 12  # of one loop's body
 _MOST_UNROLLED_STEPS = 2000  # of a whole trace, with a loop over objects unrolled
+_MOST_REPEATED_STEPS = 500  # for the items after the first, in a loop over data
 # For each problem that unrolling may cure, the most passes that it is tried on.
 _UNROLLED_FOR = {Reason.NOT_CONSTANT: MAX_UNROLLED, Reason.UNSTABLE: SHORT_LOOP}
 
@@ -40,6 +42,7 @@ class LoopTracer:
         self.tracer = tracer
         self.uncounted: set[Symbol] = set()  # generators and cursors whose end only a run can tell
         self.joins: dict[Hashable, Join] = {}  # of the loops inside the outermost open one
+        self.native_count = 0  # of the loops that it has traced, kept or not
         self.is_survey = self.has_unsettled = False  # of the outermost open one's present trace
 
     def consider_unrolling(self, problem: Unsupported) -> None:
@@ -130,28 +133,34 @@ class LoopTracer:
 
         following: State | None = state
         self.uncounted.discard(top)
-        start = tracer.instruction_count
+        start, natives = tracer.instruction_count, self.native_count
         for number in range(2 * MAX_UNROLLED):
             if not following:
                 return
-            if number and isinstance(top, Iterator):
-                self.limit_unrolling(top, number, (tracer.instruction_count - start) // number)
+            if number and isinstance(top, Iterator) and is_bounded:
+                with tracer.running(state):
+                    left = (top.remaining(tracer).known or 0) - number
+                each = (tracer.instruction_count - start) // number
+                self.limit_unrolling(top, each * left, self.native_count > natives)
             if top in self.uncounted and not is_bounded:
                 break
             following = tracer.block(functools.partial(one_pass, following))
         raise _Endless(Reason.ITERATION, "a list that keeps growing")
 
-    def limit_unrolling(self, iterator: Iterator, done: int, each: int) -> None:
-        """Make live a list of like objects, if the rest of them would take too long to trace."""
+    def limit_unrolling(self, iterator: Iterator, rest: int, has_loops: bool) -> None:
+        """Make live a list whose other items would take this many instructions, if one loop can
+        serve them all. Constants gain little for a body that has loops of its own."""
         tracer = self.tracer
         for part in within(iterator):
-            if isinstance(part, Object) and type(items := part.example) is list:
-                size = tracer.instruction_count + each * (len(items) - done)
-                holder = tracer.holder(part)
-                if size > _MOST_UNROLLED_STEPS and holder and are_like_objects(items):
-                    problem = None if tracer.is_live(holder) else tracer.outside.make_live(holder)
-                    if isinstance(problem, Retrace):
-                        raise Retrace
+            if not (type_of(part) is list and (items := tracer.parts(part))):
+                continue
+            is_wanted = has_loops and rest > _MOST_REPEATED_STEPS
+            is_wanted = is_wanted and is_unboxed(functools.reduce(merged, map(kind_of, items)))
+            if isinstance(part, Object) and tracer.instruction_count + rest > _MOST_UNROLLED_STEPS:
+                is_wanted |= are_like_objects(part.example)
+            holder = tracer.holder(part) if is_wanted else None
+            if holder and holder.site and not tracer.inputs.history.grows(holder.site):
+                raise tracer.outside.make_live(holder)
 
     def top(self) -> Symbol:
         """The iterator on top of the stack. Any but a virtual one is asked by a call-out."""
@@ -230,6 +239,7 @@ class LoopTracer:
 
     def native(self, header: Point, state: State, iterator: Iterator | None, count: float) -> None:
         """A counted loop over an iterator, or else a `while` loop, and then the code after it."""
+        self.native_count += 1
         trace = functools.partial(self.emit_loop, header, iterator, count)
         if after := self.tracer.publisher.loop(state, trace):
             self.tracer.go(header, after.frame.index, after)
@@ -287,15 +297,21 @@ class LoopTracer:
         """Trace a body until its pattern covers every pass. The first trace of a nest is hardly
         ever kept, so it is a *survey*, in which the counted loops inside are traced only once."""
         is_outermost, undo = not self.tracer.open_loops, self.tracer.attempt()
+        kinds = self.tracer.inputs.history.kinds
         for number in range(_MOST_TRACES):
             if is_outermost:
                 self.is_survey, self.has_unsettled = number == 0, False
-            label = trace_body()
+                label, is_outdated = kinds.trace_loop(trace_body)
+                self.has_unsettled |= is_outdated
+            else:
+                label = trace_body()
             has_widened = sum(join.widen(arrival) for _, arrival in label.arrivals)
             if has_widened and counts and self.is_survey and not (is_outermost or join.has_skipped):
                 self.has_unsettled = True
                 return label
             if not (has_widened or (is_outermost and self.has_unsettled)):
+                if is_outermost:
+                    kinds.keep_loop()
                 return label
             undo()
         raise Unsupported(Reason.UNSTABLE)

@@ -137,7 +137,8 @@ class Outsiders:
         if len(storage.example) > MAX_UNROLLED or not all(map(is_plain_key, storage.example)):
             raise self.make_live(storage)
         keys = tuple(storage.example)
-        if self.inputs.history.varies((storage.source, len), len(keys), times=3):
+        times = 3 if all(type(key) is str for key in keys) else 1  # names soon stop coming
+        if self.inputs.history.varies((storage.source, len), len(keys), times):
             raise self.make_live(storage)
         self.inputs.guard(checks.has_keys(storage.source, keys))
         return Constant(keys)

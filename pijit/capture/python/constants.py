@@ -28,12 +28,15 @@ def is_known(context: Context, symbol: Symbol, or_input: bool = False) -> bool:
 
 
 def keeps_varying(context: Context, symbol: Symbol) -> bool:
-    """Whether it is a string from outside that has had too many values for a version each."""
-    return (
-        isinstance(symbol := context.inputs.resolve(symbol), Object)
-        and type(symbol.example) is str
-        and context.inputs.history.varies((symbol.source, str), symbol.example, times=2)
-    )
+    """Whether it is from outside, and has had too many values for a version each."""
+    symbol, history = context.inputs.resolve(symbol), context.inputs.history
+    if isinstance(symbol, Tuple):
+        return any(keeps_varying(context, part) for part in symbol.parts)
+    if isinstance(symbol, Scalar) and symbol.source and symbol.value.known is None:
+        return history.varies((symbol.source, int), symbol.example)
+    if isinstance(symbol, Object) and type(symbol.example) is str:
+        return history.varies((symbol.source, str), symbol.example, times=2)
+    return False
 
 
 def are_worth_knowing(context: Context, *symbols: Symbol) -> bool:

@@ -71,11 +71,12 @@ def _suits_any_key(context: Context, holder: Holder, key: Symbol) -> bool:
         kinds = map(kind_of_value, holder.example.values())
     else:
         kinds = map(kind_of, context.state.heap[holder].values())
-    if type_of(key := context.inputs.resolve(key)) is not str:
-        return all(isinstance(kind, Numbers) for kind in itertools.islice(kinds, 1))
+    some = list(itertools.islice(kinds, MAX_UNROLLED))
+    is_text = type_of(context.inputs.resolve(key)) is str
+    if not is_text and all(isinstance(kind, Numbers) for kind in some[:1]):
+        return True
     if not constants.keeps_varying(context, key):
         return False
-    some = list(itertools.islice(kinds, MAX_UNROLLED))
     return not some or fetches.is_fetchable(functools.reduce(merged, some))
 
 

@@ -51,6 +51,7 @@ from ..symbols import (
     Symbol,
     Tuple,
     Variant,
+    boolean,
     integer,
     map_forms,
     type_of,
@@ -218,9 +219,13 @@ def _any_number(context: Context, found: Opaque, kind: Numbers) -> Symbol:
     )
     unless_nan(context, real)
     forms: dict[int, Symbol] = {}
+    numpy: bool | Value = is_numpy.value
+    if len(origins := {issubclass(cls, np.generic) for cls in kind.classes}) == 1:
+        numpy = origins.pop()
+        context.builder.check(context.builder.test("equal", is_numpy.value, boolean(numpy).value))
     for tag, (classes, number) in enumerate([(INTEGERS, whole), (FLOATS, real)]):
         if classes & kind.classes:
-            forms[tag] = Scalar(number.value, is_numpy.value)
+            forms[tag] = Scalar(number.value, numpy)
     tag_value = context.builder.scalar("cast", is_float.value, dtype=whole.dtype)
     if len(forms) > 1:
         return Variant(tag_value, forms)

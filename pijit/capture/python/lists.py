@@ -96,6 +96,7 @@ def picked(context: Context, container: Symbol, key: Symbol) -> Result | None:
 
 
 def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
+    _refuse_floats(key)
     if isinstance(container, Range):
         return _of_range(context, container, key)
     if (items := context.parts(container)) is None:
@@ -121,6 +122,11 @@ def get_item(context: Context, container: Symbol, key: Symbol) -> Symbol:
         live.before_unknown_key(context, holder, key)
         return _live_item(context, container, key)
     return items[_position(context, key, len(items))]
+
+
+def _refuse_floats(key: Symbol) -> None:
+    if isinstance(key, Scalar) and key.dtype.kind in "fc":
+        raise Unsupported(Reason.RAISES, "an index is no integer")
 
 
 def _of_range(context: Context, span: Range, key: Symbol) -> Symbol:
@@ -182,6 +188,7 @@ def needs_listing(context: Context, container: Symbol, key: Symbol, value: Symbo
 
 
 def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) -> None:
+    _refuse_floats(key)
     holder = holder_of(context, container)
     if not isinstance(key, Slice):
         live.note_item(context, holder, value)

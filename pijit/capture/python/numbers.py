@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from ..context import Context, refuse
 from ..inlining import Result
 from ..models import methods, models
 from ..symbols import Constant, Scalar, Symbol, Tuple, Variant, boolean, integer
-from . import arithmetic, operators, overloads, scalars, truths
+from . import arithmetic, int_or_float, operators, overloads, scalars, truths
 
 Model = Callable[..., Symbol]
 
@@ -36,7 +37,8 @@ def index(context: Context, symbol: Symbol) -> Scalar:
 
 
 def _float(context: Context, symbol: Symbol) -> Value:
-    return scalars.cast(context, _number(symbol, "float").value, FLOAT64)
+    number = _number(int_or_float.as_float(context, symbol), "float")
+    return scalars.cast(context, number.value, FLOAT64)
 
 
 @models(abs)
@@ -88,8 +90,9 @@ def _bool(context: Context, operand: Symbol, /) -> Result:
 @models(float)
 def _to_float(context: Context, operand: Symbol | None = None, /) -> Symbol:
     operand = operand or integer(0)
-    if isinstance(operand, Constant) and operand.value in ("inf", "-inf", "nan"):
-        return Scalar(graph.Constant(float(operand.value), FLOAT64))
+    if isinstance(operand, Constant) and type(operand.value) is str:
+        with contextlib.suppress(ValueError):
+            return Scalar(graph.Constant(float(operand.value), FLOAT64))
     return Scalar(_float(context, operand))
 
 

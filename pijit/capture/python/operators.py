@@ -25,20 +25,21 @@ from ..symbols import (
     literal,
     type_of,
 )
-from . import dicts, list_methods, lists, overloads, polyfills, scalars, sets, texts
+from . import dicts, int_or_float, list_methods, lists, overloads, polyfills, scalars, sets, texts
 from .arithmetic import is_numpys, numeric
 from .comparisons import equal, ordering
 
 _METACLASSES = (type, abc.ABCMeta, type(np.dtype))
 _NUMERIC = (Array, Scalar)
-_CONVERTING = ("+", "-", "*", "/", *scalars.COMPARISONS)
 _ON_ITEMS = ("+", "-", "/", "//", "%", *scalars.COMPARISONS)  # `*` would repeat a list
 
 
 @Extensible
 def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result:
+    has_variant = isinstance(left, Variant) or isinstance(right, Variant)
+    if has_variant and (mixed := int_or_float.binary(context, symbol, left, right)):
+        return mixed
     symbol, is_in_place = scalars.split_in_place(symbol)
-    left, right = _as_float(context, symbol, left, right), _as_float(context, symbol, right, left)
     if isinstance(left, _NUMERIC) and isinstance(right, _NUMERIC):
         return numeric(context, symbol, left, right, is_in_place)
     is_text = symbol == "%" and type_of(left) is str
@@ -84,25 +85,6 @@ def binary(context: Context, symbol: str, left: Symbol, right: Symbol) -> Result
     if symbol == "|":
         return dicts.union(context, left, right, is_in_place)
     return _of_sequences(context, symbol, left, right, is_in_place)
-
-
-def _as_float(context: Context, symbol: str, operand: Symbol, other: Symbol) -> Symbol:
-    """Beside a float64, an int is converted first. So an int-or-float needs no fork there."""
-    if not (isinstance(operand, Variant) and isinstance(other, Array | Scalar)):
-        return operand
-    forms = {
-        form.dtype: (tag, form)
-        for tag, symbol in operand.alternatives.items()
-        if isinstance(form := context.inputs.classified(symbol), Scalar)
-    }
-    is_mixed = len(operand.alternatives) == 2 and forms.keys() == {INT64, FLOAT64}
-    if not (is_mixed and other.dtype == FLOAT64 and symbol in _CONVERTING):
-        return operand
-    builder, (tag, whole), (_, real) = context.builder, forms[INT64], forms[FLOAT64]
-    if symbol in scalars.COMPARISONS:  # which Python makes exactly
-        builder.check_within(whole.value, -scalars.EXACT_INTEGERS, scalars.EXACT_INTEGERS)
-    converted = Scalar(scalars.cast(context, whole.value, FLOAT64), whole.numpy)
-    return scalars.select(context, builder.test("equal", operand.tag, tag), converted, real)
 
 
 def _is_spread_over(left: Symbol, right: Symbol) -> bool:
