@@ -36,7 +36,7 @@ _ACCESSES = {
     "tuple.__getitem__": Access(Manner.LOCATES, "", _INDEX, 1),
     "operator.getitem": Access(Manner.LOCATES, "pijit_item", _INDEX, 10),
     "dict.get": Access(Manner.LOCATES, "pijit_entry", _KEY, 14),
-    "object.__getattribute__": Access(Manner.LOCATES, "pijit_attribute", _NAME, 4),
+    "object.__getattribute__": Access(Manner.LOCATES, "pijit_attribute", _NAME, 3),
     "runtime.expect": Access(Manner.LOCATES, "pijit_expected", _NAME, 1),
     "type": Access(Manner.LOCATES, "", (), 1),
     "runtime.split_number": Access(Manner.LOCATES, "", (), 3),

@@ -3,6 +3,8 @@ from typing import Any
 
 import numpy as np
 
+OFFSETS: dict[str, int]
+
 class Program:
     address: int
     code: Any

@@ -78,6 +78,22 @@ PyObject **own_attribute(PyObject *instance, PyObject *name) {
     return found && *found ? found : NULL;
 }
 
+/* For machine code, which keeps this for as long as the class's version stays: how far the attribute
+ * lies from where llvm/attributes.py starts, or -1. That file's way to the values is checked here. */
+int64_t pijit_attribute_offset(PyObject *instance, PyObject *name) {
+    Place *place = place_of(instance, name);
+    if (place->manner != IN_VALUES) return -1;
+    int64_t offset = offsetof(PyDictValues, values) + place->position * sizeof(PyObject *);
+#if PY_VERSION_HEX >= 0x030D0000
+    if (!(Py_TYPE(instance)->tp_flags & Py_TPFLAGS_INLINE_VALUES)) return -1;
+    return (char *)&_PyObject_InlineValues(instance)->valid == (char *)(instance + 1) + 3 ? (int64_t)sizeof *instance + offset : -1;
+#elif PY_VERSION_HEX >= 0x030C0000
+    return (PyObject **)_PyObject_DictOrValuesPointer(instance) == (PyObject **)instance - 3 ? offset : -1;
+#else
+    return (PyObject **)_PyObject_ValuesPointer(instance) == (PyObject **)instance - 4 ? offset : -1;
+#endif
+}
+
 /* Whether the name is surely not in the instance's dict. */
 int lacks_attribute(PyObject *instance, PyObject *name) {
     return place_of(instance, name)->manner == NOT_A_KEY && values_of(instance);

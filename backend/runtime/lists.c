@@ -195,9 +195,15 @@ PyObject *pijit_new_list(Run *run, Word slot, const Word *formats) {
 /* Append some items of a list or a tuple, which may be the list itself. */
 static int push_some(PyObject *list, PyObject *source, Py_ssize_t start, Py_ssize_t step, Py_ssize_t count) {
     if (is_packed(list) && make_room(list, count) < 0) return -1;
-    if (is_packed(list) && is_packed(source) && step == 1 && !memchr(TAGS(source) + start, REFERENCE, count)) {
+    if (is_packed(list) && is_packed(source) && step == 1 && count && !memchr(TAGS(source) + start, REFERENCE, count)) {
         memcpy(WORDS(list) + Py_SIZE(list), WORDS(source) + start, count * sizeof(Word));
         memcpy(TAGS(list) + Py_SIZE(list), TAGS(source) + start, count);
+        return Py_SET_SIZE(list, Py_SIZE(list) + count), 0;
+    }
+    if (is_packed(list) && !is_packed(source)) {
+        PyObject **items = PySequence_Fast_ITEMS(source);
+        for (Py_ssize_t i = 0; i < count; i++) WORDS(list)[Py_SIZE(list) + i] = (Word)Py_NewRef(items[start + i * step]);
+        memset(TAGS(list) + Py_SIZE(list), REFERENCE, count);
         return Py_SET_SIZE(list, Py_SIZE(list) + count), 0;
     }
     for (; count--; start += step) {
@@ -224,15 +230,20 @@ PyObject *sliced(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     return part;
 }
 
-/* The same for machine code. The words are the sequence and three bounds, each an integer or None. */
+/* The same for machine code. The words are the sequence and three bounds, each an integer or None.
+ * A copy of a whole list is packed, since it is likely to be written to. */
 PyObject *pijit_slice(Run *run, Word slot, const Word *formats) {
     PyObject *whole = (PyObject *)*run->words, *part = NULL;
-#define BOUND(i, otherwise) (format_of(formats[1 + i]).kind == OBJECT ? (otherwise) : run->words[i])
+#define IS_NONE(i) (format_of(formats[1 + i]).kind == OBJECT)
+#define BOUND(i, otherwise) (IS_NONE(i) ? (otherwise) : run->words[i])
     Py_ssize_t step = Py_MAX(BOUND(3, 1), -PY_SSIZE_T_MAX), start = BOUND(1, step < 0 ? PY_SSIZE_T_MAX : 0);
     Py_ssize_t stop = BOUND(2, step < 0 ? PY_SSIZE_T_MIN : PY_SSIZE_T_MAX);
-    if (step && is_packed(whole)) {
+    int is_copy = PyList_CheckExact(whole) && IS_NONE(1) && IS_NONE(2) && IS_NONE(3);
+    if (step && (is_packed(whole) || is_copy)) {
+        /* It is measured again, since a collection may change it. */
+        part = new_packed(PySlice_AdjustIndices(Py_SIZE(whole), &(Py_ssize_t){start}, &(Py_ssize_t){stop}, step));
         Py_ssize_t count = PySlice_AdjustIndices(Py_SIZE(whole), &start, &stop, step);
-        if ((part = new_packed(count)) && push_some(part, whole, start, step, count) < 0) Py_CLEAR(part);
+        if (part && push_some(part, whole, start, step, count) < 0) Py_CLEAR(part);
     } else if (step == 1 && PyList_CheckExact(whole)) {
         PySlice_AdjustIndices(Py_SIZE(whole), &start, &stop, step);
         part = PyList_GetSlice(whole, start, stop);

@@ -38,13 +38,24 @@ PyObject *box_item(Item item); /* of a number */
 int find_entry(PyObject *dict, Item key, PyObject ***place);
 int is_watched(PyObject *dict);
 
+/* Of a positive int that has just one. Otherwise NULL. */
+static inline digit *only_digit(PyObject *whole) {
+#if PY_VERSION_HEX >= 0x030C0000
+    return ((PyLongObject *)whole)->long_value.lv_tag == 1 << _PyLong_NON_SIZE_BITS ? ((PyLongObject *)whole)->long_value.ob_digit : NULL;
+#else
+    return Py_SIZE(whole) == 1 ? ((PyLongObject *)whole)->ob_digit : NULL;
+#endif
+}
+
 /* An int of 64 bits, a float, an int64 or a float64 by its value. Anything else is borrowed. */
 static inline Item unbox_item(PyObject *object) {
     Item item = {PyFloat_CheckExact(object) ? FLOAT_TAG : Py_IS_TYPE(object, &PyDoubleArrType_Type) ? NUMPY_FLOAT_TAG
                  : Py_IS_TYPE(object, &PyInt64ArrType_Type) ? NUMPY_INT_TAG : REFERENCE, {.object = object}};
     if (item.tag) return memcpy(&item.word, object + 1, sizeof item.word), item;
-    int overflow = !PyLong_CheckExact(object);
-    Word whole = overflow ? 0 : PyLong_AsLongLongAndOverflow(object, &overflow);
+    if (!PyLong_CheckExact(object)) return item;
+    if (only_digit(object)) return (Item){INT_TAG, {*only_digit(object)}};
+    int overflow;
+    Word whole = PyLong_AsLongLongAndOverflow(object, &overflow);
     return overflow ? item : (Item){INT_TAG, {whole}};
 }
 
@@ -53,14 +64,8 @@ static inline int overwrite(PyObject *number, Format format, Word word) {
     if (Py_REFCNT(number) != 1) return 0;
     int tag = tag_of(format);
     if (tag == INT_TAG) {
-#if PY_VERSION_HEX >= 0x030C0000
-        digit *digits = ((PyLongObject *)number)->long_value.ob_digit;
-        int has_one = PyLong_CheckExact(number) && ((PyLongObject *)number)->long_value.lv_tag == 1 << _PyLong_NON_SIZE_BITS;
-#else
-        digit *digits = ((PyLongObject *)number)->ob_digit;
-        int has_one = PyLong_CheckExact(number) && Py_SIZE(number) == 1;
-#endif
-        return has_one && word > GREATEST_SHARED_INT && word < PyLong_BASE ? (*digits = word, 1) : 0;
+        digit *only = PyLong_CheckExact(number) ? only_digit(number) : NULL;
+        return only && word > GREATEST_SHARED_INT && word < PyLong_BASE ? (*only = word, 1) : 0;
     }
     PyTypeObject *cls = tag == FLOAT_TAG ? &PyFloat_Type : tag == NUMPY_FLOAT_TAG ? &PyDoubleArrType_Type
                       : tag == NUMPY_INT_TAG ? &PyInt64ArrType_Type : NULL;

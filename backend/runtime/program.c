@@ -226,7 +226,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
         SYMBOL(pijit_set_entry), SYMBOL(pijit_set_index), SYMBOL(pijit_set_attribute), SYMBOL(pijit_add),
         SYMBOL(pijit_hold), SYMBOL(pijit_take), SYMBOL(pijit_number), SYMBOL(pijit_new_tuple),
         SYMBOL(pijit_append), SYMBOL(pijit_set_item), SYMBOL(pijit_delete_item), SYMBOL(pijit_box_item),
-        SYMBOL(pijit_new_list), SYMBOL(pijit_slice), SYMBOL(pijit_choose),
+        SYMBOL(pijit_new_list), SYMBOL(pijit_slice), SYMBOL(pijit_choose), SYMBOL(pijit_attribute_offset),
     };
     PyObject *table = PyDict_New();
     for (size_t i = 0; table && i < Py_ARRAY_LENGTH(exported); i++) {
@@ -282,5 +282,10 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     notes_init();
     PyObject *module = arrays_init() < 0 || draws_init() < 0 ? NULL : PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &ProgramType) < 0 || PyModule_AddType(module, &PackedType) < 0)) Py_CLEAR(module);
+    PyObject *offsets = Py_BuildValue("{snsnsnsn}", "class version", offsetof(PyTypeObject, tp_version_tag),
+                                      "class keys", offsetof(PyHeapTypeObject, ht_cached_keys),
+                                      "dict keys", offsetof(PyDictObject, ma_keys), "dict values", offsetof(PyDictObject, ma_values));
+    if (module && PyModule_AddObjectRef(module, "OFFSETS", offsets) < 0) Py_CLEAR(module);
+    Py_XDECREF(offsets);
     return module;
 }

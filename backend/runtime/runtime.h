@@ -91,6 +91,7 @@ static inline void replace_in_slot(Run *run, Word slot, PyObject *owner) {
 
 static inline PyObject *reject(void) { return PyErr_SetNone(PyExc_TypeError), NULL; }
 PyObject **own_attribute(PyObject *instance, PyObject *name);
+Word pijit_attribute_offset(PyObject *instance, PyObject *name);
 int lacks_attribute(PyObject *instance, PyObject *name);
 PyObject *pijit_item(Run *run, PyObject *sequence, Word index);
 PyObject *pijit_entry(Run *run, PyObject *dict, Word key, Word format);

@@ -19,6 +19,7 @@ from ...ops.lanes import Lane
 from ...origins import Named
 from ..native import POINTER, hosts
 from ..native.abi import formats, is_reference
+from .attributes import own_attribute
 from .instructions.code import Variable
 
 if TYPE_CHECKING:
@@ -54,16 +55,15 @@ class Objects:
 
     @functools.cached_property
     def _makes_lists(self) -> bool:
-        return any(callee_of(node) == "runtime.list_of" for node in self.graph.walk())
+        return any(map(_makes_packed, self.graph.walk()))
 
     def may_be_packed(self, value: Value) -> bool:
         if not (node := value.node) or node.body:
             return self._makes_lists and value not in self.graph.inputs
         if callee_of(node) in ("runtime.choose", "runtime.concatenated"):
             return any(self.may_be_packed(arg) for arg in node.args if arg.type == OBJECT)
-        if callee_of(node) in _PASS_ON_PACKED:
-            return self.may_be_packed(node.args[0])
-        return callee_of(node) == "runtime.list_of"
+        passes_on = callee_of(node) in _PASS_ON_PACKED
+        return _makes_packed(node) or (passes_on and self.may_be_packed(node.args[0]))
 
     @functools.cached_property
     def unboxings(self) -> dict[Value, Node]:
@@ -77,6 +77,11 @@ class Objects:
             if (access := access_of(fetch)) and access.manner is Manner.LOCATES
             if users[fetch.result] == [unboxing]
         }
+
+
+def _makes_packed(node: Node) -> bool:
+    is_copy = callee_of(node) == "runtime.sliced" and all(x.type == OBJECT for x in node.args)
+    return is_copy or callee_of(node) == "runtime.list_of"
 
 
 def _is_unboxing(node: Node) -> bool:
@@ -189,6 +194,10 @@ class _Call:
         with self.code.when(self.is_a(self.owner, "runtime.Packed")):
             yield
 
+    def own_attribute(self, otherwise: str) -> Lane:
+        name = self.driver.scalar(self.node.args[1])
+        return own_attribute(self.code, self.owner, name, otherwise)
+
     # Queries
 
     def answer(self) -> None:
@@ -247,6 +256,15 @@ class _Call:
             return self.owner
         if self.callee == "type":
             return self.class_seen()
+        if self.callee == "object.__getattribute__":
+            general, done = code.label(), code.label()
+            held = code.variable(self.own_attribute(general))
+            code.jump(done)
+            code.start(general)
+            held.set(self.call(POINTER))
+            self.require(held.get().ne(None))
+            code.go_on_at(done)
+            return held.get()
         if self.access.routine:
             self.require((found := self.call(POINTER)).ne(None))
             return found
@@ -341,6 +359,8 @@ class _Call:
         general, done = code.label(), code.label()
         if self.callee in ("list.append", "list.__setitem__") and values[0].type in _TAGS:
             self.store_number(values[0], general, done)
+        elif self.callee == "object.__setattr__" and values[0].type in _BOXES:
+            self.overwrite(self.own_attribute(general), values[0], general, done)
         elif "element" in self.node.attrs:
             self.store_element(driver.scalar(values[0]), general, done)
         code.go_on_at(general)
@@ -372,12 +392,15 @@ class _Call:
                 code.jump(done)
                 code.start(code.label())
         if not appends and value.type in _BOXES:
-            old = code.load(place, POINTER)
-            is_private = self.field(old, _COUNT).eq(1) & self.is_a(old, _BOXES[value.type])
-            code.jump_unless(is_private, general, rarely=True)
-            code.store(self.address(old, _SIZE), number)
-            code.jump(done)
-            code.start(code.label())
+            self.overwrite(code.load(place, POINTER), value, general, done)
+
+    def overwrite(self, old: Lane, value: Value, general: str, done: str) -> None:
+        code = self.code
+        is_private = self.field(old, _COUNT).eq(1) & self.is_a(old, _BOXES[value.type])
+        code.jump_unless(is_private, general, rarely=True)
+        code.store(self.address(old, _SIZE), self.driver.scalar(value))
+        code.jump(done)
+        code.start(code.label())
 
     def store_element(self, number: Lane, general: str, done: str) -> None:
         """An integer that does not fit is left to CPython, which raises."""
