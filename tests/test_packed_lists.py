@@ -231,3 +231,16 @@ def test_a_loop_over_columns_goes_on_after_an_exit():
         return totals
 
     check(run, X)
+
+
+@pytest.mark.parametrize("make", [float, lambda i: (i, i / 2), lambda i: [i / 2, 1.0]])
+def test_loops_over_some_dozens_of_items_are_not_unrolled(make):
+    def run(items):
+        total = 0.0
+        for one in items:
+            for other in items:
+                total += np.array(one).sum() / (1 + np.array(other).sum())
+        return total
+
+    report = check_compiled(run, [make(i) for i in range(50)], host_ops=None, bits=False)
+    assert len(list(report.graphs[0].walk())) < 300

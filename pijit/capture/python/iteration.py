@@ -388,6 +388,8 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
         return _LiveKeys(
             _build_skipped, (symbol, fetches.listed_keys(context, container), integer(0))
         )
+    if type_of(symbol) is list:
+        live.before_looping(context, symbol)
     length = sequence_length(context, symbol)
     return indexer(
         symbol, integer(context.builder.subtract(length, 1) if backwards else 0), backwards

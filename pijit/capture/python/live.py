@@ -6,6 +6,7 @@ It calls CPython's own functions on them, at once and in order. `fetches.py` rea
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
@@ -30,9 +31,22 @@ from ..breaks import (
 )
 from ..context import Context, refuse
 from ..forks import alternatives, decided, first_undecided
+from ..generality import FLOATS, INTEGERS
 from ..identity import as_object, built_in, chosen, conditional, objects_of
 from ..iterators import Iterator
-from ..kinds import Numbers, attribute_key, entry_key, is_data, is_flat, keys_of, kind_of
+from ..kinds import (
+    Kind,
+    Numbers,
+    Rows,
+    attribute_key,
+    entry_key,
+    is_data,
+    is_flat,
+    keys_of,
+    kind_of,
+    kind_of_value,
+    merged,
+)
 from ..numpy import host
 from ..snapshots import boxable
 from ..state import State
@@ -239,6 +253,27 @@ def before_growing(context: Context, holder: Holder, items: Sequence[Symbol]) ->
             raise Unroll(MAX_UNROLLED)
     if loops or isinstance(holder, Outside):
         become(context, holder)
+
+
+def before_looping(context: Context, items: Symbol) -> None:
+    """A loop over a known list is unrolled, which is not worth it for many numbers or rows."""
+    holder = context.holder(items)
+    if not holder or context.is_live(holder):
+        return
+    if isinstance(holder, Outside):  # with no guard on its length
+        kinds = [kind_of_value(x[0] if type(x) is list and x else x) for x in holder.example]
+    else:
+        kinds = list(map(kind_of, context.parts(items) or ()))
+    if len(kinds) > SHORT_LOOP and _is_of_numbers(functools.reduce(merged, kinds)):
+        become(context, holder)
+
+
+def _is_of_numbers(kind: Kind) -> bool:
+    if isinstance(kind, Rows):
+        return all(map(_is_of_numbers, kind.parts))
+    return isinstance(kind, Numbers) and (
+        len(kind.classes) == 1 or kind.classes <= FLOATS | INTEGERS
+    )
 
 
 def _is_data_or_row(context: Context, symbol: Symbol) -> bool:
