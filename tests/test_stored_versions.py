@@ -1,5 +1,6 @@
 """A later run takes a version from the disk, unless anything that it relies on has changed."""
 
+import gc
 import sys
 import textwrap
 import types
@@ -162,3 +163,15 @@ def test_the_order_of_a_set_is_that_of_the_present_process(tmp_path):
         for seed in "112"
     )
     assert [done.stdout for done in runs] == ["1 1\n", "0 1\n", "1 1\n"]
+
+
+def test_a_running_loop_tests_for_the_very_code_of_its_callees(run):
+    """A copy would be compared part by part, at every call-out."""
+    source = "def g(x): return x * 0.5\ndef f(x):\n for _ in range(99): x = g(x) + 1\n return x"
+    assert run(source) and not run(source)
+    script, shelves._written = sys.modules["script"], set()
+    jitted, before = pijit(script.f, exact=True), stats().captures
+    jitted(X)
+    (version,) = jitted._lookup.session.sites()[0].versions
+    (objects,) = gc.get_referents(version.rechecks)
+    assert stats().captures == before and any(each is script.g.__code__ for each in objects)

@@ -43,7 +43,7 @@ class Reason(enum.Enum):
     ARGUMENTS = "{} is not compiled with these arguments", "use its plainest form"
     ATTRIBUTE = "the attribute {} cannot be read without Python", "read it once, into a local"
     STORE = "the assignment to {} runs in Python", "work on a local, and assign it at the end"
-    OPERANDS = "{} is not compiled for {}", "use plain NumPy arrays of numbers, but not float16"
+    OPERANDS = "{} is not compiled for {}", "use plain NumPy arrays of numbers"
     ITERATION = "a loop over {} runs in Python", "loop over a range or an array"
     NOT_CONSTANT = "{} must be known when the code is compiled", "keep it fixed, or use an array"
     MIXED = "a container of any length holds items of several kinds", "keep them to one type"

@@ -18,6 +18,7 @@ from ..backend.fingerprint import fingerprint
 from ..backend.records import replace
 from ..backend.targets.llvm.loading import recall
 from ..guards.checks import Guard
+from ..guards.sources import Source
 from ..guards.table import GuardTable
 from ..options import Environment
 from .forms import Reader, Writer
@@ -77,14 +78,20 @@ class Candidate:
             raise Outdated("the guards")
         self._reader.prefer(codes)
         live = dict(zip(self._on_code, codes, strict=True))
-        guards = [
-            guard._replace(step=guard.step._replace(object=live[guard.source]))
-            if guard.step and _is_on_code(guard)
-            else guard
-            for guard in self.premises.guards
-        ]
         compilation: Compilation = self._reader.read()
+        if (linkage := compilation.linkage) and (rechecks := linkage.rechecks):
+            linkage.rechecks = rechecks._replace(guards=_with_code(rechecks.guards, live))
+        guards = _with_code(self.premises.guards, live)
         return replace(compilation, premises=replace(self.premises, guards=guards))
+
+
+def _with_code(guards: list[Guard], live: dict[Source, CodeType]) -> list[Guard]:
+    return [
+        guard._replace(step=guard.step._replace(object=live[guard.source]))
+        if guard.step and _is_on_code(guard)
+        else guard
+        for guard in guards
+    ]
 
 
 def _is_on_code(guard: Guard) -> bool:

@@ -9,7 +9,6 @@ from tests.conformance.helpers import (
     attempt,
     exact,
     grid,
-    interpreted,
     ints,
     native,
     noise,
@@ -54,7 +53,7 @@ def case_uint64_meets_int64(jit):
     return mix(u, ints(-9, 9)), mix(u, np.full(N, 2**63 - 1))
 
 
-@interpreted("float16 arithmetic is left to NumPy")
+@native
 @exact
 def case_float16_rounds_each_step(jit):
     """Half-precision results are rounded after every operation, not once at the end."""

@@ -47,7 +47,7 @@ def _counted(values: Any, wants_counts: bool) -> Any:
     return _sorted(values, wants_counts)
 
 
-def _sorted(values: Any, wants_counts: bool) -> Any:
+def _sorted(values: Any, wants_counts: Any) -> Any:
     return np.unique(values, return_counts=wants_counts)
 
 
