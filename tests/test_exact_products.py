@@ -13,14 +13,17 @@ def without_python(function, *arguments, **options):
     return check_compiled(lambda *x: (function(*x), x[0] + 1), *arguments, exact=True, **options)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
-def test_dot_makes_numpys_choices(dtype):
+def test_dot_makes_numpys_choices(dtype, backend):
     def products(a, b):
         by_vectors = np.dot(a[0], b[0]), a.dot(b[1]), np.dot(a[:, 0], b), np.dot(a[2], b[:, 2])
         norms = np.linalg.norm(a), np.linalg.norm(b.T), np.linalg.norm(a[:, 3])
         return by_vectors, norms, np.dot(a.T, a), np.dot(a[:, 1:], b[1:]), np.inner(a, b)
 
-    without_python(products, drawn((45, 45), dtype), drawn((45, 45), dtype, seed=1))
+    a, b = drawn((2, 45, 45), dtype)
+    without_python(products, a, b, backend=backend)
+    check(lambda a: (np.linalg.norm(a), a + 1), a / np.finfo(dtype).tiny / 9, exact=True)
 
 
 def test_dot_of_every_length_from_nothing_up():

@@ -90,7 +90,7 @@ def dot(context: Context, a: Array, b: Array) -> Symbol:
 
 
 def dot_by_matmul(context: Context, a: Array, b: Array, call: str) -> Value:
-    """`call` is Python source that gives the same warnings, from the two operands."""
+    """`call` is Python source for the same result, with the warnings that are wanted."""
     require(all(len(x.shape) in (1, 2) for x in (a, b)), "dot")
     *_, dtype = loop_dtypes(np.matmul, [a, b])
     builder, values = context.builder, [cast(context, x.value, dtype) for x in (a, b)]

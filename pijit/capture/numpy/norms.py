@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...backend.exits import Cause
 from ...backend.ir.layouts import allocation_order, dense_type, is_broadcast
 from ...backend.ir.types import FLOAT64, real_dtype
 from ..context import Context
@@ -64,13 +65,14 @@ def _matrix_norm(x: Formula, order: float, axes: Sequence[int], keeps: bool) -> 
 def _norm_by_blas(context: Context, array: Array) -> Symbol:
     """NumPy takes the elements as they lie in memory, and has `dot` square each part."""
     layout = array.value.array.layout
+    require(Cause.SILENT not in context.refuted, "norm")  # a warning must come from NumPy's line
     require(not is_broadcast(array.value), "norm")
     require(layout.dense or len(array.shape) == 1, "norm")
     if not (layout.dense or layout.unit):
         array = copied(context, array)
     vector = flat(context, rearranged(context, array, allocation_order(array.value.array)))
     parts = [vector] if array.dtype.kind == "f" else [part(context, vector, x) for x in _PARTS]
-    squares = [dot_by_matmul(context, x, x, "np.linalg.norm(_0)") for x in parts]
+    squares = [dot_by_matmul(context, x, x, "np.dot(_0, _1)") for x in parts]
     first, *others = (Formula(context, wrap(square)) for square in squares)
     return sum(others, first).apply(np.sqrt).symbol
 
