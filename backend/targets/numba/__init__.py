@@ -23,5 +23,5 @@ def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
     observe("numba", text, written - start)
     code = compiled(text)
     observe("machine-code", code, time.perf_counter() - written)
-    loaded = Loaded(b"", code.entry.address, code)
+    loaded = Loaded(b"", code.entry.address, code, unpolished=None)
     return driver.calls.blueprint(driver.replay.probes).program(loaded, settings)
