@@ -20,7 +20,7 @@ typedef int64_t Word;
 enum { OWNER, WHOLE, DATA, SIZES };
 
 /* How one value is laid out in words; abi.py writes these. */
-typedef struct { unsigned char kind, dtype, ndim; } Format;
+typedef struct { unsigned char kind, dtype, ndim, padding; } Format; /* a copy of three bytes stalls its next load */
 enum { ARRAY, NUMPY_SCALAR, PYTHON_SCALAR, OBJECT };
 
 enum { SPARE_ARRAYS = 8 };

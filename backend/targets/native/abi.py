@@ -26,7 +26,7 @@ def formats(values: Sequence[Value]) -> bytes:
             return _PYTHON_SCALAR if value.type.python else _NUMPY_SCALAR, value.dtype.num, 0
         return _OBJECT, 0, 0
 
-    return bytes(byte for value in values for byte in format_of(value))
+    return bytes(byte for value in values for byte in (*format_of(value), 0))
 
 
 def is_reference(value: Value) -> bool:
