@@ -30,10 +30,10 @@ def check(condition: Any, cause: Cause = Cause.FAILED) -> None:
 def add_in_order(order: str, terms: Array, axes: Any, dtype: Any, keepdims: bool) -> Any:
     """NumPy is led to a tree by the dtype of the terms."""
     if order == "complex":
-        total = np.add.reduce(terms.astype(np.result_type(dtype, 1j)), axes, keepdims=keepdims)
+        total = np.sum(terms.astype(np.result_type(dtype, 1j)), axes, keepdims=keepdims)
         return total.real.copy("K")
     stored = terms.astype(terms.dtype.newbyteorder()) if order == "buffered" else terms
-    return np.add.reduce(stored, axes, dtype, keepdims=keepdims)
+    return np.sum(stored, axes, dtype, keepdims=keepdims)
 
 
 class Run:
