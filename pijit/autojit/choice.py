@@ -18,7 +18,7 @@ Path = tuple[Place, ...]
 _NEARLY_ALL = 0.9  # what is left outside would soon be hot, and compile the inside again
 _MOST = 0.6
 _SLOW, _ROUTINE_SHARE = 0.002, 0.75  # seconds for a call or a pass, and a part of the time
-_SHORTEST, _LONGEST = 0.02, 0.15  # seconds that a probe lasts
+_SHORTEST, _LONGEST = 0.012, 0.15  # seconds that a probe lasts
 _OFTEN = 20  # calls in a probe; then the caller's own time between them matters too
 
 
@@ -105,6 +105,10 @@ class Probe:
         return {place: each for place, each in self._counters.items() if each.hits < _OFTEN}
 
     @property
+    def has_had_its_least(self) -> bool:
+        return self.seconds >= _SHORTEST
+
+    @property
     def seconds_left(self) -> float:
         """That the program is known to have ahead of it."""
         known = (each.seconds_left for each in self._counters.values())
@@ -133,7 +137,7 @@ class Probe:
         choices = [p for p, count in inner.items() if count >= 2 and shares[p] >= _MOST]
         choices += [place for place in inner if place.is_loop and place is path[depth]]
         choices += inner if self.seconds >= _LONGEST else []
-        if self.seconds < _SHORTEST or not choices:
+        if not (self.has_had_its_least and choices):
             return None
         place, counter = choices[0], self._counters[choices[0]]
         place.period, place.callers = counter.period, tuple(path[: path.index(place)])

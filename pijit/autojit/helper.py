@@ -21,14 +21,12 @@ Message = tuple[Any, ...]  # its kind, and then plain data
 Send = Callable[[Message], None]
 
 # In seconds.
-_CLONING = 0.004  # as reckoned
+_CLONING, _PER_BYTE = 0.001, 0.25e-9  # the program copies each page that it goes on to write
 _USUAL_COMPILATION = 0.3
 _GRACE, _LEAST_SHARE = 0.1, 0.25  # after which it is starved, if it has had less of a core
 _LONGEST = 20.0  # of processor time; no job that is within its limits takes so long
-_MOST_DEBT = 0.15  # that it may run up by cloning
+_MOST_DEBT = 0.08  # that cloning may run up
 _MOST_DEATHS = 3
-# Pages that either side writes are copied, which for a large process takes much time and memory.
-_MOST_BYTES = 1 << 30
 
 
 class Move(enum.Enum):
@@ -55,7 +53,7 @@ class Helper:
     def __init__(self, account: Account, environment: Environment) -> None:
         self._account = account
         self._job: Job | None = None
-        self._deaths = 0
+        self._deaths, self._cost = 0, _CLONING
         # Only the `llvm` target's programs can be handed over, and without their stages.
         is_watched = environment.dump_folder or environment.compares or "code" in environment.topics
         self.is_usable = environment.backend == "llvm" and not is_watched
@@ -67,7 +65,9 @@ class Helper:
 
     @property
     def is_free(self) -> bool:
-        return not self._job and self.is_usable and self._account.balance > -_MOST_DEBT
+        """For a large process, cloning costs more time than it saves, and much memory."""
+        limit = min(self._account.balance + _MOST_DEBT, _USUAL_COMPILATION)
+        return not self._job and self.is_usable and self._cost < limit
 
     @property
     def _is_rich(self) -> bool:
@@ -87,10 +87,11 @@ class Helper:
         """`may_compete`: with the program for a core, if the account can bear that."""
         is_humble = not (may_compete and self._is_rich)
         context = contextvars.copy_context()  # which has NumPy's `errstate`
-        with self._account.spending(lambda: _CLONING):
-            self.is_usable = _resident_bytes() < _MOST_BYTES and _hook.start_helper(
-                lambda: context.run(_serve, work), is_humble
-            )
+        self._cost = _CLONING + _PER_BYTE * _resident_bytes()
+        if not self.is_free:
+            return None
+        with self._account.spending(lambda: self._cost):
+            self.is_usable = _hook.start_helper(lambda: context.run(_serve, work), is_humble)
         self._job = Job() if self.is_usable else None
         return self._job
 

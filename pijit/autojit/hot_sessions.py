@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ..capture.flow import Flow
     from .planner import Planner
 
+_WORK_PER_EXIT = 20_000  # nanoseconds, with which an exit into plain code surely pays
+
 
 class HotSession(Session):
     def __init__(self, options: Options, planner: Planner) -> None:
@@ -35,6 +37,19 @@ class HotSession(Session):
 
     def program_seconds(self) -> float:
         return sum(site.program_time for site in self.sites()) / 1e9
+
+    def withdraw_losers(self) -> None:
+        """A job has begun. Until it is done, exits that do not pay would go on."""
+        for site in self.sites():
+            header = site.index
+            exits = sum(
+                count.exits
+                for loop, count in site.record.exit_counts.items()
+                if header is None or loop in site.record.flow.loops.get(header, ())
+            )
+            if isinstance(site, HotSite) and site.is_chosen and exits * _WORK_PER_EXIT > site.work:
+                site.withdraw()
+        self.planner.set_traps()
 
     def site_of(self, place: Place) -> HotSite | None:
         """None if its control flow is too tangled."""

@@ -76,21 +76,23 @@ class HotSite(Site):
         self._place: Place | None = None  # if it was chosen, and not just reached by an exit
         self._price: float | None = None  # of its next version, in seconds of plain running
         self._paid_time = 0  # the plain time that has earned versions already
+        self._is_withdrawn = False
         self._is_waiting = False  # for the helper, or for funds
         self._draft: GuardTable | None = None
-        self._checks_left = self._failed_drafts = self._fruitless_drafts = 0
-        self._captured: tuple[Capture, diagnostics.Entry] | None = (
-            None  # a draft that was made here
-        )
+        self._checks_left = self._failed_drafts = self._fruitless_drafts = self._deliveries = 0
+        self._captured: tuple[Capture, diagnostics.Entry, Stage] | None = None  # a draft made here
         self._helpers_work: tuple[Any, ...] | None = None  # for the entry of the next version
         self._must_compile = False  # the helper has made a version that it could not hand over
 
     def take_on(self, place: Place, job: Job | None) -> None:
         self.heat, self._place, self.job = place.seconds, place, job
         self._price = 0.0  # being chosen has paid for the first version
-        self.is_frequent = self._is_brief
         if self.loan and self._is_brief:
             self.record.flow.brief_loops.add(self.loan.header)
+
+    @property
+    def is_chosen(self) -> bool:
+        return self._place is not None
 
     @property
     def _is_brief(self) -> bool:
@@ -112,7 +114,15 @@ class HotSite(Site):
 
     @property
     def wants_trap(self) -> bool:
-        return not self.is_spent and (bool(self.versions) or self.is_due)
+        if self.is_spent or (self._is_withdrawn and self.helper.is_working):
+            return False
+        return bool(self.versions) or self.is_due
+
+    def withdraw(self) -> None:
+        """Leave its code to the interpreter, and a loop to its own frame, while the helper works."""
+        self._is_withdrawn = True
+        if self.loan and self._place:
+            self.loan.hand_backs[self.loan.header] = self._place.span.start
 
     @property
     def _cost(self) -> float:
@@ -122,8 +132,10 @@ class HotSite(Site):
 
     def arrive(self, function: FunctionType, state: tuple[Any, ...]) -> Loan | None:
         """A plain frame is at this loop's header. With a loan, compiled code takes over."""
-        if function.__code__ is not self.record.flow.code:
+        if function.__code__ is not self.record.flow.code or not (self.loan and self.wants_trap):
             return None
+        self._is_withdrawn = False
+        self.loan.hand_backs.pop(self.loan.header, None)
         activation = (function, *state)
         version = self._version_for(activation)
         if not version and self.miss(activation):
@@ -164,7 +176,9 @@ class HotSite(Site):
     def put_on_trial(self, compilation: Compilation) -> None:
         if self._place and compilation.linkage and not Environment.read().compares:
             period = self._place.period
-            self.trial = LoopTrial(self, period) if self.loan else CallTrial(self, _HOOK_TOLL)
+            self.trial = (
+                LoopTrial(self, period) if self.loan else CallTrial(self, _HOOK_TOLL, is_hasty=True)
+            )
 
     def review(self) -> None:
         super().review()
@@ -224,6 +238,7 @@ class HotSite(Site):
             self.job = self.helper.start(
                 lambda send: self.work_for_program(activation, failed_guard, send)
             )
+            self.session.withdraw_losers()
         elif move is Move.COMPILE:
             self._end_job()
             with containing_faults():
@@ -238,14 +253,15 @@ class HotSite(Site):
         from ..hook import compiling
 
         if not self._captured:
+            stage = self.stage
             if isinstance(captured := self._capture(activation, entry), Refusal):
                 self._refuse(captured)
                 return self.versions
-            self._captured = captured, entry
+            self._captured = captured, entry, stage
             if self._needs_draft:
                 self._draft, self._checks_left = GuardTable(captured.guards, []), 1
                 return ()
-        (captured, entry), self._captured, stage = self._captured, None, self.stage
+        (captured, entry, stage), self._captured = self._captured, None
         compilation, version = compiling.build(self, captured, entry)
         self.store(stage, compilation, activation, entry)
         return self.accept(compilation, version, entry)
@@ -256,10 +272,10 @@ class HotSite(Site):
         """In the helper."""
         from ..hook import compiling
 
-        entry = diagnostics.Entry(self.record.flow.code, *self.place, failed_guard)
+        entry, stage = diagnostics.Entry(self.record.flow.code, *self.place, failed_guard), self.stage
         if isinstance(captured := self._capture(activation, entry), Refusal):
             return send(("refused", *captured))
-        premises, stage = compiling.premises_of(self, captured.guards), self.stage
+        premises = compiling.premises_of(self, captured.guards)
         if self._needs_draft and (draft := encode(self, activation, Compilation(premises))):
             send(("draft", draft))
         compilation, _ = compiling.build(self, captured, entry)
@@ -297,10 +313,12 @@ class HotSite(Site):
                     self._examine(activation, data, 1 if self.loan else _CALLS_PER_DRAFT)
                 case "done", entries, data, work:
                     cache.incoming.update(entries)
-                    self.shelf.refresh()
+                    self.shelf.expect(data or b"")
                     self._must_compile = not (data and self._examine(activation, data, 0))
                     self._helpers_work, self.job = None if self._must_compile else work, None
                     self._is_waiting, self._price = False, 0.0
+                    self.capture_count += 1  # until it is taken, lest none ever fits
+                    self._deliveries += 1
                 case "refused", *fields:
                     self._refuse(Refusal(*fields))
                 case "fault", text:
@@ -358,6 +376,8 @@ class HotSite(Site):
     ) -> tuple[Version, ...]:
         self._end_job()
         self._forgive()
+        self.capture_count -= min(self._deliveries, 1)
+        self._deliveries -= min(self._deliveries, 1)
         self._is_waiting = self.is_urgent = self._must_compile = False
         self._draft = self._captured = None
         self._failed_drafts = self._fruitless_drafts = 0

@@ -18,6 +18,7 @@ from .. import requirements
 from ..faults import containing_faults
 from ..hook import _hook, locks
 from ..hook.account import Account
+from ..hook.collector import rare_collections
 from ..options import Environment, Options
 from . import hindsight
 from .choice import Counter, Path, Probe, hottest
@@ -38,7 +39,8 @@ _MOST_PER_SAMPLE = 0.04
 _OUTER_COST = 1  # of compiling a place, over that of one inside it
 _HALF_LIFE = 1.0  # of heat, so that code which takes under 2% of the time never gets hot
 _UNDOUBTED = 2.0  # after which trying costs so small a part that code need not look numeric
-_SHARE = 0.05  # of the program's time, which it may spend on compiling with no gain in sight
+_GRANT, _SHARE = 0.012, 0.03  # what it may spend with no gain in sight: at first, and of its time
+_LONGEST_AMBUSH = 0.05  # of plain running around a scout's trap, if that cannot be paid for
 
 _ROUTINE_BOUND = "its time goes to large matrix products, transforms or sorts, which are native"
 
@@ -46,7 +48,7 @@ _ROUTINE_BOUND = "its time goes to large matrix products, transforms or sorts, w
 class Planner:
     def __init__(self, environment: Environment) -> None:
         self.atlas = Atlas(environment.included)
-        self.account = Account(0.0, _SHARE, self._saved_seconds)
+        self.account = Account(_GRANT, _SHARE, self._saved_seconds)
         self.helper = Helper(self.account, environment)
         self._options = Options.of_whole_programs(environment)
         self._session: HotSession | None = None
@@ -103,6 +105,7 @@ class Planner:
 
     def _sample(self) -> float:
         self.helper.look()
+        self.account.spent += _hook.collect_tolls()
         if self._session:
             self._session.polisher.advance()
         samples = list(self.atlas.sample(self._plain_seconds()))
@@ -158,6 +161,8 @@ class Planner:
         if chosen := next((place for place in path if place.trap), None):
             if chosen.site:
                 chosen.site.heat += sample.seconds
+            elif chosen.scout and chosen.scout.has_waited(sample.seconds) > _LONGEST_AMBUSH:
+                self._call_off_scout(chosen)
             return path
         if not spent:
             sample.path[-1].own_seconds += sample.seconds
@@ -166,12 +171,21 @@ class Planner:
         self._heat[path] += sample.seconds
         return path
 
+    def _call_off_scout(self, place: Place) -> None:
+        """A trap slows all the code that runs while it waits."""
+        if place.scout and self.account.balance < 0:
+            place.scout.give_up()
+            place.scout, place.refusal = None, "it comes round too seldom to be caught"
+            place.refused_until = 2 * place.seconds
+
     def _ask_for_hindsight(self, path: Path) -> None:
         if any(place.seconds >= _WARM and not place.was_looked_up for place in path):
             self._errands = dict.fromkeys(path, Counter(lambda _: self._consult(path)))
 
     def _look_for_heat(self) -> None:
-        if sum(self._heat.values()) >= _HOT and max((heat := hottest(self._heat)).values()) >= _HOT:
+        if sum(self._heat.values()) < _HOT or self.account.balance < 0:
+            return
+        if max((heat := hottest(self._heat)).values()) >= _HOT:
             self._probe = Probe(heat, self.set_traps)
 
     def _is_worthwhile(self, place: Place) -> bool:
@@ -182,9 +196,12 @@ class Planner:
             return place.seconds >= price
         return place.seconds + place.seconds_left >= max(price, _WORTHWHILE)
 
+    def _is_overdrawn(self, probe: Probe) -> bool:
+        return probe.has_had_its_least and self.account.balance < 0
+
     def _review(self, probe: Probe) -> None:
         """A place that is not chosen has to get hot again, so that others have their turn."""
-        if not (place := probe.choice()) and not probe.is_over:
+        if not ((place := probe.choice()) or probe.is_over or self._is_overdrawn(probe)):
             return
         self.account.foresee(probe.seconds_left)
         paths = [path for path in self._heat if (place or probe.outermost) in path]
@@ -229,7 +246,7 @@ class Planner:
     def adopt(self, place: Place, job: Job | None = None) -> HotSite | None:
         """Give a chosen place its site."""
         place.scout, place.refusal, place.refused_until = None, "pijit failed to read it", math.inf
-        with containing_faults(), self.account.spending(float):
+        with containing_faults(), rare_collections(), self.account.spending(float):
             if not requirements.are_met(self._options):
                 self._is_on = False
                 return None

@@ -21,10 +21,19 @@ class Scout(_hook.Site):
     def __init__(self, place: Place, planner: Planner, needs_no_trial: bool) -> None:
         self._place, self._planner, self._needs_no_trial = place, planner, needs_no_trial
         self._job: Job | None = None
+        self._waited = 0.0
 
     @property
     def wants_trap(self) -> bool:
         return self._needs_no_trial or self._planner.helper.move(self._job) is not Move.WAIT
+
+    def has_waited(self, seconds: float) -> float:
+        """Adds to the seconds for which its trap has been set in vain, and gives those."""
+        self._waited += seconds * self.wants_trap
+        return self._waited
+
+    def give_up(self) -> None:
+        self._planner.helper.end(self._job)
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[Any, ...]:
         site = self._advance(activation)
@@ -40,6 +49,7 @@ class Scout(_hook.Site):
         with locks.SITES:
             if place.scout is not self:
                 return None
+            self._waited = 0.0
             move = Move.COMPILE if self._needs_no_trial else planner.helper.move(self._job)
             if move is Move.START:
                 self._job = planner.helper.start(lambda send: self._try(activation, send))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 PER_CAPTURE, PER_INSTRUCTION = 0.001, 25e-6
 PER_PROGRAM, PER_NODE = 0.01, 200e-6
 _SLOWEST = 3  # times the reckoning; work that takes longer still was reckoned wrongly
-_SHARE_OF_SAVINGS, _SHARE_OF_FORESEEN = 0.5, 0.2
+_SHARE_OF_SAVINGS, _SHARE_OF_FORESEEN = 0.5, 0.05
 
 
 class Account:

@@ -11,6 +11,7 @@ enum { RETURNS = 2, RAISES = 4 };          /* offsets in its ending */
 
 /* In traced lines: how long tracing waits for a loan, a few milliseconds, and what a refusal costs. */
 enum { PATIENCE = 100000, REFUSAL = 4000 };
+enum { LINE_TOLL = 40 }; /* the nanoseconds that tracing adds to a line */
 
 static PyObject *loop_traps; /* tuple of (code, offset, Site) */
 static long lines_left;
@@ -147,6 +148,7 @@ static int on_event(PyObject *unused, PyFrameObject *object, int event, PyObject
         int status = offer(PyThreadState_Get(), frame, site);
         return Py_DECREF(site), status;
     }
+    tolls += LINE_TOLL;
     if (--lines_left <= 0) trace_for(0);
     return 0;
 }

@@ -95,6 +95,8 @@ void take_arguments(const DecoratedCall *call);
  * one function to give it. Without, it is called with each function and names a site. */
 typedef struct { PyObject *site, *callees; const DecoratedCall *call; } Watch;
 extern int watching_threads;
+extern long long tolls; /* the nanoseconds that traps have cost other code, since they were last collected */
+PyObject *collect_tolls(PyObject *module, PyObject *unused);
 Watch swap_watch(Watch wanted);
 PyObject *call_through_hook(PyObject *site, PyObject *function, const DecoratedCall *call);
 PyObject *catch_calls(PyObject *module, PyObject *traps);

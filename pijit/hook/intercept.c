@@ -16,6 +16,7 @@ static _Thread_local uint64_t watched_context; /* the thread's count of switches
 int watching_threads;
 static PyObject *call_traps; /* tuple of (code, Site), for all threads */
 static long long credit;
+long long tolls;
 
 static PyObject *evaluate_frame(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing);
 
@@ -45,6 +46,11 @@ Watch swap_watch(Watch wanted) {
         install_if_wanted();
     }
     return standing;
+}
+
+PyObject *collect_tolls(PyObject *module, PyObject *unused) {
+    PyObject *seconds = PyFloat_FromDouble(1e-9 * tolls);
+    return tolls = 0, seconds;
 }
 
 /* After a fork. */
@@ -139,6 +145,7 @@ static PyObject *evaluate(void *argument) {
             if (PyTuple_GET_ITEM(trap, 0) == (PyObject *)CODE(call->frame))
                 return run_trapped((Site *)PyTuple_GET_ITEM(trap, 1), call->thread, call->frame);
         }
+        tolls += FRAME_TOLL;
         if ((credit -= FRAME_TOLL) <= 0) install_if_wanted();
     }
     return _PyEval_EvalFrameDefault(call->thread, call->frame, call->throwing);

@@ -10,6 +10,7 @@ PyMODINIT_FUNC PyInit__hook(void) {
         {"proceed", (PyCFunction)proceed, METH_FASTCALL},
         {"catch_calls", catch_calls, METH_O},
         {"catch_loops", catch_loops, METH_O},
+        {"collect_tolls", collect_tolls, METH_NOARGS},
         {"sample_stacks", sample_stacks, METH_NOARGS},
         {"holds_arrays", holds_arrays, METH_O},
         {"start_sampler", start_sampler, METH_O},

@@ -61,9 +61,10 @@ class Trial:
 class CallTrial(Trial):
     """Of a function's entry. The hook times the calls, and asks for a review now and then."""
 
-    def __init__(self, site: _hook.Site, toll: int) -> None:
+    def __init__(self, site: _hook.Site, toll: int, is_hasty: bool = False) -> None:
         """`toll`: the nanoseconds that a call during a rest would not take without the site."""
         super().__init__(site)
+        self._least_run = _REST if is_hasty else _LEAST_RUN
         self._toll, site.is_resting, site.review_after = toll, False, 1
 
     def _plain(self) -> _Reading:
@@ -78,7 +79,7 @@ class CallTrial(Trial):
             self._start = now
         elif not site.is_resting and (run := now.since(self._start)).runs >= _RUNS_PER_REST:
             self._rest_after(run)
-        site.review_after = 0 if self.is_over else _REST if site.is_resting else _LEAST_RUN
+        site.review_after = 0 if self.is_over else _REST if site.is_resting else self._least_run
 
 
 class LoopTrial(Trial):

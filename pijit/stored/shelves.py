@@ -122,8 +122,14 @@ class Shelf:
                 self._read[key] = None
                 yield stage, candidate
 
-    def refresh(self) -> None:
+    def expect(self, data: bytes) -> None:
+        """The helper has put this there, perhaps not for the first time."""
         self._listed = {}
+        self._read.pop(key := self._key_of(data), None)
+        _written.discard(key)
+
+    def _key_of(self, data: bytes) -> bytes:
+        return cache.key_of(self._key().hex(), data.decode("latin-1"))
 
     def _candidate(self, activation: Sequence[Any], data: bytes | None) -> Candidate | None:
         try:
@@ -133,7 +139,7 @@ class Shelf:
 
     def put(self, stage: Stage, data: bytes) -> None:
         own_key = self._key()
-        _written.add(key := cache.key_of(own_key.hex(), data.decode("latin-1")))
+        _written.add(key := self._key_of(data))
         cache.store(key, data)
         listed = dict.fromkeys([(stage, key), *_listed_under(own_key)])
         rows = [(tuple(stage), key) for stage, key in listed][:_MOST_ENTRIES]
