@@ -170,3 +170,7 @@ def test_an_int_that_has_become_a_float_does_not_overflow():
     jitted, before = check_calls(grow, [(X, -1.0), (X, np.float64(1)), (X, 0)]), stats()
     assert np.array_equal(jitted(X, 0.5), grow(X, 0.5))
     assert stats().native_calls == before.native_calls + 1
+
+
+def test_a_maximum_of_zero_needs_no_second_capture_with_numpys_bits():
+    assert captures_for(lambda x: (x * 2).max(), [(X,), (X * 0,), (X * 0,)]) == 1

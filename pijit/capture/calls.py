@@ -26,6 +26,7 @@ from .python import (  # noqa: F401 (they register their models)
     dicts,
     dispatchers,
     errstates,
+    getters,
     heaps,
     iterables,
     numbers,
@@ -70,6 +71,8 @@ def call(
         return inline(context, callee, positional, keywords)
     if not keywords and (cached := caches.call(context, callee, positional)):
         return cached
+    if not keywords and (got := getters.call(context, callee, positional)):
+        return got
     if type_of(callee) is functools.partial:
         function, earlier, named = _unpack_partial(context, callee)
         return call(context, function, [*earlier, *positional], named | keywords)

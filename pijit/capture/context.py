@@ -77,6 +77,7 @@ class Progress(NamedTuple):
     recursive_calls: int = 0
     branches: int = 0
     loops: int = 0
+    traced_loops: int = 0
 
 
 @record
@@ -105,6 +106,7 @@ class Context:
         self.checkpoint_count = 0
         self.open_loops: list[OpenLoop] = []
         self.instruction_count = self.recursive_calls = self.open_branches = 0
+        self.traced_loops = 0  # native ones, whether they are kept or not
         self.entered: dict[Flow, Progress] = {}  # at the last call of each from other code
         self.iterated: set[Holder | None] = set()  # the dicts and sets that have had an iterator
         self.flows: dict[int, Flow] = {}  # by the address of the code, which each keeps alive
@@ -133,7 +135,7 @@ class Context:
 
     def progress(self) -> Progress:
         counts = self.instruction_count, self.recursive_calls
-        return Progress(*counts, self.open_branches, self.loop_depth)
+        return Progress(*counts, self.open_branches, self.loop_depth, self.traced_loops)
 
     def loops_since(self, holder: Holder) -> list[OpenLoop]:
         """The open native loops that are younger than an object."""

@@ -210,6 +210,12 @@ def sample(kind: Kind) -> Any:
     return max(kind.classes, key=lambda cls: (np.dtype(cls).num, cls.__module__))(1)
 
 
+def is_record(kinds: Iterable[Kind]) -> bool:
+    """Whether a list of such items is short, and has a kind for each place but none for all."""
+    some = list(itertools.islice(kinds, _LARGEST_FIXED + 1))
+    return 0 < len(some) <= _LARGEST_FIXED and functools.reduce(merged, some) == MIXED
+
+
 def attribute_key(cls: type, name: str) -> Hashable:
     return id(cls), name
 
@@ -219,8 +225,8 @@ def keys_of(site: Hashable) -> Hashable:
     return site, dict.keys
 
 
-def entry_key(site: Hashable, name: str) -> Hashable:
-    """The key of the kind of what a dict holds under one name."""
+def entry_key(site: Hashable, name: str | int) -> Hashable:
+    """The key of the kind of what a dict holds under one name, or a short list at one place."""
     return site, dict.values, name
 
 
@@ -263,7 +269,7 @@ class Kinds:
 
     def __init__(self) -> None:
         self._seen: dict[Hashable, Kind] = {}
-        self._names: dict[Hashable, set[str]] = {}  # of the entries of each dict
+        self._names: dict[Hashable, set[str | int]] = {}  # of the entries of each dict
         self.relied_on: set[Hashable] = set()  # by the trace under way
         self._in_loop: set[Hashable] | None = None  # or by that of its outermost open loop
         self._of_last_loop: set[Hashable] = set()
@@ -326,7 +332,7 @@ class Kinds:
         for name in list(self._names.get(model, ())):
             self.note(self.entry(site, name), self.peek(entry_key(model, name)))
 
-    def entry(self, site: Hashable, name: str) -> Hashable:
+    def entry(self, site: Hashable, name: str | int) -> Hashable:
         self._names.setdefault(site, set()).add(name)
         return entry_key(site, name)
 
@@ -342,6 +348,8 @@ class Kinds:
             self.note(key, kind_of_value(value))
             if depth < _DEEPEST and (type(value) is list or _is_long_tuple(value)):
                 self.note_values((key,), value, depth + 1)
+                for index, held in enumerate(value if is_record(map(kind_of_value, value)) else ()):
+                    self.note_values(self.entry((key,), index), [held], depth + 1)
             elif depth < _DEEPEST and type(value) is dict:
                 self.note_dict((key,), value, depth + 1)
             elif (

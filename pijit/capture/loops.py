@@ -42,7 +42,6 @@ class LoopTracer:
         self.tracer = tracer
         self.uncounted: set[Symbol] = set()  # generators and cursors whose end only a run can tell
         self.joins: dict[Hashable, Join] = {}  # of the loops inside the outermost open one
-        self.native_count = 0  # of the loops that it has traced, kept or not
         self.is_survey = self.has_unsettled = False  # of the outermost open one's present trace
 
     def consider_unrolling(self, problem: Unsupported) -> None:
@@ -50,7 +49,6 @@ class LoopTracer:
         counts = (SHORT_LOOP if loop.generator else loop.count for loop in self.tracer.open_loops)
         if any(count <= limit for count in counts):
             raise Unroll(limit)
-        self.tracer.inputs.mixed.reconsider(self.tracer.consumed, problem)
 
     def trace(self, header: Point, state: State) -> None:
         tracer = self.tracer
@@ -133,7 +131,7 @@ class LoopTracer:
 
         following: State | None = state
         self.uncounted.discard(top)
-        start, natives = tracer.instruction_count, self.native_count
+        start, natives = tracer.instruction_count, tracer.traced_loops
         for number in range(2 * MAX_UNROLLED):
             if not following:
                 return
@@ -141,7 +139,7 @@ class LoopTracer:
                 with tracer.running(state):
                     left = (top.remaining(tracer).known or 0) - number
                 each = (tracer.instruction_count - start) // number
-                self.limit_unrolling(top, each * left, self.native_count > natives)
+                self.limit_unrolling(top, each * left, tracer.traced_loops > natives)
             if top in self.uncounted and not is_bounded:
                 break
             following = tracer.block(functools.partial(one_pass, following))
@@ -192,7 +190,7 @@ class LoopTracer:
                     and tracer.loops_since(top)
                 ):
                     raise Unsupported(Reason.NOT_CONSTANT, "an iterator's place in a list")
-                has_item = TRUE
+                has_item: Value = TRUE
                 if not iterator.has_item:
                     remaining = iterator.remaining(tracer)
                     has_item = tracer.builder.test("greater", remaining, 0)
@@ -239,7 +237,7 @@ class LoopTracer:
 
     def native(self, header: Point, state: State, iterator: Iterator | None, count: float) -> None:
         """A counted loop over an iterator, or else a `while` loop, and then the code after it."""
-        self.native_count += 1
+        self.tracer.traced_loops += 1
         trace = functools.partial(self.emit_loop, header, iterator, count)
         if after := self.tracer.publisher.loop(state, trace):
             self.tracer.go(header, after.frame.index, after)

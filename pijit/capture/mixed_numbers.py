@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..backend.ir.graph import Node, Value, make
+from ..backend.ir.graph import Node, Region, Value, make
 from ..backend.ir.types import BOOL, FLOAT64, INDEX, INT64, ScalarType
 from ..backend.ops import OPS
 from ..guards import checks
@@ -66,7 +66,8 @@ class MixedNumbers:
     def review(self, nodes: Iterable[Node]) -> None:
         """Trace again without those for whose forms array operations differ, and so cannot fuse."""
         deciders = {value: {source} for value, source in self._tags.items()}
-        receivers, forked = {}, set[Source]()
+        receivers: dict[Region | None, list[Value]] = {}
+        forked: set[Source] = set()
         for node in nodes if deciders else ():
             if node.body:
                 receivers[node.body] = node.results

@@ -86,7 +86,6 @@ class Publisher:
     def decide(self, nodes: Collection[Node]) -> bool:
         """Guard the finished graph, or have it traced again. Gives whether it must keep the GIL."""
         tracer, plan = self.tracer, self.plan
-        tracer.inputs.mixed.review(nodes)
         entries = tracer.outside.written_entries()
         written = {(storage.source, key) for storage, key in entries}
         if plan.publishes and written <= plan.written:

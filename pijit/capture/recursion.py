@@ -33,7 +33,7 @@ def admit(context: Context, callee: Frame) -> None:
     start = context.entered.get(flow, Progress())
     calls = now.recursive_calls - start.recursive_calls
     steps = now.instructions - start.instructions
-    is_long = steps > _LONG_LEVEL * (calls + 1)
+    is_long = steps > _LONG_LEVEL * (calls + 1) or now.traced_loops > start.traced_loops
     is_chain = now.loops == start.loops and _calls_itself_once(flow)
     is_dear = steps > _MOST_IN_A_CHAIN if is_chain else is_long or steps > _MOST_ON_TRIAL
     is_hopeless = now.branches > start.branches and (is_dear or not _counts(levels[-1], callee))
@@ -44,7 +44,7 @@ def admit(context: Context, callee: Frame) -> None:
         context.recursive_calls += 1
         return
     flow.is_too_recursive = True
-    flow.stands_alone = is_long or now.loops > start.loops
+    flow.stands_alone = is_long
     if calls or (flow.stands_alone and levels[0] is not frames[0]):
         raise Retrace
     raise _refusal(context, flow)
@@ -74,7 +74,8 @@ def _measure(symbol: Symbol) -> Hashable:
     if isinstance(symbol, Unread) and type(symbol.example) in (int, bool):
         symbol = literal(symbol.example)
     if isinstance(symbol, Scalar):
-        return symbol.value.known
+        known: Hashable = symbol.value.known
+        return known
     if isinstance(symbol, Array):
         sizes = tuple(size.known for size in symbol.shape)
         return None if None in sizes else sizes

@@ -43,6 +43,7 @@ from .symbols import (
 )
 
 Action = Callable[[], None]  # traces code up to the end of the current region
+_OF_OPERANDS = Reason.ATTRIBUTE, Reason.ITERATION, Reason.OPERANDS, Reason.STORE
 _REGARDLESS_OF_FORM = (
     Reason.CALL,
     Reason.DEATH,
@@ -97,7 +98,9 @@ class Tracer(Context):
         self.checkpoint(self.state)
         try:
             self.follow(self.activation.structure.entry, self.state.copy())
-            self.keeps_gil = self.publisher.decide(list(self.builder.region.walk()))
+            nodes = list(self.builder.region.walk())
+            self.inputs.mixed.review(nodes)
+            self.keeps_gil = self.publisher.decide(nodes)
         finally:
             # A cycle would keep the user's objects alive until the next collection.
             del self.loops, self.publisher
@@ -417,6 +420,7 @@ class Tracer(Context):
 
     def consider_unrolling(self, problem: Unsupported) -> None:
         self.loops.consider_unrolling(problem)
+        self.inputs.mixed.reconsider(self.consumed, problem)
 
     def give_up(self, state: State, problem: Unsupported) -> None:
         """A loop that is too large is left whole, so that its parts start at the same places in
@@ -517,7 +521,7 @@ class Tracer(Context):
         """End the region with a graph break. Code that goes on to raise is not worth compiling."""
         snapshot, frame = self.exit(state, builder or self.builder), state.frame
         raises = problem.reason is Reason.RAISES or (
-            problem.reason is Reason.OPERANDS and any(map(is_none, self.consumed))
+            problem.reason in _OF_OPERANDS and any(map(is_none, self.consumed))
         )
         is_one_form = raises and site_of(state.frames) in self.forked
         if is_one_form or frame.flow.leads_to_raise(frame.index):

@@ -21,6 +21,7 @@ _NEVER_NEGATIVE = ("absolute", "fabs", "square", "hypot", "exp", "exp2", "cosh",
 _CHOICES = ("where", "maximum", "minimum", "clip", "max", "min", "copy", "sqrt")
 _LOOKED_BACK = 64  # nodes
 _FEW = 8  # elements; a second reduction of them costs less than compiling again would
+_FEW_IN_A_PROGRAM = 4096  # likewise with NumPy's bits, as whole programs run: they cannot wait
 
 
 def _never_negative_zero(context: Context) -> Callable[[Value], bool]:
@@ -81,7 +82,8 @@ def certain_extreme(
     if not _may_meet(context, elements):
         return extreme
     is_clear, cause = _is_nonzero(context, extreme), Cause.NONZERO
-    if cause in context.refuted or most_elements(elements.shape) <= _FEW:
+    few = _FEW_IN_A_PROGRAM if context.exact else _FEW
+    if cause in context.refuted or most_elements(elements.shape) <= few:
         is_unsigned = compared(context, "logical_not", compared(context, "signbit", elements))
         is_usual = compared(context, "logical_or", _is_nonzero(context, elements), is_unsigned)
         is_clear, cause = (

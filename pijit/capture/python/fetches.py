@@ -29,6 +29,7 @@ from ..kinds import (
     Rows,
     attribute_key,
     can_be_live,
+    entry_key,
     fields_of,
     is_data,
     is_flat,
@@ -73,6 +74,10 @@ def item(context: Context, container: Symbol, key: Symbol, function: live.Callee
         kinds = context.inputs.history.kinds
         if named := kinds.get(entry := kinds.entry(place, key.value)):
             place, kind = entry, named
+    elif kind == MIXED and isinstance(key, Scalar) and type_of(container) is list:
+        kinds = context.inputs.history.kinds
+        if placed := kinds.get(entry := entry_key(place, key.value.known)):
+            place, kind = entry, placed
     return _fetch(context, place, kind, function, container, key)
 
 

@@ -22,7 +22,7 @@ from ..breaks import (
 from ..context import Context, refuse
 from ..inlining import Result, polyfill
 from ..iterators import Iterator
-from ..kinds import Numbers, Objects, kind_of, merged
+from ..kinds import Numbers, Objects, entry_key, kind_of, merged
 from ..symbols import (
     Array,
     Cursor,
@@ -192,6 +192,10 @@ def set_item(context: Context, container: Symbol, key: Symbol, value: Symbol) ->
     holder = holder_of(context, container)
     if not isinstance(key, Slice):
         live.note_item(context, holder, value)
+    if isinstance(key, Scalar):
+        kinds, place = context.inputs.history.kinds, entry_key(holder.site, key.value.known)
+        if kinds.peek(place):
+            kinds.note_symbol(place, value)
     items = context.parts(container)
     if (
         items is not None

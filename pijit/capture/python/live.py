@@ -42,6 +42,7 @@ from ..kinds import (
     entry_key,
     is_data,
     is_flat,
+    is_record,
     keys_of,
     kind_of,
     kind_of_value,
@@ -448,7 +449,9 @@ def _kept(
         )
         named = [(kinds.entry(made.site, name), part) for name, part in pairs if type(name) is str]
         return [*((made.site, part) for _, part in pairs), *named]
-    return [(made.site, part) for part in context.parts(made) or ()]
+    items, kinds = context.parts(made) or [], context.inputs.history.kinds
+    places = enumerate(items if is_record(map(kind_of, items)) else ())
+    return [*((made.site, x) for x in items), *((kinds.entry(made.site, i), x) for i, x in places)]
 
 
 def _recipe(context: Context, symbol: Symbol) -> tuple[Callee, Sequence[Symbol]]:

@@ -23,7 +23,7 @@ class Answer(NamedTuple):
 
 def remembered(context: Context, key: Hashable, name: str, ask: Callable[[], Symbol]) -> Symbol:
     """The answer to a question about an attribute of this name."""
-    answers = context.outside.answers.setdefault(key, {})
+    answers: dict[Node, Answer] = context.outside.answers.setdefault(key, {})
     for count, node in enumerate(_backwards(context) if answers else ()):
         if answer := answers.get(node):
             context.state.heap = {**context.state.heap, **answer.heap}
@@ -33,7 +33,7 @@ def remembered(context: Context, key: Hashable, name: str, ask: Callable[[], Sym
             break
     nodes_before, symbol = context.builder.node_count, ask()
     if context.builder.node_count > nodes_before:
-        heap = {x: context.state.heap[x] for x in within(symbol) if isinstance(x, Mutable)}
+        heap: Heap = {x: context.state.heap[x] for x in within(symbol) if isinstance(x, Mutable)}
         last = context.builder.region.nodes[-1]
         answers[last] = Answer(symbol, heap)
     return symbol
