@@ -1,4 +1,4 @@
-"""What a decorated function spends on compiling is bounded, and what turns out slower is dropped."""
+"""What a decorated function spends on compiling is bounded, and a slow version is dropped."""
 
 import types
 

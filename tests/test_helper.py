@@ -187,7 +187,7 @@ def test_with_no_idle_core_the_program_compiles_only_what_its_time_pays_for():
     while not job.is_stuck:
         time.sleep(0.02), helper.look()
     assert helper.move(job) is Move.WAIT
-    account.foresee(1000.0)
+    account.foresee(1000.0, 0.1)
     assert helper.move(job) is Move.COMPILE
     helper.stop()
 

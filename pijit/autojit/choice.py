@@ -79,8 +79,10 @@ class Probe:
     """Counts the calls and passes along a hot path for a short while. Entering compiled code has
     a price, so it should happen seldom, and yet soon."""
 
-    def __init__(self, heat: dict[Place, float], on_change: Callable[[], None]) -> None:
-        self._heat = heat
+    def __init__(
+        self, heat: dict[Place, float], on_change: Callable[[], None], enough: int = _OFTEN
+    ) -> None:
+        self._heat, self._enough = heat, enough
         self._counters = {place: Counter(self._count) for place in heat}
         self._start = time.monotonic()
         self._seconds_away = 0.0  # since a sample was last in one of its loops
@@ -92,7 +94,7 @@ class Probe:
         return time.monotonic() - self._start
 
     def _count(self, counter: Counter) -> None:
-        if counter.hits == _OFTEN:
+        if counter.hits == self._enough:
             self._on_change()
 
     def see(self, path: Path, seconds: float) -> None:
@@ -102,7 +104,7 @@ class Probe:
         self._seconds_away = self._seconds_away + seconds if loops and not loops & {*path} else 0.0
 
     def traps(self) -> dict[Place, _hook.Site]:
-        return {place: each for place, each in self._counters.items() if each.hits < _OFTEN}
+        return {place: each for place, each in self._counters.items() if each.hits < self._enough}
 
     @property
     def has_had_its_least(self) -> bool:

@@ -23,7 +23,7 @@ Send = Callable[[Message], None]
 # In seconds.
 _CLONING, _PER_BYTE = 0.001, 0.25e-9  # the program copies each page that it goes on to write
 _USUAL_COMPILATION = 0.3
-_GRACE, _LEAST_SHARE = 0.1, 0.25  # after which it is starved, if it has had less of a core
+_GRACE, _LEAST_SHARE = 0.05, 0.5  # after which it is starved, if it has had less of a core
 _LONGEST = 20.0  # of processor time; no job that is within its limits takes so long
 _MOST_DEBT = 0.08  # that cloning may run up
 _MOST_DEATHS = 3
@@ -62,6 +62,10 @@ class Helper:
     @property
     def is_working(self) -> bool:
         return self._job is not None and not self._job.is_stuck
+
+    @property
+    def is_stuck(self) -> bool:
+        return self._job is not None and self._job.is_stuck
 
     @property
     def is_free(self) -> bool:

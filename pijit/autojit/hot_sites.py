@@ -37,6 +37,7 @@ _MOST_DRAFTS, _MOST_FRUITLESS, _CALLS_PER_DRAFT = 8, 2, 10
 _ALLOWANCE, _ALLOWANCE_PER_SECOND = 20_000, 2000
 _BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
 _LONGEST_PLAIN_STRETCH = 0.05  # seconds to the end of an iteration, for the sake of better code
+_LONG_RUN = 3.0  # seconds, which pay for trying code that has breaks and no arrays
 _HOOK_TOLL = 100  # nanoseconds that the frame hook adds to a call
 
 
@@ -119,7 +120,7 @@ class HotSite(Site):
         return bool(self.versions) or self.is_due
 
     def withdraw(self) -> None:
-        """Leave its code to the interpreter, and a loop to its own frame, while the helper works."""
+        """Leave its code to the interpreter, and a loop to its frame, while the helper works."""
         self._is_withdrawn = True
         if self.loan and self._place:
             self.loan.hand_backs[self.loan.header] = self._place.span.start
@@ -272,7 +273,10 @@ class HotSite(Site):
         """In the helper."""
         from ..hook import compiling
 
-        entry, stage = diagnostics.Entry(self.record.flow.code, *self.place, failed_guard), self.stage
+        entry, stage = (
+            diagnostics.Entry(self.record.flow.code, *self.place, failed_guard),
+            self.stage,
+        )
         if isinstance(captured := self._capture(activation, entry), Refusal):
             return send(("refused", *captured))
         premises = compiling.premises_of(self, captured.guards)
@@ -296,6 +300,8 @@ class HotSite(Site):
             return Refusal.of(Unsupported(Reason.COSTLY), respite)
         if self._is_brief and entry.breaks and not captured.repeats:
             return Refusal.of(Unsupported(Reason.BRIEF, entry.breaks[0]))
+        if entry.breaks and self._place and not self._place.array_seconds and seconds < _LONG_RUN:
+            return Refusal.of(Unsupported(Reason.UNPROMISING, entry.breaks[0]), _LONG_RUN)
         if self._place and not (self.versions or entry.breaks or compiling.pays(self, captured)):
             return Refusal.of(Unsupported(Reason.NO_GAIN))
         return captured

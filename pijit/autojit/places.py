@@ -30,11 +30,13 @@ class Place:
         self.code, self.span = code, span
         self.seconds = 0.0  # that plain code spent in it, and in the user's functions that it calls
         self.numeric_seconds = 0.0  # the part of that which worked on arrays or numbers
+        self.array_seconds = 0.0  # the part with arrays at hand
         self.routine_seconds = 0.0  # the part in NumPy's large routines
         self.own_seconds = 0.0  # the part spent in no place inside it, with no site around it
         # As last probed: the seconds from one call or pass to the next, and to the loop's end.
         self.period = self.seconds_left = 0.0
         self.was_looked_up = False  # in the lessons of earlier runs
+        self.was_looked_past = False  # at how long the loops around it will run
         self.callers: tuple[Place, ...] = ()  # the places around it when it was chosen
         self.scout: Scout | None = None  # once it has been chosen, until it has a site
         self.site: HotSite | None = None
@@ -45,6 +47,12 @@ class Place:
     @property
     def is_loop(self) -> bool:
         return bool(self.span.turns)
+
+    @property
+    def promise(self) -> float:
+        """The share of its time that goes to NumPy's small steps, which compiling nearly always
+        saves."""
+        return max(self.array_seconds - self.routine_seconds, 0.0) / (self.seconds or 1.0)
 
     @property
     def trap(self) -> HotSite | Scout | None:
@@ -61,6 +69,7 @@ class Sample(NamedTuple):
     path: tuple[Place, ...]  # from the outermost that could inline the rest
     seconds: float
     is_numeric: bool
+    has_arrays: bool
     is_in_routine: bool  # of BLAS, LAPACK, the FFT or a sort, which compiled code would call too
 
 
@@ -101,16 +110,14 @@ class Atlas:
                 if code.co_flags & OPTIMIZED and (package := package_of(code.co_filename)):
                     self.in_packages[package] += seconds
                 continue
-            is_numeric = (
-                bool(in_numpy or has_arrays)
-                or any(place.span.has_arithmetic for place in path[-2:])
-                or any(_is_from_numpy(dict.get(names, name)) for name in path[-1].span.names)
-            )
+            read = (dict.get(names, name) for name in path[-1].span.names)
+            has_arrays = bool(in_numpy or has_arrays) or any(map(_is_from_numpy, read))
+            is_numeric = has_arrays or any(place.span.has_arithmetic for place in path[-2:])
             is_in_routine = offset in self._surveys[id(code)].products or any(
                 _module_of(names).startswith(_ROUTINE_MODULES) or code.co_name.endswith(_ROUTINES)
                 for code, _, names in in_numpy
             )
-            yield Sample(path, seconds, is_numeric, is_in_routine)
+            yield Sample(path, seconds, is_numeric, has_arrays, is_in_routine)
 
     def _is_numpys(self, frame: _hook.Frame) -> bool:
         module = _module_of(frame[2])

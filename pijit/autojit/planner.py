@@ -40,6 +40,8 @@ _OUTER_COST = 1  # of compiling a place, over that of one inside it
 _HALF_LIFE = 1.0  # of heat, so that code which takes under 2% of the time never gets hot
 _UNDOUBTED = 2.0  # after which trying costs so small a part that code need not look numeric
 _GRANT, _SHARE = 0.012, 0.03  # what it may spend with no gain in sight: at first, and of its time
+_RISK = 0.25  # of the time that is known to lie ahead, if it all goes to NumPy's small steps
+_LONGEST_LOOK = 1.0
 _LONGEST_AMBUSH = 0.05  # of plain running around a scout's trap, if that cannot be paid for
 
 _ROUTINE_BOUND = "its time goes to large matrix products, transforms or sorts, which are native"
@@ -54,6 +56,7 @@ class Planner:
         self._session: HotSession | None = None
         self._heat: dict[Path, float] = collections.defaultdict(float)
         self._probe: Probe | None = None
+        self._lookout: Probe | None = None  # on the loops around a place that waits for a core
         self._pause = _BUSY_TICK
         self._chosen: list[Place] = []
         self._errands: dict[Place, _hook.Site] = {}
@@ -81,7 +84,8 @@ class Planner:
 
     def set_traps(self) -> None:
         """They lapse unless they are hit, so this is repeated while plain code runs near one."""
-        traps = (self._probe.traps() if self._probe else {}) | self._errands
+        probes = filter(None, (self._lookout, self._probe))
+        traps = {p: trap for probe in probes for p, trap in probe.traps().items()} | self._errands
         traps |= {p: p.trap for p in self._chosen if p.trap and p.trap.wants_trap}
         items = list(traps.items()) if self._is_on else []
         _hook.catch_calls(tuple((p.code, site) for p, site in items if not p.is_loop))
@@ -153,12 +157,15 @@ class Planner:
         for place in sample.path:
             place.seconds += sample.seconds
             place.numeric_seconds += sample.seconds * sample.is_numeric
+            place.array_seconds += sample.seconds * sample.has_arrays
             place.routine_seconds += sample.seconds * sample.is_in_routine
         spent = [depth for depth, place in enumerate(sample.path) if place.is_spent]
         path = sample.path[max(spent, default=-1) + 1 :]
         if not path and not any(place.is_spent and place.is_hopeless for place in sample.path):
             path = sample.path[: min(spent)]  # which may make what it could not take as given
         if chosen := next((place for place in path if place.trap), None):
+            if self._lookout or self.helper.is_stuck:
+                self._look_ahead(chosen)
             if chosen.site:
                 chosen.site.heat += sample.seconds
             elif chosen.scout and chosen.scout.has_waited(sample.seconds) > _LONGEST_AMBUSH:
@@ -196,6 +203,19 @@ class Planner:
             return place.seconds >= price
         return place.seconds + place.seconds_left >= max(price, _WORTHWHILE)
 
+    def _foresee(self, probe: Probe) -> None:
+        self.account.foresee(probe.seconds_left, _SHARE + _RISK * probe.outermost.promise)
+
+    def _look_ahead(self, place: Place) -> None:
+        """No core is idle. The loops around a place may show that it would pay to wait for it."""
+        if self._lookout and (self._lookout.seconds > _LONGEST_LOOK or self.account.balance < 0):
+            self._lookout = None
+        elif self._lookout:
+            self._foresee(self._lookout)
+        elif not place.was_looked_past and (loops := [p for p in place.callers if p.is_loop]):
+            place.was_looked_past = True
+            self._lookout = Probe(dict.fromkeys(loops, 0.0), self.set_traps, 2)
+
     def _is_overdrawn(self, probe: Probe) -> bool:
         return probe.has_had_its_least and self.account.balance < 0
 
@@ -203,7 +223,7 @@ class Planner:
         """A place that is not chosen has to get hot again, so that others have their turn."""
         if not ((place := probe.choice()) or probe.is_over or self._is_overdrawn(probe)):
             return
-        self.account.foresee(probe.seconds_left)
+        self._foresee(probe)
         paths = [path for path in self._heat if (place or probe.outermost) in path]
         for path in paths:
             del self._heat[path]

@@ -12,18 +12,15 @@ frequent.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import FunctionType, NoneType
-from typing import TYPE_CHECKING, NamedTuple, cast
-
-import numpy as np
+from typing import TYPE_CHECKING, cast
 
 from ..backend.ir.aliases import base_of
 from ..backend.ir.graph import TRUE, Node, Value
 from ..backend.ir.types import INT64, OBJECT, ScalarType
-from ..guards.checks import dies_unseen
 from ..hook import _hook
-from ..hook.resume import stand_in
+from ..hook.resume import Callout, stand_in
 from ..packages import is_foreign
 from . import heap, opcodes
 from .breaks import Break, Reason, Unsupported
@@ -58,17 +55,6 @@ if TYPE_CHECKING:
     from .tracer import Tracer
 
 _IS_CURRENT, _IS_EXHAUSTED = 1, 2
-
-
-class Plan(NamedTuple):
-    """`callouts.c` reads the fields by position."""
-
-    stand_ins: tuple[FunctionType, ...]
-    form_counts: bytes  # of each of their variables
-    keywords: tuple[str, ...] | None
-    positional_count: int
-    array_type: type = np.ndarray
-    dies_unseen: Callable[..., bool] = dies_unseen
 
 
 def are_allowed(context: Context) -> bool:
@@ -200,7 +186,7 @@ def _emit(tracer: Tracer, call: Call, problem: Unsupported) -> tuple[Unknown, Va
     held = [forms for frame in frames for forms in _variables(tracer, frame)]
     shown = [value for forms in held for value in _passed(tracer, forms)]
     stand_ins = tuple(stand_in(f.flow, f.index, globals_of(f.function)) for f in frames)
-    plan = Plan(
+    plan = Callout(
         stand_ins, bytes(map(len, held)), tuple(call.keywords) or None, len(call.positional)
     )
     operands = [live.boxed(tracer, Constant(plan)), tracer.entry, *shown, *operands]

@@ -13,7 +13,7 @@ import enum
 import functools
 import types
 from collections.abc import Callable, Hashable, Iterator
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -26,6 +26,7 @@ from ..backend.records import field, record, replace
 from ..backend.runtime._runtime import pack
 from ..guards.checks import has_version
 from ..guards.sources import Source
+from ..hook import builders
 
 if TYPE_CHECKING:
     from .flow import Flow
@@ -251,18 +252,6 @@ class BoundMethod(Compound):
     """Its parts are a Python function and the receiver."""
 
 
-def _make_function(
-    owner: FunctionType, code: CodeType, defaults: Any, closure: Any, annotations: Any, named: Any
-) -> Any:
-    function: Any = FunctionType(code, owner.__globals__, None, defaults, closure)
-    function.__kwdefaults__ = named
-    if callable(annotations):
-        function.__annotate__ = annotations
-    elif annotations:
-        function.__annotations__ = dict(zip(annotations[::2], annotations[1::2], strict=True))
-    return function
-
-
 class Function(Compound):
     """A function made by traced code. Its owner is the real function whose globals it shares."""
 
@@ -274,7 +263,7 @@ class Function(Compound):
 
     @classmethod
     def of(cls, owner: Symbol, code: Symbol) -> Function:
-        return cls(_make_function, (owner, code, NONE, NONE, NONE, NONE))
+        return cls(builders.function, (owner, code, NONE, NONE, NONE, NONE))
 
 
 @record

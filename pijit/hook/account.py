@@ -6,24 +6,29 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-# In seconds. Costs are reckoned from the work that was done, so that what gets compiled does not
-# depend on how fast or how busy the machine is.
+# In seconds. Costs are reckoned from the work that was done, so that what a decorated function
+# compiles does not depend on how fast or how busy the machine is.
 PER_CAPTURE, PER_INSTRUCTION = 0.001, 25e-6
 PER_PROGRAM, PER_NODE = 0.01, 200e-6
-_SLOWEST = 3  # times the reckoning; work that takes longer still was reckoned wrongly
-_SHARE_OF_SAVINGS, _SHARE_OF_FORESEEN = 0.5, 0.05
+_SHARE_OF_SAVINGS = 0.5
 
 
 class Account:
-    def __init__(self, grant: float, share: float, saved: Callable[[], float]) -> None:
-        """It starts with `grant` seconds, and gets a `share` of those that pass."""
+    def __init__(
+        self, grant: float, share: float, saved: Callable[[], float], slowest: float = 1.0
+    ) -> None:
+        """It starts with `grant` seconds, and gets a `share` of those that pass. Work is charged
+        as reckoned, unless it takes more than `slowest` times as long."""
+        self._slowest = slowest
         self._grant, self._share, self._saved = grant, share, saved
         self._start = time.monotonic()  # as if compiling took no time
-        self.spent = self._horizon = 0.0
+        self.spent = self._horizon = self._risk = 0.0
 
-    def foresee(self, seconds: float) -> None:
-        """The program is known to have that much plain running ahead of it."""
-        self._horizon = max(self._horizon, time.monotonic() + seconds)
+    def foresee(self, seconds: float, share: float) -> None:
+        """The program is known to have that much plain running ahead, of which it may risk a
+        share."""
+        if seconds * share > self.foreseen * self._risk:
+            self._horizon, self._risk = time.monotonic() + seconds, share
 
     @property
     def foreseen(self) -> float:
@@ -32,7 +37,7 @@ class Account:
     @property
     def balance(self) -> float:
         earned = self._share * (time.monotonic() - self._start) + _SHARE_OF_SAVINGS * self._saved()
-        return self._grant + earned + _SHARE_OF_FORESEEN * self.foreseen - self.spent
+        return self._grant + earned + self._risk * self.foreseen - self.spent
 
     @contextlib.contextmanager
     def spending(self, reckoning: Callable[[], float]) -> Iterator[None]:
@@ -42,4 +47,4 @@ class Account:
             yield
         finally:
             self._start += time.monotonic() - wall
-            self.spent += max(reckoning(), (time.thread_time() - processor) / _SLOWEST)
+            self.spent += max(reckoning(), (time.thread_time() - processor) / self._slowest)

@@ -5,7 +5,7 @@
 #include <alloca.h>
 #include <numpy/ndarraytypes.h>
 
-enum { STAND_INS, FORM_COUNTS, KEYWORDS, ARGUMENT_COUNT, ARRAY_TYPE, DIES_UNSEEN }; /* the fields of callouts.Plan */
+enum { STAND_INS, FORM_COUNTS, KEYWORDS, ARGUMENT_COUNT, ARRAY_TYPE, DIES_UNSEEN }; /* the fields of resume.Callout */
 enum { IS_CURRENT = 1, IS_EXHAUSTED = 2 };                             /* the bits of a status */
 
 typedef struct { PyObject *const *plan, *const *values; const char *form_counts; Py_ssize_t depth; } Callout;

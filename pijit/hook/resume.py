@@ -9,10 +9,11 @@ passes its stops for as long as anything refers to that frame, since the next wo
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from bytecode import Bytecode, CompilerFlags
 from bytecode.instr import Instr, Label, TryBegin, TryEnd
 
@@ -20,6 +21,7 @@ from ..backend.records import record
 from ..capture.decode import AGAIN, ARRIVE, Handler, Step, call_steps, encode
 from ..capture.flow import Flow
 from ..capture.python.polyfills import is_polyfill
+from ..guards.checks import dies_unseen
 from . import _hook
 
 _DISCARD = ".discard"  # a local that takes stack items, since POP_TOP cannot take a NULL
@@ -50,6 +52,17 @@ def resume_code(
         code.flags &= ~(CompilerFlags.VARARGS | CompilerFlags.VARKEYWORDS)
     stack_size = max(original.co_stacksize, depth) + _EXTRA_STACK
     return code.to_code(stacksize=stack_size, compute_exception_stack_depths=False)
+
+
+class Callout(NamedTuple):
+    """`callouts.c` reads the fields by position."""
+
+    stand_ins: tuple[FunctionType, ...]
+    form_counts: bytes  # of each of their variables
+    keywords: tuple[str, ...] | None
+    positional_count: int
+    array_type: type = np.ndarray
+    dies_unseen: Callable[..., bool] = dies_unseen
 
 
 def stand_in(flow: Flow, index: int, names: dict[str, Any]) -> FunctionType:

@@ -34,6 +34,7 @@ _WORK_BETWEEN_FREQUENT_EXITS, _WORK_BETWEEN_RARE_EXITS = 32_000, 200_000
 _EXITS_PER_COMPILATION = 20_000  # that take about as long
 _MOST_CALLOUT_TRIES = 4  # for one loop, each of which may show the results of more breaks
 _GRANT, _SHARE = 0.8, 0.5  # of a decorated function: seconds to compile in, and more as time passes
+_SLOWEST = 3  # times the reckoned cost, on a slow machine
 _DEBUGGER_CALLS = ("breakpoint", "set_trace")
 
 # Where a resumed frame stops for compiled code: a tuple adds to the loop headers, a set is all.
@@ -49,7 +50,7 @@ class Session:
         self.refusals: dict[CodeType, Break] = {}
         self._home = ""  # the decorated function's file
         self.journal: list[tuple[Site, diagnostics.Entry]] | None = None  # kept for a report
-        self.account = Account(_GRANT, _SHARE, self.saved_seconds)
+        self.account = Account(_GRANT, _SHARE, self.saved_seconds, _SLOWEST)
         self.hurries = False  # whether rough code will do at first
         self.has_breaks = False
         self.results_seen = 0  # goes up when more is known of what breaks give
@@ -127,7 +128,7 @@ class Session:
         return [*self.refusals.values(), *(limit for site in self.sites() for limit in site.limits)]
 
     def reset(self) -> None:
-        self.account = Account(_GRANT, _SHARE, self.saved_seconds)
+        self.account = Account(_GRANT, _SHARE, self.saved_seconds, _SLOWEST)
         for record in list(self.records.values()):
             record.reset()
 

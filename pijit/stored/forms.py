@@ -7,7 +7,7 @@ import functools
 import marshal
 import operator
 from collections.abc import Callable, Iterable
-from types import CellType, CodeType, FunctionType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from .names import Identical, Outdated, Unnamed
 
 _BY_IDENTITY = (Code.IS, Code.IS_NOT, Code.HAS_TYPE)
 _SINGLETONS = (type(None), type(...), bool, np.bool_)
+_CONSTANTS = (frozenset, tuple, str, bytes)
 _REDUCED = (slice, range, operator.attrgetter, operator.itemgetter, operator.methodcaller)
 
 
@@ -108,6 +109,13 @@ def _function(code: CodeType, namespace: Any, defaults: Any, named: Any, cells: 
     return function
 
 
+def _builtin_row(function: BuiltinFunctionType) -> Row:
+    """A method of a constant is bound anew."""
+    if type(function.__self__) in _CONSTANTS:
+        return "call", getattr, (function.__self__, function.__name__)
+    return names.row_of(function)
+
+
 def _dtype_row(dtype: np.dtype[Any]) -> Row:
     for text in (dtype.char, dtype.str):
         if np.dtype(text) == dtype and dtype.metadata is None:
@@ -124,6 +132,7 @@ _ROWS: dict[type, Callable[[Any], Row]] = {
     functools.partial: lambda item: ("partial", item.func, item.args, item.keywords),
     np.finfo: lambda item: ("call", np.finfo, (item.dtype,)),
     np.iinfo: lambda item: ("call", np.iinfo, (item.dtype,)),
+    BuiltinFunctionType: _builtin_row,
     CodeType: _code_row,
     FunctionType: _function_row,
     Flow: lambda flow: ("flow", flow.code),

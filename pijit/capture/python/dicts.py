@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from ...backend.ir.graph import Value
+from ...hook import builders
 from .. import heap
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context, refuse
@@ -292,12 +293,8 @@ def _clear(context: Context, mapping: Symbol, /) -> Symbol:
     return NONE
 
 
-def _build_view(mapping: Any, name: str) -> Any:
-    return getattr(mapping, name)()
-
-
 def _view(name: str, context: Context, mapping: Symbol, /) -> Symbol:
-    return View(_build_view, (mapping, Constant(name)))
+    return View(builders.view, (mapping, Constant(name)))
 
 
 for _name in ("keys", "values", "items"):

@@ -5,15 +5,14 @@ from __future__ import annotations
 import array
 import enum
 import functools
-import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from typing import Any
 
 from ...backend.ir.builder import Operand, as_value
 from ...backend.ir.graph import MAX_SIZE, Value
 from ...backend.ir.sizes import linear_form
 from ...guards.checks import can_change
+from ...hook import builders
 from .. import heap
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context
@@ -82,10 +81,6 @@ class _Counter(Iterator):
         return integer(value)
 
 
-def _build_counter(start: int, step: int, length: int, position: int, *span: int) -> Any:
-    return iter(range(start + position * step, start + length * step, step))
-
-
 def range_length(context: Context, span: Range) -> Value:
     builder, (start, stop, step) = context.builder, map(number_in, span.parts)
     if step.known is not None and abs(step.known) < MAX_SIZE:
@@ -107,28 +102,7 @@ def _over_range(context: Context, span: Range, backwards: bool) -> Iterator:
         step = builder.scalar("checked_subtract", 0, step)
     span_ends = max(min(ends), -(2**63)), min(max(ends), 2**63 - 1)
     parts: tuple[Operand, ...] = start, step, length, 0, *span_ends
-    return _Counter(_build_counter, tuple(map(integer, parts)))
-
-
-def _placed(make: Callable[[Any], Any], sequence: Any, position: int, length: int) -> Any:
-    """`__setstate__` would move an iterator that a shrinking list has left beyond its end. So the
-    list has that length for a moment."""
-    present = len(sequence)
-    if has_shrunk := type(sequence) in (list, array.array) and present < length:
-        sequence.extend([0] * (length - present))
-    iterator = make(sequence)
-    iterator.__setstate__(position)
-    if has_shrunk:
-        del sequence[present:]
-    return iterator
-
-
-def _build_forward(sequence: Any, position: int) -> Any:
-    return _placed(iter, sequence, position, position)
-
-
-def _build_backward(sequence: Any, position: int) -> Any:
-    return _placed(reversed, sequence, position, position + 1)
+    return _Counter(builders.range_iterator, tuple(map(integer, parts)))
 
 
 class _Indexer(Iterator):
@@ -142,7 +116,7 @@ class _Indexer(Iterator):
 
     @property
     def step(self) -> int:
-        return 1 if self.build is _build_forward else -1
+        return 1 if self.build is builders.forward_iterator else -1
 
     def remaining(self, context: Context) -> Value:
         builder, index = context.builder, number_in(self.parts[1])
@@ -180,7 +154,9 @@ def _known_position(index: Value) -> int:
 
 
 def indexer(sequence: Symbol, index: Symbol, backwards: bool) -> Iterator:
-    return _Indexer(_build_backward if backwards else _build_forward, (sequence, index))
+    return _Indexer(
+        builders.backward_iterator if backwards else builders.forward_iterator, (sequence, index)
+    )
 
 
 def sequence_length(context: Context, sequence: Symbol) -> Value:
@@ -191,12 +167,6 @@ def sequence_length(context: Context, sequence: Symbol) -> Value:
     if type_of(sequence) not in _INDEXED:
         raise Unsupported(Reason.ITERATION, sequence.describe())
     return live.length(context, sequence)
-
-
-def _build_skipped(iterable: Any, keys: object, position: int) -> Any:
-    iterator = iter(iterable)
-    next(itertools.islice(iterator, position, position), None)
-    return iterator
 
 
 class _Keys(Iterator):
@@ -276,10 +246,6 @@ def members(context: Context, symbol: Symbol) -> tuple[Any, ...] | None:
     return tuple(heap.keys(context, holder))
 
 
-def _build_zip(*iterators: Any) -> Any:
-    return zip(*iterators, strict=False)
-
-
 class _Zip(Iterator):
     def remaining(self, context: Context) -> Value:
         counts = (iterator.remaining(context) for iterator in self.inner)
@@ -290,10 +256,6 @@ class _Zip(Iterator):
 
     def item(self, context: Context) -> Symbol:
         return Tuple.of(*(iterator.item(context) for iterator in self.inner))
-
-
-def _build_columns(rows: tuple[Any, ...], position: int) -> Any:
-    return zip(*(_build_forward(row, position) for row in rows), strict=False)
 
 
 class _Columns(Iterator):
@@ -343,7 +305,7 @@ def columns(context: Context, rows: Symbol) -> Iterator | None:
     elif not (isinstance(kind, Rows) or kind == Objects.of(tuple)):
         return None
     copied = live.new_list(context, "tuple", rows, like=[rows], cls=LongTuple)
-    return _Columns(_build_columns, (copied, integer(0)))
+    return _Columns(builders.column_iterator, (copied, integer(0)))
 
 
 class _Enumerate(Iterator):
@@ -378,7 +340,7 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
         context.iterated.add(context.holder(container))
         if type_of(container) in (set, frozenset):  # whose order depends on the process
             context.inputs.history.ask(hash, keys)
-        return _Keys(_build_skipped, (symbol, Constant(keys), integer(0)))
+        return _Keys(builders.advanced_iterator, (symbol, Constant(keys), integer(0)))
     holder = context.holder(container) if type_of(container) not in _INDEXED else None
     if not backwards and holder:
         if not _runs_to_its_end(context):
@@ -386,7 +348,8 @@ def iterate(context: Context, symbol: Symbol, backwards: bool = False) -> Iterat
         live.become(context, holder)
         context.iterated.add(holder)
         return _LiveKeys(
-            _build_skipped, (symbol, fetches.listed_keys(context, container), integer(0))
+            builders.advanced_iterator,
+            (symbol, fetches.listed_keys(context, container), integer(0)),
         )
     if type_of(symbol) is list:
         live.before_looping(context, symbol)
@@ -415,7 +378,7 @@ def zipped(context: Context, iterators: list[Iterator], strict: bool) -> Iterato
     counts = [iterator.remaining(context) for iterator in iterators] if strict else []
     for count in counts[1:]:
         context.builder.check(context.builder.test("equal", count, counts[0]))
-    return _Zip(_build_zip, tuple(iterators))
+    return _Zip(builders.zip_iterator, tuple(iterators))
 
 
 def enumerated(context: Context, iterator: Iterator, start: Value) -> Iterator:

@@ -19,6 +19,7 @@ import numpy as np
 from ...backend.ir.graph import Value
 from ...guards import checks
 from ...guards.sources import Attribute, Image
+from ...hook import builders
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
 from ..inlining import Result
@@ -73,10 +74,6 @@ def _field_of_row(context: Context, row: Symbol, name: str, is_optional: bool) -
     if not (isinstance(row, Row) and isinstance(names := row.parts[1], Constant)):
         return None
     return row.parts[2 + names.value.index(name)] if name in names.value else None
-
-
-def _build_map(function: Any, iterator: Any, *derived: object) -> Any:
-    return map(function, iterator)
 
 
 class _Map(Iterator):
@@ -138,10 +135,12 @@ def mapped(context: Context, function: Symbol, iterator: Iterator) -> Iterator:
         inputs.guard(checks.equals(Attribute(source, "__name__"), "item"))
         array = inputs.read(Attribute(source, "__self__"), example.__self__)
         if isinstance(array, Array) and len(array.shape) == 1:
-            return _Elements(_build_map, (inputs.never_read(function), iterator, array))
+            return _Elements(builders.map_iterator, (inputs.never_read(function), iterator, array))
     elif names := _fields_of(example):
         inputs.guard(checks.equals(Image(source, _fields_of), names))
-        return _Rows(_build_map, (inputs.never_read(function), iterator, Constant(names)))
+        return _Rows(
+            builders.map_iterator, (inputs.never_read(function), iterator, Constant(names))
+        )
     raise Unsupported(Reason.ITERATION, inputs.resolve(function).describe())
 
 
@@ -165,7 +164,7 @@ def over_series(context: Context, symbol: Symbol) -> Iterator | None:
         return None
     indices = Range(range, (integer(0), integer(array.shape[0]), integer(1)))
     item = Method(getattr, (array, Constant("item")))
-    return _Elements(_build_map, (item, iteration.iterate(context, indices), array))
+    return _Elements(builders.map_iterator, (item, iteration.iterate(context, indices), array))
 
 
 # A generator that only hands on a range

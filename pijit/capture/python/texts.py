@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from ...hook import builders
 from ..breaks import MAX_UNROLLED, Reason, Unsupported
 from ..context import Context
 from ..inlining import Result, polyfill
@@ -110,11 +111,7 @@ for _convert in (str, repr, ascii):
 @methods("format", str)
 def _format(context: Context, pattern: Symbol, /, *values: Symbol, **named: Symbol) -> Symbol:
     parts = [pattern, literal(tuple(named)), *named.values(), *values]
-    return text(context, _with_names, parts, pattern)
-
-
-def _with_names(pattern: str, names: tuple[str, ...], *values: Any) -> str:
-    return pattern.format(*values[len(names) :], **dict(zip(names, values, strict=False)))
+    return text(context, builders.formatted_with_names, parts, pattern)
 
 
 @methods("join", str)
