@@ -39,7 +39,7 @@ def trapping(places, period=0.001, seconds=1.0, in_helper=False):
     planner.helper.is_usable &= in_helper
     planner._is_on = True
     for place in places:
-        place.seconds, place.period = seconds, period
+        place.seconds, place.array_seconds, place.period = seconds, seconds, period
         planner._choose(place, needs_no_trial=False)
         if not in_helper:
             planner.adopt(place)
