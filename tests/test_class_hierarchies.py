@@ -183,3 +183,21 @@ def test_an_attribute_that_cannot_have_changed_is_fetched_once():
 
     (graph,) = report_of(squares, [Point(i / 2) for i in range(100)]).graphs
     assert str(graph).count("__getattribute__") == 1
+
+
+def test_a_tree_that_the_loop_itself_starts_to_grow():
+    class Twig:
+        def __init__(self, size):
+            self.size, self.children = size, []
+
+    def grow(xs):
+        root, total = Twig(1.0), xs[:2] * 0
+        for x in xs:
+            twig = root
+            while len(twig.children) > 1:
+                twig = min(twig.children, key=lambda child: abs(child.size - x))
+            twig.children.append(Twig(x))
+            total += twig.size
+        return total
+
+    check_compiled(grow, XS)

@@ -174,3 +174,19 @@ def test_an_int_that_has_become_a_float_does_not_overflow():
 
 def test_a_maximum_of_zero_needs_no_second_capture_with_numpys_bits():
     assert captures_for(lambda x: (x * 2).max(), [(X,), (X * 0,), (X * 0,)]) == 1
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "u[1:-1] = 0.5 * (u[:-2] + u[2:])",
+        "u[1:-1, 1:-1] = 0.5 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, 2:])",
+        "for n in range(len(u)): u[n, 2:-2] = 0.5 * (u[n, :-4] + u[n, 4:])",
+        "row = u[int(u[0, 1])]; row[1:-1] = 0.5 * (row[:-2] + row[2:])",
+    ],
+)
+def test_a_stencil_in_place_is_not_taken_to_be_disjoint(statement):
+    names = {}
+    exec(f"def smooth(u):\n    u *= u\n    {statement}", names)
+    calls = [(np.arange(n * n, dtype=float).reshape(n, n),) for n in (40, 30, 5, 4)]
+    assert captures_for(names["smooth"], calls, dynamic=True) == 1

@@ -10,6 +10,7 @@ from .builder import Builder
 from .graph import ABSENT, FALSE, ONE, Graph, Node, Region, Value
 
 Roots = frozenset[Value]
+_WIDEST_STENCIL = 8  # elements
 
 
 def base_of(array: Value) -> Value:
@@ -149,6 +150,22 @@ def disjointness(builder: Builder, first: Value, second: Value) -> Value:
         (low, high), (other_low, other_high) = (_extent(builder, v, axis) for v in (one, other))
         apart += [builder.test("less", high, other_low), builder.test("less", other_high, low)]
     return builder.any(*apart)
+
+
+def are_shifted(builder: Builder, first: Value, second: Value) -> bool:
+    """Whether they are views of one array a few elements apart, as a stencil's are. Only an array
+    of hardly any elements keeps those from overlapping."""
+    one, other = first.made_by("view"), second.made_by("view")
+    if not (one and other and one.args[0] is other.args[0]):
+        return False
+    for axis, moves in enumerate(zip(one.attrs["axes"], other.attrs["axes"], strict=True)):
+        if (start := one.args[1 + axis]) == (other_start := other.args[1 + axis]):
+            continue
+        shift = builder.subtract(start, other_start)
+        is_run_along = all(view_axis is not None for view_axis, _ in moves)
+        if max(-shift.low, shift.high) > _WIDEST_STENCIL * is_run_along:
+            return False
+    return True
 
 
 def may_ignore_overlap(destination: Value, source: Value) -> bool:

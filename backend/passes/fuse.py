@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 
 from ..exits import Cause, Settings
-from ..ir.aliases import Aliases, base_of, disjointness, is_fresh, reads, writes
+from ..ir.aliases import Aliases, are_shifted, base_of, disjointness, is_fresh, reads, writes
 from ..ir.builder import Builder
 from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
@@ -205,6 +205,8 @@ class _Fuser:
         if apart.known is not None:
             return apart == TRUE
         if not (self.speculate and writes(node) and cluster.defines(node.args)):
+            return False
+        if any(are_shifted(self.out, a, b) for a, b in pairs):
             return False
         self.place_checkpoint()
         self.out.check(apart, speculation=Cause.DISJOINT.name)

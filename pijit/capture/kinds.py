@@ -182,10 +182,10 @@ def are_like_objects(items: Collection[Any]) -> bool:
     """Whether they are instances of few classes, and one loop would serve for them all."""
     classes = set(map(type, items))
     are_few = len(classes) <= min(len(items) // 2, _MOST_MEMBERS)
-    return are_few and all(map(is_plain_class, classes)) and all(map(_holds_only_fetchable, items))
+    return are_few and all(map(is_plain_class, classes)) and all(map(holds_only_fetchable, items))
 
 
-def _holds_only_fetchable(value: Any, depth: int = 0) -> bool:
+def holds_only_fetchable(value: Any, depth: int = 0) -> bool:
     """Whether it, and all that it leads to nearby, could be read if it were live."""
     if is_flat(kind_of_value(value)) or depth > _DEEPEST:
         return True
@@ -193,7 +193,7 @@ def _holds_only_fetchable(value: Any, depth: int = 0) -> bool:
         return False
     held = value.values() if type(value) is dict else value
     held = held if type(value) in (list, tuple, dict) else attributes_of(value).values()
-    return all(_holds_only_fetchable(x, depth + 1) for x in _some(held)[: _DEEPEST * 4])
+    return all(holds_only_fetchable(x, depth + 1) for x in _some(held)[: _DEEPEST * 4])
 
 
 def sample(kind: Kind) -> Any:

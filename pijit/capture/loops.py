@@ -43,6 +43,7 @@ class LoopTracer:
         self.uncounted: set[Symbol] = set()  # generators and cursors whose end only a run can tell
         self.joins: dict[Hashable, Join] = {}  # of the loops inside the outermost open one
         self.is_survey = self.has_unsettled = False  # of the outermost open one's present trace
+        self.is_learning = False  # it is the first, or the last one has shown new kinds
 
     def consider_unrolling(self, problem: Unsupported) -> None:
         limit = _UNROLLED_FOR.get(problem.reason, 0)
@@ -94,7 +95,9 @@ class LoopTracer:
 
     def trace_for(self, header: Point, state: State) -> None:
         tracer = self.tracer
-        if sequence := _undecided_sequence(state.frame.stack[-1]):
+        top = state.frame.stack[-1]
+        held = state.held(top, Key.WHOLE) if isinstance(top, Cursor) else top
+        if (isinstance(held, Iterator) or held is top) and (sequence := _undecided_sequence(held)):
             return self.trace_each_form(header, state, sequence)
         with tracer.running(state):
             top = state.frame.stack[-1] = self.top()
@@ -184,6 +187,8 @@ class LoopTracer:
             top = self.top()
             iterator = tracer.whole(top) if isinstance(top, Cursor) else top
             if isinstance(iterator, Iterator):
+                if sequence := _undecided_sequence(iterator):
+                    raise tracer.undecided(sequence)
                 if (
                     isinstance(top, Cursor)
                     and iterator.is_static(tracer)
@@ -299,8 +304,9 @@ class LoopTracer:
         for number in range(_MOST_TRACES):
             if is_outermost:
                 self.is_survey, self.has_unsettled = number == 0, False
-                label, is_outdated = kinds.trace_loop(trace_body)
-                self.has_unsettled |= is_outdated
+                self.is_learning |= self.is_survey
+                label, self.is_learning = kinds.trace_loop(trace_body)
+                self.has_unsettled |= self.is_learning
             else:
                 label = trace_body()
             has_widened = sum(join.widen(arrival) for _, arrival in label.arrivals)

@@ -526,6 +526,9 @@ class Tracer(Context):
         is_one_form = raises and site_of(state.frames) in self.forked
         if is_one_form or frame.flow.leads_to_raise(frame.index):
             return
+        if problem.reason is Reason.MIXED and self.open_loops and self.loops.is_learning:
+            self.loops.has_unsettled = True  # the rest of the loop may yet show what it holds
+            return
         if libraries.is_rare(self, state, problem):
             return
         libraries.refuse_calls(self, state.frames)

@@ -35,17 +35,20 @@ from ..generality import FLOATS, INTEGERS
 from ..identity import as_object, built_in, chosen, conditional, objects_of
 from ..iterators import Iterator
 from ..kinds import (
+    MIXED,
     Kind,
     Numbers,
     Rows,
     attribute_key,
     entry_key,
+    holds_only_fetchable,
     is_data,
     is_flat,
     is_record,
     keys_of,
     kind_of,
     kind_of_value,
+    members_of,
     merged,
 )
 from ..numpy import host
@@ -63,6 +66,7 @@ from ..symbols import (
     Key,
     List,
     Mutable,
+    Object,
     Opaque,
     Outside,
     Pinned,
@@ -92,6 +96,7 @@ _REMOVING = (
     *("list.__delitem__", "list.__setitem__", "list.clear", "operator.delitem", "operator.setitem"),
 )
 DEEPEST_ROWS = 3  # lists within a list, whose kinds are followed
+_DEEPEST_RECORD = 3
 _SMALL_GRAPH = 600  # nodes that a short loop may unroll to, so that a container stays known
 
 
@@ -183,8 +188,9 @@ def change(context: Context, function: Callee, container: Symbol, *symbols: Symb
 
 def before_dropping(context: Context, site: Hashable, owner: Symbol, *key: Symbol) -> None:
     """Fail if the death of what a live object holds, under one key or under any, could run code."""
-    if not context.inputs.history.kinds.is_plain_data(site):
-        (is_unseen,) = numbers(context, dies_unseen, owner, *key, like=[True], searches=True)
+    if not (kinds := context.inputs.history.kinds).is_plain_data(site):
+        searches = not all(map(is_flat, members_of(kinds.peek(site) or MIXED)))
+        (is_unseen,) = numbers(context, dies_unseen, owner, *key, like=[True], searches=searches)
         context.builder.check(is_unseen.value)
 
 
@@ -284,10 +290,14 @@ def _is_data_or_row(context: Context, symbol: Symbol) -> bool:
     return all(is_data(kind_of(item)) for item in context.parts(symbol) or ())
 
 
-def _is_record(context: Context, symbol: Symbol) -> bool:
-    """Whether it is an instance or a dict that can be live and still be read."""
-    held = context.state.heap[symbol].values() if isinstance(symbol, Instance | Dict) else [symbol]
-    return all(isinstance(x, Opaque) or is_flat(kind_of(x)) for x in held)
+def _is_record(context: Context, symbol: Symbol, depth: int = 0) -> bool:
+    """Whether it, and what it holds, can be live and still be read."""
+    if isinstance(symbol, Instance | Dict | List) and depth < _DEEPEST_RECORD:
+        held = context.parts(symbol) or context.state.heap.get(symbol, {}).values()
+        return context.is_live(symbol) or all(_is_record(context, x, depth + 1) for x in held)
+    if isinstance(symbol, Object | Unread):
+        return holds_only_fetchable(symbol.example)
+    return isinstance(symbol, Opaque) or is_flat(kind_of(symbol))
 
 
 def may_become_known(key: Symbol) -> bool:
