@@ -14,6 +14,7 @@ from .arithmetic import numeric
 
 _CLOSED = ("+", "-", "*")  # two ints give an int
 _EXACT = ("/", *scalars.COMPARISONS)  # Python does these without rounding an int first
+_TIGHT = 100  # nodes, in the nest so far
 
 
 class _Number(NamedTuple):
@@ -47,6 +48,8 @@ def as_float(context: Context, symbol: Symbol) -> Symbol:
 def binary(context: Context, operator: str, left: Symbol, right: Symbol) -> Symbol | None:
     """None if the forms have to be traced apart."""
     symbol, is_in_place = scalars.split_in_place(operator)
+    if _is_in_tight_loop(context) and not (isinstance(left, Array) or isinstance(right, Array)):
+        return None
     if symbol == "**":
         return _power(context, left, right)
     if symbol not in (*_CLOSED, *_EXACT):
@@ -63,6 +66,12 @@ def binary(context: Context, operator: str, left: Symbol, right: Symbol) -> Symb
         return real
     is_int = context.builder.all(one.is_int, other.is_int)
     return _either(context, is_int, numeric(context, symbol, one.whole, other.whole), real)
+
+
+def _is_in_tight_loop(context: Context) -> bool:
+    """There a selection lengthens the chain from one iteration to the next, and forks are few."""
+    loops, count = context.open_loops, context.builder.node_count
+    return bool(loops) and count - loops[0].first_node < _TIGHT
 
 
 def _power(context: Context, base: Symbol, exponent: Symbol) -> Symbol | None:
