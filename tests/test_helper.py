@@ -37,7 +37,7 @@ def news_of(job):
     return job.news.pop(0)
 
 def sleeping():
-    job = helper.start(lambda send: (send(("draft", os.getpid())), time.sleep(99)), True)
+    job = helper.start(lambda send: (send(("draft", os.getpid())), time.sleep(99)))
     return job, news_of(job)[1]
 """
 
@@ -65,7 +65,7 @@ def test_the_program_has_no_child_and_runs_no_handler():
         try: os.waitpid(-1, os.WNOHANG)
         except ChildProcessError: print("none")
         helper.end(job)
-        print(*news_of(helper.start(lambda send: send(("done", gc.isenabled())), True)))
+        print(*news_of(helper.start(lambda send: send(("done", gc.isenabled())))))
     """
     assert output_of(program) == ["buffered", "none", "done", "False"]
 
@@ -115,7 +115,7 @@ def test_it_starts_while_other_threads_wait_for_the_gil():
             while spinning: pass
         spinning = True
         for _ in range(3): threading.Thread(target=spin).start()
-        print(*{news_of(helper.start(lambda send: send(("done",)), True))[0] for _ in range(10)})
+        print(*{news_of(helper.start(lambda send: send(("done",))))[0] for _ in range(10)})
         spinning = False
     """
     assert output_of(program) == ["done"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import enum
 import marshal
@@ -23,10 +24,11 @@ Send = Callable[[Message], None]
 # In seconds.
 _CLONING, _PER_BYTE = 0.001, 0.25e-9  # the program copies each page that it goes on to write
 _USUAL_COMPILATION = 0.3
-_GRACE, _LEAST_SHARE = 0.05, 0.5  # after which it is starved, if it has had less of a core
+_GRACE, _LEAST_SHARE = 0.1, 0.25  # after which it is starved, if it has had less of a core
 _LONGEST = 20.0  # of processor time; no job that is within its limits takes so long
-_MOST_DEBT = 0.08  # that cloning may run up
-_MOST_DEATHS = 3
+_MOST_DEBT = 0.12  # that cloning may run up
+_TOLERATED, _TOLERATED_SHARE = 0.004, 0.1  # of the program's delay; sampling causes some
+_MOST_DEATHS, _LOWEST_PRIORITY = 3, 19
 
 
 class Move(enum.Enum):
@@ -37,10 +39,19 @@ class Move(enum.Enum):
 
 
 class Job:
-    def __init__(self) -> None:
+    def __init__(self, group: int) -> None:
         self.news: list[Message] = []
         self.is_stuck = False
-        self.started = time.monotonic()
+        self.delay = 0.0  # of the program, meanwhile
+        self._group, self._started = group, time.monotonic()
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._started
+
+    def lower_priority(self) -> None:
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, self._group, _LOWEST_PRIORITY)
 
 
 class HelperError(Exception):
@@ -87,22 +98,31 @@ class Helper:
             return Move.START
         return Move.COMPILE if self._is_rich else Move.WAIT
 
-    def start(self, work: Callable[[Send], None], may_compete: bool = False) -> Job | None:
-        """`may_compete`: with the program for a core, if the account can bear that."""
-        is_humble = not (may_compete and self._is_rich)
+    def start(self, work: Callable[[Send], None], is_humble: bool = False) -> Job | None:
+        """Idle threads of BLAS spin, and would starve a helper of low priority. So unless it
+        `is_humble`, it has the program's until it is seen to hold the program up."""
         context = contextvars.copy_context()  # which has NumPy's `errstate`
         self._cost = _CLONING + _PER_BYTE * _resident_bytes()
         if not self.is_free:
             return None
         with self._account.spending(lambda: self._cost):
-            self.is_usable = _hook.start_helper(lambda: context.run(_serve, work), is_humble)
-        self._job = Job() if self.is_usable else None
+            group = _hook.start_helper(lambda: context.run(_serve, work))
+        self.is_usable, self._job = bool(group), Job(group) if group else None
+        if self._job and is_humble and not self._is_rich:
+            self._job.lower_priority()
         return self._job
+
+    def note_delay(self, seconds: float) -> None:
+        """For so long, none of the program's threads has had a core."""
+        if job := self._job:
+            job.delay += seconds
+            if job.delay > _TOLERATED + _TOLERATED_SHARE * job.age and not self._is_rich:
+                job.lower_priority()
 
     def look(self) -> None:
         if not (seen := _hook.look_at_helper()) or not (job := self._job):
             return
-        stream, seconds, age = BytesIO(seen[0]), seen[1], time.monotonic() - job.started
+        stream, seconds, age = BytesIO(seen[0]), seen[1], job.age
         while stream.tell() < len(seen[0]):
             job.news.append(marshal.load(stream))
         if job.news and job.news[-1][0] != "draft":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -37,7 +38,8 @@ _MOST_DRAFTS, _MOST_FRUITLESS, _CALLS_PER_DRAFT = 8, 2, 10
 _ALLOWANCE, _ALLOWANCE_PER_SECOND = 20_000, 2000
 _BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
 _LONGEST_PLAIN_STRETCH = 0.05  # seconds to the end of an iteration, for the sake of better code
-_LONG_RUN = 3.0  # seconds, which pay for trying code that has breaks and no arrays
+# Code without arrays is tried after so many seconds, unless it has no break and should gain so much.
+_LONG_RUN, _CLEAR_GAIN = 3.0, 1.5
 _HOOK_TOLL = 100  # nanoseconds that the frame hook adds to a call
 
 
@@ -235,10 +237,8 @@ class HotSite(Site):
         self._is_waiting = True
         move = Move.COMPILE if self._captured or self._must_compile else self.helper.move(self.job)
         if move is Move.START:
-            failed_guard = entry.failed_guard
-            self.job = self.helper.start(
-                lambda send: self.work_for_program(activation, failed_guard, send)
-            )
+            work = functools.partial(self.work_for_program, activation, entry.failed_guard)
+            self.job = self.helper.start(work, bool(self._place and self._place.needs_all_cores))
             self.session.withdraw_losers()
         elif move is Move.COMPILE:
             self._end_job()
@@ -300,10 +300,11 @@ class HotSite(Site):
             return Refusal.of(Unsupported(Reason.COSTLY), respite)
         if self._is_brief and entry.breaks and not captured.repeats:
             return Refusal.of(Unsupported(Reason.BRIEF, entry.breaks[0]))
-        if entry.breaks and self._place and not self._place.array_seconds and seconds < _LONG_RUN:
-            return Refusal.of(Unsupported(Reason.UNPROMISING, entry.breaks[0]), _LONG_RUN)
         if self._place and not (self.versions or entry.breaks or compiling.pays(self, captured)):
             return Refusal.of(Unsupported(Reason.NO_GAIN))
+        is_doubtful = self._place and not self._place.array_seconds and seconds < _LONG_RUN
+        if is_doubtful and (entry.breaks or not compiling.pays(self, captured, _CLEAR_GAIN)):
+            return Refusal.of(Unsupported(Reason.UNPROMISING), _LONG_RUN)
         return captured
 
     @property

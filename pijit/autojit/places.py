@@ -55,6 +55,11 @@ class Place:
         return max(self.array_seconds - self.routine_seconds, 0.0) / (self.seconds or 1.0)
 
     @property
+    def needs_all_cores(self) -> bool:
+        """Whether BLAS's threads are at work for it, which wait for each other."""
+        return self.routine_seconds > 0.1 * self.seconds
+
+    @property
     def trap(self) -> HotSite | Scout | None:
         return self.site or self.scout
 
@@ -84,6 +89,7 @@ class Atlas:
         self._included = tuple(f"{name}." for name in included)
         self._surveys: dict[int, _Survey] = {}
         self._clocks: dict[int, float] = {}  # of each thread, at the last sample
+        self.busiest = 0.0  # the most processor time that any had had since the one before
         self.in_packages = collections.defaultdict[str, float](
             float
         )  # seconds in the code of each that is installed
@@ -100,6 +106,8 @@ class Atlas:
         self._forget_cold_code()
         stacks, before = _hook.sample_stacks(), self._clocks
         self._clocks = {thread: clock for thread, clock, _, _ in stacks}
+        spent = (clock - before.get(thread, clock) for thread, clock in self._clocks.items())
+        self.busiest = max(spent, default=0.0)
         for thread, clock, frames, has_arrays in stacks:
             seconds = min(max(clock - before.get(thread, clock), 0.0), most_seconds)
             in_numpy = list(itertools.takewhile(self._is_numpys, frames))

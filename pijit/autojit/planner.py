@@ -112,7 +112,10 @@ class Planner:
         self.account.spent += _hook.collect_tolls()
         if self._session:
             self._session.polisher.advance()
-        samples = list(self.atlas.sample(self._plain_seconds()))
+        before, self._clocks = self._clocks, self._read_clocks()
+        wall, compiled = (now - then for then, now in zip(before, self._clocks, strict=True))
+        samples = list(self.atlas.sample(max(0.0, min(wall - compiled, _MOST_PER_SAMPLE))))
+        self.helper.note_delay(min(wall, _BUSY_TICK) * max(1 - self.atlas.busiest / wall, 0.0))
         seconds = sum(sample.seconds for sample in samples)
         self._cool(seconds)
         is_near_trap = is_busy = False
@@ -132,12 +135,6 @@ class Planner:
         is_busy |= self._probe is not None or self.helper.is_working
         self._pause = _BUSY_TICK if is_busy else min(1.2 * self._pause, _IDLE_TICK)
         return self._pause
-
-    def _plain_seconds(self) -> float:
-        """At most, since the last sample."""
-        before, self._clocks = self._clocks, self._read_clocks()
-        wall, compiled = (now - then for then, now in zip(before, self._clocks, strict=True))
-        return max(0.0, min(wall - compiled, _MOST_PER_SAMPLE))
 
     def _read_clocks(self) -> tuple[float, float]:
         return time.monotonic(), self._session.program_seconds() if self._session else 0.0

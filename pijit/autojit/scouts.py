@@ -3,6 +3,7 @@ imports more of pijit."""
 
 from __future__ import annotations
 
+import functools
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -52,7 +53,8 @@ class Scout(_hook.Site):
             self._waited = 0.0
             move = Move.COMPILE if self._needs_no_trial else planner.helper.move(self._job)
             if move is Move.START:
-                self._job = planner.helper.start(lambda send: self._try(activation, send))
+                work = functools.partial(self._try, activation)
+                self._job = planner.helper.start(work, place.needs_all_cores)
             elif move is Move.COMPILE or (move is Move.READ and self._is_promising()):
                 planner.adopt(place, self._job)
             planner.set_traps()

@@ -7,14 +7,13 @@
 #include "hook.h"
 
 #if !defined(__linux__)
-PyObject *start_helper(PyObject *module, PyObject *arguments) { Py_RETURN_FALSE; }
+PyObject *start_helper(PyObject *module, PyObject *function) { Py_RETURN_NONE; }
 PyObject *send_to_program(PyObject *module, PyObject *data) { Py_RETURN_NONE; }
 PyObject *look_at_helper(PyObject *module, PyObject *unused) { Py_RETURN_NONE; }
 PyObject *end_helper(PyObject *module, PyObject *unused) { Py_RETURN_NONE; }
 #else
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -43,11 +42,10 @@ static void close_all_files(void) {
     for (long file = Py_MIN(sysconf(_SC_OPEN_MAX), 1 << 16); file--;) close(file);
 }
 
-static void step_aside(int is_humble) {
+static void step_aside(void) {
     int file = open("/proc/self/oom_score_adj", O_WRONLY); /* it is the one to go if memory runs out */
     if (file >= 0 && write(file, "1000", 4)) close(file);
     prctl(PR_SET_NAME, "pijit helper"), prctl(PR_SET_DUMPABLE, 0);
-    if (is_humble) sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
 }
 
 /* Only the main thread runs signal handlers and pending calls, so this is another. */
@@ -56,12 +54,12 @@ static void *work(void *function) {
     _exit(!PyObject_CallNoArgs(function));
 }
 
-static _Noreturn void become_helper(PyObject *function, int is_humble, pid_t program) {
+static _Noreturn void become_helper(PyObject *function, pid_t program) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != program) _exit(1);
     close_all_files();
     mailbox->has_let_go = 1;
     for (int file = 0; file < 3; file++) open("/dev/null", O_RDWR);
-    step_aside(is_humble);
+    step_aside();
     forget_gil_waiters();
     PyGC_Disable();
     PyEval_SaveThread();
@@ -109,29 +107,25 @@ static void at_exit(void) {
 
 static void after_fork(void) { forget(), dying_count = 0; }
 
-/* Gives whether there now is one, which calls a function and ends. One that is humble runs only on a
- * core that is idle. */
-PyObject *start_helper(PyObject *module, PyObject *arguments) {
-    PyObject *function;
-    int is_humble;
-    if (!PyArg_ParseTuple(arguments, "Op", &function, &is_humble)) return NULL;
+/* It calls a function and ends. Gives its process group, or None if there can be none. */
+PyObject *start_helper(PyObject *module, PyObject *function) {
     static int has_registered;
     if (!has_registered++) Py_AtExit(at_exit), pthread_atfork(NULL, NULL, after_fork);
     dismiss();
-    if (!knows_gil() || dying_count == MOST_DYING) Py_RETURN_FALSE;
+    if (!knows_gil() || dying_count == MOST_DYING) Py_RETURN_NONE;
     void *memory = mmap(NULL, MOST_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) Py_RETURN_FALSE;
+    if (memory == MAP_FAILED) Py_RETURN_NONE;
     mailbox = memory, taken = 0;
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     pid_t program = getpid(), made = syscall(SYS_clone, 0, 0, 0, 0, 0);
-    if (!made) become_helper(function, is_humble, program);
+    if (!made) become_helper(function, program);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (made < 0) return forget(), Py_NewRef(Py_False);
-    helper = made;
+    if (made < 0) return forget(), Py_NewRef(Py_None);
+    setpgid(helper = made, 0);
     for (long long start = now(); !mailbox->has_let_go && now() - start < PATIENCE;) pause_briefly();
-    Py_RETURN_TRUE;
+    return PyLong_FromLong(made);
 }
 
 /* Gives what it has sent since the last look, and the seconds of processor time that it has had, or

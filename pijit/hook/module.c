@@ -15,7 +15,7 @@ PyMODINIT_FUNC PyInit__hook(void) {
         {"holds_arrays", holds_arrays, METH_O},
         {"start_sampler", start_sampler, METH_O},
         {"stop_sampler", stop_sampler, METH_NOARGS},
-        {"start_helper", start_helper, METH_VARARGS},
+        {"start_helper", start_helper, METH_O},
         {"send_to_program", send_to_program, METH_O},
         {"look_at_helper", look_at_helper, METH_NOARGS},
         {"end_helper", end_helper, METH_NOARGS},

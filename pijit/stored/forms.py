@@ -110,9 +110,10 @@ def _function(code: CodeType, namespace: Any, defaults: Any, named: Any, cells: 
 
 
 def _builtin_row(function: BuiltinFunctionType) -> Row:
-    """A method of a constant is bound anew."""
-    if type(function.__self__) in _CONSTANTS:
-        return "call", getattr, (function.__self__, function.__name__)
+    """A method of a constant or of a built-in class is bound anew."""
+    owner = function.__self__
+    if type(owner) in _CONSTANTS or (type(owner) is type and not checks.can_change(owner)):
+        return "call", getattr, (owner, function.__name__)
     return names.row_of(function)
 
 
