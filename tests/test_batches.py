@@ -11,7 +11,7 @@ import pytest
 
 from pijit import pijit
 from pijit.backend import runtime
-from pijit.backend.targets.llvm.kernel import kernels
+from pijit.backend.targets.llvm.emit import kernels
 from tests.support import check, check_calls, copies
 
 

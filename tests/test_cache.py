@@ -19,7 +19,7 @@ from pijit.backend import cache
 from pijit.backend.exits import Settings
 from pijit.backend.ir.graph import Node, Value
 from pijit.backend.ir.parser import parse_graph
-from pijit.backend.ir.sizes import Form, linear_form
+from pijit.backend.ir.sizes import Affine, linear_form
 from pijit.backend.ir.structure import Structure
 from pijit.backend.ir.types import INDEX
 from pijit.backend.records import fields_of
@@ -335,5 +335,5 @@ def test_integers_that_are_known_not_to_wrap_are_told_from_those_that_may():
     plain, told = parse_graph(text), parse_graph(text)
     linear_form(plain.body.nodes[0].result)
     assert Structure(plain).data == Structure(told).data
-    told.body.nodes[0].result.form = Form.plus(*map(linear_form, told.inputs))
+    told.body.nodes[0].result.form = Affine.plus(*map(linear_form, told.inputs))
     assert Structure(plain).data != Structure(told).data

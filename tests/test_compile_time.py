@@ -5,8 +5,8 @@ import pytest
 
 from pijit import pijit
 from pijit.backend.targets.llvm import driver, effort
+from pijit.backend.targets.llvm.emit import fp_checks
 from pijit.backend.targets.llvm.functions import Effort
-from pijit.backend.targets.llvm.kernel import probes
 from pijit.capture import context, loops
 from tests.support import check_calls, check_compiled, report_of
 
@@ -89,7 +89,7 @@ def test_alike_operations_share_the_function_that_tells_their_errors_apart(monke
         return (x * 1e308 * 10 - x * np.inf) / (x - x) + x / (x - 0.5)
 
     x = np.tile([0.0, 0.5, np.nan, np.inf, 1.0, -2.0, 3.0, 1e-320], 512)
-    finders = spy(monkeypatch, probes, "_symptom_finder")
+    finders = spy(monkeypatch, fp_checks, "_symptom_finder")
     check_compiled(errors, x)
     signatures = [(id(f.module), *((x.dtype, x.width) for x in f.parameters)) for f in finders]
     assert signatures and len(signatures) == len(set(signatures))

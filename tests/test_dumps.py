@@ -146,7 +146,7 @@ graph (%0: f64[%1 in 2..], %2: i64 in -3..4):
 )
 def test_opt_reads_files_as_editors_save_them(tmp_path, run_opt, typed):
     (path := tmp_path / "graph.ir").write_bytes(typed.encode())
-    assert run_opt(path, "--passes", "fold,dead-code", "common") == FOLDED
+    assert run_opt(path, "--passes", "fold,dead-code", "cse") == FOLDED
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from pijit.backend.targets.llvm.kernel import reciprocals, streams
+from pijit.backend.targets.llvm.emit import reciprocals, streams
 from pijit.backend.targets.llvm.loading import engine
 from tests.support import check, check_calls, check_compiled
 

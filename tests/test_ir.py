@@ -269,7 +269,7 @@ def test_a_view_of_everything_is_read_as_its_base():
 
 def test_equal_arrays_merge_if_one_is_only_read():
     check(
-        "common",
+        "cse",
         """
         graph (%x: f64[%n]):
           %a: f64[%n] = square %x
@@ -291,7 +291,7 @@ def test_equal_arrays_merge_if_one_is_only_read():
 
 def test_equal_arrays_do_not_merge_across_a_write():
     check(
-        "common",
+        "cse",
         """
         graph (%x: f64[%n]):
           %a: f64[%n] = square %x
@@ -306,7 +306,7 @@ def test_equal_arrays_do_not_merge_across_a_write():
 
 def test_invariant_work_and_a_needless_poll_leave_a_loop():
     check(
-        "hoist polls",
+        "licm polls",
         """
         graph (%activation: object, %x: f64):
           checkpoint {number=0}

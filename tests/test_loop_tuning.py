@@ -5,7 +5,7 @@ import pytest
 
 from pijit import explain, pijit, stats
 from pijit.backend.ir.aliases import Aliases
-from pijit.backend.loops.independence import independent_passes
+from pijit.backend.passes.loops.vectorize import independent_passes
 from tests.support import check, check_calls, check_compiled
 
 N = 1003

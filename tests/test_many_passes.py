@@ -8,8 +8,8 @@ import pytest
 from pijit import pijit
 from pijit.backend import runtime
 from pijit.backend.ir.aliases import Aliases
-from pijit.backend.loops.repetition import repetition
-from pijit.backend.loops.sharing import shared_passes
+from pijit.backend.passes.loops.interchange import repetition
+from pijit.backend.passes.loops.parallelize import shared_passes
 from tests.support import check, check_calls, laid_out, report_of
 
 

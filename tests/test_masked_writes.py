@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from pijit.backend.loops.sharing import shared_passes
+from pijit.backend.passes.loops.parallelize import shared_passes
 from pijit.backend.targets.llvm.loading import engine
 from tests.support import check_compiled, report_of
 from tests.test_many_passes import found_by

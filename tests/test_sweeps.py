@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pijit.backend.targets.llvm.control import sweeps
+from pijit.backend.targets.llvm.loops import tiled
 from tests.support import check, check_calls, check_compiled
 
 
@@ -14,8 +14,8 @@ def data(*shape, dtype=np.float64):
 @pytest.fixture
 def staged(monkeypatch):
     """The sweeps that have been compiled."""
-    found, write = [], sweeps.write_round
-    monkeypatch.setattr(sweeps, "write_round", lambda *a: found.append(a[1]) or write(*a))
+    found, write = [], tiled.write_round
+    monkeypatch.setattr(tiled, "write_round", lambda *a: found.append(a[1]) or write(*a))
     return found
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pijit.backend.ir.aliases import Aliases
-from pijit.backend.loops.shifts import shifts
+from pijit.backend.passes.loops.in_place import shifts
 from tests.support import check, check_calls, check_compiled, report_of
 
 

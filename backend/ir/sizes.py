@@ -20,21 +20,21 @@ _LINEAR = {
 }
 
 
-class Form(NamedTuple):
+class Affine(NamedTuple):
     """`offset + sum(factor * value)`, exactly: an operation that might wrap is opaque."""
 
     terms: frozenset[tuple[Value, int]]
     offset: int
 
-    def scaled(self, factor: int) -> Form:
+    def scaled(self, factor: int) -> Affine:
         terms = frozenset((value, k * factor) for value, k in self.terms if factor)
-        return Form(terms, self.offset * factor)
+        return Affine(terms, self.offset * factor)
 
-    def plus(self, other: Form) -> Form:
+    def plus(self, other: Affine) -> Affine:
         terms = dict(self.terms)
         for value, factor in other.terms:
             terms[value] = terms.get(value, 0) + factor
-        return Form(frozenset(t for t in terms.items() if t[1]), self.offset + other.offset)
+        return Affine(frozenset(t for t in terms.items() if t[1]), self.offset + other.offset)
 
     def interval(self) -> tuple[int, int]:
         low = high = self.offset
@@ -44,13 +44,15 @@ class Form(NamedTuple):
         return low, high
 
 
-def linear_form(value: Value) -> Form:
+def linear_form(value: Value) -> Affine:
     if value.form is None:
         if value.known is not None:
-            value.form = Form(frozenset(), int(value.known))
+            value.form = Affine(frozenset(), int(value.known))
         else:
-            value.form = (value.node and node_form(value.node)) or Form(frozenset({(value, 1)}), 0)
-    form: Form = value.form
+            value.form = (value.node and node_form(value.node)) or Affine(
+                frozenset({(value, 1)}), 0
+            )
+    form: Affine = value.form
     return form
 
 
@@ -61,7 +63,7 @@ def forget_forms(graph: Graph) -> None:
             result.form = None
 
 
-def node_form(node: Node) -> Form | None:
+def node_form(node: Node) -> Affine | None:
     """The linear form of a node's result, if it has one."""
     operator = _LINEAR.get(node.op.name)
     if not operator or node.result.is_array or node.result.dtype != INT64:

@@ -34,13 +34,13 @@ define(
 )
 
 
-def _turned(index: Lane, shift: Lane, size: Lane) -> Lane:
+def _wrap_index(index: Lane, shift: Lane, size: Lane) -> Lane:
     """The index that such a shift brings to this one."""
     moved = index - shift
     return (moved < 0).select(moved + size, (moved < size).select(moved, moved - size))
 
 
-elementwise("turned", 3, lambda index, shift, size: (index - shift) % size, _turned, cost=0)
+elementwise("wrap_index", 3, lambda index, shift, size: (index - shift) % size, _wrap_index, cost=0)
 
 # array, values, *indices {combine}: writes the values in C order, so that the last duplicate stays.
 # They have the whole shape. `combine` names a ufunc of what is there and what is written. With

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ..analysis.domain import iterated_shape
 from ..ir.aliases import base_of, is_fresh, writes
 from ..ir.graph import Node, Region, Value
 from ..ir.sizes import most_elements
-from ..loops.domain import iterated_shape
 from ..ops import Kind
 from .memory import STACK_BYTES, most_bytes
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from ..analysis.domain import loop_order
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, reads, writes
 from ..ir.builder import Builder
@@ -17,7 +18,6 @@ from ..ir.graph import ONE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type, moving_axes
 from ..ir.sizes import most_elements
 from ..ir.slabs import Span, fill, slab
-from ..loops.domain import loop_order
 from ..ops import OPS, Kind
 from ..records import frozen
 from .dead_code import remove_dead_code

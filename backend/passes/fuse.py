@@ -11,18 +11,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 
+from ..analysis.domain import Domain, iterated_shape, loop_order
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, are_shifted, base_of, disjointness, is_fresh, reads, writes
 from ..ir.builder import Builder
 from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
 from ..ir.sizes import most_elements
-from ..loops.domain import Domain, iterated_shape, loop_order
-from ..loops.fission import SHORTEST_ROW
-from ..loops.slices import are_different_edges, edge_index
+from ..nest.fission import SHORTEST_ROW
 from ..ops import Kind
 from ..records import record, replace
 from .allocations import allocations
+from .loops.queue import are_different_edges, edge_index
 
 MAX_NODES = 96  # larger kernels spill registers, and take long to compile
 _MOST_PENDING = 24  # every node is compared with each of them

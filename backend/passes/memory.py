@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..analysis.domain import Domain
 from ..ir.aliases import base_of, reads
 from ..ir.graph import ABSENT, ONE, Constant, Graph, Node, Region, Value, kernel_of, make
 from ..ir.layouts import dense_type
 from ..ir.sizes import most_elements
-from ..loops.domain import Domain
 from ..ops import Kind
 from .dead_code import failures
 

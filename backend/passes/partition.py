@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
+from ..analysis.domain import is_along_rows, iterated_shape
 from ..exits import Cause, Settings
 from ..ir.aliases import base_of, is_fresh
 from ..ir.graph import Graph, Node, Value, make
 from ..ir.layouts import result_order
 from ..ir.sizes import most_elements
-from ..loops.domain import is_along_rows, iterated_shape
 from ..ops import OPS, UFUNCS, Kind
 
 TINY = 32  # elements; such work is compiled into its caller, where it can stay in registers

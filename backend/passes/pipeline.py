@@ -8,26 +8,26 @@ from collections.abc import Callable, Sequence
 from ..exits import Observer, Settings
 from ..ir.graph import Graph
 from ..ir.verifier import verify
-from .blocks import run_in_blocks
 from .bounds import drop_needless_tests
 from .carried import merge_carried_values
-from .common import share_common_subexpressions
 from .components import split_components
+from .cse import share_common_subexpressions
 from .dead_code import remove_dead_code, remove_unused_checkpoints
 from .defer_errors import defer_errors
 from .delay_stores import delay_stores
 from .effects import order_effects
 from .fuse import fuse
-from .hoist import hoist, remove_needless_polls
+from .if_convert import select_instead_of_branching
+from .licm import hoist, remove_needless_polls
 from .masks import avoid_compaction, unmask_private_writes
 from .memory import plan_memory
 from .partition import check_sums, partition
-from .products import share_passes
+from .products import fuse_matvecs
 from .recycle import recycle_carried_arrays
 from .rolls import expand_rolls
-from .selects import select_instead_of_branching
 from .short_axes import unroll_short_reductions
 from .simplify import fold_constants, rewrite_algebra
+from .tile_chains import run_in_blocks
 from .unroll import unroll_accumulations
 from .updates import rename_updated_temporaries
 from .views import sink_views
@@ -51,15 +51,15 @@ PASSES: dict[str, Pass] = {
     "fold": _plain(fold_constants),
     "dead-code": _plain(remove_dead_code),
     "algebra": _plain(rewrite_algebra),
-    "common": _plain(share_common_subexpressions),
+    "cse": _plain(share_common_subexpressions),
     "updates": _plain(rename_updated_temporaries),
     "masks": _plain(avoid_compaction),
     "unmask": _plain(unmask_private_writes),
     "carried": _plain(merge_carried_values),
-    "selects": select_instead_of_branching,
-    "hoist": hoist,
+    "if-convert": select_instead_of_branching,
+    "licm": hoist,
     "polls": _plain(remove_needless_polls),
-    "products": share_passes,
+    "products": fuse_matvecs,
     "unroll": unroll_accumulations,
     "components": split_components,
     "short-axes": unroll_short_reductions,
@@ -73,7 +73,7 @@ PASSES: dict[str, Pass] = {
     "fuse": fuse,
     "compare": _compare,
     "checkpoints": _plain(remove_unused_checkpoints),
-    "blocks": run_in_blocks,
+    "tile-chains": run_in_blocks,
     "recycle": _plain(recycle_carried_arrays),
     "memory": _plain(plan_memory),
 }
@@ -84,13 +84,13 @@ SIMPLIFY = (
     "fold",
     "carried",
     "dead-code",
-    "selects",
+    "if-convert",
     "algebra",
     "updates",
-    "common",
+    "cse",
     "masks",
     "unmask",
-    "hoist",
+    "licm",
     "polls",
 )
 LOWER = (
@@ -109,11 +109,11 @@ LOWER = (
     "compare",
     "checkpoints",
     "dead-code",
-    "blocks",
+    "tile-chains",
     "recycle",
     "memory",
 )
-_ONLY_FOR = {"blocks": ["llvm"], "recycle": ["llvm", "numba"], "sums": ["llvm", "numba"]}
+_ONLY_FOR = {"tile-chains": ["llvm"], "recycle": ["llvm", "numba"], "sums": ["llvm", "numba"]}
 
 
 def passes_for(target: str) -> Sequence[str]:

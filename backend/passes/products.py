@@ -7,6 +7,7 @@ later product is moved up to the earlier pass and given its axes, and fusion doe
 
 from __future__ import annotations
 
+from ..analysis.domain import loop_order
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, reads, writes
 from ..ir.builder import Builder
@@ -14,7 +15,6 @@ from ..ir.graph import ONE, ZERO, Constant, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type, moving_axes
 from ..ir.sizes import most_elements
 from ..ir.slabs import slab
-from ..loops.domain import loop_order
 from ..ops import OPS, Kind
 from ..records import frozen
 from .dead_code import remove_dead_code
@@ -38,7 +38,7 @@ class _Product:
         return bool(self.total.attrs["axes"] == loop_order(self.matrix)[-1:])
 
 
-def share_passes(graph: Graph, settings: Settings) -> None:
+def fuse_matvecs(graph: Graph, settings: Settings) -> None:
     """What is moved up fails where it would have warned, so errors must be rare."""
     if Cause.FINITE in settings.refuted or not any(map(_as_product, graph.walk())):
         return
@@ -48,7 +48,7 @@ def share_passes(graph: Graph, settings: Settings) -> None:
         products = [p for p in products if users[p.terms.result] == [p.total]]
         single: dict[Node, _Product] = {}
         for product in products:
-            if not _join_earlier_pass(region, product, single, aliases):
+            if not _join_earlier_traversal(region, product, single, aliases):
                 single[product.total] = product
     remove_dead_code(graph)
 
@@ -84,7 +84,7 @@ def _is_same_matrix(one: Value, other: Value) -> bool:
     return is_matrix and _with_rows_last(builder, one) is _with_rows_last(builder, other)
 
 
-def _join_earlier_pass(
+def _join_earlier_traversal(
     region: Region, later: _Product, single: dict[Node, _Product], aliases: Aliases
 ) -> bool:
     nodes = region.nodes

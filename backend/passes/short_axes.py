@@ -11,13 +11,13 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 
+from ..analysis.domain import loop_order
 from ..exits import Cause, Settings
 from ..ir.builder import Builder
 from ..ir.graph import ZERO, Constant, Graph, Node, Value, make
 from ..ir.layouts import unit_axes
 from ..ir.sizes import most_elements
-from ..loops.domain import loop_order
-from ..loops.trees import tree_for
+from ..nest.sum_order import tree_for
 from ..ops import OPS, Kind
 from .partition import is_tiny
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..analysis.domain import iterated_shape
 from ..exits import Cause, Settings
 from ..ir.aliases import base_of, is_fresh, reads, writes
 from ..ir.builder import Builder
 from ..ir.folding import fold
 from ..ir.graph import Constant, Graph, Node, Value
 from ..ir.sizes import most_elements
-from ..loops.domain import iterated_shape
 from ..ops import Kind
 from .dead_code import remove_dead_code
 from .fuse import MAX_NODES

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from ..analysis.domain import iterated_shape, loop_order
 from ..exits import Cause, Settings
 from ..ir.aliases import writes
 from ..ir.builder import Builder
@@ -16,7 +17,6 @@ from ..ir.graph import ONE, ZERO, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type, moving_axes
 from ..ir.sizes import linear_form
 from ..ir.types import ArrayType
-from ..loops.domain import iterated_shape, loop_order
 from ..ops import OPS, Kind
 from .dead_code import remove_dead_code
 from .simplify import Users, is_only_read

@@ -105,7 +105,7 @@ def complex_exp(number: Lane) -> Lane:
     return _negated_by(quadrant + 1, 1, real).with_imag(imag)
 
 
-def _turned(eighths: Lane, angle: Pair) -> Lane:
+def _wrap_index(eighths: Lane, angle: Pair) -> Lane:
     """So many eighths of a turn, at most four, plus an angle that is less unless they are none."""
     high, low = for_dtype(QUARTER_PI, eighths)
     return exact_sum(eighths * high, angle.high).plus(fma(eighths, low, angle.low)).rounded()
@@ -125,7 +125,7 @@ def arctan2(y: Lane, x: Lane) -> Lane:
     square = t * t
     rest = fma(square * t, polynomial(square, for_dtype(ARCTAN, t)), t_low * fma(square, -0.8, 1))
     eighths = is_diagonal.select(1, is_steep.select(x.like(2), 0))
-    angle = with_sign(_turned(is_left.select(4 - eighths, eighths), Pair(t, rest)), y)
+    angle = with_sign(_wrap_index(is_left.select(4 - eighths, eighths), Pair(t, rest)), y)
     info = np.finfo(x.dtype)
     reach = 2.0 ** (info.maxexp - info.nmant - 8)  # within it, no remainder underflows
     is_beyond = (large > reach) | (small.eq(0).select(large, small) < 1 / reach)
@@ -155,10 +155,10 @@ def _negated_where(condition: Lane, angle: Pair) -> Pair:
 
 def arcsin(x: Lane) -> Lane:
     is_large, angle = _arcsine(x)
-    return with_sign(_turned(is_large.select(x.like(2), 0), _negated_where(is_large, angle)), x)
+    return with_sign(_wrap_index(is_large.select(x.like(2), 0), _negated_where(is_large, angle)), x)
 
 
 def arccos(x: Lane) -> Lane:
     (is_large, angle), is_negative = _arcsine(x), x < 0
     eighths = is_large.select(is_negative.select(x.like(4), 0), 2)
-    return _turned(eighths, _negated_where(is_large.eq(is_negative), angle))
+    return _wrap_index(eighths, _negated_where(is_large.eq(is_negative), angle))

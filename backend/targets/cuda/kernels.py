@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...ir.types import FLOAT64
-from ...loops.nest import Nest
+from ...nest.ir import Nest
 from .arguments import Argument, Role
 from .devices import Device, Parameter
 from .notes import Page

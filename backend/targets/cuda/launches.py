@@ -8,7 +8,7 @@ import weakref
 from typing import Any
 
 from ...ir.graph import Value
-from ...loops.nest import Nest
+from ...nest.ir import Nest
 from ._queue import Launcher
 from .arguments import Argument, Role, stride_unit
 from .devices import Device, Kernel

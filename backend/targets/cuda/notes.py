@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...analysis.fp_errors import PendingFpChecks, any_of
 from ...exits import CAUSES, Cause
 from ...ir.graph import Node
 from ...ir.types import FLOAT64, DType
-from ...loops.errors import Watch, any_of
-from ...loops.replay import give_warnings
+from ...nest.replay import give_warnings
 from ...ops.lanes import Lane
 from ..numba.source import listed, type_name
 from ._queue import Queue
@@ -50,7 +50,7 @@ class _Notes(NamedTuple):
             ]
 
 
-class Watcher(Watch):
+class Watcher(PendingFpChecks):
     """Keeps the nodes too."""
 
     def __init__(self) -> None:
@@ -96,10 +96,10 @@ class Page:
         self, node: Node, dtypes: tuple[DType, ...], dtype: DType
     ) -> tuple[str, int]:
         """Its name, and how many notes it has. Real operations of one signature share theirs."""
-        source, watch = CudaSource(), Watch()
+        source, pending = CudaSource(), PendingFpChecks()
         operands = [source.lane(each, 1, f"x{i}") for i, each in enumerate(dtypes)]
-        watch.record(node, operands, source.lane(dtype, 1, "result"))
-        symptoms, parts = list(watch.symptoms()), [part for x in operands for part in x.parts]
+        pending.record(node, operands, source.lane(dtype, 1, "result"))
+        symptoms, parts = list(pending.symptoms()), [part for x in operands for part in x.parts]
         for number, symptom in enumerate(symptoms):
             first = number * (1 + len(parts))
             with source.when(symptom), source.under(f"if claim(page, start + {first})"):

@@ -9,8 +9,8 @@ from ...exits import Settings
 from ...ir.aliases import Aliases, base_of
 from ...ir.graph import Graph, Node, Region, Value
 from ...ir.sizes import most_elements
-from ...loops.lower import lower
-from ...loops.nest import Nest
+from ...nest.ir import Nest
+from ...nest.lower import lower
 from ...passes.partition import TINY
 from . import kernels
 from .devices import Device

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from ...ir.graph import Node
 from ...ir.types import BOOL, INT64
-from ...loops.nest import Nest, Store, Term, needed_by
-from ...loops.schedule import is_row_store
+from ...nest.ir import Nest, Store, Term, needed_by
+from ...nest.phases import is_row_store
 from ...ops import Kind
 from ...ops.lanes import Lane
 from ..numba.source import Variable
@@ -145,7 +145,7 @@ class TeamWriter(Writer):
 
     def write_elements(self, each: _Pass, totals: dict[Term, Variable]) -> None:
         source = self.source
-        scans = [t for t in each.terms if t.is_running_total or t in self.accumulated]
+        scans = [t for t in each.terms if t.is_scan or t in self.accumulated]
         running = {term: self.identity(term) for term in scans}
         stop, batch = (
             self.count(self.step_loops),

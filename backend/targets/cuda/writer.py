@@ -12,9 +12,9 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from ...analysis.fp_errors import PendingFpChecks
 from ...ir.types import INT64
-from ...loops.errors import Watch
-from ...loops.nest import Access, Nest, Term, needed_by
+from ...nest.ir import Access, Nest, Term, needed_by
 from ...ops.lanes import Lane
 from ..numba.elements import Elements
 from .arguments import Argument, Arguments, Role, value_at
@@ -122,11 +122,11 @@ class Writer:
     ) -> Iterator[DeviceElements]:
         """The elements of a batch that lie before `stop`, as the first must."""
         shared = self.elements(indices_at(first), batch.known)
-        shared.compute(batch.fixed, Watch())
+        shared.compute(batch.fixed, PendingFpChecks())
 
         def load(position: Lane) -> list[Lane]:
             ahead = self.elements(indices_at(position), shared.lanes)
-            ahead.compute(needed_by(batch.moving, shared.lanes, rows_too=True), Watch())
+            ahead.compute(needed_by(batch.moving, shared.lanes, rows_too=True), PendingFpChecks())
             return [ahead.lanes[term] for term in batch.moving]
 
         with self.source.batch(first, stop, step, batch.size, load) as (position, lanes):

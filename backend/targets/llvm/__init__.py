@@ -23,7 +23,7 @@ def translate(graph: Graph, settings: Settings, observe: Observer) -> tuple[Blue
     observe("llvm", text, written - start)
     code = load(text, settings.hurries)
     observe("machine-code", code, time.perf_counter() - written)
-    return driver.calls.blueprint(driver.replay.probes), code
+    return driver.calls.blueprint(driver.replay.error_sites), code
 
 
 def build(graph: Graph, settings: Settings, observe: Observer) -> Program:

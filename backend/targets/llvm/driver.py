@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ...analysis.fp_errors import PendingFpChecks
 from ...exits import ARRAY_WORK, CAUSES, Cause, Settings
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
-from ...ir.sizes import Form, forget_forms, most_elements
+from ...ir.sizes import Affine, forget_forms, most_elements
 from ...ir.types import BOOL, FLOAT64, INT64
-from ...loops.errors import Watch
-from ...loops.shifts import shifts
 from ...ops import Kind
 from ...ops.lanes import Lane
+from ...passes.loops.in_place import shifts
 from ...passes.memory import most_bytes
 from ..native import draws, hosts, inner_loops
 from ..native import driver as native
@@ -23,16 +23,16 @@ from ..native.arrays import Descriptor
 from ..native.driver import Writer, Writers, handed_back, is_on_stack
 from ..native.fuel import Fuel
 from . import accesses
-from .control.carried import Carried
-from .control.for_loops import Passes
-from .control.saved import SAVED_COUNT, Saved
+from .carried import Carried
 from .effort import effort_for_entry
+from .emit.batches import Batches
+from .emit.fp_checks import NOTE_SIZE, fail_on_error
+from .emit.kernels import write_kernel
 from .functions import ENTRY
 from .instructions.code import POINTER, Module, Variable
-from .instructions.machine import Function
-from .kernel.batches import Batches
-from .kernel.kernels import write_kernel
-from .kernel.probes import NOTE_SIZE, fail_on_error
+from .instructions.function import Function
+from .loops.counted import Passes
+from .saved import SAVED_COUNT, Saved
 
 _BYTE, _UNSIGNED = np.dtype(np.uint8), np.dtype(np.uint64)
 _WORTH_TALLYING = 2**14  # elements
@@ -94,7 +94,7 @@ class Driver(native.Driver):
         }
         self.slots: dict[Value, int] = {}
         self.targets: dict[Region, tuple[str, Carried]] = {}
-        self.watch, self.has_notes = Watch(), False
+        self.pending, self.has_notes = PendingFpChecks(), False
         self.deferred_sinks: Variable | None = None  # their sum over the passes of this loop
         self.accumulators: dict[Value, Value] = {}  # of that loop, and the result that each gives
         self.checkpoint: Node | None = None
@@ -133,10 +133,10 @@ class Driver(native.Driver):
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         outer = self.checkpoint, self.has_notes, self.fuel.owed
-        watch, self.watch = self.watch, self.watch.copy()
+        pending, self.pending = self.pending, self.pending.copy()
         yield
         self.checkpoint, self.has_notes, self.fuel.owed = outer
-        self.watch = watch
+        self.pending = pending
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
@@ -165,14 +165,14 @@ class Driver(native.Driver):
             self.fuel.count(node)
 
     def test_for_errors(self) -> None:
-        watch, self.watch = self.watch, Watch()
+        pending, self.pending = self.pending, PendingFpChecks()
         if not self.deferred_sinks:
-            fail_on_error(self.function, watch, self.careful, self.failure)
+            fail_on_error(self.function, pending, self.nonfinite_expected, self.failure)
             return
         for value in self.accumulators:
             if value in self.values:
-                watch.exclude(self.scalar(value))
-        for total in watch.totals():
+                pending.exclude(self.scalar(value))
+        for total in pending.totals():
             self.deferred_sinks.set(self.deferred_sinks.get() + total.astype(FLOAT64))
 
     # Values
@@ -182,7 +182,7 @@ class Driver(native.Driver):
             return self.marks[value]
         return self.function.constant(value is not ABSENT, BOOL)
 
-    def evaluate(self, form: Form, given: Mapping[Value, Lane] | None = None) -> Lane:
+    def evaluate(self, form: Affine, given: Mapping[Value, Lane] | None = None) -> Lane:
         total = self.function.constant(form.offset)
         for value, factor in sorted(form.terms, key=lambda term: term[0].serial):
             total += (given[value] if given and value in given else self.scalar(value)) * factor
@@ -206,7 +206,7 @@ class Driver(native.Driver):
             operands = [self.function.lane(_UNSIGNED, 1, x.text, x.known) for x in operands]
         result = self.function.apply(node, operands, lambda: self.failure(Cause.FAILED))
         self.values[node.result] = result
-        self.watch.record(node, operands, result)
+        self.pending.record(node, operands, result)
 
     # Leaving
 
@@ -271,19 +271,19 @@ def _is_tally(kernel: Node) -> bool:
 
 @writes("kernel")
 def _kernel(driver: Driver, node: Node) -> None:
-    probes = len(driver.replay.probes)
+    error_sites = len(driver.replay.error_sites)
     if node in driver.shifts:
-        from .kernel.shifts import write_shift
+        from .emit.shifts import write_shift
 
         elements = write_shift(driver, driver.shifts[node], node)
     elif _is_tally(node):
-        from .kernel.tallies import write_tallies
+        from .emit.tallies import write_tallies
 
         elements = write_tallies(driver, node)
     else:
         elements = write_kernel(driver, node)
     driver.fuel.count_kernel(node, elements)
-    driver.has_notes |= len(driver.replay.probes) > probes
+    driver.has_notes |= len(driver.replay.error_sites) > error_sites
 
 
 @writes("host")
@@ -334,7 +334,7 @@ def _if(driver: Driver, node: Node) -> None:
 @writes("block")
 def _block(driver: Driver, node: Node) -> None:
     assert node.body
-    probes = len(driver.replay.probes)
+    error_sites = len(driver.replay.error_sites)
     after, results = driver.targets[node.body] = (
         driver.function.label(),
         Carried(driver, node.results),
@@ -342,8 +342,8 @@ def _block(driver: Driver, node: Node) -> None:
     driver.region(node.body)
     del driver.targets[node.body]
     driver.function.start(after)
-    driver.watch = Watch()  # every way here has tested for the pending errors
-    driver.has_notes |= len(driver.replay.probes) > probes
+    driver.pending = PendingFpChecks()  # every way here has tested for the pending errors
+    driver.has_notes |= len(driver.replay.error_sites) > error_sites
     driver.fuel.join(node.body)
     results.take(node.results)
 
@@ -351,7 +351,7 @@ def _block(driver: Driver, node: Node) -> None:
 @writes("for")
 def _for(driver: Driver, node: Node) -> None:
     if "in_blocks" in node.attrs and driver.may_launch:
-        from .control.blocks import write_blocks
+        from .loops.chains import write_blocks
 
         write_blocks(driver, node)
         return

@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from ...analysis.domain import iterated_shape
 from ...ir.graph import Graph, Node, Region, Value
 from ...ir.sizes import most_elements
-from ...loops.domain import iterated_shape
 from ...passes.partition import is_tiny, static_size
 from ...passes.worth import PASSES
 from .functions import Effort

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...ir.graph import Value
 from ...ir.types import BOOL, ArrayType, ScalarType
-from ...loops.replay import Probe
+from ...nest.replay import FpErrorSite
 from ...ops.lanes import Lane
 from ...origins import Named
 from . import POINTER, Code
@@ -59,10 +59,12 @@ class Calls:
         self.word_count, self.slot_count = 1, 0
         self._cursor = 0
 
-    def blueprint(self, probes: list[Probe]) -> Blueprint:
+    def blueprint(self, error_sites: list[FpErrorSite]) -> Blueprint:
         exits = tuple(self.exits.get(n, b"") for n in range(max(self.exits, default=0) + 1))
         sizes = self.word_count, self.slot_count
-        return Blueprint(self.input_formats, exits, self.hosts, self.objects, probes.copy, *sizes)
+        return Blueprint(
+            self.input_formats, exits, self.hosts, self.objects, error_sites.copy, *sizes
+        )
 
     def new_slots(self, count: int = 1) -> int:
         self.slot_count += count

@@ -12,7 +12,7 @@ from ...records import frozen, record
 from ...runtime import _runtime
 
 if TYPE_CHECKING:
-    from ...loops.replay import Probe, Replay
+    from ...nest.replay import FpErrorSite, Replay
     from ..llvm.loading.engine import Loaded
 
 
@@ -28,14 +28,14 @@ Callee = HostCall | Named | Poll | Callable[..., Any]
 class _Warner:
     """Stands for a `Replay`, which is made when the program first has notes."""
 
-    def __init__(self, settings: Settings, probes: Callable[[], list[Probe]]) -> None:
-        self._settings, self._probes = settings, probes
+    def __init__(self, settings: Settings, error_sites: Callable[[], list[FpErrorSite]]) -> None:
+        self._settings, self._error_sites = settings, error_sites
 
     @functools.cached_property
     def _replay(self) -> Replay:
-        from ...loops.replay import Replay
+        from ...nest.replay import Replay
 
-        return Replay(self._settings, self._probes())
+        return Replay(self._settings, self._error_sites())
 
     def __call__(self, notes: bytes) -> None:
         self._replay(notes)
@@ -50,7 +50,7 @@ class Blueprint:
     exit_formats: tuple[bytes, ...]
     hosts: list[tuple[Callee, bytes, bytes]]  # each with the formats of its operands and results
     objects: list[Named]
-    probes: Callable[[], list[Probe]]
+    error_sites: Callable[[], list[FpErrorSite]]
     word_count: int
     slot_count: int
 
@@ -67,7 +67,7 @@ class Blueprint:
             self.exit_formats,
             tuple((function(callee), takes, gives) for callee, takes, gives in self.hosts),
             tuple(named.resolve() for named in self.objects),
-            _Warner(settings, self.probes),
+            _Warner(settings, self.error_sites),
             self.word_count,
             self.slot_count,
             settings.keeps_gil,

@@ -10,7 +10,7 @@ from ...exits import Cause, Settings
 from ...ir.aliases import Aliases, base_of
 from ...ir.graph import ABSENT, Graph, Node, Value
 from ...ir.types import BOOL, INT64, DType, ScalarType
-from ...loops.replay import Replay
+from ...nest.replay import Replay
 from ...ops.lanes import Lane
 from . import POINTER, Code, hosts
 from .abi import OUT_OF_MEMORY, Calls
@@ -69,7 +69,7 @@ class Driver:
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.graph, self.settings = graph, settings
         self.aliases, self.replay = Aliases(graph), Replay(settings)
-        self.careful = Cause.FINITE in settings.refuted
+        self.nonfinite_expected = Cause.FINITE in settings.refuted
 
     def failure(self, cause: Cause) -> str:
         """The place that leaves by the current checkpoint."""

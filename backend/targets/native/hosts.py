@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ...analysis.fp_errors import any_of
 from ...exits import Cause
 from ...ir.aliases import is_fresh
 from ...ir.graph import Node, Value
 from ...ir.types import INT64
-from ...loops.errors import any_of
 from ...ops.lanes import Lane
 from ...origins import HostCall, Named
 from .abi import DEVICE_ERROR, MISTYPED_EFFECT, formats, is_reference

@@ -24,4 +24,4 @@ def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
     code = compiled(text)
     observe("machine-code", code, time.perf_counter() - written)
     loaded = Loaded(b"", code.entry.address, code, unpolished=None)
-    return driver.calls.blueprint(driver.replay.probes).program(loaded, settings)
+    return driver.calls.blueprint(driver.replay.error_sites).program(loaded, settings)

@@ -8,10 +8,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
+from ...analysis.fp_errors import PendingFpChecks
 from ...exits import ARRAY_WORK, CAUSES, Cause, Settings
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
 from ...ir.types import INT64
-from ...loops.errors import Watch
 from ...ops import Kind
 from ...ops.lanes import Lane
 from ...passes.memory import most_bytes
@@ -22,8 +22,8 @@ from ..native.driver import Writer, Writers, handed_back, words_of
 from ..native.fuel import Fuel
 from .code import Function, Module, element, tupled
 from .control import Control
+from .fp_checks import NOTE_SIZE, FpChecker
 from .kernels import write_kernel
-from .probes import NOTE_SIZE, Prober
 from .source import Variable
 
 writes = Writers(native.writes)
@@ -68,7 +68,7 @@ class Driver(native.Driver):
         self.names: dict[Value, str] = {}  # of the arrays
         self.slots: dict[Value, int] = {}
         self.carried: dict[Region, _Carried] = {}
-        self.watch, self.has_notes = Watch(), False
+        self.pending, self.has_notes = PendingFpChecks(), False
         self.checkpoint = 0, "()"  # its first outcome, and what it hands back
         self.stack_bytes = 0
 
@@ -77,7 +77,7 @@ class Driver(native.Driver):
             self.receive(value)
         self.region(self.graph.body)
         self.module.define(self.function, "entry")
-        if self.replay.probes:
+        if self.replay.error_sites:
             self.module.constants[NOTE_SIZE] = self.replay.note_size
         if self.stack_bytes:
             self.module.constants[_STACK] = 8 * self.calls.word_count
@@ -100,9 +100,9 @@ class Driver(native.Driver):
         self.checkpoint, self.has_notes, self.fuel.owed = outer
 
     def test_for_errors(self) -> None:
-        watch, self.watch = self.watch, Watch()
-        if watch:
-            Prober(self, self.replay, self.careful, fails=True).test(watch)
+        pending, self.pending = self.pending, PendingFpChecks()
+        if pending:
+            FpChecker(self, self.replay, self.nonfinite_expected, fails=True).test(pending)
 
     # Values
 
@@ -127,7 +127,7 @@ class Driver(native.Driver):
         operands = [self.scalar(arg) for arg in node.args]
         result = self.function.apply(node, operands, lambda: self.failure(Cause.FAILED))
         self.values[node.result] = result
-        self.watch.record(node, operands, result)
+        self.pending.record(node, operands, result)
 
     # Leaving
 
@@ -196,9 +196,9 @@ def _store(driver: Driver, node: Node) -> None:
 
 @writes("kernel")
 def _kernel(driver: Driver, node: Node) -> None:
-    probes = len(driver.replay.probes)
+    error_sites = len(driver.replay.error_sites)
     driver.fuel.count_kernel(node, write_kernel(driver, node))
-    driver.has_notes |= len(driver.replay.probes) > probes
+    driver.has_notes |= len(driver.replay.error_sites) > error_sites
 
 
 @writes("host")
@@ -245,11 +245,11 @@ def _if(driver: Driver, node: Node) -> None:
 @writes("block")
 def _block(driver: Driver, node: Node) -> None:
     assert node.body
-    probes = len(driver.replay.probes)
+    error_sites = len(driver.replay.error_sites)
     results = driver.carried[node.body] = _Carried(driver, node.results)
     with driver.control.block(node.body):
         driver.region(node.body)
-    driver.has_notes |= len(driver.replay.probes) > probes
+    driver.has_notes |= len(driver.replay.error_sites) > error_sites
     driver.fuel.join(node.body)
     results.take(node.results)
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from ...analysis.fp_errors import PendingFpChecks
 from ...exits import Cause
 from ...ir.graph import Value
-from ...loops.errors import Watch
-from ...loops.nest import Access, Counter, Term
+from ...nest.ir import Access, Counter, Term
 from ...ops.lanes import Lane
 from .source import Source
 
@@ -60,13 +60,13 @@ class Elements:
                 indices[axis] = index
         return self.around.element(access.array, indices)
 
-    def compute(self, terms: Iterable[Term], watch: Watch) -> None:
+    def compute(self, terms: Iterable[Term], pending: PendingFpChecks) -> None:
         """Write each term that is not known yet, and record it for the test for errors."""
         for term in terms:
             if term not in self.lanes:
-                self.lanes[term] = self._value(term, watch)
+                self.lanes[term] = self._value(term, pending)
 
-    def _value(self, term: Term, watch: Watch) -> Lane:
+    def _value(self, term: Term, pending: PendingFpChecks) -> Lane:
         origin = term.source
         if isinstance(origin, Access):
             return self.source.emit(term.dtype, self.place(origin))
@@ -78,7 +78,7 @@ class Elements:
         tables = [_Table(self, origin.table)] if origin.table else []
         cause = Cause[origin.attrs.get("speculation", "FAILED")]
         result = self.source.apply(origin, [*tables, *operands], lambda: self.around.failure(cause))
-        watch.record(origin, operands, result)
+        pending.record(origin, operands, result)
         return result
 
     def store(self, access: Access, term: Term) -> None:

@@ -7,19 +7,19 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ...analysis.fp_errors import notes_errors
+from ...cost import task_count, weight_of
 from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.types import INT64
-from ...loops.errors import notes_errors
-from ...loops.lower import lower
-from ...loops.tasks import task_count, weight_of
-from ...loops.trees import ordered_tree_of
+from ...nest.lower import lower
+from ...nest.sum_order import ordered_tree_of
 from ...ops.lanes import Lane
 from ..native import POINTER
 from ..native.abi import word_total
 from .code import Function, element
+from .fp_checks import FpChecker, Place
 from .nests import NestWriter
-from .probes import Place, Prober
 
 if TYPE_CHECKING:
     from .driver import Driver
@@ -80,10 +80,13 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
     elements = functools.reduce(operator.mul, sizes, function.constant(1))
 
     def writer(place: Place) -> NestWriter:
-        prober = Prober(
-            place, driver.replay, driver.careful, not notes_errors(kernel, driver.careful)
+        checker = FpChecker(
+            place,
+            driver.replay,
+            driver.nonfinite_expected,
+            not notes_errors(kernel, driver.nonfinite_expected),
         )
-        return NestWriter(nest, prober, driver.aliases)
+        return NestWriter(nest, checker, driver.aliases)
 
     if nest.most_elements * weight_of(nest) < _WORTH_A_FUNCTION:
         writer(driver).write()

@@ -7,17 +7,17 @@ import functools
 import operator
 from collections.abc import Sequence
 
+from ...analysis.fp_errors import PendingFpChecks
 from ...ir.aliases import Aliases
 from ...ir.types import INT64
-from ...loops.errors import Watch
-from ...loops.nest import Access, Append, Nest, Phase, Term
-from ...loops.schedule import is_row_store
-from ...loops.trees import is_float_sum, ordered_tree_of
+from ...nest.ir import Access, Append, Nest, Phase, Term
+from ...nest.phases import is_row_store
+from ...nest.sum_order import is_float_sum, ordered_tree_of
 from ...ops.lanes import Lane
 from .code import element
 from .elements import Elements
+from .fp_checks import FpChecker
 from .phases import PhaseWriter
-from .probes import Prober
 from .source import listed
 
 
@@ -40,9 +40,9 @@ def _totals_of(phase: Phase) -> list[Term]:
 
 
 class NestWriter:
-    def __init__(self, nest: Nest, prober: Prober, aliases: Aliases) -> None:
-        self.nest, self.prober, self.aliases = nest, prober, aliases
-        self.place, self.function = prober.place, prober.function
+    def __init__(self, nest: Nest, checker: FpChecker, aliases: Aliases) -> None:
+        self.nest, self.checker, self.aliases = nest, checker, aliases
+        self.place, self.function = checker.place, checker.function
         one = self.function.constant(1)
         self.counts = [
             functools.reduce(operator.mul, map(self.place.scalar, sizes), one)
@@ -79,17 +79,17 @@ class NestWriter:
 
     def _compute_row_terms(self, row: Elements, phase: int) -> None:
         """Compute what is the same along the row and is known by this phase."""
-        watch, given = Watch(), set(row.lanes)
+        pending, given = PendingFpChecks(), set(row.lanes)
         terms = [t for t in self.nest.terms if t.per_row and t.phase <= phase and t not in given]
-        row.compute(terms, watch)
-        self.prober.test(watch, lambda: self.prober.note(terms, given, row))
+        row.compute(terms, pending)
+        self.checker.test(pending, lambda: self.checker.note(terms, given, row))
 
     def _accept(self, row: Elements, phase: Phase, totals: Sequence[Lane]) -> None:
         count = len(phase.reductions)
         row.lanes.update(zip(phase.reductions, totals, strict=False))
         for term, special in zip(_totals_of(phase)[count:], totals[count:], strict=True):
             if term.is_watched:
-                self.prober.test_sum(row.lanes[term], special)
+                self.checker.test_sum(row.lanes[term], special)
 
     def _finish(self, row: Elements) -> None:
         self._compute_row_terms(row, len(self.nest.phases))

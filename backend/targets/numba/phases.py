@@ -11,11 +11,11 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from ...analysis.fp_errors import PendingFpChecks, least_special, special_part
 from ...ir.sizes import most_elements
 from ...ir.types import INT64, DType
-from ...loops.errors import Watch, least_special, special_part
-from ...loops.nest import Access, Append, Phase, Store, Term, needed_by
-from ...loops.trees import is_float_sum, ordered_tree_of
+from ...nest.ir import Access, Append, Phase, Store, Term, needed_by
+from ...nest.sum_order import is_float_sum, ordered_tree_of
 from ...ops.lanes import Lane
 from .code import element
 from .elements import Elements
@@ -31,17 +31,17 @@ _DEPTH = 64  # of the tree of a sum
 class PhaseWriter:
     def __init__(self, writer: NestWriter, phase: Phase, row: Elements) -> None:
         self.writer, self.phase, self.row = writer, phase, row
-        self.function, self.prober = writer.function, writer.prober
+        self.function, self.checker = writer.function, writer.checker
         self.restored = [term for term in phase.restores if term in writer.buffers]
         again = needed_by(phase.restores, stop=self.restored)
         wanted = dict.fromkeys([*again, *phase.terms])
         self.terms = [term for term in wanted if not term.per_row and term not in self.restored]
         self.fresh = [term for term in self.terms if term not in writer.watched]
-        self.warns = not self.prober.fails and any(term.is_watched for term in self.fresh)
+        self.warns = not self.checker.fails and any(term.is_watched for term in self.fresh)
         # What these would note cannot be read again later.
         self.acts_at_once = self.warns and (
             bool(phase.serial_stores)
-            or any(t.is_running_total or (t.node and t.node.table) for t in self.terms)
+            or any(t.is_scan or (t.node and t.node.table) for t in self.terms)
         )
         sums = [term for term in phase.reductions if is_float_sum(term)]
         self.tree = ordered_tree_of(phase)
@@ -100,7 +100,7 @@ class PhaseWriter:
         return {term: function.emit(term.dtype, f"{stack}[0]") for term, stack in stacks.items()}
 
     def _stretch(self, start: Lane, stop: Lane) -> None:
-        function, prober = self.function, self.prober
+        function, checker = self.function, self.checker
         given = {*self.row.lanes, *self.restored}
         waiting = {
             store: [self._buffer(term.dtype, "waiting") for term in store.operands]
@@ -108,10 +108,10 @@ class PhaseWriter:
         }
         found, before = list[Variable](), function.mark()
         with self._each(start, stop) as elements:
-            watch, offset = self._compute(elements), [elements.indices[-1] - start]
+            pending, offset = self._compute(elements), [elements.indices[-1] - start]
             if self.acts_at_once:
-                prober.test(watch, lambda: prober.note(self.fresh, given, elements))
-            for sign in [] if self.acts_at_once else prober.signs(watch):
+                checker.test(pending, lambda: checker.note(self.fresh, given, elements))
+            for sign in [] if self.acts_at_once else checker.signs(pending):
                 with function.at(before):
                     found.append(function.variable(sign.like(0), "suspect"))
                 found[-1].set(found[-1].get() | sign)
@@ -120,10 +120,10 @@ class PhaseWriter:
 
         def note() -> None:
             with self._each(start, stop) as elements:
-                prober.note(self.fresh, given, elements)
+                checker.note(self.fresh, given, elements)
 
         if found:
-            prober.act([variable.get() for variable in found], note)
+            checker.act([variable.get() for variable in found], note)
         for store, buffers in waiting.items():
             with self._each(start, stop) as elements:
                 offset = [elements.indices[-1] - start]
@@ -155,11 +155,11 @@ class PhaseWriter:
                 elements.lanes[term] = self.function.emit(term.dtype, place)
             yield elements
 
-    def _compute(self, elements: Elements) -> Watch:
-        watch, lanes = Watch(), elements.lanes
+    def _compute(self, elements: Elements) -> PendingFpChecks:
+        pending, lanes = PendingFpChecks(), elements.lanes
         for term in self.terms:
-            own = watch if term in self.fresh else Watch()
-            if term.is_running_total:
+            own = pending if term in self.fresh else PendingFpChecks()
+            if term.is_scan:
                 assert term.node
                 operands = self.totals[term].get(), lanes[term.operands[0]]
                 lanes[term] = self.writer.combine(term, *operands)
@@ -167,7 +167,7 @@ class PhaseWriter:
                 self.totals[term].set(lanes[term])
             else:
                 elements.compute([term], own)
-        return watch
+        return pending
 
     def _reduce(self, elements: Elements, offset: list[Lane]) -> None:
         for term in self.phase.reductions:
@@ -179,7 +179,7 @@ class PhaseWriter:
             total = self.totals[term]
             is_running = term.node.is_in_order  # its operand is the total so far
             total.set(operand if is_running else self.writer.combine(term, total.get(), operand))
-            if term in self.specials and self.prober.needs_special(term):
+            if term in self.specials and self.checker.needs_special(term):
                 special = self.specials[term]
                 special.set(special.get() + special_part(operand))
 

@@ -15,7 +15,7 @@ from ....ops.lanes import Lane
 from ..loading import engine
 
 if TYPE_CHECKING:
-    from .machine import Function
+    from .function import Function
 
 _SHIFT = 2.0**52  # added to a smaller integer, it leaves that as the low bits
 _SHIFT_BITS = int(np.float64(_SHIFT).view(np.uint64))

@@ -13,7 +13,7 @@ from ....ops.lanes import Lane
 from ..loading import engine
 
 if TYPE_CHECKING:
-    from .machine import Function
+    from .function import Function
 
 Plain = Callable[[], Lane]  # writes the op's own test and formula
 Formula = Callable[..., Lane]  # of the function, the op, the result's dtype, that, and the operands

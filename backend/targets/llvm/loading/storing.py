@@ -17,27 +17,27 @@ _RECORDS = (Blueprint, HostCall, HostOp, Kernel, Named, Outline, Poll)
 
 
 def dumps(content: object, given: Sequence[Any]) -> bytes:
-    from . import stored_probes
+    from . import stored_error_sites
 
     def row(item: Any) -> Row:
         if type(item) in _RECORDS:
             return record_row(item)
-        return "probes", stored_probes.dumps(item(), given)  # a blueprint's one function
+        return "error_sites", stored_error_sites.dumps(item(), given)  # a blueprint's one function
 
     (writer := Writer(row, given)).write(content)
     return writer.data
 
 
 def loads(data: bytes, given: Sequence[Any]) -> Any:
-    def probes(data: bytes) -> Any:
-        """Few programs ever warn, and probes need all of the IR."""
+    def error_sites(data: bytes) -> Any:
+        """Few programs ever warn, and error sites need all of the IR."""
 
         def load() -> Any:
-            from . import stored_probes
+            from . import stored_error_sites
 
-            return stored_probes.loads(data, given)
+            return stored_error_sites.loads(data, given)
 
         return load
 
-    makers = {**record_makers(_RECORDS), "probes": probes}
+    makers = {**record_makers(_RECORDS), "error_sites": error_sites}
     return Reader(data, makers, given).read()

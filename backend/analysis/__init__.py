@@ -1,0 +1,1 @@
+"""Analyses of graphs: iteration domains, dependences and floating-point errors."""

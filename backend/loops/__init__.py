@@ -1,1 +1,0 @@
-"""The loop IR: a fused kernel as a nest of loops over terms."""

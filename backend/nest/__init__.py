@@ -1,0 +1,1 @@
+"""The loop nest of a kernel: its IR, its transformations and its schedule."""

@@ -1,0 +1,200 @@
+"""The loop IR.
+
+A nest is outer loops over rows. For each row it runs its phases, each an inner loop, and then
+stores what it found for the row. Every load sees memory as it was before the nest: all stores are
+in the last phase, after that iteration's loads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ..ir.graph import Node, Value
+from ..ir.sizes import most_elements
+from ..ir.types import DType
+from ..ops import Kind
+from ..records import field, frozen, record
+
+
+@frozen
+class Access:
+    array: Value
+    axes: tuple[int | None, ...]  # for each loop, the array's axis whose stride it follows
+    ahead: tuple[int, int] = (0, 0)  # an outer loop, and how many of its passes further on this is
+
+    @property
+    def is_contiguous(self) -> bool:
+        layout = self.array.array.layout
+        return layout.unit and layout.order[-1:] == self.axes[-1:]
+
+
+@frozen
+class Counter:
+    """The index of a loop."""
+
+    loop: int
+    ahead: int = 0  # passes
+
+
+@record
+class Term:
+    """An expression: a load, an index, a scalar from outside, or a node applied to terms."""
+
+    dtype: DType
+    source: Access | Counter | Value | Node
+    operands: tuple[Term, ...] = ()
+    per_row: bool = False  # it does not change along the inner loop
+    phase: int = 0  # the first that can use it
+
+    @property
+    def node(self) -> Node | None:
+        return self.source if isinstance(self.source, Node) else None
+
+    @property
+    def is_reduction(self) -> bool:
+        return self.per_row and self.node is not None and self.node.op.kind is Kind.REDUCTION
+
+    @property
+    def is_watched(self) -> bool:
+        return self.node is not None and "errors" in self.node.attrs
+
+    @property
+    def is_in_any_order(self) -> bool:
+        """Whether it is a sum of floats that need not be added up as NumPy's `sum` would."""
+        return self.node is not None and "any_order" in self.node.attrs and self.dtype.kind == "f"
+
+    @property
+    def is_scan(self) -> bool:
+        """Whether it combines its one operand with what it was for the element before."""
+        combines = self.node is not None and self.node.op.combine is not None
+        return combines and not self.per_row and len(self.operands) == 1
+
+    @property
+    def is_associative(self) -> bool:
+        """Whether its combination gives the same however the elements are grouped."""
+        assert self.node
+        return self.dtype.kind in "iu" or (self.dtype.kind == "f" and not self.node.op.warns)
+
+
+@frozen
+class Store:
+    access: Access
+    term: Term
+    mask: Term | None = None  # where it is false, the term is what is there, and is not stored
+
+    @property
+    def operands(self) -> tuple[Term, ...]:
+        return (self.term, self.mask) if self.mask else (self.term,)
+
+    def copied(self, access: Access, copies: Mapping[Term, Term]) -> Store:
+        return Store(access, *(copies[term] for term in self.operands))
+
+
+@frozen
+class Scatter:
+    """A store at computed indices."""
+
+    array: Value
+    operands: tuple[Term, ...]  # the value, then the indices
+    rereads: bool  # the value comes from what an earlier element may have stored
+
+
+@frozen
+class Append:
+    """A store at the next free place of a vector."""
+
+    array: Value
+    operands: tuple[Term, ...]  # the value, and whether to store it
+
+
+@frozen
+class Prefetch:
+    """Asks for what lies further on than an access."""
+
+    access: Access
+    distance: int  # in bytes
+    by_rows: bool = False  # the distance is rounded up to whole rows
+
+
+@record
+class Phase:
+    terms: list[Term] = field(default_factory=list)  # for each element, operands first
+    mask: Term | None = None  # where it is false, the masked terms and what follows have no effect
+    masked: list[Term] = field(default_factory=list)  # the last of the terms
+    reductions: list[Term] = field(default_factory=list)
+    saves: list[Term] = field(default_factory=list)  # kept in a row buffer for a later phase
+    restores: list[Term] = field(default_factory=list)  # read from those buffers
+    stores: list[Store] = field(default_factory=list)
+    serial_stores: list[Scatter | Append] = field(default_factory=list)
+    prefetches: list[Prefetch] = field(default_factory=list)
+
+    @property
+    def rereads(self) -> bool:
+        """Whether an element may need what the one before it has stored."""
+        return any(isinstance(store, Scatter) and store.rereads for store in self.serial_stores)
+
+
+@record
+class Nest:
+    loops: list[tuple[Value, ...]]  # each runs to the product of these sizes; the last is inner
+    reduced: list[bool]  # for each loop: its passes combine into one result
+    terms: list[Term]  # operands first
+    stores: list[Store]
+    serial_stores: list[Scatter | Append]
+    phases: list[Phase] = field(default_factory=list)
+    split: int | None = None  # the loop that threads share
+    cost: int = 0  # of one element, in additions
+
+    @property
+    def accesses(self) -> list[Access]:
+        return list(dict.fromkeys(self.loads + [store.access for store in self.stores]))
+
+    @property
+    def most_elements(self) -> int:
+        return most_elements(size for loop in self.loops for size in loop)
+
+    @property
+    def loads(self) -> list[Access]:
+        return [term.source for term in self.terms if isinstance(term.source, Access)]
+
+    @property
+    def totals(self) -> list[Store]:
+        """The stores of the reductions that accumulate in memory."""
+        return [
+            store
+            for store in self.stores
+            if (node := store.term.node) and node.op.kind is Kind.REDUCTION
+            if not store.term.per_row
+        ]
+
+
+def needed_by(
+    roots: Iterable[Term], stop: Iterable[Term] = (), rows_too: bool = False
+) -> Iterator[Term]:
+    """The terms that the roots are computed from, operands first. It does not look inside
+    `stop`, nor by default inside what is computed once a row."""
+    seen, leaves = set(), set(stop)
+
+    def visit(term: Term) -> Iterator[Term]:
+        if term not in seen:
+            seen.add(term)
+            for operand in (
+                () if (term.per_row and not rows_too) or term in leaves else term.operands
+            ):
+                yield from visit(operand)
+            yield term
+
+    for root in roots:
+        yield from visit(root)
+
+
+def noted_for(watched: Sequence[Term], given: Iterable[Term]) -> list[Term]:
+    """What must be kept of one element for these terms to be computed again from that alone."""
+    stops = set(given)
+    stops |= {term for term in needed_by(watched, stops, rows_too=True) if term.is_scan}
+    return [
+        term
+        for term in needed_by(watched, stops, rows_too=True)
+        if (term in stops or not term.node or term.node.table)
+        and not (isinstance(term.source, Value) and term.source.known is not None)
+    ]

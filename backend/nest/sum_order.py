@@ -1,0 +1,76 @@
+"""The orders in which a row's elements are added. NumPy's gives contiguous sums its very bits.
+
+A sum that must have NumPy's bits has the attribute `order`, which no pass may change. It names the
+tree for a sum along the innermost axes, and is "sequential" for one along others.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..ir.graph import Node
+from ..ops.lanes import Lane
+from ..records import frozen
+from .ir import Phase, Term
+
+
+@frozen
+class Tree:
+    """An order of addition."""
+
+    lanes: int  # a leaf is added up in this many interleaved sums
+    leaf: int  # the most elements in a leaf
+    piece: int = 0  # if not zero, each so many elements have a tree, and are then added in turn
+
+    def left_half(self, count: Lane) -> Lane:
+        return count >> 1 & -self.lanes
+
+    def has_pieces(self, count: Lane) -> bool:
+        return bool(self.piece) and (count.known is None or count.known > self.piece)
+
+    def piece_count(self, count: Lane) -> Lane:
+        return (count + (self.piece - 1)) / self.piece
+
+    def piece_range(self, count: Lane, number: Lane) -> tuple[Lane, Lane]:
+        """Its start and its length."""
+        rest = count - number * self.piece
+        return number * self.piece, (rest < self.piece).select(rest, self.piece)
+
+
+# Before 2.3 NumPy adds up one buffer's worth at a time.
+NUMPYS = Tree(8, 128, piece=8192 if np.lib.NumpyVersion(np.__version__) < "2.3.0" else 0)
+WIDE = Tree(16, 4096)  # for what BLAS would add, in an order of its own
+_ANY = Tree(8, 128)  # by which threads share other reductions
+
+SEQUENTIAL = "sequential"
+TREES = {
+    "pairwise": NUMPYS,
+    "complex": Tree(4, 64, NUMPYS.piece),  # for either part, since the lanes hold both
+    "buffered": Tree(8, 128, piece=8192),  # of elements that NumPy has to convert
+}
+
+
+def tree_for(total: Node) -> Tree:
+    """That of a sum of floats along a row."""
+    return TREES.get(total.attrs.get("order", ""), NUMPYS)
+
+
+def is_float_sum(term: Term) -> bool:
+    return bool(term.node and term.node.name == "sum" and term.dtype.kind == "f")
+
+
+def is_ordered(term: Term) -> bool:
+    return is_float_sum(term) and not term.is_in_any_order
+
+
+def tree_of(phase: Phase) -> Tree:
+    terms = list(filter(is_float_sum, phase.reductions))
+    if not terms:
+        return _ANY
+    ordered = [term.node for term in terms if term.node and not term.is_in_any_order]
+    return tree_for(ordered[0]) if ordered else WIDE
+
+
+def ordered_tree_of(phase: Phase) -> Tree:
+    """For a target that adds products as it does any other terms."""
+    return NUMPYS if (tree := tree_of(phase)) is WIDE else tree

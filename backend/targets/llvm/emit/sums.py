@@ -1,0 +1,146 @@
+"""Writes pairwise sums, in the order of a tree from `loops/trees.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from ....ir.types import INT64
+from ....nest.ir import Term
+from ....nest.sum_order import Tree
+from ....ops.lanes import Lane
+from ..instructions.code import Code, Variable
+
+_DEPTH = 48
+
+Combine = Callable[[Sequence[Lane], Sequence[Lane]], list[Lane]]
+
+
+def multiply_add(
+    total: Term, summand: Term, lanes: Mapping[Term, Lane], so_far: Lane
+) -> Lane | None:
+    """The next total, if the summand is a product that need not be rounded first."""
+    while summand in lanes and summand.node and summand.node.name == "copy":
+        summand = summand.operands[0]
+    if not (total.is_in_any_order and summand.node and summand.node.name == "multiply"):
+        return None
+    factors = [lanes[x] for x in summand.operands if x in lanes and lanes[x].width == so_far.width]
+    return so_far.machine.exact("fmuladd", *factors, so_far) if factors[1:] else None
+
+
+def pairwise(
+    code: Code,
+    tree: Tree,
+    start: Lane,
+    count: Lane,
+    leaf: Callable[[Lane, Lane], list[Lane]],
+    combine: Combine,
+) -> list[Lane]:
+    """Reduce a range by halves, without recursion. Each level of the stack holds the length of a
+    right half still to do, or zero and the totals of the finished left half."""
+    position, length, depth = map(code.variable, (start, count, code.constant(0)))
+    lengths = code.reserve_bytes(8 * _DEPTH)
+    descend, at_leaf, ascend, turn, done = (code.label() for _ in range(5))
+
+    code.go_on_at(descend)
+    whole, level = length.get(), depth.get()
+    code.jump_if(whole <= tree.leaf, at_leaf)
+    length.set(half := tree.left_half(whole))
+    code.store(code.offset(lengths, level, 8), whole - half)
+    depth.set(level + 1)
+    code.jump(descend)
+
+    code.start(at_leaf)
+    totals = [code.variable(total) for total in leaf(position.get(), length.get())]
+    lefts = [code.reserve_bytes(total.dtype.itemsize * _DEPTH) for total in totals]
+    position.set(position.get() + length.get())
+
+    code.go_on_at(ascend)
+    level = depth.get() - 1
+    code.jump_if(level < 0, done)
+    pending = code.offset(lengths, level, 8)
+    saved = [
+        code.offset(left, level, t.dtype.itemsize) for left, t in zip(lefts, totals, strict=True)
+    ]
+    right = code.load(pending, INT64)
+    code.jump_if(right.ne(0), turn)
+    earlier = [code.load(place, total.dtype) for place, total in zip(saved, totals, strict=True)]
+    _set_all(totals, combine(earlier, [total.get() for total in totals]))
+    depth.set(level)
+    code.jump(ascend)
+
+    code.start(turn)
+    for place, total in zip(saved, totals, strict=True):
+        code.store(place, total.get())
+    code.store(pending, code.constant(0))
+    length.set(right)
+    code.jump(descend)
+
+    code.start(done)
+    return [total.get() for total in totals]
+
+
+def join_pieces(
+    code: Code,
+    pieces: Lane,
+    totals_of: Callable[[Lane], list[Lane]],
+    combine: Combine,
+    identities: Sequence[Lane],
+) -> list[Lane]:
+    totals = [code.variable(identity) for identity in identities]
+    with code.loop(code.constant(0), pieces) as number:
+        _set_all(totals, combine([total.get() for total in totals], totals_of(number)))
+    return [total.get() for total in totals]
+
+
+def _set_all(variables: Sequence[Variable], lanes: Sequence[Lane]) -> None:
+    for variable, lane in zip(variables, lanes, strict=True):
+        variable.set(lane)
+
+
+def subtree(code: Code, tree: Tree, count: Lane, task: Lane, tasks: Lane) -> tuple[Lane, Lane]:
+    """The start and length of one task's part of the tree. The task count is a power of two."""
+    start, length, bit = map(code.variable, (code.constant(0), count, tasks >> 1))
+    again, done = code.label(), code.label()
+    code.go_on_at(again)
+    code.jump_if(bit.get().eq(0), done)
+    half, goes_right = tree.left_half(length.get()), (task & bit.get()).ne(0)
+    start.set(start.get() + goes_right.select(half, 0))
+    length.set(goes_right.select(length.get() - half, half))
+    bit.set(bit.get() >> 1)
+    code.jump(again)
+    code.start(done)
+    return start.get(), length.get()
+
+
+def join_subtrees(
+    code: Code,
+    tasks: Lane,
+    read: Callable[[Lane], list[Lane]],
+    write: Callable[[Lane, Sequence[Lane]], None],
+    combine: Combine,
+) -> list[Lane]:
+    """Combine the tasks' totals up the same tree, in place."""
+    remaining = code.variable(tasks >> 1)
+    again, done = code.label(), code.label()
+    code.go_on_at(again)
+    code.jump_if(remaining.get().eq(0), done)
+    with code.loop(code.constant(0), remaining.get()) as pair:
+        write(pair, combine(read(pair * 2), read(pair * 2 + 1)))
+    remaining.set(remaining.get() >> 1)
+    code.jump(again)
+    code.start(done)
+    return read(code.constant(0))
+
+
+def across_lanes(
+    code: Code, vector: Lane, combine: Callable[[Lane, Lane], Lane], ordered: bool
+) -> Lane:
+    """Reduce a vector. `ordered` pairs neighbours, as NumPy does; halves are faster."""
+    while (width := vector.width) > 1:
+        halves = (
+            (range(0, width, 2), range(1, width, 2))
+            if ordered
+            else (range(width // 2), range(width // 2, width))
+        )
+        vector = combine(*(code.shuffle(vector, vector, half) for half in halves))
+    return vector

@@ -1,0 +1,1 @@
+"""Counted loops, and the fast paths that take many iterations at once."""
