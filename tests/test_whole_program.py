@@ -407,9 +407,9 @@ def test_the_constructors_of_pijits_records_are_not_taken_for_the_users_code():
     assert Atlas(())._path([(Break.__init__.__code__, 0, {})]) == ()
 
 
-def _spinning_on_text(gate, word="a"):
+def _spinning_on_text(gate, word="a word"):
     while gate.locked():
-        word = word[:1] + "b"
+        word = word[: len(word) - 1] + "b"
 
 
 def _spinning_on_objects(gate, rows=({"mass": 1.0},)):

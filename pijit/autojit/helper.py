@@ -26,7 +26,7 @@ _CLONING, _PER_BYTE = 0.001, 0.25e-9  # the program copies each page that it goe
 _USUAL_COMPILATION = 0.3
 _GRACE, _LEAST_SHARE = 0.1, 0.25  # after which it is starved, if it has had less of a core
 _LONGEST = 20.0  # of processor time; no job that is within its limits takes so long
-_MOST_DEBT = 0.12  # that cloning may run up
+_MOST_DEBT, _SMALL_DEBT = 0.12, 0.03  # that cloning may run up: for code on arrays, and for other
 _TOLERATED, _TOLERATED_SHARE = 0.004, 0.1  # of the program's delay; sampling causes some
 _MOST_DEATHS, _LOWEST_PRIORITY = 3, 19
 
@@ -88,13 +88,13 @@ class Helper:
     def _is_rich(self) -> bool:
         return self._account.balance > _USUAL_COMPILATION
 
-    def move(self, job: Job | None) -> Move:
+    def move(self, job: Job | None, may_borrow: bool = True) -> Move:
         """For a site that wants a version, and may have a job under way."""
         if job and job.news:
             return Move.READ
         if self.is_working:
             return Move.WAIT
-        if self.is_free:
+        if self.is_free and (may_borrow or self._account.balance > -_SMALL_DEBT):
             return Move.START
         return Move.COMPILE if self._is_rich else Move.WAIT
 

@@ -38,8 +38,8 @@ _MOST_DRAFTS, _MOST_FRUITLESS, _CALLS_PER_DRAFT = 8, 2, 10
 _ALLOWANCE, _ALLOWANCE_PER_SECOND = 20_000, 2000
 _BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
 _LONGEST_PLAIN_STRETCH = 0.05  # seconds to the end of an iteration, for the sake of better code
-# Code without arrays is tried after so many seconds, unless it has no break and should gain so much.
-_LONG_RUN, _CLEAR_GAIN = 3.0, 1.5
+_LONG_RUN = 3.0  # seconds, which pay for trying code that has breaks and no arrays
+_TRIES = 3  # at which a stored version may yet fit, before one is compiled
 _HOOK_TOLL = 100  # nanoseconds that the frame hook adds to a call
 
 
@@ -79,6 +79,7 @@ class HotSite(Site):
         self._place: Place | None = None  # if it was chosen, and not just reached by an exit
         self._price: float | None = None  # of its next version, in seconds of plain running
         self._paid_time = 0  # the plain time that has earned versions already
+        self._tries_left = _TRIES
         self._is_withdrawn = False
         self._is_waiting = False  # for the helper, or for funds
         self._draft: GuardTable | None = None
@@ -110,10 +111,14 @@ class HotSite(Site):
     def is_due(self) -> bool:
         """Whether it has something to do at its next miss."""
         if self._is_waiting:
-            return bool(self._draft) or self.helper.move(self.job) is not Move.WAIT
+            return bool(self._draft) or self._move is not Move.WAIT
         if self._price is None:
             self._price = 0.0 if self.shelf.entries() else _PRICE
         return self.is_urgent or self._cost >= self._price
+
+    @property
+    def _move(self) -> Move:
+        return self.helper.move(self.job, not self._place or bool(self._place.array_seconds))
 
     @property
     def wants_trap(self) -> bool:
@@ -234,8 +239,13 @@ class HotSite(Site):
     def compile(self, activation: tuple[Any, ...], entry: diagnostics.Entry) -> tuple[Version, ...]:
         if self._draft or not self.is_due:
             return ()
+        if (
+            self._tries_left and self.shelf.entries()
+        ):  # a loop's first iteration may be unlike the rest
+            self._tries_left -= 1
+            return ()
         self._is_waiting = True
-        move = Move.COMPILE if self._captured or self._must_compile else self.helper.move(self.job)
+        move = Move.COMPILE if self._captured or self._must_compile else self._move
         if move is Move.START:
             work = functools.partial(self.work_for_program, activation, entry.failed_guard)
             self.job = self.helper.start(work, bool(self._place and self._place.needs_all_cores))
@@ -303,7 +313,7 @@ class HotSite(Site):
         if self._place and not (self.versions or entry.breaks or compiling.pays(self, captured)):
             return Refusal.of(Unsupported(Reason.NO_GAIN))
         is_doubtful = self._place and not self._place.array_seconds and seconds < _LONG_RUN
-        if is_doubtful and (entry.breaks or not compiling.pays(self, captured, _CLEAR_GAIN)):
+        if is_doubtful and entry.breaks:
             return Refusal.of(Unsupported(Reason.UNPROMISING), _LONG_RUN)
         return captured
 
@@ -388,6 +398,7 @@ class HotSite(Site):
         self._is_waiting = self.is_urgent = self._must_compile = False
         self._draft = self._captured = None
         self._failed_drafts = self._fruitless_drafts = 0
+        self._tries_left = _TRIES
         self._price, self.compile_seconds = _PRICE, entry.seconds if entry else 0.0
         if self._place and compilation.linkage:
             hindsight.note_success(self._place)

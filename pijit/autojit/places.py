@@ -105,10 +105,10 @@ class Atlas:
         hot. Time in NumPy counts for its caller. Time in any other library cannot be saved."""
         self._forget_cold_code()
         stacks, before = _hook.sample_stacks(), self._clocks
-        self._clocks = {thread: clock for thread, clock, _, _ in stacks}
+        self._clocks = {thread: clock for thread, clock, *_ in stacks}
         spent = (clock - before.get(thread, clock) for thread, clock in self._clocks.items())
         self.busiest = max(spent, default=0.0)
-        for thread, clock, frames, has_arrays in stacks:
+        for thread, clock, frames, has_arrays, has_text in stacks:
             seconds = min(max(clock - before.get(thread, clock), 0.0), most_seconds)
             in_numpy = list(itertools.takewhile(self._is_numpys, frames))
             if not (seconds and (frames := frames[len(in_numpy) :])):
@@ -120,7 +120,8 @@ class Atlas:
                 continue
             read = (dict.get(names, name) for name in path[-1].span.names)
             has_arrays = bool(in_numpy or has_arrays) or any(map(_is_from_numpy, read))
-            is_numeric = has_arrays or any(place.span.has_arithmetic for place in path[-2:])
+            has_arithmetic = any(place.span.has_arithmetic for place in path[-2:])
+            is_numeric = has_arrays or (has_arithmetic and not has_text)
             is_in_routine = offset in self._surveys[id(code)].products or any(
                 _module_of(names).startswith(_ROUTINE_MODULES) or code.co_name.endswith(_ROUTINES)
                 for code, _, names in in_numpy

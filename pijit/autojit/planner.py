@@ -41,9 +41,11 @@ _HALF_LIFE = 1.0  # of heat, so that code which takes under 2% of the time never
 _UNDOUBTED = 2.0  # after which trying costs so small a part that code need not look numeric
 _GRANT, _SHARE = 0.012, 0.03  # what it may spend with no gain in sight: at first, and of its time
 _RISK = 0.25  # of the time that is known to lie ahead, if it all goes to NumPy's small steps
+_BRIEF_CALL = 20e-6
 _LONGEST_LOOK = 1.0
 _LONGEST_AMBUSH = 0.05  # of plain running around a scout's trap, if that cannot be paid for
 
+_TOO_BRIEF = "its calls are too brief to pay for catching them"
 _ROUTINE_BOUND = "its time goes to large matrix products, transforms or sorts, which are native"
 
 
@@ -226,6 +228,8 @@ class Planner:
             del self._heat[path]
         if place and probe.is_routine_bound(place):
             place.refusal, place.refused_until, place.is_hopeless = _ROUTINE_BOUND, math.inf, True
+        elif place and not (place.is_loop or place.array_seconds) and place.period < _BRIEF_CALL:
+            place.refusal, place.refused_until = _TOO_BRIEF, math.inf
         elif place and self._is_worthwhile(place):
             for path in paths:
                 path[-1].own_seconds = 0.0
@@ -240,7 +244,7 @@ class Planner:
     # On the program's threads
 
     def _consult(self, path: Path) -> None:
-        """The outermost place that was compiled in an earlier run needs no probe."""
+        """A place that was compiled in an earlier run needs no probe."""
         with locks.SITES, containing_faults():
             self._errands = {}
             unknown = [place for place in path if not place.was_looked_up]
@@ -252,7 +256,7 @@ class Planner:
                 place.period = lesson.period
                 if not lesson.refusal:
                     self._choose(place, needs_no_trial=True)
-                    break
+                    continue
                 place.refusal, place.refused_until = lesson.refusal, lesson.until
                 place.is_hopeless = lesson.is_hopeless
             if any(place.is_spent or place.trap for place in unknown):

@@ -26,7 +26,11 @@ class Scout(_hook.Site):
 
     @property
     def wants_trap(self) -> bool:
-        return self._needs_no_trial or self._planner.helper.move(self._job) is not Move.WAIT
+        return self._needs_no_trial or self._move is not Move.WAIT
+
+    @property
+    def _move(self) -> Move:
+        return self._planner.helper.move(self._job, bool(self._place.array_seconds))
 
     def has_waited(self, seconds: float) -> float:
         """Adds to the seconds for which its trap has been set in vain, and gives those."""
@@ -51,7 +55,7 @@ class Scout(_hook.Site):
             if place.scout is not self:
                 return None
             self._waited = 0.0
-            move = Move.COMPILE if self._needs_no_trial else planner.helper.move(self._job)
+            move = Move.COMPILE if self._needs_no_trial else self._move
             if move is Move.START:
                 work = functools.partial(self._try, activation)
                 self._job = planner.helper.start(work, place.needs_all_cores)

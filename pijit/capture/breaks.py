@@ -74,7 +74,7 @@ class Reason(enum.Enum):
     OVERDRAWN = "compiling has taken more than the run so far pays for", "it is tried again later"
     COSTLY = "it is too large to pay in so short a run", "put @pijit on it to compile it at once"
     BRIEF = "it is too brief to pay for the break at {}", "remove that"
-    UNPROMISING = "it has no arrays, and would gain too little in so short a run", "try @pijit"
+    UNPROMISING = "with breaks and no arrays it would hardly pay in so short a run", "try @pijit"
     NO_GAIN = (
         "it has no loop or array arithmetic that compiling would speed up",
         "leave it as it is",

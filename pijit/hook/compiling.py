@@ -62,9 +62,9 @@ def cost_of(captured: Capture) -> float:
     return account.PER_PROGRAM + account.PER_NODE * sum(1 for _ in captured.graph.walk())
 
 
-def pays(site: Site, captured: Capture, gain: float = 1.0) -> bool:
+def pays(site: Site, captured: Capture) -> bool:
     is_callback = site.is_frequent and _pays_when_frequent(site, captured)
-    return is_callback or pays_to_compile(captured.graph, int(captured.interpreted / gain))
+    return is_callback or pays_to_compile(captured.graph, captured.interpreted)
 
 
 def _pays_when_frequent(site: Site, captured: Capture) -> bool:

@@ -23,11 +23,18 @@ static int search_in(PyObject *value, void *argument) {
 /* Whether an object of NumPy's is near the surface of a value. */
 PyObject *holds_arrays(PyObject *module, PyObject *value) { return PyBool_FromLong(search_in(value, &(Search){0}) == FOUND); }
 
-static int has_arrays(_PyInterpreterFrame *frame) {
-    for (int i = 0; i < CODE(frame)->co_nlocalsplus; i++) {
+/* Text that is data, and not a name or a tag written in the program. */
+static int is_text(PyObject *value) {
+    return PyBytes_CheckExact(value) || (PyUnicode_CheckExact(value) && !PyUnicode_CHECK_INTERNED(value));
+}
+
+static int holds_array(PyObject *value) { return search_in(value, &(Search){0}) == FOUND; }
+
+static int has_variable(_PyInterpreterFrame *frame, int (*test)(PyObject *)) {
+    for (int i = 0; frame && i < CODE(frame)->co_nlocalsplus; i++) {
         PyObject *value = BORROW(frame->localsplus[i]);
         if (value && PyCell_Check(value)) value = PyCell_GET(value);
-        if (value && search_in(value, &(Search){0}) == FOUND) return 1;
+        if (value && test(value)) return 1;
     }
     return 0;
 }
@@ -60,7 +67,8 @@ static double processor_seconds(PyThreadState *thread) {
 }
 
 /* For each of the program's threads: its identifier, its processor time, its frames from the innermost
- * (none if it is in compiled code), and whether that one's variables hold arrays. */
+ * (none if it is in compiled code), whether that one's variables hold arrays, and whether its or its
+ * caller's are text. */
 PyObject *sample_stacks(PyObject *module, PyObject *unused) {
     int collects = PyGC_Disable(); /* a finaliser could let the threads move on */
     PyObject *stacks = PyList_New(0);
@@ -68,7 +76,9 @@ PyObject *sample_stacks(PyObject *module, PyObject *unused) {
     for (; stacks && thread; thread = PyThreadState_Next(thread)) {
         if (thread == PyThreadState_Get() || is_own_thread(thread)) continue;
         _PyInterpreterFrame *frame = thread->thread_id == native_thread ? NULL : first_complete(CURRENT_FRAME(thread));
-        PyObject *item = Py_BuildValue("kdNi", thread->thread_id, processor_seconds(thread), stack_from(frame), frame && has_arrays(frame));
+        int has_text = has_variable(frame, is_text) || (frame && has_variable(first_complete(frame->previous), is_text));
+        PyObject *item = Py_BuildValue("kdNii", thread->thread_id, processor_seconds(thread), stack_from(frame),
+                                       has_variable(frame, holds_array), has_text);
         if (!item || PyList_Append(stacks, item) < 0) Py_CLEAR(stacks);
         Py_XDECREF(item);
     }
