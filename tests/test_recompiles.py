@@ -1,13 +1,15 @@
 """How many captures a site needs when its inputs, or the code that it calls, keep changing."""
 
+import itertools
 import math
+import random
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from pijit import pijit, stats
-from tests.support import BACKENDS, check_calls
+from pijit import graph_break, pijit, stats
+from tests.support import BACKENDS, check, check_calls, report_of
 
 X = np.arange(1000.0)
 DEFINITIONS = {
@@ -190,3 +192,49 @@ def test_a_stencil_in_place_is_not_taken_to_be_disjoint(statement):
     exec(f"def smooth(u):\n    u *= u\n    {statement}", names)
     calls = [(np.arange(n * n, dtype=float).reshape(n, n),) for n in (40, 30, 5, 4)]
     assert captures_for(names["smooth"], calls, dynamic=True) == 1
+
+
+def test_switches_that_toggle_need_no_version_each():
+    def heat(relay, x):
+        return x * ((2.0 if relay.on else 0.0) - relay.fan) + (relay.fault is True), relay.fan
+
+    states = itertools.product([False, True], [np.False_, np.True_], [False, True])
+    calls = [(SimpleNamespace(on=a, fan=b, fault=c), X) for a, b, c in states]
+    assert captures_for(heat, calls + calls) <= 5
+    assert captures_for(heat, [calls[0], calls[-1], *calls]) == 3
+
+
+def test_a_loop_is_entered_with_any_truth_that_it_assigns():
+    def flicker(x):
+        is_on = False
+        for i in range(6):
+            x = x + is_on
+            is_on = i % 2 == 0
+            graph_break()
+        return x
+
+    entered = [guard for guard in report_of(flicker, X).guards if guard.startswith("is_on is")]
+    assert "is_on is of type bool" in entered and "is_on is True" not in entered
+    check(flicker, X)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_float_that_comes_and_goes(backend):
+    def trade(book, x):
+        held = book.entry
+        book.entry = x[3] if held is None else None
+        return x * (1.0 if held is None else held + 1), held
+
+    entries = [1.5, None, np.float64(2.5), None, -0.0, 3.5]
+    calls = [(SimpleNamespace(entry=entry), X) for entry in entries]
+    assert captures_for(trade, calls, backend=backend) == 3  # the last for the float64
+    check_calls(lambda book, x: x * (book.entry + 1), calls, native=False)
+
+
+def test_pythons_gauss_needs_one_version():
+    def step(source, x):
+        return x + source.gauss(0.0, 1.0)
+
+    jitted, ours, theirs, before = pijit(step), random.Random(1), random.Random(1), stats().captures
+    assert all(np.array_equal(jitted(ours, X), step(theirs, X)) for _ in range(5))
+    assert stats().captures == before + 1 and ours.getstate() == theirs.getstate()

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,19 @@ class Generality:
             return True
         return self._changes(source, "value", source, value)
 
+    def truth_varies(self, source: Source, value: Any) -> bool:
+        """An argument that chooses what a function does is worth a version for each value, and so
+        is a switch that is set only once. When one has gone back, all that have moved may."""
+        history, truth = self.history, bool(value)
+        if isinstance(source, Argument):
+            return history.is_varying(source)
+        if not history.varies((source, bool), truth):
+            return False
+        if history.is_varying((source, not truth)) and self._note("has toggles"):
+            raise Retrace
+        self._note((source, truth))
+        return history.is_varying("has toggles")
+
     def size_varies(self, source: Source, shape: tuple[int, ...], axis: int) -> bool:
         history, key = self.history, (source, len(shape), axis)
         if shape[axis] > _LARGEST_SHAPING and self.history.is_varying("is restless"):
@@ -43,8 +57,13 @@ class Generality:
         return history.size_varies(source, shape, axis)
 
     def classes_of(self, source: Source, value: Any) -> frozenset[type]:
-        """Those that a number may have: an int or a float, and Python's or NumPy's."""
+        """Those that a number may have: an int or a float, and Python's or NumPy's. A float that
+        code keeps setting to None may also be that."""
         cls = type(value)
+        if value is None or cls in FLOATS:
+            is_plain = value != value or self.history.is_varying((source, "is fixed"))
+            if not is_plain and (floats := self._floats_beside_none(source, cls)):
+                return floats | {NoneType}
         if (
             cls not in INTEGERS | FLOATS
             or value != value
@@ -63,6 +82,16 @@ class Generality:
         if self._changes(source, "origin", (source, "origin"), is_numpy):
             return classes
         return frozenset(other for other in classes if (other not in (int, float)) == is_numpy)
+
+    def _floats_beside_none(self, source: Source, cls: type) -> frozenset[type]:
+        """One that only starts as None is better served by a version for its floats."""
+        is_gauss = cls is NoneType and str(source).endswith(".gauss_next")  # of a `random.Random`
+        if cls is not NoneType or is_gauss:
+            self._note((source, float if is_gauss else cls))
+        floats = frozenset(seen for seen in FLOATS if self.history.is_varying((source, seen)))
+        if floats and cls is NoneType:
+            self._note((source, "comes and goes"))
+        return floats if self.history.is_varying((source, "comes and goes")) else frozenset()
 
     def fix_classes(self, sources: Iterable[Source]) -> None:
         """Code that does badly with a number in several forms gets a version for each after all."""

@@ -182,13 +182,14 @@ class Inputs:
             array = self._array(source, *described)
             self.on_device.inputs.append(array.value)
             return array
-        if cls in _SINGLETONS or _is_fixed_callable(value):
+        is_toggled = cls in (bool, np.bool_) and self.generality.truth_varies(source, value)
+        if (cls in _SINGLETONS and not is_toggled) or _is_fixed_callable(value):
             self.guard(
                 checks.is_same(source, value, getattr(value, "__name__", None) or repr(value))
             )
             known = literal(value)
             return known if isinstance(known, Scalar) else Constant(value)
-        is_number = cls in PYTHON_DTYPES or issubclass(cls, np.number)
+        is_number = cls in PYTHON_DTYPES or issubclass(cls, np.number | np.bool_)
         if is_number and isinstance(known := literal(value), Scalar):
             return self._number(source, value, known)
         if issubclass(cls, np.dtype) or (cls is str and not self.history.varies(source, value)):

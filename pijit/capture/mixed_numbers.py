@@ -1,26 +1,27 @@
-"""Inputs that are now ints and now floats, or now Python's and now NumPy's. One version takes them
-all, by a tag and a flag, as long as that costs only scalar code."""
+"""Inputs that are now ints and now floats, now Python's and now NumPy's, or now None. One
+version takes them all, by a tag and a flag, as long as that costs only scalar code."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from types import NoneType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..backend.ir.graph import Node, Region, Value, make
+from ..backend.ir.builder import Builder
+from ..backend.ir.graph import TRUE, Node, Region, Value, make
 from ..backend.ir.types import BOOL, FLOAT64, INDEX, INT64, ScalarType
 from ..backend.ops import OPS
 from ..guards import checks
-from ..guards.sources import ClassOf, Image, Source
+from ..guards.sources import ClassOf, Image, Literal, Source
 from .breaks import Reason, Unsupported
 from .generality import FLOATS, INTEGERS, Generality
-from .symbols import Scalar, Symbol, Unread, Variant, within
+from .identity import chosen
+from .symbols import NONE, Scalar, Symbol, Unread, Variant, within
 
 if TYPE_CHECKING:
     from .inputs import Inputs
-
-_SPLIT = {"call": "runtime.split_number(_0)", "effect": "read", "native": "direct", "relaxed": True}
 
 
 class MixedNumbers:
@@ -38,15 +39,20 @@ class MixedNumbers:
         if not self._numbers:  # an int past 64 bits fails
             prologue.append(Node(OPS["checkpoint"], [], [], {"number": 0}))
         parts = [Value(ScalarType(dtype, python=True)) for dtype in (BOOL, BOOL, INT64, FLOAT64)]
-        prologue.append(Node(OPS["host"], [inputs.as_object(number)], parts, dict(_SPLIT)))
+        boxed = inputs.as_object(number)
+        if is_optional := NoneType in classes:
+            is_none, boxed = _zero_for_none(inputs, boxed)
+        prologue.append(_call("runtime.split_number(_0)", [boxed], parts))
         is_float, is_numpy, whole, real = map(inputs.unboxed, parts)
-        prologue.append(make("cast", [is_float], INDEX))
+        prologue.append(make("cast", [is_none if is_optional else is_float], INDEX))
         tag = prologue[-1].result
         tag.low, tag.high = 0, 1
         self._numbers |= {whole: source, real: source}
         self._tags |= {tag: source, is_numpy: source}
         origins = {issubclass(cls, np.generic) for cls in classes}
         numpy = is_numpy if len(origins) > 1 else origins.pop()
+        if is_optional:
+            return Variant(tag, {0: Scalar(real, numpy), 1: NONE}, source=source)
         if classes <= FLOATS or classes <= INTEGERS:
             value = real if classes <= FLOATS else whole
             return Scalar(value, numpy, number.example, source=source)
@@ -81,6 +87,20 @@ class MixedNumbers:
             elif sources and not node.body and node.name != "host":
                 deciders |= {x: sources for x in node.results if x.is_scalar and x.dtype == BOOL}
         self._generality.fix_classes(forked)
+
+
+def _call(text: str, operands: list[Value], results: list[Value]) -> Node:
+    traits = {"call": text, "effect": "read", "native": "direct", "relaxed": True}
+    return Node(OPS["host"], operands, results, traits)
+
+
+def _zero_for_none(inputs: Inputs, boxed: Value) -> tuple[Value, Value]:
+    """Whether an object is None, and a number in any case."""
+    none, zero = (inputs.as_object(Symbol(source=Literal(value))) for value in (None, 0.0))
+    answer = Value(ScalarType(BOOL, python=True))
+    inputs.prologue.append(_call("operator.is_(_0, _1)", [boxed, none], [answer]))
+    is_none, builder = inputs.unboxed(answer), Builder(Region(nodes=inputs.prologue))
+    return is_none, chosen(builder, [(is_none, zero), (TRUE, boxed)])
 
 
 def _works_on_arrays(node: Node) -> bool:
