@@ -9,13 +9,18 @@ import os
 _LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
+def core_count() -> int:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+
+
 @functools.cache
 def default_thread_count() -> int:
     """Clusters and job schedulers share a machine out by affinity, or by these variables."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     limits = (os.environ.get(name, "").partition(",")[0].strip() for name in _LIMITS)
-    return min([cores, *(int(limit) for limit in limits if limit.isdecimal() and int(limit))])
+    return min(
+        [core_count(), *(int(limit) for limit in limits if limit.isdecimal() and int(limit))]
+    )
 
 
 def control_groups(

@@ -13,6 +13,7 @@ import pytest
 from pijit import stats
 from pijit.autojit import polishing
 from pijit.autojit.helper import Helper, Move
+from pijit.backend.cores import core_count
 from pijit.backend.targets.llvm.loading import codegen
 from pijit.hook import compiling
 from pijit.hook.account import Account
@@ -20,7 +21,9 @@ from pijit.options import Environment
 from tests.hot import places_of, trapping
 from tests.processes import run_python
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a helper")
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or core_count() == 1, reason="a helper needs Linux and a second core"
+)
 
 PRELUDE = """
 import os, signal, sys, time

@@ -17,6 +17,7 @@ Path = tuple[Place, ...]
 
 _NEARLY_ALL = 0.9  # what is left outside would soon be hot, and compile the inside again
 _MOST = 0.6
+_CONVINCING = 0.08  # seconds of samples, from which such shares can be told
 _SLOW, _ROUTINE_SHARE = 0.002, 0.75  # seconds for a call or a pass, and a part of the time
 _SHORTEST, _LONGEST = 0.012, 0.15  # seconds that a probe lasts
 _OFTEN = 20  # calls in a probe; then the caller's own time between them matters too
@@ -132,7 +133,10 @@ class Probe:
         whole = max(self._heat.values())
         shares = {place: part / whole for place, part in self._heat.items()}
         depth = max(i for i, place in enumerate(path) if shares[place] >= _NEARLY_ALL)
-        while depth and hits[depth - 1] >= 2 and (path[depth].is_loop or hits[depth] >= _OFTEN):
+        is_sure = whole >= _CONVINCING
+        while depth and hits[depth - 1] >= 2:
+            if is_sure and not path[depth].is_loop and hits[depth] < _OFTEN:
+                break
             depth -= 1
         inner = {p: count for p, count in zip(path[depth:], hits[depth:], strict=True) if count}
         # Best is a place that comes round soon, then a slow loop, and in the end anything at all.

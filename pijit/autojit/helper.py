@@ -13,6 +13,7 @@ from io import BytesIO
 from typing import Any
 
 from ..backend import cache
+from ..backend.cores import core_count, default_thread_count
 from ..faults import containing_faults
 from ..hook import _hook, locks
 from ..hook.account import Account
@@ -67,7 +68,7 @@ class Helper:
         self._deaths, self._cost = 0, _CLONING
         # Only the `llvm` target's programs can be handed over, and without their stages.
         is_watched = environment.dump_folder or environment.compares or "code" in environment.topics
-        self.is_usable = environment.backend == "llvm" and not is_watched
+        self.is_usable = environment.backend == "llvm" and not is_watched and core_count() > 1
         locks.around_forks(after_in_child=self._lose_job)
 
     @property
@@ -108,7 +109,7 @@ class Helper:
         with self._account.spending(lambda: self._cost):
             group = _hook.start_helper(lambda: context.run(_serve, work))
         self.is_usable, self._job = bool(group), Job(group) if group else None
-        if self._job and is_humble and not self._is_rich:
+        if self._job and (is_humble or default_thread_count() == 1) and not self._is_rich:
             self._job.lower_priority()
         return self._job
 
