@@ -1,12 +1,14 @@
 """A capture traces little that it does not keep."""
 
+import math
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from pijit import pijit
+from pijit import pijit, stats
 from pijit.capture.tracer import Tracer
+from tests.hot import places_of, trapping
 from tests.support import check, check_compiled, report_of
 
 X = np.linspace(0.0, 1.0, 200)
@@ -104,3 +106,23 @@ def test_attributes_that_change_their_class_cost_no_new_attempt(steps):
     bodies = [SimpleNamespace(x=0.0, y=0.0, z=0) for _ in range(100)]
     check_compiled(move, bodies, X)
     assert len(steps) == 2  # one for the report, and one for the check
+
+
+def test_a_borrowed_nest_that_makes_objects_is_traced_twice(steps):
+    class Pair:
+        def __init__(self, first, second):
+            self.first, self.second = first, second
+
+    def paint(image):
+        for i in range(len(image)):
+            for j in range(len(image)):
+                pair = Pair(i * 0.5, j * 0.25)
+                image[i, j] = pair.first - pair.second
+        return pair.first
+
+    expected, image, before = np.zeros((9, 9)), np.zeros((9, 9)), stats().native_calls
+    paint(expected)
+    with trapping(places_of(paint.__code__)[1:2], period=math.inf):
+        assert paint(image) == 4.0
+    assert np.array_equal(image, expected) and stats().native_calls > before
+    assert steps and max(steps) < 150

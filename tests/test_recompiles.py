@@ -1,5 +1,6 @@
 """How many captures a site needs when its inputs, or the code that it calls, keep changing."""
 
+import enum
 import itertools
 import math
 import random
@@ -238,3 +239,13 @@ def test_pythons_gauss_needs_one_version():
     jitted, ours, theirs, before = pijit(step), random.Random(1), random.Random(1), stats().captures
     assert all(np.array_equal(jitted(ours, X), step(theirs, X)) for _ in range(5))
     assert stats().captures == before + 1 and ours.getstate() == theirs.getstate()
+
+
+def test_the_states_of_a_machine_need_no_version_each():
+    Mode = enum.Enum("Mode", "IDLE HEAT COOL FAULT")
+
+    def drive(machine, x):
+        return x * (2 if machine.mode is Mode.HEAT else 3 if machine.mode == Mode.IDLE else 4)
+
+    calls = [(SimpleNamespace(mode=mode), X) for mode in [*Mode, *Mode]]
+    assert captures_for(drive, calls) == 2

@@ -24,6 +24,7 @@ from .flow import Flow
 from .history import History
 from .inlining import free_cells, new_frame
 from .inputs import Inputs
+from .kinds import is_plain_class
 from .lifetimes import Lifetimes, droppable, mortal_among
 from .publishing import Plan
 from .state import Frame, State
@@ -85,6 +86,9 @@ def capture(
     count = len(activation) - 1 - (index is not None)
     arguments = droppable(flow, frame_items(flow.local_names, count))
     mortal = mortal_among(arguments, activation)
+    if within is not None and index is not None and index in flow.loops:
+        # The frame gets its locals back when the loop ends, and a trace would let go of these.
+        flow.keep(i for i in flow.assigned_in(index) if _holds_others(activation[1 + i]))
     while True:
         tracer = _tracer_at(flow, index, activation, history, exact, refuted, plan)
         tracer.flows, tracer.within = flows, within
@@ -100,6 +104,10 @@ def capture(
             if not (also_mortal := mortal_among(lifetimes.dropped, activation)):
                 return captured
             mortal |= also_mortal
+
+
+def _holds_others(value: Any) -> bool:
+    return type(value) in (list, dict, set) or is_plain_class(type(value))
 
 
 def _tracer_at(

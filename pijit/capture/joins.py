@@ -24,7 +24,6 @@ from .renaming import Names
 from .state import Contents, State
 from .symbols import (
     MISSING,
-    NONE,
     OBJECTS,
     OWN,
     THREAD,
@@ -37,6 +36,7 @@ from .symbols import (
     Fetched,
     Function,
     Holder,
+    Instance,
     Key,
     List,
     Mutable,
@@ -109,7 +109,6 @@ class _Choice:
     forms: tuple[tuple[Hashable, Pattern], ...]
 
 
-_MARKERS = MISSING, UNWRITTEN, NONE
 _DROPPED = _Fixed(Symbol())  # a dead local whose values have no common pattern
 Pattern = _Fixed | _Number | _Array | _Opaque | _Fetched | _Unknown | _Compound | _Choice
 
@@ -161,6 +160,15 @@ def _expected_to_grow(earlier: Iterable[Pattern], array: Array) -> Array:
             if tuple(shape) != array.shape and layout.dense and layout.is_c_ordered:
                 return Array(Value(dense_type(array.dtype, shape)))
     return array
+
+
+def _is_timeless(pattern: Pattern) -> bool:
+    """Whether it is one symbol, which means the same in any trace of a loop."""
+    if not isinstance(pattern, _Fixed):
+        return False
+    if isinstance(symbol := pattern.symbol, Scalar) and isinstance(symbol.numpy, bool):
+        return bool(symbol.source) or symbol.value.known is not None
+    return bool(symbol.source) or isinstance(symbol, Constant) or symbol in (MISSING, UNWRITTEN)
 
 
 def _has_identity(symbol: Virtual) -> bool:
@@ -289,15 +297,28 @@ class Join:
                     },
                 )
         self.widen(state)
+        self._learn_instances(earlier)
+
+    def _learn_instances(self, earlier: Join) -> None:
+        """Expect new instances, which hold only data, in the locals that had them."""
+        state, twins = self.model.copy(), dict[Symbol, Instance]()
+        for slot, pattern in enumerate(earlier.patterns[: len(state.frame.slots)]):
+            forms = [p for _, p in pattern.forms] if isinstance(pattern, _Choice) else [pattern]
+            for made in (form.symbol for form in forms if isinstance(form, _Fixed)):
+                if not (type(made) is Instance and earlier.names.is_new(made)):
+                    continue
+                held = earlier.heap.get(made, {})
+                if held and all(self._is_portable(p) or _is_timeless(p) for p in held.values()):
+                    twin = twins.setdefault(made, replace(made, serial=graph.next_serial()))
+                    state.fill(twin, {key: _instantiate(p, []) for key, p in held.items()})
+                    state.frame.slots[slot] = twin
+        if twins:
+            self.widen(state)
 
     def _is_portable(self, pattern: Pattern) -> bool:
         """Whether it stands for many symbols, and refers to no value of the trace that made it."""
         if isinstance(pattern, _Choice):
-            return all(
-                self._is_portable(p)
-                or (isinstance(p, _Fixed) and (p.symbol.source or p.symbol in _MARKERS))
-                for _, p in pattern.forms
-            )
+            return all(self._is_portable(p) or _is_timeless(p) for _, p in pattern.forms)
         if isinstance(pattern, _Array):
             return all(
                 not s or s.known is not None or self.inputs.is_input(s) for s in pattern.shape

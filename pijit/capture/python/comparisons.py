@@ -185,8 +185,9 @@ def _is_one(context: Context, left: Symbol, right: Symbol) -> Value:
         return FALSE
     if one.source and other.source:
         examples = [_example(context, x) for x in (one, other)]
-        if None not in examples:
-            is_same = examples[0] == examples[1]
+        is_same, key = examples[0] == examples[1], (one.source, other.source)
+        is_restless = isinstance(one, Object) and context.inputs.history.varies(key, is_same)
+        if None not in examples and not is_restless:
             context.inputs.guard(
                 checks.is_alias(one.source, other.source)
                 if is_same
