@@ -108,6 +108,7 @@ def measure_decorated(
             plain = run_python(command, {}, timeout)
             plain_seconds = json.loads(result.read_text())["run_seconds"]
             variables = {"PIJIT_CACHE_DIR": scratch, "PIJIT_LOG": "breaks,timing"}
+            variables["PIJIT_EXACT"] = os.environ.get("PIJIT_EXACT", "1")  # as for a whole program
             compiled = run_python([*command, *functions], variables, timeout)
             _require_same_output(plain, compiled, "decorated")
             rounds.append(Decorated(plain_seconds, **json.loads(result.read_text())))
