@@ -88,7 +88,7 @@ class Probe:
         self._start = time.monotonic()
         self._seconds_away = 0.0  # since a sample was last in one of its loops
         self._on_change = on_change
-        self.outermost = next(iter(heat))
+        self.places, self.outermost = list(heat), next(iter(heat))
 
     @property
     def seconds(self) -> float:

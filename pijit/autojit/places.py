@@ -35,6 +35,7 @@ class Place:
         self.own_seconds = 0.0  # the part spent in no place inside it, with no site around it
         # As last probed: the seconds from one call or pass to the next, and to the loop's end.
         self.period = self.seconds_left = 0.0
+        self.probed_until = 0.0  # in its own seconds, after a probe that has found nothing
         self.was_looked_up = False  # in the lessons of earlier runs
         self.was_looked_past = False  # at how long the loops around it will run
         self.callers: tuple[Place, ...] = ()  # the places around it when it was chosen

@@ -42,6 +42,8 @@ _UNDOUBTED = 2.0  # after which trying costs so small a part that code need not 
 _GRANT, _SHARE = 0.012, 0.03  # what it may spend with no gain in sight: at first, and of its time
 _RISK = 0.25  # of the time that is known to lie ahead, if it all goes to NumPy's small steps
 _BRIEF_CALL = 20e-6
+_SAMPLE_COST = 100e-6
+_PROBE_BACK_OFF = 3
 _LONGEST_LOOK = 1.0
 _LONGEST_AMBUSH = 0.05  # of plain running around a scout's trap, if that cannot be paid for
 
@@ -111,20 +113,21 @@ class Planner:
 
     def _sample(self) -> float:
         self.helper.look()
-        self.account.spent += _hook.collect_tolls()
+        self.account.spent += _hook.collect_tolls() + _SAMPLE_COST
         if self._session:
             self._session.polisher.advance()
         before, self._clocks = self._clocks, self._read_clocks()
         wall, compiled = (now - then for then, now in zip(before, self._clocks, strict=True))
         samples = list(self.atlas.sample(max(0.0, min(wall - compiled, _MOST_PER_SAMPLE))))
-        self.helper.note_delay(min(wall, _BUSY_TICK) * max(1 - self.atlas.busiest / wall, 0.0))
+        self.helper.note_delay(max(wall - self.atlas.busiest, 0.0))
         seconds = sum(sample.seconds for sample in samples)
         self._cool(seconds)
         is_near_trap = is_busy = False
         for sample in samples:
             path = self._account(sample)
-            is_near_trap |= any(place.trap for place in path)
-            is_busy |= bool(path)
+            traps = [place.trap for place in path if place.trap]
+            is_near_trap |= bool(traps)
+            is_busy |= any(trap.wants_trap for trap in traps) if traps else bool(path)
             if self._probe:
                 self._probe.see(path, sample.seconds)
             self._ask_for_hindsight(path)
@@ -134,7 +137,7 @@ class Planner:
             self._look_for_heat()
         if is_near_trap or self._probe or self._errands:
             self.set_traps()
-        is_busy |= self._probe is not None or self.helper.is_working
+        is_busy = self._probe is not None or (is_busy and self.account.balance > 0)
         self._pause = _BUSY_TICK if is_busy else min(1.2 * self._pause, _IDLE_TICK)
         return self._pause
 
@@ -191,7 +194,8 @@ class Planner:
     def _look_for_heat(self) -> None:
         if sum(self._heat.values()) < _HOT or self.account.balance < 0:
             return
-        if max((heat := hottest(self._heat)).values()) >= _HOT:
+        heat = hottest(self._heat)
+        if max(heat.values()) >= _HOT and any(each.seconds > each.probed_until for each in heat):
             self._probe = Probe(heat, self.set_traps)
 
     def _is_worthwhile(self, place: Place) -> bool:
@@ -223,6 +227,8 @@ class Planner:
         if not ((place := probe.choice()) or probe.is_over or self._is_overdrawn(probe)):
             return
         self._foresee(probe)
+        for each in () if place else probe.places:  # probes slow the program, so they get rarer
+            each.probed_until = _PROBE_BACK_OFF * each.seconds
         paths = [path for path in self._heat if (place or probe.outermost) in path]
         for path in paths:
             del self._heat[path]

@@ -7,16 +7,29 @@
 PyAPI_FUNC(int) _PyOS_IsMainThread(void); /* from 3.13, only a private header has it */
 
 enum { STACK_SIZE = 4 << 20 };
+enum { GLANCE = 4000 }; /* microseconds between looks for the helper's messages */
 
 static pthread_t thread;
 static PyThread_type_lock on_duty; /* released to send it away; NULL while there is no thread */
+
+/* For so many seconds, or until the helper has sent something. Gives whether it is still on duty. */
+static int doze(PyThread_type_lock duty, double seconds, int letters) {
+    for (long long left = 1e6 * seconds; left > 0; left -= GLANCE) {
+        if (PyThread_acquire_lock_timed(duty, Py_MIN(left, GLANCE), 0) == PY_LOCK_ACQUIRED) return 0;
+        if (helper_letters() != letters) break;
+        if (letters < 0) return PyThread_acquire_lock_timed(duty, Py_MAX(left - GLANCE, 0), 0) != PY_LOCK_ACQUIRED;
+    }
+    return 1;
+}
 
 static void *run(void *tick) {
     PyThread_type_lock duty = on_duty;
     PyThreadState *state = new_own_thread();
     if (!state) return NULL;
-    for (double pause = 0.004; PyThread_acquire_lock_timed(duty, 1e6 * pause, 0) != PY_LOCK_ACQUIRED;) {
+    int letters = -1;
+    for (double pause = 0.004; doze(duty, pause, letters);) {
         take_gil_at_once(state);
+        letters = helper_letters();
         int has_postponed = postpone();
         PyObject *seconds = PyObject_CallNoArgs(tick);
         pause = seconds ? PyFloat_AsDouble(seconds) : 1e6;

@@ -11,6 +11,7 @@ PyObject *start_helper(PyObject *module, PyObject *function) { Py_RETURN_NONE; }
 PyObject *send_to_program(PyObject *module, PyObject *data) { Py_RETURN_NONE; }
 PyObject *look_at_helper(PyObject *module, PyObject *unused) { Py_RETURN_NONE; }
 PyObject *end_helper(PyObject *module, PyObject *unused) { Py_RETURN_NONE; }
+int helper_letters(void) { return -1; }
 #else
 #include <fcntl.h>
 #include <pthread.h>
@@ -30,6 +31,7 @@ static Mailbox *mailbox; /* shared with the helper */
 static size_t taken;     /* of its bytes */
 static pid_t helper, dying[MOST_DYING];
 static int dying_count;
+static atomic_int *letters, is_at_work; /* the count of all that helpers have sent, which stays mapped */
 
 static void pause_briefly(void) { nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL); }
 
@@ -78,6 +80,7 @@ PyObject *send_to_program(PyObject *module, PyObject *data) {
     if (!mailbox || sizeof *mailbox + mailbox->length + count > MOST_BYTES) return PyErr_NoMemory();
     memcpy(mailbox->bytes + mailbox->length, bytes, count);
     mailbox->length += count;
+    *letters += 1;
     Py_RETURN_NONE;
 }
 
@@ -92,7 +95,7 @@ static void reap(void) {
 
 static void forget(void) {
     if (mailbox) munmap(mailbox, MOST_BYTES);
-    mailbox = NULL, helper = 0;
+    mailbox = NULL, helper = is_at_work = 0;
 }
 
 static void dismiss(void) {
@@ -107,15 +110,23 @@ static void at_exit(void) {
 
 static void after_fork(void) { forget(), dying_count = 0; }
 
+static void *shared_memory(size_t size) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+/* It changes with each message, and is -1 while there is no helper. This needs no GIL. */
+int helper_letters(void) { return is_at_work ? *letters : -1; }
+
 /* It calls a function and ends. Gives its process group, or None if there can be none. */
 PyObject *start_helper(PyObject *module, PyObject *function) {
     static int has_registered;
     if (!has_registered++) Py_AtExit(at_exit), pthread_atfork(NULL, NULL, after_fork);
     dismiss();
     if (!knows_gil() || dying_count == MOST_DYING) Py_RETURN_NONE;
-    void *memory = mmap(NULL, MOST_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) Py_RETURN_NONE;
-    mailbox = memory, taken = 0;
+    if (!letters && !(letters = shared_memory(sizeof *letters))) Py_RETURN_NONE;
+    if (!(mailbox = shared_memory(MOST_BYTES))) Py_RETURN_NONE;
+    taken = 0, is_at_work = 1;
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);

@@ -126,6 +126,7 @@ void take_gil_at_once(PyThreadState *thread);
 void forget_gil_waiters(void);
 
 /* helper.c */
+int helper_letters(void);
 PyObject *start_helper(PyObject *module, PyObject *function);
 PyObject *send_to_program(PyObject *module, PyObject *data);
 PyObject *look_at_helper(PyObject *module, PyObject *unused);
