@@ -27,6 +27,7 @@ SOURCES = {
         "pijit/backend/runtime/notes.c",
         "pijit/backend/runtime/objects.c",
         "pijit/backend/runtime/attributes.c",
+        "pijit/backend/runtime/deaths.c",
         "pijit/backend/runtime/entries.c",
         "pijit/backend/runtime/heaps.c",
         "pijit/backend/runtime/lists.c",

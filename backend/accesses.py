@@ -10,7 +10,7 @@ from .ir.types import FLOAT64, INT64, OBJECT, ScalarType, Type
 
 
 class Manner(enum.Enum):
-    """What a routine of `objects.c` or `lists.c` does. Those files say how each is called."""
+    """What a routine of the runtime does. `objects.c` says how each is called."""
 
     LOCATES = enum.auto()
     ANSWERS = enum.auto()
@@ -48,6 +48,8 @@ _ACCESSES = {
     "operator.contains": Access(Manner.ANSWERS, "pijit_contains", _KEY, 14, is_brief=False),
     "operator.eq": Access(Manner.ANSWERS, "pijit_is_equal", _NAME, 4),
     "runtime.has_own": Access(Manner.ANSWERS, "pijit_has_own", _NAME, 4),
+    "runtime.drops_quietly": Access(Manner.ANSWERS, "pijit_drops_quietly", _KEY, 4),
+    "runtime.evicts_quietly": Access(Manner.ANSWERS, "pijit_evicts_quietly", _INDEX, 2),
     "list.__setitem__": Access(Manner.STORES, "pijit_set_item", _INDEX, 4),
     "list.append": Access(Manner.STORES, "pijit_append", (), 4),
     "list.__delitem__": Access(Manner.STORES, "pijit_delete_item", _INDEX, 5, is_brief=False),
@@ -92,6 +94,8 @@ def nanoseconds(call: Node) -> int:
     """What any direct call costs compiled code."""
     if "searches" in call.attrs:  # through all that an object refers to
         return _SEARCH
+    if "among" in call.attrs:  # it looks at what the store that follows looks at too
+        return 0
     access = access_of(call)
     if "element" in call.attrs or (
         access and access.keys is _KEY and call.args[0].type == OBJECT and call.args[1].is_scalar

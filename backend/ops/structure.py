@@ -31,8 +31,9 @@ define("release", Kind.OTHER, 1)  # the array is not used again
 # `aliases`: a result may be a view of an operand or, with "any", of all that Python has seen.
 # `native` names a way to make the same call without Python: "direct" (a C function, with no frame),
 # "loop" {ufunc, loop, core, quiet, stack}, "draw" {generator, distribution, legacy} or
-# "twister" {method}. A direct call may be one that {searches} all that an object refers to, or take
-# an {element} of an `array.array`. The `cuda` target adds "device", for calls of its own runtime.
+# "twister" {method}. A direct call may be one that {searches} all that an object refers to, take an
+# {element} of an `array.array`, or look {among} a list's items or an instance's attributes.
+# The `cuda` target adds "device", for calls of its own runtime.
 # With {whole}, threads may not share a loop. With {numpys_own}, nothing stands in for its BLAS.
 define("host", Kind.OTHER)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..accesses import nanoseconds
+from ..accesses import callee_of, nanoseconds
 from ..exits import ARRAY_WORK, SCALAR_WORK
 from ..ir.graph import Graph, Node, Region
 
@@ -59,7 +59,7 @@ def _saved_by(node: Node) -> float:
     if node.attrs.get("native") in ("loop", "draw"):
         return ARRAY_WORK / 4
     if node.name == "host":
-        return -_HOST
+        return -nanoseconds(node) if callee_of(node) == "runtime.split_number" else -_HOST
     if node.name in ("load", "store"):
         return SCALAR_WORK
     is_arithmetic = node.results and not (node.body or node.results[0].is_array)

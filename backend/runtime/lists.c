@@ -9,8 +9,6 @@ enum { LEAST_CAPACITY = 4, GREATEST_HEIGHT = 4 };
 #define IS_ROW(list) (TAGS(list)[CAPACITY(list) + 1])
 #define BYTES(capacity) ((capacity) * (sizeof(Word) + 1) + 2)
 
-static int has_references(PyObject *list) { return memchr(TAGS(list), REFERENCE, Py_SIZE(list)) != NULL; }
-
 static void packed_dealloc(PyObject *list) {
     for (Py_ssize_t i = has_references(list) ? Py_SIZE(list) : 0; i--;)
         if (TAGS(list)[i] == REFERENCE) Py_DECREF((PyObject *)WORDS(list)[i]);
@@ -117,7 +115,7 @@ static inline int admit_value(PyObject *list, Format format, Word **cursor, Item
 /* It takes over the item's reference. */
 static inline int push(PyObject *list, Item item) {
     Py_ssize_t size = Py_SIZE(list);
-    if (size == CAPACITY(list)) {
+    if (size >= CAPACITY(list)) { /* which is -1 while the list is being sorted */
         int status = is_packed(list) ? make_room(list, 1) : PyList_Append(list, item.object);
         if (status < 0 || !is_packed(list)) return Py_XDECREF(item.tag == REFERENCE ? item.object : NULL), status;
     }

@@ -19,6 +19,8 @@ typedef struct { int tag; union { Word word; double real; PyObject *object; }; }
 
 static inline int is_list(PyObject *object) { return PyList_CheckExact(object) || is_packed(object); }
 
+static inline int has_references(PyObject *list) { return memchr(TAGS(list), REFERENCE, Py_SIZE(list)) != NULL; }
+
 /* Of either kind of list, or of a tuple. The reference is borrowed. */
 static inline Item item_at(PyObject *sequence, Py_ssize_t index) {
     if (is_packed(sequence)) return (Item){TAGS(sequence)[index], {WORDS(sequence)[index]}};

@@ -101,6 +101,12 @@ static void pijit_release_others(Run *run) {
         else if (run->slots[slot]) pijit_release(run, slot);
 }
 
+Py_ssize_t slots_holding(Run *run, PyObject *object) {
+    Py_ssize_t count = run->lent == object;
+    for (Word slot = 0; slot < run->program->slot_count; slot++) count += run->slots[slot] == object;
+    return count;
+}
+
 /* Whether signals and other threads have waited long enough for a turn. */
 static Word pijit_is_due(Run *run) {
     static Word last_turn;
@@ -223,6 +229,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
         SYMBOL(pijit_twister_randbelow),
         SYMBOL(pijit_item), SYMBOL(pijit_entry), SYMBOL(pijit_attribute), SYMBOL(pijit_expected),
         SYMBOL(pijit_length), SYMBOL(pijit_contains), SYMBOL(pijit_is_equal), SYMBOL(pijit_has_own),
+        SYMBOL(pijit_drops_quietly), SYMBOL(pijit_evicts_quietly),
         SYMBOL(pijit_set_entry), SYMBOL(pijit_set_index), SYMBOL(pijit_set_attribute), SYMBOL(pijit_add),
         SYMBOL(pijit_hold), SYMBOL(pijit_take), SYMBOL(pijit_number), SYMBOL(pijit_new_tuple),
         SYMBOL(pijit_append), SYMBOL(pijit_set_item), SYMBOL(pijit_delete_item), SYMBOL(pijit_box_item),
@@ -245,6 +252,9 @@ static PyMethodDef functions[] = {
     {"expect", (PyCFunction)expect, METH_FASTCALL, NULL},
     {"split_number", split_number, METH_O, NULL},
     {"has_own", (PyCFunction)has_own, METH_FASTCALL, NULL},
+    {"drops_quietly", (PyCFunction)drops_quietly, METH_FASTCALL, NULL},
+    {"empties_quietly", empties_quietly, METH_O, NULL},
+    {"evicts_quietly", (PyCFunction)evicts_quietly, METH_FASTCALL, NULL},
     {"holds", (PyCFunction)holds, METH_FASTCALL, NULL},
     {"put", (PyCFunction)put, METH_FASTCALL, NULL},
     {"choose", (PyCFunction)choose, METH_FASTCALL, NULL},

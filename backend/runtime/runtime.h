@@ -127,6 +127,13 @@ PyObject *shortest(PyObject *module, PyObject *rows);
 PyObject *is_exported(PyObject *module, PyObject *array);
 PyObject *ranked(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
+Py_ssize_t slots_holding(Run *run, PyObject *object);
+Word pijit_drops_quietly(Run *run, PyObject *owner, Word key, Word format);
+Word pijit_evicts_quietly(Run *run, PyObject *deque, Word end);
+PyObject *drops_quietly(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *empties_quietly(PyObject *module, PyObject *container);
+PyObject *evicts_quietly(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
 extern PyTypeObject PackedType; /* see lists.h */
 static inline int is_packed(PyObject *object) { return Py_IS_TYPE(object, &PackedType); }
 int unpack(PyObject *list);

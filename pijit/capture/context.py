@@ -112,6 +112,9 @@ class Context:
         self.flows: dict[int, Flow] = {}  # by the address of the code, which each keeps alive
         self.iterators_are_shared: Symbol = boolean(True)
         self.errors_raise = False
+        # Within fewer loops than this, a comparison of NaN is left to CPython. That sets a flag of
+        # the processor's, which `np.vectorize` reports once it has called a function.
+        self.flagging_depth: float = 0
         # The graph starts within a statement. It holds its inputs to the end, and a callee of a
         # call-out could tell that a temporary among them is still there.
         self.holds_operands = False

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import traceback
 from collections.abc import Container, Sequence
 from typing import Any
 
@@ -110,6 +112,14 @@ def _holds_others(value: Any) -> bool:
     return type(value) in (list, dict, set) or is_plain_class(type(value))
 
 
+def _flagging_depth(is_call: bool, items: Sequence[Any]) -> float:
+    """Outside loops it costs nothing to be ready for a later call by `np.vectorize`."""
+    callers = (frame.f_code.co_qualname for frame, _ in traceback.walk_stack(None))
+    if "vectorize._vectorize_call" in callers:
+        return math.inf
+    return is_call and any(type(item) is float for item in items)
+
+
 def _tracer_at(
     flow: Flow,
     index: int | None,
@@ -126,6 +136,7 @@ def _tracer_at(
     ]
     state = State((), Frame(flow, function, [], [], index or 0), {})
     tracer = Tracer(state, inputs, exact, refuted, plan)
+    tracer.flagging_depth = _flagging_depth(index is None, activation[1:])
     if flow.is_too_recursive:
         inputs.generality.expect_changes()
     if index is None:

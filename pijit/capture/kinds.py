@@ -287,7 +287,7 @@ class Kinds:
         return self._seen.get(key)
 
     def is_plain_data(self, key: Hashable, depth: int = 0) -> bool:
-        """Whether it holds nothing but data and containers of data, whose deaths run no code."""
+        """Whether nothing but data and containers of data have been seen there."""
         kind = self.get(key)
         if isinstance(kind, Objects) and kind.cls in (list, tuple, dict) and depth < _DEEPEST:
             return self.is_plain_data((key,), depth + 1)

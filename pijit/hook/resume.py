@@ -129,6 +129,8 @@ class _Assembler:
     def __init__(self, flow: Flow, stops: Collection[int]) -> None:
         self.flow, self.stops = flow, stops
         self.labels: dict[tuple[str, int], Label] = {}
+        # A generator's frame is in every traceback, unless it takes itself out.
+        self.way_out = Label() if flow.is_generator and is_polyfill(flow.code) else None
 
     def label(self, kind: str, index: int) -> Label:
         return self.labels.setdefault((kind, index), Label())
@@ -158,6 +160,11 @@ class _Assembler:
             following = index + (ARRIVE not in rest)
             yield Instr("JUMP_FORWARD", self.label("arrive", following))
             yield from self.body([*handlers, following], None)
+        if self.way_out:
+            error = [("LOAD_FAST", _DISCARD), ("DELETE_FAST", _DISCARD)]
+            steps = [("STORE_FAST", _DISCARD), *call_steps(_without_last_frame, error)]
+            yield self.way_out
+            yield from _located([*encode(steps), Instr("RERAISE", 0)], current.raw[-1])
 
     def body(self, arrivals: list[int], start: int | None) -> Iterator[Any]:
         """The instructions in their own order, so that every jump keeps its direction."""
@@ -224,10 +231,19 @@ class _Assembler:
         return self.covered(call, instruction.handler) + ending + passing
 
     def covered(self, instrs: list[Instr], handler: Handler | None) -> list[Any]:
-        if not handler:
+        if handler:
+            target = self.label("arrive", handler.target)
+            begin = TryBegin(target, handler.push_lasti, handler.depth)
+        elif self.way_out:
+            begin = TryBegin(self.way_out, False, 0)
+        else:
             return instrs
-        begin = TryBegin(self.label("arrive", handler.target), handler.push_lasti, handler.depth)
         return [begin, *instrs, TryEnd(begin)]
+
+
+def _without_last_frame(error: BaseException) -> BaseException:
+    """That is the last one that it has reached."""
+    return error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
 
 
 def _located(instrs: list[Instr], model: Instr) -> list[Instr]:

@@ -186,7 +186,7 @@ class _Call:
 
     @property
     def may_be_packed(self) -> bool:
-        is_list = self.callee.startswith("list.")
+        is_list = self.callee.startswith("list.") or self.node.attrs.get("among") == "items"
         return is_list and self.driver.objects.may_be_packed(self.node.args[0])
 
     @contextlib.contextmanager
@@ -205,11 +205,31 @@ class _Call:
             found = self.owner.eq(self.driver.scalar(self.node.args[1]))
         elif self.callee == "runtime.is_exported":
             found = self.field(self.owner, _EXPORTS)
+        elif "among" in self.node.attrs:
+            found = self.drops_quietly()
         elif self.access.routine:
             self.require((found := self.call(INT64)) >= 0)
         else:
             found = self.field(self.owner, _SIZE)
         self.driver.values[self.node.result] = found.astype(self.node.result.dtype)
+
+    def drops_quietly(self) -> Lane:
+        """A list's item or an attribute. It is nearly always a number, which needs no call."""
+        code, general, done = self.code, self.code.label(), self.code.label()
+        answer = code.variable(code.constant(1))
+        if self.node.attrs["among"] == "items":
+            index = self.index(general)
+            if self.may_be_packed:
+                with self.when_packed():
+                    code.jump_if(code.load(self.tag_address(index), _BYTE).ne(_REFERENCE), done)
+            old = code.load(self.item_address(index), POINTER)
+        else:
+            old = self.own_attribute(general)
+        code.jump_if(self.is_a(old, "float") | self.is_a(old, "int"), done)
+        code.go_on_at(general)
+        answer.set(self.call(INT64))
+        code.go_on_at(done)
+        return answer.get()
 
     # Fetches
 

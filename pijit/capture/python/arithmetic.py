@@ -39,7 +39,9 @@ def numeric(
         right = Scalar(right.value)
     if left.numpy is not True and right.numpy is not True:
         result = scalars.binary(context, symbol, left, right)
-        if context.restart and context.restart.sees_flags and context.errors():
+        if (context.restart and context.restart.sees_flags and context.errors()) or (
+            symbol in scalars.COMPARISONS and context.loop_depth < context.flagging_depth
+        ):
             _check_flags(context, symbol, left, right, result)
         return result
     return operators.scalar_operator(context, symbol, left, right)

@@ -193,7 +193,10 @@ def new(
 
 
 def merge(context: Context, mapping: Symbol, more: dict[Any, Symbol]) -> None:
-    if context.is_live(_holder(context, mapping)):
+    if context.is_live(holder := _holder(context, mapping)):
+        context.kind_in(holder)
+        for key in more:
+            live.before_dropping(context, holder.site, mapping, context.inputs.own(key))
         return live.change(context, "dict.update", mapping, context.make(Dict(), more))
     for key, value in more.items():
         set_item(context, mapping, context.inputs.own(key), value)

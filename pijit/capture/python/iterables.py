@@ -202,7 +202,7 @@ def _ranked(context: Context, items: Symbol, keys: Symbol, backwards: Symbol, /)
         raise refuse("sorted", keys)
     if parts is not None and scores is not None and constants.is_known(context, Tuple.of(*scores)):
         positions = literal(tuple(range(len(parts))))
-        order = texts.folded(context, polyfills.ranked, positions, Tuple.of(*scores), backwards)
+        order = texts.folded(context, _ranked_copy, positions, Tuple.of(*scores), backwards)
         return context.new_list([parts[context.known(i, "")] for i in context.items(order) or ()])
     holder = context.holder(keys) if scores is None else None
     kinds = [context.kind_in(holder) or MIXED] if holder else list(map(kind_of, scores or ()))
@@ -236,7 +236,11 @@ def _ranked_if_plain(items: Any, keys: Any, backwards: bool) -> list[Any]:
         classes = set(map(type, itertools.chain.from_iterable(keys)))
     if not all(cls in (bool, int, float, str) or issubclass(cls, np.number) for cls in classes):
         raise TypeError
-    return polyfills.ranked(items, keys, backwards)
+    return _ranked_copy(items, keys, backwards)
+
+
+def _ranked_copy(items: Any, keys: Any, backwards: bool) -> list[Any]:
+    return polyfills.ranked(list(items), keys, backwards)
 
 
 @models(sum)

@@ -248,7 +248,7 @@ def members(context: Context, symbol: Symbol) -> tuple[Any, ...] | None:
 
 class _Zip(Iterator):
     def remaining(self, context: Context) -> Value:
-        counts = (iterator.remaining(context) for iterator in self.inner)
+        counts = [iterator.remaining(context) for iterator in self.inner] or [integer(0).value]
         return functools.reduce(functools.partial(context.builder.scalar, "minimum"), counts)
 
     def stepped(self, context: Context, count: Value, has_item: bool) -> tuple[Symbol, ...]:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ...backend.accesses import callee_of
 from ...backend.ir import graph
 from ...backend.ir.graph import Value
 from ...backend.ir.types import OBJECT, ScalarType
@@ -81,6 +82,7 @@ from ..symbols import (
     Virtual,
     forms_of,
     identity_of,
+    integer,
     own_values,
     type_of,
     within,
@@ -92,9 +94,13 @@ _STORING = (
     *("list.__setitem__", "list.append", "list.insert"),
 )
 _REMOVING = (
-    *("dict.__setitem__", "dict.clear", "dict.update"),
+    *("dict.__setitem__", "dict.clear"),
     *("list.__delitem__", "list.__setitem__", "list.clear", "operator.delitem", "operator.setitem"),
 )
+_EVICTING: dict[Callee, int] = {collections.deque.append: 0, collections.deque.appendleft: -1}
+_FETCHING = ("list.__getitem__", "operator.getitem", "dict.get", "object.__getattribute__")
+_SUBSCRIPTED = (dict, collections.deque)
+_RECENT = 64  # nodes
 DEEPEST_ROWS = 3  # lists within a list, whose kinds are followed
 _DEEPEST_RECORD = 3
 _SMALL_GRAPH = 600  # nodes that a short loop may unroll to, so that a container stays known
@@ -172,11 +178,16 @@ def change(context: Context, function: Callee, container: Symbol, *symbols: Symb
         context.builder.check(is_old.value)
     if function in _REMOVING:
         context.kind_in(holder)
-        is_one = symbols and function != "dict.update" and not isinstance(symbols[0], Slice)
         site, kinds = holder.site, context.inputs.history.kinds
-        if is_one and isinstance(name := symbols[0], Constant) and type(name.value) is str:
+        if symbols and isinstance(name := symbols[0], Constant) and type(name.value) is str:
             site = entry_key(site, name.value) if kinds.get(entry_key(site, name.value)) else site
-        before_dropping(context, site, container, *symbols[: bool(is_one)])
+        before_dropping(context, site, container, *symbols[:1])
+    elif function in _EVICTING:
+        end = integer(_EVICTING[function])
+        stays = number(context, "runtime.evicts_quietly", container, end, like=True)
+        context.builder.check(stays.value)
+    if function in _STORING or function in _EVICTING:
+        before_storing(context, symbols[-1])
     perform(context, function, container, *symbols)
     for stored in (
         symbols[-1:] if function in _STORING and not isinstance(symbols[0], Slice) else ()
@@ -188,10 +199,56 @@ def change(context: Context, function: Callee, container: Symbol, *symbols: Symb
 
 def before_dropping(context: Context, site: Hashable, owner: Symbol, *key: Symbol) -> None:
     """Fail if the death of what a live object holds, under one key or under any, could run code."""
-    if not (kinds := context.inputs.history.kinds).is_plain_data(site):
-        searches = not all(map(is_flat, members_of(kinds.peek(site) or MIXED)))
-        (is_unseen,) = numbers(context, dies_unseen, owner, *key, like=[True], searches=searches)
-        context.builder.check(is_unseen.value)
+    kinds = context.inputs.history.kinds
+    if not (kinds.is_plain_data(site) or all(map(is_flat, members_of(kinds.peek(site) or MIXED)))):
+        key = () if key and isinstance(key[0], Slice) else key
+        (is_unseen,) = numbers(context, dies_unseen, owner, *key, like=[True], searches=True)
+    elif not key:
+        is_unseen = number(context, "runtime.empties_quietly", owner, like=True)
+    elif isinstance(key[0], Slice):
+        part = Opaque(made_by(context, "runtime.sliced", owner, *key[0].parts, keeps=False))
+        is_unseen = number(context, "runtime.empties_quietly", part, like=True)
+    elif _has_given_number(context, owner, key[0]):
+        return
+    else:
+        cls = type_of(owner) or object
+        among = "items" if cls is list else "" if issubclass(cls, _SUBSCRIPTED) else "attributes"
+        (is_unseen,) = numbers(
+            context, "runtime.drops_quietly", owner, *key, like=[True], among=among
+        )
+    context.builder.check(is_unseen.value)
+
+
+def _has_given_number(context: Context, owner: Symbol, key: Symbol) -> bool:
+    """Whether a number has just been fetched from there, as it is by `+=`."""
+    if not (isinstance(key, Scalar | Opaque | Constant) and isinstance(owner, Mutable | Object)):
+        return False
+    place, unboxed = [boxed(context, x, is_kept=False) for x in (owner, key)], set()
+    for node in reversed(context.builder.region.nodes[-_RECENT:]):
+        is_read = node.attrs.get("native") == "direct" and node.attrs.get("effect") == "read"
+        if node.body or node.name == "poll" or (node.name == "host" and not is_read):
+            break
+        if is_read and callee_of(node) in ("runtime.expect", "runtime.split_number"):
+            unboxed |= {node.args[0]} if node.results[0].is_scalar else set()
+        elif is_read and callee_of(node) in _FETCHING and list(node.args) == place:
+            return node.result.is_scalar or node.result in unboxed
+    return False
+
+
+def before_storing(context: Context, item: Symbol) -> None:
+    """Containers find a NaN by its identity, and each store of a computed number makes an object of
+    its own. So a NaN fails, if a variable still has that number."""
+    reals = {
+        x.value
+        for x in within(item)
+        if isinstance(x, Scalar) and x.dtype.kind in "fc" and not (x.box or isinstance(x, Pinned))
+    }
+    for frame in context.state.frames if reals else ():
+        following = frame.index + (frame is context.frame)
+        kept = [x for slot, x in enumerate(frame.slots) if frame.flow.is_live(slot, following)]
+        for x in kept:
+            if isinstance(x, Scalar) and x.value in reals:
+                context.builder.check(context.builder.test("equal", x.value, x.value))
 
 
 def is_iterated(context: Context, holder: Holder) -> bool:

@@ -15,12 +15,26 @@ from ...backend.ir.types import BOOL, COMPLEX128, FLOAT64, INDEX, INT64
 from ...backend.ops.python import MATH_FUNCTIONS
 from ..breaks import Reason, Unsupported
 from ..context import Context, refuse
-from ..inlining import Result
+from ..inlining import Result, polyfill
 from ..models import methods, models
-from ..symbols import Constant, Scalar, Symbol, Tuple, Variant, boolean, integer
-from . import arithmetic, int_or_float, operators, overloads, scalars, truths
+from ..symbols import (
+    NONE,
+    Constant,
+    Scalar,
+    Symbol,
+    Tuple,
+    Variant,
+    boolean,
+    integer,
+    is_integer,
+    is_none,
+    literal,
+)
+from . import arithmetic, int_or_float, operators, overloads, polyfills, scalars, truths
 
 Model = Callable[..., Symbol]
+_GREATEST_MODULUS = math.isqrt(2**63)
+_MOST_PLACES = 11  # ten to that has 26 significant bits, and so multiplies half a float exactly
 
 
 def _number(symbol: Symbol, operation: str, kinds: str = "biuf") -> Scalar:
@@ -47,8 +61,16 @@ def _abs(context: Context, operand: Symbol, /) -> Result:
 
 
 @models(pow)
-def _pow(context: Context, base: Symbol, exp: Symbol) -> Result:
-    return operators.binary(context, "**", base, exp)
+def _pow(context: Context, base: Symbol, exp: Symbol, mod: Symbol = NONE) -> Result:
+    if is_none(mod):
+        return operators.binary(context, "**", base, exp)
+    _, exponent, modulus = integers = [_number(x, "pow", "i") for x in (base, exp, mod)]
+    seen = [x.value.known or x.example or 0 for x in integers]
+    if any(x.numpy for x in integers) or seen[1] < 0 or not 0 <= seen[2] <= _GREATEST_MODULUS:
+        raise Unsupported(Reason.ARGUMENTS, "pow")
+    context.builder.check(context.builder.test("greater_equal", exponent.value, 0))
+    context.builder.check_within(modulus.value, 1, _GREATEST_MODULUS)
+    return polyfill(context, polyfills.modular_power, *integers)
 
 
 @models(divmod)
@@ -125,9 +147,59 @@ def _rounded_by_math(rounding: str, context: Context, operand: Symbol, /) -> Sym
 
 
 models(int)(lambda context, operand=None, /: _rounded("trunc", context, operand or integer(0)))
-models(round)(functools.partial(_rounded_by_math, "rint"))
 models(math.floor)(functools.partial(_rounded_by_math, "floor"))
 models(math.ceil)(functools.partial(_rounded_by_math, "ceil"))
+
+
+@models(math.trunc)
+def _truncated(context: Context, operand: Symbol, /) -> Symbol:
+    """Of NumPy's numbers only a float64 has the method, as Python's float does."""
+    if (number := _number(operand, "trunc")).numpy and number.dtype != FLOAT64:
+        raise refuse("trunc", number)
+    return _rounded("trunc", context, number)
+
+
+@models(round)
+def _round(context: Context, number: Symbol, ndigits: Symbol = NONE) -> Result:
+    if is_none(ndigits):
+        return _rounded_by_math("rint", context, number)
+    real = _number(number, "round", "f")
+    places = ndigits.value.known if isinstance(ndigits, Scalar) and is_integer(ndigits) else None
+    if places is None or not 0 <= places <= _MOST_PLACES or real.dtype != FLOAT64:
+        raise Unsupported(Reason.ARGUMENTS, "round")
+    return _to_places(context, real, 10.0**places)
+
+
+def _to_places(context: Context, number: Scalar, scale: float) -> Scalar:
+    """NumPy rounds the product with the scale. Python rounds the true product, which differs only
+    where the rounded one is a tie. Dekker's splitting then gives the sign of its error."""
+    builder, factor = context.builder, graph.Constant(scale, FLOAT64)
+    zero, half, limit = (graph.Constant(x, FLOAT64) for x in (0.0, 0.5, 2.0**52))
+    scaled = builder.multiply(number.value, factor)
+    builder.check(builder.test("less", builder.scalar("absolute", scaled), limit))
+    whole = builder.scalar("rint", scaled)
+    if number.numpy is not True:
+        spread = builder.multiply(number.value, graph.Constant(2.0**27 + 1, FLOAT64))
+        high = builder.subtract(spread, builder.subtract(spread, number.value))
+        low = builder.subtract(number.value, high)
+        error = builder.subtract(builder.multiply(high, factor), scaled)
+        error = builder.add(error, builder.multiply(low, factor))
+        gap = builder.scalar("absolute", builder.subtract(scaled, whole))
+        is_tie = builder.test("equal", gap, half)
+        is_off = builder.all(is_tie, builder.test("not_equal", error, zero))
+        if isinstance(number.numpy, Value):
+            is_off = builder.all(is_off, builder.test("logical_not", number.numpy))
+        nearer = builder.add(scaled, builder.scalar("copysign", half, error))
+        whole = builder.scalar("where", is_off, builder.scalar("copysign", nearer, scaled), whole)
+    return Scalar(builder.scalar("divide", whole, factor), number.numpy)
+
+
+@models(math.gcd)
+def _gcd(context: Context, one: Symbol, other: Symbol, /) -> Result:
+    integers = index(context, one), index(context, other)
+    if (a := integers[0].value.known) is not None and (b := integers[1].value.known) is not None:
+        return literal(math.gcd(a, b))
+    return polyfill(context, polyfills.common_divisor, *integers)
 
 
 def _math(name: str, arity: int, raises: bool) -> Model:
@@ -151,6 +223,13 @@ for _name, _arity in {"sqrt": 1, "fmod": 2}.items():
 for _name in ("fabs", "isnan", "isinf", "isfinite", "radians", "degrees", "copysign"):
     models(getattr(math, _name))(_math(_name, getattr(np, _name).nin, raises=False))
 models(math.hypot)(_math("math.hypot", 2, raises=False))
+
+
+@models(math.log)
+def _log(context: Context, number: Symbol, base: Symbol | None = None, /) -> Symbol:
+    natural = functools.partial(_math("math.log", 1, raises=True), context)
+    logarithm = natural(number)
+    return arithmetic.numeric(context, "/", logarithm, natural(base)) if base else logarithm
 
 
 def _conjugate(context: Context, number: Scalar, /) -> Symbol:

@@ -235,13 +235,17 @@ summed = _added_with_compensation if sum([1e100, 1.0, -1e100]) else _added
 _COMPENSATES_MORE = bool(sum([1e100, 1, -1e100]))
 
 
-def ranked(items: Any, keys: Any, backwards: bool) -> list[Any]:
-    """It has a model."""
-    return sorted(items, key=functools.partial(next, iter(keys)), reverse=backwards)
+def ranked(items: list[Any], keys: Any, backwards: bool) -> list[Any]:
+    """It has a model, which gives a new list. A failure here leaves this one half sorted."""
+    items.sort(key=functools.partial(next, iter(keys[:])), reverse=backwards)
+    return items
 
 
 def ordered(iterable: Iterable[Any], key: Any, backwards: bool) -> list[Any]:
-    items = list(iterable)
+    return _ordered(list(iterable), key, backwards)
+
+
+def _ordered(items: list[Any], key: Any, backwards: bool) -> list[Any]:
     if key is None:
         return ranked(items, items, backwards)
     keys = []
@@ -251,7 +255,16 @@ def ordered(iterable: Iterable[Any], key: Any, backwards: bool) -> list[Any]:
 
 
 def sort(items: list[Any], key: Any, backwards: bool) -> None:
-    items[:] = sorted(items, key=key, reverse=backwards)
+    """The list is empty meanwhile, to whatever looks."""
+    held = items[:]
+    items.clear()
+    try:
+        held = _ordered(held, key, backwards)
+    finally:
+        added = len(items)
+        items[:] = held
+    if added:
+        raise ValueError("list modified during sort")
 
 
 def extreme(wants_least: bool, iterable: Iterable[Any], key: Any, *default: Any) -> Any:
@@ -307,6 +320,20 @@ def set_of(iterable: Iterable[Any]) -> set[Any]:
 
 def joined(separator: str, iterable: Iterable[str]) -> str:
     return separator.join(listed(iterable, False))
+
+
+def common_divisor(one: int, other: int) -> int:
+    while other:
+        one, other = other, one % other
+    return abs(one)
+
+
+def modular_power(base: int, exponent: int, modulus: int) -> int:
+    result, base = 1 % modulus, base % modulus
+    while exponent:
+        result = result * base % modulus if exponent & 1 else result
+        base, exponent = base * base % modulus, exponent >> 1
+    return result
 
 
 # Lists
