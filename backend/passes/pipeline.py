@@ -46,6 +46,20 @@ def _compare(graph: Graph, settings: Settings) -> None:
         compare_with_numpy(graph, settings.on_difference)
 
 
+def _preallocate(graph: Graph, settings: Settings) -> None:
+    if any(node.attrs.get("effect") == "append" for node in graph.walk()):
+        from .preallocate import preallocate_lists
+
+        preallocate_lists(graph, settings)
+
+
+def _batch(graph: Graph, settings: Settings) -> None:
+    if any(node.name == "for" for node in graph.walk()):
+        from .batching.loops import batch_loops
+
+        batch_loops(graph, settings)
+
+
 PASSES: dict[str, Pass] = {
     "rolls": _plain(expand_rolls),
     "fold": _plain(fold_constants),
@@ -59,6 +73,8 @@ PASSES: dict[str, Pass] = {
     "if-convert": select_instead_of_branching,
     "licm": hoist,
     "polls": _plain(remove_needless_polls),
+    "preallocate": _preallocate,
+    "batch": _batch,
     "products": fuse_matvecs,
     "unroll": unroll_accumulations,
     "components": split_components,
@@ -94,6 +110,8 @@ SIMPLIFY = (
     "polls",
 )
 LOWER = (
+    "preallocate",
+    "batch",
     "unroll",
     "components",
     "short-axes",
@@ -113,7 +131,13 @@ LOWER = (
     "recycle",
     "memory",
 )
-_ONLY_FOR = {"tile-chains": ["llvm"], "recycle": ["llvm", "numba"], "sums": ["llvm", "numba"]}
+_ONLY_FOR = {
+    "preallocate": ["llvm", "numba"],
+    "batch": ["llvm", "numba"],
+    "tile-chains": ["llvm"],
+    "recycle": ["llvm", "numba"],
+    "sums": ["llvm", "numba"],
+}
 
 
 def passes_for(target: str) -> Sequence[str]:

@@ -1,0 +1,359 @@
+"""Replaces a loop by its batched form, where that pays, in chunks that bound memory and time.
+
+The loops inside it are batched first, each as a whole, or written out. Nothing is written until a
+chunk can no longer fail, so a failure leaves by the checkpoint before the chunk. It also refutes a
+speculation, and the graph is compiled again with its loops as they were.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+
+from ...analysis.domain import is_along_rows, iterated_shape, loop_order
+from ...exits import Cause, Settings
+from ...ir.aliases import Aliases, base_of, disjointness, reads
+from ...ir.builder import AlwaysFails, Builder
+from ...ir.graph import ONE, TRUE, ZERO, Constant, Graph, Node, Region, Value, make, new_size
+from ...ir.layouts import dense_type
+from ...ir.sizes import forget_forms
+from ...ir.types import BOOL, INDEX, ScalarType
+from ...nest.sum_order import SEQUENTIAL
+from ...ops import Kind
+from ..dead_code import remove_dead_code
+from .iteration import Accumulator, Iteration, independent_iteration
+from .products import call_matrix_products
+from .rules import RULES, Batch, Unbatchable, clone, require
+
+_FEWEST_ITERATIONS, _MOST_UNROLLED, _MOST_NODES = 16, 4, 200
+_SHORT_ROW, _COSTLY = 32, 20
+# Elements of the largest array operation: for the whole loop, for a chunk, and for an iteration.
+_WHOLE, _CHUNK, _LARGEST_ITERATION = 2**20, 2**18, 2**16
+_PRODUCTS_PER_ELEMENT = 512  # a product of matrices stores none of them
+_WITHOUT_WORK = ("checkpoint", "poll", "item")
+_SPECULATION = Cause.BATCHED.name
+
+Footprint = list[tuple[list[Value], int]]  # the sizes of each operation, and what to divide by
+
+
+def batch_loops(graph: Graph, settings: Settings) -> None:
+    if settings.refuted & {Cause.FINITE, Cause.BATCHED}:
+        return
+    forget_forms(graph)
+    batcher = _Batcher(Aliases(graph), settings.exact)
+    batcher.visit(graph, graph.body)
+    if batcher.has_changed:
+        forget_forms(graph)
+        remove_dead_code(graph)
+
+
+class _Batcher:
+    def __init__(self, aliases: Aliases, is_exact: bool) -> None:
+        self.aliases, self.is_exact, self.has_changed = aliases, is_exact, False
+
+    def visit(self, graph: Graph, region: Region) -> None:
+        """The outermost loop that can be batched takes the others with it."""
+        for node in region.nodes[:]:
+            if node.name == "for" and self.is_candidate(node):
+                with contextlib.suppress(Unbatchable, AlwaysFails):
+                    builder, place = Builder(), region.nodes.index(node)
+                    results = self.replace(builder, node)
+                    region.nodes[place : place + 1] = builder.region.nodes
+                    graph.substitute(dict(zip(node.results, results, strict=True)))
+                    self.has_changed = True
+                    continue
+            if node.body:
+                self.visit(graph, node.body)
+
+    def is_candidate(self, loop: Node) -> bool:
+        """A single loop of scalars is left to `vectorize`."""
+        assert loop.body
+        nodes = list(loop.body.walk())
+        return (
+            loop.args[0].high >= _FEWEST_ITERATIONS
+            and any(node.name == "for" or node.is_array_operation for node in nodes)
+            and all(map(self.has_batched_form, nodes))
+        )
+
+    def has_batched_form(self, node: Node) -> bool:
+        if node.op.kind is Kind.ELEMENTWISE and node.result.is_scalar:
+            # For an array, NumPy would compute these in another way, or a kernel no faster.
+            is_complex = any(value.dtype.kind == "c" for value in node.args) and node.name != "item"
+            is_call = node.name.startswith("math.") or (self.is_exact and node.op.c_name)
+            return not (is_complex or is_call)
+        return node.name in (*RULES, *_WITHOUT_WORK, "for", "jump") or node.op.kind in RULES
+
+    # Straight-line code
+
+    def iteration(self, loop: Node, outer: Mapping[Value, Value]) -> Iteration:
+        """`outer` has the clones of the values of enclosing iterations."""
+        assert loop.body
+        params, builder = [Value(param.type) for param in loop.body.params], Builder()
+        for new, old in zip(params, loop.body.params, strict=True):
+            new.low, new.high = old.low, old.high
+        passed = self.straighten(builder, loop.body, params, outer)
+        require(builder.node_count <= _MOST_NODES, "it is too long")
+        carried = list(zip(params[1:], passed, strict=True))
+        return independent_iteration(params[0], builder.region.nodes, carried, self.aliases)
+
+    def straighten(
+        self, builder: Builder, body: Region, params: Sequence[Value], outer: Mapping[Value, Value]
+    ) -> list[Value]:
+        """Append one iteration, with no loop in it. Gives what it passes on."""
+        clones = {**outer, **dict(zip(body.params, params, strict=True))}
+        *nodes, jump = body.nodes
+        require(jump.target is body, "it is left early")
+        for node in nodes:
+            if node.name == "for":
+                clones.update(
+                    zip(node.results, self.inner_loop(builder, node, clones), strict=True)
+                )
+            elif node.name not in _WITHOUT_WORK:
+                clones.update(zip(node.results, clone(builder, node, clones), strict=True))
+        return [clones.get(arg, arg) for arg in jump.args]
+
+    def inner_loop(self, builder: Builder, loop: Node, outer: Mapping[Value, Value]) -> list[Value]:
+        assert loop.body
+        count, *carried = (outer.get(arg, arg) for arg in loop.args)
+        if count.known is not None and count.known <= _MOST_UNROLLED:
+            for index in range(count.known):
+                carried = self.straighten(builder, loop.body, [Constant(index), *carried], outer)
+            return carried
+        builder.check(builder.test("greater", count, 0), speculation=_SPECULATION)
+        return _write_batch(builder, self.iteration(loop, outer), ZERO, count, carried, True)
+
+    # The outermost loop
+
+    def replace(self, builder: Builder, loop: Node) -> list[Value]:
+        """Append what takes a loop's place. Gives its results."""
+        (count, *initial), iteration = loop.args, self.iteration(loop, {})
+        size, trial = new_size(least=1), Builder()
+        size.high = min(count.high, size.high)
+        _write_chunk(trial, iteration, _any_index(count), size, initial)
+        require(_pays(loop, iteration, trial.region.nodes), "it would gain nothing")
+        footprint = _footprint(trial.region, size)
+        elements = _elements(builder, footprint)
+        builder.check(
+            builder.test("less_equal", elements, _LARGEST_ITERATION), speculation=_SPECULATION
+        )
+        # In a region of its own, no check that fusion adds can come between two writes.
+        is_small = (count.known or math.inf) * (elements.known or math.inf) <= _WHOLE
+        if is_small and len(iteration.writes) + len(iteration.accumulators) <= 1:
+            return _write_chunk(builder, iteration, ZERO, count, initial)
+        rows = builder.scalar(
+            "maximum", builder.scalar("floor_divide", _CHUNK, elements), _FEWEST_ITERATIONS
+        )
+        return _write_chunks(builder, loop, iteration, count if is_small else rows)
+
+
+def _any_index(count: Value) -> Value:
+    index = Value(INDEX)
+    index.low, index.high = 0, max(count.high - 1, 0)
+    return index
+
+
+def _pays(loop: Node, iteration: Iteration, batched: list[Node]) -> bool:
+    """Long rows fill vectors as they are, and threads share their loop without storing them."""
+    assert loop.body
+
+    def is_short(node: Node) -> bool:
+        array = node.args[0] if node.op.combine else node.result
+        return all(array.shape[axis].high <= _SHORT_ROW for axis in loop_order(array)[-1:])
+
+    work = [node for node in iteration.nodes if node.is_array_operation and node.results]
+    heavy = [node for node in work if node.op.combine or node.op.cost >= _COSTLY]
+    inner = [node for node in loop.body.walk() if node.name == "for"]
+    return (
+        any(node.name == "host" for node in batched)
+        or any(map(is_short, heavy))
+        or any(node.args[0].high <= _MOST_UNROLLED for node in inner)
+        or _is_innermost(iteration)
+    )
+
+
+def _is_innermost(iteration: Iteration) -> bool:
+    """Whether the batch axis should be the fastest in memory: an inner loop's total has no other
+    axis to fill vectors with, or the iterations write columns."""
+    totals = [node for node in iteration.nodes if node.op.combine]
+    can_be = all(map(_takes_any_layout, totals))
+    if any(node.attrs.get("order") == SEQUENTIAL and is_along_rows(node) for node in totals):
+        require(can_be, "its sums need different layouts")
+        return True
+    return (
+        can_be
+        and bool(iteration.writes)
+        and all(
+            place.shape and iteration.step(place.extents[axis][0])
+            for place in iteration.writes
+            for axis in place.base.array.layout.order[-1:]
+        )
+    )
+
+
+def _takes_any_layout(total: Node) -> bool:
+    """A sum of floats along a row is added pairwise, and would not be down a column."""
+    is_free = "any_order" in total.attrs or total.attrs.get("order") == SEQUENTIAL
+    is_pairwise = total.name == "sum" and total.result.dtype.kind == "f" and not is_free
+    return len(total.attrs["axes"]) == 1 and not (is_pairwise and is_along_rows(total))
+
+
+def _footprint(region: Region, size: Value) -> Footprint:
+    found: Footprint = []
+    for node in region.nodes:
+        if node.name == "host":
+            found += [([*node.args[0].shape, node.result.shape[1]], _PRODUCTS_PER_ELEMENT)]
+        elif node.is_array_operation or node.name == "empty":
+            found += [([*(node.result.shape if node.name == "empty" else iterated_shape(node))], 1)]
+    found = [
+        ([n for n in sizes if n is not size], share) for sizes, share in found if size in sizes
+    ]
+    own = {value for node in region.nodes for value in node.results}
+    require(all(own.isdisjoint(sizes) for sizes, _ in found), "a size is not known beforehand")
+    return found
+
+
+def _elements(builder: Builder, footprint: Footprint) -> Value:
+    """Those of the largest operation of one iteration, and at least one."""
+    most: Value = ONE
+    for sizes, share in footprint:
+        most = builder.scalar(
+            "maximum", most, builder.scalar("floor_divide", builder.product(sizes), share)
+        )
+    return most
+
+
+def _write_chunks(builder: Builder, loop: Node, iteration: Iteration, rows: Value) -> list[Value]:
+    """A loop over chunks, which has the checkpoint and the poll of the first iteration of each."""
+    assert loop.body
+    count, *initial = loop.args
+    chunks = builder.add(builder.scalar("floor_divide", builder.subtract(count, 1), rows), 1)
+    outer = make("for", [chunks, *initial])
+    body = outer.body = Region([_any_index(chunks), *(Value(value.type) for value in loop.results)])
+    with builder.inside(body):
+        start = builder.multiply(body.params[0], rows)
+        if start.node:
+            start.low, start.high = 0, min(start.high, count.high - 1)
+        clones = dict(zip(loop.body.params, [start, *body.params[1:]], strict=True))
+        for node in loop.body.nodes:
+            if node.name not in _WITHOUT_WORK:
+                break
+            clones.update(zip(node.results, clone(builder, node, clones), strict=True))
+        size = _chunk_size(builder, count, start, rows)
+        passed = _write_chunk(builder, iteration, start, size, body.params[1:])
+        builder.append(make("jump", passed)).target = body
+    outer.results, outer.origins = loop.results, loop.origins
+    for result in outer.results:
+        result.node = outer
+    return builder.append(outer).results
+
+
+def _chunk_size(builder: Builder, count: Value, start: Value, rows: Value) -> Value:
+    if count.known and rows.known and count.known % rows.known == 0:
+        return rows
+    size = builder.append(make("minimum", [rows, builder.subtract(count, start)], INDEX)).result
+    size.low, size.high = 1, min(rows.high, count.high)
+    return size
+
+
+def _write_chunk(
+    builder: Builder, iteration: Iteration, start: Value, size: Value, initial: Sequence[Value]
+) -> list[Value]:
+    own = Builder()
+    results = _write_batch(own, iteration, start, size, initial, False)
+    call_matrix_products(own.region)
+    if len(iteration.writes) + len(iteration.accumulators) > 1:
+        _require_plain_writes(own.region.nodes, iteration.written)
+    builder.region.nodes += own.region.nodes
+    return results
+
+
+def _require_plain_writes(nodes: Sequence[Node], written: set[Value]) -> None:
+    """Fusion must see that the accesses are apart. It cannot check that after a write."""
+    targets = [n.args[0] for n in nodes if n.name == "assign" and base_of(n.args[0]) in written]
+    for target in targets:
+        for other in {*targets, *(array for node in nodes for array in reads(node))} - {target}:
+            is_apart = base_of(other) is not base_of(target)
+            require(
+                is_apart or disjointness(Builder(), target, other) == TRUE, "writes may overlap"
+            )
+
+
+def _write_batch(
+    builder: Builder,
+    iteration: Iteration,
+    start: Value,
+    size: Value,
+    initial: Sequence[Value],
+    is_inner: bool,
+) -> list[Value]:
+    """Append some iterations, at least one. Gives the carried values after them."""
+    batch = Batch(
+        builder, iteration.index, start, size, iteration.written, _is_innermost(iteration)
+    )
+    for node in iteration.nodes:
+        batch.apply(node)
+    before = {old: value for (old, _), value in zip(iteration.carried, initial, strict=True)}
+    totals = {
+        old: _total(batch, accumulator, before.get(old), is_inner)
+        for old, accumulator in iteration.accumulators.items()
+    }
+    for write in iteration.writes.values():
+        batch.apply(write)
+    for old, accumulator in iteration.accumulators.items():
+        if write := accumulator.write:
+            clone(builder, write, batch.first | {write.args[1]: totals[old]})
+    for node in iteration.late:
+        batch.apply(node)
+    return [
+        totals.get(old) or (before[old] if new is old else batch.final(new))
+        for old, new in iteration.carried
+    ]
+
+
+def _total(batch: Batch, accumulator: Accumulator, initial: Value | None, is_inner: bool) -> Value:
+    """The terms are added one after another. An inner loop's become a sum, which starts from zero,
+    and the outer loop gives it an axis for vectors. The outermost loop's become a scan."""
+    builder, step, write = batch.builder, accumulator.step, accumulator.write
+    errors = {"errors": "check"} if "errors" in step.attrs else {}
+    type, builder.origin = batch.type(step.result), next(iter(step.origins), None)
+    name = "negative" if step.name == "subtract" else "copy"
+    terms = builder.emit(name, [batch.operand(accumulator.term)], type)
+    if write:
+        array, _, *indices = (batch.first.get(arg, arg) for arg in write.args)
+        is_element = write.name == "store"
+        initial = builder.emit("load", [array, *indices], step.result.type) if is_element else array
+    assert initial
+    if not is_inner:
+        require(initial.is_scalar, "the total is an array")
+        is_first = builder.emit(
+            "equal",
+            [batch.operand(batch.index), batch.first[batch.index]],
+            batch.type(batch.index, BOOL),
+        )
+        started = builder.emit("add", [initial, terms], type, **errors)
+        terms = builder.emit("where", [is_first, started, terms], type)
+        scan = builder.emit("cumsum", [terms], type, axes=(0,), **errors)
+        return builder.emit("load", [scan, builder.subtract(batch.size, 1)], initial.type)
+    _require_zero(builder, initial, base_of(write.args[0]) if write else None)
+    axes = (len(step.result.shape),)
+    order = [axis for axis in type.layout.order if axis not in axes]
+    result = dense_type(type.dtype, type.shape[:-1], order) if initial.is_array else initial.type
+    return builder.emit("sum", [terms], result, axes=axes, order=SEQUENTIAL, **errors)
+
+
+def _require_zero(builder: Builder, total: Value, storage: Value | None) -> None:
+    """An array that was made for the total probably holds zeros, which is then checked."""
+    zero = Constant(0, total.dtype)
+    if total == zero:
+        return
+    made = storage and storage.made_by("empty", "copy")
+    require(made and made.args in ([], [zero]), "a total does not start from zero")
+    type = dense_type(BOOL, total.shape) if total.is_array else ScalarType(BOOL)
+    tests = builder.emit("not_equal", [total, zero], type), builder.emit("signbit", [total], type)
+    is_other = builder.emit("logical_or", tests, type)
+    if total.is_array:
+        is_zero = builder.emit("logical_not", [is_other], type)
+        builder.emit("provided", [is_zero, is_zero], type, speculation=_SPECULATION)
+    else:
+        builder.check(builder.test("logical_not", is_other), speculation=_SPECULATION)
