@@ -91,7 +91,7 @@ class HotSite(Site):
     def take_on(self, place: Place, job: Job | None) -> None:
         self.heat, self._place, self.job = place.seconds, place, job
         self._price = 0.0  # being chosen has paid for the first version
-        if self.loan and self._is_brief:
+        if self.loan:
             self.record.flow.brief_loops.add(self.loan.header)
 
     @property
