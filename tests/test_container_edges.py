@@ -220,3 +220,20 @@ def test_gcd_and_modular_powers():
     others = [(5, 3, -7), (1, -1, 101), (5, 3, 0), (5, 99, 2**61 - 1)]
     check_calls(residues, calls + others, native=False)
     check_calls(divisors, [(12, 18), (-4, 6), (4, -6), (0, 0), (1, -(2**63)), (True, np.int8(6))])
+
+
+def tallies(counts, keys):
+    other = {}
+    for i, key in enumerate(keys):
+        counts[key] = counts.get(key, 0) + i * i % 1000
+        other[key] = other.get(key, 0.5) * 1.5 + i * i % 7
+        if i % 11 == 0:
+            del counts[key]
+            other[key] += key in counts
+    return other
+
+
+@pytest.mark.parametrize("form", [lambda i: f"é{i}" * (i % 3), int, lambda i: i / 2, np.int64])
+def test_one_key_in_several_dicts(form):
+    keys = [form(i * i % 37 - 9) for i in range(500)]
+    check(lambda *given: (np.ones(10**5) * 2 + 1, tallies(*given)), {}, keys)

@@ -6,13 +6,15 @@ enum { DEEPEST = 5, LONG = 32 }; /* objects within objects; items that are searc
 
 typedef struct { Run *run; int depth; } Search;
 
+static inline int is_atom(PyObject *object) { return PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyUnicode_CheckExact(object); }
+
 static int is_long(PyObject *object) {
     return PyDict_CheckExact(object) ? PyDict_GET_SIZE(object) > LONG : (is_list(object) || PyTuple_CheckExact(object)) && Py_SIZE(object) > LONG;
 }
 
 static int may_run_code(PyObject *object, void *argument) {
     PyTypeObject *cls = Py_TYPE(object);
-    if (cls == &PyFloat_Type || cls == &PyLong_Type || cls == &PyUnicode_Type || PyType_Check(object)) return 0;
+    if (is_atom(object) || PyType_Check(object)) return 0;
     Search *outer = argument, search = {outer->run, outer->depth + 1};
     if (search.run && is_long(object) && Py_REFCNT(object) > 1 + slots_holding(search.run, object)) return 0;
     PyObject *weak = cls->tp_weaklistoffset ? *(PyObject **)((char *)object + cls->tp_weaklistoffset) : NULL;
@@ -28,7 +30,7 @@ static int may_run_code(PyObject *object, void *argument) {
     return PyArray_BASE(array) ? may_run_code(PyArray_BASE(array), &search) : PyDataType_REFCHK(PyArray_DESCR(array));
 }
 
-static int is_quiet(Run *run, PyObject *object) { return !object || !may_run_code(object, &(Search){run}); }
+static inline int is_quiet(Run *run, PyObject *object) { return !object || is_atom(object) || !may_run_code(object, &(Search){run}); }
 
 static int is_quiet_in_list(Run *run, PyObject *list, Word index) {
     index += index < 0 ? Py_SIZE(list) : 0;
@@ -49,10 +51,10 @@ static int is_quiet_under(Run *run, PyObject *owner, PyObject *key) {
 }
 
 Word pijit_drops_quietly(Run *run, PyObject *owner, Word word, Word format) {
-    Item number = {tag_of(format_of(format)), {word}};
+    Item given = key_item(word, format);
     PyObject **place;
-    if (is_list(owner) && number.tag == INT_TAG) return is_quiet_in_list(run, owner, word);
-    if (PyDict_Check(owner) && find_entry(owner, number, &place)) return !place || is_quiet(run, *place);
+    if (is_list(owner) && given.tag == INT_TAG) return is_quiet_in_list(run, owner, word);
+    if (PyDict_Check(owner) && find_entry(run, owner, given, &place)) return !place || is_quiet(run, *place);
     Word *cursor = &word;
     PyObject *key = is_packed(owner) && unpack(owner) < 0 ? NULL : box(format_of(format), &cursor);
     if (!key) return PyErr_Clear(), 0;

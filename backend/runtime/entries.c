@@ -1,4 +1,4 @@
-/* Finds a number among a dict's keys as CPython does, but with no object for it. */
+/* Finds a number or a string among a dict's keys as CPython does, but with no object for a number. */
 #define Py_BUILD_CORE
 #include "lists.h"
 #include <internal/pycore_dict.h>
@@ -26,22 +26,64 @@ static inline Py_ssize_t index_at(PyDictKeysObject *keys, size_t slot) {
          : bits < 32 ? ((int32_t *)indices)[slot] : ((int64_t *)indices)[slot];
 }
 
-/* Gives the address of the value, or NULL if the key is absent. Returns 0 if CPython is to be asked. */
-int find_entry(PyObject *dict, Item key, PyObject ***place) {
-    PyDictKeysObject *keys = ((PyDictObject *)dict)->ma_keys;
-    int is_float = key.tag >= FLOAT_TAG;
-    if (key.tag < INT_TAG || keys->dk_kind != DICT_KEYS_GENERAL || (is_float && !isfinite(key.real))) return 0;
-    PyDictKeyEntry *entries = (PyDictKeyEntry *)(keys->dk_indices + ((size_t)1 << keys->dk_log2_index_bytes));
-    Py_hash_t hash = hash_of(key);
+enum { UNKNOWN = -1 };
+
+static inline int is_same_number(Item key, PyObject *found) {
+    Item other = unbox_item(found);
+    if (other.tag == REFERENCE || (other.tag >= FLOAT_TAG) != (key.tag >= FLOAT_TAG)) return UNKNOWN;
+    return key.tag >= FLOAT_TAG ? other.real == key.real : other.word == key.word;
+}
+
+static inline Py_hash_t hash_of_text(PyObject *text) { return ((PyASCIIObject *)text)->hash; }
+
+static inline int is_same_text(PyObject *key, PyObject *found) {
+    if (key == found || hash_of_text(key) != hash_of_text(found)) return key == found;
+    Py_ssize_t length = PyUnicode_GET_LENGTH(key);
+    return length == PyUnicode_GET_LENGTH(found) && PyUnicode_KIND(key) == PyUnicode_KIND(found)
+        && !memcmp(PyUnicode_DATA(key), PyUnicode_DATA(found), length * PyUnicode_KIND(key));
+}
+
+static inline void *entries_of(PyDictKeysObject *keys) { return keys->dk_indices + ((size_t)1 << keys->dk_log2_index_bytes); }
+
+/* The address of an entry's key. Its value follows. */
+static inline PyObject **key_at(PyDictKeysObject *keys, Py_ssize_t index, int is_text) {
+    return is_text ? &((PyDictUnicodeEntry *)entries_of(keys))[index].me_key : &((PyDictKeyEntry *)entries_of(keys))[index].me_key;
+}
+
+static inline __attribute__((always_inline)) int probe(Run *run, PyDictKeysObject *keys, Item key, int is_text, PyObject ***place) {
+    Py_hash_t hash = is_text ? hash_of_text(key.object) : hash_of(key);
     size_t mask = ((size_t)1 << keys->dk_log2_size) - 1, perturb = hash;
     for (size_t slot = hash & mask;; slot = (5 * slot + (perturb >>= PERTURB_SHIFT) + 1) & mask) {
         Py_ssize_t index = index_at(keys, slot);
         if (index == DKIX_EMPTY) return *place = NULL, 1;
-        if (index < 0 || entries[index].me_hash != hash) continue;
-        Item other = unbox_item(entries[index].me_key);
-        if (other.tag == REFERENCE || (other.tag >= FLOAT_TAG) != is_float) return 0;
-        if (is_float ? other.real == key.real : other.word == key.word) return *place = &entries[index].me_value, 1;
+        if (index < 0 || (!is_text && ((PyDictKeyEntry *)entries_of(keys))[index].me_hash != hash)) continue;
+        PyObject **found = key_at(keys, index, is_text);
+        int is_same = is_text ? is_same_text(key.object, *found) : is_same_number(key, *found);
+        if (is_same == UNKNOWN) return 0;
+        if (!is_same) continue;
+        forget_entry(run);
+        run->entry = (Entry){key.tag, key.word, index, is_text ? Py_NewRef(key.object) : NULL, Py_NewRef(*found)};
+        return *place = found + 1, 1;
     }
+}
+
+static __attribute__((noinline)) int search(Run *run, PyDictKeysObject *keys, Item key, PyObject ***place) {
+    if (key.tag == REFERENCE)
+        return key.object && PyUnicode_CheckExact(key.object) && hash_of_text(key.object) != -1 && probe(run, keys, key, 1, place);
+    return key.tag >= INT_TAG && (key.tag < FLOAT_TAG || isfinite(key.real)) && probe(run, keys, key, 0, place);
+}
+
+/* Gives the address of the value, or NULL if the key is absent. Returns 0 if CPython is to be asked. */
+int find_entry(Run *run, PyObject *dict, Item key, PyObject ***place) {
+    PyDictKeysObject *keys = ((PyDictObject *)dict)->ma_keys;
+    int is_text = key.tag == REFERENCE;
+    if (keys->dk_kind != (is_text ? DICT_KEYS_UNICODE : DICT_KEYS_GENERAL)) return 0;
+    Entry *last = &run->entry;
+    if (last->word == key.word && last->tag == key.tag && last->found && last->index < keys->dk_nentries) {
+        PyObject **found = key_at(keys, last->index, is_text);
+        if (*found == last->found) return *place = found + 1, 1;
+    }
+    return search(run, keys, key, place);
 }
 
 /* Whether an extension has asked to be told of its changes. */

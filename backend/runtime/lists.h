@@ -36,8 +36,11 @@ static inline int tag_of(Format format) {
          : format.dtype == NPY_BOOL && !is_numpy ? BOOL_TAG : REFERENCE;
 }
 
+/* A key is an object, or a number of 64 bits. */
+static inline Item key_item(Word key, Word format) { return (Item){tag_of(format_of(format)), {key}}; }
+
 PyObject *box_item(Item item); /* of a number */
-int find_entry(PyObject *dict, Item key, PyObject ***place);
+int find_entry(Run *run, PyObject *dict, Item key, PyObject ***place);
 int is_watched(PyObject *dict);
 
 /* Of a positive int that has just one. Otherwise NULL. */

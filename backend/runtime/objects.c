@@ -29,8 +29,6 @@ static inline PyObject *key_object(Word key, Word format) {
     return Py_NewRef(entry->object);
 }
 
-static Item key_item(Word key, Word format) { return (Item){tag_of(format_of(format)), {key}}; }
-
 /* The routines of accesses.py. A *locator* gives a borrowed reference, or NULL if CPython is to try. */
 
 static PyObject *lent(Run *run, PyObject *value) {
@@ -46,7 +44,7 @@ PyObject *pijit_item(Run *run, PyObject *sequence, Word index) {
 
 PyObject *pijit_entry(Run *run, PyObject *dict, Word word, Word format) {
     PyObject **place;
-    if (find_entry(dict, key_item(word, format), &place)) return place ? *place : Py_None;
+    if (find_entry(run, dict, key_item(word, format), &place)) return place ? *place : Py_None;
     PyObject *key = key_object(word, format), *found = key ? PyDict_GetItemWithError(dict, key) : NULL;
     Py_XDECREF(key);
     return found ? found : PyErr_Occurred() ? (PyErr_Clear(), NULL) : Py_None;
@@ -71,7 +69,7 @@ Word pijit_length(Run *run, PyObject *container) {
 
 Word pijit_contains(Run *run, PyObject *container, Word word, Word format) {
     PyObject **place;
-    if (PyDict_Check(container) && find_entry(container, key_item(word, format), &place)) return place != NULL;
+    if (PyDict_Check(container) && find_entry(run, container, key_item(word, format), &place)) return place != NULL;
     PyObject *key = is_packed(container) && unpack(container) < 0 ? NULL : key_object(word, format);
     int found = key ? PySequence_Contains(container, key) : -1;
     Py_XDECREF(key);
@@ -120,11 +118,12 @@ static Word store_number(Run *run, PyObject **place, Word format) {
 
 Word pijit_set_entry(Run *run, PyObject *dict, Word key, Word key_format, Word format) {
     PyObject **place;
-    if (tag_of(format_of(format)) && find_entry(dict, key_item(key, key_format), &place) && place && !is_watched(dict))
-        return store_number(run, place, format);
-    if (tag_of(format_of(format)) >= FLOAT_TAG && format_of(key_format).kind == OBJECT && key && PyUnicode_CheckExact((PyObject *)key)) {
-        PyObject *old = PyDict_GetItem(dict, (PyObject *)key);
-        if (old && !run->raised && !is_watched(dict) && overwrite(old, format_of(format), *run->words)) return 0;
+    Item given = key_item(key, key_format);
+    if (tag_of(format_of(format)) && !run->raised && find_entry(run, dict, given, &place) && place && !is_watched(dict)) {
+        if (given.tag != REFERENCE) return store_number(run, place, format);
+        /* Extensions borrow what a name holds for as long as the dict's version stays. */
+        if (overwrite(*place, format_of(format), *run->words)) return 0;
+        key = (Word)run->entry.found; /* which CPython finds by its identity */
     }
     return store(run, PyDict_SetItem, dict, key, key_format, format);
 }

@@ -143,7 +143,7 @@ static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nar
     Py_ssize_t count = PyVectorcall_NARGS(nargsf);
     Run run;
     run.program = self, run.raised = run.lent = run.generator = NULL, run.batch = NULL;
-    run.replay = self->replay, run.notes = (Notes){0}, run.epoch = 1, run.spare_count = 0;
+    run.replay = self->replay, run.notes = (Notes){0}, run.epoch = 1, run.spare_count = 0, run.entry = (Entry){0};
     Word *cursor = run.words = alloca(self->word_count * sizeof(Word));
     int valid = count == FORMAT_COUNT(self->inputs) && !keywords;
     for (Py_ssize_t i = 0; valid && i < count; i++)
@@ -162,6 +162,7 @@ static PyObject *program_call(Program *self, PyObject *const *inputs, size_t nar
     while (run.spare_count--) Py_DECREF(run.spare[run.spare_count]);
     Py_XDECREF(run.raised);
     Py_XDECREF(run.lent);
+    forget_entry(&run);
     if (run.notes.data) free(run.notes.data);
     return result;
 }

@@ -28,6 +28,9 @@ enum { LARGE_BYTES = 1 << 16 }; /* from here on malloc returns pages to the syst
 
 typedef struct { char *data; size_t size, capacity, record_size, condensed_size; } Notes;
 
+/* A key of a dict's, the entry at which it was found, and the equal key there. It owns the objects. */
+typedef struct { int tag; Word word; Py_ssize_t index; PyObject *text, *found; } Entry;
+
 /* One run of a compiled program. */
 typedef struct {
     struct Program *program;
@@ -35,6 +38,7 @@ typedef struct {
     PyObject **slots;                   /* every reference that the run owns */
     PyObject *raised;                   /* an exception on its way to the caller */
     PyObject *lent;                     /* the last fetched object that had no other owner */
+    Entry entry;                        /* the last one, since a key is mostly tested, read and written */
     PyObject *generator, *lock;         /* the last one drawn from, and its lock, which is held */
     int is_reentrant;                   /* that lock, as it is in recent NumPy */
     PyObject *replay;                   /* the program's, which gives the warnings */
@@ -87,6 +91,11 @@ static inline void replace_in_slot(Run *run, Word slot, PyObject *owner) {
     run->slots[slot] = owner;
     if (old && Py_REFCNT(old) > 1 && !run->batch) Py_DECREF(old);
     else drop(run, old);
+}
+
+static inline void forget_entry(Run *run) {
+    Py_CLEAR(run->entry.text);
+    Py_CLEAR(run->entry.found);
 }
 
 static inline PyObject *reject(void) { return PyErr_SetNone(PyExc_TypeError), NULL; }
