@@ -256,10 +256,10 @@ def test_a_function_is_condemned_by_three_bad_results_in_a_row(costs, slowdown):
 
 
 def test_a_loop_that_turns_out_slower_goes_back_to_plain_code(monkeypatch):
-    """The trial's clock gains an hour at each look, which no plain pass can match."""
+    """No ratio is tolerated, and each look at the trial's clock ends a run or a rest."""
     hours = iter(range(0, 10**18, 3600 * 10**9))
     monkeypatch.setattr(trials, "time", types.SimpleNamespace(monotonic_ns=hours.__next__))
-    monkeypatch.setattr(trials, "_REST", 1)
+    monkeypatch.setattr(trials, "_TOLERANCE", 0)
 
     def work(x):
         for i in range(1000):
@@ -271,6 +271,36 @@ def test_a_loop_that_turns_out_slower_goes_back_to_plain_code(monkeypatch):
     with hot(work.__code__, 0) as site:
         assert np.array_equal(work(x), pijit(work)(x))
     assert site.is_spent and "times as long as plain" in site.limits[0].reason
+
+
+@pytest.mark.parametrize(
+    ("costs", "slowdown"), [([3, 3, 3], 3), ([3, 3, 1, 3], None), ([0.1], None), ([1], None)]
+)
+def test_a_loop_is_timed_by_its_iterator(costs, slowdown, monkeypatch):
+    clock = types.SimpleNamespace(now=0, monotonic_ns=lambda: clock.now)
+    monkeypatch.setattr(trials, "time", clock)
+    trial, left = trials.LoopTrial(0.001), 10**9
+    assert trial.admits(left)
+    for cost in costs:
+        while not trial.is_due():
+            left, clock.now = left - 10, clock.now + int(cost * 10**7)
+        assert trial.admits(left) == (cost < 0.5)
+        while trial.is_resting:
+            left, clock.now = left - 1, clock.now + 10**6
+        assert trial.admits(left) != bool(trial.slowdown)
+    assert trial.slowdown == slowdown
+
+
+def test_a_loop_that_is_too_short_to_pay_for_its_loans_is_given_up():
+    def brief(x):
+        for i in range(2):
+            x[i] += 1
+
+    x = np.zeros(2)
+    with hot(brief.__code__, 0) as site:
+        for _ in range(600):
+            brief(x)
+    assert site.is_spent and "too often" in site.limits[0].reason and list(x) == [600, 600]
 
 
 def scaled(x, items):

@@ -16,8 +16,8 @@ import pytest
 
 from pijit.autojit import choice, hindsight
 from pijit.autojit.choice import Probe, hottest
+from pijit.autojit.iterators import iterations_left
 from pijit.autojit.places import Atlas
-from pijit.hook.iterators import passes_left
 from tests.hot import places_of
 from tests.processes import ROOT, run_python
 
@@ -397,7 +397,7 @@ def test_only_slow_calls_of_routines_are_left_alone(monkeypatch, inner_period, i
 )
 def test_an_iterator_may_tell_how_many_passes_are_left(iterable, left):
     next(iterator := iter(iterable))
-    assert passes_left(iterator) == left
+    assert iterations_left(iterator) == left
 
 
 def test_the_constructors_of_pijits_records_are_not_taken_for_the_users_code():

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..hook import _hook
-from ..hook.iterators import passes_left
+from .iterators import iterations_left
 from .places import Place
 
 Path = tuple[Place, ...]
@@ -43,7 +43,7 @@ class Counter(_hook.Site):
     def __init__(self, on_hit: Callable[[Counter], None]) -> None:
         self._on_hit = on_hit
         self._times: list[float] = []
-        self._passes_left: list[int | None] = []  # at each hit of a loop
+        self._iterations_left: list[int | None] = []  # at each hit of a loop
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[()]:
         self._times.append(time.monotonic())
@@ -51,7 +51,7 @@ class Counter(_hook.Site):
         return ()
 
     def arrive(self, function: Any, state: tuple[Any, ...]) -> None:
-        self._passes_left.append(passes_left(state[-2]) if len(state) > 1 else None)
+        self._iterations_left.append(iterations_left(state[-2]) if len(state) > 1 else None)
         self.miss(state)
 
     @property
@@ -70,7 +70,7 @@ class Counter(_hook.Site):
     @property
     def seconds_left(self) -> float:
         """In this run of a loop, as far as its iterator tells."""
-        match self._passes_left:
+        match self._iterations_left:
             case [*_, int(before), int(after)] if after == before - 1:
                 return after * self.period
         return math.inf

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..hook import _hook
-from ..hook.offsets import ending_of, offsets_of
+from ..hook.offsets import offsets_of
 from ..hook.sessions import Record, Session, Stops
 from ..hook.sites import Site
 from ..options import Options
-from .hot_sites import HotSite, Loan
+from .hot_sites import HotSite
 from .places import Place
 from .polishing import Polisher
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..capture.flow import Flow
     from .planner import Planner
 
-_WORK_PER_EXIT = 20_000  # nanoseconds, with which an exit into plain code surely pays
+_WORK_PER_EXIT = 100_000  # nanoseconds, with which an exit into plain code surely pays
 
 
 class HotSession(Session):
@@ -27,7 +27,7 @@ class HotSession(Session):
         self.planner, self.account = planner, planner.account
         self.watches_callees = False  # one that is hot gets its own trap
         self.hurries, self.polisher = planner.helper.is_usable, Polisher(planner.helper)
-        self.leaving: HotSite | None = None  # whose loop is being left for a rest
+        self.leaving: HotSite | None = None  # whose loop is being handed back
 
     def new_record(self, flow: Flow) -> Record:
         return HotRecord(self, flow)
@@ -54,20 +54,10 @@ class HotSession(Session):
     def site_of(self, place: Place) -> HotSite | None:
         """None if its control flow is too tangled."""
         record = self.record_of(self.flow_of(place.code))
-        site = self._loop_site(record, place) if place.is_loop else record.entry
-        return site if record.flow.is_reducible and isinstance(site, HotSite) else None
-
-    def _loop_site(self, record: Record, place: Place) -> Site | None:
-        offsets = offsets_of(record.flow)
-        header = offsets.index(place.span.start)
-        if (body := record.flow.loops.get(header)) is None:
+        header = offsets_of(record.flow).index(place.span.start) if place.is_loop else None
+        if not record.flow.is_reducible or (place.is_loop and header not in record.flow.loops):
             return None
-        site = record[header]
-        assert isinstance(site, HotSite)
-        hand_backs = {index: offset for index, offset in enumerate(offsets) if index not in body}
-        site.loan = Loan(header, record, hand_backs, ending_of(place.code))
-        record.lend(header)
-        return site
+        return cast(HotSite, record.head_of(header))
 
 
 class HotRecord(Record):
@@ -82,7 +72,7 @@ class HotRecord(Record):
         *rest: Any,
         **named: Any,
     ) -> _hook.Resumption:
-        """A loop that is left for a rest stops at nothing but its own header."""
+        """A loop that is being handed back stops at nothing but its own header."""
         if site := self.session.leaving:
             stops = frozenset(site.loops[-1:] if site.record is self else ())
             self.session.leaving = None if site.record is self else site

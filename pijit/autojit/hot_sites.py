@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import diagnostics
@@ -13,16 +12,17 @@ from ..backend import cache
 from ..capture.breaks import Break, Exhausted, Reason, Unsupported
 from ..faults import containing_faults
 from ..guards.table import GuardTable
-from ..hook import _hook, locks
+from ..hook import locks
 from ..hook.sessions import Record
 from ..hook.sites import Site
-from ..hook.trials import CallTrial, LoopTrial
+from ..hook.trials import CallTrial
 from ..hook.versions import ALWAYS_PLAIN, Compilation, Version
 from ..options import Environment
 from ..stored.names import Outdated
 from ..stored.shelves import Candidate, Stage, encode
 from . import hindsight
 from .helper import Job, Move, Send, report_fault
+from .loans import Lender
 from .places import Place
 
 if TYPE_CHECKING:
@@ -37,19 +37,9 @@ _MOST_DRAFTS, _MOST_FRUITLESS, _CALLS_PER_DRAFT = 8, 2, 10
 # or is known to have left. Compiling those takes half of that second.
 _ALLOWANCE, _ALLOWANCE_PER_SECOND = 20_000, 2000
 _BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
-_LONGEST_PLAIN_STRETCH = 0.05  # seconds to the end of an iteration, for the sake of better code
 _LONG_RUN = 3.0  # seconds, which pay for trying code that has breaks and no arrays
 _TRIES = 3  # at which a stored version may yet fit, before one is compiled
 _HOOK_TOLL = 100  # nanoseconds that the frame hook adds to a call
-
-
-class Loan(NamedTuple):
-    """How a loop is borrowed from a running frame. `borrow.c` reads the fields by position."""
-
-    header: int
-    sites: Record
-    hand_backs: dict[int, int]  # the offsets of the instructions at which the frame goes on
-    ending: CodeType
 
 
 class Refusal(NamedTuple):
@@ -70,7 +60,7 @@ class HotSite(Site):
     def __init__(self, record: Record, index: int | None, session: HotSession) -> None:
         super().__init__(record, index)
         self.session, self.helper, self.is_timed = session, session.planner.helper, True
-        self.loan: Loan | None = None
+        self.lender: Lender | None = None  # of a chosen loop
         self.job: Job | None = None
         self.heat = 0.0  # seconds that samples have found in its plain code
         self.is_urgent = False  # whether compiled code keeps leaving for it
@@ -80,7 +70,7 @@ class HotSite(Site):
         self._price: float | None = None  # of its next version, in seconds of plain running
         self._paid_time = 0  # the plain time that has earned versions already
         self._tries_left = _TRIES
-        self._is_withdrawn = False
+        self.is_withdrawn = False
         self._is_waiting = False  # for the helper, or for funds
         self._draft: GuardTable | None = None
         self._checks_left = self._failed_drafts = self._fruitless_drafts = self._deliveries = 0
@@ -91,8 +81,8 @@ class HotSite(Site):
     def take_on(self, place: Place, job: Job | None) -> None:
         self.heat, self._place, self.job = place.seconds, place, job
         self._price = 0.0  # being chosen has paid for the first version
-        if self.loan:
-            self.record.flow.brief_loops.add(self.loan.header)
+        if self.index is not None:
+            self.lender = self.lender or Lender(self, self.index, place)
 
     @property
     def is_chosen(self) -> bool:
@@ -122,15 +112,15 @@ class HotSite(Site):
 
     @property
     def wants_trap(self) -> bool:
-        if self.is_spent or (self._is_withdrawn and self.helper.is_working):
+        if self.is_spent or (self.is_withdrawn and self.helper.is_working):
             return False
         return bool(self.versions) or self.is_due
 
     def withdraw(self) -> None:
         """Leave its code to the interpreter, and a loop to its frame, while the helper works."""
-        self._is_withdrawn = True
-        if self.loan and self._place:
-            self.loan.hand_backs[self.loan.header] = self._place.span.start
+        self.is_withdrawn = True
+        if self.lender:
+            self.lender.call_in()
 
     @property
     def _cost(self) -> float:
@@ -138,63 +128,29 @@ class HotSite(Site):
 
     # Entering and leaving
 
-    def arrive(self, function: FunctionType, state: tuple[Any, ...]) -> Loan | None:
-        """A plain frame is at this loop's header. With a loan, compiled code takes over."""
-        if function.__code__ is not self.record.flow.code or not (self.loan and self.wants_trap):
-            return None
-        self._is_withdrawn = False
-        self.loan.hand_backs.pop(self.loan.header, None)
-        activation = (function, *state)
-        version = self._version_for(activation)
-        if not version and self.miss(activation):
-            version = self._version_for(activation)
-        if not (version and version.program):
-            return None
-        if isinstance(self.trial, LoopTrial):
-            self.trial.enter(self._iterator_in(state))
-        return self.loan
-
-    def _version_for(self, activation: tuple[Any, ...]) -> Version | None:
+    def version_for(self, activation: tuple[Any, ...]) -> Version | None:
         return next((v for v in self.versions if not v.guards.failure(activation)), None)
 
-    def _iterator_in(self, state: tuple[Any, ...]) -> object:
-        is_for = self.record.flow.instructions[self.loops[-1]].starts_with("FOR_ITER")
-        return state[-2] if is_for else None
-
     def wants_exit(self) -> bool:
-        if isinstance(self.trial, LoopTrial) and self.trial.wants_exit():
+        if is_called_in := bool(self.lender and self.lender.review()):
             self.session.leaving = self
-        elif self.has_newer_code and self._place and self._place.period < _LONGEST_PLAIN_STRETCH:
-            self.has_newer_code, self.session.leaving = False, self if self.loan else None
-            return bool(self.loan)
-        return self.is_resting and self.index is not None
-
-    def interpret(
-        self, function: FunctionType, state: tuple[Any, ...], is_observed: bool
-    ) -> _hook.Resumption:
-        if is_observed or not (self.is_resting and isinstance(self.trial, LoopTrial)):
-            return super().interpret(function, state, is_observed)
-        self.trial.advance(self._iterator_in(state))
-        if self.trial.slowdown:
-            self.condemn(self.trial.slowdown)
-        self._forgive()
-        header = self.loops[-1]
-        return self.record.resume(function, header, list(state[:-1]), frozenset([header]))
+        return is_called_in
 
     def put_on_trial(self, compilation: Compilation) -> None:
-        if self._place and compilation.linkage and not Environment.read().compares:
-            period = self._place.period
-            self.trial = (
-                LoopTrial(self, period) if self.loan else CallTrial(self, _HOOK_TOLL, is_hasty=True)
-            )
+        is_call = self._place and not self.lender
+        if is_call and compilation.linkage and not Environment.read().compares:
+            self.trial = CallTrial(self, _HOOK_TOLL, is_hasty=True)
 
     def review(self) -> None:
         super().review()
         self._forgive()
 
     def condemn(self, slowdown: float) -> None:
+        self.give_up(Unsupported(Reason.SLOWER, slowdown))
+        self.stop_compiling()
+
+    def stop_compiling(self) -> None:
         with locks.SITES:
-            self.give_up(Unsupported(Reason.SLOWER, slowdown))
             for header in self.record.flow.loops:
                 if self.index is None or header in self.record.flow.loops[self.index]:
                     self.record.stop_compiling(header)
@@ -321,13 +277,13 @@ class HotSite(Site):
     def _needs_draft(self) -> bool:
         if not self._place or self.is_urgent or self._must_compile:
             return False
-        return math.isfinite(self._place.period) if self.loan else not self._failed_drafts
+        return math.isfinite(self._place.period) if self.lender else not self._failed_drafts
 
     def _read_news(self, activation: tuple[Any, ...]) -> None:
         while self.job and self.job.news:
             match self.job.news.pop(0):
                 case "draft", data:
-                    self._examine(activation, data, 1 if self.loan else _CALLS_PER_DRAFT)
+                    self._examine(activation, data, 1 if self.lender else _CALLS_PER_DRAFT)
                 case "done", entries, data, work:
                     cache.incoming.update(entries)
                     self.shelf.expect(data or b"")
@@ -393,6 +349,7 @@ class HotSite(Site):
     ) -> tuple[Version, ...]:
         self._end_job()
         self._forgive()
+        self.is_withdrawn = False
         self.capture_count -= min(self._deliveries, 1)
         self._deliveries -= min(self._deliveries, 1)
         self._is_waiting = self.is_urgent = self._must_compile = False

@@ -17,6 +17,7 @@ from ..packages import is_standard, package_of
 
 if TYPE_CHECKING:
     from .hot_sites import HotSite
+    from .loans import Lender
     from .scouts import Scout
 
 _ROUTINE_MODULES, _ROUTINES = ("numpy.linalg.", "numpy.fft."), ("sort", "partition", "tensordot")
@@ -61,8 +62,8 @@ class Place:
         return self.routine_seconds > 0.1 * self.seconds
 
     @property
-    def trap(self) -> HotSite | Scout | None:
-        return self.site or self.scout
+    def trap(self) -> HotSite | Lender | Scout | None:
+        return (self.site.lender or self.site) if self.site else self.scout
 
     @property
     def is_spent(self) -> bool:

@@ -116,6 +116,9 @@ class Planner:
         self.account.spent += _hook.collect_tolls() + _SAMPLE_COST
         if self._session:
             self._session.polisher.advance()
+        for place in self._chosen:
+            if place.site and place.site.lender:
+                place.site.lender.review()
         before, self._clocks = self._clocks, self._read_clocks()
         wall, compiled = (now - then for then, now in zip(before, self._clocks, strict=True))
         samples = list(self.atlas.sample(max(0.0, min(wall - compiled, _MOST_PER_SAMPLE))))

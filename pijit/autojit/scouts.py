@@ -12,7 +12,8 @@ from .helper import Job, Move, Send, report_fault
 from .places import Place
 
 if TYPE_CHECKING:
-    from .hot_sites import HotSite, Loan
+    from .hot_sites import HotSite
+    from .loans import Loan
     from .planner import Planner
 
 
@@ -46,7 +47,7 @@ class Scout(_hook.Site):
 
     def arrive(self, function: FunctionType, state: tuple[Any, ...]) -> Loan | None:
         site = self._advance((function, *state))
-        return site.arrive(function, state) if site else None
+        return site.lender.arrive(function, state) if site and site.lender else None
 
     def _advance(self, activation: tuple[Any, ...]) -> HotSite | None:
         """Gives the place's site, once it is to have one."""

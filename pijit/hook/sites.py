@@ -28,7 +28,7 @@ from ..stored.names import Outdated
 from ..stored.shelves import Candidate, Shelf, Stage, encode
 from . import _hook, locks
 from .collector import rare_collections
-from .trials import CallTrial, Trial
+from .trials import CallTrial
 from .versions import ALWAYS_PLAIN, Compilation, Version, load, plain_version
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Site(_hook.Site):
         self._waiting: list[Version] = []  # plain until it is frequent, or can be paid for
         self._compilations = self._refusals = 0
         self._awaits_calls = False
-        self.trial: Trial | None = None
+        self.trial: CallTrial | None = None
         self.is_resting, self.review_after = False, 0
         self.shelf = Shelf(self)
         self._clearings: list[float] = []  # when
@@ -241,7 +241,7 @@ class Site(_hook.Site):
 
     def review(self) -> None:
         """Its trial has timed enough calls."""
-        if isinstance(trial := self.trial, CallTrial):
+        if trial := self.trial:
             trial.advance()
             if trial.slowdown:
                 self.condemn(trial.slowdown)
