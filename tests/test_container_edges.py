@@ -237,3 +237,33 @@ def tallies(counts, keys):
 def test_one_key_in_several_dicts(form):
     keys = [form(i * i % 37 - 9) for i in range(500)]
     check(lambda *given: (np.ones(10**5) * 2 + 1, tallies(*given)), {}, keys)
+
+
+def catches(log):
+    total = 0.0
+    try:
+        for ratio in ratios(log):
+            total += ratio
+    except ZeroDivisionError:
+        log.append("caught")
+    return total
+
+
+def test_a_handler_catches_what_a_resumed_generator_raises():
+    check_calls(catches, [([],)] * 4)
+
+
+def fails_in_c(words):
+    total = 0.0
+    for i, word in enumerate(words):
+        for k in range(50):
+            total += k * i
+        total += float.fromhex(word)
+    return total
+
+
+def test_a_builtin_that_is_called_out_to_leaves_one_frame():
+    given = [["0x1p0"] * 500 + ["text"]]
+    errors = [outcome(f, given).result for f in (fails_in_c, check(fails_in_c, *given))]
+    want, got = ([f.name for f in traceback.extract_tb(e.__traceback__)] for e in errors)
+    assert got == want

@@ -53,6 +53,7 @@ static void drop_stand_ins(PyObject *stand_ins) {
         if ((PyObject *)CODE(entry->tb_frame->f_frame) == PyFunction_GET_CODE(PyTuple_GET_ITEM(stand_ins, i)))
             Py_SETREF(traceback, Py_XNewRef(entry->tb_next));
     }
+    if (error && PyExceptionInstance_Check(error)) PyException_SetTraceback(error, traceback ? traceback : Py_None);
     PyErr_Restore(type, error, traceback);
 }
 

@@ -179,6 +179,10 @@ class _Assembler:
             yield self.label("arrive", index)
             if index in self.stops and index in arrived:
                 yield from self.stop(index)
+            if index in run and (index - 1 not in run or index in self.stops):
+                # From 3.13 what a generator raises goes to the handler of the instruction before.
+                before = _located([Instr("NOP")], instruction.raw[-1])
+                yield from self.covered(before, instruction.handler)
             if index in run:
                 yield self.label("run", index)
                 yield from self.covered(self.retargeted(index), instruction.handler)
