@@ -1,23 +1,62 @@
-"""How long a nest takes, and so into how many tasks it is cut for the threads."""
+"""The cost model: how long work takes, and from what size each transformation pays.
+
+A *cost* is in additions of one float64 element in vector code, as `Op.cost` is. A *time* is in
+nanoseconds. Any other size is in elements.
+"""
 
 from __future__ import annotations
 
-from .nest.ir import Nest
-from .nest.sum_order import tree_of
+from collections.abc import Iterable
+
+from . import machine
+from .ir.types import INT64
 from .ops.lanes import Lane
 from .runtime import thread_count
 
-_COST_PER_NANOSECOND = 32  # a cost is in additions of one float64 element, in vectors
-WORTH_SHARING = 6_000  # nanoseconds
-_WORTH_BALANCING = 200_000  # longer kernels are cut finer, in case one core is slow
-_STRIDED = 96  # 256ths of a nanosecond, for an access whose elements are not neighbours
+# Sizes of a kernel
+TINY = 32  # it is compiled into its caller, where its arrays can stay in registers
+SMALL = 512  # it takes about as long as queueing it does
+WORTH_A_SECOND_BODY = 2048
+LARGE = 2**14  # it repays a transformation that makes the code much longer
+BEYOND_L2, BEYOND_L3 = machine.L2_CACHE // 8, machine.L3_CACHE // 8
+
+# Costs
+ACCESS = 3  # of a load or a store
+DIVISION = 5
+RELOAD = 8  # a cheaper term is computed again, and not saved
+HEAVY = 20  # an operation that is a long formula, or a call
+MEMORY_BOUND = 28  # of an element; beyond it, saving loads and stores gains nothing
+LIGHT = 48  # of an element; beyond it, one vector keeps the processor busy
+
+# Iterations of the user's loops
+FEWEST_ITERATIONS = 8  # for any fast path
+GUESSED_ITERATIONS = 512
+WORTH_A_FAST_PATH = 2**16  # additions or elements, over all iterations
+
+# Times
+WORTH_SHARING = 6_000  # among threads
+WORTH_BALANCING = 200_000  # longer work is cut finer, in case one core is slow
+WORTH_A_TEMPORARY = 32_000  # for an overlapping assignment, so that threads can share it
+WEIGHT_BITS = 8  # a *weight* is an element's time, with so many binary places
+_COST_PER_NANOSECOND = 32
+_STRIDED_WEIGHT = 96  # of an access whose elements are not neighbours
+
+# The numbers of private accumulators, each with the least time or size that it needs. They follow
+# from sizes alone, so the number of threads changes no bit of a result.
+BAND_ROWS = 48  # the fewest; a band's accumulators cost about as much as three of them
+_BANDS = {2: WORTH_SHARING, 4: 100_000, 8: 400_000, 16: 1_600_000}
+_HISTOGRAMS = {2: LARGE, 8: 2**17, 32: 2**22}
 
 
-def weight_of(nest: Nest) -> int:
-    """An element's time, in 256ths of a nanosecond."""
-    itemsize = max(term.dtype.itemsize for term in nest.terms)
-    strided = sum(not a.is_contiguous and a.axes[-1] is not None for a in nest.accesses)
-    return max(256 * nest.cost * itemsize // (8 * _COST_PER_NANOSECOND), 1) + _STRIDED * strided
+def weight(cost: int, itemsize: int, strided_accesses: int) -> int:
+    arithmetic = (cost * itemsize << WEIGHT_BITS) // (8 * _COST_PER_NANOSECOND)
+    return max(arithmetic, 1) + _STRIDED_WEIGHT * strided_accesses
+
+
+def time_of(elements: Lane, weight: int) -> Lane:
+    if elements.known is not None:
+        return elements.like(elements.known * weight >> WEIGHT_BITS)
+    return elements * weight >> WEIGHT_BITS
 
 
 def _fewest_tasks() -> int:
@@ -28,13 +67,30 @@ def most_tasks() -> int:
     return 8 * _fewest_tasks()
 
 
-def task_count(nest: Nest, elements: Lane, time: Lane) -> Lane:
-    """A power of two. Even one thread takes several tasks, so that it releases the GIL."""
-    # Narrow stripes of many rows would defeat the processor's prefetcher.
-    cuts_rows = nest.split == len(nest.loops) - 1 > 0
+def task_count(elements: Lane, time: Lane, least_task: int, cuts_rows: bool) -> Lane:
+    """A power of two. Even one thread takes several tasks, so that it releases the GIL. Narrow
+    stripes of many rows would defeat the processor's prefetcher."""
     finest = _fewest_tasks() if cuts_rows else most_tasks()
-    least_task = 2 * tree_of(nest.phases[0]).leaf  # no subtree of a sum is smaller than a leaf
-    tasks = time.like(1)
-    for least_time, count in ((WORTH_SHARING, _fewest_tasks()), (_WORTH_BALANCING, finest)):
-        tasks = ((time >= least_time) & (elements >= least_task * count)).select(count, tasks)
-    return tasks
+    steps = (_fewest_tasks(), WORTH_SHARING), (finest, WORTH_BALANCING)
+    return _greatest((n, (time >= least) & (elements >= least_task * n)) for n, least in steps)
+
+
+def band_count(rows: Lane, time: Lane) -> Lane:
+    return _greatest((n, (time >= least) & (rows >= n * BAND_ROWS)) for n, least in _BANDS.items())
+
+
+def histogram_count(elements: Lane, size: Lane) -> Lane:
+    """`size` is that of one histogram, in bytes."""
+    return _greatest(
+        (n, (elements >= least) & (size * n <= elements) & (size * n <= machine.L2_CACHE))
+        for n, least in _HISTOGRAMS.items()
+    )
+
+
+def _greatest(choices: Iterable[tuple[int, Lane]]) -> Lane:
+    """The last number whose condition holds, or else one."""
+    chosen: Lane | int = 1
+    for number, holds in choices:
+        chosen = holds.select(holds.machine.constant(number, INT64, 1), chosen)
+    assert isinstance(chosen, Lane)
+    return chosen

@@ -47,9 +47,9 @@ def _optimised(path: Path, names: Sequence[str], format: str) -> str:
     from .backend.ir.dot import draw_graph
     from .backend.ir.parser import ParseError, Parser
     from .backend.ir.printer import Detail, print_graph
-    from .backend.ir.verifier import InvalidGraph, verify
+    from .backend.ir.verifier import InvalidGraph
     from .backend.passes.partition import cluster_of
-    from .backend.passes.pipeline import PASSES
+    from .backend.passes.pipeline import PASSES, verify_all
 
     for name in names:
         if name not in PASSES:
@@ -66,11 +66,11 @@ def _optimised(path: Path, names: Sequence[str], format: str) -> str:
         raise _Problem(f"{path}: {error}{hint}") from None
     doing = "the verifier"
     try:
-        verify(graph)
+        verify_all(graph)
         for name in names:
             doing = f"the pass {name}"
             PASSES[name](graph, Settings())
-            verify(graph)
+            verify_all(graph)
     except InvalidGraph as error:
         place = f" {parser.places[error.node]}:" if error.node in parser.places else ""
         cause = "" if doing == "the verifier" else f" after {doing},"

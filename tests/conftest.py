@@ -23,6 +23,16 @@ def programs_of_its_own(request):
         patch("pijit.backend.targets.llvm.loading.recall.surroundings", lambda: request.node.nodeid)
 
 
+@pytest.fixture
+def emitted(monkeypatch):
+    """The nodes of the graphs that the `llvm` target writes during a test."""
+    from pijit.backend.targets.llvm import module
+
+    nodes, write = [], module.write_module
+    monkeypatch.setattr(module, "write_module", lambda g, s: nodes.extend(g.walk()) or write(g, s))
+    return nodes
+
+
 def pytest_configure():
     if os.environ.get("TEST_STORED"):
         from tests.stored import load_every_version

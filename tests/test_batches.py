@@ -11,7 +11,6 @@ import pytest
 
 from pijit import pijit
 from pijit.backend import runtime
-from pijit.backend.targets.llvm.emit import kernels
 from tests.support import check, check_calls, copies
 
 
@@ -20,14 +19,13 @@ def data(*shape, dtype=np.float64):
 
 
 @pytest.fixture(autouse=True)
-def _queues_kernels(monkeypatch, tmp_path):
+def _queues_kernels(monkeypatch, tmp_path, emitted):
     """Every test here must compile a kernel that joins a batch."""
     monkeypatch.setenv("PIJIT_CACHE_DIR", str(tmp_path))
-    queued, write, threads = [], kernels.write_queueing, runtime.thread_count()
-    monkeypatch.setattr(kernels, "write_queueing", lambda *a: queued.append(a[1]) or write(*a))
+    threads = runtime.thread_count()
     yield
     runtime.set_thread_count(threads)
-    assert queued
+    assert any(node.attrs.get("schedule", "").startswith("queue") for node in emitted)
 
 
 def check_with_any_threads(function, calls, **options):

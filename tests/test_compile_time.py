@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit
-from pijit.backend.targets.llvm import driver, effort
+from pijit.backend.targets.llvm import effort, module
 from pijit.backend.targets.llvm.emit import fp_checks
 from pijit.backend.targets.llvm.functions import Effort
 from pijit.capture import context, loops
@@ -78,8 +78,8 @@ EFFORTS = {
 
 @pytest.mark.parametrize("function", EFFORTS)
 def test_an_entry_is_optimised_only_if_its_own_instructions_would_be_felt(function, monkeypatch):
-    assert driver.effort_for_entry is effort.effort_for_entry
-    chosen = spy(monkeypatch, driver, "effort_for_entry")
+    assert module.effort_for_entry is effort.effort_for_entry
+    chosen = spy(monkeypatch, module, "effort_for_entry")
     check_compiled(function, LARGE)
     assert set(chosen) == {EFFORTS[function]}
 

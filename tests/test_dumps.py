@@ -11,7 +11,7 @@ from pijit.backend.ir.origin import Origin
 from pijit.backend.ir.parser import ParseError, parse_graph
 from pijit.backend.ir.printer import Detail, print_graph
 from pijit.backend.passes.partition import cluster_of
-from pijit.backend.passes.pipeline import LOWER, SIMPLIFY
+from pijit.backend.passes.pipeline import LOWER, SCHEDULE, SIMPLIFY
 
 SMALL = """\
 graph (%x: f64[%n]):
@@ -60,7 +60,7 @@ def run_opt(capsys):
 
 
 def test_each_stage_is_written_in_order_and_timed(dumps):
-    stages = ["capture", *SIMPLIFY, *LOWER]
+    stages = ["capture", *SIMPLIFY, *LOWER, *SCHEDULE]
     for suffix in ("ops", "ir", "src"):
         assert [p.stem.split("-", 3)[3] for p in sorted(dumps.glob(f"*.{suffix}"))] == stages
     assert "define " in last(dumps, "ll")
@@ -73,7 +73,7 @@ def test_each_level_adds_detail(dumps):
     texts = [last(dumps, suffix) for suffix in ("ops", "ir", "src")]
     assert [" = exp " in text for text in texts] == [True, True, True]
     assert ["f64[" in text for text in texts] == [False, True, True]
-    assert [" kernel:  # known-shape" in text for text in texts] == [False, True, True]
+    assert ["}:  # known-shape" in text for text in texts] == [False, True, True]
     assert ["return 0.5 * (u[2:] + u[:-2])" in text for text in texts] == [False, False, True]
 
 
@@ -89,7 +89,7 @@ def test_the_picture_has_a_box_for_each_kernel_and_no_loose_edge(dumps):
 
 def test_each_pass_turns_its_dump_into_the_next(dumps, run_opt):
     files = sorted(dumps.glob("*.src"))
-    for before, name, after in zip(files[:-1], SIMPLIFY + LOWER, files[1:], strict=True):
+    for before, name, after in zip(files[:-1], SIMPLIFY + LOWER + SCHEDULE, files[1:], strict=True):
         assert run_opt(before, "--passes", name, "--format", "sources") == after.read_text("utf-8")
         assert run_opt(after) == after.with_suffix(".ir").read_text("utf-8")
 

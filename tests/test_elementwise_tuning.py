@@ -6,9 +6,9 @@ import mmap
 import numpy as np
 import pytest
 
-from pijit import pijit, stats
-from pijit.backend.targets.llvm.emit import reciprocals, streams
-from pijit.backend.targets.llvm.loading import engine
+from pijit import pijit
+from pijit.backend import machine
+from pijit.backend.targets.llvm.emit import accesses
 from tests.support import check, check_calls, check_compiled
 
 
@@ -101,37 +101,16 @@ def test_a_roll_that_is_read_in_place_sees_no_later_write():
     check(advect, u, u.copy(), 2)
 
 
-@pytest.mark.skipif(engine.vector_bytes() < 64, reason="narrower vectors use the divider")
-def test_division_by_a_shared_number_has_the_bits_of_the_divider(monkeypatch):
-    used, quotient = [], reciprocals.quotient
-    monkeypatch.setattr(reciprocals, "quotient", lambda *a: used.append(a) or quotient(*a))
-    rng, last = np.random.default_rng(0), float(np.nextafter(2, 0))
-    wide = np.ldexp(rng.uniform(-2, 2, 4096), np.arange(4096) // 2 - 1074 + 48)
-    special = np.repeat([0.0, -0.0, np.inf, -np.inf, np.nan, 5e-324, last, 1.0], 64)
-    divisors = [3.0, last, -7.0, 0.0, np.inf, np.nan, 1e-59, 1e59, 1e-310, 1e300]
-    divide, compiled = pijit(lambda a, b: a / b), stats().kernels_compiled
-    with np.errstate(all="ignore"):
-        divide(np.ones(2 * 4096 + 512), 3.0)  # NaN in the first call would choose other code
-        for b in [*divisors, *rng.uniform(0, 10, 50).tolist()]:
-            halfway = (rng.integers(2**52, 2**53, 4096).astype(np.longdouble) + 0.5) * b
-            a = np.concatenate([wide, special, halfway], dtype=float)
-            got, want = divide(a, b), a / b
-            np.testing.assert_array_equal(got, want)
-            assert (np.signbit(got) == np.signbit(want))[want == 0].all()
-    assert len(used) == 1 == stats().kernels_compiled - compiled
-    check_calls(lambda a, b: a / b, [(wide, b) for b in (3.0, 1e-3, 0.0)])
-
-
-@pytest.mark.skipif(engine.vector_bytes() < 32, reason="only x86 stores past the cache")
+@pytest.mark.skipif(machine.vector_bytes() < 32, reason="only x86 stores past the cache")
 def test_huge_results_are_stored_past_the_cache_at_any_alignment(monkeypatch):
     def scale(a, out, total):
         out[:] = 2 * a
         total += a
         return a + 1
 
-    stored, store = [], streams.store
-    monkeypatch.setattr(streams, "_FEWEST_BYTES", 2**16)
-    monkeypatch.setattr(streams, "store", lambda *a: stored.append(a) or store(*a))
+    stored, store = [], accesses._stream
+    monkeypatch.setattr(machine, "L3_CACHE", 2**15)
+    monkeypatch.setattr(accesses, "_stream", lambda *a: stored.append(a) or store(*a))
     a, room = data(30_005), data(30_020)
     check_calls(lambda a: (a + 1, a.astype(np.float32)), [(a,)])
     assert stored

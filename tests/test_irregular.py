@@ -4,18 +4,17 @@ import numpy as np
 import pytest
 
 from pijit import stats
-from pijit.backend import cache
-from pijit.backend.targets.llvm.loading import engine
+from pijit.backend import cache, machine
 from tests.support import check, check_calls, check_compiled
 
 
 @pytest.fixture(params=["as it is", "without AVX-512"])
 def processor(request, monkeypatch):
     if request.param != "as it is":
-        if engine.vector_bytes() < 64:
+        if machine.vector_bytes() < 64:
             pytest.skip("that is how it is")
-        monkeypatch.setattr(engine, "vector_bytes", lambda: 32)
-        monkeypatch.setattr(engine, "gathers_quickly", lambda: False)
+        monkeypatch.setattr(machine, "vector_bytes", lambda: 32)
+        monkeypatch.setattr(machine, "gathers_quickly", lambda: False)
         monkeypatch.setattr(cache, "fetch", lambda key: None)
         monkeypatch.setattr(cache, "store", lambda key, data: None)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from pijit import pijit
+from pijit.backend import machine
 from pijit.backend.ops import UFUNCS
-from pijit.backend.targets.llvm.loading import engine
 from tests.support import check, check_compiled
 from tests.test_ops import FLOATS, calling, each, every_combination, special_values
 
@@ -141,7 +141,7 @@ def test_bounded_functions_keep_to_their_bounds(dtype):
 
 
 def test_without_fused_multiply_adds_the_bits_are_numpys(monkeypatch, tmp_path):
-    monkeypatch.setattr(engine, "fuses_multiply_add", lambda: False)
+    monkeypatch.setattr(machine, "fuses_multiply_add", lambda: False)
     monkeypatch.setenv("PIJIT_CACHE_DIR", str(tmp_path))
     check_compiled(lambda x: np.exp(x) + np.sin(x) ** 3, np.linspace(-3, 3, 1001), backend="llvm")
 

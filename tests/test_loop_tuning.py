@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from pijit import explain, pijit, stats
-from pijit.backend.ir.aliases import Aliases
-from pijit.backend.passes.loops.vectorize import independent_passes
 from tests.support import check, check_calls, check_compiled
 
 N = 1003
@@ -21,8 +19,8 @@ def loops_of(function, *arguments):
 
 
 def is_vectorised(function, *arguments):
-    graph, loops = loops_of(function, *arguments)
-    return bool(independent_passes(loops[-1], Aliases(graph)))
+    _, loops = loops_of(function, *arguments)
+    return "vectorize" in loops[-1].attrs
 
 
 def axpy(out, x, k):

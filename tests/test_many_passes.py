@@ -8,8 +8,8 @@ import pytest
 from pijit import pijit
 from pijit.backend import runtime
 from pijit.backend.ir.aliases import Aliases
-from pijit.backend.passes.loops.interchange import repetition
-from pijit.backend.passes.loops.parallelize import shared_passes
+from pijit.backend.passes.loops.interchange import interchange_plan
+from pijit.backend.passes.loops.parallelize import parallel_plan
 from tests.support import check, check_calls, laid_out, report_of
 
 
@@ -24,6 +24,14 @@ def threads():
 
 def data(seed, *shape):
     return np.random.default_rng(seed).uniform(0.5, 2, shape)
+
+
+def interchanged(loop, aliases):
+    return "interchange" in loop.attrs and interchange_plan(loop, aliases)
+
+
+def parallel(loop, aliases):
+    return "parallel" in loop.attrs and parallel_plan(loop, aliases)
 
 
 def found_by(analysis, function, *arguments, **options):
@@ -97,7 +105,7 @@ def horner(y, x, coefficients):
     ],
 )
 def test_elements_stop_early_only_if_no_later_pass_could_change_them(function, array, stops):
-    (found,) = found_by(repetition, function, array, 300)
+    (found,) = found_by(interchanged, function, array, 300)
     assert bool(found.stopping_rule()) == stops
     check(function, array, 300)
 
@@ -109,7 +117,7 @@ def test_each_pass_of_a_repeated_kernel_gives_its_own_warnings():
             x -= x * 0.5
 
     x = data(0, 5000)
-    assert all(found_by(repetition, grow, x, 2.0))
+    assert all(found_by(interchanged, grow, x, 2.0))
     x[[7, 4000, 4999]] = 1e300, 1e290, 1e280
     check_calls(grow, [(x, 2.0), (x * np.inf, 2.0), (x, 2.0), (x, 3.0)])
     check(grow, x, 2.0, action="error")
@@ -117,7 +125,7 @@ def test_each_pass_of_a_repeated_kernel_gives_its_own_warnings():
 
 def test_a_scalar_that_fails_ends_the_round_at_its_own_pass():
     x, jitted = data(0, 5000), pijit(horner, dynamic=True)
-    assert all(found_by(repetition, horner, x, x + 1, x + 2, dynamic=True))
+    assert all(found_by(interchanged, horner, x, x + 1, x + 2, dynamic=True))
     want, got = (
         locals_at_error(f, x.copy(), x, data(1, 40)[:29], kind=IndexError) for f in (horner, jitted)
     )
@@ -197,7 +205,7 @@ def from_any_row(a, out):
 )
 def test_threads_share_just_the_loops_whose_passes_are_independent(function, shapes, is_shared):
     arrays = [data(seed, *shape) for seed, shape in enumerate(shapes)]
-    assert bool(found_by(shared_passes, function, *arrays)[0]) == is_shared
+    assert bool(found_by(parallel, function, *arrays)[0]) == is_shared
     check(function, *arrays, bits=function is not by_columns)
 
 
@@ -211,7 +219,7 @@ def lookups(table, rows, out):
 @pytest.mark.parametrize("row", [70, 601, 998])
 def test_an_error_undoes_later_passes_and_keeps_the_locals_of_earlier_ones(row):
     table, rows = data(0, 500), np.zeros(1000, int)
-    assert found_by(shared_passes, lookups, table, rows, np.ones(1000))[0]
+    assert found_by(parallel, lookups, table, rows, np.ones(1000))[0]
     rows[row] = 500
     want, got = (
         locals_at_error(f, table, rows, np.ones(1000), kind=IndexError)
@@ -228,7 +236,7 @@ def test_kernels_in_shared_passes_warn_once_for_each_pass():
             out[i] += np.log(a + a[i]).max(axis=0)
 
     a = data(0, 100, 40)
-    assert all(found_by(shared_passes, logarithms, a, a + 1))
+    assert all(found_by(parallel, logarithms, a, a + 1))
     a[[30, 31, 90], 5] = -0.25
     check(logarithms, a, a + 1, bits=False)
 
@@ -240,7 +248,7 @@ def test_arrays_that_overlap_are_left_to_one_thread():
                 out[i] = np.sqrt(out[i] + a[i])
 
     both = data(0, 1001)
-    assert found_by(shared_passes, smooth, both[:-1], both[1:])[0].apart
+    assert found_by(parallel, smooth, both[:-1], both[1:])[0].apart
     check(smooth, both[:-1], both[1:])
 
 
@@ -256,7 +264,7 @@ def test_a_pass_that_never_ends_can_be_interrupted():
         raise KeyboardInterrupt
 
     x, out, jitted = np.arange(1, 3001), np.zeros(3000, int), pijit(settle)
-    assert found_by(shared_passes, settle, x, out)[0]
+    assert found_by(parallel, settle, x, out)[0]
     jitted(x, out.copy())
     x[2000] = 0
     handler = signal.signal(signal.SIGVTALRM, interrupt)
@@ -321,7 +329,7 @@ def test_only_a_blank_array_needs_no_copy_to_undo_a_pass(function, copies):
     a, divisors = data(0, 600, 900), data(1, 600)
     graph = report_of(function, a, divisors).graphs[0]
     (loop,) = (node for node in graph.walk() if node.name == "for")
-    assert len(shared_passes(loop, Aliases(graph), graph).slabs) == copies
+    assert len(parallel_plan(loop, Aliases(graph), graph).slabs) == copies
     check(function, a, divisors)
     divisors[400] = 0
     check(function, a, divisors)

@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from pijit.backend.passes.loops.parallelize import shared_passes
-from pijit.backend.targets.llvm.loading import engine
+from pijit.backend import machine
 from tests.support import check_compiled, report_of
-from tests.test_many_passes import found_by
+from tests.test_many_passes import found_by, parallel
 
 
 def paint(a, m):
@@ -153,7 +152,7 @@ def test_every_kind_of_write(function, shape):
 
 @pytest.mark.parametrize(("width", "dtype"), [(16, "f8"), (16, "c8"), (32, "i1"), (32, "f4")])
 def test_narrower_vectors(width, dtype, monkeypatch):
-    monkeypatch.setattr(engine, "vector_bytes", lambda: width)
+    monkeypatch.setattr(machine, "vector_bytes", lambda: width)
     check_untouched(bump, (1001,), dtype)
 
 
@@ -202,7 +201,7 @@ def some_elements(a, out):
 
 @pytest.mark.parametrize("function", [whole_rows, every_element, part_of_each_row, some_elements])
 def test_a_parallel_loop_knows_if_it_leaves_elements_alone(function):
-    (found, *_) = found_by(shared_passes, function, np.ones((200, 40)), np.ones((200, 40)))
+    (found, *_) = found_by(parallel, function, np.ones((200, 40)), np.ones((200, 40)))
     assert found.slabs[0].may_be_shared == (function in (part_of_each_row, some_elements))
 
 
@@ -214,7 +213,7 @@ def test_undoing_a_parallel_loop_restores_nothing_that_it_left_alone():
 
     a, memory = np.ones((100, 512)), mmap.mmap(-1, 100 * 8192, flags=mmap.MAP_PRIVATE)
     a[40::20], out = 0, np.frombuffer(memory).reshape(100, 1024)
-    assert found_by(shared_passes, halves, a, out)[0]
+    assert found_by(parallel, halves, a, out)[0]
     jitted = pijit(halves)
     with pytest.warns(RuntimeWarning):
         check_survives(lambda: jitted(a, out), [row[512:] for row in out])

@@ -14,8 +14,8 @@ def data(*shape, dtype=np.float64):
 @pytest.fixture
 def staged(monkeypatch):
     """The sweeps that have been compiled."""
-    found, write = [], tiled.write_round
-    monkeypatch.setattr(tiled, "write_round", lambda *a: found.append(a[1]) or write(*a))
+    found, write = [], tiled.write_chunk
+    monkeypatch.setattr(tiled, "write_chunk", lambda loop: found.append(loop) or write(loop))
     return found
 
 

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from pijit.backend.ir.aliases import Aliases
-from pijit.backend.passes.loops.in_place import shifts
 from tests.support import check, check_calls, check_compiled, report_of
 
 
@@ -54,7 +52,9 @@ def kept(a):
 )
 def test_a_vector_is_shifted_in_place_if_all_is_read_from_one_side(function, directions):
     graph = graph_of(function, data(123))
-    assert [shift.descends for shift in shifts(graph, Aliases(graph))] == directions
+    assert [
+        n.attrs["in_place"] == "down" for n in graph.walk() if "in_place" in n.attrs
+    ] == directions
     check(function, data(123))
 
 

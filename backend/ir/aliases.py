@@ -6,11 +6,9 @@ import itertools
 from collections.abc import Iterator
 
 from ..ops import Kind
-from .builder import Builder
-from .graph import ABSENT, FALSE, ONE, Graph, Node, Region, Value
+from .graph import Graph, Node, Region, Value
 
 Roots = frozenset[Value]
-_WIDEST_STENCIL = 8  # elements
 
 
 def base_of(array: Value) -> Value:
@@ -25,6 +23,11 @@ def is_fresh(array: Value) -> bool:
     if node is None or node.op.kind in (Kind.VIEW, Kind.REGION):
         return False
     return not node.attrs.get("aliases")
+
+
+def is_on_stack(array: Value) -> bool:
+    node = base_of(array).node
+    return node is not None and "stack" in node.attrs
 
 
 def writes(node: Node) -> list[Value]:
@@ -135,39 +138,6 @@ class Aliases:
         return frozenset().union(*(self.roots(a) for node in graph.walk() for a in writes(node)))
 
 
-def disjointness(builder: Builder, first: Value, second: Value) -> Value:
-    """A condition under which two arrays that may alias share no element."""
-    assert ABSENT not in (first, second)
-    views = [array.made_by("view") for array in (first, second)]
-    bases = [view.args[0] if view else a for view, a in zip(views, (first, second), strict=True)]
-    if bases[0] is not bases[1] or not has_distinct_elements(bases[0]):
-        return builder.emit("disjoint", [first, second], FALSE.type)
-    one, other = views
-    if not (one and other):
-        return FALSE
-    apart = []
-    for axis in range(len(bases[0].shape)):
-        (low, high), (other_low, other_high) = (_extent(builder, v, axis) for v in (one, other))
-        apart += [builder.test("less", high, other_low), builder.test("less", other_high, low)]
-    return builder.any(*apart)
-
-
-def are_shifted(builder: Builder, first: Value, second: Value) -> bool:
-    """Whether they are views of one array a few elements apart, as a stencil's are. Only an array
-    of hardly any elements keeps those from overlapping."""
-    one, other = first.made_by("view"), second.made_by("view")
-    if not (one and other and one.args[0] is other.args[0]):
-        return False
-    for axis, moves in enumerate(zip(one.attrs["axes"], other.attrs["axes"], strict=True)):
-        if (start := one.args[1 + axis]) == (other_start := other.args[1 + axis]):
-            continue
-        shift = builder.subtract(start, other_start)
-        is_run_along = all(view_axis is not None for view_axis, _ in moves)
-        if max(-shift.low, shift.high) > _WIDEST_STENCIL * is_run_along:
-            return False
-    return True
-
-
 def may_ignore_overlap(destination: Value, source: Value) -> bool:
     """NumPy takes no copy between 1-D arrays whose strides have one sign. If the strides differ,
     what it then writes depends on its own order, so such an overlap is left to it."""
@@ -182,20 +152,3 @@ def _stride(vector: Value) -> object:
         return vector.dtype.itemsize
     view = vector.made_by("view")
     return (view.args[0], view.attrs["axes"]) if view else vector
-
-
-def has_distinct_elements(array: Value) -> bool:
-    if array.made_by("restride"):  # its windows may overlap
-        return False
-    return len(array.array.layout.order) == sum(size.known != 1 for size in array.shape)
-
-
-def _extent(builder: Builder, view: Node, axis: int) -> tuple[Value, Value]:
-    """The first and last index that a view touches on an axis of its base."""
-    start = view.args[1 + axis]
-    view_axis, step = view.attrs["axes"][axis]
-    if view_axis is None:
-        return start, start
-    steps = builder.subtract(view.result.shape[view_axis], ONE)
-    end = builder.add(start, builder.multiply(steps, step))
-    return (start, end) if step > 0 else (end, start)

@@ -1,8 +1,9 @@
 """Values, nodes, regions and graphs.
 
-Control flow is structured. `block`, `for` and `while` own a region that `jump` can name: a jump
-to a block leaves it with results, and a jump to a loop starts its next pass. `if` runs its region,
-which never falls out, or goes on. A node that fails leaves by the last `checkpoint` in scope.
+Control flow is structured. `block`, `for` and `while` own a region that `jump` can name: a jump to
+a block leaves it with results, and a jump to a loop starts its next iteration. `if` runs its
+region, which never falls out, or goes on. A node that fails leaves by the last `checkpoint` in
+scope.
 """
 
 from __future__ import annotations
@@ -214,6 +215,19 @@ class Node:
         """Its operands, without those that a checkpoint wants only if they exist anyway."""
         return self.args[: len(self.args) - self.attrs.get("optional", 0)]
 
+    def clone(
+        self, args: Iterable[Value] | None = None, type: Type | None = None, **attrs: Any
+    ) -> Node:
+        """The same operation from the same lines, with results of its own. It owns no region."""
+        results = [Value(type or result.type) for result in self.results]
+        args = list(self.args if args is None else args)
+        return Node(self.op, args, results, self.attrs | attrs, origins=self.origins)
+
+    def fail_on_errors(self) -> None:
+        """For an operation that would now warn twice, or out of its turn."""
+        if "errors" in self.attrs:
+            self.attrs["errors"] = "check"
+
     def substitute(self, mapping: Mapping[Value, Value]) -> None:
         self.args = list(map(mapping.get, self.args, self.args))
         for value in self.results + self.body.params if self.body else self.results:
@@ -226,8 +240,8 @@ def make(name: str, args: Iterable[Value] = (), type: Type | None = None, **attr
     return Node(OPS[name], list(args), [Value(type)] if type else [], attrs)
 
 
-def kernel_of(members: list[Node]) -> Node:
-    return Node(OPS["kernel"], [], body=Region(nodes=members))
+def kernel_of(members: list[Node], **attrs: Any) -> Node:
+    return Node(OPS["kernel"], [], attrs=attrs, body=Region(nodes=members))
 
 
 @record

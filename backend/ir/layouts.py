@@ -56,6 +56,31 @@ def allocation_order(type: ArrayType) -> list[int]:
     return [axis for axis in axes if axis not in order] + order
 
 
+def known_strides(array: Value) -> list[int | None]:
+    """In bytes, where they are constants."""
+    type, strides = array.array, list[int | None]([None] * len(array.shape))
+    if node := array.made_by("view", "part", "restride"):
+        base = known_strides(node.args[0])
+        if node.name == "part":
+            return base
+        if node.name == "restride":
+            pairs = zip(node.args[1:], node.attrs["axes"], strict=True)
+            return [_times([base[a] for a in axes], step.known) for step, axes in pairs]
+        steps = zip(base, node.attrs["axes"], strict=True)
+        moving = {axis: _times([stride], step) for stride, (axis, step) in steps}
+        return [moving.get(axis, 0) for axis in range(len(strides))]
+    stride: int | None = type.dtype.itemsize if type.layout.unit else None
+    for axis in reversed(type.layout.order):
+        strides[axis] = stride
+        stride = _times([stride], type.shape[axis].known) if type.layout.dense else None
+    return strides
+
+
+def _times(strides: Sequence[int | None], factor: int | None) -> int | None:
+    known = [stride for stride in strides if stride is not None]
+    return None if factor is None or len(known) < len(strides) else sum(known) * factor
+
+
 def result_order(shape: Sequence[Value], operands: Sequence[Value]) -> tuple[int, ...]:
     """The order of a ufunc's result."""
     arrays = [operand.array for operand in operands if operand.is_array]

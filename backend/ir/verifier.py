@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 from ..ops import Kind
 from .graph import ABSENT, Graph, Node, Region, Value
 from .types import BOOL, INDEX, ArrayType, ScalarType
@@ -15,6 +17,14 @@ class InvalidGraph(Exception):
         self.node = node
 
 
+def reject(graph: Graph, node: Node, rule: str) -> NoReturn:
+    position = next(i for i, other in enumerate(graph.walk()) if other is node) + 1
+    lines = str(graph).splitlines()
+    lines[position] += "    <-- here"
+    context = "\n".join(lines[max(position - 10, 0) : position + 11])
+    raise InvalidGraph(f"{node.name}: {rule}\n{context}", node)
+
+
 class _Verifier:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -23,11 +33,7 @@ class _Verifier:
 
     def require(self, holds: object, node: Node, rule: str) -> None:
         if not holds:
-            position = next(i for i, other in enumerate(self.graph.walk()) if other is node) + 1
-            lines = str(self.graph).splitlines()
-            lines[position] += "    <-- here"
-            context = "\n".join(lines[max(position - 10, 0) : position + 11])
-            raise InvalidGraph(f"{node.name}: {rule}\n{context}", node)
+            reject(self.graph, node, rule)
 
     def define(self, values: list[Value]) -> None:
         for value in values:
@@ -61,7 +67,7 @@ class _Verifier:
     def nested(self, node: Node, body: Region, checkpointed: bool) -> None:
         carried = body.params[1:] if node.name == "for" else body.params
         if node.name in ("for", "while"):
-            self.passes(node, node.args[node.name == "for" :], carried)
+            self.carries(node, node.args[node.name == "for" :], carried)
         if node.name != "if":
             self.targets[body] = node.results if node.name == "block" else carried
         outer = len(self.visible)
@@ -70,7 +76,7 @@ class _Verifier:
         while len(self.visible) > outer:
             self.visible.popitem()
 
-    def passes(self, node: Node, args: list[Value], receivers: list[Value]) -> None:
+    def carries(self, node: Node, args: list[Value], receivers: list[Value]) -> None:
         self.require(len(args) == len(receivers), node, "wrong number of carried values")
         for arg, receiver in zip(args, receivers, strict=True):
             self.require(arg is ABSENT or _fits(arg, receiver), node, "a carried type differs")
@@ -86,7 +92,7 @@ class _Verifier:
         elif name == "jump":
             self.require(node.target in self.targets, node, "its target does not enclose it")
             assert node.target
-            self.passes(node, args, self.targets[node.target])
+            self.carries(node, args, self.targets[node.target])
         elif name in ("if", "check"):
             self.require(args[0].type == ScalarType(BOOL), node, "the condition is not a boolean")
         elif name in ("view", "load", "store"):

@@ -10,15 +10,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from ..ir.aliases import base_of, is_fresh
-from ..ir.sizes import most_elements
-from ..passes.partition import TINY
 from ..records import frozen, replace
 from .ir import Access, Nest, Phase, Term, needed_by
-from .sum_order import WIDE, is_ordered, tree_of
 
 SHORTEST_ROW = 17  # a shorter one is a vector or two
 _SHORTEST_IN_PLACE = 256  # on the stack arrays may touch, which NumPy 2.0 takes for an overlap
-_BLOCK, _FEW_BUFFERS = 512, 6  # elements, and how many buffers may have so many
 
 
 @frozen
@@ -34,18 +30,11 @@ class Fission:
     rest: Phase
     operands: list[Term]  # that need a buffer of their own
     outputs: dict[Term, Access]  # where a call may write, since the last loop overwrites it
-    block: int  # no less than a leaf of NumPy's tree
 
 
-def fission_of(nest: Nest, phase: Phase, calls: Sequence[Term]) -> Fission | None:
-    """None where an element reads what the one before stored, or a mask lets calls be skipped. A
-    sum takes too few elements at a time for skipping to pay."""
-    length = most_elements(nest.loops[-1])
-    skips = not (set(calls).isdisjoint(phase.masked) or any(map(is_ordered, phase.reductions)))
-    if not calls or length < SHORTEST_ROW or nest.most_elements <= TINY:
-        return None
-    if phase.rereads or skips or tree_of(phase) is WIDE:
-        return None
+def fission_of(nest: Nest, phase: Phase, numbers: Sequence[int]) -> Fission:
+    """Around the terms of the phase that have these numbers."""
+    calls, length = [phase.terms[number] for number in numbers], nest.most(-1)
     stages, saved, waiting = [], list(phase.restores), list(calls)
     while waiting:
         ready = [t for t in waiting if not set(waiting) & set(needed_by(t.operands, saved))]
@@ -61,10 +50,7 @@ def fission_of(nest: Nest, phase: Phase, calls: Sequence[Term]) -> Fission | Non
     wanted += [x for store in phase.serial_stores for x in store.operands]
     rest = replace(phase, mask=None, masked=[], saves=[x for x in phase.saves if x not in saved])
     own = [term for term in saved if term not in phase.restores + phase.saves]
-    block = _BLOCK >> (len(own) + len(calls) > _FEW_BUFFERS)
-    return Fission(
-        stages, _computing(rest, wanted, saved), own, _outputs(nest, phase, calls), block
-    )
+    return Fission(stages, _computing(rest, wanted, saved), own, _outputs(nest, phase, calls))
 
 
 def _source(operands: Sequence[Term], phase: Phase) -> Access | None:

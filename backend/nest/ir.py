@@ -7,11 +7,15 @@ in the last phase, after that iteration's loads.
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ..cost import weight
 from ..ir.graph import Node, Value
+from ..ir.layouts import known_strides
 from ..ir.sizes import most_elements
-from ..ir.types import DType
+from ..ir.types import BOOL, FLOAT64, INT64, DType
 from ..ops import Kind
 from ..records import field, frozen, record
 
@@ -20,12 +24,28 @@ from ..records import field, frozen, record
 class Access:
     array: Value
     axes: tuple[int | None, ...]  # for each loop, the array's axis whose stride it follows
-    ahead: tuple[int, int] = (0, 0)  # an outer loop, and how many of its passes further on this is
+    ahead: tuple[int, int] = (0, 0)  # an outer loop, and how many iterations further on this is
 
     @property
     def is_contiguous(self) -> bool:
         layout = self.array.array.layout
         return layout.unit and layout.order[-1:] == self.axes[-1:]
+
+    @property
+    def strides(self) -> list[int | None]:
+        """For each loop, in bytes, where they are known."""
+        strides = known_strides(self.array)
+        return [0 if axis is None else strides[axis] for axis in self.axes]
+
+    @functools.cached_property
+    def short_step(self) -> int | None:
+        """How far apart its elements are, if so near that they are best shuffled out of vectors,
+        as one colour of an image is."""
+        if self.is_contiguous or not (stride := self.strides[-1]) or stride > 8:
+            return None
+        dtype = self.array.dtype
+        steps = {step * dtype.itemsize: step for step in (-1, 2, 3, 4)}
+        return steps.get(stride) if dtype.kind in "iuf" else None
 
 
 @frozen
@@ -33,7 +53,7 @@ class Counter:
     """The index of a loop."""
 
     loop: int
-    ahead: int = 0  # passes
+    ahead: int = 0  # iterations
 
 
 @record
@@ -49,6 +69,18 @@ class Term:
     @property
     def node(self) -> Node | None:
         return self.source if isinstance(self.source, Node) else None
+
+    @property
+    def name(self) -> str:
+        return self.source.name if isinstance(self.source, Node) else ""
+
+    @property
+    def cost(self) -> int:
+        return self.source.op.cost if isinstance(self.source, Node) else 0
+
+    @property
+    def table(self) -> Value | None:
+        return self.source.table if isinstance(self.source, Node) else None
 
     @property
     def is_reduction(self) -> bool:
@@ -107,15 +139,6 @@ class Append:
     operands: tuple[Term, ...]  # the value, and whether to store it
 
 
-@frozen
-class Prefetch:
-    """Asks for what lies further on than an access."""
-
-    access: Access
-    distance: int  # in bytes
-    by_rows: bool = False  # the distance is rounded up to whole rows
-
-
 @record
 class Phase:
     terms: list[Term] = field(default_factory=list)  # for each element, operands first
@@ -126,32 +149,82 @@ class Phase:
     restores: list[Term] = field(default_factory=list)  # read from those buffers
     stores: list[Store] = field(default_factory=list)
     serial_stores: list[Scatter | Append] = field(default_factory=list)
-    prefetches: list[Prefetch] = field(default_factory=list)
+
+    @property
+    def loads(self) -> list[Access]:
+        return [term.source for term in self.terms if isinstance(term.source, Access)]
+
+    @property
+    def accesses(self) -> list[Access]:
+        return self.loads + [store.access for store in self.stores]
 
     @property
     def rereads(self) -> bool:
         """Whether an element may need what the one before it has stored."""
         return any(isinstance(store, Scatter) and store.rereads for store in self.serial_stores)
 
+    def counted_by(self, reduction: Term) -> Term | None:
+        """The mask whose true elements a reduction counts. Its total is then kept in a scalar."""
+        ones = reduction.operands[0]
+        if reduction.name == "sum" and reduction.dtype == INT64 and ones in self.terms:
+            is_mask = ones.name == "cast" and ones.operands[0].dtype == BOOL
+            is_wide = any(t.dtype == FLOAT64 for t in self.terms)  # its lanes are words already
+            return ones.operands[0] if is_mask and not is_wide else None
+        return None
+
 
 @record
 class Nest:
     loops: list[tuple[Value, ...]]  # each runs to the product of these sizes; the last is inner
-    reduced: list[bool]  # for each loop: its passes combine into one result
+    reduced: list[bool]  # for each loop: its iterations combine into one result
     terms: list[Term]  # operands first
     stores: list[Store]
     serial_stores: list[Scatter | Append]
+    # If its stores overlap its loads: "up" or "down", the direction in which it reads first.
+    in_place: str = ""
     phases: list[Phase] = field(default_factory=list)
-    split: int | None = None  # the loop that threads share
     cost: int = 0  # of one element, in additions
 
+    def trip_count(self, loop: int) -> int | None:
+        sizes = [size.known for size in self.loops[loop]]
+        return None if None in sizes else math.prod(sizes)
+
+    def most(self, loop: int) -> int:
+        """The most iterations that a loop can have."""
+        return most_elements(self.loops[loop])
+
+    def is_row_store(self, store: Store) -> bool:
+        return self.reduced[-1] and store.access.axes[-1] is None
+
+    def row_buffers(self) -> dict[Term, Access]:
+        """For saved terms: the row of an output that nothing reads, where there is one."""
+        loaded, buffers = set(self.loads), {}
+        free = [s.access for s in self.phases[-1].stores if s.access.is_contiguous]
+        free = [access for access in free if access not in loaded]
+        for term in (term for phase in self.phases for term in phase.saves):
+            if output := next(
+                (access for access in free if access.array.dtype == term.dtype), None
+            ):
+                buffers[term] = output
+                free.remove(output)
+        return buffers
+
     @property
+    def sizes(self) -> list[Value]:
+        return [size for loop in self.loops for size in loop]
+
+    @functools.cached_property
+    def weight(self) -> int:
+        strided = sum(not a.is_contiguous and a.axes[-1] is not None for a in self.accesses)
+        return weight(self.cost, max(term.dtype.itemsize for term in self.terms), strided)
+
+    @functools.cached_property
     def accesses(self) -> list[Access]:
         return list(dict.fromkeys(self.loads + [store.access for store in self.stores]))
 
-    @property
+    @functools.cached_property
     def most_elements(self) -> int:
-        return most_elements(size for loop in self.loops for size in loop)
+        return most_elements(self.sizes)
 
     @property
     def loads(self) -> list[Access]:

@@ -9,7 +9,7 @@ from ..ir.types import BOOL, INT64
 from ..ops import Kind
 from ..records import replace
 from .ir import Access, Append, Counter, Nest, Scatter, Store, Term
-from .phases import schedule
+from .phases import with_phases
 
 
 def lower(kernel: Node) -> Nest:
@@ -17,8 +17,8 @@ def lower(kernel: Node) -> Nest:
     domain = Domain.of(kernel.body.nodes)
     assert domain, "fusion made a kernel whose members share no domain"
     nest = _Lowering(domain).nest()
-    schedule(nest)
-    return nest
+    nest.in_place = kernel.attrs.get("in_place", "")
+    return with_phases(nest)
 
 
 class _Lowering:

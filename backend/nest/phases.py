@@ -1,25 +1,16 @@
-"""Scheduling: what each phase computes, what is kept between phases, and what threads share."""
+"""Cuts a nest's rows into phases: what each computes, and what is kept between them."""
 
 from __future__ import annotations
 
+from .. import cost
 from ..ir.folding import is_clean
 from ..ir.graph import Constant, Value
-from ..ir.sizes import most_elements
-from .ir import Access, Append, Nest, Phase, Store, Term, needed_by
-from .prefetch import plan_prefetches
-
-_WORTH_SAVING = 8  # cheaper terms are computed again by each phase that needs them
-_ACCESS_COST = 3
-_ENOUGH_TO_SHARE = 16  # passes of a loop
+from .ir import Access, Append, Nest, Phase, Term, needed_by
 
 
-def is_row_store(nest: Nest, store: Store) -> bool:
-    return nest.reduced[-1] and store.access.axes[-1] is None
-
-
-def schedule(nest: Nest) -> None:
+def with_phases(nest: Nest) -> Nest:
     reductions = [term for term in nest.terms if term.is_reduction]
-    stores = [store for store in nest.stores if not is_row_store(nest, store)]
+    stores = [store for store in nest.stores if not nest.is_row_store(store)]
     # An unused term is computed all the same if it may warn or fail.
     used = {operand for term in nest.terms for operand in term.operands}
     roots = [term for store in stores for term in store.operands]
@@ -32,7 +23,7 @@ def schedule(nest: Nest) -> None:
         wanted = [term.operands[0] for term in phase.reductions]
         if number == count - 1:
             phase.stores, phase.serial_stores, wanted = stores, nest.serial_stores, wanted + roots
-        costly = [term for term in computed_in if _cost_of(term) >= _WORTH_SAVING]
+        costly = [term for term in computed_in if _cost_of(term) >= cost.RELOAD]
         for term in needed_by(wanted, stop=costly):
             if term in costly:
                 phase.restores.append(term)
@@ -42,11 +33,10 @@ def schedule(nest: Nest) -> None:
                 computed_in.setdefault(term, phase)
         nest.phases.append(phase)
     terms = [term for phase in nest.phases for term in phase.terms + phase.reductions]
-    nest.cost = sum(map(_own_cost, terms)) + _ACCESS_COST * len(stores)
-    nest.split = _shared_loop(nest)
-    plan_prefetches(nest)
+    nest.cost = sum(map(_own_cost, terms)) + cost.ACCESS * len(stores)
     if len(nest.phases) == 1:
         _plan_skipping(nest.phases[0])
+    return nest
 
 
 def _plan_skipping(phase: Phase) -> None:
@@ -85,27 +75,8 @@ def _may_err_outside(mask: Term, term: Term) -> bool:
 
 
 def _own_cost(term: Term) -> int:
-    if term.node:
-        return term.node.op.cost
-    return _ACCESS_COST * isinstance(term.source, Access)
+    return cost.ACCESS if isinstance(term.source, Access) else term.cost
 
 
 def _cost_of(term: Term) -> int:
-    return sum(t.node.op.cost for t in needed_by([term]) if t.node and not t.per_row)
-
-
-def _shared_loop(nest: Nest) -> int | None:
-    """The outermost loop that is long enough and whose passes are independent. A reduction of
-    everything is split along its own tree, so the thread count never changes the order."""
-    if nest.serial_stores or (nest.reduced[-1] and nest.totals):
-        return None
-    if nest.reduced == [True]:
-        return None if any(term.is_scan for term in nest.terms) else 0
-
-    def length(loop: int) -> int:
-        return min(most_elements(nest.loops[loop]), _ENOUGH_TO_SHARE)
-
-    free = [loop for loop, reduced in enumerate(nest.reduced) if not reduced]
-    if len(free) > 1 and most_elements(nest.loops[-1]) < 16 * _ENOUGH_TO_SHARE:
-        free = [loop for loop in free if loop != len(nest.loops) - 1]
-    return max(free, key=length, default=None)
+    return sum(t.cost for t in needed_by([term]) if not t.per_row)

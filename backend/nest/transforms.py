@@ -1,74 +1,31 @@
-"""Unroll and jam: one pass along the inner loop takes several rows.
-
-Totals that accumulate in memory are then loaded and stored less often, as is a vector that every
-row is multiplied by, and a transposed array gives more from each cache line. Rows are combined in
-their own order, so results keep their bits.
-"""
+"""Transformations that make one nest of another. A schedule says which to apply."""
 
 from __future__ import annotations
 
-from ..ir.sizes import most_elements
 from ..records import replace
-from .ir import Access, Counter, Nest, Store, Term
-from .phases import schedule
-
-ROWS = 4
-_MANY_LINES = 256  # of the cache; fewer are still there for the next row
-_LIGHT_COST = 28  # of an element; beyond it the traffic is lost in the arithmetic
+from .ir import Access, Counter, Nest, Scatter, Store, Term
+from .phases import with_phases
 
 
-def jammed_loop(nest: Nest) -> int | None:
-    """The loop that is worth taking `ROWS` passes at a time."""
-    if nest.serial_stores or nest.cost > _LIGHT_COST:
-        return None
-    if nest.reduced[-1]:
-        return len(nest.loops) - 2 if _shares_a_vector(nest) else None
-    loops = [loop for loop, is_reduced in enumerate(nest.reduced) if is_reduced] or [
-        loop for loop in range(len(nest.loops) - 1) if _is_transposed(nest, loop)
-    ]
-    return loops[-1] if loops and most_elements(nest.loops[loops[-1]]) >= ROWS else None
+def moved(access: Access, loop: int, iterations: int) -> Access:
+    return access if access.axes[loop] is None else replace(access, ahead=(loop, iterations))
 
 
-def _shares_a_vector(nest: Nest) -> bool:
-    """Whether each row is reduced to a few numbers with the help of one and the same vector."""
-    if len(nest.loops) < 2 or most_elements(nest.loops[-2]) < ROWS:
-        return False
-    is_product = any(term.is_in_any_order for term in nest.terms)
-    return (
-        any(access.axes[-2] is None and access.axes[-1] is not None for access in nest.loads)
-        and (is_product or not any(phase.stores for phase in nest.phases))
-        and not any(term.is_scan or (term.node and term.node.table) for term in nest.terms)
-        and not any(phase.saves or phase.mask for phase in nest.phases)
-    )
-
-
-def _is_transposed(nest: Nest, loop: int) -> bool:
-    """Whether long rows cut across an array whose neighbours lie along this loop."""
-    accesses = nest.loads + [store.access for store in nest.stores]
-    return most_elements(nest.loops[-1]) >= _MANY_LINES and any(
-        access.axes[-1] is not None and access.array.array.layout.order[-1:] == (access.axes[loop],)
-        for access in accesses
-    )
-
-
-def jam(nest: Nest, loop: int, rows: int = ROWS) -> Nest:
-    """The nest whose body does this many passes of an outer loop."""
+def jammed(nest: Nest, loop: int, rows: int) -> Nest:
+    """The nest whose body does so many iterations of an outer loop. Rows are combined in their
+    own order, so results keep their bits."""
     terms: list[Term] = []
     stored: dict[Access, Store] = {}
     copies: dict[Term, Term] = {}
-    moving: set[Term] = set()  # the terms that differ from one pass to the next
+    moving: set[Term] = set()  # the terms that differ from one iteration to the next
     totals = {store.access for store in nest.stores if store.access.axes[loop] is None}
-
-    def moved(place: Access, passes: int) -> Access:
-        return place if place.axes[loop] is None else replace(place, ahead=(loop, passes))
-
-    for passes in range(rows):
+    for row in range(rows):
         for term in nest.terms:
             source = term.source
             if isinstance(source, Access):
-                source = moved(source, passes)
+                source = moved(source, loop, row)
             elif source == Counter(loop):
-                source = Counter(loop, ahead=passes)
+                source = Counter(loop, ahead=row)
             if source != term.source or source in totals or moving.intersection(term.operands):
                 moving.add(term)
             if isinstance(source, Access) and source in stored:
@@ -78,14 +35,43 @@ def jam(nest: Nest, loop: int, rows: int = ROWS) -> Nest:
                 copies[term] = replace(term, source=source, operands=operands)
                 terms.append(copies[term])
         for store in nest.stores:
-            access = moved(store.access, passes)
+            access = moved(store.access, loop, row)
             stored[access] = store.copied(access, copies)
-    jammed = Nest(nest.loops, nest.reduced, terms, list(stored.values()), [])
-    schedule(jammed)
-    for phase, single in zip(jammed.phases, nest.phases, strict=True):
-        phase.prefetches = [
-            replace(each, access=moved(each.access, passes))
-            for each in single.prefetches
-            for passes in range(rows if each.access.is_contiguous else 1)
-        ]
-    return jammed
+    return with_phases(Nest(nest.loops, nest.reduced, terms, list(stored.values()), []))
+
+
+def merged(access: Access, first: int) -> Access:
+    """As it is once the loops from this one on are collapsed."""
+    moving = [axis for axis in access.axes[first:] if axis is not None]
+    return replace(access, axes=(*access.axes[:first], moving[-1] if moving else None))
+
+
+def collapsed(nest: Nest, first: int) -> Nest:
+    """The nest whose inner loop stands for all the loops from this one on. Its accesses no longer
+    say where in a row each element lies."""
+    copies: dict[Term, Term] = {}
+    for term in nest.terms:
+        operands, source = tuple(copies[operand] for operand in term.operands), term.source
+        per_row = term.per_row and all(operand.per_row for operand in operands)
+        if isinstance(source, Access):
+            source = merged(source, first)
+            per_row = source.axes[-1] is None
+        copies[term] = replace(term, source=source, operands=operands, per_row=per_row)
+    loops = [*nest.loops[:first], tuple(size for loop in nest.loops[first:] for size in loop)]
+    stores = [store.copied(merged(store.access, first), copies) for store in nest.stores]
+    return with_phases(Nest(loops, [False] * len(loops), list(copies.values()), stores, []))
+
+
+def privatized(nest: Nest) -> Nest:
+    """A histogram's scatters then give only what to add, and so reread nothing. Any other nest
+    stays as it is."""
+    if not nest.serial_stores:
+        return nest
+    additions = [store.operands[0] for store in nest.serial_stores]
+    dropped = {*additions, *(addition.operands[0] for addition in additions)}
+    scatters = (
+        Scatter(store.array, (addition.operands[1], *store.operands[1:]), rereads=False)
+        for store, addition in zip(nest.serial_stores, additions, strict=True)
+    )
+    terms = [term for term in nest.terms if term not in dropped]
+    return with_phases(Nest(nest.loops, nest.reduced, terms, nest.stores, [*scatters]))

@@ -72,7 +72,7 @@ elementwise(
     kinds="i",
     fails=_power_is_large,
 )
-elementwise("item", 1, lambda x: x.item(), same, cost=0)
+elementwise("item", 1, lambda x: x.item(), same, cost=0, is_bookkeeping=True)
 elementwise(
     "complex_quotient",
     2,

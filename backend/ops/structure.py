@@ -20,7 +20,8 @@ define("store", Kind.OTHER)  # array, value, *indices
 # source equals the destination, which is not touched there: another thread may be writing it.
 define("assign", Kind.OTHER)
 define("disjoint", Kind.OTHER, 2)  # whether two arrays' ranges of addresses are apart
-define("release", Kind.OTHER, 1)  # the array is not used again
+define("release", Kind.OTHER, 1, is_bookkeeping=True)  # the array is not used again
+define("wait", Kind.OTHER, 0, is_bookkeeping=True)  # runs the kernels that are queued
 
 # *operands {call, effect, aliases, native}: `call` is Python source over `np` and the operands
 # _0, _1, ... With an effect it keeps its place. "read" looks at Python's state; "write", "random"
@@ -37,9 +38,13 @@ define("release", Kind.OTHER, 1)  # the array is not used again
 # With {whole}, threads may not share a loop. With {numpys_own}, nothing stands in for its BLAS.
 define("host", Kind.OTHER)
 
-define("checkpoint", Kind.OTHER)  # *values {number, optional}: where failures from here on leave
+define(
+    "checkpoint", Kind.OTHER, is_bookkeeping=True
+)  # *values {number, optional}: where failures from here on leave
 define("check", Kind.OTHER, 1)  # condition {speculation}
-define("poll", Kind.OTHER, 1)  # activation: now and then, lets signals and threads have a turn
+define(
+    "poll", Kind.OTHER, 1, is_bookkeeping=True
+)  # activation: now and then, lets signals and threads have a turn
 define("observe", Kind.OTHER)  # *values {function}: calls it, and never fails
 define("exit", Kind.OTHER, ends_region=True)  # *values {number}
 define("jump", Kind.OTHER, ends_region=True)  # *values
@@ -47,6 +52,10 @@ define("jump", Kind.OTHER, ends_region=True)  # *values
 define("if", Kind.REGION, 1)
 define("block", Kind.REGION, 0)
 # With {defers_errors}, floating-point errors in it fail only when it ends.
-define("for", Kind.REGION)  # count, *initial (pass, *carried): gives the carried values at its end
-define("while", Kind.REGION, ends_region=True)  # *initial (*carried): left only by a jump or exit
+define(
+    "for", Kind.REGION, is_loop=True
+)  # count, *initial (pass, *carried): gives the carried values at its end
+define(
+    "while", Kind.REGION, ends_region=True, is_loop=True
+)  # *initial (*carried): left only by a jump or exit
 define("kernel", Kind.REGION, 0)  # array operations that run as one nest of loops

@@ -68,6 +68,8 @@ class Op:
     in_order: str = ""  # the kinds of dtype whose elements must be combined one after another
     has_table: bool = False  # its first operand is not broadcast, but accessed at computed indices
     ends_region: bool = False
+    is_loop: bool = False
+    is_bookkeeping: bool = False  # it does none of the user's work, so a fast path leaves it out
 
     @functools.cached_property
     def computes(self) -> bool:

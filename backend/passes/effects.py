@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..ir.aliases import Aliases, base_of, disjointness, may_ignore_overlap
+from ..analysis.dependence import disjointness
+from ..ir.aliases import Aliases, base_of, may_ignore_overlap
 from ..ir.builder import Builder
 from ..ir.graph import TRUE, Graph, Node, Value, make
 from ..ir.layouts import dense_type, moving_axes, result_order

@@ -11,9 +11,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 
+from ..analysis.dependence import are_different_edges, are_shifted, disjointness, edge_index
 from ..analysis.domain import Domain, iterated_shape, loop_order
 from ..exits import Cause, Settings
-from ..ir.aliases import Aliases, are_shifted, base_of, disjointness, is_fresh, reads, writes
+from ..ir.aliases import Aliases, base_of, is_fresh, reads, writes
 from ..ir.builder import Builder
 from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
@@ -22,7 +23,6 @@ from ..nest.fission import SHORTEST_ROW
 from ..ops import Kind
 from ..records import record, replace
 from .allocations import allocations
-from .loops.queue import are_different_edges, edge_index
 
 MAX_NODES = 96  # larger kernels spill registers, and take long to compile
 _MOST_PENDING = 24  # every node is compared with each of them
@@ -206,7 +206,7 @@ class _Fuser:
             return apart == TRUE
         if not (self.speculate and writes(node) and cluster.defines(node.args)):
             return False
-        if any(are_shifted(self.out, a, b) for a, b in pairs):
+        if any(are_shifted(a, b) for a, b in pairs):
             return False
         self.place_checkpoint()
         self.out.check(apart, speculation=Cause.DISJOINT.name)

@@ -8,7 +8,7 @@ from ..analysis.domain import Domain
 from ..ir.aliases import base_of, reads
 from ..ir.graph import ABSENT, ONE, Constant, Graph, Node, Region, Value, kernel_of, make
 from ..ir.layouts import dense_type
-from ..ir.sizes import most_elements
+from ..ir.sizes import forget_forms, most_elements
 from ..ops import Kind
 from .dead_code import failures
 
@@ -20,6 +20,7 @@ def plan_memory(graph: Graph) -> None:
     _Outputs(graph).allocate()
     _place_on_stack(graph)
     _insert_releases(graph)
+    forget_forms(graph)  # no later pass replaces a value
 
 
 def _last_uses(region: Region, checkpoints: dict[Node, Node]) -> dict[Value, Node]:

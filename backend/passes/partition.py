@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from ..analysis.domain import is_along_rows, iterated_shape
+from ..cost import LARGE, TINY
 from ..exits import Cause, Settings
 from ..ir.aliases import base_of, is_fresh
 from ..ir.graph import Graph, Node, Value, make
@@ -15,8 +16,6 @@ from ..ir.layouts import result_order
 from ..ir.sizes import most_elements
 from ..ops import OPS, UFUNCS, Kind
 
-TINY = 32  # elements; such work is compiled into its caller, where it can stay in registers
-_FEW = 2**14  # elements; threads do not share a cheap operation on so few
 _CHEAP = 2
 _WORTH_STORING = 128  # elements
 
@@ -89,7 +88,7 @@ def _return_to_host(graph: Graph) -> None:
 
 def _is_lone_call(node: Node, users: dict[Value, list[Node]]) -> bool:
     is_cheap_ufunc = UFUNCS.get(node.op.reference) is node.op and node.op.cost <= _CHEAP
-    if not is_cheap_ufunc or not TINY < (static_size(node) or 0) <= _FEW or node.origins[1:]:
+    if not is_cheap_ufunc or not TINY < (static_size(node) or 0) <= LARGE or node.origins[1:]:
         return False
     result, arrays = node.result, [arg for arg in node.args if arg.is_array]
     readers = [user for user in users.get(result, ()) if user.name != "checkpoint"]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import time
 from collections.abc import Callable, Sequence
 
 from ..exits import Observer, Settings
-from ..ir.graph import Graph
+from ..ir.graph import Graph, Node
 from ..ir.verifier import verify
 from .bounds import drop_needless_tests
 from .carried import merge_carried_values
@@ -19,6 +20,9 @@ from .effects import order_effects
 from .fuse import fuse
 from .if_convert import select_instead_of_branching
 from .licm import hoist, remove_needless_polls
+from .loops.in_place import update_in_place
+from .loops.queue import queue_kernels
+from .loops.schedule import schedule_kernels
 from .masks import avoid_compaction, unmask_private_writes
 from .memory import plan_memory
 from .partition import check_sums, partition
@@ -46,18 +50,23 @@ def _compare(graph: Graph, settings: Settings) -> None:
         compare_with_numpy(graph, settings.on_difference)
 
 
-def _preallocate(graph: Graph, settings: Settings) -> None:
-    if any(node.attrs.get("effect") == "append" for node in graph.walk()):
-        from .preallocate import preallocate_lists
+def _if_any(applies: Callable[[Node], bool], path: str) -> Pass:
+    """A pass whose module is imported only once a graph has a node that it is about."""
 
-        preallocate_lists(graph, settings)
+    def run(graph: Graph, settings: Settings) -> None:
+        if any(map(applies, graph.walk())):
+            module, _, name = path.rpartition(".")
+            getattr(importlib.import_module(f".{module}", __package__), name)(graph, settings)
+
+    return run
 
 
-def _batch(graph: Graph, settings: Settings) -> None:
-    if any(node.name == "for" for node in graph.walk()):
-        from .batching.loops import batch_loops
+def _is_for(node: Node) -> bool:
+    return node.name == "for"
 
-        batch_loops(graph, settings)
+
+def _appends(node: Node) -> bool:
+    return node.attrs.get("effect") == "append"
 
 
 PASSES: dict[str, Pass] = {
@@ -73,8 +82,8 @@ PASSES: dict[str, Pass] = {
     "if-convert": select_instead_of_branching,
     "licm": hoist,
     "polls": _plain(remove_needless_polls),
-    "preallocate": _preallocate,
-    "batch": _batch,
+    "preallocate": _if_any(_appends, "preallocate.preallocate_lists"),
+    "batch": _if_any(_is_for, "batching.loops.batch_loops"),
     "products": fuse_matvecs,
     "unroll": unroll_accumulations,
     "components": split_components,
@@ -92,9 +101,16 @@ PASSES: dict[str, Pass] = {
     "tile-chains": run_in_blocks,
     "recycle": _plain(recycle_carried_arrays),
     "memory": _plain(plan_memory),
+    "in-place": _plain(update_in_place),
+    "vectorize": _if_any(_is_for, "loops.vectorize.vectorize_loops"),
+    "interchange": _if_any(_is_for, "loops.interchange.interchange_loops"),
+    "tile-sweeps": _if_any(_is_for, "loops.tiled_interchange.tile_sweeps"),
+    "parallelize": _if_any(_is_for, "loops.parallelize.parallelize_loops"),
+    "queue": queue_kernels,
+    "schedule": schedule_kernels,
 }
 
-# What every target gets, and then what only machine code needs.
+# What every target gets; what only machine code needs; and the choices of how its loops run.
 SIMPLIFY = (
     "rolls",
     "fold",
@@ -131,19 +147,31 @@ LOWER = (
     "recycle",
     "memory",
 )
-_ONLY_FOR = {
-    "preallocate": ["llvm", "numba"],
-    "batch": ["llvm", "numba"],
-    "tile-chains": ["llvm"],
-    "recycle": ["llvm", "numba"],
-    "sums": ["llvm", "numba"],
+SCHEDULE = (
+    "in-place",
+    "vectorize",
+    "interchange",
+    "tile-sweeps",
+    "parallelize",
+    "queue",
+    "schedule",
+)
+_LEFT_OUT = {
+    "numpy": LOWER + SCHEDULE,
+    "numba": ("tile-chains", *SCHEDULE[:-1]),
+    "cuda": ("preallocate", "batch", "tile-chains", "recycle", "sums", *SCHEDULE),
 }
 
 
 def passes_for(target: str) -> Sequence[str]:
-    if target == "numpy":
-        return SIMPLIFY
-    return [name for name in SIMPLIFY + LOWER if target in _ONLY_FOR.get(name, [target])]
+    return [name for name in SIMPLIFY + LOWER + SCHEDULE if name not in _LEFT_OUT.get(target, ())]
+
+
+def verify_all(graph: Graph) -> None:
+    from .loops.verify import verify_schedules  # which only tests and `pijit opt` wait for
+
+    verify(graph)
+    verify_schedules(graph)
 
 
 def run_passes(graph: Graph, names: Sequence[str], settings: Settings, observe: Observer) -> None:
@@ -152,4 +180,4 @@ def run_passes(graph: Graph, names: Sequence[str], settings: Settings, observe: 
         PASSES[name](graph, settings)
         observe(name, graph, time.perf_counter() - start)
         if settings.verify:
-            verify(graph)
+            verify_all(graph)

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..cost import TINY
 from ..ir.aliases import base_of, is_fresh
 from ..ir.graph import FALSE, TRUE, Graph, Node, Region, Value, kernel_of, make
 from ..ir.sizes import most_elements
 from ..ops import Kind
 from .memory import is_inner_loop
-from .partition import TINY
 
 
 def recycle_carried_arrays(graph: Graph) -> None:

@@ -12,6 +12,7 @@ import warnings
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
 from tests.generator import WRITERS, program
+from tests.generator.schedules import forcing
 from tests.generator.shrink import shrink
 from tests.generator.verdicts import Verdict, company, judge
 from tests.support import BACKENDS
@@ -20,9 +21,10 @@ SECONDS_PER_PROGRAM = 20  # of processor time
 MOST_SKIPPED = 10_000
 
 
-def _judge_in_time(source, backend, in_company):
+def _judge_in_time(source, backend, in_company, schedules):
     signal.setitimer(signal.ITIMER_PROF, SECONDS_PER_PROGRAM)  # its signal ends the process
-    with company() if in_company else contextlib.nullcontext():
+    forced = contextlib.nullcontext() if schedules is None else forcing(schedules)
+    with company() if in_company else contextlib.nullcontext(), forced:
         return judge(source, backend)
 
 
@@ -31,11 +33,12 @@ class Worker:
 
     def __init__(self, backend, in_company=False):
         self.settings, self.pool = (backend, in_company), None
+        self.schedules = None  # the seed of random ones
 
     def judge(self, source):
         self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            return self.pool.submit(_judge_in_time, source, *self.settings).result()
+            return self.pool.submit(_judge_in_time, source, *self.settings, self.schedules).result()
         except BrokenExecutor:
             self.pool = None
             return Verdict("a crash, or no end")
@@ -56,6 +59,7 @@ def main(argv=None):
     add("--kind", choices=WRITERS, default="objects")
     add("--backend", choices=BACKENDS, default=BACKENDS[0])
     add("--company", action="store_true", help="with another thread alive, so writes cannot wait")
+    add("--schedules", action="store_true", help="give each kernel a random legal schedule")
     add("--longest", type=int, metavar="N", help="skip functions of more than N characters in all")
     add("--shrink", type=int, default=2, metavar="N", help="programs per symptom (default: 2)")
     options = parser.parse_args(argv)
@@ -72,6 +76,7 @@ def _run(worker, options):
     with contextlib.suppress(KeyboardInterrupt):  # what has run is still summed up
         while ran < options.count:
             source = program(options.kind, seed)
+            worker.schedules = seed if options.schedules else None
             is_long = options.longest and source.index("def scenario") > options.longest
             verdict = Verdict(was_run=False) if is_long else worker.judge(source)
             ran, native = ran + verdict.was_run, native + verdict.was_native

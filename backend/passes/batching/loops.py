@@ -11,9 +11,10 @@ import contextlib
 import math
 from collections.abc import Mapping, Sequence
 
+from ...analysis.dependence import disjointness
 from ...analysis.domain import is_along_rows, iterated_shape, loop_order
 from ...exits import Cause, Settings
-from ...ir.aliases import Aliases, base_of, disjointness, reads
+from ...ir.aliases import Aliases, base_of, reads
 from ...ir.builder import AlwaysFails, Builder
 from ...ir.graph import ONE, TRUE, ZERO, Constant, Graph, Node, Region, Value, make, new_size
 from ...ir.layouts import dense_type

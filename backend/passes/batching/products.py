@@ -6,8 +6,8 @@ from collections import Counter
 
 import numpy as np
 
+from ...analysis.dependence import has_distinct_elements
 from ...exits import Cause
-from ...ir.aliases import has_distinct_elements
 from ...ir.builder import Builder
 from ...ir.graph import ZERO, Constant, Node, Region, Value, make
 from ...ir.layouts import dense_type, moving_axes

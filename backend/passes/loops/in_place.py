@@ -1,72 +1,102 @@
-"""Finds the statements that move a vector along itself, such as `a[k:] += a[:-k]`.
+"""Does without the temporary of a statement such as `a[k:] += a[:-k]`.
 
-Such a statement is two kernels, with a temporary between them. One thread can do without that, as
-`memmove` does, if it starts at the end that is read first.
+Such a statement is two kernels: one fills the temporary, and one copies it. One thread needs
+neither, as `memmove` does not, if it starts at the end that is read first. A vector that is long
+enough for threads keeps both kernels.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
 
+from ... import cost
+from ...analysis.dependence import lead_of
 from ...ir.aliases import Aliases, reads
-from ...ir.graph import ONE, Graph, Node, Region, Value, make
-from ...ir.sizes import difference
+from ...ir.builder import Builder
+from ...ir.graph import Graph, Node, Region, Value, kernel_of, make
+from ...nest.lower import lower
 from ...ops import Kind
-from ...records import record
 from ..partition import is_tiny
 
 
-@record
-class Shift:
-    first: Node  # fills the temporary
-    second: Node  # copies it
-    whole: Node  # a kernel that does the work of both
-    temporary: Value
-    descends: bool
+def update_in_place(graph: Graph) -> None:
+    pairs = [
+        (region, first, second)
+        for region in graph.body.regions()
+        for first, second in itertools.pairwise(n for n in region.nodes if n.name != "release")
+        if _is_through_temporary(first, second)
+    ]
+    aliases, users = (Aliases(graph), graph.users()) if pairs else (None, {})
+    for region, first, second in pairs:
+        assert aliases and first.body and second.body
+        (*members, output), (write,) = first.body.nodes, second.body.nodes
+        (destination, temporary), result = write.args, output.args[1]
+        is_needed = sum(user.name != "release" for user in users[temporary]) > 2
+        if not is_needed and (direction := _direction(destination, members, aliases)):
+            assign = make("assign", [destination, result])
+            whole = kernel_of(_cloned([*members, assign]), in_place=direction)
+            _replace(region, first, second, whole, temporary)
 
 
-def shifts(graph: Graph, aliases: Aliases) -> Iterator[Shift]:
-    for region in graph.body.regions():
-        nodes = (node for node in region.nodes if node.name != "release")
-        for first, second in itertools.pairwise(nodes):
-            if first.name == second.name == "kernel" and (shift := _shift(first, second, aliases)):
-                users = [node for node in region.walk() if shift.temporary in node.args]
-                if sum(user.name != "release" for user in users) == 2:
-                    yield shift
-
-
-def _shift(first: Node, second: Node, aliases: Aliases) -> Shift | None:
-    assert first.body and second.body
+def _is_through_temporary(first: Node, second: Node) -> bool:
+    if not (first.body and second.body and first.name == second.name == "kernel"):
+        return False
     (*members, output), (write, *others) = first.body.nodes, second.body.nodes
-    if others or write.name != "assign" or "output" not in output.attrs or first.can_fail:
-        return None
-    if write.args[2:]:  # a mask
-        return None
-    (destination, source), (temporary, result) = write.args, output.args
-    if source is not temporary or len(source.shape) != 1 or source.shape != destination.shape:
-        return None
-    if is_tiny(write) or any(n.op.kind is not Kind.ELEMENTWISE or n.table for n in members):
-        return None
+    if others or write.name != "assign" or write.args[2:] or "output" not in output.attrs:
+        return False
+    destination, source = write.args
+    return (
+        source is output.args[0]
+        and bool(source.made_by("empty"))
+        and len(source.shape) == 1
+        and source.shape == destination.shape
+        and not (first.can_fail or is_tiny(write))
+        and all(node.op.kind is Kind.ELEMENTWISE and not node.table for node in members)
+    )
+
+
+def _direction(destination: Value, members: list[Node], aliases: Aliases) -> str | None:
     own = {member.result for member in members}
     operands = [array for member in members for array in reads(member) if array not in own]
-    leads = [_lead(destination, x) for x in operands if aliases.may_alias(destination, x)]
-    descends = all(low >= 0 for low, _ in leads)
-    if not leads or not (descends or all(high <= 0 for _, high in leads)):
-        return None
-    whole = make("kernel")
-    whole.body = Region(nodes=[*members, make("assign", [destination, result])])
-    return Shift(first, second, whole, temporary, descends)
+    leads = [
+        lead_of(destination, x) or (-1, 1) for x in operands if aliases.may_alias(destination, x)
+    ]
+    if leads and all(low >= 0 for low, _ in leads):
+        return "down"
+    return "up" if leads and all(high <= 0 for _, high in leads) else None
 
 
-def _lead(destination: Value, operand: Value) -> tuple[int, int]:
-    """The interval of how many elements further on a vector starts than an operand, if they are
-    parts of one row. Parts of different rows never meet, so any answer will do for them."""
-    one, other = destination.made_by("view"), operand.made_by("view")
-    if not (one and other and one.args[0] is other.args[0] and one.args[0].array.layout.dense):
-        return -1, 1
-    axes = one.attrs["axes"]
-    if axes != other.attrs["axes"] or (0, 1) not in axes or operand.shape == (ONE,):
-        return -1, 1
-    start = 1 + axes.index((0, 1))
-    return difference(one.args[start], other.args[start])
+def _cloned(nodes: list[Node]) -> list[Node]:
+    results: dict[Value, Value] = {}
+    clones = []
+    for node in nodes:
+        clones.append(node.clone(results.get(arg, arg) for arg in node.args))
+        results.update(zip(node.results, clones[-1].results, strict=True))
+    return clones
+
+
+def _replace(region: Region, first: Node, second: Node, whole: Node, temporary: Value) -> None:
+    """What was released between the kernels is released after them."""
+    assert temporary.node
+    (size,), nodes = temporary.shape, region.nodes
+    longest = (cost.WORTH_A_TEMPORARY << cost.WEIGHT_BITS) // lower(whole).weight
+    if size.low > longest:
+        return
+    releases = [node for node in nodes if node.name == "release" and node.args[0] is temporary]
+    old, position = [temporary.node, first, second, *releases], nodes.index(first)
+    if nodes[position - 1] is not temporary.node:
+        return
+    builder = Builder()
+    if size.high <= longest:
+        builder.append(whole)
+    else:
+        branch = make("if", [builder.test("less_equal", size, longest)])
+        block, jumps = builder.append(make("block")), [make("jump"), make("jump")]
+        branch.body, block.body = (
+            Region(nodes=[whole, jumps[0]]),
+            Region(nodes=[branch, *old, jumps[1]]),
+        )
+        for jump in jumps:
+            jump.target = block.body
+    later = [node for node in nodes[position:] if node not in old]
+    region.nodes = [*nodes[: position - 1], *builder.region.nodes, *later]

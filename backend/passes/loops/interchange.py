@@ -1,42 +1,45 @@
-"""Finds the user's loops whose only array work is one kernel in which no element needs another.
+"""Loop interchange, where a loop's only array work is one kernel whose elements are independent.
 
-The loop and the kernel can then change places: a few elements go through many passes in registers,
-and stop once a pass has left them as they were.
+A few elements then go through many iterations in registers, and stop once an iteration has left
+them as they were.
 """
 
 from __future__ import annotations
 
-from ...analysis.domain import iterated_shape
+import functools
+
+from ... import cost, machine
+from ...exits import Cause, Settings
 from ...ir.aliases import Aliases, reads
-from ...ir.graph import Node
-from ...ir.sizes import most_elements
+from ...ir.graph import Graph, Node
+from ...ir.types import real_dtype
 from ...nest.ir import Access, Nest, Term
+from ...nest.legality import WIDEST
 from ...nest.lower import lower
 from ...ops import Kind
 from ...records import record, replace
+from . import is_candidate, polls_first
 
-_FEWEST_PASSES = 8
 _SHORTEST_ROW = 64
-_WORTH_COMPILING = 2**17  # elements, over all passes
-_WITHOUT_WORK = ("checkpoint", "item", "poll", "release", "empty", "kernel")
+_SHORT_BODY = 16  # its steps wait for each other, unless it has more lanes
 
 Condition = tuple[Term, bool]  # a mask, and the value of it that is meant
 
 
 @record
-class Repetition:
+class InterchangePlan:
     kernel: Node
     nest: Nest
-    scalars: list[Node]  # the rest of a pass
-    stores: dict[Access, Term]  # a new array for the next pass takes the place of the last
+    scalars: list[Node]  # the rest of an iteration
+    stores: dict[Access, Term]  # a new array for the next iteration takes the place of the last
     masks: dict[Access, Term]  # of the stores that have one
-    successors: dict[Term, Term]  # of each load from those places: what the next pass finds
-    inputs: list[Term]  # the scalars that differ from pass to pass
-    first_pass: int  # from here on, nothing else refers to an array that the loop carries
+    successors: dict[Term, Term]  # of each load from those places: what the next iteration finds
+    inputs: list[Term]  # the scalars that differ from one iteration to the next
+    first_iteration: int  # from here on, nothing else refers to an array that the loop carries
 
     def stopping_rule(self) -> tuple[list[Condition], list[Term]] | None:
-        """If no condition holds in a pass and these loads keep their bits, every later pass does
-        the same as that one. None if no mask makes that likely."""
+        """If no condition holds in an iteration and these loads keep their bits, every later
+        iteration does the same as that one. None if no mask makes that likely."""
         conditions: list[Condition] = []
         compared: list[Term] = []
         for load, successor in self.successors.items():
@@ -52,7 +55,7 @@ class Repetition:
         loaded = {load.source for load in self.successors}
         decisive = [mask for mask, _ in conditions] + [self.successors[x] for x in compared]
         decisive += [term for access, term in self.stores.items() if access not in loaded]
-        decisive += [term for term in self.nest.terms if term.node and "errors" in term.node.attrs]
+        decisive += [term for term in self.nest.terms if term.is_watched]
         if not conditions or not varying.isdisjoint(decisive):
             return None
         return list(dict.fromkeys(conditions)), compared
@@ -82,20 +85,37 @@ def _conditions_for_change(load: Term, term: Term) -> list[Condition] | None:
     return None
 
 
-def repetition(loop: Node, aliases: Aliases) -> Repetition | None:
+def interchange_loops(graph: Graph, settings: Settings) -> None:
+    aliases = functools.cache(lambda: Aliases(graph))
+    for loop in () if Cause.FINITE in settings.refuted else filter(is_candidate, graph.walk()):
+        if polls_first(loop) and (plan := interchange_plan(loop, aliases())):
+            nest = plan.nest
+            work = loop.args[0].high * nest.most_elements
+            if work >= 2 * cost.WORTH_A_FAST_PATH and nest.most(-1) >= _SHORTEST_ROW:
+                itemsize = max(real_dtype(term.dtype).itemsize for term in nest.terms)
+                registers = 4 if sum(term.cost for term in nest.terms) < _SHORT_BODY else 2
+                loop.attrs["interchange"] = min(
+                    registers * machine.vector_bytes() // itemsize, WIDEST
+                )
+
+
+def only_kernel(loop: Node, beside: str) -> tuple[Node, list[Node]] | None:
+    """Of a loop that has no branch, one pointwise kernel, and otherwise just scalars and one more
+    operation: the kernel and those others."""
     assert loop.body
-    *body, jump = loop.body.nodes
+    *body, jump = (node for node in loop.body.nodes if not node.op.is_bookkeeping)
     kernels = [node for node in body if node.name == "kernel"]
-    scalars = [node for node in body if node.name not in _WITHOUT_WORK]
-    if jump.target is not loop.body or len(kernels) != 1 or not all(map(is_scalar, scalars)):
+    others = [node for node in body if node.name != "kernel"]
+    if jump.target is not loop.body or len(kernels) != 1 or not _is_pointwise(kernels[0]):
         return None
-    (kernel,), passes = kernels, loop.args[0].high
-    assert kernel.body
-    elements = most_elements(iterated_shape(kernel.body.nodes[0]))
-    if passes < _FEWEST_PASSES or passes * elements < _WORTH_COMPILING:
+    return (kernels[0], others) if all(_is_scalar(n) or n.name == beside for n in others) else None
+
+
+def interchange_plan(loop: Node, aliases: Aliases) -> InterchangePlan | None:
+    if not (loop.body and (parts := only_kernel(loop, beside="empty"))):
         return None
-    if kernel.can_fail or not all(map(is_pointwise, kernel.body.nodes)):
-        return None
+    (*body, jump), kernel = loop.body.nodes, parts[0]
+    scalars = [node for node in parts[1] if node.name != "empty"]
     carried = zip(loop.body.params[1:], jump.args, strict=True)
     renewed = [(old, new) for old, new in carried if not old.is_scalar]
     replaced = {new: old for old, new in renewed if old.type == new.type}
@@ -110,12 +130,10 @@ def repetition(loop: Node, aliases: Aliases) -> Repetition | None:
         for store in nest.stores
     }
     varying = {*loop.body.params, *(value for node in body for value in node.results)}
-    sizes = [size for sizes in nest.loops for size in sizes]
     written = [access.array for access in stores]
     if (
         len(stores) != len(nest.stores)
-        or most_elements(nest.loops[-1]) < _SHORTEST_ROW
-        or not varying.isdisjoint(sizes)
+        or not varying.isdisjoint(nest.sizes)
         or any(
             aliases.may_alias(a, b) for n in scalars for a in reads(n) for b in [*written, *made]
         )
@@ -124,13 +142,20 @@ def repetition(loop: Node, aliases: Aliases) -> Repetition | None:
     successors = {t: stores[t.source] for t in nest.terms if t.source in stores}
     inputs = [term for term in nest.terms if term.source in varying]
     masks = {store.access: store.mask for store in nest.stores if store.mask}
-    return Repetition(kernel, nest, scalars, stores, masks, successors, inputs, int(bool(made)))
+    return InterchangePlan(
+        kernel, nest, scalars, stores, masks, successors, inputs, int(bool(made))
+    )
 
 
-def is_scalar(node: Node) -> bool:
+def _is_scalar(node: Node) -> bool:
     return node.op.kind is Kind.ELEMENTWISE or node.name in ("load", "check", "disjoint")
 
 
-def is_pointwise(member: Node) -> bool:
-    is_plain = member.op.kind is Kind.ELEMENTWISE and not member.table and member.name != "iota"
-    return is_plain or member.name == "assign"
+def _is_pointwise(kernel: Node) -> bool:
+    """Whether no element needs another, or its own position, and none can fail."""
+    assert kernel.body
+    return not (kernel.can_fail or "in_place" in kernel.attrs) and all(
+        (node.op.kind is Kind.ELEMENTWISE and not node.table and node.name != "iota")
+        or node.name == "assign"
+        for node in kernel.body.nodes
+    )

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
+from ...cost import TINY
 from ...exits import Settings
 from ...ir.aliases import Aliases, base_of
 from ...ir.graph import Graph, Node, Region, Value
 from ...ir.sizes import most_elements
 from ...nest.ir import Nest
 from ...nest.lower import lower
-from ...passes.partition import TINY
 from . import kernels
 from .devices import Device
 from .teams import is_in_order
@@ -74,7 +74,9 @@ class Placement:
             if node in work and node not in self.chosen:
                 node.attrs["stays"] = reasons[node]
             elif is_loop(node) and node not in busy:
-                node.attrs["stays"] = "its passes run one after another, on too few elements each"
+                node.attrs["stays"] = (
+                    "its iterations run one after another, on too few elements each"
+                )
 
     def storage(self, array: Value) -> int:
         return self._storage(base_of(array))

@@ -13,6 +13,7 @@ from ...compiler import transform
 from ...exits import CAUSES, Cause, Observer, Program, Settings
 from ...ir.graph import Graph
 from ...ir.verifier import verify
+from ...passes.pipeline import SCHEDULE, run_passes
 from ...records import replace
 from .. import llvm
 from ..signals import run_without_signals, with_signals
@@ -40,6 +41,7 @@ def compile_for_device(graph: Graph, settings: Settings, observe: Observer) -> P
     ]
     placement = Placement(graph, settings, device := devices.current(), leaving)
     if not (placement.chosen or graph.on_device):
+        run_passes(graph, SCHEDULE, settings, observe)
         return llvm.build(graph, settings, observe)
     offloader = Offloader(graph, placement)
     inputs = list(enumerate(graph.inputs))
@@ -53,6 +55,7 @@ def compile_for_device(graph: Graph, settings: Settings, observe: Observer) -> P
     texts = [launch.text for launch in offloader.launches]
     sources = [x for text in texts for x in (*text.page.functions.values(), text.source)]
     observe("cuda", "\n\n".join(dict.fromkeys(sources)), time.perf_counter() - start)
+    run_passes(graph, SCHEDULE, settings, observe)
     if not offloader.needs_run:
         driver = llvm.build(graph, settings, observe)
         return functools.partial(_queue.call, device, bytes(2) + is_foreign, driver, exported)

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from ...ir.graph import Node
 from ...ir.types import BOOL, INT64
 from ...nest.ir import Nest, Store, Term, needed_by
-from ...nest.phases import is_row_store
 from ...ops import Kind
 from ...ops.lanes import Lane
 from ..numba.source import Variable
@@ -66,7 +65,7 @@ class TeamWriter(Writer):
         )
         self.partials: dict[Term, Lane] = {}
         self.has_last_stage = bool(self.accumulated or nest.phases[-1].reductions) or any(
-            is_row_store(nest, store) for store in nest.stores
+            nest.is_row_store(store) for store in nest.stores
         )
 
     def passes(self) -> list[_Pass]:
@@ -248,7 +247,7 @@ class TeamWriter(Writer):
     def finish_point(self, phase_count: int) -> None:
         self.compute_row_terms(phase_count)
         for store in self.nest.stores:
-            if is_row_store(self.nest, store):
+            if self.nest.is_row_store(store):
                 self.row.store(store.access, store.term)
         for term, access in self.accumulated.items():
             if term in self.row.lanes:  # nothing reads the last totals of a scan

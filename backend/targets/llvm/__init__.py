@@ -14,16 +14,15 @@ if TYPE_CHECKING:
 
 
 def translate(graph: Graph, settings: Settings, observe: Observer) -> tuple[Blueprint, MachineCode]:
-    from .driver import Driver  # which a warm start does without
+    from .module import write_module  # which a warm start does without
 
     start = time.perf_counter()
-    driver = Driver(graph, settings)
-    text = driver.write()
+    text, blueprint = write_module(graph, settings)
     written = time.perf_counter()
     observe("llvm", text, written - start)
     code = load(text, settings.hurries)
     observe("machine-code", code, time.perf_counter() - written)
-    return driver.calls.blueprint(driver.replay.error_sites), code
+    return blueprint, code
 
 
 def build(graph: Graph, settings: Settings, observe: Observer) -> Program:

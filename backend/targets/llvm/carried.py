@@ -1,40 +1,43 @@
-"""The values that jumps pass to a loop's next pass, or out of a block."""
+"""The values that jumps iteration to a loop's next iteration, or out of a block."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Sequence
 
 from ...ir.graph import ABSENT, Value
-from ...ir.types import BOOL, INT64, ScalarType
+from ...ir.types import BOOL
+from ...ops.lanes import Lane
 from ..native.abi import is_reference
 from ..native.arrays import Descriptor, implied_strides
-from .instructions.code import POINTER, Variable
+from ..native.driver import Driver, words_of
+from .instructions.code import Code, Variable
 
-if TYPE_CHECKING:
-    from .driver import Driver
+
+class Marks(dict[Value, Lane]):
+    """In a task of a parallel loop, some values may be what an unknown earlier iteration has left.
+    Each of those has a mark, which is true if it is not."""
+
+    unread: Collection[Value] = ()
+
+    def is_set(self, code: Code, value: Value) -> Lane:
+        return self[value] if value in self.unread else code.constant(value is not ABSENT, BOOL)
 
 
 class Carried:
     """A variable for each word of each value. An array or an object also has a slot."""
 
-    def __init__(self, driver: Driver, receivers: Sequence[Value]) -> None:
-        self.driver, self.function = driver, driver.function
-        self.variables = [self._variables(receiver) for receiver in receivers]
+    def __init__(
+        self, driver: Driver, code: Code, marks: Marks, receivers: Sequence[Value]
+    ) -> None:
+        self.driver, self.function, self.all_marks = driver, code, marks
+        self.variables = [[Variable(code, dtype) for dtype, _ in words_of(x)] for x in receivers]
         self.receivers = receivers
         self.marks = {
             position: Variable(self.function, BOOL)
             for position, receiver in enumerate(receivers)
-            if receiver in driver.unread
+            if receiver in marks.unread
         }
         self.first_slot = driver.calls.new_slots(sum(map(is_reference, receivers)))
-
-    def _variables(self, value: Value) -> list[Variable]:
-        if value.is_array:
-            dtypes = [POINTER, INT64, POINTER, *[INT64] * (2 * len(value.shape))]
-        else:
-            dtypes = [value.dtype if isinstance(value.type, ScalarType) else POINTER]
-        return [Variable(self.function, dtype) for dtype in dtypes]
 
     def give(self, values: Sequence[Value]) -> None:
         driver, function, owners = self.driver, self.function, []
@@ -50,7 +53,7 @@ class Carried:
                 owners.append(words[0])
                 changes_owners |= value is not receiver
         for position, mark in self.marks.items():
-            mark.set(driver.is_set(values[position]))
+            mark.set(self.all_marks.is_set(function, values[position]))
         if changes_owners:
             driver.calls.write(owners)
             numbers = map(function.constant, (self.first_slot, len(owners)))
@@ -58,7 +61,7 @@ class Carried:
 
     def take(self, receivers: Sequence[Value]) -> None:
         driver, slot = self.driver, self.first_slot
-        driver.marks.update((receivers[at], mark.get()) for at, mark in self.marks.items())
+        self.all_marks.update((receivers[at], mark.get()) for at, mark in self.marks.items())
         for value, variables in zip(receivers, self.variables, strict=True):
             words = [variable.get() for variable in variables]
             if is_reference(value):

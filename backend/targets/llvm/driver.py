@@ -1,4 +1,4 @@
-"""Writes a graph as one function: its scalars, control flow, host calls and exits."""
+"""Writes the nodes of a graph into one function: its scalars, control flow and exits."""
 
 from __future__ import annotations
 
@@ -9,42 +9,28 @@ import numpy as np
 
 from ...analysis.fp_errors import PendingFpChecks
 from ...exits import ARRAY_WORK, CAUSES, Cause, Settings
+from ...ir.aliases import is_on_stack
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
-from ...ir.sizes import Affine, forget_forms, most_elements
+from ...ir.sizes import Affine
 from ...ir.types import BOOL, FLOAT64, INT64
+from ...nest.schedule import Run
 from ...ops import Kind
 from ...ops.lanes import Lane
-from ...passes.loops.in_place import shifts
 from ...passes.memory import most_bytes
-from ..native import draws, hosts, inner_loops
 from ..native import driver as native
 from ..native.abi import Calls, formats
 from ..native.arrays import Descriptor
-from ..native.driver import Writer, Writers, handed_back, is_on_stack
+from ..native.driver import Writers, handed_back
 from ..native.fuel import Fuel
 from . import accesses
-from .carried import Carried
-from .effort import effort_for_entry
-from .emit.batches import Batches
-from .emit.fp_checks import NOTE_SIZE, fail_on_error
-from .emit.kernels import write_kernel
-from .functions import ENTRY
-from .instructions.code import POINTER, Module, Variable
+from .carried import Carried, Marks
+from .emit.fp_checks import fail_on_error
+from .instructions.code import POINTER, Variable
 from .instructions.function import Function
-from .loops.counted import Passes
-from .saved import SAVED_COUNT, Saved
+from .saved import Saved
 
 _BYTE, _UNSIGNED = np.dtype(np.uint8), np.dtype(np.uint64)
-_WORTH_TALLYING = 2**14  # elements
 writes = Writers(native.writes)
-_HOST_WRITERS: dict[str | None, Writer] = {
-    None: hosts.write_python_call,
-    "direct": accesses.write_direct_call,
-    "device": hosts.write_device_call,
-    "loop": inner_loops.write_call,
-    "draw": draws.write_draw,
-    "twister": draws.write_twister,
-}
 # Errors in scalars are tested for together, before whatever could reveal or hide one. A release
 # is such a thing: it may free an array that the checkpoint of a pending error still needs.
 _LEAVES_ERRORS_PENDING = (
@@ -57,13 +43,14 @@ _LEAVES_ERRORS_PENDING = (
     "disjoint",
     "empty",
     "observe",
+    "wait",
     "if",
     "block",
 )
 
 
 def _is_tight(loop: Node) -> bool:
-    """Whether a pass may take only nanoseconds: nothing in it allocates."""
+    """Whether an iteration may take only nanoseconds: nothing in it allocates."""
     assert loop.body
     return not any(node.name == "empty" and "stack" not in node.attrs for node in loop.body.walk())
 
@@ -71,22 +58,24 @@ def _is_tight(loop: Node) -> bool:
 class Driver(native.Driver):
     function: Function
 
-    def __init__(self, graph: Graph, settings: Settings) -> None:
-        forget_forms(graph)
-        super().__init__(graph, settings)
-        self.batches = Batches(graph, self.aliases)
-        self.shifts = {k: s for s in shifts(graph, self.aliases) for k in (s.first, s.second)}
-        self.module, self.objects = Module(), accesses.Objects(graph)
-        parameters = dict.fromkeys(("run", "words", "slots", "objects"), POINTER)
-        function = Function(self.module, settings.exact, **parameters)
-        self.run, words, self.slot_memory, objects = function.parameters
+    def __init__(
+        self,
+        graph: Graph,
+        settings: Settings,
+        function: Function,
+        writers: Writers,
+        run: Lane,
+        words: Lane,
+        slots: Lane,
+        objects: Lane,
+        caller: Driver | None = None,
+    ) -> None:
+        super().__init__(graph, settings, caller)
+        self.function, self.module, self.writers = function, function.module, writers
+        self.run, self.slot_memory, self.objects = run, slots, accesses.Objects(graph)
         self.blocks = {node.body for node in graph.walk() if node.name == "block"}
-        self.could_share = True  # threads share no loop around this place
-        self.begin(function, words, objects)
-
-    def begin(self, function: Function, words: Lane, objects: Lane) -> None:
-        """Set up what belongs to one function."""
-        self.function, self.calls = function, Calls(function, words, objects, self.graph.inputs)
+        self.queues = any(n.attrs.get("schedule", "").startswith(Run.QUEUE) for n in graph.walk())
+        self.calls = Calls(function, words, objects, graph.inputs)
         self.fuel = Fuel(function, Variable(function, INT64), Variable(function, INT64, cold=True))
         self.saved = Saved(function, self.calls)
         self.values: dict[Value, Lane | Descriptor] = {
@@ -95,36 +84,13 @@ class Driver(native.Driver):
         self.slots: dict[Value, int] = {}
         self.targets: dict[Region, tuple[str, Carried]] = {}
         self.pending, self.has_notes = PendingFpChecks(), False
-        self.deferred_sinks: Variable | None = None  # their sum over the passes of this loop
+        self.deferred_sinks: Variable | None = None  # their sum over the iterations of this loop
         self.accumulators: dict[Value, Value] = {}  # of that loop, and the result that each gives
         self.checkpoint: Node | None = None
         self.way_out: str | None = None  # if set, failures go there and not to the checkpoint
-        self.unread: set[Value] = set()  # these may be what an unknown earlier pass has left
-        self.marks: dict[Value, Lane] = {}  # and each has one, which is true if it is not
-        self._failures: dict[Node, dict[Cause, str]] = {}
-        self._abandonments: dict[int, str] = {}
-
-    def write(self) -> str:
-        function = self.function
-        self.calls.rewind()
-        for value in self.graph.inputs:
-            self.receive(value)
-        self.region(self.graph.body)
-        function.is_hot = True  # nothing that an exit computes is worth a copy
-        for checkpoint, labels in self._failures.items():
-            shared, cause = function.label(), Variable(function, INT64)
-            for which, label in labels.items():
-                function.start(label)
-                cause.set(function.constant(int(which)))
-                function.jump(shared)
-            function.start(shared)
-            self.leave(checkpoint, cause.get())
-        for outcome, label in self._abandonments.items():
-            function.start(label)
-            function.do(f"ret i64 {outcome}")
-        self.module.define(function, ENTRY, effort_for_entry(self.graph))
-        text = self.module.text().replace(NOTE_SIZE, str(self.replay.note_size))
-        return text.replace(SAVED_COUNT, str(self.saved.count))
+        self.marks = Marks()
+        self.failures: dict[Node, dict[Cause, str]] = {}
+        self.abandonments: dict[int, str] = {}
 
     def region(self, region: Region) -> None:
         with self.scope():
@@ -155,12 +121,10 @@ class Driver(native.Driver):
             else:
                 if node.name not in _LEAVES_ERRORS_PENDING:
                     self.test_for_errors()
-                if node in self.batches.waits:
-                    self.wait()
                 was_hot = self.function.is_hot
-                if node.name in ("for", "while"):
+                if node.op.is_loop:
                     self.function.is_hot = _is_tight(node)
-                writes[node.name](self, node)
+                self.writers[node.name](self, node)
                 self.function.is_hot = was_hot
             self.fuel.count(node)
 
@@ -177,10 +141,8 @@ class Driver(native.Driver):
 
     # Values
 
-    def is_set(self, value: Value) -> Lane:
-        if value in self.unread:
-            return self.marks[value]
-        return self.function.constant(value is not ABSENT, BOOL)
+    def carried(self, receivers: Sequence[Value]) -> Carried:
+        return Carried(self, self.function, self.marks, receivers)
 
     def evaluate(self, form: Affine, given: Mapping[Value, Lane] | None = None) -> Lane:
         total = self.function.constant(form.offset)
@@ -214,11 +176,11 @@ class Driver(native.Driver):
         if self.way_out:
             return self.way_out
         assert self.checkpoint
-        labels = self._failures.setdefault(self.checkpoint, {})
+        labels = self.failures.setdefault(self.checkpoint, {})
         return labels.get(cause) or labels.setdefault(cause, self.function.label())
 
     def abandon(self, outcome: int) -> str:
-        return self._abandonments.setdefault(outcome, f"abandon{-outcome}")
+        return self.abandonments.setdefault(outcome, f"abandon{-outcome}")
 
     def leave(self, node: Node, cause: Lane) -> None:
         number, args = node.attrs["number"], handed_back(node)
@@ -236,7 +198,7 @@ class Driver(native.Driver):
 
     def wait(self) -> None:
         """Run the kernels that are queued."""
-        if self.batches.queued and self.may_launch:
+        if self.queues and self.may_launch:
             self.function.call("pijit_wait", self.run)
 
 
@@ -256,41 +218,9 @@ def _store(driver: Driver, node: Node) -> None:
         driver.function.store(address, driver.scalar(value))
 
 
-def _is_tally(kernel: Node) -> bool:
-    """Whether it has many elements, and needs their order only to add them to dense bins."""
-    assert kernel.body
-    serial = [n for n in kernel.body.nodes if n.name == "scatter" or n.op.kind is Kind.FILTER]
-    return bool(serial) and all(
-        node.attrs.get("combine") == "add"
-        and (node.args[0].dtype.kind in "iu" or "any_order" in node.attrs)
-        and node.args[0].array.layout.dense
-        and most_elements(node.args[1].shape) >= _WORTH_TALLYING
-        for node in serial
-    )
-
-
-@writes("kernel")
-def _kernel(driver: Driver, node: Node) -> None:
-    error_sites = len(driver.replay.error_sites)
-    if node in driver.shifts:
-        from .emit.shifts import write_shift
-
-        elements = write_shift(driver, driver.shifts[node], node)
-    elif _is_tally(node):
-        from .emit.tallies import write_tallies
-
-        elements = write_tallies(driver, node)
-    else:
-        elements = write_kernel(driver, node)
-    driver.fuel.count_kernel(node, elements)
-    driver.has_notes |= len(driver.replay.error_sites) > error_sites
-
-
-@writes("host")
-def _host(driver: Driver, node: Node) -> None:
-    if not node.is_replayable:
-        driver.warn()
-    _HOST_WRITERS[node.attrs.get("native")](driver, node)
+@writes("wait")
+def _wait(driver: Driver, node: Node) -> None:
+    driver.wait()
 
 
 @writes("checkpoint")
@@ -334,30 +264,17 @@ def _if(driver: Driver, node: Node) -> None:
 @writes("block")
 def _block(driver: Driver, node: Node) -> None:
     assert node.body
-    error_sites = len(driver.replay.error_sites)
     after, results = driver.targets[node.body] = (
         driver.function.label(),
-        Carried(driver, node.results),
+        driver.carried(node.results),
     )
-    driver.region(node.body)
+    with driver.noting():
+        driver.region(node.body)
     del driver.targets[node.body]
     driver.function.start(after)
     driver.pending = PendingFpChecks()  # every way here has tested for the pending errors
-    driver.has_notes |= len(driver.replay.error_sites) > error_sites
     driver.fuel.join(node.body)
     results.take(node.results)
-
-
-@writes("for")
-def _for(driver: Driver, node: Node) -> None:
-    if "in_blocks" in node.attrs and driver.may_launch:
-        from .loops.chains import write_blocks
-
-        write_blocks(driver, node)
-        return
-    count, *initial = node.args
-    with driver.running(node):
-        Passes(driver, node).write(driver.function.constant(0), driver.scalar(count), initial)
 
 
 @writes("while")
@@ -365,7 +282,7 @@ def _while(driver: Driver, node: Node) -> None:
     assert node.body
     header, carried = driver.targets[node.body] = (
         driver.function.label(),
-        Carried(driver, node.body.params),
+        driver.carried(node.body.params),
     )
     driver.settle()
     carried.give(node.args)

@@ -16,7 +16,6 @@ from ...passes.partition import is_tiny, static_size
 from ...passes.worth import PASSES
 from .functions import Effort
 
-_LOOPS = ("for", "while")
 _LANES = 4
 # In nanoseconds: what an operation or an operand of the entry loses by not being optimised, and the
 # least that is taken by an addition, by one in a matrix product, and by a call of Python.
@@ -25,7 +24,7 @@ _TOLERATED = 0.05  # of that least time, which is seldom more than a fifth of th
 
 
 class _Cost(NamedTuple):
-    """Of one pass through a region."""
+    """Of one iteration through a region."""
 
     loss: float
     least_time: float
@@ -36,7 +35,7 @@ class _Cost(NamedTuple):
 
 
 def effort_for_entry(graph: Graph) -> Effort:
-    loops = {node: node.body for node in graph.walk() if node.body and node.name in _LOOPS}
+    loops = {node: node.body for node in graph.walk() if node.body and node.op.is_loop}
     endless = [body for loop, body in loops.items() if _count(loop) is None]
     if not any(_cost(region).is_felt for region in (*endless, graph.body)):
         return Effort.NONE
@@ -48,18 +47,18 @@ def _count(loop: Node) -> int | None:
     return loop.args[0].known if loop.name == "for" else None
 
 
-def _passes(node: Node, body: Region) -> float:
+def _iterations(node: Node, body: Region) -> float:
     if node.name == "kernel":
         return max(most_elements(iterated_shape(body.nodes[0])) / _LANES, 1)
-    return (_count(node) or PASSES) if node.name in _LOOPS else 1
+    return (_count(node) or PASSES) if node.op.is_loop else 1
 
 
 def _cost(region: Region) -> _Cost:
     """Exits are rare."""
     loss = least_time = 0.0
-    short_cuts = []  # the times of the ways to its end that leave out the rest
+    early_ends = []  # the times of the ways to its end that leave out the rest
     for node in region.nodes:
-        if node.name not in ("checkpoint", "exit"):
+        if node.name not in ("checkpoint", "exit", "wait"):
             loss += _LOSS * (1 + len(node.args))
         if node.name == "host":
             least_time += _time_of_call(node)
@@ -67,13 +66,13 @@ def _cost(region: Region) -> _Cost:
             additions = (each.op.cost * (static_size(each) or 0) for each in node.body.nodes)
             least_time += _ADDITION * sum(additions)
         elif node.body:
-            passes, inner = _passes(node, node.body), _cost(node.body)
-            loss += passes * inner.loss
+            count, inner = _iterations(node, node.body), _cost(node.body)
+            loss += count * inner.loss
             if node.name != "if":
-                least_time += passes * inner.least_time
+                least_time += count * inner.least_time
             elif node.body.nodes[-1].target is region:
-                short_cuts.append(least_time + inner.least_time)
-    return _Cost(loss, min([least_time, *short_cuts]))
+                early_ends.append(least_time + inner.least_time)
+    return _Cost(loss, min([least_time, *early_ends]))
 
 
 def _time_of_call(node: Node) -> float:

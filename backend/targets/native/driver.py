@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ...exits import Cause, Settings
-from ...ir.aliases import Aliases, base_of
+from ...ir.aliases import Aliases, base_of, is_on_stack
 from ...ir.graph import ABSENT, Graph, Node, Value
-from ...ir.types import BOOL, INT64, DType, ScalarType
+from ...ir.types import INT64, DType, ScalarType
 from ...nest.replay import Replay
 from ...ops.lanes import Lane
-from . import POINTER, Code, hosts
+from . import POINTER, Code
 from .abi import OUT_OF_MEMORY, Calls
 from .arrays import Descriptor, dense_strides, implied_strides
-from .blueprint import Poll
 from .fuel import Fuel
 
 Writer = Callable[[Any, Node], None]  # takes the target's own driver
@@ -33,11 +33,6 @@ class Writers(dict[str, Writer]):
 
 
 writes = Writers()
-
-
-def is_on_stack(value: Value) -> bool:
-    node = base_of(value).node
-    return node is not None and "stack" in node.attrs
 
 
 def handed_back(way_out: Node) -> list[Value]:
@@ -66,9 +61,10 @@ class Driver:
     slots: dict[Value, int]
     has_notes: bool
 
-    def __init__(self, graph: Graph, settings: Settings) -> None:
+    def __init__(self, graph: Graph, settings: Settings, caller: Driver | None = None) -> None:
         self.graph, self.settings = graph, settings
-        self.aliases, self.replay = Aliases(graph), Replay(settings)
+        self.aliases: Aliases = caller.aliases if caller else Aliases(graph)
+        self.replay: Replay = caller.replay if caller else Replay(settings)
         self.nonfinite_expected = Cause.FINITE in settings.refuted
 
     def failure(self, cause: Cause) -> str:
@@ -103,6 +99,9 @@ class Driver:
 
     def shape(self, value: Value) -> list[Lane]:
         return [self.scalar(size) for size in value.shape]
+
+    def product(self, sizes: Sequence[Value], factor: int = 1) -> Lane:
+        return math.prod(map(self.scalar, sizes), start=self.function.constant(factor))
 
     def words(self, values: Sequence[Value]) -> list[Lane]:
         return [
@@ -163,11 +162,12 @@ class Driver:
     def release(self, array: Value) -> None:
         self.function.call("pijit_release", self.run, self.function.constant(self.slots[array]))
 
-    def poll(self, node: Node) -> None:
-        with self.fuel.when_due(self.run):
-            answer = Value(ScalarType(BOOL, python=True))
-            hosts.call(self, Poll(), node.args, [answer], replayable=False)
-            self.function.jump_unless(self.calls.read(BOOL), self.failure(Cause.FAILED))
+    @contextlib.contextmanager
+    def noting(self) -> Iterator[None]:
+        """Around code that may leave notes for the next `warn`."""
+        sites = len(self.replay.error_sites)
+        yield
+        self.has_notes |= len(self.replay.error_sites) > sites
 
     def settle(self) -> None:
         """Give the warnings and count the work so far: no failure will undo them now."""
@@ -231,17 +231,7 @@ def _disjoint(driver: Driver, node: Node) -> None:
     driver.values[node.result] = driver.are_disjoint(*node.args)
 
 
-@writes("observe")
-def _observe(driver: Driver, node: Node) -> None:
-    hosts.start(driver, node.attrs["function"], node.args)
-
-
 @writes("check")
 def _check(driver: Driver, node: Node) -> None:
     target = driver.failure(Cause[node.attrs.get("speculation", "FAILED")])
     driver.function.jump_unless(driver.scalar(node.args[0]), target, rarely=True)
-
-
-@writes("poll")
-def _poll(driver: Driver, node: Node) -> None:
-    driver.poll(node)

@@ -16,7 +16,7 @@ from ...ir.types import INT64
 from ...ops.lanes import Lane
 from . import Code, Variable
 
-_UNSEEN_BY_PYTHON = ("checkpoint", "check", "poll", "item", "empty", "release", "exit", "jump")
+_UNSEEN_BY_PYTHON = ("check", "empty", "exit", "jump")
 _TANK = 2**23  # between looks at the clock
 _HOST_TOLL = _TANK // 64  # a host operation may take any time, which it does not save
 _SAVED_BY: dict[str | None, int] = {
@@ -39,7 +39,7 @@ class Fuel:
             for variable in (self.left, self.given):
                 variable.set(variable.get() - _HOST_TOLL)
             self.owed += _SAVED_BY.get(node.attrs.get("native"), 0)
-        elif node.name not in _UNSEEN_BY_PYTHON:
+        elif not (node.op.is_bookkeeping or node.name in _UNSEEN_BY_PYTHON):
             self.owed += SCALAR_WORK
 
     def count_kernel(self, kernel: Node, elements: Lane) -> None:

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ...analysis.fp_errors import any_of
 from ...exits import Cause
 from ...ir.aliases import is_fresh
 from ...ir.graph import Node, Value
-from ...ir.types import INT64
+from ...ir.types import BOOL, INT64, ScalarType
 from ...ops.lanes import Lane
 from ...origins import HostCall, Named
 from .abi import DEVICE_ERROR, MISTYPED_EFFECT, formats, is_reference
 from .arrays import order_conditions
-from .blueprint import Callee
+from .blueprint import Callee, Poll
+from .driver import Driver, Writers
 from .liveness import needed_from
 
-if TYPE_CHECKING:
-    from .driver import Driver
+WRITERS = Writers()
 
 
 def start(
@@ -57,6 +56,18 @@ def call(
         code.jump_if(status.eq(int(Cause.SILENT)), driver.failure(Cause.SILENT), rarely=True)
     code.jump_if(status.ne(0), mistyped, rarely=True)
     return mistyped
+
+
+@WRITERS("observe")
+def _observe(driver: Driver, node: Node) -> None:
+    start(driver, node.attrs["function"], node.args)
+
+
+@WRITERS("poll")
+def _poll(driver: Driver, node: Node) -> None:
+    with driver.fuel.when_due(driver.run):
+        call(driver, Poll(), node.args, [Value(ScalarType(BOOL, python=True))], replayable=False)
+        driver.function.jump_unless(driver.calls.read(BOOL), driver.failure(Cause.FAILED))
 
 
 def write_python_call(driver: Driver, node: Node) -> None:

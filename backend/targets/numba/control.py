@@ -64,7 +64,7 @@ class Control:
             with self.source.under("if going"):
                 self.source.do("break")
 
-    def jump(self, target: Region, ends_pass: bool = False) -> None:
+    def jump(self, target: Region, ends_iteration: bool = False) -> None:
         if target in self._plain:
             return
         innermost = next(reversed(self._loops))
@@ -77,5 +77,5 @@ class Control:
             self.source.do("break")
         elif target in self.blocks:
             self.source.do("break")
-        elif not ends_pass:
+        elif not ends_iteration:
             self.source.do("continue")

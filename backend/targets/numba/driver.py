@@ -26,7 +26,7 @@ from .fp_checks import NOTE_SIZE, FpChecker
 from .kernels import write_kernel
 from .source import Variable
 
-writes = Writers(native.writes)
+writes = Writers(native.writes | hosts.WRITERS)
 _HOST_WRITERS: dict[str | None, Writer] = {
     None: hosts.write_python_call,
     "direct": hosts.write_direct_call,
@@ -196,9 +196,8 @@ def _store(driver: Driver, node: Node) -> None:
 
 @writes("kernel")
 def _kernel(driver: Driver, node: Node) -> None:
-    error_sites = len(driver.replay.error_sites)
-    driver.fuel.count_kernel(node, write_kernel(driver, node))
-    driver.has_notes |= len(driver.replay.error_sites) > error_sites
+    with driver.noting():
+        driver.fuel.count_kernel(node, write_kernel(driver, node))
 
 
 @writes("host")
@@ -232,7 +231,7 @@ def _jump(driver: Driver, node: Node) -> None:
     else:
         driver.settle()
     driver.carried[node.target].give(node.args)
-    driver.control.jump(node.target, ends_pass=node is node.target.nodes[-1])
+    driver.control.jump(node.target, ends_iteration=node is node.target.nodes[-1])
 
 
 @writes("if")
@@ -245,11 +244,9 @@ def _if(driver: Driver, node: Node) -> None:
 @writes("block")
 def _block(driver: Driver, node: Node) -> None:
     assert node.body
-    error_sites = len(driver.replay.error_sites)
     results = driver.carried[node.body] = _Carried(driver, node.results)
-    with driver.control.block(node.body):
+    with driver.noting(), driver.control.block(node.body):
         driver.region(node.body)
-    driver.has_notes |= len(driver.replay.error_sites) > error_sites
     driver.fuel.join(node.body)
     results.take(node.results)
 

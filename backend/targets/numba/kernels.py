@@ -1,31 +1,30 @@
-"""Places a kernel: in the driver if it is always short, else in a function that threads share."""
+"""Writes a kernel: as a function that threads may share if it is launched, and else in place.
+
+Of its schedule it takes only that and the parallel loop. The inner loops are left to Numba.
+"""
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ... import cost
 from ...analysis.fp_errors import notes_errors
-from ...cost import task_count, weight_of
 from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.types import INT64
 from ...nest.lower import lower
+from ...nest.schedule import Run, parse_schedule
 from ...nest.sum_order import ordered_tree_of
 from ...ops.lanes import Lane
 from ..native import POINTER
-from ..native.abi import word_total
+from ..native.closure import Closure
 from .code import Function, element
 from .fp_checks import FpChecker, Place
 from .nests import NestWriter
 
 if TYPE_CHECKING:
     from .driver import Driver
-
-_WORTH_A_FUNCTION = 20_000 * 256  # in the units of a nest's weight: 20 microseconds
-_MOST_TASKS = 256
 
 
 class _Outlined:
@@ -35,22 +34,12 @@ class _Outlined:
         parameters = {"arguments": POINTER, "task": INT64, "tasks": INT64}
         self.driver = driver
         self.function = Function(driver.module, driver.settings.exact, **parameters)
-        self.arguments: list[Lane] = []
+        self.closure = Closure(self.function)
         self.causes: dict[Cause, None] = {}
-        self._taken: dict[str, Lane] = {}
         self._arrays: dict[Value, str] = {}
 
     def take(self, lane: Lane, stem: str = "v") -> Lane:
-        function = self.function
-        if lane.known is not None:
-            return function.constant(lane.known, lane.dtype)
-        if lane.text not in self._taken:
-            position = word_total(self.arguments)
-            self.arguments.append(lane)
-            with function.at_entry():
-                address = function.offset(function.parameters[0], position, 8)
-                self._taken[lane.text] = function.load(address, lane.dtype, stem)
-        return self._taken[lane.text]
+        return self.closure.take(lane, stem=stem)
 
     def scalar(self, value: Value) -> Lane:
         return self.take(self.driver.scalar(value), "n" if value.dtype == INT64 else "v")
@@ -76,8 +65,7 @@ class _Outlined:
 def write_kernel(driver: Driver, kernel: Node) -> Lane:
     """Write a kernel and its launch. Gives the number of elements that it visits."""
     nest, function = lower(kernel), driver.function
-    sizes = [driver.scalar(size) for loop in nest.loops for size in loop]
-    elements = functools.reduce(operator.mul, sizes, function.constant(1))
+    schedule, elements = parse_schedule(kernel.attrs["schedule"]), driver.product(nest.sizes)
 
     def writer(place: Place) -> NestWriter:
         checker = FpChecker(
@@ -88,28 +76,28 @@ def write_kernel(driver: Driver, kernel: Node) -> Lane:
         )
         return NestWriter(nest, checker, driver.aliases)
 
-    if nest.most_elements * weight_of(nest) < _WORTH_A_FUNCTION:
+    if schedule.run is not Run.LAUNCH:
         writer(driver).write()
         return elements
 
     outlined = _Outlined(driver)
     inside, (_, task, tasks_inside) = writer(outlined), outlined.function.parameters
-    is_total = nest.reduced == [True]
+    loop, tree, partials = schedule.parallel, ordered_tree_of(nest.phases[0]), None
+    time, tasks = cost.time_of(elements, nest.weight), function.constant(1)
     # A sum that NumPy takes in pieces has no subtree that a task could take.
-    in_pieces = is_total and ordered_tree_of(nest.phases[0]).piece
-    is_shared = nest.split is not None and not in_pieces
-    time = elements * weight_of(nest) >> 8
-    tasks = task_count(nest, elements, time) if is_shared else function.constant(1)
-    partials = None
-    if is_shared and is_total:
-        partials = function.reserve_bytes(_MOST_TASKS * inside.partial_bytes())
-        inside.write_subtree(task, tasks_inside, outlined.take(partials, "memory"))
+    if loop is None or (nest.reduced[loop] and tree.piece):
+        inside.write()
     else:
-        inside.write(*((task, tasks_inside) if is_shared else ()))
+        tasks = cost.task_count(elements, time, 2 * tree.leaf, loop == len(nest.loops) - 1 > 0)
+        if nest.reduced[loop]:
+            partials = function.reserve_bytes(cost.most_tasks() * inside.partial_bytes())
+            inside.write_subtree(task, tasks_inside, outlined.take(partials, "memory"))
+        else:
+            inside.write({loop: (task, tasks_inside)})
     outlined.function.do("return 0")
 
     address = function.lane(POINTER, 1, driver.module.define(outlined.function).upper())
-    driver.calls.write(outlined.arguments)
+    driver.calls.write(outlined.closure.arguments)
     result = function.call("pijit_launch", address, driver.calls.words, tasks, time, result=INT64)
     for cause in outlined.causes:
         function.jump_if(result.eq(int(cause)), driver.failure(cause))

@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...analysis.fp_errors import PendingFpChecks
 from ...ir.aliases import Aliases
 from ...ir.types import INT64
-from ...nest.ir import Access, Append, Nest, Phase, Term
-from ...nest.phases import is_row_store
+from ...nest.ir import Append, Nest, Phase, Term
 from ...nest.sum_order import is_float_sum, ordered_tree_of
 from ...ops.lanes import Lane
 from .code import element
@@ -19,19 +18,6 @@ from .elements import Elements
 from .fp_checks import FpChecker
 from .phases import PhaseWriter
 from .source import listed
-
-
-def _buffers(nest: Nest) -> dict[Term, Access]:
-    """A saved term waits in the row of an output that nothing reads. Without one, it is computed
-    again."""
-    loaded = {term.source for term in nest.terms}
-    free = [store.access for store in nest.phases[-1].stores if store.access not in loaded]
-    free = [access for access in free if access.is_contiguous]
-    buffers: dict[Term, Access] = {}
-    for term in (term for phase in nest.phases for term in phase.saves):
-        if output := next((access for access in free if access.array.dtype == term.dtype), None):
-            free.remove(buffers.setdefault(term, output))
-    return buffers
 
 
 def _totals_of(phase: Phase) -> list[Term]:
@@ -48,7 +34,7 @@ class NestWriter:
             functools.reduce(operator.mul, map(self.place.scalar, sizes), one)
             for sizes in nest.loops
         ]
-        self.buffers = _buffers(nest)
+        self.buffers = nest.row_buffers()  # without one, a saved term is computed again
         self.watched: set[Term] = set()  # tested for errors by an earlier phase
         self.appended = {
             store: self.function.variable(self.function.constant(0), "count")
@@ -56,13 +42,13 @@ class NestWriter:
             if isinstance(store, Append)
         }
 
-    def write(self, task: Lane | None = None, tasks: Lane | None = None) -> None:
-        """Write one task's share of the rows, or all of them."""
-        function, split = self.function, self.nest.split
+    def write(self, shares: Mapping[int, tuple[Lane, Lane]] = {}) -> None:
+        """For some loops, only one task's share, given its number and the number of tasks."""
+        function = self.function
         ranges = [(function.constant(0), count) for count in self.counts]
-        if task is not None and tasks is not None and split is not None:
-            start, stop = (self.counts[split] * t / tasks for t in (task, task + 1))
-            ranges[split] = start, stop
+        for loop, (task, tasks) in shares.items():
+            start, stop = (self.counts[loop] * t / tasks for t in (task, task + 1))
+            ranges[loop] = start, stop
         with contextlib.ExitStack() as loops:
             indices = [loops.enter_context(function.loop(*bounds)) for bounds in ranges[:-1]]
             row = Elements(function, self.place, indices)
@@ -94,7 +80,7 @@ class NestWriter:
     def _finish(self, row: Elements) -> None:
         self._compute_row_terms(row, len(self.nest.phases))
         for store in self.nest.stores:
-            if is_row_store(self.nest, store):
+            if self.nest.is_row_store(store):
                 row.store(store.access, store.term)
 
     # A reduction of everything. Each task takes a subtree, so their number never changes a sum.

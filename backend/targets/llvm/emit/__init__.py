@@ -1,1 +1,1 @@
-"""A kernel's loop nest as vector code, and the tasks that threads share."""
+"""Writes a kernel as vector code, as its schedule says. Nothing here chooses a transformation."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from .... import machine
 from ....analysis.fp_errors import (
     PendingFpChecks,
     any_of,
@@ -22,7 +23,6 @@ from ....ops.lanes import Lane
 from ....records import record
 from ..instructions.code import Variable, type_of, typed
 from ..instructions.function import Function
-from ..loading import engine
 
 NOTE_SIZE = "$note_size"  # replaced once every error site is known
 _SYMPTOMS, _STEPS_PER_WORD = 3, 21
@@ -41,7 +41,7 @@ def _has_special(function: Function, lane: Lane) -> Lane:
         unsigned = f"u{lane.dtype.itemsize}"
         return lane.view(unsigned) << 1 >= int(lane.dtype.type("inf").view(unsigned)) << 1
     zeros, width = lane * 0, 1 << (lane.width - 1).bit_length()
-    if lane.width == width and width * lane.dtype.itemsize <= engine.vector_bytes():
+    if lane.width == width and width * lane.dtype.itemsize <= machine.vector_bytes():
         return function.any(zeros.is_nan())
     ends = range(width // 2), range(lane.width - width // 2, lane.width)
     return function.any(function.is_either_nan(*(function.shuffle(zeros, zeros, e) for e in ends)))

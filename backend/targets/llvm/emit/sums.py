@@ -1,11 +1,11 @@
-"""Writes pairwise sums, in the order of a tree from `loops/trees.py`."""
+"""Writes pairwise sums, in the order of a tree from `nest/sum_order.py`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
 from ....ir.types import INT64
-from ....nest.ir import Term
+from ....nest.ir import Phase, Term
 from ....nest.sum_order import Tree
 from ....ops.lanes import Lane
 from ..instructions.code import Code, Variable
@@ -13,6 +13,18 @@ from ..instructions.code import Code, Variable
 _DEPTH = 48
 
 Combine = Callable[[Sequence[Lane], Sequence[Lane]], list[Lane]]
+
+
+def identity(code: Code, reduction: Term, width: int = 1) -> Lane:
+    assert reduction.node
+    return code.constant(reduction.node.op.identity(reduction.dtype), reduction.dtype, width)
+
+
+def combiner(reduction: Term) -> Callable[[Lane, Lane], Lane]:
+    assert reduction.node and reduction.node.op.combine
+    if reduction.node.is_in_order:  # its operand is a scan
+        return lambda earlier, later: later
+    return reduction.node.op.combine.formula
 
 
 def multiply_add(
@@ -79,14 +91,29 @@ def pairwise(
     return [total.get() for total in totals]
 
 
+def in_pieces(
+    code: Code,
+    phase: Phase,
+    tree: Tree,
+    count: Lane,
+    piece: Callable[[Lane, Lane], list[Lane]],
+    combine: Combine,
+) -> list[Lane]:
+    """Reduce each piece, given its start and its length, and combine them in turn."""
+    pieces = tree.piece_count(count)
+    return join_pieces(
+        code, phase.reductions, pieces, lambda n: piece(*tree.piece_range(count, n)), combine
+    )
+
+
 def join_pieces(
     code: Code,
+    reductions: Sequence[Term],
     pieces: Lane,
     totals_of: Callable[[Lane], list[Lane]],
     combine: Combine,
-    identities: Sequence[Lane],
 ) -> list[Lane]:
-    totals = [code.variable(identity) for identity in identities]
+    totals = [code.variable(identity(code, term)) for term in reductions]
     with code.loop(code.constant(0), pieces) as number:
         _set_all(totals, combine([total.get() for total in totals], totals_of(number)))
     return [total.get() for total in totals]

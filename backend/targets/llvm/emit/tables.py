@@ -8,14 +8,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from .... import machine
 from ....ir.sizes import most_elements
-from ....ir.types import BOOL, ArrayType, DType
+from ....ir.types import BOOL, INT64, ArrayType, DType
 from ....ops.lanes import Lane
 from ....records import record
 from ..instructions.code import POINTER, Code, Variable, llvm_type, suffix, type_of, typed
-from ..loading import engine
 
 _PIECE = 4  # lanes; Intel's processors cannot forward the upper half of a wider store to a load
+_GROUP, _BACKLOG, _WIDEST = 8, 128, 64  # additions to bins
 _FAR_BYTES = 2**17  # so large an array is not in the nearest cache
 
 
@@ -36,7 +37,7 @@ def taken_apart(code: Code, vector: Lane) -> list[Lane]:
 def _has_instruction(dtype: DType, width: int) -> bool:
     """Whether one gathers or compresses such a vector faster than a step for each lane."""
     is_suitable = dtype.kind in "iuf" and dtype.itemsize >= 4 and width >= _PIECE
-    return is_suitable and width.bit_count() == 1 and engine.gathers_quickly()
+    return is_suitable and width.bit_count() == 1 and machine.gathers_quickly()
 
 
 @record
@@ -117,3 +118,49 @@ class Table:
         with code.when(room < width, rarely=True):
             code.call("llvm.memcpy.p0.p0.i64", end, spare, kept * itemsize, code.constant(0, BOOL))
         count.set(first + kept)
+
+
+class Bins:
+    """A task's own bins of a histogram. A processor may hold back every load until it knows the
+    address of each store before it, so additions wait in a backlog, well after their indices."""
+
+    def __init__(self, code: Code, data: Lane, dtype: DType) -> None:
+        self.code, self.data, self.dtype = code, data, dtype
+        self.places, self.values = (
+            code.reserve_bytes((_BACKLOG + _WIDEST) * size) for size in (8, dtype.itemsize)
+        )
+        self.constant: Lane | None = None  # of all the values
+        with code.at_entry():
+            self.count = code.variable(code.constant(0))
+
+    def add(self, table: Table, indices: Sequence[Lane], values: Lane) -> None:
+        """One after another, since an index may be repeated."""
+        code, varying = self.code, dict(enumerate(indices))
+        if values.width % _GROUP:
+            for lane, address in enumerate(table.addresses(self.data, varying)):
+                self._add_at(address, code.extract(values, lane))
+            return
+        distances, count = table.distance(varying), self.count.get()
+        code.store(code.offset(self.places, count, 8), distances)
+        if values.known is None:
+            code.store(code.offset(self.values, count, self.dtype.itemsize), values)
+        else:
+            self.constant = code.constant(values.known, self.dtype)
+        self.count.set(count := count + values.width)
+        with code.when(count >= _BACKLOG):
+            self.flush()
+
+    def flush(self) -> None:
+        code, dtype = self.code, self.dtype
+        with code.loop(code.constant(0), self.count.get(), _GROUP) as first:
+            numbers = [first + number for number in range(_GROUP)]
+            places = [code.load(code.offset(self.places, n, 8), INT64) for n in numbers]
+            for number, place in zip(numbers, places, strict=True):
+                value = self.constant
+                if value is None:
+                    value = code.load(code.offset(self.values, number, dtype.itemsize), dtype)
+                self._add_at(code.offset(self.data, place), value)
+        self.count.set(code.constant(0))
+
+    def _add_at(self, address: Lane, value: Lane) -> None:
+        self.code.store(address, self.code.load(address, value.dtype) + value)

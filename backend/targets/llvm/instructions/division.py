@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .... import machine
 from ....ir.types import FLOAT64
 from ....ops.lanes import Lane
-from ..loading import engine
 
 if TYPE_CHECKING:
     from .function import Function
@@ -24,7 +24,7 @@ _SHIFT_BITS = int(np.float64(_SHIFT).view(np.uint64))
 def divide(function: Function, operator: str, a: Lane, b: Lane, plain: Callable[[], Lane]) -> Lane:
     """`/` or `%`, with C's meaning. `plain` writes LLVM's instruction for it."""
     if a.kind == "f":
-        if operator == "/" or not engine.fuses_multiply_add():
+        if operator == "/" or not machine.fuses_multiply_add():
             return plain()
         return _unless(function, *_float_remainder(function, a, b), plain)
     is_narrow = a.dtype.itemsize < 8

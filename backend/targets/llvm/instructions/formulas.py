@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .... import machine
 from ....ir.types import FLOAT64, INT64, DType
 from ....ops import OPS, Op
 from ....ops.lanes import Lane
-from ..loading import engine
 
 if TYPE_CHECKING:
     from .function import Function
@@ -61,7 +61,7 @@ def _compare(function: Function, op: Op, _: DType, plain: Plain, size: Lane, lim
 
 def _lacks_conversion(number: Lane) -> bool:
     """Before AVX-512 no instruction converts vectors between float64 and int64."""
-    return number.width > 1 and engine.vector_bytes() == 32
+    return number.width > 1 and machine.vector_bytes() == 32
 
 
 @_formula("truncate")

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from .... import machine
 from ....ir.graph import Node
 from ....ir.types import BOOL, INT64, DType, real_dtype
 from ....ops import Op
 from ....ops.lanes import Lane, Table
 from ....ops.table import Formula
-from ..loading import engine
 from .code import Code, Module, llvm_type, suffix, type_of, typed
 from .division import divide
 from .formulas import FORMULAS
@@ -193,7 +193,7 @@ class Function(Code):
 
     def approximation(self, op: Op) -> Formula | None:
         """Without one, a transcendental function is NumPy's."""
-        return op.approximation if engine.fuses_multiply_add() and not self.is_exact else None
+        return op.approximation if machine.fuses_multiply_add() and not self.is_exact else None
 
     def transcendental(self, op: Op, *operands: Lane) -> Lane:
         formula = self.approximation(op)

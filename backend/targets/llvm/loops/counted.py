@@ -1,22 +1,17 @@
-"""Writes a counted loop, and the short cuts that take many of its passes at once."""
+"""Writes a counted loop, with a place for its fast path."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 from ....ir.graph import Node, Value
 from ....ir.types import FLOAT64, INT64
 from ....ops.lanes import Lane
-from ....passes.loops.vectorize import independent_passes
-from ....runtime import thread_count
-from ..carried import Carried
-from .vectorized import VectorPasses
+from ....passes.loops import heading_length
+from ..driver import Driver
+from .vectorized import VectorLoop
 
-if TYPE_CHECKING:
-    from ..driver import Driver
-
-_HEADING = ("release", "item", "checkpoint", "poll")
+FastPath = Callable[["CountedLoop"], None]
 
 
 def _accumulators(loop: Node) -> dict[Value, Value]:
@@ -34,13 +29,14 @@ def _accumulators(loop: Node) -> dict[Value, Value]:
     }
 
 
-class Passes:
-    def __init__(self, driver: Driver, loop: Node) -> None:
+class CountedLoop:
+    def __init__(self, driver: Driver, loop: Node, fast_path: FastPath | None = None) -> None:
         assert loop.body
+        self.fast_path = fast_path
         self.driver, self.function, self.loop, self.body = driver, driver.function, loop, loop.body
         self.header, self.count = self.function.label(), driver.scalar(loop.args[0])
         self.counter = self.function.variable(self.function.constant(0))
-        self.carried = Carried(driver, self.body.params[1:])
+        self.carried = driver.carried(self.body.params[1:])
         self.passed_on = self.body.nodes[-1].args
 
     def write(self, first: Lane, stop: Lane, initial: Sequence[Value]) -> None:
@@ -52,8 +48,7 @@ class Passes:
         if loop.attrs.get("defers_errors") and any("errors" in n.attrs for n in self.body.walk()):
             driver.deferred_sinks = function.variable(function.constant(0, FLOAT64))
             driver.accumulators = _accumulators(loop)
-        independent = independent_passes(loop, driver.aliases)
-        vectors = independent and VectorPasses(driver, loop, independent)
+        vectors = VectorLoop(driver, loop) if "vectorize" in loop.attrs else None
         function.go_on_at(self.header)
         if vectors:
             vectors.write(self.counter, self.carried)
@@ -78,41 +73,14 @@ class Passes:
         self.carried.take(self.body.params[1:])
 
     def write_body(self) -> None:
-        """A short cut comes after the poll, so that each of its rounds is followed by one."""
-        driver, nodes = self.driver, self.body.nodes
-        heading = next(number for number, node in enumerate(nodes) if node.name not in _HEADING)
-        could_share = driver.could_share
+        driver, nodes, heading = self.driver, self.body.nodes, heading_length(self.loop)
         with driver.scope():
             driver.write_nodes(nodes[:heading])
-            if driver.may_launch and all(node.name != "poll" for node in nodes[heading:]):
-                self.write_short_cut()
+            if self.fast_path:
+                self.fast_path(self)
             driver.write_nodes(nodes[heading:])
-        driver.could_share = could_share
-
-    def write_short_cut(self) -> None:
-        from ....passes.loops.interchange import repetition
-        from ....passes.loops.parallelize import shared_passes
-        from ....passes.loops.tiled_interchange import sweep
-
-        driver = self.driver
-        if repeated := not driver.nonfinite_expected and repetition(self.loop, driver.aliases):
-            from . import interchanged
-
-            interchanged.write_round(self, repeated)
-            return
-        if swept := sweep(self.loop, driver.aliases):
-            from . import tiled
-
-            tiled.write_round(self, swept)
-            return
-        may_share = driver.could_share and thread_count() > 1
-        if shared := may_share and shared_passes(self.loop, driver.aliases, driver.graph):
-            from .parallel import write_round
-
-            write_round(self, shared)
-            driver.could_share = False  # a third copy of an inner loop would seldom run
 
     def start_again(self) -> None:
-        """Go back to the header, once a short cut has moved the counter on."""
+        """Go back to the header, once a fast path has moved the counter on."""
         self.function.jump(self.header)
         self.function.start(self.function.label())

@@ -1,6 +1,6 @@
-"""Has threads run some passes of a loop, as a short cut past its body. See `passes.c` too.
+"""Has threads run some iterations of a loop, as a fast path past its body. See `passes.c` too.
 
-The loop is written a second time, as a function of a range of passes. That has no checkpoints:
+The loop is written a second time, as a function of a range of iterations. That has no checkpoints:
 whatever goes wrong in it, the runtime undoes the range and the ordinary loop does it again.
 """
 
@@ -11,22 +11,25 @@ import numpy as np
 from ....ir.graph import ABSENT, MAX_SIZE, Node, Value
 from ....ir.types import BOOL, INT64
 from ....ops.lanes import Lane
-from ....passes.loops.parallelize import SharedPasses, Slab
+from ....passes.loops.parallelize import ParallelPlan, Slab, parallel_plan
 from ....runtime import thread_count
+from ...native.driver import Writers
 from ..driver import Driver
 from ..functions import Effort
 from ..instructions.code import POINTER, Code
-from .counted import Passes
+from .counted import CountedLoop
 from .worker import Worker
 
 _PACE_WORDS = 4
 _LARGEST_TEMPORARY = 2**18  # bytes; each thread has its own, so larger ones would raise the peak
 
 
-def write_round(passes: Passes, found: SharedPasses) -> None:
-    driver, function, first = passes.driver, passes.driver.function, passes.counter.get()
-    worker = _PassWorker(driver, found)
-    name = function.lane(POINTER, 1, f"@{worker.write_passes(passes.loop)}")
+def write_chunk(loop: CountedLoop) -> None:
+    driver, function, first = loop.driver, loop.function, loop.counter.get()
+    plan = parallel_plan(loop.loop, driver.aliases, driver.graph)
+    assert plan
+    worker = _LoopWorker(driver, plan)
+    name = worker.write_loop(loop.loop)
     pace = function.reserve_bytes(8 * _PACE_WORDS)
     with function.at_entry():
         function.store(pace, function.constant(0, INT64, _PACE_WORDS))
@@ -35,15 +38,17 @@ def write_round(passes: Passes, found: SharedPasses) -> None:
     with function.when(rest.get() < 0, rarely=True):
         driver.wait()
         is_safe = function.constant(True, BOOL)
-        for pair in found.apart:
+        for pair in plan.apart:
             is_safe &= driver.are_disjoint(*pair)
-        slabs = [_describe(driver, slab) for slab in found.slabs]
+        slabs = [_describe(driver, slab) for slab in plan.slabs]
         for _, is_within in slabs:
             is_safe &= is_within
-        carried = [variable for (variable,) in passes.carried.variables]
+        carried = [variable for (variable,) in loop.carried.variables]
         record = function.reserve_bytes(8 + 24 * len(carried))
-        driver.calls.write([word for words, _ in slabs for word in words] + worker.arguments)
-        left = is_safe.select(passes.count - first, 0)
+        driver.calls.write(
+            [word for words, _ in slabs for word in words] + worker.outlined.arguments
+        )
+        left = is_safe.select(loop.count - first, 0)
         numbers = map(function.constant, (thread_count(), len(slabs), len(carried)))
         operands = driver.run, pace, name, first, left, *numbers, record
         function.store(pace, function.constant(0))
@@ -55,8 +60,8 @@ def write_round(passes: Passes, found: SharedPasses) -> None:
                 is_set, value = _entry(function, record, number)
                 latest = function.load(value, variable.dtype)
                 variable.set(function.load(is_set, INT64).ne(0).select(latest, variable.get()))
-            passes.counter.set(first + done)
-            passes.start_again()
+            loop.counter.set(first + done)
+            loop.start_again()
 
 
 def _entry(code: Code, record: Lane, number: int) -> tuple[Lane, Lane]:
@@ -80,31 +85,32 @@ def _describe(driver: Driver, slab: Slab) -> tuple[list[Lane], Lane]:
     return [data, start, function.constant(slab.step), *along, runs, gap, owner], is_within
 
 
-class _PassWorker(Worker):
-    def __init__(self, outer: Driver, found: SharedPasses) -> None:
-        super().__init__(outer, first=INT64, stop=INT64, record=POINTER, deadline=INT64)
-        self.unread, self.way_out = found.unread, self.abandon(0)
+class _LoopWorker(Worker):
+    def __init__(self, caller: Driver, plan: ParallelPlan) -> None:
+        writers = Writers(caller.writers, poll=_LoopWorker.poll)
+        super().__init__(caller, writers, first=INT64, stop=INT64, record=POINTER, deadline=INT64)
+        self.marks.unread, self.way_out = plan.unread, self.abandon(0)
 
-    def write_passes(self, loop: Node) -> str:
+    def write_loop(self, loop: Node) -> Lane:
         function, (_, first, stop, record, _) = self.function, self.function.parameters
         function.is_hot = True
-        passes = Passes(self, loop)
-        passes.write(first, stop, [ABSENT] * len(loop.results))
+        CountedLoop(self, loop).write(first, stop, [ABSENT] * len(loop.results))
         function.store(record, self.fuel.used())
         for number, result in enumerate(loop.results):
             is_set, value = _entry(function, record, number)
-            function.store(is_set, self.is_set(result).astype(INT64))
+            function.store(is_set, self.marks.is_set(function, result).astype(INT64))
             function.store(value, self.scalar(result))
         assert loop.body
-        has_scalar_loops = any(n.name in ("for", "while") for n in loop.body.walk())
+        has_scalar_loops = any(n.op.is_loop for n in loop.body.walk())
         effort = Effort.LOOPS if has_scalar_loops else Effort.VECTORS
         return self.define(effort)
 
     def compute(self, node: Node) -> None:
         super().compute(node)
-        if node.name == "where" and node.result in self.unread:
+        if node.name == "where" and node.result in self.marks.unread:
             condition, *arms = node.args
-            self.marks[node.result] = self.scalar(condition).select(*map(self.is_set, arms))
+            marks = (self.marks.is_set(self.function, arm) for arm in arms)
+            self.marks[node.result] = self.scalar(condition).select(*marks)
 
     def size_of(self, array: Value) -> Lane:
         size = self.function.constant(array.dtype.itemsize)

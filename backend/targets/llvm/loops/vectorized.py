@@ -1,72 +1,68 @@
-"""Runs several passes of a scalar loop at once, as a short cut in front of the loop itself.
+"""Runs several iterations of a scalar loop at once, as a fast path in front of the loop itself.
 
-Every check of all those passes comes before any of their stores. If one fails, nothing has
-happened, and the scalar loop takes the next pass with its own checkpoints.
+Every check of all those iterations comes before any of their stores. If one fails, nothing has
+happened, and the scalar loop takes the next iteration with its own checkpoints.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ....analysis.fp_errors import PendingFpChecks, any_of
 from ....exits import SCALAR_WORK
 from ....ir.graph import Node, Region, Value
-from ....ir.types import BOOL, DType, real_dtype
+from ....ir.types import BOOL, DType
 from ....ops import OPS
 from ....ops.lanes import Lane
 from ....passes.if_convert import is_in_range
-from ....passes.loops.vectorize import WITHOUT_WORK, IndependentPasses, Place
+from ....passes.loops.vectorize import Element, vector_plan
 from ..carried import Carried
+from ..driver import Driver
 from ..emit.fp_checks import fail_on_error
 from ..emit.sums import across_lanes
 from ..instructions.code import Variable, typed
 from ..instructions.function import Function
-from ..loading import engine
 
-if TYPE_CHECKING:
-    from ..driver import Driver
+_STRETCH = 2**16  # iterations; a scalar one then polls
+_LARGEST_STEP = (
+    2**54 // _STRETCH
+)  # no partial sum of a stretch overflows, with 128 steps an iteration
 
-_STRETCH = 2**16  # passes; a scalar one then polls
-_SHORT_BODY = 12
-_LARGEST_STEP = 2**54 // _STRETCH  # no partial sum of a stretch overflows, with 128 steps a pass
-
-Dated = tuple[Lane, Lane]  # values, and the pass that made each
+Dated = tuple[Lane, Lane]  # values, and the iteration that made each
 
 
 def _is_within(lane: Lane, limit: int) -> Lane:
     return (lane + limit & -2 * limit).eq(0)
 
 
-class VectorPasses:
-    def __init__(self, driver: Driver, loop: Node, found: IndependentPasses) -> None:
-        assert loop.body
-        self.driver, self.function, self.found = driver, driver.function, found
+class VectorLoop:
+    def __init__(self, driver: Driver, loop: Node) -> None:
+        plan = vector_plan(loop, driver.aliases)
+        assert loop.body and plan
+        self.driver, self.function, self.plan = driver, driver.function, plan
         self.index, self.count = loop.body.params[0], driver.scalar(loop.args[0])
         self.body = loop.body
-        widest = max(real_dtype(array.dtype).itemsize for array, _ in found.places.values())
-        registers = 2 if len(found.nodes) < _SHORT_BODY else 1
-        self.width = min(registers * engine.vector_bytes() // widest, max(32 // widest, 8))
+        self.width: int = loop.attrs["vectorize"]
         self.is_safe = self.function.constant(True, BOOL)
-        self.passing: list[tuple[Place, Place]] = []  # they may meet in some rounds only
-        for pair in found.apart:
-            if len({(found.moving.get(place), place[0].dtype.itemsize) for place in pair}) == 1:
+        self.passing: list[tuple[Element, Element]] = []  # they may meet in some chunks only
+        for pair in plan.apart:
+            if len({(plan.moving.get(place), place.array.dtype.itemsize) for place in pair}) == 1:
                 self.is_safe &= self.are_apart(pair, self.function.constant(0))
             else:
                 self.passing.append(pair)
 
-    def address(self, place: Place, first: Lane) -> Lane:
-        """The lowest in the round that starts with this pass."""
-        index = first + (self.width - 1 if self.found.moving.get(place) == -1 else 0)
-        indices = [self.driver.evaluate(form, {self.index: index}) for form in place[1]]
-        return self.driver.array(place[0]).address(self.function, indices)
+    def address(self, place: Element, first: Lane) -> Lane:
+        """The lowest in the chunk that starts with this iteration."""
+        index = first + (self.width - 1 if self.plan.moving.get(place) == -1 else 0)
+        indices = [self.driver.evaluate(form, {self.index: index}) for form in place.indices]
+        return self.driver.array(place.array).address(self.function, indices)
 
-    def are_apart(self, pair: tuple[Place, Place], first: Lane) -> Lane:
-        """Whether the two share no byte in the round that starts with this pass."""
+    def are_apart(self, pair: tuple[Element, Element], first: Lane) -> Lane:
+        """Whether the two share no byte in the chunk that starts with this iteration."""
         one, other = (
-            place[0].dtype.itemsize * (self.width if place in self.found.moving else 1)
+            place.array.dtype.itemsize * (self.width if place in self.plan.moving else 1)
             for place in pair
         )
         distance = self.function.distance(*(self.address(place, first) for place in pair))
@@ -76,7 +72,7 @@ class VectorPasses:
         carried = [variable for (variable,) in values.variables]
         function, width, start = self.function, self.width, counter.get()
         again, stop, done = function.label(), function.label(), function.label()
-        totals = [strand.total for strand in self.found.strands]
+        totals = [strand.total for strand in self.plan.recurrences]
         is_safe = self.is_safe & (self.count - start >= width)
         firsts = [variable.get() for variable in carried]
         for position, first in enumerate(firsts):
@@ -94,7 +90,7 @@ class VectorPasses:
             function.jump_unless(self.are_apart(pair, counter.get()), stop, rarely=True)
         before = [(value.get(), when.get()) for value, when in latest]
         for variables, lanes in zip(
-            latest, _Round(self, counter.get(), stop).write(before), strict=True
+            latest, _Chunk(self, counter.get(), stop).write(before), strict=True
         ):
             for variable, lane in zip(variables, lanes, strict=True):
                 variable.set(lane)
@@ -104,8 +100,8 @@ class VectorPasses:
         for position, (variable, (vector, when)) in enumerate(zip(carried, latest, strict=True)):
             if total := totals[position]:
                 combine = OPS[total.removeprefix("checked_")].formula
-                found = across_lanes(function, vector.get(), combine, ordered=False)
-                variable.set(combine(variable.get(), found))
+                whole = across_lanes(function, vector.get(), combine, ordered=False)
+                variable.set(combine(variable.get(), whole))
                 continue
             newest = counter.get() - 1
             if self.may_keep(position):
@@ -113,13 +109,13 @@ class VectorPasses:
             variable.set(_element(function, vector.get(), newest - start & width - 1))
             if mark := values.marks.get(position):
                 mark.set(mark.get() | (newest >= start))
-        self.driver.fuel.spend((counter.get() - start) * (SCALAR_WORK * len(self.found.nodes)))
+        self.driver.fuel.spend((counter.get() - start) * (SCALAR_WORK * len(self.plan.nodes)))
         function.go_on_at(done)
 
     def may_keep(self, position: int) -> bool:
-        """Whether a pass may leave a carried value as it was."""
-        jumps = [node for node in self.found.nodes if node.target is self.body]
-        return any(jump.args[position] in self.found.strands[position].values for jump in jumps)
+        """Whether an iteration may leave a carried value as it was."""
+        jumps = [node for node in self.plan.nodes if node.target is self.body]
+        return any(jump.args[position] in self.plan.recurrences[position].values for jump in jumps)
 
 
 def _element(function: Function, vector: Lane, index: Lane) -> Lane:
@@ -129,41 +125,41 @@ def _element(function: Function, vector: Lane, index: Lane) -> Lane:
     return function.emit(vector.dtype, 1, f"extractelement {typed(vector)}, {typed(index)}")
 
 
-class _Round:
-    """Writes one pass in each lane. All arms of branches run, each under a mask."""
+class _Chunk:
+    """Writes one iteration in each lane. All arms of branches run, each under a mask."""
 
-    def __init__(self, passes: VectorPasses, first: Lane, stop: str) -> None:
-        self.passes, self.first, self.stop = passes, first, stop
-        self.function, self.found, self.width = passes.function, passes.found, passes.width
+    def __init__(self, loop: VectorLoop, first: Lane, stop: str) -> None:
+        self.loop, self.first, self.stop = loop, first, stop
+        self.function, self.plan, self.width = loop.function, loop.plan, loop.width
         self.everywhere = self.function.constant(True, BOOL, self.width)
-        self.lanes = {passes.index: self.function.counting_from(first, self.width)}
-        self.dates: dict[Value, Lane] = {}  # the pass that made a value, if not this one
-        self.known: dict[Place, Lane] = {}  # what is there, in every lane
-        self.stored: dict[Place, tuple[Lane, Lane]] = {}  # where, and what
+        self.lanes = {loop.index: self.function.counting_from(first, self.width)}
+        self.dates: dict[Value, Lane] = {}  # the iteration that made a value, if not this one
+        self.known: dict[Element, Lane] = {}  # what is there, in every lane
+        self.stored: dict[Element, tuple[Lane, Lane]] = {}  # where, and what
         self.arrivals: dict[Region, list[tuple[Lane, Sequence[Value]]]] = {}
-        self.sums = {v for t in self.found.strands if t.total == "checked_add" for v in t.values}
+        self.sums = {v for t in self.plan.recurrences if t.total == "checked_add" for v in t.values}
         self.pending = PendingFpChecks()
 
     def write(self, before: Sequence[Dated]) -> list[Dated]:
-        function, body = self.function, self.passes.body
+        function, body = self.function, self.loop.body
         self.define(body.params[1:], before)
         self.write_region(body, self.everywhere)
         fail_on_error(
-            function, self.pending, self.passes.driver.nonfinite_expected, lambda cause: self.stop
+            function, self.pending, self.loop.driver.nonfinite_expected, lambda cause: self.stop
         )
         for place, (mask, lane) in self.stored.items():
-            address, lane = self.passes.address(place, self.first), self.turned(place, lane)
+            address, lane = self.loop.address(place, self.first), self.reordered(place, lane)
             if mask is self.everywhere:
                 function.store(address, lane)
             else:
-                mask = self.turned(place, mask)
+                mask = self.reordered(place, mask)
                 function.store_where(address, mask, lane.astype(_in_memory(lane.dtype)))
         return self.merge(self.arrivals[body])
 
     def lane(self, value: Value) -> Lane:
         if value in self.lanes:
             return self.lanes[value]
-        return self.function.splat(self.passes.driver.scalar(value), self.width)
+        return self.function.splat(self.loop.driver.scalar(value), self.width)
 
     def define(self, values: Sequence[Value], lanes: Sequence[Dated]) -> None:
         for value, (lane, date) in zip(values, lanes, strict=True):
@@ -171,7 +167,7 @@ class _Round:
 
     def merge(self, ways: Sequence[tuple[Lane, Sequence[Value]]]) -> list[Dated]:
         """What each lane has brought by its own way. The last way needs no mask."""
-        now, merged = self.lanes[self.passes.index], []
+        now, merged = self.lanes[self.loop.index], []
         for values in zip(*(values for _, values in ways), strict=True):
             *others, (lane, date) = ((self.lane(v), self.dates.get(v, now)) for v in values)
             for (mask, _), (other, its_date) in zip(ways, others, strict=False):
@@ -198,8 +194,8 @@ class _Round:
             elif node.name == "load":
                 self.lanes[node.result] = self.load(node, mask)
             elif node.name == "store":
-                self.store(self.found.places[node], self.lane(node.args[1]), mask)
-            elif node.name not in WITHOUT_WORK:
+                self.store(self.plan.elements[node], self.lane(node.args[1]), mask)
+            elif not node.op.is_bookkeeping:
                 self.compute(node, mask)
 
     def require(self, condition: Lane, mask: Lane) -> None:
@@ -219,34 +215,34 @@ class _Round:
         result = self.lanes[node.result] = self.function.apply(node, operands, lambda: self.stop)
         self.pending.record(node, operands, result)
         if node.name == "where" and not self.dates.keys().isdisjoint(node.args[1:]):
-            now = self.lanes[self.passes.index]
+            now = self.lanes[self.loop.index]
             dates = (self.dates.get(arm, now) for arm in node.args[1:])
             self.dates[node.result] = operands[0].select(*dates)
 
-    def turned(self, place: Place, lane: Lane) -> Lane:
-        """From the order of the passes to that of memory, or back."""
-        if self.found.moving.get(place) != -1:
+    def reordered(self, place: Element, lane: Lane) -> Lane:
+        """From the order of the iterations to that of memory, or back."""
+        if self.plan.moving.get(place) != -1:
             return lane
         return self.function.shuffle(lane, lane, range(self.width - 1, -1, -1))
 
     def load(self, node: Node, mask: Lane) -> Lane:
         """Outside its mask, an index has not been checked."""
-        function, place, dtype = self.function, self.found.places[node], node.result.dtype
+        function, place, dtype = self.function, self.plan.elements[node], node.result.dtype
         if place in self.known:
             return self.known[place]
-        address, moves = self.passes.address(place, self.first), place in self.found.moving
+        address, moves = self.loop.address(place, self.first), place in self.plan.moving
         is_whole = mask is self.everywhere or is_in_range(node)
         if is_whole:
             lane = function.load(address, dtype, self.width if moves else 1)
         elif moves:
             zeros = function.constant(0, _in_memory(dtype), self.width)
-            lane = function.load_where(address, self.turned(place, mask), zeros).astype(dtype)
+            lane = function.load_where(address, self.reordered(place, mask), zeros).astype(dtype)
         else:
             element = function.variable(function.constant(0, dtype))
             with function.when(function.any(mask)):
                 element.set(function.load(address, dtype))
             lane = element.get()
-        lane = self.turned(place, function.splat(lane, self.width))
+        lane = self.reordered(place, function.splat(lane, self.width))
         if place in self.stored:
             where, what = self.stored[place]
             lane = where.select(what, lane)
@@ -254,7 +250,7 @@ class _Round:
             self.known[place] = lane
         return lane
 
-    def store(self, place: Place, lane: Lane, mask: Lane) -> None:
+    def store(self, place: Element, lane: Lane, mask: Lane) -> None:
         if mask is self.everywhere:
             self.known[place], self.stored[place] = lane, (mask, lane)
             return

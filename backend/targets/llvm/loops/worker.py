@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from ....ir.graph import Value
 from ....ir.types import DType
+from ....machine import LINE
 from ....ops.lanes import Lane
-from ...native.abi import OUT_OF_MEMORY, word_count
+from ...native.abi import OUT_OF_MEMORY
 from ...native.arrays import Descriptor, dense_strides
+from ...native.driver import Writers
 from ..driver import Driver
 from ..functions import Effort
 from ..instructions.code import POINTER, Variable
-from ..instructions.function import Function
-
-_LINE = 64  # bytes
+from ..outline import Outlined
 
 
 class _Values(dict[Value, Lane | Descriptor]):
@@ -31,29 +30,19 @@ class Worker(Driver):
 
     may_launch = False
 
-    def __init__(self, outer: Driver, **parameters: DType) -> None:
-        vars(self).update(vars(outer))
-        function = Function(self.module, self.settings.exact, arguments=POINTER, **parameters)
-        self.begin(function, function.lane(POINTER, 1, "%words"), function.constant(None, POINTER))
-        self.outer, self.values = outer, _Values(self.fetch)
-        self.arguments: list[Lane] = []
+    def __init__(self, caller: Driver, writers: Writers, **parameters: DType) -> None:
+        self.caller, self.outlined = caller, Outlined(caller, **parameters)
+        self.take, function = self.outlined.take, self.outlined.function
+        words, null = function.lane(POINTER, 1, "%words"), function.constant(None, POINTER)
+        pointers = self.take(caller.run), words, null, null
+        super().__init__(caller.graph, caller.settings, function, writers, *pointers, caller)
+        self.values = _Values(self.fetch)
         self.buffers: list[Variable] = []
-        self.outcomes: dict[int, str] = {}  # the results other than zero, each with its label
-        self.run = self.take(outer.run)
-
-    def take(self, lane: Lane) -> Lane:
-        function = self.function
-        if lane.known is not None:
-            return function.constant(lane.known, lane.dtype)
-        position = sum(word_count(argument.dtype) for argument in self.arguments)
-        self.arguments.append(lane)
-        with function.at_entry():
-            return function.load(function.offset(function.parameters[0], position, 8), lane.dtype)
 
     def fetch(self, value: Value) -> Lane | Descriptor:
         if not value.is_array:
-            return self.take(self.outer.scalar(value))
-        array = self.outer.array(value)
+            return self.take(self.caller.scalar(value))
+        array = self.caller.array(value)
         return self.borrowed(value, self.take(array.data), list(map(self.take, array.strides)))
 
     def borrowed(self, array: Value, data: Lane, strides: list[Lane]) -> Descriptor:
@@ -61,10 +50,10 @@ class Worker(Driver):
         return Descriptor(owner, whole, data, self.shape(array), strides)
 
     def size_of(self, array: Value) -> Lane:
-        return math.prod(self.shape(array), start=self.function.constant(array.dtype.itemsize))
+        return self.product(array.shape, array.dtype.itemsize)
 
     def allocate(self, array: Value, on_stack: bool, zeroed: bool = False) -> Descriptor:
-        """No array outlives the pass of the loop that makes it, so each keeps one buffer."""
+        """No array outlives the iteration of the loop that makes it, so each keeps one buffer."""
         if on_stack:
             return super().allocate(array, on_stack, zeroed)
         function, size = self.function, self.size_of(array)
@@ -74,8 +63,8 @@ class Worker(Driver):
         self.buffers.append(buffer)
         with function.when(size > capacity.get(), rarely=True):
             function.call("free", buffer.get())
-            capacity.set(size + (size >> 1) + _LINE & -_LINE)
-            alignment = function.constant(_LINE)
+            capacity.set(size + (size >> 1) + LINE & -LINE)
+            alignment = function.constant(LINE)
             buffer.set(function.call("aligned_alloc", alignment, capacity.get(), result=POINTER))
             function.jump_if(buffer.get().eq(None), self.abandon(OUT_OF_MEMORY), rarely=True)
         if zeroed:
@@ -91,17 +80,15 @@ class Worker(Driver):
         """Notes wait for the thread that has the GIL."""
 
     def abandon(self, outcome: int) -> str:
-        return self.outcomes.setdefault(int(outcome), f"outcome{len(self.outcomes)}")
+        return self.outlined.leave_with(outcome)
 
-    def define(self, effort: Effort) -> str:
-        """End the function, and give its name."""
-        function = self.function
-        for outcome, label in [(0, ""), *self.outcomes.items()]:
-            if label:
-                function.start(label)
+    def define(self, effort: Effort) -> Lane:
+        """End the function, and give its address."""
+
+        def free_buffers() -> None:
             for buffer in self.buffers:
-                function.call("free", buffer.get())
-            function.do(f"ret i64 {outcome}")
-        with function.at_entry():
-            function.do(f"%words = alloca [{self.calls.word_count} x i64]")
-        return self.module.define(function, effort=effort)
+                self.function.call("free", buffer.get())
+
+        with self.function.at_entry():
+            self.function.do(f"%words = alloca [{self.calls.word_count} x i64]")
+        return self.outlined.define(effort, free_buffers)
