@@ -267,3 +267,44 @@ def test_a_builtin_that_is_called_out_to_leaves_one_frame():
     errors = [outcome(f, given).result for f in (fails_in_c, check(fails_in_c, *given))]
     want, got = ([f.name for f in traceback.extract_tb(e.__traceback__)] for e in errors)
     assert got == want
+
+
+def skips_failures(numbers, log):
+    def inverse(number):
+        log.append(number)
+        return 1 / (number - 50)
+
+    pairs, kept = zip(filter(None, map(inverse, numbers)), map(max, numbers, numbers)), []  # noqa: B905
+    while True:
+        try:
+            for a, b in pairs:
+                kept.append(a * b + a * a)
+            return kept, type(pairs).__name__
+        except ZeroDivisionError:
+            kept.append(-1.0)
+
+
+def sums_in_parts(numbers):
+    def square(number):
+        if number == 50:
+            raise StopIteration
+        return number * number
+
+    squares = map(square, numbers)
+    return sum(squares), sum(squares), type(squares).__name__
+
+
+def test_a_map_outlives_an_exception_and_its_end():
+    check(skips_failures, list(range(100)), [])
+    check(sums_in_parts, list(range(100)))
+
+
+def passes_on(number):
+    kept = number
+    for i in range(100):
+        kept = kept if i >= 0 else 0
+    return kept is number
+
+
+def test_a_large_integer_keeps_its_identity():
+    check_calls(passes_on, [(1000,), (1.5,), (2000,)])

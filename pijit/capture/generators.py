@@ -9,10 +9,10 @@ from .breaks import Reason, Unsupported
 from .flow import Point
 from .forks import alternatives
 from .iterators import Iterator, storable
-from .python import polyfills
 from .regions import Activation, Label
+from .snapshots import is_builtin
 from .state import Frame, State
-from .symbols import MISSING, NONE, UNWRITTEN, Generator, Key, Polyfill, Suspended, Symbol, Variant
+from .symbols import MISSING, NONE, UNWRITTEN, Generator, Key, Suspended, Symbol, Variant
 
 if TYPE_CHECKING:
     from .tracer import Tracer
@@ -84,10 +84,10 @@ def suspend(tracer: Tracer) -> None:
 
 
 def finish(tracer: Tracer, state: State, generator: Generator) -> None:
-    """Its frame has returned. A `zip` does not stay at its end, but asks its iterators again."""
+    """Its frame has returned. A `zip` or a `map` does not stay at its end, but asks again."""
     assert tracer.activation.returns
     held: Symbol = NONE
-    if isinstance(generator.function, Polyfill) and generator.function.value in polyfills.ZIPS:
+    if is_builtin(generator):
         slots, count = state.frame.slots, generator.flow.code.co_argcount
         held = Suspended(tuple, (*slots[:count], *[MISSING] * len(slots[count:])))
     consumer = state.returned()

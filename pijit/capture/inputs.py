@@ -231,7 +231,8 @@ class Inputs:
         self.guard(checks.equals(source, value))
 
     def _number(self, source: Source, value: Any, known: Scalar) -> Symbol:
-        if known.dtype.kind in "iu" and not self.generality.integer_varies(source, value):
+        is_fixed = known.dtype.kind in "iu" and not self.generality.integer_varies(source, value)
+        if is_fixed and not (self.history.compares_numbers and not _is_shared(value)):
             self.guard(checks.equals(source, value))
             return known
         cls = type(value)
@@ -325,3 +326,8 @@ def _is_fixed_callable(value: Any) -> bool:
         return True
     is_class = issubclass(type(value), type) and checks.has_version(value)
     return is_class or bool(numpy_name(value) or routine_of(value))
+
+
+def _is_shared(number: Any) -> bool:
+    """Whether CPython has only one object of this value."""
+    return type(number) is int and -5 <= number <= 256

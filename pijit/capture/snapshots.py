@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Collection, Hashable
+import functools
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 from ..backend.ir.builder import Builder
@@ -85,11 +85,12 @@ class SnapshotWriter:
         is handed back only if it exists, and its local is otherwise left unbound."""
         rows, dead, self._keeps_boxes = [], [], keeps_dead_arrays
         heads = [self._head(frame) for frame in self.state.frames]
+        stacks = self._stacks()
         self._write_back()
-        for head, frame in zip(heads, self.state.frames, strict=True):
+        for head, frame, stack in zip(heads, self.state.frames, stacks, strict=True):
             self.snapshot.frames.append(Position(frame.flow.code, frame.index, frame.rest))
             local_count, row = len(frame.flow.local_names), [head]
-            for slot, symbol in enumerate(frame.slots[:local_count] + frame.stack):
+            for slot, symbol in enumerate(frame.slots[:local_count] + stack):
                 is_dead = slot < local_count and not frame.flow.is_live(slot, frame.index)
                 is_dead &= not keeps_dead_arrays
                 is_optional = is_dead and _is_made_array(symbol)
@@ -120,6 +121,27 @@ class SnapshotWriter:
         start = f"{self._constant(restarter)}.waiting({self._text(frame.function)}, {inbox})"
         self._lazily(frame.generator, lambda name: [f"{name} = {start}"])
         return inbox
+
+    def _stacks(self) -> list[list[Symbol]]:
+        """A `map` or its like that is in the middle of an item goes on as a generator, but only for
+        the loop that has asked. All else gets the real thing, which outlives an exception."""
+        frames = self.state.frames
+        stacks = [frame.stack[:] for frame in frames]
+        for stack, frame in reversed(list(zip(stacks, frames[1:], strict=False))):
+            generator = frame.generator
+            if generator and stack[-1:] == [generator] and _is_stateless(generator):
+                stack[-1] = Symbol()
+                self._names[stack[-1]] = self._names.pop(generator)
+                self._lazily(generator, functools.partial(self._in_place_of, frame))
+        return stacks
+
+    def _in_place_of(self, frame: Frame, name: str) -> list[str]:
+        return [f"{name} = {self._real_iterator(frame.function, frame.slots)}"]
+
+    def _real_iterator(self, function: Symbol, slots: Sequence[Symbol]) -> str:
+        assert isinstance(function, Polyfill)
+        arguments = map(self._text, slots[: function.value.__code__.co_argcount])
+        return f"{self._constant(polyfills.REAL_ITERATORS[function.value])}({', '.join(arguments)})"
 
     def _write_back(self) -> None:
         """New keys keep their order, so one waits if an earlier one has to."""
@@ -329,11 +351,8 @@ class SnapshotWriter:
         flow, function = generator.flow, self._text(generator.function)
         if not isinstance(frame, Suspended):
             return f"{self._constant(Restarter(flow, 0, 0))}.finished({function})"
-        if isinstance(generator.function, Polyfill) and (
-            rebuild := polyfills.REAL_ITERATORS.get(generator.function.value)
-        ):
-            count = len(inspect.signature(generator.function.value).parameters)
-            return f"{self._constant(rebuild)}({', '.join(map(self._text, frame.parts[:count]))})"
+        if is_builtin(generator):
+            return self._real_iterator(generator.function, frame.parts)
         locals_end = len(flow.local_names)
         stack = frame.parts[locals_end + len(flow.code.co_freevars) :]
         state = "".join(f"{self._text(part)}, " for part in frame.parts[:locals_end] + stack)
@@ -367,3 +386,14 @@ def _is_made_array(symbol: Symbol) -> bool:
         others = [a for a in symbol.alternatives.values() if not isinstance(a, Array)]
         return all(other is MISSING or other.source for other in others)
     return isinstance(symbol, Array) and not symbol.source
+
+
+def is_builtin(generator: Generator) -> bool:
+    """Whether it stands for one of CPython's iterators, which can be made from its arguments."""
+    function = generator.function
+    return isinstance(function, Polyfill) and function.value in polyfills.REAL_ITERATORS
+
+
+def _is_stateless(generator: Generator) -> bool:
+    """An `enumerate` has a count, which two objects could not share."""
+    return is_builtin(generator) and generator.flow.code is not polyfills.enumerated.__code__

@@ -106,6 +106,9 @@ def _next(context: Context, iterator: Symbol, default: Symbol | None = None, /) 
 def _enumerate(context: Context, iterable: Symbol, start: Symbol | None = None) -> Result:
     first = numbers.index(context, start or integer(0))
     if is_lazy(iterable):
+        frame = context.frame
+        if frame.flow.instructions[frame.index + 1].first_step.startswith("STORE"):
+            raise Unsupported(Reason.ITERATION, "an enumerate of a generator that is kept")
         return polyfill(context, polyfills.enumerated, *shared_iterators(context, iterable), first)
     return iteration.enumerated(context, iteration.iterate(context, iterable), first.value)
 

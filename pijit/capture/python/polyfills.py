@@ -556,7 +556,6 @@ def islice(iterator: Iterator[Any], left: int) -> Iterator[Any]:
                 return
 
 
-ZIPS = (zipped, mapped_together)
 REAL_ITERATORS: dict[Any, Callable[..., Any]] = {
     mapped: map,
     mapped_together: lambda function, iterators: map(function, *iterators),
