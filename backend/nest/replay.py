@@ -77,7 +77,8 @@ class Replay:
     def __call__(self, data: bytes) -> None:
         noted = self._by_site(data)
         if noted[0][0].successors is not None:
-            _warn_for_each_iteration(*noted[0], *noted[1])
+            for iterations in noted[1:]:  # there are none if the loop has ended at once
+                _warn_for_each_iteration(*noted[0], *iterations)
             return
         calls: dict[Node, list[list[Column]]] = {}
         sums: dict[object, Node] = {}  # a sum that fusion has split in two still warns once

@@ -20,7 +20,6 @@ from ..ir.aliases import writes
 from ..ir.graph import ABSENT, ONE, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type
 from ..ops import Kind
-from ..records import replace
 from ..targets import numpy_target
 
 Array = np.ndarray[Any, Any]
@@ -137,22 +136,23 @@ def _restore(arrays: Sequence[Array], contents: Sequence[Array]) -> None:
         array[...] = content
 
 
-def _twin(node: Node) -> Node:
+def _repeated(node: Node) -> Node:
     """The same operation with a result of its own, in which reduced axes are kept. An array
     operation's errors are left out: they would only stop the comparison."""
-    attrs = {k: v for k, v in node.attrs.items() if k != "errors" or not node.is_array_operation}
-    types = [result.type for result in node.results]
+    clone = node.clone()
+    if node.is_array_operation:
+        clone.attrs.pop("errors", None)
     if node.op.kind is Kind.REDUCTION:
         sizes = enumerate(node.args[0].shape)
-        shape = [ONE if axis in attrs["axes"] else size for axis, size in sizes]
-        types = [dense_type(node.result.dtype, shape)]
-    return replace(node, results=[*map(Value, types)], attrs=attrs)
+        shape = [ONE if axis in node.attrs["axes"] else size for axis, size in sizes]
+        clone.result.type = dense_type(node.result.dtype, shape)
+    return clone
 
 
 def _reference(inputs: list[Value], nodes: Sequence[Node]) -> Program:
     """For each result it gives NumPy's value, and then the two `_magnitudes` or nothing."""
     body, expected = [make("checkpoint", number=1)], []
-    for node in map(_twin, nodes):
+    for node in map(_repeated, nodes):
         magnitudes = _magnitudes(node)
         body += [*magnitudes, node]
         for result in node.results:

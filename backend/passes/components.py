@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from .. import cost
 from ..analysis.domain import loop_order
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, reads, writes
@@ -26,8 +27,7 @@ from .simplify import Users, without_whole_view
 
 _MOST_REDUCED, _MOST_KEPT = 12, 4  # components
 _MOST_NODES = 64  # for all the components together
-_MOST_REPEATED_COST = 8  # of a node that several reductions compute
-_FEWEST_ELEMENTS, _SHORTEST_ROW, _FEWEST_USES = 512, 8, 8
+_SHORTEST_ROW, _FEWEST_USES = 8, 8
 
 
 @frozen
@@ -66,7 +66,7 @@ def split_components(graph: Graph, settings: Settings) -> None:
 def has_components(array: Value) -> bool:
     order = loop_order(array)
     is_short = len(order) > 2 and 0 < (array.shape[order[-1]].known or 0) <= _MOST_REDUCED
-    return is_short and most_elements(array.shape) >= _FEWEST_ELEMENTS
+    return is_short and most_elements(array.shape) >= cost.SMALL
 
 
 def _loops_for(node: Node) -> tuple[int, ...]:
@@ -113,7 +113,7 @@ def _self_contained(expressions: list[_Expression], users: Users) -> list[_Expre
 
     def can_go(node: Node) -> bool:
         readers = (user for user in users[node.result] if node.result in user.required_args())
-        is_cheap = uses[node] == 1 or node.op.cost <= _MOST_REPEATED_COST
+        is_cheap = uses[node] == 1 or node.op.cost <= cost.RELOAD
         return is_cheap and all(reader in uses for reader in readers)
 
     kept = [each for each in expressions if all(map(can_go, each.tree))]
@@ -174,22 +174,21 @@ class _Splitter:
     def moved(self, axes: Sequence[int]) -> tuple[int, ...]:
         return tuple(axis - (self.drops_axis and axis > self.axis) for axis in axes)
 
-    def twin(
+    def clone(
         self, node: Node, args: list[Value], shape: Sequence[Value], order: Sequence[int]
     ) -> Value:
-        twin = make(node.name, args, dense_type(node.result.dtype, shape, order), **node.attrs)
-        twin.attrs |= {"errors": "check"} if "errors" in node.attrs else {}
-        twin.origins = node.origins
-        return self.builder.append(twin).result
+        clone = node.clone(args, dense_type(node.result.dtype, shape, order))
+        clone.fail_on_errors()
+        return self.builder.append(clone).result
 
     def component(self, index: int) -> Value:
-        twins: dict[Value, Value] = {}
+        clones: dict[Value, Value] = {}
         for node in self.expression.tree:
-            args = [twins.get(arg) or self.of_leaf(node, arg, index) for arg in node.args]
+            args = [clones.get(arg) or self.of_leaf(node, arg, index) for arg in node.args]
             shape = list(node.result.shape)
             shape[self.axis : self.axis + 1] = [] if self.drops_axis else [ONE]
-            twins[node.result] = self.twin(node, args, shape, self.moved(self.order))
-        return twins[self.expression.total.args[0]]
+            clones[node.result] = self.clone(node, args, shape, self.moved(self.order))
+        return clones[self.expression.total.args[0]]
 
     def of_leaf(self, reader: Node, leaf: Value, index: int) -> Value:
         """One that the inner loop walks many times is copied, to make its components contiguous."""
@@ -213,7 +212,7 @@ class _Splitter:
         kept = [axis for axis in range(len(part.shape)) if keeps or axis not in axes]
         shape = [ONE if axis in axes else part.shape[axis] for axis in kept]
         order = [kept.index(axis) for axis in loop_order(part) if axis not in axes]
-        result = self.twin(total, [part], shape, order)
+        result = self.clone(total, [part], shape, order)
         assert result.node
         result.node.attrs["axes"] = axes
         return result

@@ -16,7 +16,7 @@ from ..analysis.domain import Domain, iterated_shape, loop_order
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, base_of, is_fresh, reads, writes
 from ..ir.builder import Builder
-from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, make
+from ..ir.graph import ONE, TRUE, Graph, Node, Region, Value, kernel_of
 from ..ir.layouts import dense_type
 from ..ir.sizes import most_elements
 from ..nest.fission import SHORTEST_ROW
@@ -222,8 +222,7 @@ class _Fuser:
         kept = [axis for axis in range(len(operand.shape)) if keeps or axis != order[-1]]
         shape = [ONE if axis == order[-1] else operand.shape[axis] for axis in kept]
         type = dense_type(operand.dtype, shape, [kept.index(axis) for axis in order[:-1]])
-        inner = make(node.name, [operand], type, **node.attrs | {"axes": order[-1:]})
-        inner.origins = node.origins
+        inner = node.clone([operand], type, axes=order[-1:])
         node.args = inner.results[:]
         node.attrs["axes"] = tuple(kept.index(axis) for axis in axes if axis != order[-1])
         self.add(inner)
@@ -244,9 +243,7 @@ class _Fuser:
                 ):
                     cluster = _Cluster(domain, self.wary)
                     self.pending.remove(other)
-            kernel = make("kernel")
-            kernel.body = Region(nodes=cluster.nodes)
-            self.out.region.nodes.append(kernel)
+            self.out.region.nodes.append(kernel_of(cluster.nodes))
 
     def is_complete(self, cluster: _Cluster) -> bool:
         """Whether nothing still to come could join it."""

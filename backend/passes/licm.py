@@ -6,6 +6,7 @@ import contextlib
 
 import numpy as np
 
+from .. import cost
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, base_of, reads, writes
 from ..ir.builder import AlwaysFails, Builder, is_shareable
@@ -17,7 +18,6 @@ from .partition import static_size
 from .simplify import Users, is_only_read
 
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
-_WORTH_STORING = 8  # cheaper work is better fused into each pass than loaded from memory
 _SMALL_ARRAY = 2**16  # elements
 _UNPOLLED_NODES = 2**22  # a few milliseconds
 
@@ -150,7 +150,7 @@ class _Hoister:
                 candidates[node.result] = node
         chosen: set[Value] = set()
         for value, node in reversed(candidates.items()):
-            if value in chosen or node.op.kind is Kind.REDUCTION or node.op.cost >= _WORTH_STORING:
+            if value in chosen or node.op.kind is Kind.REDUCTION or node.op.cost >= cost.RELOAD:
                 chosen.update([value, *(arg for arg in node.args if arg in candidates)])
         if self.count.low <= 0 and any(_outgrows_operands(candidates[v]) for v in chosen):
             # An empty loop must not ask for memory that plain execution never needs.
@@ -161,7 +161,7 @@ class _Hoister:
         self.body.nodes = [node for node in self.body.nodes if chosen.isdisjoint(node.results)]
         for value, node in candidates.items():
             if value in chosen:
-                node.attrs.update({"errors": "check"} if "errors" in node.attrs else {})
+                node.fail_on_errors()
                 self.move(node)
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from ..ir.aliases import Aliases, reads, writes
 from ..ir.builder import Builder
 from ..ir.folding import is_clean
-from ..ir.graph import ONE, Constant, Graph, Node, Region, Value, make
+from ..ir.graph import ONE, Constant, Graph, Node, Region, Value
 from ..ir.layouts import dense_type, moving_axes, result_order
 from ..ir.types import INDEX, ScalarType, Type
 from ..ops import OPS, Kind
@@ -185,9 +185,7 @@ class _Widener:
             node.op, node.args, node.attrs = OPS["compress"], [whole, mask], {}
 
     def like(self, node: Node, args: list[Value], type: Type, **attrs: object) -> Value:
-        twin = make(node.name, args, type, **node.attrs | attrs)
-        twin.origins = node.origins
-        return self.builder.append(twin).result
+        return self.builder.append(node.clone(args, type, **attrs)).result
 
     def select(
         self, mask: Value, chosen: Value, other: Value, model: Value | None = None, **attrs: bool

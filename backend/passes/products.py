@@ -7,6 +7,7 @@ later product is moved up to the earlier pass and given its axes, and fusion doe
 
 from __future__ import annotations
 
+from .. import cost
 from ..analysis.domain import loop_order
 from ..exits import Cause, Settings
 from ..ir.aliases import Aliases, reads, writes
@@ -20,7 +21,7 @@ from ..records import frozen
 from .dead_code import remove_dead_code
 from .simplify import without_whole_view
 
-_BEYOND_NEAR_CACHE = 2**15  # elements
+_WORTH_ONE_TRAVERSAL = cost.BEYOND_L2 // 4
 _SHORTEST_ROW = 8
 _FARTHEST = 64  # nodes
 _MOVABLE = Kind.ELEMENTWISE, Kind.VIEW
@@ -64,7 +65,7 @@ def _as_product(node: Node) -> _Product | None:
             and matrix.array.layout.order == order
             and [a + 2 - len(vector.shape) for a in moving_axes(vector.shape)]
             == list(node.attrs["axes"])
-            and most_elements(shape) >= _BEYOND_NEAR_CACHE
+            and most_elements(shape) >= _WORTH_ONE_TRAVERSAL
             and shape[order[-1]].high >= _SHORTEST_ROW
         ):
             return _Product(node, terms, matrix, vector)
@@ -107,7 +108,7 @@ def _join_earlier_traversal(
         else:
             continue
         for node in moved:
-            node.attrs |= {"errors": "check"} if "errors" in node.attrs else {}
+            node.fail_on_errors()
         passed = [node for node in between if node not in moved]
         region.nodes = [*before, *joined, *passed, *last, *nodes[end + 1 :]]
         return True

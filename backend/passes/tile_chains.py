@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from .. import cost, machine
 from ..analysis.domain import Domain, iterated_shape, loop_order
 from ..exits import Cause, Settings
 from ..ir.aliases import base_of, writes
@@ -25,9 +26,8 @@ from ..runtime import _runtime
 from .memory import most_bytes
 from .simplify import Users
 
-_BEYOND_CACHE = 2**20  # bytes, between the steps of the whole chain
 _BLOCK_BYTES, _MOST_BLOCK_BYTES = 2**16, 3 * 2**19
-_FEWEST_BLOCKS, _FEWEST_ELEMENTS = 8, 2**14
+_FEWEST_BLOCKS = 8
 # Each block copies the right factor of a product anew.
 _FEWEST_PRODUCT_ROWS, _LARGEST_SHARED_FACTOR = 192, 2**19
 _NARROWEST_PRODUCT = 16  # columns
@@ -57,7 +57,7 @@ def _shape(step: Node) -> tuple[Value, ...]:
 
 def _is_large_step(node: Node) -> bool:
     shape = _shape(node) if node.name == "kernel" or _is_product(node) else ()
-    return all(size.known for size in shape) and most_elements(shape) >= _FEWEST_ELEMENTS
+    return all(size.known for size in shape) and most_elements(shape) >= cost.LARGE
 
 
 @record
@@ -175,7 +175,7 @@ def _block_count(chain: _Chain, users: Users, kept: set[Value]) -> int:
     most_rows = (length * most_elements(x.shape[1:-1]) // _FEWEST_PRODUCT_ROWS for x in products)
     count: int = min(length, total // _BLOCK_BYTES, *most_rows)
     fits = count >= _FEWEST_BLOCKS and total <= count * _MOST_BLOCK_BYTES
-    return count - count % _FEWEST_BLOCKS if fits and saved >= _BEYOND_CACHE else 0
+    return count - count % _FEWEST_BLOCKS if fits and saved >= machine.L2_CACHE else 0
 
 
 def _replace(graph: Graph, region: Region, chain: _Chain, kept: set[Value], count: int) -> None:
@@ -225,14 +225,14 @@ class _Block:
             self.parts[array] = slab(self.builder, array, {0: self.rows})
         return self.parts[array]
 
-    def twin(self, node: Node) -> Node:
+    def clone(self, node: Node) -> Node:
         pairs = zip(node.args, self.chain.cut_operands(node), strict=True)
         args, whole = [self.part(x) if is_cut else x for x, is_cut in pairs], node.result
         assert isinstance(self.rows.size, Value)
         type = replace(whole.array, shape=(self.rows.size, *whole.shape[1:]))
-        twin = make(node.name, args, type, **node.attrs)
-        twin.origins, self.parts[whole] = node.origins, twin.result
-        return twin
+        clone = node.clone(args, type)
+        self.parts[whole] = clone.result
+        return clone
 
     def write(self, step: Node) -> None:
         if step.name == "view":
@@ -241,13 +241,13 @@ class _Block:
             view = self.builder.view(self.parts[base], starts, step.attrs["axes"], shape)
             self.parts[step.result] = view
             return
-        twins = [self.twin(member) for member in _members(step)]
-        domain, copies = Domain.of(twins) if step.body else None, []
+        clones = [self.clone(member) for member in _members(step)]
+        domain, copies = Domain.of(clones) if step.body else None, []
         for value in (member.result for member in _members(step) if member.result in self.outputs):
             store = make("assign", [self.part(self.outputs[value]), self.parts[value]])
             if domain and not domain.accumulates(self.parts[value]):
                 store.attrs["output"] = True
-                twins.append(store)
+                clones.append(store)
             else:
                 copies.append(kernel_of([store]))
-        self.builder.region.nodes += [kernel_of(twins) if step.body else twins[0], *copies]
+        self.builder.region.nodes += [kernel_of(clones) if step.body else clones[0], *copies]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .. import cost
 from ..analysis.domain import iterated_shape
 from ..exits import Cause, Settings
 from ..ir.aliases import base_of, is_fresh, reads, writes
@@ -19,9 +20,7 @@ from ..ops import Kind
 from .dead_code import remove_dead_code
 from .fuse import MAX_NODES
 
-_FEWEST_ELEMENTS = 2**14
 _MOST_OPERATIONS = 2 * MAX_NODES
-_MOST_COST = 8  # of one operation; beyond it the traffic is lost in the arithmetic
 _DROPPED = ("checkpoint", "poll", "jump")
 
 
@@ -79,38 +78,39 @@ def _operation_count(loop: Node) -> float:
 
 
 def _is_light_and_large(node: Node) -> bool:
-    return node.op.cost <= _MOST_COST and most_elements(iterated_shape(node)) >= _FEWEST_ELEMENTS
+    return node.op.cost <= cost.RELOAD and most_elements(iterated_shape(node)) >= cost.LARGE
 
 
 def _unrolled(
     builder: Builder, loop: Node, args: Sequence[Value], outer: dict[Value, Value] | None = None
 ) -> Sequence[Value]:
-    """Gives the loop's results. `outer` holds the twins of the values of enclosing passes."""
+    """Gives the loop's results. `outer` holds the clones of the values of enclosing passes."""
     assert loop.body
     count, *carried = args
     for index in range(count.known):
-        twins = (outer or {}) | dict(
+        clones = (outer or {}) | dict(
             zip(loop.body.params, [Constant(index), *carried], strict=True)
         )
         for node in loop.body.nodes:
-            args = [twins.get(arg, arg) for arg in node.args]
+            args = [clones.get(arg, arg) for arg in node.args]
             if node.name == "for":
-                twins.update(zip(node.results, _unrolled(builder, node, args, twins), strict=True))
+                clones.update(
+                    zip(node.results, _unrolled(builder, node, args, clones), strict=True)
+                )
             elif node.name == "jump":
                 carried = args
             elif node.name not in _DROPPED:
-                twins.update(zip(node.results, _twin(builder, node, twins), strict=True))
+                clones.update(zip(node.results, _clone(builder, node, clones), strict=True))
     return carried
 
 
-def _twin(builder: Builder, node: Node, twins: dict[Value, Value]) -> list[Value]:
-    twin = Node(node.op, node.args, [Value(r.type) for r in node.results], dict(node.attrs))
-    twin.substitute(twins)
-    twin.origins = node.origins
-    twin.attrs |= {"errors": "check"} if "errors" in node.attrs else {}
-    for result, original in zip(twin.results, node.results, strict=True):
+def _clone(builder: Builder, node: Node, clones: dict[Value, Value]) -> list[Value]:
+    clone = node.clone()
+    clone.substitute(clones)
+    clone.fail_on_errors()
+    for result, original in zip(clone.results, node.results, strict=True):
         result.low, result.high = original.low, original.high
     is_scalar = node.op.kind is Kind.ELEMENTWISE and not node.is_array_operation
-    if is_scalar and (value := fold(twin)) is not None:
+    if is_scalar and (value := fold(clone)) is not None:
         return [value]
-    return builder.append(twin).results
+    return builder.append(clone).results

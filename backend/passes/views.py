@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from ..analysis.domain import iterated_shape, loop_order
 from ..exits import Cause, Settings
-from ..ir.aliases import writes
+from ..ir.aliases import reads, writes
 from ..ir.builder import Builder
 from ..ir.graph import ONE, ZERO, Graph, Node, Region, Value, make
 from ..ir.layouts import dense_type, moving_axes
@@ -26,8 +26,9 @@ _MOST_NODES = 48
 
 
 def sink_views(graph: Graph, settings: Settings) -> None:
-    if not any(map(_is_candidate, graph.walk())):
+    if not any(node.name == "part" or _is_candidate(node) for node in graph.walk()):
         return
+    _read_parts_from_whole(graph)
     users, trusts_floats = graph.users(), Cause.FINITE not in settings.refuted
     for region in graph.body.regions():
         _Sinker(region, users, trusts_floats).run()
@@ -35,10 +36,26 @@ def sink_views(graph: Graph, settings: Settings) -> None:
 
 
 def _is_candidate(node: Node) -> bool:
-    if node.name in ("view", "reshape"):
-        source = node.args[0].node
-        return bool(source and source.op.kind is Kind.ELEMENTWISE)
-    return node.name == "part"
+    source = node.name in ("view", "reshape") and node.args[0].node
+    return bool(source and source.op.kind is Kind.ELEMENTWISE)
+
+
+def _read_parts_from_whole(graph: Graph) -> None:
+    """`f(z.real)` becomes `f(real(z))`, which fuses with what computes `z` or then updates it."""
+    parts = [node.result for node in graph.walk() if node.name == "part"]
+    users = graph.users() if parts else {}
+    read = {part for part in parts if is_only_read(part, users)}
+    read -= {user.table for part in read for user in users.get(part, ())}
+    for region in graph.body.regions() if read else ():
+        nodes, region.nodes = region.nodes, []
+        for node in nodes:
+            for part in dict.fromkeys(filter(read.__contains__, reads(node))):
+                assert part.node
+                type = dense_type(part.dtype, part.shape, loop_order(part))
+                region.nodes.append(make(part.node.attrs["which"], part.node.args, type))
+                region.nodes[-1].origins = part.node.origins
+                node.substitute({part: region.nodes[-1].result})
+            region.nodes.append(node)
 
 
 class _Sinker:
@@ -52,11 +69,6 @@ class _Sinker:
             count += bool(node.body or writes(node) or node.name == "checkpoint")
 
     def run(self) -> None:
-        for node in self.region.nodes:
-            if node.name == "part" and self.is_read_nearby(node):
-                part = node.result
-                part.type = dense_type(part.dtype, part.shape, loop_order(part))
-                node.op, node.attrs = OPS[node.attrs["which"]], {}
         sources = dict.fromkeys(n.args[0] for n in self.region.nodes if _is_candidate(n))
         trees = {source: tree for source in sources if (tree := self.movable_tree(source))}
         nodes, self.region.nodes = self.region.nodes, []
@@ -207,19 +219,18 @@ def _recomputed(builder: Builder, tree: Sequence[Node], view: Node, is_shared: b
     """A view's elements, from views of the tree's leaves. An element that two views share would
     warn twice, so there an error fails instead."""
     shape, order = view.result.shape, loop_order(view.result)
-    twins: dict[Value, Value] = {}
+    clones: dict[Value, Value] = {}
     for node in tree:
         type = dense_type(node.result.dtype, shape, order)
         if node.name == "iota":
-            twins[node.result] = _positions(builder, view, node.attrs["axis"], type)
+            clones[node.result] = _positions(builder, view, node.attrs["axis"], type)
             continue
-        args = [twins.get(arg) or _viewed(builder, arg, view) for arg in node.aligned_args]
-        twin = make(node.name, node.args[: node.op.has_table] + args, type, **node.attrs)
-        twin.origins = node.origins
-        if is_shared and "errors" in twin.attrs:
-            twin.attrs["errors"] = "check"
-        twins[node.result] = builder.append(twin).result
-    return twins[view.args[0]]
+        args = [clones.get(arg) or _viewed(builder, arg, view) for arg in node.aligned_args]
+        clone = node.clone(node.args[: node.op.has_table] + args, type)
+        if is_shared:
+            clone.fail_on_errors()
+        clones[node.result] = builder.append(clone).result
+    return clones[view.args[0]]
 
 
 def _positions(builder: Builder, view: Node, axis: int, type: ArrayType) -> Value:

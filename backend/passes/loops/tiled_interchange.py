@@ -86,7 +86,7 @@ def tile_sweeps(graph: Graph, settings: Settings) -> None:
 
 
 def tiled_plan(loop: Node, aliases: Aliases) -> TiledPlan | None:
-    if not (loop.body and (parts := only_kernel(loop, beside="view"))):
+    if not (loop.body and (parts := only_kernel(loop, loop.body.nodes, beside="view"))):
         return None
     (kernel, scalars), dependences = parts, Dependences(loop, aliases)
     nest, varying = lower(kernel), dependences.varying

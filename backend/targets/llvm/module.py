@@ -64,7 +64,8 @@ _WRITERS = Writers(
 def write_module(graph: Graph, settings: Settings) -> tuple[str, Blueprint]:
     parameters = dict.fromkeys(("run", "words", "slots", "objects"), POINTER)
     function = Function(module := Module(), settings.exact, **parameters)
-    driver = Driver(graph, settings, function, _WRITERS, *function.parameters)
+    run, words, slots, objects = function.parameters
+    driver = Driver(graph, settings, function, _WRITERS, run, words, slots, objects)
     driver.calls.rewind()
     for value in graph.inputs:
         driver.receive(value)

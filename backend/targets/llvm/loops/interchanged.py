@@ -18,12 +18,13 @@ from ....ir.graph import Value
 from ....ir.types import BOOL, FLOAT64, INT64
 from ....nest.ir import Access, Term
 from ....nest.replay import FpErrorSite
+from ....ops import OPS
 from ....ops.lanes import Lane
 from ....passes.loops.interchange import InterchangePlan, interchange_plan, is_guard
 from ..emit.accesses import store_masked
 from ..emit.context import OutlinedContext
 from ..emit.fp_checks import reserve_note, write_note
-from ..instructions.code import Variable
+from ..instructions.code import Variable, typed
 from .chunks import ENTRY_BYTES, clamped, entry, tabulating
 from .counted import CountedLoop
 
@@ -44,30 +45,41 @@ def write_chunk(loop: CountedLoop) -> None:
     with function.when(first >= plan.first_iteration):
         driver.wait()
         left = clamped(loop.count - first, 0, most)
+        carried = [variables[0] for variables in loop.carried.variables] if plan.goes_on else []
+        before = [variable.get() for variable in carried]
         with tabulating(loop, plan.scalars, plan.inputs, table, left):
             pass
         count = loop.counter.get() - first
         with function.when(count > 0):
-            _launch(loop, plan, table, count, time * count)
+            count = _launch(loop, plan, table, count, time * count)
+            if plan.goes_on:  # the scalars may have run past the iteration that ends the loop
+                for variable, vec in zip([loop.counter, *carried], [first, *before], strict=True):
+                    variable.set(vec)
+                with tabulating(loop, plan.scalars, plan.inputs, table, count):
+                    pass
             driver.fuel.count_kernel(plan.kernel, elements * count)
             driver.settle()
-            loop.start_again()
+            with function.when(count > 0) if plan.goes_on else contextlib.nullcontext():
+                loop.start_again()
 
 
-def _launch(loop: CountedLoop, plan: InterchangePlan, table: Lane, count: Lane, time: Lane) -> None:
+def _launch(loop: CountedLoop, plan: InterchangePlan, table: Lane, count: Lane, time: Lane) -> Lane:
+    """Gives the number of iterations before the loop ends, which is at most `count`."""
     driver, function = loop.driver, loop.driver.function
-    has_noted = function.reserve_bytes(8)
-    function.store(has_noted, function.constant(0))
+    answers = function.reserve_bytes(16)  # whether anything was noted, and that number
+    function.store(answers, function.constant(0, INT64, 2))
     context = OutlinedContext(driver, plan.kernel)
-    shared = map(context.take, (table, count, has_noted))
+    shared = map(context.take, (table, count, answers))
     writer = _Writer(plan, context, loop.loop.attrs["interchange"], *shared)
     writer.write()
     tasks = (time >= cost.WORTH_SHARING).select(time.like(_TASKS), 1)
     context.outlined.launch(context.outlined.define(), tasks, time)
+    if plan.goes_on:
+        count = function.load(function.offset(answers, 8), INT64)
     if writer.watched:
         driver.has_notes = True
         with (
-            function.when(function.load(has_noted, INT64).ne(0), rarely=True),
+            function.when(function.load(answers, INT64).ne(0), rarely=True),
             function.loop(function.constant(0), count) as number,
         ):
             entries = [entry(function, plan.inputs, table, number, term) for term in plan.inputs]
@@ -76,6 +88,7 @@ def _launch(loop: CountedLoop, plan: InterchangePlan, table: Lane, count: Lane, 
             function.store(note, function.constant(len(driver.replay.error_sites)))
             write_note(function, driver.run, note, site, lanes)
             driver.replay.error_sites.append(site)
+    return count
 
 
 class _Writer:
@@ -88,11 +101,13 @@ class _Writer:
         width: int,
         table: Lane,
         count: Lane,
-        has_noted: Lane,
+        answers: Lane,
     ) -> None:
         self.plan, self.context, self.function = plan, context, context.function
-        self.table, self.count, self.has_noted = table, count, has_noted
+        self.table, self.count, self.answers = table, count, answers
         self.width, self.watched = width, [term for term in plan.nest.terms if term.is_watched]
+        # The most iterations for which a vector of this task has kept the loop going.
+        self.needed = self.function.variable(count.like(0)) if plan.goes_on else None
 
     def write(self) -> None:
         function, plan, width = self.function, self.plan, self.width
@@ -118,6 +133,9 @@ class _Writer:
                     self.store_where(access, indices, present, masks[access].get(), lane)
                 else:
                     self.store(access, indices, present, lane)
+        if self.needed:
+            operands = f"{typed(function.offset(self.answers, 8))}, {typed(self.needed.get())}"
+            function.emit(INT64, 1, f"atomicrmw max {operands} monotonic")
 
     def write_iterations(
         self, given: dict[Term, Lane], masks: dict[Access, Variable]
@@ -135,6 +153,7 @@ class _Writer:
             a: function.variable(function.constant(0, t.dtype, width))
             for a, t in plan.stores.items()
         }
+        needed = function.variable(self.count) if plan.goes_on else None
         with function.loop(function.constant(0), self.count) as number:
             lanes.update((load, variable.get()) for load, variable in state.items())
             for term in plan.inputs:
@@ -150,8 +169,16 @@ class _Writer:
             if rule := plan.stopping_rule():
                 changes = [lanes[mask] if holds else ~lanes[mask] for mask, holds in rule[0]]
                 changes += [_differs(lanes[x], lanes[plan.successors[x]]) for x in rule[1]]
-                function.jump_unless(function.any(any_of(changes)), done)
+                with function.when(~function.any(any_of(changes))):
+                    if needed and plan.goes_on:
+                        test, holds = plan.goes_on
+                        goes_on = function.any(lanes[test] if holds else ~lanes[test])
+                        needed.set(goes_on.select(self.count, number))
+                    function.jump(done)
+                    function.start(function.label())
         function.go_on_at(done)
+        if needed and self.needed:
+            self.needed.set(OPS["maximum"].formula(self.needed.get(), needed.get()))
         if self.watched:
             with function.when(function.any(~sinks.get().is_finite()), rarely=True):
                 self.note(given)
@@ -176,7 +203,7 @@ class _Writer:
         function, leaves = self.function, list(filter(_is_variable, given))
         site = FpErrorSite(leaves, self.watched, self.width, list(self.plan.successors.items()))
         self.context.checker.write(site, [given[leaf] for leaf in leaves])
-        function.store(self.has_noted, function.constant(1))
+        function.store(self.answers, function.constant(1))
 
     # A vector that is not whole, or not contiguous, goes by way of a buffer.
 
