@@ -50,6 +50,10 @@ _ACCESSES = {
     "runtime.has_own": Access(Manner.ANSWERS, "pijit_has_own", _NAME, 4),
     "runtime.drops_quietly": Access(Manner.ANSWERS, "pijit_drops_quietly", _KEY, 4),
     "runtime.evicts_quietly": Access(Manner.ANSWERS, "pijit_evicts_quietly", _INDEX, 2),
+    "runtime.push_position": Access(Manner.ANSWERS, "pijit_push_position", _KEY, 15),
+    "runtime.pop_position": Access(Manner.ANSWERS, "pijit_pop_position", (), 15),
+    "runtime.push_at": Access(Manner.STORES, "pijit_push_at", _INDEX, 15),
+    "runtime.pop_at": Access(Manner.STORES, "pijit_pop_at", _INDEX, 15),
     "list.__setitem__": Access(Manner.STORES, "pijit_set_item", _INDEX, 4),
     "list.append": Access(Manner.STORES, "pijit_append", (), 4),
     "list.__delitem__": Access(Manner.STORES, "pijit_delete_item", _INDEX, 5, is_brief=False),
@@ -66,7 +70,12 @@ _SELECTION = Access(Manner.LOCATES, "", (), 1)  # `choose`, among objects that e
 _BY_NUMBER = 8  # in a dict or an `array.array`
 _BOXED_CALL, _NUMPY_OPERAND, _SEARCH = 40, 20, 500
 # These do the work of a slower function, and so save more than it takes to call them.
-_SAVINGS = {"runtime.deep_copy": 5000, "runtime.push_position": 60, "runtime.refill_position": 200}
+_SAVINGS = {
+    "runtime.deep_copy": 5000,
+    "runtime.push_position": 20,
+    "runtime.pop_position": 160,
+    "runtime.replace_position": 160,
+}
 
 
 def callee_of(call: Node) -> str:
@@ -96,6 +105,8 @@ def nanoseconds(call: Node) -> int:
         return _SEARCH
     if "among" in call.attrs:  # it looks at what the store that follows looks at too
         return 0
+    if callee_of(call) in _SAVINGS:
+        return -_SAVINGS[callee_of(call)]
     access = access_of(call)
     if "element" in call.attrs or (
         access and access.keys is _KEY and call.args[0].type == OBJECT and call.args[1].is_scalar
@@ -105,6 +116,4 @@ def nanoseconds(call: Node) -> int:
         return access.nanoseconds
     numbers = [arg.type for arg in call.args if isinstance(arg.type, ScalarType)]
     boxing = _NUMPY_OPERAND * sum(not number.python for number in numbers)
-    return (
-        access.nanoseconds if access else _BOXED_CALL - _SAVINGS.get(callee_of(call), 0)
-    ) + boxing
+    return (access.nanoseconds if access else _BOXED_CALL) + boxing

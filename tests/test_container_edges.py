@@ -308,3 +308,19 @@ def passes_on(number):
 
 def test_a_large_integer_keeps_its_identity():
     check_calls(passes_on, [(1000,), (1.5,), (2000,)])
+
+
+def distances(points):
+    out = np.zeros((len(points), len(points)))
+    for i, one in enumerate(points):
+        for j, other in enumerate(points):
+            out[i, j] = math.dist(one, other)
+    return out
+
+
+@pytest.mark.parametrize(
+    "odd_one", [[1, 2**53 + 1], [1e308, -1e308], [np.nan, np.inf], [1.0], ["a", 1]]
+)
+def test_distances_in_the_plane(odd_one):
+    points = np.random.default_rng(0).random((70, 2)).tolist()
+    check_calls(distances, [(points,), ([*points[:31], odd_one, *points[31:]],)])

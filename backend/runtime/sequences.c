@@ -83,9 +83,18 @@ PyObject *as_array(PyObject *module, PyObject *const *args, Py_ssize_t count) {
 
 typedef struct { Word key; Py_ssize_t position; } Ranked;
 
+enum { FEW = 12 }; /* entries, which are sorted by insertion and on the stack */
+
 /* Stable. `spare` has room for half of them. */
 static void merge_sort(Ranked *entries, Ranked *spare, Py_ssize_t count) {
-    if (count < 2) return;
+    if (count <= FEW) {
+        for (Py_ssize_t i = 1, place; i < count; i++) {
+            Ranked entry = entries[i];
+            for (place = i; place && entry.key < entries[place - 1].key; place--) entries[place] = entries[place - 1];
+            entries[place] = entry;
+        }
+        return;
+    }
     Py_ssize_t half = count / 2, left = 0, right = half;
     merge_sort(entries, spare, half);
     merge_sort(entries + half, spare, count - half);
@@ -97,8 +106,8 @@ static void merge_sort(Ranked *entries, Ranked *spare, Py_ssize_t count) {
 
 /* A word that is ordered as the number is among those of its dtype. A NaN has none. */
 static int read_rank(PyObject *number, int dtype, Word *rank) {
-    union { Word word; double real; } found;
-    if (!read_number(number, dtype, &found.word) || (dtype == NPY_DOUBLE && found.real != found.real)) return 0;
+    Item found = unbox_item(number);
+    if (dtype == NPY_DOUBLE ? found.tag < FLOAT_TAG || found.real != found.real : (found.tag | 1) != NUMPY_INT_TAG) return 0;
     *rank = dtype == NPY_DOUBLE && found.word < 0 ? -(found.word & INT64_MAX) : found.word;
     return 1;
 }
@@ -129,13 +138,13 @@ PyObject *ranked(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count != 3 || !is_row(args[0]) || !is_row(args[1])) return reject();
     Py_ssize_t size = Py_SIZE(args[0]);
     PyObject *result = PyList_New(size); /* first, since a collection may change the lists */
-    Ranked *entries = result ? PyMem_New(Ranked, size + size / 2) : NULL;
+    Ranked few[FEW], *entries = !result ? NULL : size <= FEW ? few : PyMem_New(Ranked, size + size / 2);
     if (!entries) return Py_XDECREF(result), PyErr_NoMemory();
     int is_sorted = Py_SIZE(args[0]) == size && Py_SIZE(args[1]) == size
         && (!size || sort_positions(entries, PySequence_Fast_ITEMS(args[1]), size, args[2] == Py_True));
     for (Py_ssize_t i = 0; is_sorted && i < size; i++)
         PyList_SET_ITEM(result, i, Py_NewRef(PySequence_Fast_ITEMS(args[0])[entries[i].position]));
-    PyMem_Free(entries);
+    if (entries != few) PyMem_Free(entries);
     return is_sorted ? result : (Py_DECREF(result), reject());
 }
 

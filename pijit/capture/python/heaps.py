@@ -58,7 +58,7 @@ def _take_least(context: Context, heap: Symbol, *items: Symbol) -> Symbol:
     _columns(context, heap, *items)
     least = fetches.item(context, heap, integer(0))
     live.before_dropping(context, _holder(context, heap).site, heap, integer(0))
-    _placed(context, "refill", heap, *items)
+    _placed(context, "replace" if items else "pop", heap, *items)
     return least
 
 

@@ -118,6 +118,9 @@ def _to_float(context: Context, operand: Symbol | None = None, /) -> Symbol:
     return Scalar(_float(context, operand))
 
 
+models(polyfills.real)(lambda context, number, /: Scalar(_float(context, number)))
+
+
 @models(complex)
 def _complex(context: Context, real: Symbol, imag: Symbol | None = None) -> Symbol:
     if not imag:

@@ -336,6 +336,22 @@ def modular_power(base: int, exponent: int, modulus: int) -> int:
     return result
 
 
+def real(number: Any) -> float:
+    """What `math` takes it for. It has a model."""
+    return math.ldexp(number, 0)
+
+
+def distance(one: Any, other: Any) -> float:
+    if len(one) == 2 and len(other) == 2:
+        return math.hypot(real(one[0]) - real(other[0]), real(one[1]) - real(other[1]))
+    return distance_in_space(one, other)
+
+
+def distance_in_space(one: Any, other: Any) -> float:
+    """It has a model."""
+    return math.dist(one, other)
+
+
 # Lists
 
 

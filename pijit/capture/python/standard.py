@@ -14,7 +14,7 @@ from typing import Any
 
 from ..breaks import Reason, Unsupported
 from ..context import Context
-from ..inlining import Result
+from ..inlining import Result, polyfill
 from ..models import models
 from ..numpy import creation
 from ..symbols import NONE, Array, Deque, Scalar, Symbol, Tuple, type_of
@@ -24,6 +24,7 @@ from . import (
     live,
     numbers,
     operators,
+    polyfills,
     records,
     scalars,
     subscripts,
@@ -96,6 +97,13 @@ def _deque(context: Context, iterable: Symbol | None = None, maxlen: Symbol = NO
 
 
 @models(math.dist)
-def _distance(context: Context, one: Symbol, other: Symbol, /) -> Symbol:
+def _distance(context: Context, one: Symbol, other: Symbol, /) -> Result:
+    for point in (one, other):
+        live.numbers_in(context, point)
+    return polyfill(context, polyfills.distance, one, other)
+
+
+@models(polyfills.distance_in_space)
+def _distance_in_space(context: Context, one: Symbol, other: Symbol, /) -> Symbol:
     points = [live.numbers_in(context, point) for point in (one, other)]
     return live.number(context, math.dist, *points, like=1.0)
