@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from ..exits import Cause, Settings
-from ..ir.aliases import base_of, is_fresh, writes
+from ..ir.aliases import base_of, is_fresh, reads, writes
 from ..ir.builder import Builder
 from ..ir.graph import MAX_SIZE, ONE, ZERO, Graph, Node, Region, Value
 from ..ir.layouts import dense_type, is_broadcast, moving_axes
@@ -200,10 +200,11 @@ def _inside(node: Node) -> Iterator[Node]:
 
 
 def _is_repeatable(node: Node) -> bool:
-    """A loop that carries arrays is better off noting its errors than failing."""
+    """A loop that steps arrays on is better off noting its errors than failing."""
     if node.name == "host":
         return node.is_replayable and node.attrs.get("speculation") == Cause.SILENT.name
-    is_stateful = node.body and any(value.is_array for value in node.body.params)
+    carried = {value for value in node.body.params if value.is_array} if node.body else set()
+    is_stateful = any(base_of(a) in carried for member in _inside(node) for a in reads(member))
     return not is_stateful and node.name not in ("exit", "observe", "scatter")
 
 

@@ -15,7 +15,7 @@ from ...ir.builder import Builder
 from ...ir.graph import Node, Value, make
 from ...ir.layouts import dense_type, result_order
 from ...ir.sizes import Affine, linear_form
-from ...ir.types import ScalarType
+from ...ir.types import OBJECT, ScalarType
 from ...ops import Kind
 from ...records import field, frozen, record
 from .rules import require
@@ -91,7 +91,7 @@ def independent_iteration(
     index: Value, nodes: list[Node], carried: list[tuple[Value, Value]], aliases: Aliases
 ) -> Iteration:
     """Of straight-line nodes. Raises `Unbatchable` if an iteration may depend on another."""
-    require(all(old.is_scalar for old, _ in carried), "it carries an array or an object")
+    require(all(old.type != OBJECT for old, _ in carried), "it carries an object")
     iteration = Iteration(index, nodes, carried)
     iteration.written = {base_of(array) for node in nodes for array in writes(node)}
     own = {value for node in nodes for value in node.results}
@@ -207,7 +207,7 @@ def _find_accumulators(iteration: Iteration, in_memory: dict[Value, Place]) -> N
         left, right = step.args[::-1] if step.name == "add" and step.args[1] is old else step.args
         chain.append(step)
         is_total = left is old and uses[old] == 1 and all(uses[n.result] == 1 for n in chain)
-        require(is_total and new.shape == old.shape, "a recurrence")
+        require(is_total and new.shape == old.shape and (write or old.is_scalar), "a recurrence")
         iteration.nodes = [node for node in iteration.nodes if node not in chain]
         iteration.accumulators[old] = Accumulator(right, step, write)
 

@@ -12,23 +12,22 @@ import math
 from collections.abc import Mapping, Sequence
 
 from ...analysis.dependence import disjointness
-from ...analysis.domain import is_along_rows, iterated_shape, loop_order
+from ...analysis.domain import iterated_shape
 from ...exits import Cause, Settings
 from ...ir.aliases import Aliases, base_of, reads
 from ...ir.builder import AlwaysFails, Builder
 from ...ir.graph import ONE, TRUE, ZERO, Constant, Graph, Node, Region, Value, make, new_size
-from ...ir.layouts import dense_type
 from ...ir.sizes import forget_forms
-from ...ir.types import BOOL, INDEX, ScalarType
-from ...nest.sum_order import SEQUENTIAL
+from ...ir.types import INDEX
 from ...ops import Kind
 from ..dead_code import remove_dead_code
-from .iteration import Accumulator, Iteration, independent_iteration
+from .iteration import Iteration, independent_iteration
 from .products import call_matrix_products
+from .profit import is_innermost, pays
 from .rules import RULES, Batch, Unbatchable, clone, require
+from .totals import write_total
 
-_FEWEST_ITERATIONS, _MOST_UNROLLED, _MOST_NODES = 16, 4, 200
-_SHORT_ROW, _COSTLY = 32, 20
+_FEWEST_ITERATIONS, _ALWAYS_UNROLLED, _MOST_UNROLLED, _MOST_NODES = 16, 4, 8, 200
 # Elements of the largest array operation: for the whole loop, for a chunk, and for an iteration.
 _WHOLE, _CHUNK, _LARGEST_ITERATION = 2**20, 2**18, 2**16
 _PRODUCTS_PER_ELEMENT = 512  # a product of matrices stores none of them
@@ -52,6 +51,7 @@ def batch_loops(graph: Graph, settings: Settings) -> None:
 class _Batcher:
     def __init__(self, aliases: Aliases, is_exact: bool) -> None:
         self.aliases, self.is_exact, self.has_changed = aliases, is_exact, False
+        self.has_unrolled = False  # a loop inside the one at hand
 
     def visit(self, graph: Graph, region: Region) -> None:
         """The outermost loop that can be batched takes the others with it."""
@@ -90,11 +90,11 @@ class _Batcher:
     def iteration(self, loop: Node, outer: Mapping[Value, Value]) -> Iteration:
         """`outer` has the clones of the values of enclosing iterations."""
         assert loop.body
+        require(not any(map(Value.bound_sizes, loop.results)), "it carries a size")
         params, builder = [Value(param.type) for param in loop.body.params], Builder()
         for new, old in zip(params, loop.body.params, strict=True):
             new.low, new.high = old.low, old.high
         passed = self.straighten(builder, loop.body, params, outer)
-        require(builder.node_count <= _MOST_NODES, "it is too long")
         carried = list(zip(params[1:], passed, strict=True))
         return independent_iteration(params[0], builder.region.nodes, carried, self.aliases)
 
@@ -112,27 +112,39 @@ class _Batcher:
                 )
             elif node.name not in _WITHOUT_WORK:
                 clones.update(zip(node.results, clone(builder, node, clones), strict=True))
+        require(len(builder.region.nodes) <= _MOST_NODES, "it is too long")
         return [clones.get(arg, arg) for arg in jump.args]
 
     def inner_loop(self, builder: Builder, loop: Node, outer: Mapping[Value, Value]) -> list[Value]:
         assert loop.body
         count, *carried = (outer.get(arg, arg) for arg in loop.args)
-        if count.known is not None and count.known <= _MOST_UNROLLED:
-            for index in range(count.known):
-                carried = self.straighten(builder, loop.body, [Constant(index), *carried], outer)
-            return carried
-        builder.check(builder.test("greater", count, 0), speculation=_SPECULATION)
-        return _write_batch(builder, self.iteration(loop, outer), ZERO, count, carried, True)
+        mark = builder.mark()
+        if count.known is None or count.known > _ALWAYS_UNROLLED:
+            try:
+                builder.check(builder.test("greater", count, 0), speculation=_SPECULATION)
+                iteration = self.iteration(loop, outer)
+                return _write_batch(builder, iteration, ZERO, count, carried, is_inner=True)
+            except Unbatchable:
+                if count.known is None or count.known > _MOST_UNROLLED:
+                    raise
+        builder.rewind(mark)
+        self.has_unrolled = True
+        for index in range(count.known):
+            carried = self.straighten(builder, loop.body, [Constant(index), *carried], outer)
+        return carried
 
     # The outermost loop
 
     def replace(self, builder: Builder, loop: Node) -> list[Value]:
         """Append what takes a loop's place. Gives its results."""
+        self.has_unrolled = False
         (count, *initial), iteration = loop.args, self.iteration(loop, {})
         size, trial = new_size(least=1), Builder()
         size.high = min(count.high, size.high)
         _write_chunk(trial, iteration, _any_index(count), size, initial)
-        require(_pays(loop, iteration, trial.region.nodes), "it would gain nothing")
+        require(
+            pays(iteration, trial.region.nodes, size, self.has_unrolled), "it would gain nothing"
+        )
         footprint = _footprint(trial.region, size)
         elements = _elements(builder, footprint)
         builder.check(
@@ -152,51 +164,6 @@ def _any_index(count: Value) -> Value:
     index = Value(INDEX)
     index.low, index.high = 0, max(count.high - 1, 0)
     return index
-
-
-def _pays(loop: Node, iteration: Iteration, batched: list[Node]) -> bool:
-    """Long rows fill vectors as they are, and threads share their loop without storing them."""
-    assert loop.body
-
-    def is_short(node: Node) -> bool:
-        array = node.args[0] if node.op.combine else node.result
-        return all(array.shape[axis].high <= _SHORT_ROW for axis in loop_order(array)[-1:])
-
-    work = [node for node in iteration.nodes if node.is_array_operation and node.results]
-    heavy = [node for node in work if node.op.combine or node.op.cost >= _COSTLY]
-    inner = [node for node in loop.body.walk() if node.name == "for"]
-    return (
-        any(node.name == "host" for node in batched)
-        or any(map(is_short, heavy))
-        or any(node.args[0].high <= _MOST_UNROLLED for node in inner)
-        or _is_innermost(iteration)
-    )
-
-
-def _is_innermost(iteration: Iteration) -> bool:
-    """Whether the batch axis should be the fastest in memory: an inner loop's total has no other
-    axis to fill vectors with, or the iterations write columns."""
-    totals = [node for node in iteration.nodes if node.op.combine]
-    can_be = all(map(_takes_any_layout, totals))
-    if any(node.attrs.get("order") == SEQUENTIAL and is_along_rows(node) for node in totals):
-        require(can_be, "its sums need different layouts")
-        return True
-    return (
-        can_be
-        and bool(iteration.writes)
-        and all(
-            place.shape and iteration.step(place.extents[axis][0])
-            for place in iteration.writes
-            for axis in place.base.array.layout.order[-1:]
-        )
-    )
-
-
-def _takes_any_layout(total: Node) -> bool:
-    """A sum of floats along a row is added pairwise, and would not be down a column."""
-    is_free = "any_order" in total.attrs or total.attrs.get("order") == SEQUENTIAL
-    is_pairwise = total.name == "sum" and total.result.dtype.kind == "f" and not is_free
-    return len(total.attrs["axes"]) == 1 and not (is_pairwise and is_along_rows(total))
 
 
 def _footprint(region: Region, size: Value) -> Footprint:
@@ -289,14 +256,12 @@ def _write_batch(
     is_inner: bool,
 ) -> list[Value]:
     """Append some iterations, at least one. Gives the carried values after them."""
-    batch = Batch(
-        builder, iteration.index, start, size, iteration.written, _is_innermost(iteration)
-    )
+    batch = Batch(builder, iteration.index, start, size, iteration.written, is_innermost(iteration))
     for node in iteration.nodes:
         batch.apply(node)
     before = {old: value for (old, _), value in zip(iteration.carried, initial, strict=True)}
     totals = {
-        old: _total(batch, accumulator, before.get(old), is_inner)
+        old: write_total(batch, accumulator, before.get(old), is_inner)
         for old, accumulator in iteration.accumulators.items()
     }
     for write in iteration.writes.values():
@@ -310,51 +275,3 @@ def _write_batch(
         totals.get(old) or (before[old] if new is old else batch.final(new))
         for old, new in iteration.carried
     ]
-
-
-def _total(batch: Batch, accumulator: Accumulator, initial: Value | None, is_inner: bool) -> Value:
-    """The terms are added one after another. An inner loop's become a sum, which starts from zero,
-    and the outer loop gives it an axis for vectors. The outermost loop's become a scan."""
-    builder, step, write = batch.builder, accumulator.step, accumulator.write
-    errors = {"errors": "check"} if "errors" in step.attrs else {}
-    type, builder.origin = batch.type(step.result), next(iter(step.origins), None)
-    name = "negative" if step.name == "subtract" else "copy"
-    terms = builder.emit(name, [batch.operand(accumulator.term)], type)
-    if write:
-        array, _, *indices = (batch.first.get(arg, arg) for arg in write.args)
-        is_element = write.name == "store"
-        initial = builder.emit("load", [array, *indices], step.result.type) if is_element else array
-    assert initial
-    if not is_inner:
-        require(initial.is_scalar, "the total is an array")
-        is_first = builder.emit(
-            "equal",
-            [batch.operand(batch.index), batch.first[batch.index]],
-            batch.type(batch.index, BOOL),
-        )
-        started = builder.emit("add", [initial, terms], type, **errors)
-        terms = builder.emit("where", [is_first, started, terms], type)
-        scan = builder.emit("cumsum", [terms], type, axes=(0,), **errors)
-        return builder.emit("load", [scan, builder.subtract(batch.size, 1)], initial.type)
-    _require_zero(builder, initial, base_of(write.args[0]) if write else None)
-    axes = (len(step.result.shape),)
-    order = [axis for axis in type.layout.order if axis not in axes]
-    result = dense_type(type.dtype, type.shape[:-1], order) if initial.is_array else initial.type
-    return builder.emit("sum", [terms], result, axes=axes, order=SEQUENTIAL, **errors)
-
-
-def _require_zero(builder: Builder, total: Value, storage: Value | None) -> None:
-    """An array that was made for the total probably holds zeros, which is then checked."""
-    zero = Constant(0, total.dtype)
-    if total == zero:
-        return
-    made = storage and storage.made_by("empty", "copy")
-    require(made and made.args in ([], [zero]), "a total does not start from zero")
-    type = dense_type(BOOL, total.shape) if total.is_array else ScalarType(BOOL)
-    tests = builder.emit("not_equal", [total, zero], type), builder.emit("signbit", [total], type)
-    is_other = builder.emit("logical_or", tests, type)
-    if total.is_array:
-        is_zero = builder.emit("logical_not", [is_other], type)
-        builder.emit("provided", [is_zero, is_zero], type, speculation=_SPECULATION)
-    else:
-        builder.check(builder.test("logical_not", is_other), speculation=_SPECULATION)

@@ -144,17 +144,22 @@ class Batch:
         axes = tuple((axis, 1) for axis in range(len(value.shape)))
         return self.builder.view(value, [ZERO] * len(axes), axes, [*value.shape, ONE])
 
-    def whole(self, value: Value) -> Value:
-        """A value with the batch axis, whose loops are in the order of `type`."""
-        operand, type = self.operand(value), self.type(value)
+    def whole(self, value: Value, like: Value | None = None) -> Value:
+        """A value with the batch axis, and with the shape and the order of loops of its `type`."""
+        operand, type = self.operand(value), self.type(like or value)
         if operand.shape == type.shape and operand.array.layout.order == type.layout.order:
             return operand
         return self.builder.emit("copy", [operand], type)
 
     def final(self, value: Value) -> Value:
-        """A scalar in the last iteration."""
-        if self.is_linear(value):
+        """What a value is in the last iteration."""
+        if value in self.last or not self.varies(value):
             return self.last.get(value, value)
+        if value.is_array:
+            view = value.made_by("view")
+            require(view and not self.varies(view.args[0]), "an iteration's array outlives it")
+            assert view
+            return clone(self.builder, view, self.first | {x: self.final(x) for x in view.args})[0]
         last = self.builder.subtract(self.size, 1)
         return self.builder.emit("load", [self.arrays[value], last], value.type)
 
