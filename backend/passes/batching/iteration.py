@@ -12,9 +12,9 @@ from collections.abc import Sequence
 
 from ...ir.aliases import Aliases, base_of, reads, writes
 from ...ir.builder import Builder
-from ...ir.graph import Node, Value, make
+from ...ir.graph import Graph, Node, Value, make
 from ...ir.layouts import dense_type, result_order
-from ...ir.sizes import Affine, linear_form
+from ...ir.sizes import Affine, forget_forms, linear_form
 from ...ir.types import OBJECT, ScalarType
 from ...ops import Kind
 from ...records import field, frozen, record
@@ -143,7 +143,6 @@ def _test_dependences(
             require(not aliases.may_alias(one.base, other.base), "two arrays may overlap")
         elif not (one == other and one in totals):
             require(any(map(never_meet, one.extents, other.extents)), "iterations may meet")
-            require(one == other or one.is_apart_from(other), "it accesses parts of what it writes")
     return totals
 
 
@@ -156,6 +155,7 @@ def _defer_writes(iteration: Iteration, places: Places, totals: set[Place]) -> d
 
     def content(node: Node, array: Value) -> Value:
         place = places.get((node, array))
+        _require_whole(iteration, place)
         if place in totals and place not in contents:
             type = dense_type(array.dtype, place.shape) if place.axes else ScalarType(array.dtype)
             contents[place] = Value(type)
@@ -171,6 +171,7 @@ def _defer_writes(iteration: Iteration, places: Places, totals: set[Place]) -> d
         if node.name == "load" and node.args[0] is not old[0]:
             loaded[node.result] = node.args[0]
         elif place:
+            _require_whole(iteration, place)
             if node.name == "assign":
                 array, earlier = node.args[0], iteration.writes.get(place)
                 require(array.shape, "it writes to an array without axes")
@@ -183,9 +184,18 @@ def _defer_writes(iteration: Iteration, places: Places, totals: set[Place]) -> d
         else:
             builder.append(node)
     iteration.nodes = builder.region.nodes
+    forget_forms(Graph(builder.region))
     iteration.carried = [(old, loaded.get(new, new)) for old, new in iteration.carried]
     require(len(initial) == len(totals), "every iteration writes to one place")
     return initial
+
+
+def _require_whole(iteration: Iteration, place: Place | None) -> None:
+    """Only all of a pending write can be forwarded or replaced."""
+    for other in iteration.writes if place else ():
+        assert place
+        is_apart = other.base is not place.base or place.is_apart_from(other)
+        require(place == other or is_apart, "it accesses a part of what it has written")
 
 
 def _find_accumulators(iteration: Iteration, in_memory: dict[Value, Place]) -> None:
