@@ -367,7 +367,7 @@ def test_a_list_that_could_be_told_from_an_array_stays(function):
         "np.stack([np.outer(r[:3], r) for r in a], -1)",
         "np.vstack([r * 2 for r in a])",
         "np.vstack([np.outer(r[:3], r) for r in a])",
-        "np.hstack([r[::-1] for r in a])",
+        "np.hstack([r[1:] for r in a])",
         "np.hstack([r.max() for r in a])",
         "np.column_stack([r > 3 for r in a])",
         "np.array([[r[0] * x for x in a[0]] for r in a], dtype=float)",

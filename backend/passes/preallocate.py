@@ -24,6 +24,7 @@ from .licm import may_leave
 from .simplify import Users, fold_constants
 
 _NEW_LIST, _APPEND = "runtime.list_of()", "list.append(_0, _1)"
+_BOXING = "runtime.choose(_0, _1)"  # makes the object of a view
 _JOINED = -1
 
 # Given the call and the rank of an item: the result's axis that numbers the items, _JOINED if they
@@ -93,8 +94,12 @@ def _call(node: Node | None) -> str:
     return str(node.attrs.get("call", "")) if node else ""
 
 
+def _readers(value: Value, users: Users) -> list[Node]:
+    return [user for user in users[value] if user.name != "checkpoint"]
+
+
 def _filling(region: Region, items: Value, consumer: Node, users: Users) -> _Filling | None:
-    others = [user for user in users[items] if user.name != "checkpoint" and user is not consumer]
+    others = [user for user in _readers(items, users) if user is not consumer]
     if _call(items.node) != _NEW_LIST or items.node not in region.nodes or len(others) != 1:
         return None
     (append,), between = others, region.nodes[: region.nodes.index(consumer)]
@@ -117,7 +122,12 @@ def _collection(region: Region, conversion: Node, users: Users) -> _Collection |
         assert filling.loop.body
         fillings.append(filling)
         region, consumer, item = filling.loop.body, filling.append, filling.append.args[1]
-    if not fillings or not conversion.result.is_array or item.dtype != conversion.result.dtype:
+        if item.node and _call(item.node) == _BOXING and _readers(item, users) == [consumer]:
+            item = item.node.args[1]
+            break
+    if item.type == OBJECT or not fillings:
+        return None
+    if not conversion.result.is_array or item.dtype != conversion.result.dtype:
         return None
     axis = _CONVERSIONS[_call(conversion)](conversion, len(fillings) - 1 + len(item.shape))
     if axis is None or (item.is_array and not _is_in_c_order(item)):
@@ -170,7 +180,10 @@ def _overlapping(region: Region, users: Users) -> Iterator[list[_Collection]]:
 
 def _own_calls(group: list[_Collection]) -> set[Node]:
     fillings = [filling for each in group for filling in each.fillings]
-    return {n for f in fillings for n in (f.creation, f.append)} | {x.conversion for x in group}
+    items = (filling.append.args[1].node for filling in fillings)
+    calls = {node for node in items if node and _call(node) == _BOXING}
+    calls.update(node for filling in fillings for node in (filling.creation, filling.append))
+    return calls | {each.conversion for each in group}
 
 
 def _repeatable_span(graph: Graph, group: list[_Collection]) -> list[Node] | None:

@@ -8,60 +8,29 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
 
+from ...analysis.dependence import ArrayRef, Dependences, Footprint, Meeting
 from ...ir.aliases import Aliases, base_of, reads, writes
 from ...ir.builder import Builder
 from ...ir.graph import Graph, Node, Value, make
 from ...ir.layouts import dense_type, result_order
-from ...ir.sizes import Affine, forget_forms, linear_form
+from ...ir.sizes import forget_forms
 from ...ir.types import OBJECT, ScalarType
 from ...ops import Kind
 from ...records import field, frozen, record
 from .rules import require
 
-Extent = tuple[Affine, Affine]  # the least and the greatest index on one axis
-
 
 @frozen
 class Place:
-    """The elements that an access touches, and the shape that it sees them in."""
+    """What an access touches. Two that are equal touch the same elements, in the same shape."""
 
-    base: Value
-    extents: tuple[Extent, ...]
-    axes: tuple[tuple[int | None, int], ...]
-    shape: tuple[Value, ...]
-
-    @classmethod
-    def of(cls, node: Node, array: Value) -> Place:
-        def number(offset: int) -> Affine:
-            return Affine(frozenset(), offset)
-
-        rank, view = len(array.shape), array.made_by("view")
-        is_element = node.name in ("load", "store")
-        if is_element:
-            own = [(linear_form(index),) * 2 for index in node.args[len(node.args) - rank :]]
-        else:
-            own = [(number(0), linear_form(size).plus(number(-1))) for size in array.shape]
-        starts = map(linear_form, view.args[1:]) if view else [number(0)] * rank
-        axes = view.attrs["axes"] if view else tuple((axis, 1) for axis in range(rank))
-        extents = []
-        for start, (axis, step) in zip(starts, axes, strict=True):
-            ends = (number(0),) * 2 if axis is None else own[axis]
-            first, last = (start.plus(end.scaled(step)) for end in ends)
-            extents.append((first, last) if step > 0 else (last, first))
-        seen = ((), ()) if is_element else (axes, array.shape)
-        return cls(view.args[0] if view else array, tuple(extents), *seen)
-
-    def is_apart_from(self, other: Place) -> bool:
-        """In one and the same iteration."""
-        pairs = zip(self.extents, other.extents, strict=True)
-        return any(min(_overlaps(*pair)) < 0 for pair in pairs)
+    footprint: Footprint
+    array: Value
+    is_element: bool
 
 
-def _overlaps(one: Extent, other: Extent) -> list[int]:
-    """How far each extent may reach past the start of the other."""
-    return [a[1].plus(b[0].scaled(-1)).interval()[1] for a, b in ((one, other), (other, one))]
+Places = dict[tuple[Node, Value], Place]
 
 
 @record
@@ -75,7 +44,7 @@ class Accumulator:
 
 @record
 class Iteration:
-    index: Value
+    dependences: Dependences
     nodes: list[Node]  # they write only to arrays that they make
     carried: list[tuple[Value, Value]]  # each parameter, and what is passed on for it
     writes: dict[Place, Node] = field(default_factory=dict)  # no two of which overlap
@@ -83,66 +52,52 @@ class Iteration:
     late: list[Node] = field(default_factory=list)  # only what is passed on needs these
     written: set[Value] = field(default_factory=set)  # all the bases, its own too
 
-    def step(self, form: Affine) -> int:
-        return dict(form.terms).get(self.index, 0)
 
-
-def independent_iteration(
-    index: Value, nodes: list[Node], carried: list[tuple[Value, Value]], aliases: Aliases
-) -> Iteration:
-    """Of straight-line nodes. Raises `Unbatchable` if an iteration may depend on another."""
-    require(all(old.type != OBJECT for old, _ in carried), "it carries an object")
-    iteration = Iteration(index, nodes, carried)
+def independent_iteration(loop: Node, aliases: Aliases) -> Iteration:
+    """Of a loop of straight-line nodes, which it takes over. Raises `Unbatchable` if one iteration
+    may depend on another."""
+    assert loop.body
+    (*nodes, jump), params = loop.body.nodes, loop.body.params[1:]
+    require(all(param.type != OBJECT for param in params), "it carries an object")
+    dependences = Dependences(loop, aliases)
+    iteration = Iteration(dependences, nodes, list(zip(params, jump.args, strict=True)))
     iteration.written = {base_of(array) for node in nodes for array in writes(node)}
-    own = {value for node in nodes for value in node.results}
-    places = _places(nodes, iteration.written - own, aliases)
-    totals = _test_dependences(iteration, places, own | {old for old, _ in carried}, aliases)
+    outer = iteration.written - dependences.varying
+    places = {
+        (node, array): _place(dependences, node, array)
+        for node in nodes
+        for array in reads(node) + writes(node)
+        if any(aliases.may_alias(array, other) for other in outer)
+    }
+    totals = _test_dependences(dependences, places)
     _find_accumulators(iteration, _defer_writes(iteration, places, totals))
     _defer_last_values(iteration)
     return iteration
 
 
-Places = dict[tuple[Node, Value], Place]
+def _place(dependences: Dependences, node: Node, array: Value) -> Place:
+    is_element = node.name in ("load", "store")
+    indices = node.args[len(node.args) - len(array.shape) :] if is_element else None
+    return Place(dependences.footprint(array, indices), array, is_element)
 
 
-def _places(nodes: Sequence[Node], written: set[Value], aliases: Aliases) -> Places:
-    """Of every access that may touch one of these arrays."""
-    return {
-        (node, array): Place.of(node, array)
-        for node in nodes
-        for array in reads(node) + writes(node)
-        if any(aliases.may_alias(array, other) for other in written)
-    }
-
-
-def _test_dependences(
-    iteration: Iteration, places: Places, varying: set[Value], aliases: Aliases
-) -> set[Place]:
+def _test_dependences(dependences: Dependences, places: Places) -> set[Place]:
     """Gives the written places that are the same in every iteration, and so must be totals."""
 
-    def is_affine(*extents: Extent) -> bool:
-        forms = [form for extent in extents for form in extent]
-        is_known = all(value not in varying for form in forms for value, _ in form.terms)
-        return is_known and len(set(map(iteration.step, forms))) == 1
-
-    def never_meet(one: Extent, other: Extent) -> bool:
-        step, overlaps = abs(iteration.step(one[0])), _overlaps(one, other)
-        return is_affine(one, other) and (max(overlaps) < step if step else min(overlaps) < 0)
+    def is_fixed(place: Place) -> bool:
+        forms = itertools.chain(*place.footprint.extents)
+        return dependences.varying.isdisjoint(value for form in forms for value, _ in form.terms)
 
     written = {place for (node, array), place in places.items() if array in writes(node)}
-    totals = {
-        place
-        for place in written
-        if all(is_affine(extent) and not iteration.step(extent[0]) for extent in place.extents)
-    }
     for place in written:
-        is_plain = place.base not in varying and place.base.array.layout.dense
-        require(is_plain and place.extents, "the elements that it writes may overlap")
+        is_plain = place.array.shape and place.footprint.base.array.layout.dense
+        require(is_plain, "the elements that it writes may overlap")
+        require(ArrayRef.of(place.array).base not in dependences.varying, "it writes to windows")
+    totals = set(filter(is_fixed, written))
     for one, other in itertools.product(written, set(places.values())):
-        if one.base is not other.base:
-            require(not aliases.may_alias(one.base, other.base), "two arrays may overlap")
-        elif not (one == other and one in totals):
-            require(any(map(never_meet, one.extents, other.extents)), "iterations may meet")
+        found = dependences.between(one.footprint, other.footprint)
+        is_apart = found.meeting is Meeting.NEVER or found.distance == 0
+        require(is_apart or (one == other and one in totals), "iterations may meet")
     return totals
 
 
@@ -157,8 +112,10 @@ def _defer_writes(iteration: Iteration, places: Places, totals: set[Place]) -> d
         place = places.get((node, array))
         _require_whole(iteration, place)
         if place in totals and place not in contents:
-            type = dense_type(array.dtype, place.shape) if place.axes else ScalarType(array.dtype)
-            contents[place] = Value(type)
+            element = ScalarType(array.dtype)
+            contents[place] = Value(
+                element if place.is_element else dense_type(array.dtype, array.shape)
+            )
             initial[contents[place]] = place
         return contents.get(place, array) if place else array
 
@@ -174,7 +131,6 @@ def _defer_writes(iteration: Iteration, places: Places, totals: set[Place]) -> d
             _require_whole(iteration, place)
             if node.name == "assign":
                 array, earlier = node.args[0], iteration.writes.get(place)
-                require(array.shape, "it writes to an array without axes")
                 if earlier and node.args[2:]:  # outside the mask, the source is what was written
                     require(not earlier.args[2:], "it writes under two masks")
                     del node.args[2:]
@@ -192,10 +148,10 @@ def _defer_writes(iteration: Iteration, places: Places, totals: set[Place]) -> d
 
 def _require_whole(iteration: Iteration, place: Place | None) -> None:
     """Only all of a pending write can be forwarded or replaced."""
-    for other in iteration.writes if place else ():
-        assert place
-        is_apart = other.base is not place.base or place.is_apart_from(other)
-        require(place == other or is_apart, "it accesses a part of what it has written")
+    for other in iteration.writes:
+        if place and place != other:
+            meeting = iteration.dependences.between(place.footprint, other.footprint).meeting
+            require(meeting is Meeting.NEVER, "it accesses a part of what it has written")
 
 
 def _find_accumulators(iteration: Iteration, in_memory: dict[Value, Place]) -> None:

@@ -94,9 +94,10 @@ class _Batcher:
         params, builder = [Value(param.type) for param in loop.body.params], Builder()
         for new, old in zip(params, loop.body.params, strict=True):
             new.low, new.high = old.low, old.high
-        passed = self.straighten(builder, loop.body, params, outer)
-        carried = list(zip(params[1:], passed, strict=True))
-        return independent_iteration(params[0], builder.region.nodes, carried, self.aliases)
+        builder.effect("jump", self.straighten(builder, loop.body, params, outer))
+        straight = make("for", [outer.get(loop.args[0], loop.args[0])])
+        straight.body = Region(params, builder.region.nodes)
+        return independent_iteration(straight, self.aliases)
 
     def straighten(
         self, builder: Builder, body: Region, params: Sequence[Value], outer: Mapping[Value, Value]
@@ -256,7 +257,14 @@ def _write_batch(
     is_inner: bool,
 ) -> list[Value]:
     """Append some iterations, at least one. Gives the carried values after them."""
-    batch = Batch(builder, iteration.index, start, size, iteration.written, is_innermost(iteration))
+    batch = Batch(
+        builder,
+        iteration.dependences.index,
+        start,
+        size,
+        iteration.written,
+        is_innermost(iteration),
+    )
     for node in iteration.nodes:
         batch.apply(node)
     before = {old: value for (old, _), value in zip(iteration.carried, initial, strict=True)}

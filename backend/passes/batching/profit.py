@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ...analysis.domain import is_along_rows, iterated_shape, loop_order
 from ...ir.graph import Node, Value
@@ -28,7 +28,7 @@ def pays(iteration: Iteration, batched: Sequence[Node], size: Value, has_unrolle
         return all(most_elements(x.shape[:-1]) <= _MOST_STRIDED for x in strided)
     if any(map(_is_pooling, batched)):
         return False
-    return has_unrolled or any(map(_wastes_vectors, iteration.nodes))
+    return has_unrolled or _takes_columns(iteration) or any(map(_wastes_vectors, iteration.nodes))
 
 
 def _is_pooling(node: Node) -> bool:
@@ -54,18 +54,17 @@ def is_innermost(iteration: Iteration) -> bool:
     if any(node.attrs.get("order") == SEQUENTIAL and is_along_rows(node) for node in totals):
         require(can_be, "its sums need different layouts")
         return True
-    moves = list(_moves_by_one_element(iteration))
-    return can_be and bool(moves) and all(moves)
+    return can_be and _takes_columns(iteration)
 
 
-def _moves_by_one_element(iteration: Iteration) -> Iterator[bool]:
-    """For each view that moves from one iteration to the next."""
-    for node in iteration.nodes:
-        if node.name == "view":
-            base, *starts = node.args
-            steps = {a: n for a, x in enumerate(starts) if (n := iteration.step(linear_form(x)))}
-            if steps:
-                yield any(steps == {axis: 1} for axis in unit_axes(base))
+def _takes_columns(iteration: Iteration) -> bool:
+    """Whether its views move by one element from each iteration to the next."""
+    moves = []
+    for base, *starts in (node.args for node in iteration.nodes if node.name == "view"):
+        steps = enumerate(map(iteration.dependences.step, map(linear_form, starts)))
+        if moved := {axis: step for axis, step in steps if step}:
+            moves.append(any(moved == {axis: 1} for axis in unit_axes(base)))
+    return bool(moves) and all(moves)
 
 
 def _takes_any_layout(total: Node) -> bool:
