@@ -1,7 +1,9 @@
 """Corners of Python's rules, and assumptions that hold at one call and not at the next."""
 
+import numpy as np
 import pytest
 
+from pijit import pijit, stats
 from tests.python.harness import compare, snippets
 
 CORNERS = """
@@ -133,3 +135,12 @@ return x * 2 if maybe is None else x * 3
 @pytest.mark.parametrize("body", **snippets(CORNERS))
 def test_same_as_plain(body):
     compare(body)
+
+
+def test_text_of_numpys_constants_follows_the_print_options():
+    function, x = pijit(lambda x: (x * 2 + 1, f"{np.float32(0.5)!r}!")), np.ones(300)
+    before = stats().native_calls
+    assert function(x)[1] == "np.float32(0.5)!"
+    with np.printoptions(legacy="1.25"):
+        assert function(x)[1] == "0.5!"
+    assert stats().native_calls == before + 2

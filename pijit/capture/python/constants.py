@@ -18,6 +18,8 @@ def is_known(context: Context, symbol: Symbol, or_input: bool = False) -> bool:
     if isinstance(symbol, Scalar):
         is_fixed = symbol.value.known is not None or (or_input and symbol.source)
         return bool(is_fixed) and isinstance(symbol.numpy, bool)
+    if isinstance(symbol, Text) and has_numpys_numbers(context, symbol):
+        return False
     if isinstance(symbol, Text) or type_of(symbol) is tuple:
         return all(
             is_known(context, part, or_input) for part in getattr(symbol, "parts", [Symbol()])
@@ -25,6 +27,13 @@ def is_known(context: Context, symbol: Symbol, or_input: bool = False) -> bool:
     if isinstance(symbol, Object):
         return issubclass(cls := type(symbol.example), enum.Enum) or (or_input and cls is str)
     return isinstance(symbol, Constant) and is_plain_key(symbol.value)
+
+
+def has_numpys_numbers(context: Context, symbol: Symbol) -> bool:
+    """Those are printed by NumPy's options, which may change."""
+    if isinstance(symbol := context.inputs.resolve(symbol), Text | Tuple):
+        return any(has_numpys_numbers(context, part) for part in symbol.parts)
+    return isinstance(symbol, Scalar) and bool(symbol.numpy)
 
 
 def keeps_varying(context: Context, symbol: Symbol) -> bool:

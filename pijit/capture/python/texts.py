@@ -49,11 +49,7 @@ def _stand_in(context: Context, symbol: Symbol) -> Any:
 
 
 def _is_folded(context: Context, symbol: Symbol) -> bool:
-    """NumPy's numbers are printed by its options, which may change."""
-    symbol = context.inputs.resolve(symbol)
-    if isinstance(symbol, Tuple):
-        return all(_is_folded(context, part) for part in symbol.parts)
-    return constants.is_known(context, symbol) and not (isinstance(symbol, Scalar) and symbol.numpy)
+    return constants.is_known(context, symbol) and not constants.has_numpys_numbers(context, symbol)
 
 
 def text(
