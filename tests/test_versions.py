@@ -60,6 +60,20 @@ print(total(7000), len(log), log[0].message)
     assert done.stdout.startswith("21000 1 pijit needs llvmlite") and not done.stderr
 
 
+def test_a_script_that_hides_a_module_of_pythons_runs_once(tmp_path):
+    (script := tmp_path / "bisect.py").write_text(LOOP + DECORATED)
+    done = run_python(script)
+    assert done.stdout == "21000 210 0\n" and done.stderr.count("bisect.py hides") == 1
+
+
+def test_all_the_modules_that_could_be_hidden_are_listed(tmp_path):
+    before = "import sys, numpy, pijit.autojit.planner; old = {*sys.modules}"
+    after = "\nprint(*sys.stdlib_module_names & {*sys.modules} - old - {*sys.builtin_module_names})"
+    done = run_python("-c", before + LOOP + DECORATED + after, PIJIT_CACHE_DIR=str(tmp_path))
+    imported = {name for name in done.stdout.splitlines()[1].split() if name[0] != "_"}
+    assert imported and imported <= set(requirements.STANDARD)
+
+
 def test_without_fork_it_still_compiles():
     done = run_python("-c", "import os; del os.fork, os.register_at_fork" + LOOP + DECORATED)
     assert (done.stdout, done.stderr) == ("21000 210 2\n", "")
