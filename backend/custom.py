@@ -7,12 +7,12 @@ followed by that node's operands. It is the user's code, so all that it gives is
 from __future__ import annotations
 
 import contextvars
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from . import clock
 from .compiler import compile_graph
 from .errors import BackendError, Declined
 from .exits import CAUSES, Cause, Observer, Program, Settings
@@ -104,12 +104,12 @@ class _CheckedProgram:
         self.failure = next(speculations, Cause.FAILED)
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
-        start = time.perf_counter_ns()
+        start = clock.monotonic_ns()
         try:
             answer = self.function(*inputs)
         except _Left as left:
             return left.args
-        work = time.perf_counter_ns() - start  # the interpreter is taken to be no faster
+        work = clock.monotonic_ns() - start  # the interpreter is taken to be no faster
         node = self._way_out(answer)
         values = [self._checked(node, index, given) for index, given in enumerate(answer[1:])]
         cause = Cause.REACHED if node.name == "exit" else self.failure

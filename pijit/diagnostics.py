@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .backend import clock
 from .backend.outline import HostOp, Kernel, Outline
 from .capture.breaks import Break
 from .counters import COUNTS
@@ -44,7 +44,7 @@ class Entry:
         self._counter: str | None = None  # that its kernels count towards, if it has machine code
         self._times: list[Timing] = []
         self._dump: Dump | None = None
-        self._start = time.perf_counter()
+        self._start = clock.monotonic()
 
     @property
     def seconds(self) -> float:
@@ -75,7 +75,7 @@ class Entry:
             self._dump = Dump(folder, self.name)
         self.graph = capture.graph
         self._describe(capture.breaks(), capture.guards)
-        self.observe("capture", capture.graph, time.perf_counter() - self._start)
+        self.observe("capture", capture.graph, clock.monotonic() - self._start)
 
     def loaded(self, compilation: Compilation) -> None:
         """Another process has done the capture."""
@@ -116,7 +116,7 @@ class Entry:
     def finished(self) -> None:
         self._log("partition", *self.kernels, *self.host_ops)
         # The total also holds imports, checks and, in the background, the wait for a turn.
-        times = [*self._times, Timing("total", time.perf_counter() - self._start)]
+        times = [*self._times, Timing("total", clock.monotonic() - self._start)]
         self._log("timing", *times)
         if self._dump and self.graph:
             self._dump.finish(self.graph, times)

@@ -17,7 +17,7 @@ from .options import Environment
 @contextlib.contextmanager
 def containing_faults() -> Iterator[None]:
     """A bug in pijit costs the user speed and one warning, unless PIJIT_STRICT is set."""
-    is_strict, earlier = Environment.read().strict, sys.exception()
+    earlier = sys.exception()
     try:
         with keeping_interruptions():
             yield
@@ -27,7 +27,7 @@ def containing_faults() -> Iterator[None]:
         if isinstance(error, BackendError | GraphBreakError | RecursionError):
             raise
         COUNTS["internal_errors"] += 1
-        if is_strict:
+        if Environment.read().strict:
             raise
         if COUNTS["internal_errors"] == 1:
             message = f"pijit failed to compile some code, which runs plainly instead: {error!r}"

@@ -41,6 +41,9 @@ def _is_from_handler(trace: TracebackType | None) -> bool:
 def keeping_interruptions() -> Iterator[None]:
     """Python drops what is raised in a finaliser or a weak reference's callback, and each import
     runs one. Such an interruption is raised at the end instead."""
+    if not is_main_thread():
+        yield
+        return
     report = sys.unraisablehook
     dropped: list[BaseException] = []
 
@@ -52,7 +55,7 @@ def keeping_interruptions() -> Iterator[None]:
             report(unraisable)
 
     try:
-        sys.unraisablehook = keep if is_main_thread() else report
+        sys.unraisablehook = keep
         yield
     finally:
         if sys.unraisablehook is keep:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import atexit
 import os
-import time
 from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import TYPE_CHECKING
 
+from .backend import clock
 from .backend.records import field, record
 from .capture.breaks import Reason
 from .logs import log
@@ -23,7 +23,7 @@ _NOTABLE = 0.05  # of the whole time, for code that was never compiled
 _MOST_NOTES = 8  # of one kind, under one row
 _TITLES = ("where", "what", "state", "plain", "compiled", "compiling")
 
-_start = time.monotonic()
+_start = clock.monotonic()
 _process = os.getpid()
 _sessions: list[Session] = []
 _atlases: set[Atlas] = set()
@@ -132,7 +132,7 @@ def _rows(seconds: float) -> list[_Row]:
 
 
 def table() -> str:
-    seconds = time.monotonic() - _start
+    seconds = clock.monotonic() - _start
     rows = _rows(seconds)
     if not rows:
         return "\n".join([f"nothing of yours was hot in {_seconds(seconds)}", *_packages(seconds)])

@@ -14,7 +14,7 @@ def clock(monkeypatch):
     """The account's, which stands still."""
     clock = types.SimpleNamespace(now=0.0, thread_time=float)
     clock.monotonic = lambda: clock.now
-    monkeypatch.setattr(account, "time", clock)
+    monkeypatch.setattr(account, "clock", clock)
     monkeypatch.setattr(sessions, "_GRANT", 0.001)
     return clock
 

@@ -258,7 +258,7 @@ def test_a_function_is_condemned_by_three_bad_results_in_a_row(costs, slowdown):
 def test_a_loop_that_turns_out_slower_goes_back_to_plain_code(monkeypatch):
     """No ratio is tolerated, and each look at the trial's clock ends a run or a rest."""
     hours = iter(range(0, 10**18, 3600 * 10**9))
-    monkeypatch.setattr(trials, "time", types.SimpleNamespace(monotonic_ns=hours.__next__))
+    monkeypatch.setattr(trials, "clock", types.SimpleNamespace(monotonic_ns=hours.__next__))
     monkeypatch.setattr(trials, "_TOLERANCE", 0)
 
     def work(x):
@@ -278,7 +278,7 @@ def test_a_loop_that_turns_out_slower_goes_back_to_plain_code(monkeypatch):
 )
 def test_a_loop_is_timed_by_its_iterator(costs, slowdown, monkeypatch):
     clock = types.SimpleNamespace(now=0, monotonic_ns=lambda: clock.now)
-    monkeypatch.setattr(trials, "time", clock)
+    monkeypatch.setattr(trials, "clock", clock)
     trial, left = trials.LoopTrial(0.001), 10**9
     assert trial.admits(left)
     for cost in costs:

@@ -206,3 +206,33 @@ def test_a_loop_is_taken_over_in_any_thread():
         is_trapped.set()
         thread.join()
     assert np.array_equal(results[0], relax(np.ones(9))) and stats().native_calls > before
+
+
+def test_it_outlives_the_thread_that_started_it():
+    program = """
+        import threading
+        jobs, slow = [], lambda send: (send(("draft",)), time.sleep(0.2), send(("done",)))
+        def start(): jobs.append(helper.start(slow)), news_of(jobs[0])
+        thread = threading.Thread(target=start)
+        thread.start(), thread.join()
+        print(*news_of(jobs[0]))
+    """
+    assert output_of(program) == ["done"]
+
+
+def test_one_that_stands_still_is_ended():
+    program = """
+        sys.modules[Helper.__module__]._LONGEST_STANDSTILL = 0.05
+        job = helper.start(lambda send: os.kill(os.getpid(), signal.SIGSTOP))
+        print(*news_of(job), helper.is_free)
+    """
+    assert output_of(program) == ["died", "True"]
+
+
+def test_the_programs_recursion_limit_is_not_for_it():
+    program = """
+        sys.setrecursionlimit(50)
+        descend = lambda n: n and descend(n - 1)
+        print(*news_of(helper.start(lambda send: send(("done", descend(200))))))
+    """
+    assert output_of(program) == ["done", "0"]

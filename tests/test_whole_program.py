@@ -368,9 +368,9 @@ def test_a_probe_ends_with_its_loops():
     entry, outer, inner = places()[:3]
     probe = Probe({entry: 1.0, outer: 1.0, inner: 1.0}, lambda: None)
     for path in ((entry,), (entry, outer), (entry,)):
-        probe.see(path, 0.015)
+        probe.see(path, 0.6 * choice._SHORTEST)
         assert not probe.is_over
-    probe.see((), 0.015)
+    probe.see((), 0.6 * choice._SHORTEST)
     assert probe.is_over and probe.choice() is None
 
 
@@ -379,7 +379,7 @@ def test_only_slow_calls_of_routines_are_left_alone(monkeypatch, inner_period, i
     outer, inner = places()[:2]
     outer.seconds = outer.routine_seconds = 1.0
     probe, times = Probe({outer: 1.0, inner: 1.0}, lambda: None), [0, 0.1, 0, inner_period]
-    monkeypatch.setattr(choice, "time", types.SimpleNamespace(monotonic=iter(times).__next__))
+    monkeypatch.setattr(choice, "clock", types.SimpleNamespace(monotonic=iter(times).__next__))
     for counter in probe.traps().values():
         counter.miss(()), counter.miss(())
     assert probe.is_routine_bound(outer) is is_bound

@@ -7,12 +7,12 @@ like every other exception, and CPython takes it from there.
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from .. import clock
 from ..exits import ARRAY_WORK, CAUSES, SCALAR_WORK, Cause, Observer, Program, Settings
 from ..ir.graph import ABSENT, Constant, Graph, Node, Region, Value
 from ..ir.layouts import allocation_order
@@ -37,7 +37,7 @@ def prints(*names: str) -> Callable[[Printer], Printer]:
 
 
 def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
-    start = time.perf_counter()
+    start = clock.monotonic()
     source = _Source(graph)
     text = "\n".join(source.function()) + "\n"
     names = {name: dtype.type for name, dtype in DTYPES.items()} | vars(numpy_support)
@@ -49,7 +49,7 @@ def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
         "nan": np.nan,
     }
     exec(compile(text, "<pijit>", "exec"), names)
-    observe("python", text, time.perf_counter() - start)
+    observe("python", text, clock.monotonic() - start)
     program: Program = names["program"]
     return functools.partial(run_without_signals, program)
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import collections
 import itertools
 import math
-import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..backend import clock
 from ..hook import _hook
 from .iterators import iterations_left
 from .places import Place
@@ -46,7 +46,7 @@ class Counter(_hook.Site):
         self._iterations_left: list[int | None] = []  # at each hit of a loop
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[()]:
-        self._times.append(time.monotonic())
+        self._times.append(clock.monotonic())
         self._on_hit(self)
         return ()
 
@@ -85,14 +85,14 @@ class Probe:
     ) -> None:
         self._heat, self._enough = heat, enough
         self._counters = {place: Counter(self._count) for place in heat}
-        self._start = time.monotonic()
+        self._start = clock.monotonic()
         self._seconds_away = 0.0  # since a sample was last in one of its loops
         self._on_change = on_change
         self.places, self.outermost = list(heat), next(iter(heat))
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self._start
+        return clock.monotonic() - self._start
 
     def _count(self, counter: Counter) -> None:
         if counter.hits == self._enough:

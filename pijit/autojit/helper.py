@@ -7,12 +7,11 @@ import contextvars
 import enum
 import marshal
 import os
-import time
 from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
-from ..backend import cache
+from ..backend import cache, clock
 from ..backend.cores import core_count, default_thread_count
 from ..faults import containing_faults
 from ..hook import _hook, locks
@@ -27,6 +26,7 @@ _CLONING, _PER_BYTE = 0.001, 0.25e-9  # the program copies each page that it goe
 _USUAL_COMPILATION = 0.3
 _GRACE, _LEAST_SHARE = 0.1, 0.25  # after which it is starved, if it has had less of a core
 _LONGEST = 20.0  # of processor time; no job that is within its limits takes so long
+_LONGEST_STANDSTILL = 5.0  # after which it has been stopped, or waits for a lock that stays taken
 _MOST_DEBT, _SMALL_DEBT = 0.12, 0.03  # that cloning may run up: for code on arrays, and for other
 _TOLERATED, _TOLERATED_SHARE = 0.004, 0.1  # of the program's delay; sampling causes some
 _MOST_DEATHS, _LOWEST_PRIORITY = 3, 19
@@ -44,11 +44,18 @@ class Job:
         self.news: list[Message] = []
         self.is_stuck = False
         self.delay = 0.0  # of the program, meanwhile
-        self._group, self._started = group, time.monotonic()
+        self._seconds = self._last_moved = 0.0
+        self._group, self._started = group, clock.monotonic()
 
     @property
     def age(self) -> float:
-        return time.monotonic() - self._started
+        return clock.monotonic() - self._started
+
+    def has_hung(self, seconds: float) -> bool:
+        """Given the processor time that it has had."""
+        if seconds > self._seconds:
+            self._seconds, self._last_moved = seconds, self.age
+        return seconds > _LONGEST or self.age - self._last_moved > _LONGEST_STANDSTILL
 
     def lower_priority(self) -> None:
         with contextlib.suppress(OSError):
@@ -129,12 +136,12 @@ class Helper:
         if job.news and job.news[-1][0] != "draft":
             self._deaths = 0
             self.end(job)
-        elif seconds is None:
-            self._deaths += 1
+        elif seconds is None or job.has_hung(seconds):
+            self._deaths += _MOST_DEATHS if (seconds or 0.0) > _LONGEST else 1
             self.is_usable = self._deaths < _MOST_DEATHS
             self._lose_job()
         else:
-            job.is_stuck = seconds > _LONGEST or (age > _GRACE and seconds < _LEAST_SHARE * age)
+            job.is_stuck = age > _GRACE and seconds < _LEAST_SHARE * age
 
     def end(self, job: Job | None) -> None:
         if job and job is self._job:

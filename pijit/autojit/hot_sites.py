@@ -169,7 +169,7 @@ class HotSite(Site):
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[Version, ...]:
         self.observe(activation)
-        if not self.is_due:
+        if not self.is_due or locks.is_busy():
             return ()
         with locks.SITES:
             with containing_faults():

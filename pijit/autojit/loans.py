@@ -28,7 +28,8 @@ class Loan(NamedTuple):
 
     header: int
     sites: Record
-    hand_backs: dict[int, int]  # the offsets of the instructions at which the frame goes on
+    hand_backs: set[int]  # the instructions at which the frame goes on; any thread may change them
+    offsets: tuple[int, ...]  # of all instructions
     ending: CodeType
 
 
@@ -37,8 +38,9 @@ class Lender(_hook.Site):
 
     def __init__(self, site: HotSite, header: int, place: Place) -> None:
         self._site, self._place, flow = site, place, site.record.flow
-        ends = {i: at for i, at in enumerate(offsets_of(flow)) if i not in flow.loops[header]}
-        self._loan = Loan(header, site.record, ends, ending_of(flow.code))
+        offsets = tuple(offsets_of(flow))
+        ends = {i for i in range(len(offsets)) if i not in flow.loops[header]}
+        self._loan = Loan(header, site.record, ends, offsets, ending_of(flow.code))
         is_for = flow.instructions[header].starts_with("FOR_ITER")
         # The comparison with NumPy is slow on purpose.
         is_timed = is_for and math.isfinite(place.period) and not Environment.read().compares
@@ -57,7 +59,7 @@ class Lender(_hook.Site):
         if function.__code__ is not site.record.flow.code or not self.wants_trap:
             return None
         site.is_withdrawn = site.has_newer_code = False
-        self._loan.hand_backs.pop(self._loan.header, None)
+        self._loan.hand_backs.discard(self._loan.header)
         if site.versions and trial and not trial.admits(iterations_left(state[-2])):
             if trial.slowdown:
                 site.condemn(trial.slowdown)
@@ -90,7 +92,7 @@ class Lender(_hook.Site):
 
     def call_in(self) -> None:
         """Have the loop go back to its frame when it next stops at its header."""
-        self._loan.hand_backs[self._loan.header] = self._place.span.start
+        self._loan.hand_backs.add(self._loan.header)
 
     def review(self) -> bool:
         """Gives whether the loop has been called in."""

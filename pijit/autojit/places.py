@@ -6,7 +6,7 @@ import collections
 import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..capture.breaks import OPTIMIZED, SUSPENDS, refusal_of
@@ -120,8 +120,8 @@ class Atlas:
                 if code.co_flags & OPTIMIZED and (package := package_of(code.co_filename)):
                     self.in_packages[package] += seconds
                 continue
-            read = (dict.get(names, name) for name in path[-1].span.names)
-            has_arrays = bool(in_numpy or has_arrays) or any(map(_is_from_numpy, read))
+            read = path[-1].span.names
+            has_arrays = bool(in_numpy or has_arrays) or _hook.names_arrays(names, read)
             has_arithmetic = any(place.span.has_arithmetic for place in path[-2:])
             is_numeric = has_arrays or (has_arithmetic and not has_text)
             is_in_routine = offset in self._surveys[id(code)].products or any(
@@ -174,10 +174,3 @@ def _module_of(names: dict[str, Any]) -> str:
     """With a dot at its end, so that a package's name is a prefix of its own and its modules'."""
     name = dict.get(names, "__name__")
     return f"{name}." if type(name) is str else ""
-
-
-def _is_from_numpy(value: object) -> bool:
-    """NumPy itself, or something that holds an object of its. This runs none of the user's code."""
-    if type(value) is ModuleType:
-        return _module_of(vars(value)).startswith("numpy.")
-    return _hook.holds_arrays(value)

@@ -11,10 +11,10 @@ import functools
 import math
 import os
 import sys
-import time
 from typing import TYPE_CHECKING
 
 from .. import requirements
+from ..backend import clock
 from ..faults import containing_faults
 from ..hook import _hook, locks
 from ..hook.account import Account
@@ -145,7 +145,7 @@ class Planner:
         return self._pause
 
     def _read_clocks(self) -> tuple[float, float]:
-        return time.monotonic(), self._session.program_seconds() if self._session else 0.0
+        return clock.monotonic(), self._session.program_seconds() if self._session else 0.0
 
     def _saved_seconds(self) -> float:
         return self._session.saved_seconds() if self._session else 0.0
@@ -254,6 +254,8 @@ class Planner:
 
     def _consult(self, path: Path) -> None:
         """A place that was compiled in an earlier run needs no probe."""
+        if locks.is_busy():
+            return
         with locks.SITES, containing_faults():
             self._errands = {}
             unknown = [place for place in path if not place.was_looked_up]

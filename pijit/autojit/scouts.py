@@ -52,6 +52,8 @@ class Scout(_hook.Site):
     def _advance(self, activation: tuple[Any, ...]) -> HotSite | None:
         """Gives the place's site, once it is to have one."""
         place, planner = self._place, self._planner
+        if locks.is_busy():
+            return None
         with locks.SITES:
             if place.scout is not self:
                 return None

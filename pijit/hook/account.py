@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
+
+from ..backend import clock
 
 # In seconds. Costs are reckoned from the work that was done, so that what a decorated function
 # compiles does not depend on how fast or how busy the machine is.
@@ -21,30 +22,30 @@ class Account:
         as reckoned, unless it takes more than `slowest` times as long."""
         self._slowest = slowest
         self._grant, self._share, self._saved = grant, share, saved
-        self._start = time.monotonic()  # as if compiling took no time
+        self._start = clock.monotonic()  # as if compiling took no time
         self.spent = self._horizon = self._risk = 0.0
 
     def foresee(self, seconds: float, share: float) -> None:
         """The program is known to have that much plain running ahead, of which it may risk a
         share."""
         if seconds * share > self.foreseen * self._risk:
-            self._horizon, self._risk = time.monotonic() + seconds, share
+            self._horizon, self._risk = clock.monotonic() + seconds, share
 
     @property
     def foreseen(self) -> float:
-        return max(self._horizon - time.monotonic(), 0.0)
+        return max(self._horizon - clock.monotonic(), 0.0)
 
     @property
     def balance(self) -> float:
-        earned = self._share * (time.monotonic() - self._start) + _SHARE_OF_SAVINGS * self._saved()
+        earned = self._share * (clock.monotonic() - self._start) + _SHARE_OF_SAVINGS * self._saved()
         return self._grant + earned + self._risk * self.foreseen - self.spent
 
     @contextlib.contextmanager
     def spending(self, reckoning: Callable[[], float]) -> Iterator[None]:
         """Work is charged whether it is kept, thrown away or ends in an exception."""
-        wall, processor = time.monotonic(), time.thread_time()
+        wall, processor = clock.monotonic(), clock.thread_time()
         try:
             yield
         finally:
-            self._start += time.monotonic() - wall
-            self.spent += max(reckoning(), (time.thread_time() - processor) / self._slowest)
+            self._start += clock.monotonic() - wall
+            self.spent += max(reckoning(), (clock.thread_time() - processor) / self._slowest)

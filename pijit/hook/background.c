@@ -26,6 +26,7 @@ static void *run(void *tick) {
     PyThread_type_lock duty = on_duty;
     PyThreadState *state = new_own_thread();
     if (!state) return NULL;
+    take_gil_at_once(state), set_thread_apart(), PyEval_SaveThread();
     int letters = -1;
     for (double pause = 0.004; doze(duty, pause, letters);) {
         take_gil_at_once(state);
@@ -97,6 +98,14 @@ static int call_once(void *function) {
 PyObject *call_soon(PyObject *module, PyObject *function) {
     if (Py_AddPendingCall(call_once, Py_NewRef(function)) < 0 && call_once(function) < 0) return NULL;
     Py_RETURN_NONE;
+}
+
+/* Whether another thread holds a lock. Python code could be interrupted before it had let go. */
+PyObject *is_taken(PyObject *module, PyObject *lock) {
+    PyObject *result = PyObject_CallMethod(lock, "acquire", "O", Py_False);
+    int was_free = result == Py_True;
+    if (was_free) Py_SETREF(result, PyObject_CallMethod(lock, "release", NULL));
+    return result ? (Py_DECREF(result), PyBool_FromLong(!was_free)) : NULL;
 }
 
 /* Whether this is the thread that runs signal handlers. */

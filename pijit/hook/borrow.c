@@ -5,7 +5,7 @@
 #include "frames.h"
 
 enum { TRAP_CODE, TRAP_OFFSET, TRAP_SITE };
-enum { INDEX, SITES, HAND_BACKS, ENDING }; /* the fields of loans.Loan, a named tuple */
+enum { INDEX, SITES, HAND_BACKS, OFFSETS, ENDING }; /* the fields of loans.Loan, a named tuple */
 enum { RETURNS = 2, RAISES = 4 };          /* offsets in its ending */
 
 
@@ -51,8 +51,9 @@ static void trace_for(long lines) {
 #if PY_VERSION_HEX >= 0x030C0000
         PyEval_SetTraceAllThreads(wanted, NULL);
 #else
+        /* `_PyEval_SetTrace` would run audit hooks, during which a thread could end. */
         for (PyThreadState *each = first; each; each = PyThreadState_Next(each))
-            if (!is_own_thread(each) && _PyEval_SetTrace(each, wanted, NULL) < 0) PyErr_Clear();
+            if (!is_own_thread(each)) PyThreadState_EnterTracing(each), each->c_tracefunc = wanted, PyThreadState_LeaveTracing(each);
 #endif
     }
     if (own->c_tracefunc == on_event && (is_shared || is_own_thread(own))) PyEval_SetTrace(NULL, NULL);
@@ -85,9 +86,9 @@ static void refill(_PyInterpreterFrame *frame, Suspension *suspension) {
     SET_STACK_TOP(frame, slot_of(frame, locals, size));
 }
 
-static void hand_back(_PyInterpreterFrame *frame, Suspension *suspension, PyObject *hand_backs) {
+static void hand_back(_PyInterpreterFrame *frame, Suspension *suspension, PyObject *offsets) {
     refill(frame, suspension);
-    jump(frame, PyLong_AsSsize_t(PyDict_GetItem(hand_backs, suspension->index)));
+    jump(frame, PyLong_AsSsize_t(PyTuple_GET_ITEM(offsets, PyLong_AsSsize_t(suspension->index))));
 }
 
 /* A resume function has finished the frame's work, its handlers and its traceback included. So the
@@ -114,7 +115,7 @@ static void borrow(PyThreadState *thread, _PyInterpreterFrame *frame, Suspension
     CURRENT_FRAME(thread) = frame;
     if (!next) end(frame, PyTuple_GET_ITEM(loan, ENDING), next = take_exception(), RAISES);
     else if (!Py_IS_TYPE(next, &SuspensionType)) end(frame, PyTuple_GET_ITEM(loan, ENDING), next, RETURNS);
-    else hand_back(frame, (Suspension *)next, PyTuple_GET_ITEM(loan, HAND_BACKS));
+    else hand_back(frame, (Suspension *)next, PyTuple_GET_ITEM(loan, OFFSETS));
     Py_DECREF(next);
     if (PyTuple_GET_SIZE(loop_traps)) trace_for(PATIENCE); /* the loop may soon start again */
 }

@@ -206,7 +206,7 @@ static void let_go(Suspension *suspension) {
 }
 
 /* The trampoline: alternate between CPython and compiled code until there is a result, or a
- * suspension at an instruction that is a key of `hand_backs`. Steals `next`. */
+ * suspension at an instruction that is in the set `hand_backs`. Steals `next`. */
 PyObject *drive(PyObject *next, PyObject *hand_backs) {
     Site *interpreted = NULL;
     while (next && Py_IS_TYPE(next, &ResumptionType)) {
@@ -216,7 +216,7 @@ PyObject *drive(PyObject *next, PyObject *hand_backs) {
         if (start) interpreted->plain_runs++, interpreted->plain_time += now() - start;
         Py_CLEAR(interpreted);
         Suspension *suspension = next && Py_IS_TYPE(next, &SuspensionType) ? (Suspension *)next : NULL;
-        if (suspension && !(hand_backs && PyDict_GetItem(hand_backs, suspension->index))) {
+        if (suspension && !(hand_backs && PySet_Contains(hand_backs, suspension->index))) {
             next = reenter(resumption->function, resumption->sites, suspension, &interpreted);
             let_go(suspension);
         }

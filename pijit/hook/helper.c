@@ -53,11 +53,19 @@ static void step_aside(void) {
 /* Only the main thread runs signal handlers and pending calls, so this is another. */
 static void *work(void *function) {
     PyEval_RestoreThread(new_own_thread());
+    set_thread_apart();
     _exit(!PyObject_CallNoArgs(function));
 }
 
+/* The signal also comes when only the thread that made the helper has ended. */
+static void await_end_of(pid_t program) {
+    sigset_t hang_up;
+    sigemptyset(&hang_up), sigaddset(&hang_up, SIGHUP);
+    while (getppid() == program) sigwaitinfo(&hang_up, NULL);
+}
+
 static _Noreturn void become_helper(PyObject *function, pid_t program) {
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != program) _exit(1);
+    if (prctl(PR_SET_PDEATHSIG, SIGHUP)) _exit(1);
     close_all_files();
     mailbox->has_let_go = 1;
     for (int file = 0; file < 3; file++) open("/dev/null", O_RDWR);
@@ -69,7 +77,7 @@ static _Noreturn void become_helper(PyObject *function, pid_t program) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    if (!pthread_create(&thread, &attributes, work, function)) pthread_join(thread, NULL);
+    if (!pthread_create(&thread, &attributes, work, function)) await_end_of(program);
     _exit(1);
 }
 
@@ -108,7 +116,10 @@ static void at_exit(void) {
     for (long long start = now(); dying_count && now() - start < PATIENCE; reap()) pause_briefly();
 }
 
-static void after_fork(void) { forget(), dying_count = 0; }
+static void after_fork(void) {
+    if (letters) munmap(letters, sizeof *letters);
+    forget(), letters = NULL, dying_count = 0;
+}
 
 static void *shared_memory(size_t size) {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

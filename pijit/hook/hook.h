@@ -110,7 +110,7 @@ PyObject *suspend_frame(PyObject *module, PyObject *const *args, Py_ssize_t coun
 
 /* sample.c */
 PyObject *sample_stacks(PyObject *module, PyObject *unused);
-PyObject *holds_arrays(PyObject *module, PyObject *value);
+PyObject *names_arrays(PyObject *module, PyObject *arguments);
 
 /* collector.c */
 int collector_init(void);
@@ -135,6 +135,7 @@ PyObject *end_helper(PyObject *module, PyObject *unused);
 /* background.c */
 PyObject *start_sampler(PyObject *module, PyObject *tick);
 PyObject *stop_sampler(PyObject *module, PyObject *unused);
+PyObject *is_taken(PyObject *module, PyObject *lock);
 PyObject *is_main_thread(PyObject *module, PyObject *unused);
 PyObject *call_soon(PyObject *module, PyObject *function);
 
@@ -145,6 +146,7 @@ int is_observed(void);
 /* stacks.c */
 PyObject *call_on_enough_stack(PyObject *(*function)(void *), void *argument);
 PyObject *call_with_headroom(PyObject *object, const char *method, PyObject *first, PyObject *second);
+void set_thread_apart(void);
 int must_run_plainly(void);
 int is_cramped(void);
 int stacks_init(void);

@@ -20,15 +20,31 @@ static int search_in(PyObject *value, void *argument) {
     return outcome;
 }
 
-/* Whether an object of NumPy's is near the surface of a value. */
-PyObject *holds_arrays(PyObject *module, PyObject *value) { return PyBool_FromLong(search_in(value, &(Search){0}) == FOUND); }
-
 /* Text that is data, and not a name or a tag written in the program. */
 static int is_text(PyObject *value) {
     return PyBytes_CheckExact(value) || (PyUnicode_CheckExact(value) && !PyUnicode_CHECK_INTERNED(value));
 }
 
+/* Whether an object of NumPy's is near the surface of a value. */
 static int holds_array(PyObject *value) { return search_in(value, &(Search){0}) == FOUND; }
+
+static int is_numpy(PyObject *value) {
+    const char *name = PyModule_CheckExact(value) ? PyModule_GetName(value) : "";
+    if (!name) return PyErr_Clear(), 0;
+    return !strncmp(name, "numpy", 5) && (!name[5] || name[5] == '.');
+}
+
+/* Whether one of some globals is NumPy or holds an array. Python code would have a reference to it when
+ * the program next ran, which would fail `ndarray.resize` and put off a finaliser. */
+PyObject *names_arrays(PyObject *module, PyObject *arguments) {
+    PyObject *namespace, *names;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyDict_Type, &namespace, &PyTuple_Type, &names)) return NULL;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); i++) {
+        PyObject *value = PyDict_GetItem(namespace, PyTuple_GET_ITEM(names, i));
+        if (value && (is_numpy(value) || holds_array(value))) Py_RETURN_TRUE;
+    }
+    Py_RETURN_FALSE;
+}
 
 static int has_variable(_PyInterpreterFrame *frame, int (*test)(PyObject *)) {
     for (int i = 0; frame && i < CODE(frame)->co_nlocalsplus; i++) {

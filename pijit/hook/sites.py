@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from .. import diagnostics
+from ..backend import clock
 from ..backend.exits import Cause
 from ..capture.breaks import (
     MAX_TRACED,
@@ -127,7 +127,7 @@ class Site(_hook.Site):
     def _drop_outdated(self, failures: list[str | None]) -> None:
         """Drop the versions for functions and classes that have been defined anew, unless that
         happens faster than a person edits."""
-        now = time.monotonic()
+        now = clock.monotonic()
         self._clearings = [then for then in self._clearings if now - then < _EDITING_PACE]
         pairs = zip(self.versions, failures, strict=False)
         kept = tuple(version for version, failure in pairs if failure not in _definitions(version))

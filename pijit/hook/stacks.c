@@ -203,6 +203,12 @@ int must_run_plainly(void) {
     return *frames_left() < FRAMES_TO_RESUME || is_cramped() || is_observed() || has_other_evaluator();
 }
 
+/* For the rest of one of pijit's threads: the program's recursion limit, profiler and debugger are not for it. */
+void set_thread_apart(void) {
+    *frames_left() += FRAMES_TO_COMPILE;
+    PyThreadState_EnterTracing(PyThreadState_Get());
+}
+
 typedef struct { PyObject *object; const char *name; PyObject *first, *second; } MethodCall;
 
 static PyObject *call_method(void *argument) {

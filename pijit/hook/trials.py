@@ -7,9 +7,9 @@ several bad results in a row to condemn a site, and one good one to acquit it.
 
 from __future__ import annotations
 
-import time
 from typing import NamedTuple
 
+from ..backend import clock
 from . import _hook
 
 _STRIKES = 3
@@ -85,7 +85,8 @@ class LoopTrial(_Trial):
 
     @property
     def _age(self) -> int:
-        return time.monotonic_ns() - self._start.time if self._start else 0
+        start = self._start  # another thread may drop it
+        return clock.monotonic_ns() - start.time if start else 0
 
     @property
     def is_resting(self) -> bool:
@@ -102,7 +103,7 @@ class LoopTrial(_Trial):
         if self.is_resting:
             return False
         start, run, was_called_in = self._start, self._run, self._is_called_in
-        self._start = now = None if left is None else _Reading(-left, time.monotonic_ns())
+        self._start = now = None if left is None else _Reading(-left, clock.monotonic_ns())
         self._run, self._is_called_in = None, False
         if not (start and now and now.runs > start.runs and (run or was_called_in)):
             return True  # it may have begun anew

@@ -5,8 +5,7 @@ Numba is imported only to compile, so that other targets can use the spellings w
 
 from __future__ import annotations
 
-import time
-
+from ... import clock
 from ...exits import Observer, Program, Settings
 from ...ir.graph import Graph
 from ..llvm.loading.engine import Loaded
@@ -16,12 +15,12 @@ def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
     from .compiling import compiled
     from .driver import Driver
 
-    start = time.perf_counter()
+    start = clock.monotonic()
     driver = Driver(graph, settings)
     text = driver.write()
-    written = time.perf_counter()
+    written = clock.monotonic()
     observe("numba", text, written - start)
     code = compiled(text)
-    observe("machine-code", code, time.perf_counter() - written)
+    observe("machine-code", code, clock.monotonic() - written)
     loaded = Loaded(b"", code.entry.address, code, unpolished=None)
     return driver.calls.blueprint(driver.replay.error_sites).program(loaded, settings)

@@ -9,12 +9,11 @@ from __future__ import annotations
 import functools
 import os
 import sys
-import time
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .... import cache
+from .... import cache, clock
 from ....compiler import Compiled, Receipt, transform
 from ....exits import Observer, Settings
 from ....outline import Outline
@@ -48,14 +47,14 @@ def recall_or_compile(
 
 
 def recall(receipt: Receipt, settings: Settings, observe: Observer) -> Compiled | None:
-    start = time.perf_counter()
+    start = clock.monotonic()
     if not (entry := cache.fetch(receipt.key)):
         return None
     blueprint, outline, code_key = storing.loads(entry, receipt.given)
     if not (loaded := engine.fetch(code_key, settings.hurries)):
         return None
     compiled = Compiled(blueprint.program(loaded, settings), outline, receipt)
-    observe("recall", engine.MachineCode(loaded, "", was_cached=True), time.perf_counter() - start)
+    observe("recall", engine.MachineCode(loaded, "", was_cached=True), clock.monotonic() - start)
     return compiled
 
 
