@@ -255,6 +255,19 @@ def test_a_function_is_condemned_by_three_bad_results_in_a_row(costs, slowdown):
     assert (trial.is_over, site.is_resting, trial.slowdown) == (True, False, slowdown)
 
 
+def test_calls_that_wait_for_their_version_do_not_condemn_another(monkeypatch):
+    monkeypatch.setattr(trials, "_TOLERANCE", 0)
+    monkeypatch.setattr(trials, "_CLEAR_GAIN", 10**9)
+    monkeypatch.setattr(trials, "_REST", 1)
+    with hot(counted.__code__, None) as site:
+        counted(X), counted(X)
+        site.is_urgent, site.helper.move = True, lambda *_: hot_sites.Move.WAIT
+        for _ in range(200):
+            _hook.catch_calls(((counted.__code__, site),))
+            counted(X[:9])
+    assert site.calls > 100 and not site.limits
+
+
 def test_a_loop_that_turns_out_slower_goes_back_to_plain_code(monkeypatch):
     """No ratio is tolerated, and each look at the trial's clock ends a run or a rest."""
     hours = iter(range(0, 10**18, 3600 * 10**9))

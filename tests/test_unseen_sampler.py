@@ -92,3 +92,19 @@ def test_a_trap_does_not_wait_for_a_thread_that_is_compiling(place):
         planner.set_traps()
         results += [relax(np.ones(9)) for _ in range(2)]
     assert np.array_equal(results[0], results[-1]) and stats().native_calls > before
+
+
+def test_exits_may_be_counted_by_two_threads_at_once(monkeypatch):
+    """The second comes by while the first is adding up the work."""
+    with trapping([place := places_of(relax.__code__)[1]]):
+        record, others = place.site.record, [1]
+    sites_in = record.sites_in
+
+    def interrupted(header):
+        if others:
+            record.charge(header, others.pop())
+        return sites_in(header)
+
+    monkeypatch.setattr(record, "sites_in", interrupted)
+    record.charge(None, 1000)
+    assert record.exit_counts[None].exits == 1001

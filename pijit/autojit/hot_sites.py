@@ -169,6 +169,8 @@ class HotSite(Site):
 
     def miss(self, activation: tuple[Any, ...]) -> tuple[Version, ...]:
         self.observe(activation)
+        if self._is_waiting and (trial := (self.lender or self).trial):
+            trial.pardon()
         if not self.is_due or locks.is_busy():
             return ()
         with locks.SITES:

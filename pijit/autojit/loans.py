@@ -44,18 +44,18 @@ class Lender(_hook.Site):
         is_for = flow.instructions[header].starts_with("FOR_ITER")
         # The comparison with NumPy is slow on purpose.
         is_timed = is_for and math.isfinite(place.period) and not Environment.read().compares
-        self._trial = LoopTrial(place.period) if is_timed else None
+        self.trial = LoopTrial(place.period) if is_timed else None
         self._arrivals = self._reviewed_work = self._poor_reviews = 0
         site.record.lend(header)
         flow.brief_loops.add(header)
 
     @property
     def wants_trap(self) -> bool:
-        return self._site.wants_trap and not (self._trial and self._trial.is_resting)
+        return self._site.wants_trap and not (self.trial and self.trial.is_resting)
 
     def arrive(self, function: FunctionType, state: tuple[Any, ...]) -> Loan | None:
         """A plain frame is at the header. With a loan, compiled code takes over."""
-        site, trial = self._site, self._trial
+        site, trial = self._site, self.trial
         if function.__code__ is not site.record.flow.code or not self.wants_trap:
             return None
         site.is_withdrawn = site.has_newer_code = False
@@ -97,6 +97,6 @@ class Lender(_hook.Site):
     def review(self) -> bool:
         """Gives whether the loop has been called in."""
         is_outdated = self._site.has_newer_code and self._place.period < _LONGEST_PLAIN_STRETCH
-        if is_outdated or (self._trial and self._trial.is_due()):
+        if is_outdated or (self.trial and self.trial.is_due()):
             self.call_in()
         return self._loan.header in self._loan.hand_backs

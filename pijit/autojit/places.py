@@ -100,7 +100,7 @@ class Atlas:
         return (place for survey in list(self._surveys.values()) for place in survey.places)
 
     def files(self) -> set[str]:
-        return {survey.code.co_filename for survey in self._surveys.values()}
+        return {survey.code.co_filename for survey in list(self._surveys.values())}
 
     def sample(self, most_seconds: float) -> Iterator[Sample]:
         """Each stands for its thread's processor time since the last, so waiting makes nothing

@@ -90,7 +90,7 @@ class Planner:
         """They lapse unless they are hit, so this is repeated while plain code runs near one."""
         probes = filter(None, (self._lookout, self._probe))
         traps = {p: trap for probe in probes for p, trap in probe.traps().items()} | self._errands
-        traps |= {p: p.trap for p in self._chosen if p.trap and p.trap.wants_trap}
+        traps |= {p: own for p in self._chosen if (own := p.trap) and own.wants_trap}
         items = list(traps.items()) if self._is_on else []
         _hook.catch_calls(tuple((p.code, site) for p, site in items if not p.is_loop))
         _hook.catch_loops(tuple((p.code, at, site) for p, site in items for at in p.span.turns))

@@ -142,12 +142,6 @@ class ExitCount:
 
     exits = reviewed_exits = reviewed_work = 0
 
-    def review(self, work: int) -> float:
-        """The work for each exit since the last review."""
-        each = (work - self.reviewed_work) / (self.exits - self.reviewed_exits)
-        self.reviewed_exits, self.reviewed_work = self.exits, work
-        return each
-
 
 class Record(dict[int, "Site"]):
     """One code object's sites, by instruction."""
@@ -196,11 +190,12 @@ class Record(dict[int, "Site"]):
     ) -> _hook.Resumption:
         flow = self.flow
         key = index, stops, pending is not None, len(state), rest
-        if key not in self._codes:
+        if not (code := self._codes.get(key)):
             active = set() if self._starts_debugger(index) else self._active(stops)
             depth = len(state) - len(flow.local_names)
-            self._codes[key] = resume_code(flow, index, depth, active, pending is not None, rest)
-        runner = runner_of(self._codes[key], function.__globals__, function.__closure__)
+            code = resume_code(flow, index, depth, active, pending is not None, rest)
+            self._codes[key] = code
+        runner = runner_of(code, function.__globals__, function.__closure__)
         watcher = self._watcher(index) if watches_callees else None
         return _hook.Resumption(function, runner, state, pending, self, watcher)
 
@@ -248,11 +243,19 @@ class Record(dict[int, "Site"]):
 
     def charge(self, header: int | None, count: int) -> None:
         """Count exits in a loop, or outside all loops, and now and then see if the work paid."""
-        tally = self.exit_counts.get(header) or self.exit_counts.setdefault(header, ExitCount())
+        if not (tally := self.exit_counts.get(header)):
+            tally = ExitCount()
+            self.exit_counts = self.exit_counts | {
+                header: tally
+            }  # another thread may be reading it
         tally.exits += count
-        if tally.exits < tally.reviewed_exits + _EXITS_PER_REVIEW or header in self.retired:
+        if (
+            exits := tally.exits - tally.reviewed_exits
+        ) < _EXITS_PER_REVIEW or header in self.retired:
             return
-        each = tally.review(sum(site.work for site in self.sites_in(header)))
+        tally.reviewed_exits = tally.exits  # before any call, at which another thread may come here
+        work = sum(site.work for site in self.sites_in(header))
+        each, tally.reviewed_work = (work - tally.reviewed_work) / exits, work
         has_cost_much = tally.exits >= _EXITS_PER_COMPILATION and each < _WORK_BETWEEN_RARE_EXITS
         if (each < _WORK_BETWEEN_FREQUENT_EXITS or has_cost_much) and self._call_out(header):
             tally.reviewed_work = 0

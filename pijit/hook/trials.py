@@ -31,12 +31,16 @@ class _Reading(NamedTuple):
 
     @property
     def each(self) -> float:
-        return self.time / self.runs
+        return self.time / max(self.runs, 1)
 
 
 class _Trial:
     slowdown: float | None = None  # if the site has been condemned
     _strikes = 0
+
+    def pardon(self) -> None:
+        """What is being timed as compiled code has run plainly."""
+        self._strikes = 0
 
     def _judge(self, run: _Reading, rest: _Reading) -> None:
         ratio = run.each / max(rest.each, 1)
