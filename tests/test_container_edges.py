@@ -324,3 +324,21 @@ def distances(points):
 def test_distances_in_the_plane(odd_one):
     points = np.random.default_rng(0).random((70, 2)).tolist()
     check_calls(distances, [(points,), ([*points[:31], odd_one, *points[31:]],)])
+
+
+def moving_sums(numbers, width):
+    window, sums = deque(maxlen=width), []
+    for number in numbers:
+        if number % 7:
+            window.append(number)
+        else:
+            window.appendleft(number)
+        total = 0.0
+        for item in window:
+            total = total * 0.5 + item
+        sums.append(total)
+    return sums
+
+
+def test_a_deque_is_read_across_its_blocks():
+    check_calls(moving_sums, [(floats(1.0), width) for width in (150, 64, 1, 0)])

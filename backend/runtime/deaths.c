@@ -72,16 +72,13 @@ PyObject *empties_quietly(PyObject *module, PyObject *container) { return PyBool
 
 /* A deque that is full drops the item at this end, when it gains one at the other. */
 Word pijit_evicts_quietly(Run *run, PyObject *deque, Word end) {
-    struct { PyObject_VAR_HEAD void *left, *right; Py_ssize_t first, last, state, maxlen; } *fields = (void *)deque;
+    Deque *fields = (Deque *)deque;
     if (!Py_SIZE(deque) || Py_SIZE(deque) != fields->maxlen) return 1;
-    PyObject *item = PySequence_GetItem(deque, end);
-    if (!item) return PyErr_Clear(), 0;
-    Py_DECREF(item);
-    return is_quiet(run, item);
+    return is_quiet(run, end ? fields->right->items[fields->last] : fields->left->items[fields->first]);
 }
 
 /* evicts_quietly(deque, end) */
 PyObject *evicts_quietly(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    if (count != 2 || strcmp(Py_TYPE(args[0])->tp_name, "collections.deque")) return reject();
+    if (count != 2 || !is_deque(args[0])) return reject();
     return PyBool_FromLong(pijit_evicts_quietly(NULL, args[0], PyLong_AsLong(args[1])));
 }

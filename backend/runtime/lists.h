@@ -27,6 +27,13 @@ static inline Item item_at(PyObject *sequence, Py_ssize_t index) {
     return (Item){REFERENCE, {.object = PySequence_Fast_ITEMS(sequence)[index]}};
 }
 
+/* CPython's layout of a deque, which no header has. */
+enum { BLOCK_ITEMS = 64 };
+typedef struct Block { struct Block *left; PyObject *items[BLOCK_ITEMS]; struct Block *right; } Block;
+typedef struct { PyObject_VAR_HEAD Block *left, *right; Py_ssize_t first, last, state, maxlen; } Deque;
+
+static inline int is_deque(PyObject *object) { return !strcmp(Py_TYPE(object)->tp_name, "collections.deque"); }
+
 static inline Format format_of(Word bytes) { return (Format){bytes, bytes >> 8, bytes >> 16}; }
 
 static inline int tag_of(Format format) {

@@ -277,6 +277,7 @@ static PyMethodDef functions[] = {
     {"column", (PyCFunction)column, METH_FASTCALL, NULL},
     {"deep_copy", deep_copy, METH_O, NULL},
     {"shortest", shortest, METH_O, NULL},
+    {"deque_items", deque_items, METH_O, NULL},
     {"is_exported", is_exported, METH_O, NULL},
     {"native_calls", count_native_calls, METH_NOARGS, NULL},
     {"prepare_fills", prepare_fills, METH_VARARGS, NULL},

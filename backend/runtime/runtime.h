@@ -137,6 +137,7 @@ PyObject *refill_position(PyObject *module, PyObject *const *args, Py_ssize_t co
 PyObject *refill_at(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *column(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *shortest(PyObject *module, PyObject *rows);
+PyObject *deque_items(PyObject *module, PyObject *deque);
 PyObject *is_exported(PyObject *module, PyObject *array);
 PyObject *ranked(PyObject *module, PyObject *const *args, Py_ssize_t count);
 

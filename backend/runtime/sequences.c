@@ -172,6 +172,19 @@ PyObject *column(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     return items;
 }
 
+/* deque_items(deque): a list of them. */
+PyObject *deque_items(PyObject *module, PyObject *deque) {
+    PyObject *list = is_deque(deque) ? PyList_New(Py_SIZE(deque)) : reject();
+    if (!list) return NULL;
+    if (Py_SIZE(list) != Py_SIZE(deque)) return Py_DECREF(list), reject(); /* a collection has changed it */
+    Block *block = ((Deque *)deque)->left;
+    for (Py_ssize_t i = 0, place = ((Deque *)deque)->first; i < Py_SIZE(list); i++, place++) {
+        if (place == BLOCK_ITEMS) block = block->right, place = 0;
+        PyList_SET_ITEM(list, i, Py_NewRef(block->items[place]));
+    }
+    return list;
+}
+
 /* is_exported(array): whether an `array.array` has lent its memory, as it does to `np.frombuffer`. */
 PyObject *is_exported(PyObject *module, PyObject *array) {
     struct { PyObject_VAR_HEAD char *items; Py_ssize_t capacity; void *descriptor, *weak; Py_ssize_t exports; } *fields = (void *)array;

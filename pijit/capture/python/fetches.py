@@ -86,10 +86,9 @@ def listed_keys(context: Context, container: Symbol) -> Symbol:
     holder, kinds = context.holder(container), context.inputs.history.kinds
     assert holder
     values = context.kind_in(holder)
-    made = live.new_list(context, "list", container, like=[])
-    kinds.note(
-        made.site, values if type_of(container) is deque else kinds.get(keys_of(holder.site))
-    )
+    is_deque = type_of(container) is deque
+    made = live.new_list(context, "runtime.deque_items" if is_deque else "list", container, like=[])
+    kinds.note(made.site, values if is_deque else kinds.get(keys_of(holder.site)))
     return made
 
 
