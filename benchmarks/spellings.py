@@ -4,27 +4,29 @@ import math
 
 import numpy as np
 
+from benchmarks.kernel import Array
 
-def product_matmul(a, b):
+
+def product_matmul(a: Array, b: Array) -> Array:
     return a @ b
 
 
-def product_einsum(a, b):
+def product_einsum(a: Array, b: Array) -> Array:
     return np.einsum("ik,kj->ij", a, b)
 
 
-def product_row_loop(a, b):
+def product_row_loop(a: Array, b: Array) -> Array:
     out = np.empty((len(a), b.shape[1]))
     for i in range(len(a)):
         out[i] = a[i] @ b
     return out
 
 
-def product_comprehension(a, b):
+def product_comprehension(a: Array, b: Array) -> Array:
     return np.stack([row @ b for row in a])
 
 
-def product_element_loop(a, b):
+def product_element_loop(a: Array, b: Array) -> Array:
     out = np.zeros((a.shape[0], b.shape[1]))
     for i in range(a.shape[0]):
         for j in range(b.shape[1]):
@@ -32,22 +34,22 @@ def product_element_loop(a, b):
     return out
 
 
-def distances_broadcast(p, q):
+def distances_broadcast(p: Array, q: Array) -> Array:
     return np.sqrt(((p[:, None] - q) ** 2).sum(axis=-1))
 
 
-def distances_row_loop(p, q):
+def distances_row_loop(p: Array, q: Array) -> Array:
     out = np.empty((len(p), len(q)))
     for i, point in enumerate(p):
         out[i] = np.sqrt(((point - q) ** 2).sum(axis=1))
     return out
 
 
-def distances_comprehension(p, q):
+def distances_comprehension(p: Array, q: Array) -> Array:
     return np.array([np.linalg.norm(q - point, axis=1) for point in p])
 
 
-def distances_pair_loop(p, q):
+def distances_pair_loop(p: Array, q: Array) -> Array:
     out = np.zeros((len(p), len(q)))
     for i in range(len(p)):
         for j in range(len(q)):
@@ -55,7 +57,7 @@ def distances_pair_loop(p, q):
     return out
 
 
-def distances_scalar_nest(p, q):
+def distances_scalar_nest(p: Array, q: Array) -> Array:
     out = np.empty((len(p), len(q)))
     for i in range(len(p)):
         for j in range(len(q)):
@@ -66,31 +68,31 @@ def distances_scalar_nest(p, q):
     return out
 
 
-def nearest_broadcast(points, centres):
+def nearest_broadcast(points: Array, centres: Array) -> Array:
     return ((points[:, None, :] - centres) ** 2).sum(axis=2).argmin(axis=1)
 
 
-def nearest_row_loop(points, centres):
+def nearest_row_loop(points: Array, centres: Array) -> Array:
     labels = np.zeros(len(points), dtype=int)
     for i in range(len(points)):
         labels[i] = np.argmin(((points[i] - centres) ** 2).sum(axis=1))
     return labels
 
 
-def nearest_comprehension(points, centres):
+def nearest_comprehension(points: Array, centres: Array) -> Array:
     return np.array([np.argmin(np.sum((x - centres) ** 2, axis=1)) for x in points])
 
 
-def nearest_by_centre(points, centres):
+def nearest_by_centre(points: Array, centres: Array) -> Array:
     return np.argmin(np.stack([((points - c) ** 2).sum(axis=1) for c in centres]), axis=0)
 
 
-def softmax_broadcast(x):
+def softmax_broadcast(x: Array) -> Array:
     e = np.exp(x - x.max(axis=1, keepdims=True))
     return e / e.sum(axis=1, keepdims=True)
 
 
-def softmax_row_loop(x):
+def softmax_row_loop(x: Array) -> Array:
     out = np.empty_like(x)
     for i in range(x.shape[0]):
         e = np.exp(x[i] - x[i].max())
@@ -98,7 +100,7 @@ def softmax_row_loop(x):
     return out
 
 
-def softmax_append(x):
+def softmax_append(x: Array) -> Array:
     rows = []
     for row in x:
         e = np.exp(row - np.max(row))
@@ -106,7 +108,7 @@ def softmax_append(x):
     return np.array(rows)
 
 
-def softmax_in_place(x):
+def softmax_in_place(x: Array) -> Array:
     out = x.copy()
     for row in out:
         row -= row.max()
@@ -115,65 +117,65 @@ def softmax_in_place(x):
     return out
 
 
-def standardize_broadcast(x):
+def standardize_broadcast(x: Array) -> Array:
     return (x - x.mean(axis=0)) / x.std(axis=0)
 
 
-def standardize_column_loop(x):
+def standardize_column_loop(x: Array) -> Array:
     out = np.zeros_like(x)
     for j in range(x.shape[1]):
         out[:, j] = (x[:, j] - x[:, j].mean()) / x[:, j].std()
     return out
 
 
-def standardize_row_loop(x):
+def standardize_row_loop(x: Array) -> Array:
     mean, deviation = x.mean(axis=0), x.std(axis=0)
     return np.vstack([(row - mean) / deviation for row in x])
 
 
-def standardize_comprehension(x):
+def standardize_comprehension(x: Array) -> Array:
     return np.column_stack([(column - column.mean()) / column.std() for column in x.T])
 
 
-def quadratic_matmul(x, m):
+def quadratic_matmul(x: Array, m: Array) -> Array:
     return ((x @ m) * x).sum(axis=1)
 
 
-def quadratic_einsum(x, m):
+def quadratic_einsum(x: Array, m: Array) -> Array:
     return np.einsum("ij,jk,ik->i", x, m, x)
 
 
-def quadratic_row_loop(x, m):
+def quadratic_row_loop(x: Array, m: Array) -> Array:
     out = np.empty(len(x))
     for i, v in enumerate(x):
         out[i] = v @ m @ v
     return out
 
 
-def quadratic_comprehension(x, m):
+def quadratic_comprehension(x: Array, m: Array) -> Array:
     return np.array([v.dot(m.dot(v)) for v in x])
 
 
-def moving_mean_windows(x, width):
+def moving_mean_windows(x: Array, width: int) -> Array:
     return np.lib.stride_tricks.sliding_window_view(x, width).mean(axis=1)
 
 
-def moving_mean_convolve(x, width):
+def moving_mean_convolve(x: Array, width: int) -> Array:
     return np.convolve(x, np.ones(width) / width, "valid")
 
 
-def moving_mean_slice_loop(x, width):
+def moving_mean_slice_loop(x: Array, width: int) -> Array:
     out = np.empty(len(x) - width + 1)
     for i in range(len(out)):
         out[i] = x[i : i + width].mean()
     return out
 
 
-def moving_mean_comprehension(x, width):
+def moving_mean_comprehension(x: Array, width: int) -> Array:
     return np.array([np.mean(x[i : i + width]) for i in range(len(x) - width + 1)])
 
 
-def moving_mean_scalar_nest(x, width):
+def moving_mean_scalar_nest(x: Array, width: int) -> Array:
     out = np.zeros(len(x) - width + 1)
     for i in range(len(out)):
         for k in range(width):
@@ -182,22 +184,22 @@ def moving_mean_scalar_nest(x, width):
     return out
 
 
-def density_broadcast(grid, samples):
+def density_broadcast(grid: Array, samples: Array) -> Array:
     return np.exp(-0.5 * (grid[:, None] - samples) ** 2).sum(axis=1)
 
 
-def density_comprehension(grid, samples):
+def density_comprehension(grid: Array, samples: Array) -> Array:
     return np.array([np.exp(-0.5 * (g - samples) ** 2).sum() for g in grid])
 
 
-def density_accumulate(grid, samples):
+def density_accumulate(grid: Array, samples: Array) -> Array:
     total = np.zeros_like(grid)
     for s in samples:
         total += np.exp(-0.5 * (grid - s) ** 2)
     return total
 
 
-def density_scalar_nest(grid, samples):
+def density_scalar_nest(grid: Array, samples: Array) -> Array:
     out = np.empty(len(grid))
     for i in range(len(grid)):
         total = 0.0
@@ -207,19 +209,19 @@ def density_scalar_nest(grid, samples):
     return out
 
 
-def gravity_broadcast(position, mass):
+def gravity_broadcast(position: Array, mass: Array) -> Array:
     d = position - position[:, None]
     r2 = (d * d).sum(axis=2) + 0.01
     return (d * (mass / (r2 * np.sqrt(r2)))[:, :, None]).sum(axis=1)
 
 
-def gravity_einsum(position, mass):
+def gravity_einsum(position: Array, mass: Array) -> Array:
     d = position - position[:, None]
     r2 = np.einsum("ijk,ijk->ij", d, d) + 0.01
     return np.einsum("ijk,ij->ik", d, mass / (r2 * np.sqrt(r2)))
 
 
-def gravity_row_loop(position, mass):
+def gravity_row_loop(position: Array, mass: Array) -> Array:
     pull = np.zeros_like(position)
     for i in range(len(position)):
         d = position - position[i]
@@ -228,7 +230,7 @@ def gravity_row_loop(position, mass):
     return pull
 
 
-def gravity_pair_loop(position, mass):
+def gravity_pair_loop(position: Array, mass: Array) -> Array:
     pull = np.zeros_like(position)
     for i in range(len(position)):
         for j in range(len(position)):
@@ -238,18 +240,18 @@ def gravity_pair_loop(position, mass):
     return pull
 
 
-def laplacian_slices(u):
+def laplacian_slices(u: Array) -> Array:
     return u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] - 4 * u[1:-1, 1:-1]
 
 
-def laplacian_row_loop(u):
+def laplacian_row_loop(u: Array) -> Array:
     out = np.empty((u.shape[0] - 2, u.shape[1] - 2))
     for i in range(1, len(u) - 1):
         out[i - 1] = u[i - 1, 1:-1] + u[i + 1, 1:-1] + u[i, :-2] + u[i, 2:] - 4 * u[i, 1:-1]
     return out
 
 
-def laplacian_scalar_nest(u):
+def laplacian_scalar_nest(u: Array) -> Array:
     out = np.empty((u.shape[0] - 2, u.shape[1] - 2))
     for i in range(1, u.shape[0] - 1):
         for j in range(1, u.shape[1] - 1):
@@ -257,7 +259,7 @@ def laplacian_scalar_nest(u):
     return out
 
 
-def laplacian_columns_first(u):
+def laplacian_columns_first(u: Array) -> Array:
     out = np.empty((u.shape[0] - 2, u.shape[1] - 2))
     for j in range(1, u.shape[1] - 1):
         for i in range(1, u.shape[0] - 1):
@@ -265,7 +267,7 @@ def laplacian_columns_first(u):
     return out
 
 
-def escape_abs(c, steps):
+def escape_abs(c: Array, steps: int) -> Array:
     z, counts = np.zeros_like(c), np.zeros(c.shape, int)
     for _ in range(steps):
         m = abs(z) < 2
@@ -274,7 +276,7 @@ def escape_abs(c, steps):
     return counts
 
 
-def escape_parts(c, steps):
+def escape_parts(c: Array, steps: int) -> Array:
     z, counts = np.zeros_like(c), np.zeros(c.shape, int)
     for _ in range(steps):
         m = z.real**2 + z.imag**2 < 4
@@ -283,7 +285,7 @@ def escape_parts(c, steps):
     return counts
 
 
-def escape_early_exit(c, steps):
+def escape_early_exit(c: Array, steps: int) -> Array:
     z, counts = np.zeros_like(c), np.zeros(c.shape, int)
     for _ in range(steps):
         m = abs(z) < 2
@@ -294,7 +296,7 @@ def escape_early_exit(c, steps):
     return counts
 
 
-def escape_scalar_nest(c, steps):
+def escape_scalar_nest(c: Array, steps: int) -> Array:
     counts = np.zeros(c.shape, int)
     for i in range(c.shape[0]):
         for j in range(c.shape[1]):

@@ -275,8 +275,8 @@ def _write_batch(
     for write in iteration.writes.values():
         batch.apply(write)
     for old, accumulator in iteration.accumulators.items():
-        if write := accumulator.write:
-            clone(builder, write, batch.first | {write.args[1]: totals[old]})
+        if store := accumulator.write:
+            clone(builder, store, batch.first | {store.args[1]: totals[old]})
     for node in iteration.late:
         batch.apply(node)
     return [

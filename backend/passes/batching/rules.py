@@ -305,7 +305,8 @@ def _windows(
     along: list[tuple[int, ...]] = [()] * rank
     strides, extents = [1] * rank, []
     for place, axis in enumerate(kept):
-        (own, step), reach = axes[axis], ONE
+        own, step = axes[axis]
+        reach: Value = ONE
         for moving, distance in ((own, step), (rank - 1, steps.get(axis))):
             if moving is not None and distance and shape[moving] != ONE:
                 along[moving], strides[moving] = (*along[moving], place), distance
