@@ -303,6 +303,21 @@ def test_exact_mode_keeps_a_product_for_each_row(is_exact):
     assert "append" not in graph
 
 
+@pytest.mark.parametrize(
+    ("body", "is_batched"),
+    [
+        ("out[i] = a[i, :3].sum()", True),
+        ("out[i] = a[:, i].max()", True),
+        ("out[i] = a[i].sum()", False),
+        ("for k in range(3): a[i, k] += 1", False),
+    ],
+)
+def test_only_loops_that_leave_vectors_unfilled_are_batched(body, is_batched):
+    function = row_loops.function(f"def f(a, out):\n for i in range(50):\n  {body}")
+    graph = report_of(function, NUMBERS, np.zeros(50)).graphs[0]
+    assert ("for @" not in str(graph)) == is_batched
+
+
 def test_overlapping_arguments_stay_in_order(batched):
     a = NUMBERS[:, :3] + 1
     check(normalize, a[:-1], np.arange(49), a[1:])

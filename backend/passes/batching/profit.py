@@ -13,6 +13,7 @@ from .iteration import Iteration
 from .rules import require
 
 _SHORT_ROW, _PART_OF_A_VECTOR, _COSTLY = 32, 7, 20
+_WORK_PER_WRITE = 4  # additions; what is written is stored once before, and then copied
 _MOST_STRIDED = 512  # elements of an iteration; with more, rows that are read side by side collide
 
 
@@ -28,7 +29,9 @@ def pays(iteration: Iteration, batched: Sequence[Node], size: Value, has_unrolle
         return all(most_elements(x.shape[:-1]) <= _MOST_STRIDED for x in strided)
     if any(map(_is_pooling, batched)):
         return False
-    return has_unrolled or _takes_columns(iteration) or any(map(_wastes_vectors, iteration.nodes))
+    work = sum(n.op.cost for n in iteration.nodes if n.op.computes and n.result.dtype.kind == "f")
+    is_busy = has_unrolled and work >= _WORK_PER_WRITE * len(iteration.writes)
+    return is_busy or _takes_columns(iteration) or any(map(_wastes_vectors, iteration.nodes))
 
 
 def _is_pooling(node: Node) -> bool:
