@@ -13,13 +13,11 @@ from typing import Any
 import numpy as np
 
 from . import clock
-from .compiler import compile_graph
 from .errors import BackendError, Declined
-from .exits import CAUSES, Cause, Observer, Program, Settings
+from .exits import CAUSES, Cause, Program
 from .ir.graph import ABSENT, Constant, Graph, Node, Value
 from .ir.types import OBJECT, ScalarType
 from .ir.verifier import verify
-from .passes.pipeline import SIMPLIFY, run_passes
 from .records import record
 from .targets import TARGETS
 
@@ -45,8 +43,7 @@ class Values(dict[Value, Any]):
 @record
 class _Compilation:
     graph: Graph | None  # None once a target has transformed it
-    settings: Settings
-    observe: Observer
+    build: Callable[[str], Program]  # with the target of this name
 
 
 class _Left(BaseException):
@@ -65,7 +62,7 @@ def built_in(graph: Graph, target: str = "llvm") -> Function:
         raise ValueError(f"{target!r} is not a target: they are {', '.join(map(repr, TARGETS))}")
     verify(graph)  # machine code trusts it, and the backend may have changed it
     compilation.graph = None
-    program = compile_graph(graph, target, compilation.settings, compilation.observe)
+    program = compilation.build(target)
 
     def run(*inputs: Any) -> tuple[Any, ...]:
         outcome = program(*inputs)
@@ -77,10 +74,9 @@ def built_in(graph: Graph, target: str = "llvm") -> Function:
     return run
 
 
-def compile_with(backend: Backend, graph: Graph, settings: Settings, observe: Observer) -> Program:
+def compile_with(backend: Backend, graph: Graph, build: Callable[[str], Program]) -> Program:
     name = f"the backend {getattr(backend, '__qualname__', type(backend).__qualname__)}"
-    run_passes(graph, SIMPLIFY, settings, observe)
-    token = _UNDER_WAY.set(_Compilation(graph, settings, observe))
+    token = _UNDER_WAY.set(_Compilation(graph, build))
     try:
         function = backend(graph)
     except NotImplementedError as refusal:

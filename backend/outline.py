@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from .exits import Program
 from .ir.origin import Origin
 from .records import frozen, record
 
@@ -68,6 +69,21 @@ class Outline:
         return cls(exits, list(_kernels(graph.body, in_loop=False)), host_ops_of(graph))
 
 
+@record
+class Receipt:
+    """What it takes to get a program from the disk cache without its graph."""
+
+    key: bytes
+    given: tuple[Origin | str, ...]
+
+
+@record
+class Compiled:
+    program: Program
+    outline: Outline
+    receipt: Receipt | None = None
+
+
 def host_ops_of(graph: Graph) -> list[HostOp]:
     hosts = [node for node in graph.walk() if node.name == "host" and "native" not in node.attrs]
     return [HostOp(_first_origin([node]), node.attrs["call"]) for node in hosts]
@@ -96,7 +112,7 @@ def _kernels(region: Region, in_loop: bool) -> Iterator[Kernel]:
             yield Kernel(_first_origin([node]), "call", (node.attrs["ufunc"],), reason=reason)
         if not node.body:
             continue
-        is_loop = node.name in ("for", "while")
+        is_loop = node.op.is_loop
         if node.name == "kernel" or (is_loop and not in_loop):
             inside = list(node.body.walk())
             members = [n for n in inside if (n.results or n.is_array_operation) and not n.body]

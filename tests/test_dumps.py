@@ -155,7 +155,17 @@ def test_opt_reads_files_as_editors_save_them(tmp_path, run_opt, typed):
         (SMALL.replace("2, 3", "2, %y"), "fold", "line 3, column 27: %y is not defined"),
         (SMALL.replace("2, 3", "2"), "fold", "line 3, column 15: multiply: wrong number of"),
         (SMALL, "flod", "there is no pass 'flod': the passes are "),
-        ("graph (%x: f64[3]):\n  %y: f64 = sum %x\n  exit %y", "fuse", "fuse cannot take this"),
+        (
+            "graph (%x: f64[3]):\n  %y: f64 = sum %x\n  exit %y",
+            "fuse",
+            "needs the attribute 'axes'",
+        ),
+        (SMALL.replace("2, 3", "2, 3 {erors='warn'}"), "fold", "it takes no attribute 'erors'"),
+        (
+            SMALL.replace("2, 3", "2, 3 {errors='wran'}"),
+            "fold",
+            "errors must be one of warn, check",
+        ),
         (SMALL.encode("utf-16"), "fold", "it is not text in UTF-8"),
         (None, "fold", "No such file"),
     ],

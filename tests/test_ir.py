@@ -590,6 +590,7 @@ def test_parse_errors_give_the_place(text, message):
     ],
 )
 def test_the_verifier_names_the_rule_and_the_line(lines, rule):
+    lines = re.sub(r"((exit|checkpoint)[^;]*)", r"\1 {number=0}", lines)
     graph = parse_graph("\n  ".join(["graph (%x: f64[%n], %s: f64):", *lines.split("; ")]))
     with pytest.raises(InvalidGraph, match=rule) as raised:
         verify(graph)

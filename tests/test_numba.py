@@ -39,3 +39,8 @@ def test_without_numba_the_error_names_the_extra(monkeypatch, by_variable):
     monkeypatch.setenv("PIJIT_BACKEND", "numba" if by_variable else "llvm")
     with pytest.raises(ModuleNotFoundError, match=r'pip install "pijit\[numba\]"'):
         pijit(relax) if by_variable else pijit(backend="numba")
+
+
+def test_threads_share_a_long_sum_and_long_rows():
+    a = np.random.default_rng(0).random((300, 400))
+    check(lambda a: ((a * a).sum(), (a + 1).sum(1)), a, backend="numba")

@@ -17,9 +17,9 @@ from collections.abc import Iterator, Sequence
 from ..ir.graph import Node, Value
 from ..ir.layouts import moving_axes
 from ..ir.sizes import most_elements
-from ..nest.sum_order import tree_for
 from ..ops import Kind
 from ..records import field, record, replace
+from .sum_order import tree_for
 
 _COST_PER_ROW_ELEMENT = 2
 Axes = tuple[int, ...]  # for each axis of a value, the domain's axis

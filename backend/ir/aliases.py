@@ -55,7 +55,7 @@ def flows(graph: Graph) -> Iterator[tuple[Value, Value]]:
             yield from zip(node.args, receivers[node.target], strict=True)
         elif node.body and node.name == "block":
             receivers[node.body] = node.results
-        elif node.body and node.name in ("for", "while"):
+        elif node.body and node.op.is_loop:
             first = int(node.name == "for")
             carried = receivers[node.body] = node.body.params[first:]
             yield from zip(node.args[first:], carried, strict=True)

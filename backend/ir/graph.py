@@ -139,11 +139,7 @@ class Region:
 
 @record
 class Node:
-    """One operation.
-
-    The attribute `errors` says what a floating-point error in it leads to: "warn" has NumPy
-    report it, and "check" fails. Without the attribute it is ignored.
-    """
+    """One operation. Its op declares the attributes that it may have."""
 
     op: Op
     args: list[Value]
@@ -190,7 +186,7 @@ class Node:
     def rejects_operands(self) -> bool:
         """Whether some operands make it fail, such as a zero divisor."""
         op = self.op
-        return bool(op.fails and self.args[0].dtype.kind in op.fails_on and not op.safe(self))
+        return bool(op.fails and self.args[0].dtype.kind in op.fails_on and not op.safe(*self.args))
 
     @property
     def can_fail(self) -> bool:

@@ -4,9 +4,17 @@ from __future__ import annotations
 
 from typing import NoReturn
 
+from ..exits import Cause
 from ..ops import Kind
 from .graph import ABSENT, Graph, Node, Region, Value
 from .types import BOOL, INDEX, ArrayType, ScalarType
+
+_CHOICES = {
+    "errors": ("warn", "check"),
+    "speculation": tuple(cause.name for cause in Cause),
+    "which": ("real", "imag"),
+    "in_place": ("up", "down"),
+}
 
 
 class InvalidGraph(Exception):
@@ -54,6 +62,7 @@ class _Verifier:
         self.require(node.op.arity in (None, len(node.args)), node, "wrong number of operands")
         self.require(checkpointed or not node.can_fail, node, "it can fail, with no checkpoint")
         self.require((node.op.kind is Kind.REGION) == bool(node.body), node, "misplaced region")
+        self.attributes(node)
         self.types(node)
         self.require(not node.body or node.body.nodes, node, "its region is empty")
         if node.body and node.name == "kernel":
@@ -66,7 +75,7 @@ class _Verifier:
 
     def nested(self, node: Node, body: Region, checkpointed: bool) -> None:
         carried = body.params[1:] if node.name == "for" else body.params
-        if node.name in ("for", "while"):
+        if node.op.is_loop:
             self.carries(node, node.args[node.name == "for" :], carried)
         if node.name != "if":
             self.targets[body] = node.results if node.name == "block" else carried
@@ -80,6 +89,14 @@ class _Verifier:
         self.require(len(args) == len(receivers), node, "wrong number of carried values")
         for arg, receiver in zip(args, receivers, strict=True):
             self.require(arg is ABSENT or _fits(arg, receiver), node, "a carried type differs")
+
+    def attributes(self, node: Node) -> None:
+        for name, value in node.attrs.items():
+            self.require(name in node.op.attributes, node, f"it takes no attribute {name!r}")
+            if choices := _CHOICES.get(name):
+                self.require(value in choices, node, f"{name} must be one of {', '.join(choices)}")
+        for name in node.op.needs.split():
+            self.require(name in node.attrs, node, f"it needs the attribute {name!r}")
 
     def types(self, node: Node) -> None:
         args, name = node.args, node.name

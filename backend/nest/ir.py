@@ -11,6 +11,7 @@ import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ..analysis import sum_order
 from ..cost import weight
 from ..ir.graph import Node, Value
 from ..ir.layouts import known_strides
@@ -96,6 +97,14 @@ class Term:
         return self.node is not None and "any_order" in self.node.attrs and self.dtype.kind == "f"
 
     @property
+    def is_float_sum(self) -> bool:
+        return self.name == "sum" and self.dtype.kind == "f"
+
+    @property
+    def is_ordered_sum(self) -> bool:
+        return self.is_float_sum and not self.is_in_any_order
+
+    @property
     def is_scan(self) -> bool:
         """Whether it combines its one operand with what it was for the element before."""
         combines = self.node is not None and self.node.op.combine is not None
@@ -162,6 +171,21 @@ class Phase:
     def rereads(self) -> bool:
         """Whether an element may need what the one before it has stored."""
         return any(isinstance(store, Scatter) and store.rereads for store in self.serial_stores)
+
+    @property
+    def has_float_sums(self) -> bool:
+        return any(term.is_float_sum for term in self.reductions)
+
+    @property
+    def has_ordered_sums(self) -> bool:
+        return any(term.is_ordered_sum for term in self.reductions)
+
+    @property
+    def tree(self) -> sum_order.Tree:
+        """The order in which its reductions are combined."""
+        ordered = [term.node for term in self.reductions if term.node and term.is_ordered_sum]
+        unordered = sum_order.WIDE if self.has_float_sums else sum_order.ANY
+        return sum_order.tree_for(ordered[0]) if ordered else unordered
 
     def counted_by(self, reduction: Term) -> Term | None:
         """The mask whose true elements a reduction counts. Its total is then kept in a scalar."""

@@ -13,7 +13,7 @@ import operator
 from collections.abc import Iterator, Sequence
 
 from .. import cost, machine
-from . import sum_order
+from ..analysis import sum_order
 from .fission import fission_of
 from .ir import Access, Counter, Nest, Phase, Scatter, Term, needed_by
 from .schedule import (
@@ -108,7 +108,7 @@ def longest_across(nest: Nest) -> int:
         or any(term.table for term in nest.terms)
     ):
         return 0
-    return min(LONGEST_ACROSS, *(2 * sum_order.tree_of(phase).lanes - 1 for phase in nest.phases))
+    return min(LONGEST_ACROSS, *(2 * phase.tree.lanes - 1 for phase in nest.phases))
 
 
 def can_use_registers(nest: Nest) -> bool:
@@ -149,7 +149,7 @@ def row_cut(nest: Nest, schedule: Schedule, is_blocked: bool) -> int:
     if schedule.parallel == inner and schedule.run is Run.QUEUE:
         cuts.append(1)
     elif schedule.parallel == inner and nest.reduced[-1]:
-        cuts.append(sum_order.tree_of(nest.phases[0]).lanes)
+        cuts.append(nest.phases[0].tree.lanes)
     elif schedule.parallel == inner or (schedule.private and inner == 0):
         cuts.append(TASK_ALIGNMENT)
     if isinstance(blocking, Jam) and blocking.stripe:
@@ -167,14 +167,14 @@ def tail_length(nest: Nest, width: int, cut: int) -> int | None:
 
 
 def required_width(phase: Phase) -> int | None:
-    if any(map(sum_order.is_ordered, phase.reductions)):
-        return sum_order.tree_of(phase).lanes
+    if phase.has_ordered_sums:
+        return phase.tree.lanes
     return 1 if phase.rereads else None
 
 
 def can_unroll(nest: Nest, phase: Phase, cut: int) -> bool:
     """NumPy adds a row that is shorter than its lanes one element after another."""
-    length, longest = nest.trip_count(-1), min(LONGEST_UNROLLED, sum_order.tree_of(phase).lanes - 1)
+    length, longest = nest.trip_count(-1), min(LONGEST_UNROLLED, phase.tree.lanes - 1)
     return length is not None and length <= longest and not (cut or nest.in_place == "down")
 
 
@@ -229,7 +229,7 @@ def can_pad(phase: Phase) -> bool:
 
 def can_split(nest: Nest, phase: Phase) -> bool:
     """Whether loop fission may compute a block's operands before any of its results is stored."""
-    is_wide = sum_order.tree_of(phase) is sum_order.WIDE
+    is_wide = phase.tree is sum_order.WIDE
     return not (phase.rereads or is_wide or nest.in_place == "down")
 
 
@@ -312,12 +312,12 @@ def _of_vectors(nest: Nest, vectors: Sequence[Vector], cut: int) -> Iterator[str
             ):
                 yield "only a whole row of a few elements is unrolled"
             continue
-        tree = sum_order.tree_of(phase)
+        tree = phase.tree
         if not is_width(width) or required_width(phase) not in (None, width):
             yield f"a width of {width} would change the order of its elements, or is no vector's"
         elif tree is sum_order.WIDE and width > tree.lanes:
             yield f"a sum in any order has at most {tree.lanes} lanes"
-        is_ordered = any(map(sum_order.is_ordered, phase.reductions))
+        is_ordered = phase.has_ordered_sums
         if vector.wide and not (is_ordered and is_width(vector.wide) and vector.wide > width):
             yield "only an ordered sum is computed in wider vectors than it is added in"
         if vector.overlap and (vector.calls or not can_overlap(nest, width)):

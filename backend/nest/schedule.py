@@ -184,7 +184,7 @@ def parse_schedule(text: str) -> Schedule:
                 fields["jammed"], fields["vectors"] = fields["vectors"], ()
             case _:
                 raise InvalidSchedule(f"{word!r} is out of place in a schedule")
-    return Schedule(Run(run), **fields)
+    return Schedule(Run(str(run)), **fields)
 
 
 def _read(word: re.Match[str]) -> object:

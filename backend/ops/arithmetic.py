@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..ir.types import DType, real_dtype
 from .approximations.powers import sides
 from .lanes import Lane
-from .table import Formula, by_kind, elementwise, ufunc
-
-if TYPE_CHECKING:
-    from ..ir.graph import Node, Value
+from .table import Bounded, Formula, by_kind, elementwise, ufunc
 
 
 def same(x: Lane) -> Lane:
@@ -33,10 +30,10 @@ def exact(function: str) -> Formula:
     return lambda *operands: operands[0].machine.exact(function, *operands)
 
 
-def corners(combine: Callable[[int, int], int]) -> Callable[[Value, Value], tuple[int, int]]:
+def corners(combine: Callable[[int, int], int]) -> Callable[[Bounded, Bounded], tuple[int, int]]:
     """The interval of an operation that is monotonic in each operand."""
 
-    def interval(a: Value, b: Value) -> tuple[int, int]:
+    def interval(a: Bounded, b: Bounded) -> tuple[int, int]:
         results = [combine(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
         return min(results), max(results)
 
@@ -88,6 +85,7 @@ ufunc(
     warns=True,
     propagates=(0, 1),
     interval=corners(operator.sub),
+    takes="blocks",  # it is the size of one of so many blocks of rows
 )
 ufunc(np.multiply, multiply, warns=True, propagates=(0, 1), interval=corners(operator.mul))
 ufunc(np.square, lambda x: multiply(x, x), "iufc", warns=True, propagates=(0,))
@@ -179,12 +177,11 @@ def _traps(a: Lane, b: Lane) -> Lane:
     return b.eq(0) | b.eq(-1) & a.eq(np.iinfo(a.dtype).min) if a.kind == "i" else b.eq(0)
 
 
-def _has_harmless_divisor(node: Node) -> bool:
-    divisor = node.args[1]
+def _has_harmless_divisor(dividend: Bounded, divisor: Bounded) -> bool:
     return not divisor.is_array and (divisor.low > 0 or divisor.high < -1)
 
 
-def _quotient_interval(a: Value, b: Value) -> tuple[int, int]:
+def _quotient_interval(a: Bounded, b: Bounded) -> tuple[int, int]:
     if b.low > 0:
         return corners(operator.floordiv)(a, b)
     return -max(-a.low, a.high), max(-a.low, a.high)
@@ -245,7 +242,7 @@ def _from_parts(real: Any, imag: Any) -> Any:
     return number[()]
 
 
-def _own_interval(x: Value) -> tuple[int, int]:
+def _own_interval(x: Bounded) -> tuple[int, int]:
     return x.low, x.high
 
 

@@ -12,7 +12,7 @@ from .lanes import Lane, Table
 from .table import Formula, Kind, define, elementwise
 
 # {axis}: each element's index along that axis of the result
-define("iota", Kind.ELEMENTWISE, 0)
+define("iota", Kind.ELEMENTWISE, 0, needs="axis")
 
 # array, *indices: one for each axis of the array
 define(
@@ -46,7 +46,9 @@ elementwise("wrap_index", 3, lambda index, shift, size: (index - shift) % size, 
 # They have the whole shape. `combine` names a ufunc of what is there and what is written. With
 # {through}, its warnings name "at" and not the ufunc. With {any_order}, floats may be added in
 # another order. With {checked}, its indices are computed from every check that they need.
-define("scatter", Kind.OTHER, cost=6, has_table=True)
+define(
+    "scatter", Kind.OTHER, cost=6, has_table=True, takes="combine errors through any_order checked"
+)
 
 # values, mask: of one shape. The result's size is the count of the mask.
 define("compress", Kind.FILTER, 2, reference=lambda values, mask: values[mask], cost=6)

@@ -7,14 +7,11 @@ A lane is one element, or one SIMD vector of them. Its operators have C's meanin
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..ir.types import DType
-
-if TYPE_CHECKING:
-    from .table import Op
 
 
 class Machine(Protocol):
@@ -47,7 +44,8 @@ class Machine(Protocol):
     def inner_loop(self, function: np.ufunc, *operands: Lane) -> Lane:
         """What NumPy gives for these elements of contiguous arrays."""
 
-    def transcendental(self, op: Op, *operands: Lane) -> Lane: ...
+    def transcendental(self, op: Any, *operands: Lane) -> Lane:
+        """An `Op` of the table, by its approximation or by NumPy's loop."""
 
 
 class Table(Protocol):

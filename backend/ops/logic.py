@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .arithmetic import corners
 from .lanes import Lane
-from .table import Formula, by_kind, elementwise, ufunc
-
-if TYPE_CHECKING:
-    from ..ir.graph import Value
+from .table import Bounded, Formula, by_kind, elementwise, ufunc
 
 _equal = by_kind(biuf=Lane.eq, c=lambda a, b: a.real.eq(b.real) & a.imag.eq(b.imag))
 ufunc(np.equal, _equal)
@@ -66,6 +63,7 @@ elementwise(
     lambda condition, a, b: np.asarray(np.where(condition, a, b))[()],
     Lane.select,
     interval=lambda _, a, b: (min(a.low, b.low), max(a.high, b.high)),
+    takes="guards",  # it only gives harmless operands to what lies outside a mask
 )
 
 
@@ -79,13 +77,13 @@ ufunc(np.logical_xor, _logical(operator.xor))
 ufunc(np.logical_not, _logical(operator.invert))
 
 
-def _bit_span(a: Value, b: Value) -> tuple[int, int]:
+def _bit_span(a: Bounded, b: Bounded) -> tuple[int, int]:
     """The values that need no more bits than the operands do."""
     limit = 2 ** max(abs(end).bit_length() for end in (a.low, a.high, b.low, b.high))
     return (0 if a.low >= 0 and b.low >= 0 else -limit), limit - 1
 
 
-def _masked_span(a: Value, b: Value) -> tuple[int, int]:
+def _masked_span(a: Bounded, b: Bounded) -> tuple[int, int]:
     masks = [operand.high for operand in (a, b) if operand.low >= 0]
     return (0, min(masks)) if masks else _bit_span(a, b)
 
@@ -104,7 +102,7 @@ def _right_shift(x: Lane, count: Lane) -> Lane:
 
 
 def _shift_interval(shift: Any) -> Any:
-    def interval(x: Value, count: Value) -> tuple[Any, Any]:
+    def interval(x: Bounded, count: Bounded) -> tuple[Any, Any]:
         return corners(shift)(x, count) if count.low >= 0 and count.high < 64 else (-np.inf, np.inf)
 
     return interval

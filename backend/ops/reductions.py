@@ -19,7 +19,13 @@ SCANS: dict[np.ufunc, Op] = {}
 
 def _combining(ufunc: np.ufunc, identity: Identity, kinds: str) -> dict[str, Any]:
     combine = UFUNCS[ufunc]
-    return {"combine": combine, "identity": identity, "kinds": kinds, "warns": combine.warns}
+    return {
+        "combine": combine,
+        "identity": identity,
+        "kinds": kinds,
+        "warns": combine.warns,
+        "needs": "axes",
+    }
 
 
 def reduction(
@@ -27,6 +33,7 @@ def reduction(
 ) -> None:
     facts = _combining(ufunc, identity, kinds)
     facts.update(cost=UFUNCS[ufunc].cost, in_order=in_order, needs_elements=ufunc.identity is None)
+    facts.update(takes="order across_rows")  # see `analysis/sum_order.py` and `analysis/domain.py`
     REDUCTIONS[ufunc] = define(name, Kind.REDUCTION, 1, reference=ufunc.reduce, **facts)
 
 

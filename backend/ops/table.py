@@ -6,7 +6,7 @@ import enum
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,10 +14,16 @@ from ..ir.types import DType
 from ..records import record
 from .lanes import Lane, Table
 
-if TYPE_CHECKING:
-    from ..ir.graph import Node
-
 Formula = Callable[..., Lane]
+
+
+class Bounded(Protocol):
+    """What an op's rules may ask of an operand."""
+
+    low: int
+    high: int
+    dtype: DType
+    is_array: bool
 
 
 class Kind(enum.Enum):
@@ -33,6 +39,19 @@ class Kind(enum.Enum):
 
 
 COMPUTING = frozenset({Kind.ELEMENTWISE, Kind.REDUCTION, Kind.SCAN, Kind.FILTER})
+
+
+# What any operation that computes may say of itself.
+_OF_COMPUTING = (
+    "errors",  # what a floating-point error leads to: "warn" or "check". Without it, nothing.
+    "through",  # the function of NumPy's that a warning names
+    "speculation",  # the `Cause` that its failure refutes
+    "any_order",  # it is a sum of floats, or a step of one, that may be added in any order
+    "unbounded",  # it is arithmetic on Python's own integers
+    "aligned",  # its operands must be, for it to have NumPy's bits
+    "long_rows",  # fusion must not give it short ones
+    "pays",  # it makes its graph worth compiling
+)
 
 
 def _unbounded(*operands: Any) -> tuple[Any, Any]:
@@ -58,7 +77,7 @@ class Op:
     harmless: float = 1  # with this for every operand, it neither warns nor fails
     fails: Formula | None = None  # true for operands that are left to CPython
     fails_on: str = "iu"
-    safe: Callable[[Node], bool] = lambda node: False  # its operands cannot make it fail
+    safe: Callable[..., bool] = lambda *operands: False  # these operands cannot make it fail
     interval: Callable[..., tuple[Any, Any]] = _unbounded  # of the true result, for integers
     c_name: str = ""  # of a transcendental function
     approximation: Formula | None = None  # of a transcendental function, faster than NumPy's loop
@@ -67,6 +86,8 @@ class Op:
     needs_elements: bool = False  # NumPy rejects this reduction of nothing
     in_order: str = ""  # the kinds of dtype whose elements must be combined one after another
     has_table: bool = False  # its first operand is not broadcast, but accessed at computed indices
+    needs: str = ""  # the names of the attributes that its nodes must have
+    takes: str = ""  # and of the others that they may have, besides those of its kind
     ends_region: bool = False
     is_loop: bool = False
     is_bookkeeping: bool = False  # it does none of the user's work, so a fast path leaves it out
@@ -75,6 +96,10 @@ class Op:
     def computes(self) -> bool:
         """Whether all that it does is to compute a new value from its operands."""
         return self.kind in COMPUTING
+
+    @functools.cached_property
+    def attributes(self) -> frozenset[str]:
+        return frozenset([*self.needs.split(), *self.takes.split(), *_OF_COMPUTING * self.computes])
 
     def compute(self, operands: Sequence[Any], dtype: DType) -> Any:
         return self.reference(*operands, dtype) if self.converts else self.reference(*operands)

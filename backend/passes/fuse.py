@@ -76,9 +76,16 @@ class _Cluster:
 def fuse(graph: Graph, settings: Settings) -> None:
     aliases, users = Aliases(graph), graph.users()
     arms = {node.body for node in graph.walk() if node.name in ("if", "block")}
+    arms |= {node.body for node in graph.walk() if _repeats_from_outside(node)}
     for region in list(graph.body.regions()):
         fuser = partial(_Fuser, region, aliases, users, Cause.DISJOINT not in settings.refuted)
         _fuse_region(region, fuser, partial(allocations, region, users, region in arms))
+
+
+def _repeats_from_outside(node: Node) -> bool:
+    """Whether it is a loop without effects, whose failures leave by the checkpoint before it."""
+    members = node.body.walk() if node.body and node.name == "for" else ()
+    return node.name == "for" and all(member.name != "checkpoint" for member in members)
 
 
 def _fuse_region(

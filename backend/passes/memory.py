@@ -191,7 +191,7 @@ def _insert_releases(graph: Graph) -> None:
         for node in nodes:
             region.nodes.append(node)
             releases = [make("release", [value]) for value in dying.get(node, ())]
-            if node.body and node.name in ("for", "while"):
+            if node.body and node.op.is_loop:
                 # A loop holds its own reference to each initial value.
                 inside = _last_uses(node.body, checkpoints)
                 early = [

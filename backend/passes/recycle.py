@@ -18,7 +18,7 @@ from .memory import is_inner_loop
 
 
 def recycle_carried_arrays(graph: Graph) -> None:
-    for loop in [node for node in graph.walk() if node.name in ("for", "while")]:
+    for loop in [node for node in graph.walk() if node.op.is_loop]:
         assert loop.body
         jump = loop.body.nodes[-1]
         if jump.target is not loop.body or not any(map(_is_tiny_and_new, jump.args)):

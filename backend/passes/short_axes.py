@@ -12,12 +12,12 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from ..analysis.domain import loop_order
+from ..analysis.sum_order import tree_for
 from ..exits import Cause, Settings
 from ..ir.builder import Builder
 from ..ir.graph import ZERO, Constant, Graph, Node, Value, make
 from ..ir.layouts import unit_axes
 from ..ir.sizes import most_elements
-from ..nest.sum_order import tree_for
 from ..ops import OPS, Kind
 from .partition import is_tiny
 

@@ -263,7 +263,7 @@ def few(x):
         (selection, "writes must be made in order"),
         (boolean_product, "only floats"),
         (inverse, "only NumPy"),
-        (recurrence, "its passes run one after another"),
+        (recurrence, "its iterations run one after another"),
         (few, "at most 32 elements"),
     ],
     ids=lambda each: getattr(each, "__name__", ""),

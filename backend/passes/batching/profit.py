@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...analysis.domain import is_along_rows, iterated_shape, loop_order
+from ...analysis.sum_order import SEQUENTIAL
 from ...ir.graph import Node, Value
 from ...ir.layouts import unit_axes
 from ...ir.sizes import linear_form, most_elements
-from ...nest.sum_order import SEQUENTIAL
 from .iteration import Iteration
 from .rules import require
 

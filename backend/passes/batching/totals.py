@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...analysis.sum_order import SEQUENTIAL
 from ...exits import Cause
 from ...ir.aliases import base_of
 from ...ir.builder import Builder
@@ -9,7 +10,6 @@ from ...ir.graph import ZERO, Constant, Value
 from ...ir.layouts import dense_type
 from ...ir.slabs import slab
 from ...ir.types import BOOL, INT64, ScalarType
-from ...nest.sum_order import SEQUENTIAL
 from .iteration import Accumulator
 from .rules import Batch, require
 

@@ -10,8 +10,7 @@ from __future__ import annotations
 
 from ... import cost
 from ...ir.graph import Node
-
-FAST_PATHS = ("vectorize", "interchange", "tiled_interchange", "parallel")
+from ...ops.structure import FAST_PATHS
 
 
 def heading_length(loop: Node) -> int:

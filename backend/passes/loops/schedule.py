@@ -6,11 +6,12 @@ import math
 from collections.abc import Collection
 
 from ... import cost, machine
+from ...analysis import sum_order
 from ...analysis.fp_errors import notes_errors
 from ...exits import Cause, Settings
 from ...ir.graph import Graph, Node, Region
 from ...ir.types import real_dtype
-from ...nest import legality, sum_order
+from ...nest import legality
 from ...nest.fission import SHORTEST_ROW, fission_of
 from ...nest.ir import Counter, Nest, Phase, Term
 from ...nest.lower import lower
@@ -47,7 +48,7 @@ def schedule_kernels(graph: Graph, settings: Settings) -> None:
             if node.name == "kernel" and "schedule" not in node.attrs:
                 node.attrs["schedule"] = str(choose(node, lower(node), settings, is_repeated))
             elif node.body and node.name != "kernel":
-                visit(node.body, is_repeated or node.name in ("for", "while"))
+                visit(node.body, is_repeated or node.op.is_loop)
 
     visit(graph.body, is_repeated=False)
 
@@ -179,7 +180,7 @@ def _across(nest: Nest) -> Across | None:
     if not (nest.reduced[-1] or is_costly) or nest.loops[-1] == nest.loops[-2]:
         return None
     reductions, length = [t for phase in nest.phases for t in phase.reductions], nest.trip_count(-1)
-    longest = min(longest, 7) if all(map(sum_order.is_float_sum, reductions)) else longest
+    longest = min(longest, 7) if all(term.is_float_sum for term in reductions) else longest
     if length is None:
         pays = not any(term.is_in_any_order for term in reductions)
     else:
@@ -253,14 +254,14 @@ class _Planner:
         for skipping to pay."""
         if not (calls := self.calls(phase)) or not legality.can_split(nest, phase):
             return False
-        is_ordered = any(map(sum_order.is_ordered, phase.reductions))
+        is_ordered = phase.has_ordered_sums
         is_long = nest.most(-1) >= SHORTEST_ROW and nest.most_elements > cost.TINY
         return is_long and (is_ordered or set(calls).isdisjoint(phase.masked))
 
     def width(self, nest: Nest, phase: Phase, done: Collection[Term] = ()) -> int:
         if required := legality.required_width(phase):
             return required
-        if sum_order.tree_of(phase) is sum_order.WIDE:
+        if phase.tree is sum_order.WIDE:
             return _product_width(nest, phase)
         work = sum(t.cost if t.node and t not in done else cost.ACCESS for t in phase.terms)
         accesses = phase.accesses
@@ -316,7 +317,7 @@ class _Planner:
         else:
             tail = Tail.NARROW if is_heavy and nest.loops[1:] and width > 4 else Tail.SCALAR
         # Costly terms fill the registers, even if their sum must be added up in fewer lanes.
-        wide, is_ordered = _lanes(phase.terms), any(map(sum_order.is_ordered, phase.reductions))
+        wide, is_ordered = _lanes(phase.terms), phase.has_ordered_sums
         pays = (
             sum(costs) >= cost.HEAVY and not self.nonfinite_expected and nest.most(-1) >= 4 * wide
         )

@@ -23,6 +23,7 @@ from . import is_candidate, polls_first
 from .interchange import only_kernel
 
 TILE_ROWS, ROWS_AT_ONCE = 32, 16  # as in `runtime/sweeps.c`
+_COLLIDING = 8 * machine.LINE  # multiples of this stride use an eighth of the cache's sets
 _WIDEST = 8  # columns of one array in an iteration
 
 
@@ -79,10 +80,17 @@ def tile_sweeps(graph: Graph, settings: Settings) -> None:
             if (
                 nest.most(-1) >= TILE_ROWS
                 and loop.args[0].high * nest.most_elements >= cost.WORTH_A_FAST_PATH
-                and any(strip.step and not strip.last.is_contiguous for strip in plan.strips)
+                and _repays_packing(plan)
             ):
                 lanes = 2 * machine.vector_bytes() // max(t.dtype.itemsize for t in nest.terms)
                 loop.attrs["tiled_interchange"] = min(lanes, ROWS_AT_ONCE)
+
+
+def _repays_packing(plan: TiledPlan) -> bool:
+    """Light work on one array is as fast where it lies, unless its rows collide in the cache."""
+    strides = [s.last.strides[-1] for s in plan.strips if s.step and not s.last.is_contiguous]
+    is_costly = len(strides) > 1 or any(term.cost >= cost.DIVISION for term in plan.nest.terms)
+    return any(is_costly or stride is None or not stride % _COLLIDING for stride in strides)
 
 
 def tiled_plan(loop: Node, aliases: Aliases) -> TiledPlan | None:

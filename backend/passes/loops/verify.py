@@ -11,7 +11,8 @@ from ...ir.verifier import reject
 from ...nest import legality
 from ...nest.lower import lower
 from ...nest.schedule import InvalidSchedule, Run, parse_schedule
-from . import FAST_PATHS, polls_first
+from ...ops.structure import FAST_PATHS
+from . import polls_first
 from .interchange import interchange_plan
 from .parallelize import parallel_plan
 from .queue import slicing_of

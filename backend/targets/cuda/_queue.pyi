@@ -1,7 +1,7 @@
 from typing import Any
 
 from ...exits import Program
-from .devices import Device
+from .device import Device
 from .notes import Page
 from .runs import Run
 from .views import Array

@@ -14,7 +14,7 @@ from ...exits import Cause
 from ...ir.graph import Value
 from ...ir.types import BOOL, INT64, DType
 from ...ops.lanes import Lane
-from .devices import Parameter
+from .device import Parameter
 from .notes import Page
 from .source import CudaSource
 

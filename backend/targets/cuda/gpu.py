@@ -10,7 +10,7 @@ from cupy.cuda import driver, runtime
 from numba import cuda
 
 from . import intrinsics
-from .devices import Device, Kernel, Parameter, defined_by
+from .device import Device, Kernel, Parameter, defined_by
 
 
 class Gpu(Device):

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 from ..numba.instructions import COMMON, Lowering, call, on_one_type
 from ..numba.vocabulary import EXACT, LIBRARY
-from .devices import Parameter
+from .device import Parameter
 
 _WORD, _BYTE = ir.IntType(64), ir.IntType(8)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...ir.types import FLOAT64
 from ...nest.ir import Nest
 from .arguments import Argument, Role
-from .devices import Device, Parameter
+from .device import Device, Parameter
 from .notes import Page
 from .teams import TeamWriter
 from .tiles import TileWriter

@@ -11,7 +11,7 @@ from ...ir.graph import Value
 from ...nest.ir import Nest
 from ._queue import Launcher
 from .arguments import Argument, Role, stride_unit
-from .devices import Device, Kernel
+from .device import Device, Kernel
 from .kernels import Text
 from .teams import is_in_order
 

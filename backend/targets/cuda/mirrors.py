@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from ._queue import Queue
-from .devices import Pointer
+from .device import Pointer
 from .views import Array, Span, Spans, View, hull, overlap
 
 ALIGNMENT = 16  # an address keeps its remainder on the device, so that elements stay aligned

@@ -20,7 +20,7 @@ from ...nest.replay import give_warnings
 from ...ops.lanes import Lane
 from ..numba.source import listed, type_name
 from ._queue import Queue
-from .devices import Pointer
+from .device import Pointer
 from .source import CudaSource
 from .views import Array, View
 

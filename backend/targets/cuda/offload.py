@@ -21,7 +21,7 @@ from ...ops import OPS, Kind
 from ...passes.partition import cluster_of
 from ._queue import Queue
 from .launches import Launch
-from .placement import Placement, arrays_of, is_loop
+from .placement import Placement, arrays_of
 
 _LOOK_AT_NO_ELEMENT = ("checkpoint", "disjoint", "empty", "exit", "jump", "release")
 _NEVER_KEEP_OPERANDS = ("loop", "draw", "twister")  # by the attribute `native`
@@ -96,7 +96,7 @@ class Offloader:
 
     def is_host_loop(self, node: Node) -> bool:
         inside = node.body.walk() if node.body else ()
-        return is_loop(node) and not any(
+        return node.op.is_loop and not any(
             n in self.placement.chosen or "exports" in n.attrs for n in inside
         )
 

@@ -13,17 +13,13 @@ from ...ir.sizes import most_elements
 from ...nest.ir import Nest
 from ...nest.lower import lower
 from . import kernels
-from .devices import Device
+from .device import Device
 from .teams import is_in_order
 
 _FEWEST_IN_ORDER = 64  # independent runs, each of which takes one thread
 _MOST_TOTALS = 24  # each takes up to 2 KB of a block's 48 KB of shared memory
 _MOST_PARAMETERS = 256  # each takes up to 16 of a launch's 4,096 bytes
 _SMALL = f"it has at most {TINY} elements"
-
-
-def is_loop(node: Node) -> bool:
-    return node.name in ("for", "while")
 
 
 def arrays_of(node: Node) -> list[Value]:
@@ -41,7 +37,7 @@ def _work(region: Region, loop: Node | None = None) -> Iterator[tuple[Node, Node
         if node.name == "kernel" or node.attrs.get("native") == "loop":
             yield node, loop
         elif node.body:
-            yield from _work(node.body, node if is_loop(node) else loop)
+            yield from _work(node.body, node if node.op.is_loop else loop)
 
 
 class Placement:
@@ -73,7 +69,7 @@ class Placement:
         for node in graph.walk():
             if node in work and node not in self.chosen:
                 node.attrs["stays"] = reasons[node]
-            elif is_loop(node) and node not in busy:
+            elif node.op.is_loop and node not in busy:
                 node.attrs["stays"] = (
                     "its iterations run one after another, on too few elements each"
                 )

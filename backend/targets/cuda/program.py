@@ -6,18 +6,15 @@ import functools
 import itertools
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...compiler import transform
 from ...exits import CAUSES, Cause, Observer, Program, Settings
 from ...ir.graph import Graph
-from ...ir.verifier import verify
-from ...passes.pipeline import SCHEDULE, run_passes
 from ...records import replace
-from .. import llvm
 from ..signals import run_without_signals, with_signals
 from . import _queue, devices
+from .device import Device
 from .offload import Offloader
 from .placement import Placement
 from .runs import Run
@@ -27,40 +24,41 @@ from .runs import Run
 _SPECULATIONS = frozenset({Cause.FINITE, Cause.DISJOINT, Cause.HOISTED})
 
 
-def compile_for_device(graph: Graph, settings: Settings, observe: Observer) -> Program:
-    exported = _follow_device_arrays(graph)
-    if graph.on_device:
-        settings = replace(settings, refuted=settings.refuted | _SPECULATIONS)
-    transform(graph, "cuda", settings, observe)
-    start = time.perf_counter()
-    ways_out = {node.attrs["number"]: node for node in graph.walk() if "number" in node.attrs}
-    leaving = [
-        arg
-        for number, node in ways_out.items()
-        for arg in itertools.compress(node.args, exported[number * CAUSES])
-    ]
-    placement = Placement(graph, settings, device := devices.current(), leaving)
-    if not (placement.chosen or graph.on_device):
-        run_passes(graph, SCHEDULE, settings, observe)
-        return llvm.build(graph, settings, observe)
-    offloader = Offloader(graph, placement)
-    inputs = list(enumerate(graph.inputs))
-    own = [i for i, x in inputs if x not in graph.on_device and placement.is_used(x)]
-    shadowed = [i for i, x in inputs if x in graph.on_device and offloader.is_mirrored(x)]
-    is_foreign = bytes(x in graph.on_device for x in graph.inputs)
-    offloader.rewrite()
-    if settings.verify:
-        verify(graph)
-    observe("offload", graph, 0)
-    texts = [launch.text for launch in offloader.launches]
-    sources = [x for text in texts for x in (*text.page.functions.values(), text.source)]
-    observe("cuda", "\n\n".join(dict.fromkeys(sources)), time.perf_counter() - start)
-    run_passes(graph, SCHEDULE, settings, observe)
-    if not offloader.needs_run:
-        driver = llvm.build(graph, settings, observe)
-        return functools.partial(_queue.call, device, bytes(2) + is_foreign, driver, exported)
-    driver = llvm.build(graph, replace(settings, poll=with_signals(settings.poll)), observe)
-    return _ProgramWithRun(driver, device, is_foreign, own, shadowed, exported)
+class Offloading:
+    """It is made before the passes run, and `settings` are those to compile with."""
+
+    def __init__(self, graph: Graph, settings: Settings) -> None:
+        self.graph, self.exported = graph, _follow_device_arrays(graph)
+        refuted = settings.refuted | _SPECULATIONS if graph.on_device else settings.refuted
+        self.settings = replace(settings, refuted=refuted)
+
+    def offload(self, observe: Observer) -> Callable[[Program], Program]:
+        """Rewrite the lowered graph. Gives what makes a whole program of its machine code."""
+        graph, exported, start = self.graph, self.exported, time.perf_counter()
+        ways_out = {node.attrs["number"]: node for node in graph.walk() if "number" in node.attrs}
+        leaving = [
+            arg
+            for number, node in ways_out.items()
+            for arg in itertools.compress(node.args, exported[number * CAUSES])
+        ]
+        placement = Placement(graph, self.settings, device := devices.current(), leaving)
+        if not (placement.chosen or graph.on_device):
+            return lambda host: host
+        offloader = Offloader(graph, placement)
+        inputs = list(enumerate(graph.inputs))
+        own = [i for i, x in inputs if x not in graph.on_device and placement.is_used(x)]
+        shadowed = [i for i, x in inputs if x in graph.on_device and offloader.is_mirrored(x)]
+        is_foreign = bytes(x in graph.on_device for x in graph.inputs)
+        offloader.rewrite()
+        observe("offload", graph, 0)
+        texts = [launch.text for launch in offloader.launches]
+        sources = [x for text in texts for x in (*text.page.functions.values(), text.source)]
+        observe("cuda", "\n\n".join(dict.fromkeys(sources)), time.perf_counter() - start)
+        if not offloader.needs_run:
+            flags = bytes(2) + is_foreign
+            return lambda host: functools.partial(_queue.call, device, flags, host, exported)
+        self.settings = replace(self.settings, poll=with_signals(self.settings.poll))
+        return lambda host: _ProgramWithRun(host, device, is_foreign, own, shadowed, exported)
 
 
 def _follow_device_arrays(graph: Graph) -> tuple[bytes, ...]:
@@ -86,7 +84,7 @@ class _ProgramWithRun:
     def __init__(
         self,
         driver: Program,
-        device: devices.Device,
+        device: Device,
         is_foreign: bytes,
         own: Sequence[int],
         shadowed: Sequence[int],

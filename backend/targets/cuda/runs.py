@@ -9,7 +9,7 @@ import numpy as np
 
 from ...exits import ARRAY_WORK
 from ._queue import Queue, is_resident
-from .devices import Pointer
+from .device import Pointer
 from .mirrors import ALIGNMENT, Home, Mirror, Mirrors
 from .notes import Log
 from .views import Array, Span, View, hull, overlap

@@ -19,7 +19,7 @@ from numba import cuda
 
 from ...ir.types import DType
 from ..numba.vocabulary import in_plain_python
-from .devices import Device, Kernel, Parameter, defined_by
+from .device import Device, Kernel, Parameter, defined_by
 from .views import Array, View
 
 _ONE_KERNEL, _ATOMIC = threading.Lock(), threading.Lock()

@@ -17,7 +17,7 @@ from ...ops import Kind
 from ...ops.lanes import Lane
 from ..numba.source import Variable
 from .arguments import Argument, Role, value_at
-from .devices import Device
+from .device import Device
 from .notes import Watcher
 from .writer import Batch, Writer
 

@@ -18,7 +18,7 @@ from ...nest.ir import Access, Nest, Term, needed_by
 from ...ops.lanes import Lane
 from ..numba.elements import Elements
 from .arguments import Argument, Arguments, Role, value_at
-from .devices import Device
+from .device import Device
 from .notes import Page, Watcher
 from .source import CudaSource
 

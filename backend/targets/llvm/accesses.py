@@ -4,91 +4,29 @@ common calls go to the runtime with no boxing. `runtime/lists.h` describes packe
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...accesses import Access, Manner, access_of, callee_of
 from ...exits import Cause
-from ...ir.graph import Graph, Node, Value
-from ...ir.types import BOOL, FLOAT64, INT64, OBJECT, DType, ScalarType, Type
+from ...ir.graph import Node, Value
+from ...ir.types import FLOAT64, INT64, OBJECT, DType, ScalarType, Type
 from ...ops.lanes import Lane
 from ...origins import Named
 from ..native import POINTER, hosts
 from ..native.abi import formats, is_reference
 from .attributes import own_attribute
+from .driver import Driver
 from .instructions.code import Variable
-
-if TYPE_CHECKING:
-    from .driver import Driver
+from .objects import BOXES, FLOAT_TAG, INT_TAG, PYTHON_BOOL, PYTHON_INT, REFERENCE, TAGS
 
 _BYTE: DType = np.dtype(np.uint8)
 _UNSIGNED: DType = np.dtype(np.uint64)
 _DIGIT: DType = np.dtype(f"u{sys.int_info.sizeof_digit}")
 # The words of an object, from the end of its header.
 _COUNT, _CLASS, _SIZE, _ITEMS, _CAPACITY, _, _, _EXPORTS = range(-2, 6)
-_REFERENCE, _INT_TAG, _FLOAT_TAG = 0, 4, 6  # NumPy's numbers have the tags after Python's
-_BOOL, _INT = ScalarType(BOOL, python=True), ScalarType(INT64, python=True)
-_BOXES: dict[Type, str] = {  # the numbers that are one word after the header, and their classes
-    ScalarType(INT64): "np.int64",
-    ScalarType(FLOAT64, python=True): "float",
-    ScalarType(FLOAT64): "np.float64",
-}
-_TAGS: dict[Type, int] = {_BOOL: 1} | {t: tag for tag, t in enumerate([_INT, *_BOXES], _INT_TAG)}
-_PASS_ON_PACKED = (
-    "list.__getitem__",
-    "runtime.deep_copy",
-    "runtime.expect",
-    "runtime.repeated",
-    "runtime.sliced",
-)
-
-
-class Objects:
-    """What is known of a graph's objects."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-
-    @functools.cached_property
-    def _makes_lists(self) -> bool:
-        return any(map(_makes_packed, self.graph.walk()))
-
-    def may_be_packed(self, value: Value) -> bool:
-        if not (node := value.node) or node.body:
-            return self._makes_lists and value not in self.graph.inputs
-        if callee_of(node) in ("runtime.choose", "runtime.concatenated"):
-            return any(self.may_be_packed(arg) for arg in node.args if arg.type == OBJECT)
-        passes_on = callee_of(node) in _PASS_ON_PACKED
-        return _makes_packed(node) or (passes_on and self.may_be_packed(node.args[0]))
-
-    @functools.cached_property
-    def unboxings(self) -> dict[Value, Node]:
-        """For a fetched object that is at once unboxed as a number, and has no other use."""
-        users = self.graph.users()
-        return {
-            fetch.result: unboxing
-            for region in self.graph.body.regions()
-            for fetch, unboxing in zip(region.nodes, region.nodes[1:], strict=False)
-            if _is_unboxing(unboxing) and unboxing.args[:1] == fetch.results
-            if (access := access_of(fetch)) and access.manner is Manner.LOCATES
-            if users[fetch.result] == [unboxing]
-        }
-
-
-def _makes_packed(node: Node) -> bool:
-    is_copy = callee_of(node) == "runtime.sliced" and all(x.type == OBJECT for x in node.args)
-    return is_copy or callee_of(node) == "runtime.list_of"
-
-
-def _is_unboxing(node: Node) -> bool:
-    callee = callee_of(node)
-    return callee == "runtime.split_number" or (
-        callee == "runtime.expect" and node.result.type in _TAGS
-    )
 
 
 def write_direct_call(driver: Driver, node: Node) -> None:
@@ -221,7 +159,7 @@ class _Call:
             index = self.index(general)
             if self.may_be_packed:
                 with self.when_packed():
-                    code.jump_if(code.load(self.tag_address(index), _BYTE).ne(_REFERENCE), done)
+                    code.jump_if(code.load(self.tag_address(index), _BYTE).ne(REFERENCE), done)
             old = code.load(self.item_address(index), POINTER)
         else:
             old = self.own_attribute(general)
@@ -247,7 +185,7 @@ class _Call:
                 self.element_address(driver.failure(Cause.FAILED)), self.element
             )
             driver.values[node.result] = element.astype(node.result.dtype)
-        elif node.result.type in _TAGS:
+        elif node.result.type in TAGS:
             self.number(node.result)
         elif node.result.type == OBJECT:
             self.hold(self.located())
@@ -292,7 +230,7 @@ class _Call:
         if self.may_be_packed:
             with self.when_packed():
                 tag = code.load(self.tag_address(index), _BYTE)
-                with code.when(tag.ne(_REFERENCE), rarely=True):
+                with code.when(tag.ne(REFERENCE), rarely=True):
                     boxed = code.call("pijit_box_item", self.owner, index, result=POINTER)
                     self.require(boxed.ne(None))
         return code.load(self.item_address(index), POINTER)
@@ -315,8 +253,8 @@ class _Call:
             with self.when_packed():
                 tag = code.load(self.tag_address(index), _BYTE)
                 value.set(code.load(place, result.dtype))
-                code.jump_if(tag.eq(_TAGS[result.type]), done)
-                self.require(tag.eq(_REFERENCE))
+                code.jump_if(tag.eq(TAGS[result.type]), done)
+                self.require(tag.eq(REFERENCE))
             found = code.load(place, POINTER)
         else:
             found = self.located()
@@ -327,10 +265,10 @@ class _Call:
     def unboxed(self, found: Lane, type: Type) -> Lane:
         code, calls = self.code, self.driver.calls
         assert isinstance(type, ScalarType)
-        self.require(self.is_a(found, _BOXES.get(type) or ("int" if type == _INT else "bool")))
-        if type == _BOOL:
+        self.require(self.is_a(found, BOXES.get(type) or ("int" if type == PYTHON_INT else "bool")))
+        if type == PYTHON_BOOL:
             return found.eq(calls.refer_to(Named("True")))
-        if type != _INT:
+        if type != PYTHON_INT:
             return self.field(found, _SIZE, type.dtype)
         size = self.field(found, _SIZE)
         # From 3.12 the lowest two bits hold one less the sign, and the digits are counted from 8.
@@ -352,13 +290,13 @@ class _Call:
             with self.when_packed():
                 tag.set(code.load(self.tag_address(index), _BYTE).astype(INT64))
                 word.set(code.load(place, INT64))
-                code.jump_if(tag.get() >= _INT_TAG, done)
-                self.require(tag.get().eq(_REFERENCE))
+                code.jump_if(tag.get() >= INT_TAG, done)
+                self.require(tag.get().eq(REFERENCE))
             found = code.load(place, POINTER)
         else:
             found = self.located()
         with code.when(self.is_a(found, "float")):
-            tag.set(code.constant(_FLOAT_TAG))
+            tag.set(code.constant(FLOAT_TAG))
             word.set(self.field(found, _SIZE))
             code.jump(done)
             code.start(code.label())
@@ -366,7 +304,7 @@ class _Call:
         word.set(code.load(words, INT64))
         self.require(tag.get().ne(0))
         code.go_on_at(done)
-        is_float, bits = tag.get() >= _FLOAT_TAG, word.get()
+        is_float, bits = tag.get() >= FLOAT_TAG, word.get()
         real = is_float.select(bits.view(FLOAT64), 0.0)
         parts = is_float, (tag.get() & 1).ne(0), is_float.select(0, bits), real
         self.driver.values.update(zip(split.results, parts, strict=True))
@@ -377,9 +315,9 @@ class _Call:
         driver, code = self.driver, self.code
         values = self.node.args[1 + bool(self.access.keys) :]
         general, done = code.label(), code.label()
-        if self.callee in ("list.append", "list.__setitem__") and values[0].type in _TAGS:
+        if self.callee in ("list.append", "list.__setitem__") and values[0].type in TAGS:
             self.store_number(values[0], general, done)
-        elif self.callee == "object.__setattr__" and values[0].type in _BOXES:
+        elif self.callee == "object.__setattr__" and values[0].type in BOXES:
             self.overwrite(self.own_attribute(general), values[0], general, done)
         elif "element" in self.node.attrs:
             self.store_element(driver.scalar(values[0]), general, done)
@@ -393,7 +331,7 @@ class _Call:
         """In a packed list, or over a number that nothing but its list refers to."""
         code, number, appends = self.code, self.driver.scalar(value), not self.access.keys
         number = number.astype(INT64) if number.kind == "b" else number
-        if not self.may_be_packed and (appends or value.type not in _BOXES):
+        if not self.may_be_packed and (appends or value.type not in BOXES):
             return
         index = self.field(self.owner, _SIZE) if appends else self.index(general)
         place = self.item_address(index)
@@ -403,20 +341,20 @@ class _Call:
                 if appends:
                     has_room = index < self.field(self.owner, _CAPACITY)
                 else:
-                    has_room = code.load(tag, _BYTE).ne(_REFERENCE)
+                    has_room = code.load(tag, _BYTE).ne(REFERENCE)
                 code.jump_unless(has_room & ~number.is_nan(), general, rarely=True)
-                code.store(tag, code.constant(_TAGS[value.type], _BYTE))
+                code.store(tag, code.constant(TAGS[value.type], _BYTE))
                 code.store(place, number)
                 if appends:
                     code.store(self.address(self.owner, _SIZE), index + 1)
                 code.jump(done)
                 code.start(code.label())
-        if not appends and value.type in _BOXES:
+        if not appends and value.type in BOXES:
             self.overwrite(code.load(place, POINTER), value, general, done)
 
     def overwrite(self, old: Lane, value: Value, general: str, done: str) -> None:
         code = self.code
-        is_private = self.field(old, _COUNT).eq(1) & self.is_a(old, _BOXES[value.type])
+        is_private = self.field(old, _COUNT).eq(1) & self.is_a(old, BOXES[value.type])
         code.jump_unless(is_private, general, rarely=True)
         code.store(self.address(old, _SIZE), self.driver.scalar(value))
         code.jump(done)

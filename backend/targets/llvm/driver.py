@@ -22,11 +22,11 @@ from ..native.abi import Calls, formats
 from ..native.arrays import Descriptor
 from ..native.driver import Writers, handed_back
 from ..native.fuel import Fuel
-from . import accesses
 from .carried import Carried, Marks
 from .emit.fp_checks import fail_on_error
 from .instructions.code import POINTER, Variable
 from .instructions.function import Function
+from .objects import Objects
 from .saved import Saved
 
 _BYTE, _UNSIGNED = np.dtype(np.uint8), np.dtype(np.uint64)
@@ -72,7 +72,7 @@ class Driver(native.Driver):
     ) -> None:
         super().__init__(graph, settings, caller)
         self.function, self.module, self.writers = function, function.module, writers
-        self.run, self.slot_memory, self.objects = run, slots, accesses.Objects(graph)
+        self.run, self.slot_memory, self.objects = run, slots, Objects(graph)
         self.blocks = {node.body for node in graph.walk() if node.name == "block"}
         self.queues = any(n.attrs.get("schedule", "").startswith(Run.QUEUE) for n in graph.walk())
         self.calls = Calls(function, words, objects, graph.inputs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ...exits import Program, Settings
 from ...origins import HostCall, Named
@@ -13,7 +13,12 @@ from ...runtime import _runtime
 
 if TYPE_CHECKING:
     from ...nest.replay import FpErrorSite, Replay
-    from ..llvm.loading.engine import Loaded
+
+
+class Loaded(Protocol):
+    """Machine code, which lives as long as this does."""
+
+    address: int
 
 
 @frozen

@@ -17,7 +17,7 @@ def needed_from(graph: Graph, node: Node) -> set[Value]:
         return {base_of(arg) for reader in readers for arg in reader.args}
 
     needed = used_by(nodes[nodes.index(node) :])
-    for loop in (each for each in nodes if each.name in ("for", "while")):
+    for loop in (each for each in nodes if each.op.is_loop):
         assert loop.body
         if node in (inside := list(loop.body.walk())):
             # Its next iteration uses again what was defined before it.

@@ -23,7 +23,7 @@ from ..native.fuel import Fuel
 from .code import Function, Module, element, tupled
 from .control import Control
 from .fp_checks import NOTE_SIZE, FpChecker
-from .kernels import write_kernel
+from .kernels import Caller, write_kernel
 from .source import Variable
 
 writes = Writers(native.writes | hosts.WRITERS)
@@ -50,8 +50,7 @@ class _Calls(abi.Calls):
         self.word_count = max(self.word_count, abi.word_total(lanes))
 
 
-class Driver(native.Driver):
-    function: Function
+class Driver(Caller):
     calls: _Calls
 
     def __init__(self, graph: Graph, settings: Settings) -> None:

@@ -6,7 +6,6 @@ Of its schedule it takes only that and the parallel loop. The inner loops are le
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ... import cost
 from ...analysis.fp_errors import notes_errors
@@ -15,22 +14,30 @@ from ...ir.graph import Node, Value
 from ...ir.types import INT64
 from ...nest.lower import lower
 from ...nest.schedule import Run, parse_schedule
-from ...nest.sum_order import ordered_tree_of
 from ...ops.lanes import Lane
 from ..native import POINTER
+from ..native import driver as native
 from ..native.closure import Closure
-from .code import Function, element
+from .code import Function, Module, element
 from .fp_checks import FpChecker, Place
 from .nests import NestWriter
+from .phases import ordered_tree_of
 
-if TYPE_CHECKING:
-    from .driver import Driver
+
+class Caller(native.Driver):
+    """What a kernel needs of the function around it."""
+
+    function: Function
+    module: Module
+
+    def element(self, array: Value, indices: Sequence[Lane]) -> str:
+        raise NotImplementedError
 
 
 class _Outlined:
     """A function of its own. What it takes of the driver's arrives as words."""
 
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, driver: Caller) -> None:
         parameters = {"arguments": POINTER, "task": INT64, "tasks": INT64}
         self.driver = driver
         self.function = Function(driver.module, driver.settings.exact, **parameters)
@@ -62,7 +69,7 @@ class _Outlined:
         return self.take(self.driver.run, "run")
 
 
-def write_kernel(driver: Driver, kernel: Node) -> Lane:
+def write_kernel(driver: Caller, kernel: Node) -> Lane:
     """Write a kernel and its launch. Gives the number of elements that it visits."""
     nest, function = lower(kernel), driver.function
     schedule, elements = parse_schedule(kernel.attrs["schedule"]), driver.product(nest.sizes)

@@ -3,45 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import operator
 from collections.abc import Mapping, Sequence
 
 from ...analysis.fp_errors import PendingFpChecks
-from ...ir.aliases import Aliases
 from ...ir.types import INT64
-from ...nest.ir import Append, Nest, Phase, Term
-from ...nest.sum_order import is_float_sum, ordered_tree_of
+from ...nest.ir import Phase, Term
 from ...ops.lanes import Lane
 from .code import element
 from .elements import Elements
-from .fp_checks import FpChecker
-from .phases import PhaseWriter
+from .phases import NestState, PhaseWriter, ordered_tree_of
 from .source import listed
 
 
 def _totals_of(phase: Phase) -> list[Term]:
     """Its reductions, and then its sums of floats again, which there stand for their specials."""
-    return phase.reductions + [term for term in phase.reductions if is_float_sum(term)]
+    return phase.reductions + [term for term in phase.reductions if term.is_float_sum]
 
 
-class NestWriter:
-    def __init__(self, nest: Nest, checker: FpChecker, aliases: Aliases) -> None:
-        self.nest, self.checker, self.aliases = nest, checker, aliases
-        self.place, self.function = checker.place, checker.function
-        one = self.function.constant(1)
-        self.counts = [
-            functools.reduce(operator.mul, map(self.place.scalar, sizes), one)
-            for sizes in nest.loops
-        ]
-        self.buffers = nest.row_buffers()  # without one, a saved term is computed again
-        self.watched: set[Term] = set()  # tested for errors by an earlier phase
-        self.appended = {
-            store: self.function.variable(self.function.constant(0), "count")
-            for store in nest.serial_stores
-            if isinstance(store, Append)
-        }
-
+class NestWriter(NestState):
     def write(self, shares: Mapping[int, tuple[Lane, Lane]] = {}) -> None:
         """For some loops, only one task's share, given its number and the number of tasks."""
         function = self.function
@@ -57,11 +36,6 @@ class NestWriter:
                 self._accept(row, phase, PhaseWriter(self, phase, row).write(*ranges[-1]))
                 self.watched.update(phase.terms)
             self._finish(row)
-
-    def combine(self, reduction: Term, earlier: Lane, later: Lane) -> Lane:
-        assert reduction.node and reduction.node.op.combine
-        with self.function.wrapping():
-            return reduction.node.op.combine.formula(earlier, later)
 
     def _compute_row_terms(self, row: Elements, phase: int) -> None:
         """Compute what is the same along the row and is known by this phase."""

@@ -8,28 +8,54 @@ the operands of a warning wait in a buffer until then.
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ...analysis.fp_errors import PendingFpChecks, least_special, special_part
+from ...analysis.sum_order import NUMPYS, WIDE, Tree
+from ...ir.aliases import Aliases
 from ...ir.sizes import most_elements
 from ...ir.types import INT64, DType
-from ...nest.ir import Access, Append, Phase, Store, Term, needed_by
-from ...nest.sum_order import is_float_sum, ordered_tree_of
+from ...nest.ir import Access, Append, Nest, Phase, Store, Term, needed_by
 from ...ops.lanes import Lane
 from .code import element
 from .elements import Elements
+from .fp_checks import FpChecker
 from .source import Variable
-
-if TYPE_CHECKING:
-    from .nests import NestWriter
 
 _STRETCH = 512  # elements
 _DEPTH = 64  # of the tree of a sum
 
 
+def ordered_tree_of(phase: Phase) -> Tree:
+    """This target adds products as it does any other terms."""
+    return NUMPYS if phase.tree is WIDE else phase.tree
+
+
+class NestState:
+    """What the phases of a nest share."""
+
+    def __init__(self, nest: Nest, checker: FpChecker, aliases: Aliases) -> None:
+        self.nest, self.checker, self.aliases = nest, checker, aliases
+        self.place, self.function = checker.place, checker.function
+        one = self.function.constant(1)
+        self.counts = [math.prod(map(self.place.scalar, sizes), start=one) for sizes in nest.loops]
+        self.buffers = nest.row_buffers()  # without one, a saved term is computed again
+        self.watched: set[Term] = set()  # tested for errors by an earlier phase
+        self.appended = {
+            store: self.function.variable(self.function.constant(0), "count")
+            for store in nest.serial_stores
+            if isinstance(store, Append)
+        }
+
+    def combine(self, reduction: Term, earlier: Lane, later: Lane) -> Lane:
+        assert reduction.node and reduction.node.op.combine
+        with self.function.wrapping():
+            return reduction.node.op.combine.formula(earlier, later)
+
+
 class PhaseWriter:
-    def __init__(self, writer: NestWriter, phase: Phase, row: Elements) -> None:
+    def __init__(self, writer: NestState, phase: Phase, row: Elements) -> None:
         self.writer, self.phase, self.row = writer, phase, row
         self.function, self.checker = writer.function, writer.checker
         self.restored = [term for term in phase.restores if term in writer.buffers]
@@ -43,7 +69,7 @@ class PhaseWriter:
             bool(phase.serial_stores)
             or any(t.is_scan or (t.node and t.node.table) for t in self.terms)
         )
-        sums = [term for term in phase.reductions if is_float_sum(term)]
+        sums = [term for term in phase.reductions if term.is_float_sum]
         self.tree = ordered_tree_of(phase)
         has_tree = most_elements(writer.nest.loops[-1]) >= self.tree.lanes
         self.summands = {term: self._buffer(term.dtype, "terms") for term in sums if has_tree}

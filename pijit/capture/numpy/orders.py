@@ -14,7 +14,7 @@ from ...backend.ir.graph import Value
 from ...backend.ir.layouts import is_broadcast
 from ...backend.ir.sizes import most_elements
 from ...backend.ir.types import DType
-from ...backend.nest.sum_order import SEQUENTIAL, TREES
+from ...backend.analysis.sum_order import SEQUENTIAL, TREES
 from ...backend.records import frozen
 from ...guards.float_policy import USUAL_BUFFER
 from ..context import Context

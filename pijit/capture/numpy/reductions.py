@@ -13,7 +13,7 @@ from ...backend.analysis.domain import loop_order
 from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Constant, Value
 from ...backend.ir.layouts import dense_type, moving_axes, result_order
 from ...backend.ir.types import BOOL, INT64, DType, ScalarType, real_dtype
-from ...backend.nest.sum_order import SEQUENTIAL
+from ...backend.analysis.sum_order import SEQUENTIAL
 from ...backend.ops import OPS, Op
 from ..breaks import Reason, Unsupported
 from ..context import Context

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from .... import machine
 from ....analysis.fp_errors import PendingFpChecks
 from ....ir.types import BOOL
-from ....nest import sum_order
 from ....nest.ir import Access, Counter, Phase, Scatter, Store, Term
 from ....nest.legality import LONGEST_ACROSS
 from ....nest.schedule import Prefetch, Tail
@@ -217,9 +216,7 @@ class Body:
             pieces = (range(first, first + step) for first in range(0, operand.width, step))
             operands = [function.shuffle(operand, operand, piece) for piece in pieces]
         total.set(functools.reduce(sums.combiner(term), operands, so_far))
-        if sum_order.is_ordered(term) and self.longest >= (
-            lanes := sum_order.tree_of(self.phase).lanes
-        ):
+        if term.is_ordered_sum and self.longest >= (lanes := self.phase.tree.lanes):
             self._add_first_in_pairs(total, operand, index, lanes)
 
     def _add_first_in_pairs(self, total: Variable, summand: Lane, index: Lane, count: int) -> None:

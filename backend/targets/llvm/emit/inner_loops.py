@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from .... import machine
 from ....ir.types import real_dtype
 from ....machine import LINE
-from ....nest import sum_order
 from ....nest.fission import Stage, fission_of
 from ....nest.ir import Phase, Term
 from ....nest.legality import LONGEST_UNROLLED
@@ -42,7 +41,7 @@ def write_phase(
     """Gives the totals of the phase's reductions, then the specials of its checked sums."""
     function, tree, longest = (
         row.function,
-        sum_order.tree_of(phase),
+        phase.tree,
         count.known or row.nest.most(-1),
     )
     width = 1 if vector.unrolled else vector.width
@@ -91,8 +90,8 @@ class _Loop:
         )
 
     def write(self, start: Lane, count: Lane) -> list[Lane]:
-        phase, tree = self.phase, sum_order.tree_of(self.phase)
-        if self.longest <= tree.leaf or not any(map(sum_order.is_float_sum, phase.reductions)):
+        phase, tree = self.phase, self.phase.tree
+        if self.longest <= tree.leaf or not phase.has_float_sums:
             return self.leaf(start, count)
         return sums.pairwise(
             self.function, tree, start, count, self.leaf, functools.partial(combined, phase)
@@ -141,9 +140,7 @@ class _Loop:
             with function.when(rest > 0) if looks_up else contextlib.nullcontext():
                 self.body.write(Span(stop, width, Tail.PADDED, rest), totals)
         return [
-            sums.across_lanes(
-                function, total.get(), sums.combiner(term), sum_order.is_ordered(term)
-            )
+            sums.across_lanes(function, total.get(), sums.combiner(term), term.is_ordered_sum)
             for term, total in zip(phase.reductions, totals, strict=True)
         ]
 
@@ -213,10 +210,10 @@ class _Blocks:
     def write(self, start: Lane, count: Lane) -> list[Lane]:
         """The blocks of a sum are subtrees of its tree."""
         function, phase, size = self.function, self.fission.rest, self.vector.block
-        tree, combine = sum_order.tree_of(phase), functools.partial(combined, phase)
+        tree, combine = phase.tree, functools.partial(combined, phase)
         if self.longest <= size:
             return self.block(start, count)
-        if any(map(sum_order.is_float_sum, phase.reductions)):
+        if phase.has_float_sums:
             return sums.pairwise(
                 function, replace(tree, leaf=size), start, count, self.block, combine
             )

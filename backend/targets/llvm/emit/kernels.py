@@ -5,7 +5,6 @@ from __future__ import annotations
 from .... import cost
 from ....ir.graph import Node
 from ....machine import LINE
-from ....nest import sum_order
 from ....nest.ir import Nest
 from ....nest.lower import lower
 from ....nest.schedule import Run, Schedule, parse_schedule
@@ -39,7 +38,7 @@ def _write_outlined(
     outlined, loop, time = context.outlined, schedule.parallel, cost.time_of(elements, nest.weight)
     is_launched = schedule.run is Run.LAUNCH and context.driver.may_launch
     if is_launched and loop is not None:
-        least = 2 * sum_order.tree_of(nest.phases[0]).leaf  # no subtree is smaller than a leaf
+        least = 2 * nest.phases[0].tree.leaf  # no subtree is smaller than a leaf
         context.tasks = cost.task_count(elements, time, least, loop == len(nest.loops) - 1 > 0)
 
     def run() -> Lane:

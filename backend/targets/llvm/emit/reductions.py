@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from .... import cost
 from ....exits import Cause
 from ....machine import LINE
-from ....nest import sum_order
 from ....nest.ir import Nest, Term
 from ....nest.schedule import Schedule
 from ....ops.lanes import Lane
@@ -38,7 +37,7 @@ def write_total(
 ) -> None:
     """A reduction of everything. A task takes a subtree of its tree, or else some pieces."""
     driver, caller, (phase,) = context.driver, context.driver.function, nest.phases
-    terms, tree = phase.reductions + checked_sums(phase), sum_order.tree_of(phase)
+    terms, tree = phase.reductions + checked_sums(phase), phase.tree
     emitter, elements = NestEmitter(nest, schedule, context), driver.product(nest.sizes)
     size, has_pieces = 16 * len(phase.reductions), tree.has_pieces(elements)
     if has_pieces:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from ....analysis.fp_errors import PendingFpChecks
 from ....exits import Cause
 from ....ir.graph import Value
-from ....nest import sum_order
 from ....nest.ir import Access, Append, Counter, Nest, Phase, Term
 from ....nest.legality import LONGEST_ACROSS
 from ....ops.lanes import Lane
@@ -21,7 +20,7 @@ Vecs = dict[Term, Lane]
 
 def checked_sums(phase: Phase) -> list[Term]:
     """Each has a second total, which adds up its terms' `special_part`s."""
-    return [term for term in phase.reductions if term.is_watched and sum_order.is_float_sum(term)]
+    return [term for term in phase.reductions if term.is_watched and term.is_float_sum]
 
 
 def combined(phase: Phase, left: Sequence[Lane], right: Sequence[Lane]) -> list[Lane]:

@@ -1,12 +1,12 @@
-"""Writes pairwise sums, in the order of a tree from `nest/sum_order.py`."""
+"""Writes pairwise sums, in the order of a tree from `analysis/sum_order.py`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from ....analysis.sum_order import Tree
 from ....ir.types import INT64
 from ....nest.ir import Phase, Term
-from ....nest.sum_order import Tree
 from ....ops.lanes import Lane
 from ..instructions.code import Code, Variable
 

@@ -126,6 +126,7 @@ class Code:
         self._count = 0
         self._line_of: dict[str, int] = {}  # of the values that `after` may follow
         self.is_hot = False  # what is being written is in a loop that would feel one more store
+        self.made_by: dict[tuple[str, DType], tuple[str, Sequence[Lane]]] = {}  # op and operands
         self._access_tag, self._store = "", "store"
 
     def text(self, effort: Effort) -> str:
@@ -166,6 +167,13 @@ class Code:
             self.do(instruction)
             return self.constant(0)
         return self.emit(result, width, instruction)
+
+    def exact(self, function: str, *operands: Lane) -> Lane:
+        first = operands[0]
+        if function == "negate":
+            return self.emit(first.dtype, first.width, f"fneg {typed(first)}")
+        name = f"llvm.{function}.{suffix(first)}"
+        return self.call(name, *operands, result=first.dtype, width=first.width)
 
     def call_own(self, name: str, *operands: Lane) -> Lane:
         """Call another function of this module."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +10,7 @@ from .... import machine
 from ....ir.types import FLOAT64, INT64, DType
 from ....ops import OPS, Op
 from ....ops.lanes import Lane
-
-if TYPE_CHECKING:
-    from .function import Function
+from .code import Code
 
 Plain = Callable[[], Lane]  # writes the op's own test and formula
 Formula = Callable[..., Lane]  # of the function, the op, the result's dtype, that, and the operands
@@ -29,7 +26,7 @@ def _formula(*names: str) -> Callable[[Formula], Formula]:
     return register
 
 
-def _operand_of(function: Function, name: str, lane: Lane) -> Lane | None:
+def _operand_of(function: Code, name: str, lane: Lane) -> Lane | None:
     maker, operands = function.made_by.get((lane.text, lane.dtype), ("", ()))
     return operands[0] if maker == name else None
 
@@ -39,7 +36,7 @@ def _bits(number: float) -> int:
 
 
 @_formula("less", "less_equal", "greater", "greater_equal")
-def _compare(function: Function, op: Op, _: DType, plain: Plain, size: Lane, limit: Lane) -> Lane:
+def _compare(function: Code, op: Op, _: DType, plain: Plain, size: Lane, limit: Lane) -> Lane:
     """A complex number's magnitude is compared by its square, with no division and no root. Near
     the limit, rounding might tell the two ways apart, so there the magnitude is computed."""
     maker, operands = function.made_by.get((size.text, size.dtype), ("", ()))
@@ -65,7 +62,7 @@ def _lacks_conversion(number: Lane) -> bool:
 
 
 @_formula("truncate")
-def _truncate(function: Function, op: Op, dtype: DType, plain: Plain, number: Lane) -> Lane:
+def _truncate(function: Code, op: Op, dtype: DType, plain: Plain, number: Lane) -> Lane:
     if (number.dtype, dtype) != (FLOAT64, INT64) or not _lacks_conversion(number):
         return plain()
     shift = 1.5 * 2.0**52  # added to a small integer, it leaves that as the low bits
@@ -77,7 +74,7 @@ def _truncate(function: Function, op: Op, dtype: DType, plain: Plain, number: La
 
 
 @_formula("cast")
-def _cast(function: Function, op: Op, dtype: DType, plain: Plain, number: Lane) -> Lane:
+def _cast(function: Code, op: Op, dtype: DType, plain: Plain, number: Lane) -> Lane:
     """Each half of an integer becomes the low bits of a float, and only their sum is rounded."""
     if (number.dtype, dtype) != (INT64, FLOAT64) or not _lacks_conversion(number):
         return plain()

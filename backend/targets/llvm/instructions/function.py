@@ -56,7 +56,6 @@ class Function(Code):
         super().__init__(module, **parameters)
         self.is_exact = exact
         self._parts: dict[str, tuple[Lane, Lane]] = {}
-        self.made_by: dict[tuple[str, DType], tuple[str, Sequence[Lane]]] = {}  # op and operands
 
     def apply(
         self, node: Node, operands: Sequence[Lane | Table], failure: Callable[[], str]
@@ -170,13 +169,6 @@ class Function(Code):
         with self.when(self.any(is_unusual), rarely=True):
             result.set(is_unusual.select(unusual(), usual))
         return result.get()
-
-    def exact(self, function: str, *operands: Lane) -> Lane:
-        first = operands[0]
-        if function == "negate":
-            return self.emit(first.dtype, first.width, f"fneg {typed(first)}")
-        name = f"llvm.{function}.{suffix(first)}"
-        return self.call(name, *operands, result=first.dtype, width=first.width)
 
     def library(self, function: str, *operands: Lane) -> Lane:
         first = operands[0]

@@ -14,12 +14,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .... import cache, clock
-from ....compiler import Compiled, Receipt, transform
 from ....exits import Observer, Settings
-from ....outline import Outline
+from ....outline import Compiled, Outline, Receipt
 from ....runtime import thread_count
-from .. import translate
-from . import codegen, engine, storing
+from ...native.blueprint import Blueprint
+from . import engine, storing
 
 if TYPE_CHECKING:
     from ....ir.graph import Graph
@@ -27,23 +26,17 @@ if TYPE_CHECKING:
 _BACKEND = os.path.dirname(os.path.realpath(cache.__file__))
 
 
-def recall_or_compile(
-    graph: Graph, settings: Settings, observe: Observer, recalls: bool
-) -> Compiled:
-    """Without `recalls`, every stage runs, and so can be observed."""
+def receipt_for(graph: Graph, settings: Settings) -> Receipt:
     from ....ir.structure import Structure
 
     structure = Structure(graph)
     choices = settings.exact, settings.errors_raise, sorted(settings.refuted), thread_count()
     key = cache.key_of(surroundings(), repr(choices), structure.data.decode("latin-1"))
-    receipt = Receipt(key, (*structure.origins, *structure.texts))
-    if recalls and (compiled := recall(receipt, settings, observe)):
-        return compiled
-    codegen.start_loading()
-    transform(graph, "llvm", settings, observe)
-    (blueprint, code), outline = translate(graph, settings, observe), Outline.of(graph)
-    cache.store(key, storing.dumps((blueprint, outline, code.loaded.key), receipt.given))
-    return Compiled(blueprint.program(code.loaded, settings), outline, receipt)
+    return Receipt(key, (*structure.origins, *structure.texts))
+
+
+def store(receipt: Receipt, blueprint: Blueprint, outline: Outline, code: engine.Loaded) -> None:
+    cache.store(receipt.key, storing.dumps((blueprint, outline, code.key), receipt.given))
 
 
 def recall(receipt: Receipt, settings: Settings, observe: Observer) -> Compiled | None:

@@ -11,7 +11,6 @@ import numpy as np
 from ..ir.graph import Node
 from ..ops.lanes import Lane
 from ..records import frozen
-from .ir import Phase, Term
 
 
 @frozen
@@ -40,7 +39,7 @@ class Tree:
 # Before 2.3 NumPy adds up one buffer's worth at a time.
 NUMPYS = Tree(8, 128, piece=8192 if np.lib.NumpyVersion(np.__version__) < "2.3.0" else 0)
 WIDE = Tree(16, 4096)  # for what BLAS would add, in an order of its own
-_ANY = Tree(8, 128)  # by which threads share other reductions
+ANY = Tree(8, 128)  # by which threads share other reductions
 
 SEQUENTIAL = "sequential"
 TREES = {
@@ -53,24 +52,3 @@ TREES = {
 def tree_for(total: Node) -> Tree:
     """That of a sum of floats along a row."""
     return TREES.get(total.attrs.get("order", ""), NUMPYS)
-
-
-def is_float_sum(term: Term) -> bool:
-    return bool(term.node and term.node.name == "sum" and term.dtype.kind == "f")
-
-
-def is_ordered(term: Term) -> bool:
-    return is_float_sum(term) and not term.is_in_any_order
-
-
-def tree_of(phase: Phase) -> Tree:
-    terms = list(filter(is_float_sum, phase.reductions))
-    if not terms:
-        return _ANY
-    ordered = [term.node for term in terms if term.node and not term.is_in_any_order]
-    return tree_for(ordered[0]) if ordered else WIDE
-
-
-def ordered_tree_of(phase: Phase) -> Tree:
-    """For a target that adds products as it does any other terms."""
-    return NUMPYS if (tree := tree_of(phase)) is WIDE else tree
