@@ -43,4 +43,4 @@ def test_without_numba_the_error_names_the_extra(monkeypatch, by_variable):
 
 def test_threads_share_a_long_sum_and_long_rows():
     a = np.random.default_rng(0).random((300, 400))
-    check(lambda a: ((a * a).sum(), (a + 1).sum(1)), a, backend="numba")
+    check_compiled(lambda a: ((a * a).sum(), (a + 1).sum(1)), a, backend="numba")
