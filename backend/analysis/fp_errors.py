@@ -43,8 +43,12 @@ class PendingFpChecks:
         if result.kind not in "fc":
             return
         op = node.op.combine or node.op
-        if op.name in _SIZES and operands[0].kind == "c" and "errors" not in node.attrs:
-            return  # if it is only compared, it is seldom computed
+        if op.name in _SIZES and operands[0].kind == "c":
+            # If it is only compared, it is seldom computed. It overflows only where its span does.
+            if "errors" not in node.attrs:
+                return
+            if node.attrs["errors"] == "check":
+                operands, result = operands[0].parts, _span(operands[0])
         absorbed = [self._sinks.pop(operands[i].text, None) for i in op.propagates]
         if "errors" in node.attrs:
             self.watched.append((op.name, operands, result))
