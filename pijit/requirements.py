@@ -22,6 +22,7 @@ STANDARD = (
     "array",
     "bisect",
     "cmath",
+    "codeop",
     "copy",
     "dataclasses",
     "heapq",

@@ -84,8 +84,12 @@ def test_it_keeps_no_file_open():
 
 
 @pytest.mark.parametrize("ending", ["", "os._exit(0)", "os.kill(os.getpid(), signal.SIGKILL)"])
-def test_it_does_not_outlive_the_program(ending):
-    (pid,) = output_of(f"print(sleeping()[1], flush=True)\n{ending}")
+@pytest.mark.parametrize("way", ["run", "start"])
+def test_it_does_not_outlive_the_program(way, ending):
+    """Whether the main thread has made it, or another."""
+    thread = "threading.Thread(target=lambda: print(sleeping()[1], flush=True))"
+    waiting = "while threading.active_count() > 1: time.sleep(0.002)"
+    (pid,) = output_of(f"import threading\n{thread}.{way}()\n{waiting}\n{ending}")
 
     def is_alive():
         try:

@@ -21,9 +21,10 @@ import numpy as np, pijit
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Runs `f` of a source as a new process would, and gives whether that was traced."""
-    monkeypatch.setenv("PIJIT_CACHE_DIR", str(tmp_path))
+def run(monkeypatch):
+    """Runs `f` of a source as a new process would, and gives whether that was traced.
+
+    The folder stays the same, since machine code that is still loaded is not stored again."""
 
     def run(source, *arguments, is_native=True):
         module = types.ModuleType("script")

@@ -39,14 +39,15 @@ def output_of(program):
 
 
 def test_it_has_no_reference_to_the_programs_arrays():
+    """With one, `resize` would fail."""
     program = """
         sys.setswitchinterval(1e-6)
-        x = np.ones(9)
+        x, counts = np.ones(9), set()
         for _ in sampled(300):
-            x.resize(9 + (len(x) == 9))
-        print(x[0])
+            counts.add(sys.getrefcount(x))
+        print(len(counts))
     """
-    assert output_of(program) == ["1.0"]
+    assert output_of(program) == ["1"]
 
 
 def test_it_calls_no_mock():

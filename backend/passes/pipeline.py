@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import importlib
-import time
 from collections.abc import Callable, Sequence
 
+from .. import clock
 from ..exits import Observer, Settings
 from ..ir.graph import Graph, Node
 from ..ir.verifier import verify
@@ -176,8 +176,8 @@ def verify_all(graph: Graph) -> None:
 
 def run_passes(graph: Graph, names: Sequence[str], settings: Settings, observe: Observer) -> None:
     for name in names:
-        start = time.perf_counter()
+        start = clock.monotonic()
         PASSES[name](graph, settings)
-        observe(name, graph, time.perf_counter() - start)
+        observe(name, graph, clock.monotonic() - start)
         if settings.verify:
             verify_all(graph)

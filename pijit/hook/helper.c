@@ -57,15 +57,15 @@ static void *work(void *function) {
     _exit(!PyObject_CallNoArgs(function));
 }
 
-/* The signal also comes when only the thread that made the helper has ended. */
+/* The signal comes when the thread that made the helper ends, which need not be the program's last. */
 static void await_end_of(pid_t program) {
     sigset_t hang_up;
     sigemptyset(&hang_up), sigaddset(&hang_up, SIGHUP);
     while (getppid() == program) sigwaitinfo(&hang_up, NULL);
 }
 
-static _Noreturn void become_helper(PyObject *function, pid_t program) {
-    if (prctl(PR_SET_PDEATHSIG, SIGHUP)) _exit(1);
+static _Noreturn void become_helper(PyObject *function, pid_t program, pid_t maker) {
+    if (prctl(PR_SET_PDEATHSIG, maker == program ? SIGKILL : SIGHUP)) _exit(1);
     close_all_files();
     mailbox->has_let_go = 1;
     for (int file = 0; file < 3; file++) open("/dev/null", O_RDWR);
@@ -141,8 +141,8 @@ PyObject *start_helper(PyObject *module, PyObject *function) {
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pid_t program = getpid(), made = syscall(SYS_clone, 0, 0, 0, 0, 0);
-    if (!made) become_helper(function, program);
+    pid_t program = getpid(), maker = syscall(SYS_gettid), made = syscall(SYS_clone, 0, 0, 0, 0, 0);
+    if (!made) become_helper(function, program, maker);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (made < 0) return forget(), Py_NewRef(Py_None);
     setpgid(helper = made, 0);

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from typing import TYPE_CHECKING
 
+from ... import clock
 from ...exits import Observer, Program, Settings
 from ..native.blueprint import Blueprint
 from .loading.engine import MachineCode, load
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 def translate(graph: Graph, settings: Settings, observe: Observer) -> tuple[Blueprint, MachineCode]:
     from .module import write_module  # which a warm start does without
 
-    start = time.perf_counter()
+    start = clock.monotonic()
     text, blueprint = write_module(graph, settings)
-    written = time.perf_counter()
+    written = clock.monotonic()
     observe("llvm", text, written - start)
     code = load(text, settings.hurries)
-    observe("machine-code", code, time.perf_counter() - written)
+    observe("machine-code", code, clock.monotonic() - written)
     return blueprint, code
 
 
