@@ -188,13 +188,13 @@ def test_rough_code_is_polished_once_it_has_run(monkeypatch):
 
 
 def test_with_no_idle_core_the_program_compiles_only_what_its_time_pays_for():
-    account = Account(0.0, 0.0, float)
+    account = Account(0.0, 0.001, float)
     helper = Helper(account, Environment.read())
     job = helper.start(lambda send: time.sleep(99))
     while not job.is_stuck:
         time.sleep(0.02), helper.look()
     assert helper.move(job) is Move.WAIT
-    account.foresee(1000.0, 0.1)
+    account.foresee(1000.0)
     assert helper.move(job) is Move.COMPILE
     helper.stop()
 

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import enum
 import marshal
+import math
 import os
 from collections.abc import Callable
 from io import BytesIO
@@ -23,7 +24,7 @@ Send = Callable[[Message], None]
 
 # In seconds.
 _CLONING, _PER_BYTE = 0.001, 0.25e-9  # the program copies each page that it goes on to write
-_USUAL_COMPILATION = 0.3
+_USUAL_CAPTURE, _USUAL_COMPILATION = 0.15, 0.3  # with their imports
 _GRACE, _LEAST_SHARE = 0.1, 0.25  # after which it is starved, if it has had less of a core
 _LONGEST = 20.0  # of processor time; no job that is within its limits takes so long
 _LONGEST_STANDSTILL = 5.0  # after which it has been stopped, or waits for a lock that stays taken
@@ -42,7 +43,7 @@ class Move(enum.Enum):
 class Job:
     def __init__(self, group: int) -> None:
         self.news: list[Message] = []
-        self.is_stuck = False
+        self.is_stuck = self.may_hold_up = False
         self.delay = 0.0  # of the program, meanwhile
         self._seconds = self._last_moved = 0.0
         self._group, self._started = group, clock.monotonic()
@@ -93,7 +94,7 @@ class Helper:
         return not self._job and self.is_usable and self._cost < limit
 
     @property
-    def _is_rich(self) -> bool:
+    def is_rich(self) -> bool:
         return self._account.balance > _USUAL_COMPILATION
 
     def move(self, job: Job | None, may_borrow: bool = True) -> Move:
@@ -104,11 +105,12 @@ class Helper:
             return Move.WAIT
         if self.is_free and (may_borrow or self._account.balance > -_SMALL_DEBT):
             return Move.START
-        return Move.COMPILE if self._is_rich else Move.WAIT
+        return Move.COMPILE if self._account.balance > _USUAL_CAPTURE else Move.WAIT
 
-    def start(self, work: Callable[[Send], None], is_humble: bool = False) -> Job | None:
-        """Idle threads of BLAS spin, and would starve a helper of low priority. So unless it
-        `is_humble`, it has the program's until it is seen to hold the program up."""
+    def start(self, work: Callable[[Send], None], is_promising: bool = False) -> Job | None:
+        """Idle threads of BLAS spin, and would starve a helper of low priority. So it has the
+        program's until it is seen to hold the program up, and even then if that can be paid for and
+        the job `is_promising`."""
         context = contextvars.copy_context()  # which has NumPy's `errstate`
         self._cost = _CLONING + _PER_BYTE * _resident_bytes()
         if not self.is_free:
@@ -116,15 +118,16 @@ class Helper:
         with self._account.spending(lambda: self._cost):
             group = _hook.start_helper(lambda: context.run(_serve, work))
         self.is_usable, self._job = bool(group), Job(group) if group else None
-        if self._job and (is_humble or default_thread_count() == 1) and not self._is_rich:
-            self._job.lower_priority()
+        if self._job:
+            self._job.may_hold_up = is_promising and self.is_rich
+            self.note_delay(math.inf if default_thread_count() == 1 else 0.0)
         return self._job
 
     def note_delay(self, seconds: float) -> None:
-        """For so long, none of the program's threads has had a core."""
+        """For so long the program has had no core, or has needed a second one."""
         if job := self._job:
             job.delay += seconds
-            if job.delay > _TOLERATED + _TOLERATED_SHARE * job.age and not self._is_rich:
+            if job.delay > _TOLERATED + _TOLERATED_SHARE * job.age and not job.may_hold_up:
                 job.lower_priority()
 
     def look(self) -> None:

@@ -39,6 +39,8 @@ _ALLOWANCE, _ALLOWANCE_PER_SECOND = 20_000, 2000
 _BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
 _LONG_RUN = 3.0  # seconds, which pay for trying code that has breaks and no arrays
 _TRIES = 3  # at which a stored version may yet fit, before one is compiled
+# Of the time that is known to lie ahead, if it all goes to NumPy's small steps in code with no break.
+_RISK = 0.15
 _HOOK_TOLL = 100  # nanoseconds that the frame hook adds to a call
 
 
@@ -206,7 +208,7 @@ class HotSite(Site):
         move = Move.COMPILE if self._captured or self._must_compile else self._move
         if move is Move.START:
             work = functools.partial(self.work_for_program, activation, entry.failed_guard)
-            self.job = self.helper.start(work, bool(self._place and self._place.needs_all_cores))
+            self.job = self.helper.start(work)
             self.session.withdraw_losers()
         elif move is Move.COMPILE:
             self._end_job()
@@ -225,6 +227,9 @@ class HotSite(Site):
             stage = self.stage
             if isinstance(captured := self._capture(activation, entry), Refusal):
                 self._refuse(captured)
+                return self.versions
+            if entry.breaks and not (self._must_compile or self.helper.is_rich):
+                self._refuse(Refusal.of(Unsupported(Reason.COSTLY), _LONG_RUN))
                 return self.versions
             self._captured = captured, entry, stage
             if self._needs_draft:
@@ -249,7 +254,7 @@ class HotSite(Site):
             return send(("refused", *captured))
         premises = compiling.premises_of(self, captured.guards)
         if self._needs_draft and (draft := encode(self, activation, Compilation(premises))):
-            send(("draft", draft))
+            send(("draft", draft, not entry.breaks))
         compilation, _ = compiling.build(self, captured, entry)
         data = self.store(stage, compilation, activation, entry)
         if self._place and compilation.linkage:
@@ -284,7 +289,9 @@ class HotSite(Site):
     def _read_news(self, activation: tuple[Any, ...]) -> None:
         while self.job and self.job.news:
             match self.job.news.pop(0):
-                case "draft", data:
+                case "draft", data, is_whole:
+                    if is_whole and self._place:
+                        self.session.account.raise_risk(_RISK * self._place.promise)
                     self._examine(activation, data, 1 if self.lender else _CALLS_PER_DRAFT)
                 case "done", entries, data, work:
                     cache.incoming.update(entries)

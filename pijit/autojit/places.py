@@ -57,11 +57,6 @@ class Place:
         return max(self.array_seconds - self.routine_seconds, 0.0) / (self.seconds or 1.0)
 
     @property
-    def needs_all_cores(self) -> bool:
-        """Whether BLAS's threads are at work for it, which wait for each other."""
-        return self.routine_seconds > 0.1 * self.seconds
-
-    @property
     def trap(self) -> HotSite | Lender | Scout | None:
         return (self.site.lender or self.site) if self.site else self.scout
 

@@ -40,8 +40,6 @@ _OUTER_COST = 1  # of compiling a place, over that of one inside it
 _HALF_LIFE = 1.0  # of heat, so that code which takes under 2% of the time never gets hot
 _UNDOUBTED = 2.0  # after which trying costs so small a part that code need not look numeric
 _GRANT, _SHARE = 0.012, 0.03  # what it may spend with no gain in sight: at first, and of its time
-_RISK = 0.25  # of the time that is known to lie ahead, if it all goes to NumPy's small steps
-_BRIEF_CALL = 20e-6
 _SAMPLE_COST = 100e-6
 _PROBE_BACK_OFF = 3
 _LONGEST_LOOK = 1.0
@@ -120,9 +118,9 @@ class Planner:
             if place.site and place.site.lender:
                 place.site.lender.review()
         before, self._clocks = self._clocks, self._read_clocks()
-        wall, compiled = (now - then for then, now in zip(before, self._clocks, strict=True))
+        wall, used, compiled = (now - then for then, now in zip(before, self._clocks, strict=True))
         samples = list(self.atlas.sample(max(0.0, min(wall - compiled, _MOST_PER_SAMPLE))))
-        self.helper.note_delay(max(wall - self.atlas.busiest, 0.0))
+        self.helper.note_delay(max(wall, used) - self.atlas.busiest)
         seconds = sum(sample.seconds for sample in samples)
         self._cool(seconds)
         is_near_trap = is_busy = False
@@ -144,8 +142,9 @@ class Planner:
         self._pause = _BUSY_TICK if is_busy else min(1.2 * self._pause, _IDLE_TICK)
         return self._pause
 
-    def _read_clocks(self) -> tuple[float, float]:
-        return clock.monotonic(), self._session.program_seconds() if self._session else 0.0
+    def _read_clocks(self) -> tuple[float, float, float]:
+        compiled = self._session.program_seconds() if self._session else 0.0
+        return clock.monotonic(), clock.process_time() - clock.thread_time(), compiled
 
     def _saved_seconds(self) -> float:
         return self._session.saved_seconds() if self._session else 0.0
@@ -209,15 +208,12 @@ class Planner:
             return place.seconds >= price
         return place.seconds + place.seconds_left >= max(price, _WORTHWHILE)
 
-    def _foresee(self, probe: Probe) -> None:
-        self.account.foresee(probe.seconds_left, _SHARE + _RISK * probe.outermost.promise)
-
     def _look_ahead(self, place: Place) -> None:
         """No core is idle. The loops around a place may show that it would pay to wait for it."""
         if self._lookout and (self._lookout.seconds > _LONGEST_LOOK or self.account.balance < 0):
             self._lookout = None
         elif self._lookout:
-            self._foresee(self._lookout)
+            self.account.foresee(self._lookout.seconds_left)
         elif not place.was_looked_past and (loops := [p for p in place.callers if p.is_loop]):
             place.was_looked_past = True
             self._lookout = Probe(dict.fromkeys(loops, 0.0), self.set_traps, 2)
@@ -229,7 +225,7 @@ class Planner:
         """A place that is not chosen has to get hot again, so that others have their turn."""
         if not ((place := probe.choice()) or probe.is_over or self._is_overdrawn(probe)):
             return
-        self._foresee(probe)
+        self.account.foresee(probe.seconds_left)
         for each in () if place else probe.places:  # probes slow the program, so they get rarer
             each.probed_until = _PROBE_BACK_OFF * each.seconds
         paths = [path for path in self._heat if (place or probe.outermost) in path]

@@ -34,7 +34,7 @@ class Polisher:
             if not program.code.unpolished:  # another program has the same code
                 self._finish(("done", {}))
             elif site.program_time >= _LEAST_RUN:
-                self._job = self._helper.start(functools.partial(_polish, program.code))
+                self._job = self._helper.start(functools.partial(_polish, program.code), True)
 
     def _finish(self, message: tuple[Any, ...]) -> None:
         self._job = None

@@ -61,7 +61,7 @@ class Scout(_hook.Site):
             move = Move.COMPILE if self._needs_no_trial else self._move
             if move is Move.START:
                 work = functools.partial(self._try, activation)
-                self._job = planner.helper.start(work, place.needs_all_cores)
+                self._job = planner.helper.start(work)
             elif move is Move.COMPILE or (move is Move.READ and self._is_promising()):
                 planner.adopt(place, self._job)
             planner.set_traps()

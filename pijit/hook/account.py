@@ -23,13 +23,15 @@ class Account:
         self._slowest = slowest
         self._grant, self._share, self._saved = grant, share, saved
         self._start = clock.monotonic()  # as if compiling took no time
-        self.spent = self._horizon = self._risk = 0.0
+        self.spent, self._horizon, self._risk = 0.0, 0.0, share
 
-    def foresee(self, seconds: float, share: float) -> None:
-        """The program is known to have that much plain running ahead, of which it may risk a
-        share."""
-        if seconds * share > self.foreseen * self._risk:
-            self._horizon, self._risk = clock.monotonic() + seconds, share
+    def foresee(self, seconds: float) -> None:
+        """The program is known to have that much plain running ahead, which earns its share now."""
+        self._horizon = max(self._horizon, clock.monotonic() + seconds)
+
+    def raise_risk(self, share: float) -> None:
+        """A gain is in sight, for which more of that time may be staked."""
+        self._risk = max(self._risk, share)
 
     @property
     def foreseen(self) -> float:

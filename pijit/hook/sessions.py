@@ -121,7 +121,10 @@ class Session:
         return sum(site.work for site in self.sites())
 
     def saved_seconds(self) -> float:
-        return max(sum(site.work - site.program_time for site in self.sites()), 0) / 1e9
+        """Where there are many exits the estimates of work are too uncertain to spend."""
+        counts = (n for record in list(self.records.values()) for n in record.exit_counts.values())
+        doubt = _WORK_BETWEEN_FREQUENT_EXITS * sum(count.exits for count in counts)
+        return max(sum(site.work - site.program_time for site in self.sites()) - doubt, 0) / 1e9
 
     def limits(self) -> list[Break]:
         """Why code was refused, and why sites were given up."""
