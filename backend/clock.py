@@ -9,3 +9,4 @@ from functools import partial
 monotonic = partial(time.monotonic)
 monotonic_ns = partial(time.monotonic_ns)
 thread_time = partial(time.thread_time)
+process_time = partial(time.process_time)

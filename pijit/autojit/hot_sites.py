@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import diagnostics
 from ..backend import cache
+from ..backend.exits import Cause
 from ..capture.breaks import Break, Exhausted, Reason, Unsupported
 from ..faults import containing_faults
 from ..guards.table import GuardTable
@@ -161,6 +162,13 @@ class HotSite(Site):
 
     def _forgive(self) -> None:
         self.heat, self._paid_time = 0.0, self.plain_time
+
+    def refute(self, table: GuardTable | None, speculation: Cause) -> None:
+        """A loop with no version would stop at its header in vain."""
+        super().refute(table, speculation)
+        if self.lender and not self.versions:
+            self.is_urgent = True
+            self.withdraw()
 
     def note_limit(self, limit: Break) -> None:
         super().note_limit(limit)

@@ -14,8 +14,7 @@ from ..guards.table import GuardTable
 from .exits import Exits
 
 if TYPE_CHECKING:
-    from ..backend.outline import Receipt
-    from ..backend.outline import HostOp
+    from ..backend.outline import HostOp, Receipt
     from ..capture.breaks import Break
     from ..capture.history import Fact, Variation
     from ..guards.checks import Guard
