@@ -34,7 +34,7 @@ SOURCES = {
         "pijit/backend/runtime/sequences.c",
         "pijit/backend/runtime/threads.c",
         "pijit/backend/runtime/thread_limits.c",
-        "pijit/backend/runtime/passes.c",
+        "pijit/backend/runtime/parallel_for.c",
         "pijit/backend/runtime/ufuncs.c",
         "pijit/backend/runtime/matmul.c",
         "pijit/backend/runtime/matmul_avx2.c",

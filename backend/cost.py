@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from . import machine
 from .ir.types import INT64
-from .ops.lanes import Lane
+from .ops.vec import Vec
 from .runtime import thread_count
 
 # Sizes of a kernel
@@ -53,7 +53,7 @@ def weight(cost: int, itemsize: int, strided_accesses: int) -> int:
     return max(arithmetic, 1) + _STRIDED_WEIGHT * strided_accesses
 
 
-def time_of(elements: Lane, weight: int) -> Lane:
+def time_of(elements: Vec, weight: int) -> Vec:
     if elements.known is not None:
         return elements.like(elements.known * weight >> WEIGHT_BITS)
     return elements * weight >> WEIGHT_BITS
@@ -67,7 +67,7 @@ def most_tasks() -> int:
     return 8 * _fewest_tasks()
 
 
-def task_count(elements: Lane, time: Lane, least_task: int, cuts_rows: bool) -> Lane:
+def task_count(elements: Vec, time: Vec, least_task: int, cuts_rows: bool) -> Vec:
     """A power of two. Even one thread takes several tasks, so that it releases the GIL. Narrow
     stripes of many rows would defeat the processor's prefetcher."""
     finest = _fewest_tasks() if cuts_rows else most_tasks()
@@ -75,11 +75,11 @@ def task_count(elements: Lane, time: Lane, least_task: int, cuts_rows: bool) -> 
     return _greatest((n, (time >= least) & (elements >= least_task * n)) for n, least in steps)
 
 
-def band_count(rows: Lane, time: Lane) -> Lane:
+def band_count(rows: Vec, time: Vec) -> Vec:
     return _greatest((n, (time >= least) & (rows >= n * BAND_ROWS)) for n, least in _BANDS.items())
 
 
-def histogram_count(elements: Lane, size: Lane) -> Lane:
+def histogram_count(elements: Vec, size: Vec) -> Vec:
     """`size` is that of one histogram, in bytes."""
     return _greatest(
         (n, (elements >= least) & (size * n <= elements) & (size * n <= machine.L2_CACHE))
@@ -87,10 +87,10 @@ def histogram_count(elements: Lane, size: Lane) -> Lane:
     )
 
 
-def _greatest(choices: Iterable[tuple[int, Lane]]) -> Lane:
+def _greatest(choices: Iterable[tuple[int, Vec]]) -> Vec:
     """The last number whose condition holds, or else one."""
-    chosen: Lane | int = 1
+    chosen: Vec | int = 1
     for number, holds in choices:
         chosen = holds.select(holds.machine.constant(number, INT64, 1), chosen)
-    assert isinstance(chosen, Lane)
+    assert isinstance(chosen, Vec)
     return chosen

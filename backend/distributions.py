@@ -10,25 +10,25 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .ir.types import FLOAT64, INT64, DType
-from .ops.lanes import Lane
+from .ops.vec import Vec
 
 
 class Distribution(NamedTuple):
     routine: str
     legacy_routine: str = ""
     parameters: tuple[tuple[str, float | None], ...] = ()  # each with its default
-    accepts: Callable[..., Lane] | None = None  # if not, NumPy is asked, and usually raises
-    arguments: Callable[..., Sequence[Lane]] = lambda *parameters: parameters
+    accepts: Callable[..., Vec] | None = None  # if not, NumPy is asked, and usually raises
+    arguments: Callable[..., Sequence[Vec]] = lambda *parameters: parameters
     dtype: DType = FLOAT64
     has_float32: bool = False  # as `routine` with the suffix `_f`
 
 
-def _non_negative(x: Lane) -> Lane:
+def _non_negative(x: Vec) -> Vec:
     """NumPy rejects -0.0 too."""
     return x.view(INT64) >= 0
 
 
-def _positive(x: Lane) -> Lane:
+def _positive(x: Vec) -> Vec:
     return x > 0
 
 

@@ -42,7 +42,7 @@ def f(x, rng):
 x = np.linspace(0, 1, 1000)
 assert np.isclose(pijit(f)(x, np.random.default_rng(0)), f(x, np.random.default_rng(0)), 1e-13)
 has_llvm = "libllvmlite" in open("/proc/self/maps").read()
-has_passes = any(name.endswith((".tracer", ".pipeline", ".driver")) for name in sys.modules)
+has_passes = any(name.endswith((".tracer", ".pipeline", ".emitter")) for name in sys.modules)
 print(stats().kernels_compiled > 0, stats().cache_hits > 0, has_llvm, has_passes)
 """
 

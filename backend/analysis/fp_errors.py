@@ -16,10 +16,10 @@ import numpy as np
 
 from ..ir.graph import Node
 from ..ir.types import DType
-from ..ops.lanes import Lane
+from ..ops.vec import Vec
 from .domain import is_along_rows
 
-Step = tuple[Sequence[Lane], Lane]  # the operands and the result of a real operation
+Step = tuple[Sequence[Vec], Vec]  # the operands and the result of a real operation
 _TOTAL = ("add", "subtract", "multiply", "square", "cast", "exp")  # NaN only from NaN or infinity
 _SIZES = ("absolute", "magnitude")
 
@@ -28,8 +28,8 @@ class PendingFpChecks:
     """The operations whose errors have yet to be tested for."""
 
     def __init__(self) -> None:
-        self.watched: list[tuple[str, Sequence[Lane], Lane]] = []
-        self._sinks: dict[str, Lane] = {}
+        self.watched: list[tuple[str, Sequence[Vec], Vec]] = []
+        self._sinks: dict[str, Vec] = {}
 
     def __bool__(self) -> bool:
         return bool(self.watched)
@@ -39,7 +39,7 @@ class PendingFpChecks:
         vars(other).update({name: held.copy() for name, held in vars(self).items()})
         return other
 
-    def record(self, node: Node, operands: Sequence[Lane], result: Lane) -> None:
+    def record(self, node: Node, operands: Sequence[Vec], result: Vec) -> None:
         if result.kind not in "fc":
             return
         op = node.op.combine or node.op
@@ -58,24 +58,24 @@ class PendingFpChecks:
         if "errors" in node.attrs or any(sink is not None for sink in absorbed):
             self._sinks[result.text] = result
 
-    def include(self, lane: Lane) -> None:
-        self._sinks[lane.text] = lane
+    def include(self, vec: Vec) -> None:
+        self._sinks[vec.text] = vec
 
-    def exclude(self, lane: Lane) -> None:
-        self._sinks.pop(lane.text, None)
+    def exclude(self, vec: Vec) -> None:
+        self._sinks.pop(vec.text, None)
 
-    def totals(self) -> list[Lane]:
+    def totals(self) -> list[Vec]:
         """The sinks of each dtype combined: finite unless there was an error, or nearly one."""
-        by_dtype: dict[object, list[Lane]] = {}
+        by_dtype: dict[object, list[Vec]] = {}
         for sink in self._sinks.values():
             by_dtype.setdefault(sink.real.dtype, []).extend(sink.parts)
         return [_total(sinks) for sinks in by_dtype.values()]
 
-    def suspicion_beyond_nan(self) -> Lane:
+    def suspicion_beyond_nan(self) -> Vec:
         """True in every lane that had an error, but not for a NaN that merely passes through, which
         so costs no mispredicted branch. An error needs an infinity, or an operation's own NaN."""
         values = {x.text: x for operands, result in self.steps() for x in (*operands, result)}
-        peaks: dict[object, Lane] = {}
+        peaks: dict[object, Vec] = {}
         for part in (part for x in values.values() for part in x.parts if x.kind in "fc"):
             if part.known is None or abs(part.known) == math.inf:
                 peak, size = peaks.get(part.dtype, part.like(0)), abs(part)
@@ -83,14 +83,14 @@ class PendingFpChecks:
         new_nans = [_is_new_nan(*operation) for operation in self.steps(skipping=_TOTAL)]
         return any_of([peak.eq(math.inf) for peak in peaks.values()] + new_nans)
 
-    def symptoms(self) -> Iterator[Lane]:
+    def symptoms(self) -> Iterator[Vec]:
         """For each operation, one mask for each kind of error that NumPy tells apart."""
         for step in self.steps():
             yield from symptoms_of(*step)
 
-    def error(self) -> Lane:
+    def error(self) -> Vec:
         """True in just the lanes where an operation made an infinity or a NaN."""
-        is_finite, is_number = functools.cache(Lane.is_finite), functools.cache(_is_number)
+        is_finite, is_number = functools.cache(Vec.is_finite), functools.cache(_is_number)
         errors = []
         for operands, result in self.steps():
             doubtful = [x for x in operands if not _is_known_finite(x)]
@@ -109,21 +109,21 @@ class PendingFpChecks:
                     yield (operands[0], stand_in), result
 
 
-def symptoms_of(operands: Sequence[Lane], result: Lane) -> tuple[Lane, Lane, Lane]:
+def symptoms_of(operands: Sequence[Vec], result: Vec) -> tuple[Vec, Vec, Vec]:
     """An invalid operation, a division by zero and an overflow."""
     overflowed = _all_of([result.is_infinite(), *(x.is_finite() for x in operands)])
     has_zero = any_of([~operand.astype(bool) for operand in operands])
     return _is_new_nan(operands, result), overflowed & has_zero, overflowed & ~has_zero
 
 
-def special_part(term: Lane) -> Lane:
+def special_part(term: Vec) -> Vec:
     """These add up to NaN if some order of adding the terms might have an error: if they have both
     infinities, or one so large that it could lead to an overflow."""
     is_special = abs(term) > least_special(term.dtype)
     return is_special.select(term.is_finite().select(math.nan, term), 0)
 
 
-def is_suspect_sum(total: Lane, special: Lane, nonfinite_expected: bool) -> Lane:
+def is_suspect_sum(total: Vec, special: Vec, nonfinite_expected: bool) -> Vec:
     """Only careful code adds up the special parts."""
     return ~total.is_finite() & special.is_nan() if nonfinite_expected else ~total.is_finite()
 
@@ -142,11 +142,11 @@ def notes_errors(kernel: Node, nonfinite_expected: bool) -> bool:
     )
 
 
-def _span(number: Lane) -> Lane:
+def _span(number: Vec) -> Vec:
     return abs(number.real) + abs(number.imag)
 
 
-def _real_steps(name: str, operands: Sequence[Lane], result: Lane) -> Iterator[Step]:
+def _real_steps(name: str, operands: Sequence[Vec], result: Vec) -> Iterator[Step]:
     """Real operations with the errors of a complex one: a NaN in one part hides none in the
     other."""
     a, b = operands[0], operands[-1]
@@ -174,29 +174,29 @@ def _real_steps(name: str, operands: Sequence[Lane], result: Lane) -> Iterator[S
         yield [x.imag for x in operands], result.imag
 
 
-def _is_known_finite(lane: Lane) -> bool:
-    return lane.known is not None and cmath.isfinite(lane.known)
+def _is_known_finite(vec: Vec) -> bool:
+    return vec.known is not None and cmath.isfinite(vec.known)
 
 
-def _is_number(lane: Lane) -> Lane:
-    return ~lane.is_nan() if lane.kind == "c" else lane.eq(lane)
+def _is_number(vec: Vec) -> Vec:
+    return ~vec.is_nan() if vec.kind == "c" else vec.eq(vec)
 
 
-def _is_new_nan(operands: Sequence[Lane], result: Lane) -> Lane:
+def _is_new_nan(operands: Sequence[Vec], result: Vec) -> Vec:
     return _all_of([result.is_nan(), *map(_is_number, operands)])
 
 
-def _total(lanes: Sequence[Lane]) -> Lane:
+def _total(vecs: Sequence[Vec]) -> Vec:
     """Combined as a shallow tree. A multiply-add takes three at once and loses no infinity or NaN;
     float64 has the range for that to overflow seldom."""
-    if len(lanes) >= 3 and lanes[0].dtype.itemsize == 8:
-        return lanes[0].machine.exact("fmuladd", *(_total(lanes[i::3]) for i in range(3)))
-    return _total(lanes[::2]) + _total(lanes[1::2]) if lanes[1:] else lanes[0]
+    if len(vecs) >= 3 and vecs[0].dtype.itemsize == 8:
+        return vecs[0].machine.exact("fmuladd", *(_total(vecs[i::3]) for i in range(3)))
+    return _total(vecs[::2]) + _total(vecs[1::2]) if vecs[1:] else vecs[0]
 
 
-def any_of(masks: Sequence[Lane]) -> Lane:
+def any_of(masks: Sequence[Vec]) -> Vec:
     return functools.reduce(operator.or_, masks)
 
 
-def _all_of(masks: Sequence[Lane]) -> Lane:
+def _all_of(masks: Sequence[Vec]) -> Vec:
     return functools.reduce(operator.and_, masks)

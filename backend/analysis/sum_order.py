@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..ir.graph import Node
-from ..ops.lanes import Lane
+from ..ops.vec import Vec
 from ..records import frozen
 
 
@@ -21,16 +21,16 @@ class Tree:
     leaf: int  # the most elements in a leaf
     piece: int = 0  # if not zero, each so many elements have a tree, and are then added in turn
 
-    def left_half(self, count: Lane) -> Lane:
+    def left_half(self, count: Vec) -> Vec:
         return count >> 1 & -self.lanes
 
-    def has_pieces(self, count: Lane) -> bool:
+    def has_pieces(self, count: Vec) -> bool:
         return bool(self.piece) and (count.known is None or count.known > self.piece)
 
-    def piece_count(self, count: Lane) -> Lane:
+    def piece_count(self, count: Vec) -> Vec:
         return (count + (self.piece - 1)) / self.piece
 
-    def piece_range(self, count: Lane, number: Lane) -> tuple[Lane, Lane]:
+    def piece_range(self, count: Vec, number: Vec) -> tuple[Vec, Vec]:
         """Its start and its length."""
         rest = count - number * self.piece
         return number * self.piece, (rest < self.piece).select(rest, self.piece)

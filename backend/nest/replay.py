@@ -36,8 +36,8 @@ class FpErrorSite:
     leaves: list[Term]  # each is noted as `width` elements, padded to whole words
     watched: list[Term]  # a reduction's leaves are its total and the sum of |non-finite terms|
     width: int
-    # If the kernel took the elements through several passes: what some leaves are in the next one.
-    # The next error site then has a note for each pass, of the leaves that all elements share.
+    # If the kernel took the elements through several iterations: what some leaves are in the next.
+    # The next error site then has a note for each, of the leaves that all elements share.
     successors: list[tuple[Term, Term]] | None = None
 
     def offsets(self) -> list[int]:
@@ -100,12 +100,12 @@ def give_warnings(calls: dict[Node, list[list[Column]]]) -> None:
 
 
 def _warn_for_each_iteration(
-    site: FpErrorSite, notes: Column, shared: FpErrorSite, passes: Column
+    site: FpErrorSite, notes: Column, shared: FpErrorSite, iterations: Column
 ) -> None:
     assert site.successors is not None
     leaves, length = _leaves(site, notes), len(notes) * site.width
-    scalars = _leaves(shared, passes)
-    for number in range(len(passes)):
+    scalars = _leaves(shared, iterations)
+    for number in range(len(iterations)):
         leaves |= {term: np.full(length, column[number]) for term, column in scalars.items()}
         columns = _Columns(leaves, length)
         with np.errstate(all="ignore"):

@@ -10,16 +10,16 @@ import numpy as np
 
 from ..ir.types import DType, real_dtype
 from .approximations.powers import sides
-from .lanes import Lane
 from .table import Bounded, Formula, by_kind, elementwise, ufunc
+from .vec import Vec
 
 
-def same(x: Lane) -> Lane:
+def same(x: Vec) -> Vec:
     return x
 
 
 def by_parts(formula: Formula) -> Formula:
-    def apply(*operands: Lane) -> Lane:
+    def apply(*operands: Vec) -> Vec:
         real = formula(*(operand.real for operand in operands))
         return real.with_imag(formula(*(operand.imag for operand in operands)))
 
@@ -40,13 +40,13 @@ def corners(combine: Callable[[int, int], int]) -> Callable[[Bounded, Bounded], 
     return interval
 
 
-def _complex_product(a: Lane, b: Lane) -> Lane:
+def _complex_product(a: Vec, b: Vec) -> Vec:
     """NumPy's inner loop fuses these same steps where the processor can."""
     real = exact("fmuladd")(a.real, b.real, -(a.imag * b.imag))
     return real.with_imag(exact("fmuladd")(a.real, b.imag, a.imag * b.real))
 
 
-def smith_quotient(a: Lane, b: Lane, scale: Callable[[Lane, Lane], Lane]) -> Lane:
+def smith_quotient(a: Vec, b: Vec, scale: Callable[[Vec, Vec], Vec]) -> Vec:
     """Divide through by the larger part of the divisor, so that nothing overflows needlessly."""
     wide = abs(b.real) >= abs(b.imag)
     large, small = wide.select(b.real, b.imag), wide.select(b.imag, b.real)
@@ -57,12 +57,12 @@ def smith_quotient(a: Lane, b: Lane, scale: Callable[[Lane, Lane], Lane]) -> Lan
     return scale(real, divisor).with_imag(scale(imag, divisor))
 
 
-def _complex_quotient(a: Lane, b: Lane) -> Lane:
+def _complex_quotient(a: Vec, b: Vec) -> Vec:
     by_zero = (a.real / 0.0).with_imag(a.imag / 0.0)
     return b.astype(bool).select(smith_quotient(a, b, lambda x, d: x * (1 / d)), by_zero)
 
 
-def _complex_size(number: Lane) -> Lane:
+def _complex_size(number: Vec) -> Vec:
     """By the steps of NumPy's inner loop."""
     larger, smaller = sides(*number.parts)
     ratio = smaller.eq(0).select(smaller, smaller / larger)
@@ -128,37 +128,37 @@ for _function in (np.deg2rad, np.radians, np.rad2deg, np.degrees):
 # Division that rounds
 
 
-def _rounds_down(remainder: Lane, divisor: Lane) -> Lane:
+def _rounds_down(remainder: Vec, divisor: Vec) -> Vec:
     """Whether truncation rounded the quotient up."""
     if divisor.known is not None and divisor.known > 0:
         return remainder < 0
     return remainder.ne(0) & (remainder < 0).ne(divisor < 0)
 
 
-def _is_power_of_two(divisor: Lane) -> bool:
+def _is_power_of_two(divisor: Vec) -> bool:
     return divisor.known is not None and divisor.known > 0 and divisor.known.bit_count() == 1
 
 
-def _integer_quotient(a: Lane, b: Lane) -> Lane:
+def _integer_quotient(a: Vec, b: Vec) -> Vec:
     if _is_power_of_two(b):
         return a >> int(b.known).bit_length() - 1
     if a.kind == "i" and b.known is not None and b.known > 0:
         # Below zero a // b is ~(~a // b), and dividing what has no sign takes fewer steps.
         sign, unsigned = a >> 8 * a.dtype.itemsize - 1, f"u{a.dtype.itemsize}"
-        quotient: Lane = (a ^ sign).astype(unsigned) / b.known
+        quotient: Vec = (a ^ sign).astype(unsigned) / b.known
         return sign ^ quotient.astype(a.dtype)
     quotient = a / b
     return quotient - _rounds_down(a - quotient * b, b).astype(a.dtype)
 
 
-def _integer_remainder(a: Lane, b: Lane) -> Lane:
+def _integer_remainder(a: Vec, b: Vec) -> Vec:
     if _is_power_of_two(b):
         return a & int(b.known) - 1
     remainder = a % b
     return _rounds_down(remainder, b).select(remainder + b, remainder)
 
 
-def _float_quotient(a: Lane, b: Lane) -> Lane:
+def _float_quotient(a: Vec, b: Vec) -> Vec:
     remainder = a % b
     quotient = (a - remainder) / b - _rounds_down(remainder, b).astype(a.dtype)
     floor = exact("floor")(quotient)
@@ -167,13 +167,13 @@ def _float_quotient(a: Lane, b: Lane) -> Lane:
     return b.eq(0).select(a / b, quotient.eq(0).select(zero, nearest))
 
 
-def _float_remainder(a: Lane, b: Lane) -> Lane:
+def _float_remainder(a: Vec, b: Vec) -> Vec:
     remainder = a % b
     moved = _rounds_down(remainder, b).select(remainder + b, remainder)
     return remainder.eq(0).select(exact("copysign")(a.like(0), b), moved)
 
 
-def _traps(a: Lane, b: Lane) -> Lane:
+def _traps(a: Vec, b: Vec) -> Vec:
     return b.eq(0) | b.eq(-1) & a.eq(np.iinfo(a.dtype).min) if a.kind == "i" else b.eq(0)
 
 
@@ -212,7 +212,7 @@ ufunc(np.fmod, operator.mod, **_DIVISION)
 # Conversions
 
 
-def _convert(x: Lane, dtype: DType) -> Lane:
+def _convert(x: Vec, dtype: DType) -> Vec:
     if dtype.kind == "c":
         return x.real.astype(real_dtype(dtype)).with_imag(x.imag.astype(real_dtype(dtype)))
     return x.astype(dtype)
@@ -231,7 +231,7 @@ def _truncate(x: Any, dtype: DType) -> Any:
     return x.astype(dtype)
 
 
-def _is_out_of_range(x: Lane, dtype: DType) -> Lane:
+def _is_out_of_range(x: Vec, dtype: DType) -> Vec:
     low, high = _truncation_range(dtype)
     return ~((x > low) & (x < high))
 
@@ -269,4 +269,4 @@ elementwise(
 elementwise("copy", 1, lambda x: x, same, cost=0, propagates=(0,), interval=_own_interval)
 elementwise("real", 1, np.real, lambda x: x.real, kinds="c", cost=0)
 elementwise("imag", 1, np.imag, lambda x: x.imag, kinds="c", cost=0)
-elementwise("complex", 2, _from_parts, Lane.with_imag, kinds="f")
+elementwise("complex", 2, _from_parts, Vec.with_imag, kinds="f")

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .lanes import Lane
 from .table import elementwise
+from .vec import Vec
 
 _FRACTION_BITS, _BIAS = 10, 15
 _INFINITY, _SIGN = 0x7C00, 0x8000
 _LEAST_NORMAL, _OVERFLOWS_FROM = 2.0**-14, 65520.0
 
 
-def _widened(bits: Lane) -> Lane:
+def _widened(bits: Vec) -> Vec:
     word = bits.astype(np.uint32)
     size = word & (_SIGN - 1)
     rebiased = (size << 13) + (size >= _INFINITY).select(size.like(224 << 23), 112 << 23)
@@ -23,7 +23,7 @@ def _widened(bits: Lane) -> Lane:
     return (unsigned | ((word & _SIGN) << 16)).view(np.float32)
 
 
-def _narrowed(x: Lane) -> Lane:
+def _narrowed(x: Vec) -> Vec:
     """To nearest, ties to even. Adding `anchor` leaves a subnormal's bits at the end of a sum."""
     info, words = np.finfo(x.dtype), np.dtype(f"u{x.dtype.itemsize}")
     dropped, size = info.nmant - _FRACTION_BITS, abs(x)

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .lanes import Lane, Table
 from .table import Formula, Kind, define, elementwise
+from .vec import Table, Vec
 
 # {axis}: each element's index along that axis of the result
 define("iota", Kind.ELEMENTWISE, 0, needs="axis")
@@ -34,7 +34,7 @@ define(
 )
 
 
-def _wrap_index(index: Lane, shift: Lane, size: Lane) -> Lane:
+def _wrap_index(index: Vec, shift: Vec, size: Vec) -> Vec:
     """The index that such a shift brings to this one."""
     moved = index - shift
     return (moved < 0).select(moved + size, (moved < size).select(moved, moved - size))
@@ -58,14 +58,14 @@ def _search(side: Literal["left", "right"], stops: Formula) -> None:
     """table, keys: the table is sorted, not empty, and without NaN. Every key takes the same
     number of steps, and one that is NaN stops at no element."""
 
-    def formula(table: Table, key: Lane) -> Lane:
-        def halve(start: Lane, length: Lane) -> tuple[Lane, Lane]:
+    def formula(table: Table, key: Vec) -> Vec:
+        def halve(start: Vec, length: Vec) -> tuple[Vec, Vec]:
             middle = start + (length >> 1)
             return stops(table.at(middle), key).select(start, middle), length - (length >> 1)
 
         (size,) = table.shape
         last, _ = key.machine.repeat(lambda _, length: length > 1, halve, size.like(0), size)
-        passed: Lane = ~stops(table.at(last), key)
+        passed: Vec = ~stops(table.at(last), key)
         return last + passed.astype(last.dtype)
 
     reference = partial(np.searchsorted, side=side)

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from .arithmetic import corners
-from .lanes import Lane
 from .table import Bounded, Formula, by_kind, elementwise, ufunc
+from .vec import Vec
 
-_equal = by_kind(biuf=Lane.eq, c=lambda a, b: a.real.eq(b.real) & a.imag.eq(b.imag))
+_equal = by_kind(biuf=Vec.eq, c=lambda a, b: a.real.eq(b.real) & a.imag.eq(b.imag))
 ufunc(np.equal, _equal)
 ufunc(np.not_equal, lambda a, b: ~_equal(a, b))
 ufunc(np.less, operator.lt, "biuf")
 ufunc(np.less_equal, operator.le, "biuf")
 ufunc(np.greater, operator.gt, "biuf")
 ufunc(np.greater_equal, operator.ge, "biuf")
-ufunc(np.isnan, Lane.is_nan)
-ufunc(np.isinf, Lane.is_infinite)
-ufunc(np.isfinite, Lane.is_finite)
+ufunc(np.isnan, Vec.is_nan)
+ufunc(np.isinf, Vec.is_infinite)
+ufunc(np.isfinite, Vec.is_finite)
 ufunc(np.signbit, lambda x: x.view(f"i{x.dtype.itemsize}") < 0, "f")
 
 
@@ -29,7 +29,7 @@ ufunc(np.signbit, lambda x: x.view(f"i{x.dtype.itemsize}") < 0, "f")
 ZEROS_ARE_ORDERED = not np.signbit(np.maximum(0.0, -0.0))
 
 
-def _better(beats: Formula, a: Lane, b: Lane) -> Lane:
+def _better(beats: Formula, a: Vec, b: Vec) -> Vec:
     if a.kind == "f" and ZEROS_ARE_ORDERED:
         signs = (x.view(f"i{x.dtype.itemsize}") for x in (a, b))
         return (beats(a, b) | a.eq(b) & beats(*signs)).select(a, b)
@@ -45,7 +45,7 @@ def _ignoring_nan(beats: Formula) -> Formula:
     return lambda a, b: b.is_nan().select(a, _better(beats, a, b))
 
 
-def _clip(x: Lane, low: Lane, high: Lane) -> Lane:
+def _clip(x: Vec, low: Vec, high: Vec) -> Vec:
     """With scalar bounds NumPy keeps the element when it ties with a bound."""
     raised = (x < low).select(low, x)
     clipped = (raised > high).select(high, raised)
@@ -61,7 +61,7 @@ elementwise(
     "where",
     3,
     lambda condition, a, b: np.asarray(np.where(condition, a, b))[()],
-    Lane.select,
+    Vec.select,
     interval=lambda _, a, b: (min(a.low, b.low), max(a.high, b.high)),
     takes="guards",  # it only gives harmless operands to what lies outside a mask
 )
@@ -88,15 +88,15 @@ def _masked_span(a: Bounded, b: Bounded) -> tuple[int, int]:
     return (0, min(masks)) if masks else _bit_span(a, b)
 
 
-def _shifts_everything(count: Lane) -> Lane:
+def _shifts_everything(count: Vec) -> Vec:
     return count.astype(f"u{count.dtype.itemsize}") >= 8 * count.dtype.itemsize
 
 
-def _left_shift(x: Lane, count: Lane) -> Lane:
+def _left_shift(x: Vec, count: Vec) -> Vec:
     return _shifts_everything(count).select(0, x << (count & 8 * x.dtype.itemsize - 1))
 
 
-def _right_shift(x: Lane, count: Lane) -> Lane:
+def _right_shift(x: Vec, count: Vec) -> Vec:
     last = 8 * x.dtype.itemsize - 1
     return _shifts_everything(count).select(x >> last >> 1, x >> (count & last))
 

@@ -12,8 +12,8 @@ import numpy as np
 from .approximations import powers
 from .approximations.steps import Pair, fma, square_root
 from .arithmetic import corners, same, smith_quotient
-from .lanes import Lane
 from .table import Formula, elementwise
+from .vec import Vec
 
 
 def _unbounded(combine: Callable[[int, int], int]) -> Callable[[Any, Any], Any]:
@@ -38,12 +38,12 @@ _checked("subtract", "-", operator.sub)
 _checked("multiply", "*", operator.mul)
 
 
-def _small_exponent(base: Lane, exponent: Lane) -> Lane:
+def _small_exponent(base: Vec, exponent: Vec) -> Vec:
     """Powers of -1, 0 and 1 repeat."""
     return ((base >= -1) & (base <= 1) & (exponent > 2)).select(2 - (exponent & 1), exponent)
 
 
-def _by_squaring(base: Lane, exponent: Lane) -> Lane:
+def _by_squaring(base: Vec, exponent: Vec) -> Vec:
     result = base.like(1)
     for bit in range(6):
         result = (exponent & 1 << bit).ne(0).select(result * base, result)
@@ -51,10 +51,10 @@ def _by_squaring(base: Lane, exponent: Lane) -> Lane:
     return result
 
 
-def _power_is_large(base: Lane, exponent: Lane) -> Lane:
+def _power_is_large(base: Vec, exponent: Vec) -> Vec:
     exponent = _small_exponent(base, exponent)
     estimate = _by_squaring(base.astype(np.float64), exponent)
-    is_large: Lane = abs(estimate) > 2.0**62.9
+    is_large: Vec = abs(estimate) > 2.0**62.9
     return is_large | (exponent < 0) | (exponent > 63)
 
 
@@ -118,11 +118,11 @@ for _name, _arity in MATH_FUNCTIONS.items():
 SMALL_POWERS: dict[float, str] = {}  # the op for each exponent
 
 
-def _small_power(name: str, exponent: float, precise: Callable[[Lane], Pair]) -> None:
+def _small_power(name: str, exponent: float, precise: Callable[[Vec], Pair]) -> None:
     """`pow` with a constant exponent. Where the true value is not within 0.04 ULP of a tie, a `pow`
     whose error is below 0.54 ULP must round it correctly, and so need not be called."""
 
-    def formula(x: Lane) -> Lane:
+    def formula(x: Vec) -> Vec:
         high, low = precise(x)
         is_clear = fma(low, 1 + 2 / 23, high).eq(high) & (abs(x) > 2.0**-60) & (abs(x) < 2.0**60)
         return x.machine.patched(high, ~is_clear, lambda: _library("pow")(x, x.like(exponent)))
@@ -134,18 +134,18 @@ def _small_power(name: str, exponent: float, precise: Callable[[Lane], Pair]) ->
     elementwise(name, 1, reference, formula, kinds="f", cost=20, warns=True, propagates=(0,))
 
 
-def _square(x: Lane) -> Pair:
+def _square(x: Vec) -> Pair:
     return Pair(high := x * x, fma(x, x, -high))
 
 
-def _cube(x: Lane) -> Pair:
+def _cube(x: Vec) -> Pair:
     square = _square(x)
     rough = square.high * x
     rest = fma(square.low, x, fma(square.high, x, -rough))
     return Pair(high := rough + rest, rough - high + rest)
 
 
-def _root(x: Lane) -> Pair:
+def _root(x: Vec) -> Pair:
     return Pair(root := square_root(x), fma(-root, root, x) / (2 * root))
 
 
@@ -154,7 +154,7 @@ _small_power("math.cube", 3, _cube)
 _small_power("math.root", 0.5, _root)
 
 
-def _length(x: Lane, y: Lane) -> Pair:
+def _length(x: Vec, y: Vec) -> Pair:
     square = powers.sum_of_squares(*powers.sides(x, y))
     root = square_root(square.high)
     return Pair(
@@ -162,7 +162,7 @@ def _length(x: Lane, y: Lane) -> Pair:
     )
 
 
-def _length_is_in_doubt(x: Lane, y: Lane) -> Lane:
+def _length_is_in_doubt(x: Vec, y: Vec) -> Vec:
     """CPython's own routine rounds correctly, except very near to a tie."""
     (high, low), (larger, _) = _length(x, y), powers.sides(x, y)
     is_moderate = larger.eq(0) | (larger > 2.0**-400) & (larger < 2.0**400)

@@ -12,9 +12,9 @@ import numpy as np
 
 from ..ir.types import DType
 from ..records import record
-from .lanes import Lane, Table
+from .vec import Table, Vec
 
-Formula = Callable[..., Lane]
+Formula = Callable[..., Vec]
 
 
 class Bounded(Protocol):
@@ -68,7 +68,7 @@ class Op:
     kind: Kind
     arity: int | None = None
     reference: Callable[..., Any] = _no_formula  # in NumPy; raises where the operation fails
-    formula: Formula = _no_formula  # in lanes
+    formula: Formula = _no_formula  # over `Vec`s
     kinds: str = "biufc"  # the kinds of dtype that the formula takes
     converts: bool = False  # the reference and the formula also take the result's dtype
     cost: int = 1  # for an element, in additions
@@ -104,7 +104,7 @@ class Op:
     def compute(self, operands: Sequence[Any], dtype: DType) -> Any:
         return self.reference(*operands, dtype) if self.converts else self.reference(*operands)
 
-    def lower(self, operands: Sequence[Lane | Table], dtype: DType) -> Lane:
+    def lower(self, operands: Sequence[Vec | Table], dtype: DType) -> Vec:
         return self.formula(*operands, dtype) if self.converts else self.formula(*operands)
 
 

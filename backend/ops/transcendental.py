@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from .approximations import circular, exponentials, logarithms, powers
-from .lanes import Lane
 from .table import OPS, Formula, elementwise, ufunc
+from .vec import Vec
 
 
 def transcendental(
     function: np.ufunc, c_name: str, approximation: Formula | None, cost: int, **facts: Any
 ) -> None:
-    def formula(*operands: Lane) -> Lane:
+    def formula(*operands: Vec) -> Vec:
         return operands[0].machine.transcendental(OPS[function.__name__], *operands)
 
     facts.update(c_name=c_name, approximation=approximation, cost=cost)

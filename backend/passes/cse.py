@@ -69,8 +69,8 @@ def _absorb(first: Node, later: Node) -> bool:
 
 
 def _column_key(node: Node) -> Hashable:
-    """Equal for the same totals of columns, whether or not they keep their axes. These take a pass
-    of their own and little memory, so they are worth keeping beyond a checkpoint too."""
+    """Equal for the same totals of columns, whether or not they keep their axes. These take a
+    kernel of their own and little memory, so they are worth keeping beyond a checkpoint too."""
     if node.op.kind is not Kind.REDUCTION:
         return None
     manner = node.attrs["axes"], "any_order" in node.attrs, "errors" in node.attrs

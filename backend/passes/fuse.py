@@ -271,7 +271,7 @@ def _checkpoint_of_each(nodes: Sequence[Node]) -> dict[Node, Node]:
 
 
 def _are_siblings(one: _Cluster, other: _Cluster) -> bool:
-    """Whether one pass for both would save reading an array twice."""
+    """Whether one kernel for both would save reading an array twice."""
     if (one.can_fail or other.can_fail) and (one.writes or other.writes):
         return False
     bases = {base_of(array) for array in one.reads if not edge_index(array)}

@@ -108,7 +108,7 @@ def _merge_last_branch(region: Region, tags: set[Value], trusts_floats: bool) ->
     if not jump.target or one.target is not jump.target:
         return False
     if (test := condition.made_by("equal")) and test.args[0] in tags:
-        return False  # it seldom changes after the first pass, and LLVM peels that pass off
+        return False  # it seldom changes after the first iteration, which LLVM peels off
     passed = one.args + jump.args
     if max(len(taken), len(other)) > _MOST_NODES or not all(arg.is_scalar for arg in passed):
         return False

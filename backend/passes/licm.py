@@ -61,7 +61,7 @@ class _Hoister:
                 self.move(node)
             elif not (speculating and node.name == "check" and self.hoist_check(node)):
                 kept.append(node)
-            # Past a way out of the pass, a check may guard what is never reached.
+            # Past a way out of the iteration, a check may guard what is never reached.
             speculating = speculating and not (node.body and may_leave(node.body))
         self.body.nodes = kept
         # A hoisted check passes when the loop is empty, and then vouches for no shape or index.
@@ -77,8 +77,8 @@ class _Hoister:
         self.varying.difference_update(node.results)
 
     def hoist_check(self, check: Node) -> bool:
-        """An ordering of linear forms holds in every pass if it does in the first and the last.
-        So does an unsigned one against a size, which says that the index is in range."""
+        """An ordering of linear forms holds in every iteration if it does in the first and the
+        last. So does an unsigned one against a size, which says that the index is in range."""
         (condition,) = check.args
         before, ordering = self.before, condition.made_by(*_ORDERINGS)
         if condition not in self.varying:
@@ -120,7 +120,7 @@ class _Hoister:
         )
 
     def at(self, value: Value, index: Value) -> Value:
-        """A linear value in the pass with this index."""
+        """A linear value in the iteration with this index."""
         if value not in self.varying:
             return value
         form = linear_form(value)
@@ -132,7 +132,7 @@ class _Hoister:
 
     def hoist_arrays(self, aliases: Aliases, users: Users) -> None:
         """Costly array work moves, with what it is computed from. It may not warn once for all
-        passes, so it is checked instead."""
+        iterations, so it is checked instead."""
         written = {base_of(array) for node in self.body.walk() for array in writes(node)}
         candidates: dict[Value, Node] = {}
         for node in self.body.nodes:

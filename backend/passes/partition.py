@@ -50,7 +50,8 @@ def partition(graph: Graph, settings: Settings) -> None:
 
 
 def cluster_of(node: Node) -> Cluster | None:
-    """Where an array operation, a kernel or a host operation belongs. The rest is the driver's."""
+    """Where an array operation, a kernel or a host operation belongs. The rest is the entry
+    function's."""
     if node.name == "host":
         return Cluster.HOST
     members = node.body.nodes if node.body and node.name == "kernel" else [node]

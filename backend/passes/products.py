@@ -1,8 +1,8 @@
-"""Lets products with vectors share their pass over a matrix.
+"""Lets products with vectors share their traversal of a matrix.
 
 `A @ x` and `y @ A` share one, even where `y` is computed from `A @ x` element by element: the row
-is then still in the cache. A product also shares the pass that has just written its matrix. The
-later product is moved up to the earlier pass and given its axes, and fusion does the rest.
+is then still in the cache. A product also shares the traversal that has just written its matrix.
+The later product is moved up to the earlier traversal and given its axes, and fusion does the rest.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
-"""Lets a loop keep one buffer for a tiny array that each pass replaces, as in `x = m @ x`.
+"""Lets a loop keep one buffer for a tiny array that each iteration replaces, as in `x = m @ x`.
 
-The new array can then live on the stack, and is copied over the old one at the end of the pass.
-The first pass has an old array that is not the loop's own, so it allocates the buffer. So does
-a way out of the loop that takes the new array along.
+The new array can then live on the stack, and is copied over the old one at the end of the
+iteration. The first iteration has an old array that is not the loop's own, so it allocates the
+buffer. So does a way out of the loop that takes the new array along.
 """
 
 from __future__ import annotations
@@ -67,9 +67,9 @@ def _recycle(loop: Node, body: Region, recycled: dict[Value, Value]) -> None:
     jumps = [make("jump", [*jump.args, FALSE]) for _ in range(2)]
     for each in jumps:
         each.target = body
-    first_pass = make("if", [is_first])
-    first_pass.body = Region(nodes=jumps[:1])
-    body.nodes.append(first_pass)
+    first_iteration = make("if", [is_first])
+    first_iteration.body = Region(nodes=jumps[:1])
+    body.nodes.append(first_iteration)
     for region in list(body.regions())[1:]:
         if (end := region.nodes[-1]).name in ("jump", "exit"):
             copies = {new: make("copy", [new], new.type) for new in recycled if new in end.args}

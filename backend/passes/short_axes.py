@@ -82,7 +82,7 @@ def _unrolled(builder: Builder, node: Node) -> Value:
 def combined_in_order(
     builder: Builder, reduction: Node, rows: Iterable[Sequence[Value]], is_innermost: bool
 ) -> Value:
-    """A reduction's result, from a row of arrays for each pass of its last reduced loop."""
+    """A reduction's result, from a row of arrays for each iteration of its last reduced loop."""
     result, combine = reduction.result, reduction.op.combine
     assert combine
     attrs: dict[str, object] = {"errors": "check"} if "errors" in reduction.attrs else {}

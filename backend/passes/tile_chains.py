@@ -2,7 +2,7 @@
 
 Where each step works on every index of the first axis by itself, what passes between the steps
 need only be a block long, and stays in the cache. The chain becomes a `for` with the attribute
-`in_blocks`. It writes only to new arrays, so threads may take its passes in any order, and a
+`in_blocks`. It writes only to new arrays, so threads may take its iterations in any order, and a
 failure has nothing to undo. The blocks never depend on the number of threads.
 """
 

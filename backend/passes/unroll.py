@@ -1,7 +1,7 @@
 """Writes out a short loop that builds up a large new array, as a filter does tap by tap.
 
-Its passes then fuse into one kernel. They write nothing that a failure would have to keep, so they
-need no checkpoints, and an error fails to the one before the loop.
+Its iterations then fuse into one kernel. They write nothing that a failure would have to keep, so
+they need no checkpoints, and an error fails to the one before the loop.
 """
 
 from __future__ import annotations
@@ -44,7 +44,8 @@ def unroll_accumulations(graph: Graph, settings: Settings) -> None:
 
 
 def _is_worth_it(loop: Node, unseen: set[Value]) -> bool:
-    """Whether its passes read views of other arrays, and update their totals element by element."""
+    """Whether its iterations read views of other arrays, and update their totals element by
+    element."""
     assert loop.body
     if not 0 < _operation_count(loop) <= _MOST_OPERATIONS:
         return False
@@ -63,7 +64,7 @@ def _is_worth_it(loop: Node, unseen: set[Value]) -> bool:
 
 
 def _operation_count(loop: Node) -> float:
-    """The array operations of all its passes, or infinity if something in it would not fuse."""
+    """The array operations of all its iterations, or infinity if something in it would not fuse."""
     assert loop.body
     *nodes, last = loop.body.nodes
     count = 0.0 if last.target is loop.body and loop.args[0].known else float("inf")
@@ -84,7 +85,7 @@ def _is_light_and_large(node: Node) -> bool:
 def _unrolled(
     builder: Builder, loop: Node, args: Sequence[Value], outer: dict[Value, Value] | None = None
 ) -> Sequence[Value]:
-    """Gives the loop's results. `outer` holds the clones of the values of enclosing passes."""
+    """Gives the loop's results. `outer` holds the clones of the values of enclosing iterations."""
     assert loop.body
     count, *carried = args
     for index in range(count.known):

@@ -8,7 +8,7 @@ from ..accesses import callee_of, nanoseconds
 from ..exits import ARRAY_WORK, SCALAR_WORK
 from ..ir.graph import Graph, Node, Region
 
-PASSES = 10  # that a loop is taken to have
+ITERATIONS = 10  # that a loop is taken to have
 # In the interpreter: an instruction, a frame, and a step that CPython takes in C.
 INSTRUCTION, FRAME, STEP_IN_C = 5, 25, 1
 _MANY = 10_000  # elements along an axis whose size varies
@@ -35,9 +35,11 @@ def pays_to_compile(graph: Graph, interpreted: int) -> bool:
     arrays = [value.shape for node in work for value in node.args + node.results if value.is_array]
     sizes = {size for shape in arrays for size in shape}
     counts = [loop.args[0] for loop in loops if loop.name == "for"]
-    most = max((n.known or (_MANY if n in sizes else PASSES) for n in counts), default=PASSES)
+    most = max(
+        (n.known or (_MANY if n in sizes else ITERATIONS) for n in counts), default=ITERATIONS
+    )
     elements = sum(math.prod(size.known or _MANY for size in shape) for shape in arrays)
-    return bool(most < _FEW or lost / PASSES * most <= ARRAY_WORK * len(work) + elements)
+    return bool(most < _FEW or lost / ITERATIONS * most <= ARRAY_WORK * len(work) + elements)
 
 
 def _surely_pays(loop: Node) -> bool:
@@ -83,7 +85,7 @@ def _saved_in(region: Region) -> float:
     for node in region.nodes:
         if node.body:
             saved += _saved_in(node.body) * (
-                PASSES if _is_loop(node) else 1 - 0.75 * (node.name == "if")
+                ITERATIONS if _is_loop(node) else 1 - 0.75 * (node.name == "if")
             )
         elif node.is_array_operation or node.attrs.get("native") in ("loop", "draw"):
             saved += ARRAY_WORK / 2
@@ -97,7 +99,9 @@ def _saved_in(region: Region) -> float:
 def _lost_in(region: Region, depth: int) -> float:
     """Inside loops: the calls on live objects, less what NumPy would add to the interpreter."""
     inside = (_lost_in(n.body, depth + _is_loop(n)) for n in region.nodes if n.body)
-    return float(PASSES**depth * sum(map(_lost_by, region.nodes if depth else ())) + sum(inside))
+    return float(
+        ITERATIONS**depth * sum(map(_lost_by, region.nodes if depth else ())) + sum(inside)
+    )
 
 
 def _lost_by(node: Node) -> float:

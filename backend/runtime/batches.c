@@ -28,7 +28,7 @@ enum {
 };
 static const Word FAR = (Word)1 << 60;
 
-/* What batches.py says of a kernel. Its slices are `unit` passes of a loop each. */
+/* What llvm/emit/kernels.py says of a kernel. Its slices are `unit` iterations of a loop each. */
 typedef struct { Word word_count, access_count, count, unit, nanoseconds, band_bytes; } Summary;
 
 /* Slice r of a kernel touches the slices from r + first to r + last of an array, which has `size`
@@ -370,7 +370,7 @@ static int has_batch(Run *run) {
     return run->batch != NULL;
 }
 
-/* Have a kernel run by the next pijit_wait. It takes its words and a range of passes. The table
+/* Have a kernel run by the next pijit_wait. It takes its words and a range of iterations. The table
  * holds a Summary and its Accesses. */
 void pijit_queue(Run *run, Word *words, Kernel kernel, const Word *table) {
     Summary summary;
@@ -383,7 +383,7 @@ void pijit_queue(Run *run, Word *words, Kernel kernel, const Word *table) {
         kernel(words, 0, summary.count * summary.unit);
     } else if (is_divisible(run->batch, &summary)) {
         join(run->batch, kernel, words, &summary, table);
-    } else { /* it runs alone, and each of its passes is a slice */
+    } else { /* it runs alone, and each of its iterations is a slice */
         summary.count *= summary.unit, summary.unit = 1, summary.access_count = 0;
         add(run->batch, next_job(run->batch, kernel, words, &summary), NULL, 1);
         run_batch(run);

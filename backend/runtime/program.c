@@ -219,7 +219,7 @@ static PyObject *symbols(PyObject *module, PyObject *unused) {
 #define SYMBOL(name) {#name, name}
     static const struct { const char *name; void *address; } exported[] = {
         SYMBOL(pijit_allocate), SYMBOL(pijit_release), SYMBOL(pijit_keep), SYMBOL(pijit_launch),
-        SYMBOL(pijit_share_passes), SYMBOL(pijit_is_late), SYMBOL(pijit_multiply),
+        SYMBOL(pijit_parallel_for), SYMBOL(pijit_is_late), SYMBOL(pijit_multiply),
         SYMBOL(pijit_queue), SYMBOL(pijit_sweep), SYMBOL(pijit_wait),
         SYMBOL(pijit_release_others), SYMBOL(pijit_host), SYMBOL(pijit_is_due), SYMBOL(pijit_note), SYMBOL(pijit_warn),
         SYMBOL(pijit_loop), SYMBOL(pijit_hold_generator), SYMBOL(pijit_weighted_index),

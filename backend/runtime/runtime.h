@@ -71,7 +71,7 @@ int may_fill_batch(Run *run, Word time);
 int hold_for_batch(Run *run, PyObject *owner);
 PyArrayObject *reuse_from_batch(Run *run, PyArray_Descr *dtype, int ndim, Word *layout, int zeroed);
 
-void pijit_sweep(Run *run, Kernel kernel, Word *words, void *plan, Word passes, Word nanoseconds,
+void pijit_sweep(Run *run, Kernel kernel, Word *words, void *plan, Word iterations, Word nanoseconds,
                  char *stages, Word stage_count);
 
 int arrays_init(void);
@@ -178,7 +178,7 @@ PyObject *multiplies_matrices(PyObject *module, PyObject *unused);
 PyObject *inner_loop(PyObject *module, PyObject *arguments);
 
 typedef struct Pace Pace;
-Word pijit_share_passes(Run *run, Pace *pace, void *worker, Word first, Word left, Word threads,
+Word pijit_parallel_for(Run *run, Pace *pace, void *worker, Word first, Word left, Word threads,
                         Word slab_count, Word carried_count, void *result);
 Word pijit_is_late(Word deadline);
 

@@ -1,20 +1,20 @@
-/* Takes a sweep over columns through many passes, a tile of rows at a time.
+/* Takes a sweep over columns through many iterations, a tile of rows at a time.
  *
  * A block of the tile's columns is copied to a stage, where each is contiguous. The kernel runs
- * there once for each pass, and what it has written is copied back. */
+ * there once for each iteration, and what it has written is copied back. */
 #include "runtime.h"
 #include <stdatomic.h>
 
 enum {
-    TILE_ROWS = 32,     /* llvm/control/sweeps.py knows the first three */
+    TILE_ROWS = 32,     /* llvm/loops/tiled.py knows the first three */
     ROWS_AT_ONCE = 16,  /* the kernel takes a multiple of this, and a sweep has at least so many */
-    BLOCK = 128,         /* passes */
+    BLOCK = 128,         /* iterations */
     GROUP = 8,          /* rows that are copied together */
     WORTH_SHARING = 6000,
 };
 
-/* Columns are counted from the first that a block touches. Its ends are given for its first pass,
- * and those that `move` lie one further on for each later pass. */
+/* Columns are counted from the first that a block touches. Its ends are given for its first iteration,
+ * and those that `move` lie one further on for each later iteration. */
 typedef struct { Word start, stop, moves; } Columns;
 
 typedef struct {
@@ -30,10 +30,10 @@ typedef struct {
     Run *run;
     Kernel kernel;
     Plan *plan;
-    Word *words, passes, tiles_in_row;
+    Word *words, iterations, tiles_in_row;
     char *stages;
     atomic_long next;
-} Round;
+} Chunk;
 
 /* Copy some columns of a group of rows, and meanwhile ask for what lies `next` further on. */
 static inline __attribute__((always_inline)) void
@@ -61,9 +61,9 @@ copy_rows(const Strip *strip, char *data, char *stage, Word rows, Word columns, 
 }
 
 static inline __attribute__((always_inline)) void
-copy(const Strip *strip, char *data, char *stage, Word rows, Word passes, int back) {
+copy(const Strip *strip, char *data, char *stage, Word rows, Word iterations, int back) {
     Columns ends = back ? strip->written : strip->read;
-    Word columns = ends.stop + ends.moves * (passes - 1) - ends.start, size = strip->itemsize;
+    Word columns = ends.stop + ends.moves * (iterations - 1) - ends.start, size = strip->itemsize;
     data += ends.start * strip->pass_stride, stage += strip->place + ends.start * strip->pitch;
     if (strip->row_stride == size && (back || rows % ROWS_AT_ONCE == 0)) {
         for (; columns-- > 0; data += strip->pass_stride, stage += strip->pitch)
@@ -76,60 +76,60 @@ copy(const Strip *strip, char *data, char *stage, Word rows, Word passes, int ba
 }
 
 /* The first row of a tile. The last tile takes the rows that fill no vector, so none is tiny. */
-static Word edge(Round *round, Word tile) {
-    Word rows = round->plan->row_count;
-    return tile == round->tiles_in_row ? rows : rows / ROWS_AT_ONCE * tile / round->tiles_in_row * ROWS_AT_ONCE;
+static Word edge(Chunk *chunk, Word tile) {
+    Word rows = chunk->plan->row_count;
+    return tile == chunk->tiles_in_row ? rows : rows / ROWS_AT_ONCE * tile / chunk->tiles_in_row * ROWS_AT_ONCE;
 }
 
-static void run_tile(Round *round, Word tile, char *stage, Word *words) {
-    Plan *plan = round->plan;
-    Word outer = tile / round->tiles_in_row, first_row = edge(round, tile % round->tiles_in_row);
-    Word rows = edge(round, tile % round->tiles_in_row + 1) - first_row;
+static void run_tile(Chunk *chunk, Word tile, char *stage, Word *words) {
+    Plan *plan = chunk->plan;
+    Word outer = tile / chunk->tiles_in_row, first_row = edge(chunk, tile % chunk->tiles_in_row);
+    Word rows = edge(chunk, tile % chunk->tiles_in_row + 1) - first_row;
     char *corners[plan->strip_count];
-    for (Word first = 0; first < round->passes; first += BLOCK) {
-        Word passes = Py_MIN(BLOCK, round->passes - first);
+    for (Word first = 0; first < chunk->iterations; first += BLOCK) {
+        Word iterations = Py_MIN(BLOCK, chunk->iterations - first);
         for (Word i = 0; i < plan->strip_count; i++) {
             Strip *strip = &plan->strips[i];
             corners[i] = strip->data + outer * strip->outer_stride + first_row * strip->row_stride
                 + first * strip->pass_stride;
-            copy(strip, corners[i], stage, rows, passes, 0);
+            copy(strip, corners[i], stage, rows, iterations, 0);
         }
-        for (Word pass = first; pass < first + passes; pass++) {
-            noting_epoch = round->run->epoch + pass;
-            round->kernel(words, pass, rows);
+        for (Word iteration = first; iteration < first + iterations; iteration++) {
+            noting_epoch = chunk->run->epoch + iteration;
+            chunk->kernel(words, iteration, rows);
         }
-        for (Word i = 0; i < plan->strip_count; i++) copy(&plan->strips[i], corners[i], stage, rows, passes, 1);
+        for (Word i = 0; i < plan->strip_count; i++) copy(&plan->strips[i], corners[i], stage, rows, iterations, 1);
     }
     noting_epoch = 0;
 }
 
 /* Take tiles until none is left, or until the notes need condensing. */
 static Word run_tiles(Word *argument, Word task, Word tasks) {
-    Round *round = (Round *)argument;
-    Plan *plan = round->plan;
-    Word words[plan->word_count], count = plan->outer_count * round->tiles_in_row;
-    char *stage = round->stages + task * plan->stage_bytes;
-    memcpy(words, round->words, sizeof words);
+    Chunk *chunk = (Chunk *)argument;
+    Plan *plan = chunk->plan;
+    Word words[plan->word_count], count = plan->outer_count * chunk->tiles_in_row;
+    char *stage = chunk->stages + task * plan->stage_bytes;
+    memcpy(words, chunk->words, sizeof words);
     words[0] = (Word)stage;
-    while (!has_many_notes(round->run)) {
-        Word tile = round->next++;
+    while (!has_many_notes(chunk->run)) {
+        Word tile = chunk->next++;
         if (tile >= count) return 0;
-        run_tile(round, tile, stage, words);
+        run_tile(chunk, tile, stage, words);
     }
     return 1;
 }
 
-/* The kernel takes its words, of which the first is set to the stage, then a pass and a number of
- * rows. Each pass has an epoch, and the last is left open. Each thread needs one of the stages. */
-void pijit_sweep(Run *run, Kernel kernel, Word *words, void *described, Word passes, Word nanoseconds,
+/* The kernel takes its words, of which the first is set to the stage, then an iteration and a number of
+ * rows. Each iteration has an epoch, and the last is left open. Each thread needs one of the stages. */
+void pijit_sweep(Run *run, Kernel kernel, Word *words, void *described, Word iterations, Word nanoseconds,
                  char *stages, Word stage_count) {
     Plan *plan = described;
     if (!plan->outer_count) return;
     Word threads = nanoseconds < WORTH_SHARING ? 1 : Py_MIN(pool_size(), stage_count);
     Word vectors = plan->row_count / ROWS_AT_ONCE, fewest = (vectors - 1) / (TILE_ROWS / ROWS_AT_ONCE) + 1;
-    Round round = {run, kernel, plan, words, passes, Py_MAX(fewest, Py_MIN(threads / plan->outer_count, vectors))};
-    threads = Py_MIN(threads, plan->outer_count * round.tiles_in_row);
-    round.stages = stages;
-    while (pijit_launch(run_tiles, (Word *)&round, threads, nanoseconds)) condense_notes(run);
-    run->epoch += passes - 1;
+    Chunk chunk = {run, kernel, plan, words, iterations, Py_MAX(fewest, Py_MIN(threads / plan->outer_count, vectors))};
+    threads = Py_MIN(threads, plan->outer_count * chunk.tiles_in_row);
+    chunk.stages = stages;
+    while (pijit_launch(run_tiles, (Word *)&chunk, threads, nanoseconds)) condense_notes(run);
+    run->epoch += iterations - 1;
 }

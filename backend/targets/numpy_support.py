@@ -14,7 +14,7 @@ from ..ir.layouts import AxisMap
 
 Array = np.ndarray[Any, Any]
 Way = tuple[Any, ...]  # a region's name and what a jump gives it, or the program's result
-_PASSES_PER_POLL = 64
+_ITERATIONS_PER_POLL = 64
 
 
 class _Stop(Exception):
@@ -40,7 +40,7 @@ class Run:
     """One run of a program. It ignores floating-point errors outside `watch` and `host`."""
 
     def __init__(self) -> None:
-        self.work = self.passes = 0
+        self.work = self.iterations = 0
         self.checkpoint: tuple[Way, int] = (), 0
         self.users_errors = np.geterr()
         self.quiet = np.errstate(all="ignore")
@@ -103,8 +103,8 @@ class Run:
         return results
 
     def poll(self, is_valid: Callable[[Any], bool], activation: Any) -> None:
-        self.passes += 1
-        if self.passes % _PASSES_PER_POLL == 0:
+        self.iterations += 1
+        if self.iterations % _ITERATIONS_PER_POLL == 0:
             check(self.call(is_valid, (activation,), replayable=False))
 
 

@@ -59,8 +59,9 @@ def _indented(lines: Lines) -> Lines:
 
 
 class _Source:
-    """A block or a loop is a local function that runs one pass, and returns the jump or the exit
-    that ends it. So the source nests as deep as the graph, past Python's limit on nested loops."""
+    """A block or a loop is a local function that runs one iteration, and returns the jump or the
+    exit that ends it. So the source nests as deep as the graph, past Python's limit on nested
+    loops."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

@@ -391,7 +391,7 @@ class Tracer(Context):
         """Run what remains of the instruction's steps, as far as an inlined call."""
         steps, outcome = list(state.frame.rest or state.frame.instruction.steps), None
         if self.open_loops and not state.frame.rest:
-            self.interpreted += worth.PASSES ** len(self.open_loops) * _plain_time(state.frame)
+            self.interpreted += worth.ITERATIONS ** len(self.open_loops) * _plain_time(state.frame)
         first_node = len(self.builder.region.nodes)
         with self.running(state):
             while steps and not isinstance(outcome, Inlined):

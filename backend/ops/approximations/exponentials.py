@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..lanes import Lane
+from ..vec import Vec
 from .numbers import EXP, FINE_EXP, LN2, LOG2_E, Numbers
 from .steps import (
     Pair,
@@ -24,22 +24,22 @@ _RANGE: Numbers = {4: (-104.0, 89.0), 8: (-746.0, 710.0)}  # beyond it exp is 0 
 _NEGLIGIBLE = 40.0  # beside exp of this, 1 is lost in rounding
 
 
-def _bias(x: Lane) -> int:
+def _bias(x: Vec) -> int:
     return np.finfo(x.dtype).maxexp - 1
 
 
-def _power_of_two(biased_exponent: Lane, like: Lane) -> Lane:
+def _power_of_two(biased_exponent: Vec, like: Vec) -> Vec:
     return (biased_exponent << np.finfo(like.dtype).nmant).view(like.dtype)
 
 
-def scaled(x: Lane, exponent: Lane) -> Lane:
+def scaled(x: Vec, exponent: Vec) -> Vec:
     """x 2**k, given k with twice the bias. There are two factors, because 2**k alone would
     overflow or underflow before the result does."""
     half = shifted_down(exponent, 1)
     return x * _power_of_two(half, x) * _power_of_two(exponent - half, x)
 
 
-def _split(x: Lane, offset: int, x_low: Lane | None = None) -> tuple[Lane, Pair]:
+def _split(x: Vec, offset: int, x_low: Vec | None = None) -> tuple[Vec, Pair]:
     """k plus the offset, and exp(r) - 1."""
     high, low = for_dtype(LN2, x)
     k, exponent = nearest_integer(x, for_dtype(LOG2_E, x)[0], offset)
@@ -48,18 +48,18 @@ def _split(x: Lane, offset: int, x_low: Lane | None = None) -> tuple[Lane, Pair]
     return exponent, Pair(r, fma(r * 0.5, r, rest))
 
 
-def unscaled_exp(x: Lane, x_low: Lane | None = None) -> tuple[Pair, Lane]:
+def unscaled_exp(x: Vec, x_low: Vec | None = None) -> tuple[Pair, Vec]:
     """exp(r), and the exponent for `scaled`."""
     exponent, (r, rest) = _split(clamped(x, *for_dtype(_RANGE, x)), 2 * _bias(x), x_low)
     return exact_sum(x.like(1), r).plus(rest), exponent
 
 
-def exp_of_pair(x: Pair) -> Lane:
+def exp_of_pair(x: Pair) -> Vec:
     size, exponent = unscaled_exp(*x)
     return scaled(size.rounded(), exponent)
 
 
-def exp(x: Lane) -> Lane:
+def exp(x: Vec) -> Vec:
     """Alone it can afford to round r, and so takes fewer steps."""
     x, (high, low) = clamped(x, *for_dtype(_RANGE, x)), for_dtype(LN2, x)
     k, exponent = nearest_integer(x, for_dtype(LOG2_E, x)[0], 2 * _bias(x))
@@ -67,7 +67,7 @@ def exp(x: Lane) -> Lane:
     return scaled(fma(fma(polynomial(r, (0.5, *for_dtype(EXP, r))), r, 1), r, 1), exponent)
 
 
-def exp2(x: Lane) -> Lane:
+def exp2(x: Vec) -> Vec:
     x = clamped(x, -3 * _bias(x), 3 * _bias(x))
     high = float(x.dtype.type(math.log(2)))
     first, second = for_dtype(LN2, x)
@@ -75,14 +75,14 @@ def exp2(x: Lane) -> Lane:
     return exp_of_pair(Pair(product, fma(x, first - high + second, fma(x, high, -product))))
 
 
-def _less(power: Lane, one: float, rest: Pair) -> Pair:
+def _less(power: Vec, one: float, rest: Pair) -> Pair:
     """power (1 + rest) - one, for two powers of two whose difference is exact."""
     start = power - one
     high = fma(power, rest.high, start)
     return Pair(high, fma(power, rest.low, fma(power, rest.high, start - high)))
 
 
-def expm1(x: Lane) -> Lane:
+def expm1(x: Vec) -> Vec:
     """Twice its half, which does not overflow too soon. Halving would spoil a tiny result."""
     exponent, rest = _split(clamped(x, -_NEGLIGIBLE, for_dtype(_RANGE, x)[1]), _bias(x) - 1)
     half = _power_of_two(exponent, x)
@@ -92,7 +92,7 @@ def expm1(x: Lane) -> Lane:
     return (abs(x) < 2.0**-60).select(x, doubled)
 
 
-def tanh(x: Lane) -> Lane:
+def tanh(x: Vec) -> Vec:
     """e / (e + 2), where e is exp(2 x) - 1. The quotient is corrected by its remainder, for which
     half of its distance from 1 stands in as the divisor's reciprocal. Near 1 that is too coarse,
     and the distance itself is computed."""

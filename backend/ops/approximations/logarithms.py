@@ -7,16 +7,16 @@ import math
 
 import numpy as np
 
-from ..lanes import Lane
+from ..vec import Vec
 from .numbers import FINE_LOG, LN2, LOG, LOG2_E, LOG10_2, LOG10_E, Numbers
 from .steps import Pair, bits, exact_sum, fma, for_dtype, odd_terms, polynomial, shifted_down
 
 
-def _bits_of(number: float, like: Lane) -> int:
+def _bits_of(number: float, like: Vec) -> int:
     return int(like.dtype.type(number).view(f"i{like.dtype.itemsize}"))
 
 
-def _split_normal(x: Lane) -> tuple[Lane, Lane]:
+def _split_normal(x: Vec) -> tuple[Vec, Vec]:
     """k and f."""
     info = np.finfo(x.dtype)
     unit = 2.0**info.nmant  # floats from here to its double count in their low bits
@@ -27,14 +27,14 @@ def _split_normal(x: Lane) -> tuple[Lane, Lane]:
     return exponent - (unit + info.maxexp - 1), fraction - 1
 
 
-def _split(x: Lane) -> tuple[Lane, Lane]:
+def _split(x: Vec) -> tuple[Vec, Vec]:
     info = np.finfo(x.dtype)
     is_subnormal = x < float(info.smallest_normal)
     k, f = _split_normal(is_subnormal.select(x * 2.0**info.nmant, x))
     return is_subnormal.select(k - info.nmant, k), f
 
 
-def _beyond_first_term(f: Lane, small: Lane) -> Lane:
+def _beyond_first_term(f: Vec, small: Vec) -> Vec:
     """log(1 + f) - f, plus something small. 2 s is f - f**2 / 2 + s f**2 / 2, in which the rounding
     of s counts for little."""
     s, half = f / (f + 2), f * 0.5
@@ -43,17 +43,17 @@ def _beyond_first_term(f: Lane, small: Lane) -> Lane:
     return fma(-half, f, fma(s, fma(half, f, series), small))
 
 
-def _or_special(x: Lane, logarithm: Lane) -> Lane:
+def _or_special(x: Vec, logarithm: Vec) -> Vec:
     special = x.eq(0).select(x.like(-math.inf), math.nan)
     return (x <= 0).select(special, (x < math.inf).select(logarithm, x))
 
 
-def log(x: Lane) -> Lane:
+def log(x: Vec) -> Vec:
     (k, f), (high, low) = _split(x), for_dtype(LN2, x)
     return _or_special(x, fma(k, high, f + _beyond_first_term(f, k * low)))
 
 
-def log1p(x: Lane) -> Lane:
+def log1p(x: Vec) -> Vec:
     """What rounding takes from 1 + x is put back by the derivative. Near zero, x itself is f."""
     total, (high, low) = x + 1, for_dtype(LN2, x)
     k, f = _split_normal(total)
@@ -63,28 +63,28 @@ def log1p(x: Lane) -> Lane:
     return x.eq(0).select(x, _or_special(total, result))
 
 
-def _with_exponent(k: Lane, log_of_two: Numbers, rest: Pair) -> Pair:
+def _with_exponent(k: Vec, log_of_two: Numbers, rest: Pair) -> Pair:
     high, low = for_dtype(log_of_two, k)
     return exact_sum(k * high, rest.high).plus(fma(k, low, rest.low))
 
 
-def _in_base(f: Lane, log_of_e: Numbers) -> Pair:
+def _in_base(f: Vec, log_of_e: Numbers) -> Pair:
     natural = exact_sum(f, _beyond_first_term(f, f.like(-0.0)))
     return natural.times(Pair(*map(f.like, for_dtype(log_of_e, f))))
 
 
-def log2(x: Lane) -> Lane:
+def log2(x: Vec) -> Vec:
     k, f = _split(x)
     high, low = _in_base(f, LOG2_E)
     return _or_special(x, exact_sum(k, high).plus(low).rounded())
 
 
-def log10(x: Lane) -> Lane:
+def log10(x: Vec) -> Vec:
     k, f = _split(x)
     return _or_special(x, _with_exponent(k, LOG10_2, _in_base(f, LOG10_E)).rounded())
 
 
-def fine_log(x: Lane) -> Pair:
+def fine_log(x: Vec) -> Pair:
     """Of a positive normal number, with a dozen bits to spare."""
     k, f = _split_normal(x)
     divisor = f + 2

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..lanes import Lane
+from ..vec import Vec
 from .exponentials import exp_of_pair
 from .logarithms import fine_log
 from .steps import Pair, bits, exact_product, exact_sum, fma, square_root, unless
@@ -15,7 +15,7 @@ _LARGEST_EXPONENT = 256  # it multiplies the error of the logarithm
 _SMALL_EXPONENTS = {n / 2 for n in range(-16, 17)} - {0, 0.5, 1, -1}  # products take fewer steps
 
 
-def power(x: Lane, y: Lane) -> Lane:
+def power(x: Vec, y: Vec) -> Vec:
     if y.known in _SMALL_EXPONENTS:
         return _small_power(x, y)
     logarithm = fine_log(x)
@@ -26,12 +26,12 @@ def power(x: Lane, y: Lane) -> Lane:
     return unless(~((is_normal | vanishes) & (abs(y) <= _LARGEST_EXPONENT)), result, np.power, x, y)
 
 
-def _times(number: Pair, x: Lane) -> Pair:
+def _times(number: Pair, x: Vec) -> Pair:
     high, low = exact_product(number.high, x)
     return Pair(high, fma(number.low, x, low))
 
 
-def _by_products(x: Lane, exponent: float) -> Pair:
+def _by_products(x: Vec, exponent: float) -> Pair:
     """For a multiple of a half, from 1.5 on."""
     if exponent == 1.5:
         root = square_root(x)
@@ -45,7 +45,7 @@ def _by_products(x: Lane, exponent: float) -> Pair:
     return half.times(half)
 
 
-def _small_power(base: Lane, y: Lane) -> Lane:
+def _small_power(base: Vec, y: Vec) -> Vec:
     exponent, info = float(y.known), np.finfo(base.dtype)
     x = base + 0.0 if exponent % 1 else base  # a root of -0.0 must not be negative
     reach = 2.0 ** ((info.maxexp - info.nmant - 4) // max(abs(exponent), 1))
@@ -62,19 +62,19 @@ def _small_power(base: Lane, y: Lane) -> Lane:
     return unless(is_tiny | (abs(x) > reach), result, np.power, base, y)
 
 
-def sum_of_squares(larger: Lane, smaller: Lane) -> Pair:
+def sum_of_squares(larger: Vec, smaller: Vec) -> Pair:
     first, second = exact_product(larger, larger), exact_product(smaller, smaller)
     return exact_sum(first.high, second.high).plus(first.low + second.low)
 
 
-def sides(x: Lane, y: Lane) -> tuple[Lane, Lane]:
+def sides(x: Vec, y: Vec) -> tuple[Vec, Vec]:
     """The larger size and the smaller."""
     x, y = abs(x), abs(y)
     is_wide = x > y
     return is_wide.select(x, y), is_wide.select(y, x)
 
 
-def hypot(x: Lane, y: Lane) -> Lane:
+def hypot(x: Vec, y: Vec) -> Vec:
     """Sides whose squares would overflow or underflow are scaled by a power of two."""
     larger, smaller = sides(x, y)
     reach, step = (2.0 ** (np.finfo(x.dtype).maxexp // 8 * eighths) for eighths in (3, 5))

@@ -13,7 +13,7 @@ import numpy as np
 from ...exits import Cause
 from ...ir.graph import Value
 from ...ir.types import BOOL, INT64, DType
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from .device import Parameter
 from .notes import Page
 from .source import CudaSource
@@ -62,7 +62,7 @@ class Arguments:
         self.names: dict[Argument, str] = {}
         self._strides: dict[Hashable, Argument] = {}
 
-    def take(self, argument: Argument, dtype: DType = INT64, is_pointer: bool = False) -> Lane:
+    def take(self, argument: Argument, dtype: DType = INT64, is_pointer: bool = False) -> Vec:
         if argument not in self.names:
             is_unique = argument.role in (Role.PAGE, Role.STAGE, Role.PIECES)
             stem = argument.role.name.lower()
@@ -70,14 +70,14 @@ class Arguments:
             self.parameters[argument] = Parameter(
                 np.dtype(np.uint8) if is_pointer and dtype == BOOL else dtype, is_pointer
             )
-        return self.source.lane(dtype, 1, self.names[argument])
+        return self.source.vec(dtype, 1, self.names[argument])
 
-    def scalar(self, value: Value) -> Lane:
+    def scalar(self, value: Value) -> Vec:
         if value.known is not None:
             return self.source.constant(value.known, value.dtype)
         return self.take(Argument(Role.SCALAR, value), value.dtype)
 
-    def place(self, array: Value, indices: dict[int, Lane]) -> str:
+    def place(self, array: Value, indices: dict[int, Vec]) -> str:
         """The element at these indices, by axis."""
         data = self.take(Argument(Role.DATA, array), array.dtype, is_pointer=True).text
         offsets = [i * self._stride(array, axis) for axis, i in indices.items() if i.known != 0]
@@ -85,7 +85,7 @@ class Arguments:
         is_in_items = stride_unit(array) == array.dtype.itemsize
         return f"{data}[{offset}]" if is_in_items else f"shifted({data}, {offset})[0]"
 
-    def element(self, array: Value, indices: Sequence[Lane]) -> str:
+    def element(self, array: Value, indices: Sequence[Vec]) -> str:
         """Of an array that is read at computed indices."""
         if self.clamps:
             pairs = zip(indices, map(self.scalar, array.shape), strict=True)
@@ -95,7 +95,7 @@ class Arguments:
     def failure(self, cause: Cause) -> str:
         return self.page.failure(cause)
 
-    def _stride(self, array: Value, axis: int) -> Lane:
+    def _stride(self, array: Value, axis: int) -> Vec:
         layout = array.array.layout
         if layout.unit and layout.order[-1:] == (axis,):
             return self.source.constant(array.dtype.itemsize // stride_unit(array))

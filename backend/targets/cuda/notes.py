@@ -17,7 +17,7 @@ from ...exits import CAUSES, Cause
 from ...ir.graph import Node
 from ...ir.types import FLOAT64, DType
 from ...nest.replay import give_warnings
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ..numba.source import listed, type_name
 from ._queue import Queue
 from .device import Pointer
@@ -26,7 +26,7 @@ from .views import Array, View
 
 _WORD = FLOAT64.itemsize
 _CAPACITY = 1 << 20  # bytes; a loop waits for the device whenever it has filled so many
-Step = tuple[Node, Sequence[Lane], Lane]  # an operation, its operands and its result
+Step = tuple[Node, Sequence[Vec], Vec]  # an operation, its operands and its result
 
 
 class _Notes(NamedTuple):
@@ -57,7 +57,7 @@ class Watcher(PendingFpChecks):
         super().__init__()
         self.erring: list[Step] = []
 
-    def record(self, node: Node, operands: Sequence[Lane], result: Lane) -> None:
+    def record(self, node: Node, operands: Sequence[Vec], result: Vec) -> None:
         count = len(self.watched)
         super().record(node, operands, result)
         self.erring += [(node, operands, result)] * (len(self.watched) - count)
@@ -97,8 +97,8 @@ class Page:
     ) -> tuple[str, int]:
         """Its name, and how many notes it has. Real operations of one signature share theirs."""
         source, pending = CudaSource(), PendingFpChecks()
-        operands = [source.lane(each, 1, f"x{i}") for i, each in enumerate(dtypes)]
-        pending.record(node, operands, source.lane(dtype, 1, "result"))
+        operands = [source.vec(each, 1, f"x{i}") for i, each in enumerate(dtypes)]
+        pending.record(node, operands, source.vec(dtype, 1, "result"))
         symptoms, parts = list(pending.symptoms()), [part for x in operands for part in x.parts]
         for number, symptom in enumerate(symptoms):
             first = number * (1 + len(parts))

@@ -14,7 +14,7 @@ from ...ir.graph import Node
 from ...ir.types import BOOL, INT64
 from ...nest.ir import Nest, Store, Term, needed_by
 from ...ops import Kind
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ..numba.source import Variable
 from .arguments import Argument, Role, value_at
 from .device import Device
@@ -24,7 +24,7 @@ from .writer import Batch, Writer
 _BATCH_OF_PARTIALS = 4
 
 
-class _Pass(NamedTuple):
+class _Stage(NamedTuple):
     """What a point does for each of its elements."""
 
     terms: list[Term]
@@ -63,44 +63,44 @@ class TeamWriter(Writer):
         self.pieces, self.stage = (
             self.arguments.take(Argument(role)) for role in (Role.PIECES, Role.STAGE)
         )
-        self.partials: dict[Term, Lane] = {}
+        self.partials: dict[Term, Vec] = {}
         self.has_last_stage = bool(self.accumulated or nest.phases[-1].reductions) or any(
             nest.is_row_store(store) for store in nest.stores
         )
 
-    def passes(self) -> list[_Pass]:
+    def stages(self) -> list[_Stage]:
         nest = self.nest
         if self.by_rows:
             return [
-                _Pass([*needed_by(phase.restores + phase.terms)], phase.reductions, phase.stores)
+                _Stage([*needed_by(phase.restores + phase.terms)], phase.reductions, phase.stores)
                 for phase in nest.phases
             ]
         loads = {term.operands[0] for term in self.accumulated}
         stores = [store for store in nest.stores if store.access not in self.accumulated.values()]
         totals = [term for term in self.accumulated if _node(term).op.kind is Kind.REDUCTION]
         return [
-            _Pass([t for t in nest.terms if t not in loads and t not in totals], totals, stores)
+            _Stage([t for t in nest.terms if t not in loads and t not in totals], totals, stores)
         ]
 
     def write(self) -> None:
-        source, points, passes = self.source, self.count(self.point_loops), self.passes()
+        source, points, stages = self.source, self.count(self.point_loops), self.stages()
         point = source.register("blockIdx.x") * self.slots + self.slot
         self.point = source.emit(INT64, point.text, "point")
         # A thread that is past the last point only keeps to the barriers.
         self.is_needed = source.emit(BOOL, (self.point < points).text, "needed")
         self.indices = self.unravel(self.point, self.point_loops)
         self.row = self.elements(self.indices)
-        for number, each in enumerate(passes):
-            self.write_pass(number, each)
+        for number, each in enumerate(stages):
+            self.write_stage(number, each)
         if self.has_last_stage:
             with source.when(self.is_needed & self.member.eq(0)):
-                self.finish_point(len(passes))
+                self.finish_point(len(stages))
 
     def compute_row_terms(self, phase: int) -> None:
         if self.by_rows:
             self.compute(self.row, [t for t in self.nest.terms if t.per_row and t.phase <= phase])
 
-    def write_pass(self, number: int, each: _Pass) -> None:
+    def write_stage(self, number: int, each: _Stage) -> None:
         source = self.source
         totals = {term: self.identity(term) for term in each.totals}
         with source.when(self.is_needed):
@@ -118,20 +118,20 @@ class TeamWriter(Writer):
                     with source.when(self.is_needed & self.member.eq(0)):
                         source.do(f"{self.partial(term, self.piece)} = {total.name}")
                 source.do("return")
-        self.row.lanes.update((term, total.get()) for term, total in totals.items())
+        self.row.vecs.update((term, total.get()) for term, total in totals.items())
 
     def identity(self, term: Term) -> Variable:
         identity = self.source.constant(_node(term).op.identity(term.dtype), term.dtype)
         return self.source.variable(identity, "total")
 
-    def combine(self, term: Term, total: Variable, other: Lane, watcher: Watcher) -> Lane:
+    def combine(self, term: Term, total: Variable, other: Vec, watcher: Watcher) -> Vec:
         operands = [total.get(), other]
         result = self.source.apply(_node(term), operands, lambda: "pass")
         watcher.record(_node(term), operands, result)
         total.set(result)
         return result
 
-    def abreast(self) -> Lane:
+    def abreast(self) -> Vec:
         """How many members take neighbouring elements. A constant saves much index arithmetic."""
         if self.in_order or not self.by_rows:
             return self.source.constant(1)
@@ -142,43 +142,41 @@ class TeamWriter(Writer):
             self.source.constant(self.device.warp) if is_long or not self.point_loops else self.team
         )
 
-    def write_elements(self, each: _Pass, totals: dict[Term, Variable]) -> None:
+    def write_elements(self, each: _Stage, totals: dict[Term, Variable]) -> None:
         source = self.source
         scans = [t for t in each.terms if t.is_scan or t in self.accumulated]
         running = {term: self.identity(term) for term in scans}
         stop, batch = (
             self.count(self.step_loops),
-            Batch(each.terms, self.step_loops, self.row.lanes),
+            Batch(each.terms, self.step_loops, self.row.vecs),
         )
         stretch, step = self.team * batch.size, self.abreast()
         beside = self.member & (step - 1)
         first = self.piece * stretch + (self.member - beside) * batch.size + beside
 
-        def indices_at(position: Lane) -> dict[int, Lane]:
+        def indices_at(position: Vec) -> dict[int, Vec]:
             return self.indices | self.unravel(position, self.step_loops)
 
         with (
             source.striding(first, stop, self.pieces * stretch) as start,
             self.each_of(batch, start, stop, step, indices_at) as elements,
         ):
-            lanes, watcher = elements.lanes, Watcher()
+            vecs, watcher = elements.vecs, Watcher()
             for term in each.terms:
                 if term in running:
-                    lanes[term] = self.combine(
-                        term, running[term], lanes[term.operands[-1]], watcher
-                    )
+                    vecs[term] = self.combine(term, running[term], vecs[term.operands[-1]], watcher)
                 else:
                     elements.compute([term], watcher)
             for term, total in totals.items():
                 if term.operands[-1] in running and _node(term.operands[-1]) is term.node:
-                    total.set(lanes[term.operands[-1]])
+                    total.set(vecs[term.operands[-1]])
                 else:
-                    self.combine(term, total, lanes[term.operands[-1]], watcher)
+                    self.combine(term, total, vecs[term.operands[-1]], watcher)
             self.page.test(source, watcher)
             for store in each.stores:
                 elements.store(store.access, store.term)
 
-    def partial(self, term: Term, piece: Lane) -> str:
+    def partial(self, term: Term, piece: Vec) -> str:
         if term not in self.partials:
             argument = Argument(Role.PARTIALS, number=len(self.partials))
             self.partials[term] = self.arguments.take(argument, term.dtype, is_pointer=True)
@@ -192,7 +190,7 @@ class TeamWriter(Writer):
             return
         source, size = self.source, _BATCH_OF_PARTIALS
 
-        def load(piece: Lane) -> list[Lane]:
+        def load(piece: Vec) -> list[Vec]:
             return self.read({term: self.partial(term, piece) for term in totals})
 
         with (
@@ -202,10 +200,10 @@ class TeamWriter(Writer):
         ):
             self.combine_all(totals, others)
 
-    def read(self, places: dict[Term, str]) -> list[Lane]:
+    def read(self, places: dict[Term, str]) -> list[Vec]:
         return [self.source.emit(t.dtype, value_at(place, t.dtype)) for t, place in places.items()]
 
-    def combine_all(self, totals: dict[Term, Variable], others: list[Lane]) -> None:
+    def combine_all(self, totals: dict[Term, Variable], others: list[Vec]) -> None:
         watcher = Watcher()
         for (term, total), other in zip(totals.items(), others, strict=True):
             self.combine(term, total, other, watcher)
@@ -222,7 +220,7 @@ class TeamWriter(Writer):
                 array = f"cuda.shared.array({self.device.threads}, np.{term.dtype.type.__name__})"
                 source.do(f"{name} = {array}")
 
-        def places(member: Lane) -> dict[Term, str]:
+        def places(member: Vec) -> dict[Term, str]:
             rows = self.by_rows
             index = self.slot * self.team + member if rows else member * self.slots + self.slot
             return {term: f"{name}[{index.text}]" for term, name in shared.items()}
@@ -234,7 +232,7 @@ class TeamWriter(Writer):
         with source.when(self.team > 1):
             publish()
             source.do("cuda.syncthreads()")
-            half = source.lane(self.team.dtype, 1, source.variable(self.team >> 1, "half").name)
+            half = source.vec(self.team.dtype, 1, source.variable(self.team >> 1, "half").name)
             with source.under(f"while {half.text} > 0"):
                 with source.when(self.member < half):
                     self.combine_all(totals, self.read(places(self.member + half)))
@@ -250,8 +248,8 @@ class TeamWriter(Writer):
             if self.nest.is_row_store(store):
                 self.row.store(store.access, store.term)
         for term, access in self.accumulated.items():
-            if term in self.row.lanes:  # nothing reads the last totals of a scan
+            if term in self.row.vecs:  # nothing reads the last totals of a scan
                 place = self.row.destination(access)
-                total = self.source.variable(self.row.lanes[term])
+                total = self.source.variable(self.row.vecs[term])
                 self.combine_all({term: total}, self.read({term: place}))
                 self.source.do(f"{place} = {total.name}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from .writer import Batch, Writer
 
 
@@ -26,7 +26,7 @@ class TileWriter(Writer):
             for store in nest.stores:
                 elements.store(store.access, store.term)
 
-    def place_in_tile(self, outer: list[int], inner: int) -> dict[int, Lane]:
+    def place_in_tile(self, outer: list[int], inner: int) -> dict[int, Vec]:
         """The indices of this thread's first element."""
         source, planes = self.source, outer[:-1]
         tiles = {"z": inner + 3, "y": inner + 2, "x": inner + 1}  # numbered as extents

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from ...analysis.fp_errors import PendingFpChecks
 from ...ir.types import INT64
 from ...nest.ir import Access, Nest, Term, needed_by
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ..numba.elements import Elements
 from .arguments import Argument, Arguments, Role, value_at
 from .device import Device
@@ -33,14 +33,14 @@ class DeviceElements(Elements):
         return value_at(self.destination(access), access.array.dtype)
 
     def store(self, access: Access, term: Term) -> None:
-        self.source.do(f"{self.destination(access)} = {self.lanes[term].text}")
+        self.source.do(f"{self.destination(access)} = {self.vecs[term].text}")
 
     def destination(self, access: Access) -> str:
         pairs = zip(access.axes, self.indices, strict=True)
         return self.around.place(access.array, {a: i for a, i in pairs if a is not None})
 
 
-def _is_plain_gather(term: Term, known: Mapping[Term, Lane]) -> bool:
+def _is_plain_gather(term: Term, known: Mapping[Term, Vec]) -> bool:
     """Whether its indices need no load, and come with no check or warning, as those of a roll."""
     if not (term.node and term.node.name == "gather"):
         return False
@@ -57,7 +57,7 @@ class Batch:
     """Which terms are loaded ahead, as these loops move."""
 
     def __init__(
-        self, terms: Sequence[Term], loops: Sequence[int], known: Mapping[Term, Lane]
+        self, terms: Sequence[Term], loops: Sequence[int], known: Mapping[Term, Vec]
     ) -> None:
         self.known = known
         self.fixed: list[Term] = []  # loaded once for all of its elements
@@ -84,12 +84,12 @@ class Writer:
     def write(self) -> None:
         raise NotImplementedError
 
-    def count(self, extents: Iterable[int]) -> Lane:
+    def count(self, extents: Iterable[int]) -> Vec:
         """The product of these extents: one for each loop, and then the tiles along x and y."""
         counts = (self.arguments.take(Argument(Role.EXTENT, number=n)) for n in extents)
         return functools.reduce(operator.mul, counts, self.source.constant(1))
 
-    def unravel(self, position: Lane, extents: Sequence[int]) -> dict[int, Lane]:
+    def unravel(self, position: Vec, extents: Sequence[int]) -> dict[int, Vec]:
         """An index for each extent, from a position among all of them. A GPU has no divider."""
         indices = {}
         for extent in extents[:0:-1]:
@@ -100,11 +100,11 @@ class Writer:
         return indices | dict.fromkeys(extents[:1], position)
 
     def elements(
-        self, indices: Mapping[int, Lane], known: Mapping[Term, Lane] = {}
+        self, indices: Mapping[int, Vec], known: Mapping[Term, Vec] = {}
     ) -> DeviceElements:
         every = [indices.get(loop, self.source.constant(0)) for loop in range(len(self.nest.loops))]
         elements = DeviceElements(self.source, self.arguments, every)
-        elements.lanes.update(known)
+        elements.vecs.update(known)
         return elements
 
     def compute(self, elements: Elements, terms: Iterable[Term]) -> None:
@@ -115,20 +115,20 @@ class Writer:
     def each_of(
         self,
         batch: Batch,
-        first: Lane,
-        stop: Lane,
-        step: Lane,
-        indices_at: Callable[[Lane], Mapping[int, Lane]],
+        first: Vec,
+        stop: Vec,
+        step: Vec,
+        indices_at: Callable[[Vec], Mapping[int, Vec]],
     ) -> Iterator[DeviceElements]:
         """The elements of a batch that lie before `stop`, as the first must."""
         shared = self.elements(indices_at(first), batch.known)
         shared.compute(batch.fixed, PendingFpChecks())
 
-        def load(position: Lane) -> list[Lane]:
-            ahead = self.elements(indices_at(position), shared.lanes)
-            ahead.compute(needed_by(batch.moving, shared.lanes, rows_too=True), PendingFpChecks())
-            return [ahead.lanes[term] for term in batch.moving]
+        def load(position: Vec) -> list[Vec]:
+            ahead = self.elements(indices_at(position), shared.vecs)
+            ahead.compute(needed_by(batch.moving, shared.vecs, rows_too=True), PendingFpChecks())
+            return [ahead.vecs[term] for term in batch.moving]
 
-        with self.source.batch(first, stop, step, batch.size, load) as (position, lanes):
-            loaded = dict(zip(batch.moving, lanes, strict=True))
-            yield self.elements(indices_at(position), shared.lanes | loaded)
+        with self.source.batch(first, stop, step, batch.size, load) as (position, vecs):
+            loaded = dict(zip(batch.moving, vecs, strict=True))
+            yield self.elements(indices_at(position), shared.vecs | loaded)

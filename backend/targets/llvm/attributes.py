@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from ...ir.types import BOOL, INT64, DType
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ...runtime._runtime import OFFSETS
 from ..native import POINTER
 from .instructions.code import Code, Variable
@@ -15,7 +15,7 @@ from .instructions.code import Code, Variable
 _VERSION: DType = np.dtype(np.uint32)
 
 
-def own_attribute(code: Code, instance: Lane, name: Lane, otherwise: str) -> Lane:
+def own_attribute(code: Code, instance: Vec, name: Vec, otherwise: str) -> Vec:
     """Borrowed. Where it lies is kept for as long as the class and its version stay the same."""
     version, offset = Variable(code, _VERSION, cold=True), Variable(code, INT64, cold=True)
     with code.at_entry():
@@ -31,11 +31,11 @@ def own_attribute(code: Code, instance: Lane, name: Lane, otherwise: str) -> Lan
     return found
 
 
-def _at(code: Code, pointer: Lane, offset: int, dtype: DType = POINTER) -> Lane:
+def _at(code: Code, pointer: Vec, offset: int, dtype: DType = POINTER) -> Vec:
     return code.load(code.offset(pointer, offset), dtype)
 
 
-def _start(code: Code, instance: Lane, cls: Lane, otherwise: str) -> Lane:
+def _start(code: Code, instance: Vec, cls: Vec, otherwise: str) -> Vec:
     """From 3.13 the values are in the instance. Before, it points to them or to a dict of them."""
     if sys.version_info >= (3, 13):
         code.jump_unless(_at(code, instance, object.__basicsize__ + 3, BOOL), otherwise)

@@ -6,20 +6,20 @@ from collections.abc import Collection, Sequence
 
 from ...ir.graph import ABSENT, Value
 from ...ir.types import BOOL
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ..native.abi import is_reference
 from ..native.arrays import Descriptor, implied_strides
-from ..native.driver import Driver, words_of
+from ..native.emitter import FunctionEmitter, words_of
 from .instructions.code import Code, Variable
 
 
-class Marks(dict[Value, Lane]):
+class Marks(dict[Value, Vec]):
     """In a task of a parallel loop, some values may be what an unknown earlier iteration has left.
     Each of those has a mark, which is true if it is not."""
 
     unread: Collection[Value] = ()
 
-    def is_set(self, code: Code, value: Value) -> Lane:
+    def is_set(self, code: Code, value: Value) -> Vec:
         return self[value] if value in self.unread else code.constant(value is not ABSENT, BOOL)
 
 
@@ -27,9 +27,9 @@ class Carried:
     """A variable for each word of each value. An array or an object also has a slot."""
 
     def __init__(
-        self, driver: Driver, code: Code, marks: Marks, receivers: Sequence[Value]
+        self, emitter: FunctionEmitter, code: Code, marks: Marks, receivers: Sequence[Value]
     ) -> None:
-        self.driver, self.function, self.all_marks = driver, code, marks
+        self.emitter, self.function, self.all_marks = emitter, code, marks
         self.variables = [[Variable(code, dtype) for dtype, _ in words_of(x)] for x in receivers]
         self.receivers = receivers
         self.marks = {
@@ -37,16 +37,16 @@ class Carried:
             for position, receiver in enumerate(receivers)
             if receiver in marks.unread
         }
-        self.first_slot = driver.calls.new_slots(sum(map(is_reference, receivers)))
+        self.first_slot = emitter.calls.new_slots(sum(map(is_reference, receivers)))
 
     def give(self, values: Sequence[Value]) -> None:
-        driver, function, owners = self.driver, self.function, []
+        emitter, function, owners = self.emitter, self.function, []
         changes_owners = False
         for value, variables, receiver in zip(values, self.variables, self.receivers, strict=True):
             if value is ABSENT:
                 words = [function.constant(0, variable.dtype) for variable in variables]
             else:
-                words = driver.words([value])
+                words = emitter.words([value])
             for variable, word in zip(variables, words, strict=True):
                 variable.set(word)
             if is_reference(receiver):
@@ -55,24 +55,24 @@ class Carried:
         for position, mark in self.marks.items():
             mark.set(self.all_marks.is_set(function, values[position]))
         if changes_owners:
-            driver.calls.write(owners)
+            emitter.calls.write(owners)
             numbers = map(function.constant, (self.first_slot, len(owners)))
-            function.call("pijit_keep", driver.run, *numbers, driver.calls.words)
+            function.call("pijit_keep", emitter.run, *numbers, emitter.calls.words)
 
     def take(self, receivers: Sequence[Value]) -> None:
-        driver, slot = self.driver, self.first_slot
+        emitter, slot = self.emitter, self.first_slot
         self.all_marks.update((receivers[at], mark.get()) for at, mark in self.marks.items())
         for value, variables in zip(receivers, self.variables, strict=True):
             words = [variable.get() for variable in variables]
             if is_reference(value):
-                driver.slots[value], slot = slot, slot + 1
+                emitter.slots[value], slot = slot, slot + 1
             if not value.is_array:
-                driver.values[value] = words[0]
+                emitter.values[value] = words[0]
                 continue
             owner, whole, data, *layout = words
             sizes = zip(value.shape, layout, strict=False)
-            driver.values.update((size, word) for size, word in sizes if size.binder is value)
-            shape = driver.shape(value)
+            emitter.values.update((size, word) for size, word in sizes if size.binder is value)
+            shape = emitter.shape(value)
             implied = implied_strides(self.function, value.array, shape)
             strides = [implied.get(axis, word) for axis, word in enumerate(layout[len(shape) :])]
-            driver.values[value] = Descriptor(owner, whole, data, shape, strides)
+            emitter.values[value] = Descriptor(owner, whole, data, shape, strides)

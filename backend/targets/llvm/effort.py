@@ -13,7 +13,7 @@ from ...analysis.domain import iterated_shape
 from ...ir.graph import Graph, Node, Region, Value
 from ...ir.sizes import most_elements
 from ...passes.partition import is_tiny, static_size
-from ...passes.worth import PASSES
+from ...passes.worth import ITERATIONS
 from .functions import Effort
 
 _LANES = 4
@@ -50,7 +50,7 @@ def _count(loop: Node) -> int | None:
 def _iterations(node: Node, body: Region) -> float:
     if node.name == "kernel":
         return max(most_elements(iterated_shape(body.nodes[0])) / _LANES, 1)
-    return (_count(node) or PASSES) if node.op.is_loop else 1
+    return (_count(node) or ITERATIONS) if node.op.is_loop else 1
 
 
 def _cost(region: Region) -> _Cost:

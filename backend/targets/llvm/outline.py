@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...ir.types import INT64, DType
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ..native.closure import Closure
-from .driver import Driver
+from .emitter import FunctionEmitter
 from .functions import Effort
 from .instructions.code import POINTER
 from .instructions.function import Function
 
 
 class Outlined(Closure):
-    def __init__(self, caller: Driver, **parameters: DType) -> None:
+    def __init__(self, caller: FunctionEmitter, **parameters: DType) -> None:
         """By default it takes the number of a task, and the number of tasks."""
         parameters = parameters or {"task": INT64, "tasks": INT64}
         self.caller = caller
@@ -29,7 +29,7 @@ class Outlined(Closure):
 
     def define(
         self, effort: Effort = Effort.VECTORS, cleanup: Callable[[], None] | None = None
-    ) -> Lane:
+    ) -> Vec:
         """End the function, and give its address."""
         for outcome, label in [(0, ""), *self.outcomes.items()]:
             if label:
@@ -38,14 +38,14 @@ class Outlined(Closure):
                 cleanup()
             self.function.do(f"ret i64 {outcome}")
         name = self.caller.module.define(self.function, effort=effort)
-        return self.caller.function.lane(POINTER, 1, f"@{name}")
+        return self.caller.function.vec(POINTER, 1, f"@{name}")
 
-    def call(self, address: Lane, *operands: Lane) -> Lane:
+    def call(self, address: Vec, *operands: Vec) -> Vec:
         caller = self.caller
         caller.calls.write(self.arguments)
         return caller.function.call_own(address.text[1:], caller.calls.words, *operands)
 
-    def launch(self, address: Lane, tasks: Lane, time: Lane) -> Lane:
+    def launch(self, address: Vec, tasks: Vec, time: Vec) -> Vec:
         """A caller that lacks the GIL gives no time, so that the runtime does not release it."""
         caller = self.caller
         caller.calls.write(self.arguments)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...ir.types import INT64
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ..native.abi import Calls, word_count
 from .instructions.code import POINTER
 from .instructions.function import Function
@@ -23,41 +23,41 @@ class Saved:
         self.function, self.calls = function, calls
         self.count = 1  # the first copy is of zero
         self._positions: dict[str, int] = {}
-        self._reader: tuple[str, Lane] | None = None
+        self._reader: tuple[str, Vec] | None = None
 
-    def write(self, lanes: Sequence[Lane]) -> None:
+    def write(self, vecs: Sequence[Vec]) -> None:
         """The same as `Calls.write`."""
-        if len(lanes) < _MANY_WORDS:
-            self.calls.write(lanes)
+        if len(vecs) < _MANY_WORDS:
+            self.calls.write(vecs)
             return
-        function, entries = self.function, [self._entry(lane) for lane in lanes]
+        function, entries = self.function, [self._entry(vec) for vec in vecs]
         table = [
             number
-            for lane, entry in zip(lanes, entries, strict=True)
-            for word in range(word_count(lane.dtype))
+            for vec, entry in zip(vecs, entries, strict=True)
+            for word in range(word_count(vec.dtype))
             for number in ((entry[0] + word, entry[1]) if entry else (0, 0))
         ]
         name, copies = self._prepare()
-        numbers = function.lane(POINTER, 1, function.module.table(table))
+        numbers = function.vec(POINTER, 1, function.module.table(table))
         function.call_own(name, self.calls.words, copies, numbers, function.constant(len(table)))
-        self.calls.write(lanes, skipping=[entry is not None for entry in entries])
+        self.calls.write(vecs, skipping=[entry is not None for entry in entries])
 
-    def _entry(self, lane: Lane) -> tuple[int, int] | None:
+    def _entry(self, vec: Vec) -> tuple[int, int] | None:
         """The position of a copy and a constant, one of them zero, that make up this word."""
         function = self.function
-        if lane.text == "null" or (lane.dtype == INT64 and lane.known is not None):
-            return 0, int(lane.known or 0)
-        if lane.text not in self._positions:
-            if not function.can_add_after(lane):
+        if vec.text == "null" or (vec.dtype == INT64 and vec.known is not None):
+            return 0, int(vec.known or 0)
+        if vec.text not in self._positions:
+            if not function.can_add_after(vec):
                 return None
             _, copies = self._prepare()
-            with function.after(lane):
-                function.store(function.offset(copies, self.count, 8), lane)
-            self._positions[lane.text] = self.count
-            self.count += word_count(lane.dtype)
-        return self._positions[lane.text], 0
+            with function.after(vec):
+                function.store(function.offset(copies, self.count, 8), vec)
+            self._positions[vec.text] = self.count
+            self.count += word_count(vec.dtype)
+        return self._positions[vec.text], 0
 
-    def _prepare(self) -> tuple[str, Lane]:
+    def _prepare(self) -> tuple[str, Vec]:
         """The function that reads a table, and the room for the copies."""
         if not self._reader:
             function = self.function

@@ -9,7 +9,7 @@ from typing import Any
 from ...ir.graph import Value
 from ...ir.types import BOOL, ArrayType, ScalarType
 from ...nest.replay import FpErrorSite
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ...origins import Named
 from . import POINTER, Code
 from .blueprint import Blueprint, Callee
@@ -38,19 +38,19 @@ def word_count(dtype: Any) -> int:
     return int(-(-dtype.itemsize // 8))
 
 
-def word_total(lanes: Iterable[Lane]) -> int:
-    return sum(word_count(lane.dtype) for lane in lanes)
+def word_total(vecs: Iterable[Vec]) -> int:
+    return sum(word_count(vec.dtype) for vec in vecs)
 
 
-def position_of(lane: Lane, lanes: Sequence[Lane]) -> int:
+def position_of(vec: Vec, vecs: Sequence[Vec]) -> int:
     """Its first word, when these are written."""
-    return word_total(itertools.takewhile(lambda other: other.text != lane.text, lanes))
+    return word_total(itertools.takewhile(lambda other: other.text != vec.text, vecs))
 
 
 class Calls:
     """The tables that the runtime needs beside the code, and the words that both sides use."""
 
-    def __init__(self, code: Code, words: Lane, objects: Lane, inputs: Sequence[Value]) -> None:
+    def __init__(self, code: Code, words: Vec, objects: Vec, inputs: Sequence[Value]) -> None:
         self.code, self.words, self._objects = code, words, objects
         self.input_formats = formats(inputs)
         self.exits: dict[int, bytes] = {}
@@ -70,24 +70,24 @@ class Calls:
         self.slot_count += count
         return self.slot_count - count
 
-    def refer_to(self, value: Named) -> Lane:
+    def refer_to(self, value: Named) -> Vec:
         """The address of an object, which the code reads from a table so that it holds none."""
         self.objects.append(value)
         return self.code.load(self.code.offset(self._objects, len(self.objects) - 1, 8), POINTER)
 
-    def write(self, lanes: Sequence[Lane], skipping: Sequence[bool] = ()) -> None:
+    def write(self, vecs: Sequence[Vec], skipping: Sequence[bool] = ()) -> None:
         self.rewind()
-        for lane, is_skipped in itertools.zip_longest(lanes, skipping):
+        for vec, is_skipped in itertools.zip_longest(vecs, skipping):
             if is_skipped:
-                self._advance(word_count(lane.dtype))
+                self._advance(word_count(vec.dtype))
             else:
-                self.code.store(self._next(lane.dtype), lane)
+                self.code.store(self._next(vec.dtype), vec)
 
-    def skip(self, lanes: Sequence[Lane]) -> None:
+    def skip(self, vecs: Sequence[Vec]) -> None:
         """Go to just past where these will be written."""
-        self.write(lanes, skipping=[True] * len(lanes))
+        self.write(vecs, skipping=[True] * len(vecs))
 
-    def append(self, data: Lane, size: int) -> Lane:
+    def append(self, data: Vec, size: int) -> Vec:
         """Copy bytes to just past what has been written, and give their address there."""
         code, pointer = self.code, self.code.offset(self.words, self._cursor, 8)
         self._advance(-(-size // 8))
@@ -98,10 +98,10 @@ class Calls:
     def rewind(self) -> None:
         self._cursor = 0
 
-    def read(self, dtype: Any) -> Lane:
+    def read(self, dtype: Any) -> Vec:
         return self.code.load(self._next(dtype), dtype)
 
-    def _next(self, dtype: Any) -> Lane:
+    def _next(self, dtype: Any) -> Vec:
         pointer = self.code.offset(self.words, self._cursor, 8)
         self._advance(word_count(dtype))
         return pointer

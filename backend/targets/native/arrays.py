@@ -7,29 +7,29 @@ from collections.abc import Sequence
 
 from ...ir.layouts import AxisMap, allocation_order
 from ...ir.types import ArrayType
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ...records import frozen, replace
 from . import Code
 
 
 @frozen
 class Descriptor:
-    owner: Lane  # the NumPy array that keeps the data alive; null on the stack
-    whole: Lane  # 1 if this is the owner itself, 0 for a view of it, and -1 for a read-only view
-    data: Lane
-    shape: Sequence[Lane]
-    strides: Sequence[Lane]  # in bytes
+    owner: Vec  # the NumPy array that keeps the data alive; null on the stack
+    whole: Vec  # 1 if this is the owner itself, 0 for a view of it, and -1 for a read-only view
+    data: Vec
+    shape: Sequence[Vec]
+    strides: Sequence[Vec]  # in bytes
 
     @property
-    def whole_of_view(self) -> Lane:
+    def whole_of_view(self) -> Vec:
         if self.whole.known is not None:
             return self.whole.like(min(self.whole.known, 0))
         return (self.whole < 0).select(self.whole, 0)
 
-    def words(self) -> list[Lane]:
+    def words(self) -> list[Vec]:
         return [self.owner, self.whole, self.data, *self.shape, *self.strides]
 
-    def address(self, code: Code, indices: Sequence[Lane]) -> Lane:
+    def address(self, code: Code, indices: Sequence[Vec]) -> Vec:
         pointer = self.data
         for index, stride in zip(indices, self.strides, strict=True):
             if stride.known is not None and stride.known > 0:
@@ -39,7 +39,7 @@ class Descriptor:
         return pointer
 
     def view(
-        self, code: Code, starts: Sequence[Lane], axes: AxisMap, shape: Sequence[Lane]
+        self, code: Code, starts: Sequence[Vec], axes: AxisMap, shape: Sequence[Vec]
     ) -> Descriptor:
         strides = [code.constant(0)] * len(shape)
         for stride, (axis, step) in zip(self.strides, axes, strict=True):
@@ -55,9 +55,9 @@ class Descriptor:
     def restrided(
         self,
         code: Code,
-        steps: Sequence[Lane],
+        steps: Sequence[Vec],
         axes: Sequence[Sequence[int]],
-        shape: Sequence[Lane],
+        shape: Sequence[Vec],
         read_only: bool,
     ) -> Descriptor:
         strides = [
@@ -67,7 +67,7 @@ class Descriptor:
         whole = code.constant(-1) if read_only else self.whole_of_view
         return Descriptor(self.owner, whole, self.data, shape, strides)
 
-    def extent(self, code: Code, itemsize: int) -> tuple[Lane, Lane]:
+    def extent(self, code: Code, itemsize: int) -> tuple[Vec, Vec]:
         """The lowest address that it touches, and the one past the highest."""
         low, high = self.data, code.offset(self.data, itemsize)
         for size, stride in zip(self.shape, self.strides, strict=True):
@@ -77,14 +77,14 @@ class Descriptor:
         return low, high
 
 
-def dense_strides(code: Code, type: ArrayType, shape: Sequence[Lane]) -> list[Lane]:
+def dense_strides(code: Code, type: ArrayType, shape: Sequence[Vec]) -> list[Vec]:
     strides, stride = list(shape), code.constant(type.dtype.itemsize)
     for axis in reversed(allocation_order(type)):
         strides[axis], stride = stride, stride * shape[axis]
     return strides
 
 
-def implied_strides(code: Code, type: ArrayType, shape: Sequence[Lane]) -> dict[int, Lane]:
+def implied_strides(code: Code, type: ArrayType, shape: Sequence[Vec]) -> dict[int, Vec]:
     """The strides of moving axes that follow from an array's type."""
     layout = type.layout
     if layout.dense:
@@ -93,7 +93,7 @@ def implied_strides(code: Code, type: ArrayType, shape: Sequence[Lane]) -> dict[
     return {axis: code.constant(type.dtype.itemsize) for axis in layout.order[-1:] if layout.unit}
 
 
-def order_conditions(type: ArrayType, shape: Sequence[Lane], strides: Sequence[Lane]) -> list[Lane]:
+def order_conditions(type: ArrayType, shape: Sequence[Vec], strides: Sequence[Vec]) -> list[Vec]:
     """Under which an array that is not dense has its type's order, which results take from it.
     It moves along just the axes in that order."""
     if type.layout.dense:

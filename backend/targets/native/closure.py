@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from .abi import word_total
 
 
@@ -12,17 +12,17 @@ class Closure:
     def __init__(self, function: Any) -> None:
         """The function is either target's `Code`."""
         self._function = function
-        self.arguments: list[Lane] = []  # the caller's, in order
-        self._taken: dict[object, Lane] = {}
+        self.arguments: list[Vec] = []  # the caller's, in order
+        self._taken: dict[object, Vec] = {}
 
-    def take(self, vec: Lane, **naming: str) -> Lane:
+    def take(self, vec: Vec, **naming: str) -> Vec:
         """A constant stays one."""
         if vec.known is None:
             return self.argument(vec, (vec.dtype, vec.text), **naming)
-        constant: Lane = self._function.constant(vec.known, vec.dtype)
+        constant: Vec = self._function.constant(vec.known, vec.dtype)
         return constant
 
-    def argument(self, vec: Lane, key: object, **naming: str) -> Lane:
+    def argument(self, vec: Vec, key: object, **naming: str) -> Vec:
         function = self._function
         if key not in self._taken:
             position = word_total(self.arguments)

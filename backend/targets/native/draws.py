@@ -18,12 +18,12 @@ from ...distributions import DISTRIBUTIONS, FILLS, routine_of
 from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.types import FLOAT64, INT64
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ...runtime import generators
 from . import POINTER, hosts
 
 if TYPE_CHECKING:
-    from .driver import Driver
+    from .emitter import FunctionEmitter
 
 _WORTH_RELEASING = 4096  # numbers; other threads run while more are drawn
 _WORTH_A_FILL = 8  # numbers
@@ -31,29 +31,29 @@ _BINOMIAL_SETUP_BYTES = 256  # room for NumPy's `binomial_t`, whose first word s
 
 
 class _Draw:
-    def __init__(self, driver: Driver, node: Node, generator: Lane) -> None:
-        self.driver, self.code, self.generator = driver, driver.function, generator
+    def __init__(self, emitter: FunctionEmitter, node: Node, generator: Vec) -> None:
+        self.emitter, self.code, self.generator = emitter, emitter.function, generator
         self.name, self.is_legacy = node.attrs["distribution"], "legacy" in node.attrs
         self.result = node.result if node.results else node.args[-1]  # a shuffle works in place
-        sizes = driver.shape(self.result)
+        sizes = emitter.shape(self.result)
         self.count = functools.reduce(operator.mul, sizes, self.code.constant(1))
         self.routine = routine_of(self.name, self.is_legacy, self.result.dtype)
         offset = generators.state_offset(self.is_legacy)
         assert offset
         self.state = self.code.offset(generator, offset)
 
-    def require(self, condition: Lane) -> None:
-        self.code.jump_unless(condition, self.driver.failure(Cause.FAILED), rarely=True)
+    def require(self, condition: Vec) -> None:
+        self.code.jump_unless(condition, self.emitter.failure(Cause.FAILED), rarely=True)
 
-    def sample(self, *arguments: Lane) -> Lane:
+    def sample(self, *arguments: Vec) -> Vec:
         return self.code.call(self.routine, self.state, *arguments, result=self.result.dtype)
 
     @contextlib.contextmanager
     def drawing(self) -> Iterator[None]:
         """Hold the generator's lock, and for many numbers give up the GIL."""
         code = self.code
-        held = code.call("pijit_hold_generator", self.driver.run, self.generator, result=INT64)
-        code.jump_if(held.eq(0), self.driver.failure(Cause.RAISED), rarely=True)
+        held = code.call("pijit_hold_generator", self.emitter.run, self.generator, result=INT64)
+        code.jump_if(held.eq(0), self.emitter.failure(Cause.RAISED), rarely=True)
         if self.count.known is not None and self.count.known < _WORTH_RELEASING:
             yield
             return
@@ -65,31 +65,31 @@ class _Draw:
             code.call("PyEval_RestoreThread", thread.get())
 
     @contextlib.contextmanager
-    def filling(self) -> Iterator[Lane]:
+    def filling(self) -> Iterator[Vec]:
         """Gives the address of the result's elements."""
-        driver, code, result = self.driver, self.code, self.result
-        data = driver.allocate(result, False).data if result.is_array else code.reserve_bytes(8)
+        emitter, code, result = self.emitter, self.code, self.result
+        data = emitter.allocate(result, False).data if result.is_array else code.reserve_bytes(8)
         with self.drawing():
             yield data
         if not result.is_array:
-            driver.values[result] = code.load(data, result.dtype)
+            emitter.values[result] = code.load(data, result.dtype)
 
     def fill_by_samples(
         self,
         parameters: Sequence[Value],
-        accepts: Callable[..., Lane] | None,
-        arguments: Callable[..., Sequence[Lane]],
+        accepts: Callable[..., Vec] | None,
+        arguments: Callable[..., Sequence[Vec]],
     ) -> None:
         """A parameter is a scalar, or an array that is laid out as the result is."""
-        code, driver, zero = self.code, self.driver, self.code.constant(0)
+        code, emitter, zero = self.code, self.emitter, self.code.constant(0)
 
-        def at(index: Lane) -> Iterator[Lane]:
+        def at(index: Vec) -> Iterator[Vec]:
             for value in parameters:
                 if value.is_array:
-                    address = code.offset(driver.array(value).data, index, value.dtype.itemsize)
+                    address = code.offset(emitter.array(value).data, index, value.dtype.itemsize)
                     yield code.load(address, value.dtype)
                 else:
-                    yield driver.scalar(value)
+                    yield emitter.scalar(value)
 
         varies = any(value.is_array for value in parameters)
         if accepts and varies:
@@ -119,7 +119,7 @@ def _from_table(draw: _Draw, parameters: Sequence[Value]) -> None:
 def _integers(draw: _Draw, parameters: Sequence[Value]) -> None:
     """From `low` to just under `high`. RandomState rejects by masking, and Generator by Lemire's
     method."""
-    low, high = map(draw.driver.scalar, parameters)
+    low, high = map(draw.emitter.scalar, parameters)
     limits = np.iinfo(draw.result.dtype)
     draw.require((low < high) & (low >= limits.min) & (high - 1 <= min(limits.max, 2**63 - 1)))
     width = -1 if limits.bits == 64 else 2**limits.bits - 1
@@ -137,17 +137,19 @@ def _binomial(draw: _Draw, parameters: Sequence[Value]) -> None:
 
 
 def _choice(draw: _Draw, parameters: Sequence[Value]) -> None:
-    count, weights = draw.driver.scalar(parameters[0]), draw.driver.array(parameters[1])
+    count, weights = draw.emitter.scalar(parameters[0]), draw.emitter.array(parameters[1])
     assert parameters[1].dtype == FLOAT64
     draw.require(count.eq(weights.shape[0]))
     with draw.drawing():
-        index = draw.driver.values[draw.result] = draw.sample(weights.data, count, *weights.strides)
+        index = draw.emitter.values[draw.result] = draw.sample(
+            weights.data, count, *weights.strides
+        )
     draw.require(index >= 0)
 
 
 def _shuffle(draw: _Draw, parameters: Sequence[Value]) -> None:
     """Fisher and Yates's, from the end of a vector."""
-    code, vector, dtype = draw.code, draw.driver.array(draw.result), draw.result.dtype
+    code, vector, dtype = draw.code, draw.emitter.array(draw.result), draw.result.dtype
     with draw.drawing(), code.loop(code.constant(1), draw.count) as done:
         last = draw.count - done
         other = code.call(draw.routine, draw.state, last, result=INT64)
@@ -165,18 +167,18 @@ _WRITERS: dict[str, Callable[[_Draw, Sequence[Value]], None]] = {
 }
 
 
-def write_draw(driver: Driver, node: Node) -> None:
+def write_draw(emitter: FunctionEmitter, node: Node) -> None:
     """The operands are the parameters, and then the result's sizes."""
-    generator, operands = hosts.subject(driver, node, node.attrs["generator"])
-    draw = _Draw(driver, node, generator)
+    generator, operands = hosts.subject(emitter, node, node.attrs["generator"])
+    draw = _Draw(emitter, node, generator)
     _WRITERS.get(draw.name, _from_table)(draw, operands[: len(operands) - len(draw.result.shape)])
 
 
-def write_twister(driver: Driver, node: Node) -> None:
+def write_twister(emitter: FunctionEmitter, node: Node) -> None:
     """A draw from one of Python's own generators, which have no lock and cannot fail."""
-    code, offset = driver.function, generators.twister_offset()
+    code, offset = emitter.function, generators.twister_offset()
     assert offset
-    generator, *arguments = map(driver.scalar, node.args)
+    generator, *arguments = map(emitter.scalar, node.args)
     routine = f"pijit_twister_{node.attrs['method'].lstrip('_')}"
     state = code.offset(generator, offset)
-    driver.values[node.result] = code.call(routine, state, *arguments, result=node.result.dtype)
+    emitter.values[node.result] = code.call(routine, state, *arguments, result=node.result.dtype)

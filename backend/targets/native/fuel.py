@@ -13,7 +13,7 @@ from ...accesses import is_brief
 from ...exits import ARRAY_WORK, SCALAR_WORK
 from ...ir.graph import Node, Region
 from ...ir.types import INT64
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from . import Code, Variable
 
 _UNSEEN_BY_PYTHON = ("check", "empty", "exit", "jump")
@@ -42,7 +42,7 @@ class Fuel:
         elif not (node.op.is_bookkeeping or node.name in _UNSEEN_BY_PYTHON):
             self.owed += SCALAR_WORK
 
-    def count_kernel(self, kernel: Node, elements: Lane) -> None:
+    def count_kernel(self, kernel: Node, elements: Vec) -> None:
         assert kernel.body
         members = [member for member in kernel.body.nodes if "output" not in member.attrs]
         per_element = -(-sum(member.op.cost + 2 for member in members) // 8)
@@ -62,14 +62,14 @@ class Fuel:
         debts = self._brought.pop(block, [0])
         self.owed = self.code.constant(sum(debts) // len(debts))
 
-    def spend(self, work: Lane) -> None:
+    def spend(self, work: Vec) -> None:
         self.left.set(self.left.get() - work)
 
-    def used(self) -> Lane:
+    def used(self) -> Vec:
         return self.given.get() - self.left.get()
 
     @contextlib.contextmanager
-    def when_due(self, run: Lane) -> Iterator[None]:
+    def when_due(self, run: Vec) -> Iterator[None]:
         """Run the body if signals and other threads have waited long enough."""
         code = self.code
         with self.when_empty(), code.when(code.call("pijit_is_due", run, result=INT64).ne(0)):

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...exits import Cause
 from ...ir.graph import Node, Value
 from ...ir.types import INT64
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ...origins import HostCall, Named
 from ...runtime import thread_count
 from . import POINTER, hosts
 
 if TYPE_CHECKING:
-    from .driver import Driver
+    from .emitter import FunctionEmitter
 
 _FLAGGED, _RAISED = 1, 2
 _ANY, _PRODUCT, _REPLACEABLE = range(3)  # what the runtime is told of a loop
@@ -31,12 +31,12 @@ Core = Sequence[Sequence[int]]
 
 class _Operand(NamedTuple):
     value: Value
-    data: Lane
-    shape: Sequence[Lane]
-    strides: Sequence[Lane]
+    data: Vec
+    shape: Sequence[Vec]
+    strides: Sequence[Vec]
     outer_rank: int
 
-    def stride(self, axis: int) -> Lane:
+    def stride(self, axis: int) -> Vec:
         """An axis of size one, or one that it lacks, has no stride."""
         if axis < 0:
             return self.data.machine.constant(0, INT64, 1)
@@ -46,57 +46,60 @@ class _Operand(NamedTuple):
         return stride.like(0) if size.known == 1 else stride
 
 
-def write_call(driver: Driver, node: Node) -> None:
-    code = driver.function
-    ufunc, inputs = hosts.subject(driver, node, node.attrs["ufunc"])
+def write_call(emitter: FunctionEmitter, node: Node) -> None:
+    code = emitter.function
+    ufunc, inputs = hosts.subject(emitter, node, node.attrs["ufunc"])
     for result in node.results:
         if result.is_array:
-            driver.allocate(result, "stack" in node.attrs)
+            emitter.allocate(result, "stack" in node.attrs)
     values = [*inputs, *node.results]
     core: Core = node.attrs.get("core", [()] * len(values))
-    operands = [_operand(driver, *pair) for pair in zip(values, core, strict=True)]
+    operands = [_operand(emitter, *pair) for pair in zip(values, core, strict=True)]
     for operand in operands[: len(inputs)]:
         if not operand.value.is_array:
-            code.store(operand.data, driver.scalar(operand.value))
+            code.store(operand.data, emitter.scalar(operand.value))
 
-    axes, is_product = _outer_axes(driver, operands, has_core=any(core)), _is_product(driver, node)
-    *outer, (count, *steps) = [*axes, _unit_axis(driver, operands)] if is_product else axes
-    sizes, core_steps = _core_layout(driver, operands, core)
+    axes, is_product = (
+        _outer_axes(emitter, operands, has_core=any(core)),
+        _is_product(emitter, node),
+    )
+    *outer, (count, *steps) = [*axes, _unit_axis(emitter, operands)] if is_product else axes
+    sizes, core_steps = _core_layout(emitter, operands, core)
     words = [operand.data for operand in operands] + [word for axis in outer for word in axis]
-    driver.calls.write([*words, count, *sizes, *steps, *core_steps])
-    elements = functools.reduce(operator.add, (_product(driver, x.shape) for x in operands))
+    emitter.calls.write([*words, count, *sizes, *steps, *core_steps])
+    elements = functools.reduce(operator.add, (_product(emitter, x.shape) for x in operands))
     numbers = map(code.constant, (node.attrs.get("loop", 0), len(outer), 1 + len(sizes)))
     threads = code.constant(thread_count() if is_product or _may_share(node) else 0)
     manner = _REPLACEABLE if is_product else _PRODUCT if _is_matmul(node) else _ANY
     is_foreign = node.attrs["ufunc"] == "_0"
     caller = (
-        driver.calls.refer_to(Named("muted_caller()"))
+        emitter.calls.refer_to(Named("muted_caller()"))
         if is_foreign
         else code.constant(None, POINTER)
     )
     details = *numbers, elements, threads, code.constant(manner), caller
-    status = code.call("pijit_loop", driver.run, ufunc, *details, result=INT64)
+    status = code.call("pijit_loop", emitter.run, ufunc, *details, result=INT64)
     with code.when(status >= (_RAISED if "quiet" in node.attrs else _FLAGGED), rarely=True):
-        hosts.call(driver, HostCall.of(node), node.args, [], replayable=True)
+        hosts.call(emitter, HostCall.of(node), node.args, [], replayable=True)
     for operand in operands[len(inputs) :]:
         if not operand.value.is_array:
-            driver.values[operand.value] = code.load(operand.data, operand.value.dtype)
+            emitter.values[operand.value] = code.load(operand.data, operand.value.dtype)
 
 
-def write_product_alone(driver: Driver, node: Node) -> None:
+def write_product_alone(emitter: FunctionEmitter, node: Node) -> None:
     """A product of matrices by this thread, which cannot ask NumPy for a warning."""
-    code, core = driver.function, node.attrs["core"]
-    driver.allocate(node.result, "stack" in node.attrs)
+    code, core = emitter.function, node.attrs["core"]
+    emitter.allocate(node.result, "stack" in node.attrs)
     operands = [
-        _operand(driver, *pair) for pair in zip(node.args + node.results, core, strict=True)
+        _operand(emitter, *pair) for pair in zip(node.args + node.results, core, strict=True)
     ]
-    axes = _outer_axes(driver, operands, has_core=True)
-    sizes, steps = _core_layout(driver, operands, core)
+    axes = _outer_axes(emitter, operands, has_core=True)
+    sizes, steps = _core_layout(emitter, operands, core)
     data = [operand.data for operand in operands]
-    driver.calls.write([*data, *sizes, *steps, *(word for axis in axes for word in axis)])
+    emitter.calls.write([*data, *sizes, *steps, *(word for axis in axes for word in axis)])
     numbers = map(code.constant, (len(axes), node.result.dtype.itemsize))
-    status = code.call("pijit_multiply", driver.calls.words, *numbers, result=INT64)
-    code.jump_if(status.ne(0), driver.failure(Cause.FINITE), rarely=True)
+    status = code.call("pijit_multiply", emitter.calls.words, *numbers, result=INT64)
+    code.jump_if(status.ne(0), emitter.failure(Cause.FINITE), rarely=True)
 
 
 def _may_share(node: Node) -> bool:
@@ -112,56 +115,58 @@ def _is_matmul(node: Node) -> bool:
     return bool(node.attrs["ufunc"] == "np.matmul")
 
 
-def _is_product(driver: Driver, node: Node) -> bool:
+def _is_product(emitter: FunctionEmitter, node: Node) -> bool:
     """Whether `runtime/matmul.c` may stand in. It walks every outer axis itself. Where products
     have warned, BLAS would only have to repeat them."""
     is_real = node.results[0].dtype.kind == "f"
-    has_warned = Cause.SILENT in driver.settings.refuted and "quiet" not in node.attrs
+    has_warned = Cause.SILENT in emitter.settings.refuted and "quiet" not in node.attrs
     is_free = not ("numpys_own" in node.attrs or has_warned)
     return _is_matmul(node) and is_real and is_free
 
 
-def _operand(driver: Driver, value: Value, dimensions: Sequence[int]) -> _Operand:
+def _operand(emitter: FunctionEmitter, value: Value, dimensions: Sequence[int]) -> _Operand:
     if not value.is_array:
-        return _Operand(value, driver.function.reserve_bytes(value.dtype.itemsize), (), (), 0)
-    array = driver.array(value)
+        return _Operand(value, emitter.function.reserve_bytes(value.dtype.itemsize), (), (), 0)
+    array = emitter.array(value)
     outer_rank = len(value.shape) - sum(number >= 0 for number in dimensions)
     return _Operand(value, array.data, array.shape, array.strides, outer_rank)
 
 
-def _product(driver: Driver, sizes: Sequence[Lane]) -> Lane:
-    return functools.reduce(operator.mul, sizes, driver.function.constant(1))
+def _product(emitter: FunctionEmitter, sizes: Sequence[Vec]) -> Vec:
+    return functools.reduce(operator.mul, sizes, emitter.function.constant(1))
 
 
-def _outer_axes(driver: Driver, operands: Sequence[_Operand], has_core: bool) -> list[list[Lane]]:
+def _outer_axes(
+    emitter: FunctionEmitter, operands: Sequence[_Operand], has_core: bool
+) -> list[list[Vec]]:
     """The size and every operand's stride for each axis that broadcasts, the slowest first."""
-    result, constant = operands[-1], driver.function.constant
+    result, constant = operands[-1], emitter.function.constant
     arrays = [operand.value.array for operand in operands if operand.value.is_array]
     forms = {(array.shape, array.layout) for array in arrays}
     if not has_core and len(forms) <= 1:  # the result is dense, so all are one run of elements
         # As in NumPy, only a scalar input has no step. The steps can decide a loop's last bits.
         moves = [bool(x.shape) or x.value.node is result.value.node for x in operands]
         steps = (constant(x.value.dtype.itemsize * m) for x, m in zip(operands, moves, strict=True))
-        return [[_product(driver, result.shape), *steps]]
+        return [[_product(emitter, result.shape), *steps]]
     order = result.value.array.layout.order if result.outer_rank else ()
     axes = [
         [result.shape[axis], *(x.stride(axis - result.outer_rank + x.outer_rank) for x in operands)]
         for axis in order
         if axis < result.outer_rank
     ]
-    return axes or [_unit_axis(driver, operands)]
+    return axes or [_unit_axis(emitter, operands)]
 
 
-def _unit_axis(driver: Driver, operands: Sequence[_Operand]) -> list[Lane]:
-    return [driver.function.constant(number) for number in [1] + [0] * len(operands)]
+def _unit_axis(emitter: FunctionEmitter, operands: Sequence[_Operand]) -> list[Vec]:
+    return [emitter.function.constant(number) for number in [1] + [0] * len(operands)]
 
 
 def _core_layout(
-    driver: Driver, operands: Sequence[_Operand], core: Core
-) -> tuple[list[Lane], list[Lane]]:
+    emitter: FunctionEmitter, operands: Sequence[_Operand], core: Core
+) -> tuple[list[Vec], list[Vec]]:
     """The size of each core dimension, and each operand's strides along its own."""
     count = 1 + max((~n if n < 0 else n for numbers in core for n in numbers), default=-1)
-    sizes, steps = [driver.function.constant(1)] * count, []
+    sizes, steps = [emitter.function.constant(1)] * count, []
     for operand, numbers in zip(operands, core, strict=True):
         axes = iter(range(operand.outer_rank, len(operand.shape)))
         for number in numbers:

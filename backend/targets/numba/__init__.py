@@ -13,14 +13,14 @@ from ..llvm.loading.engine import Loaded
 
 def build(graph: Graph, settings: Settings, observe: Observer) -> Program:
     from .compiling import compiled
-    from .driver import Driver
+    from .emitter import FunctionEmitter
 
     start = clock.monotonic()
-    driver = Driver(graph, settings)
-    text = driver.write()
+    emitter = FunctionEmitter(graph, settings)
+    text = emitter.write()
     written = clock.monotonic()
     observe("numba", text, written - start)
     code = compiled(text)
     observe("machine-code", code, clock.monotonic() - written)
     loaded = Loaded(b"", code.entry.address, code, unpolished=None)
-    return driver.calls.blueprint(driver.replay.error_sites).program(loaded, settings)
+    return emitter.calls.blueprint(emitter.replay.error_sites).program(loaded, settings)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...ir.graph import Value
 from ...ir.types import INT64, DType
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ..native import POINTER
 from .source import Source, listed, type_name
 
@@ -53,9 +53,9 @@ class Function(Source):
     def __init__(self, module: Module, exact: bool, **parameters: DType) -> None:
         super().__init__(exact)
         self.module = module
-        self.parameters = [self.lane(dtype, 1, name) for name, dtype in parameters.items()]
+        self.parameters = [self.vec(dtype, 1, name) for name, dtype in parameters.items()]
 
-    def call(self, name: str, *operands: Lane, result: DType | None = None) -> Lane:
+    def call(self, name: str, *operands: Vec, result: DType | None = None) -> Vec:
         """Call a C function."""
         returned = "void" if result is None else type_name(result)
         signature = f"{returned}({', '.join(type_name(operand.dtype) for operand in operands)})"
@@ -65,43 +65,43 @@ class Function(Source):
             return self.constant(0)
         value = self.name("data" if result == POINTER else "v")
         self.do(f"{value} = {name}({listed(operands)})")
-        return self.lane(result, 1, value)
+        return self.vec(result, 1, value)
 
-    def reserve_bytes(self, count: int | str) -> Lane:
+    def reserve_bytes(self, count: int | str) -> Vec:
         with self.at_entry():
             return self.emit(POINTER, f"reserve({count})", "memory")
 
-    def offset(self, pointer: Lane, distance: Lane | int, size: int = 1) -> Lane:
+    def offset(self, pointer: Vec, distance: Vec | int, size: int = 1) -> Vec:
         """The address `distance` items of `size` bytes further on."""
         distance = self.constant(distance) if isinstance(distance, int) else distance
         with self.wrapping(False):
-            address = self.lane(INT64, 1, pointer.text) + distance * size
-        return self.lane(POINTER, 1, address.text)
+            address = self.vec(INT64, 1, pointer.text) + distance * size
+        return self.vec(POINTER, 1, address.text)
 
-    def load(self, pointer: Lane, dtype: DType, stem: str = "v") -> Lane:
+    def load(self, pointer: Vec, dtype: DType, stem: str = "v") -> Vec:
         return self.emit(dtype, f"load({type_name(dtype)}, {pointer.text})", stem)
 
-    def store(self, pointer: Lane, lane: Lane) -> None:
-        self.do(f"store({pointer.text}, {lane.text})")
+    def store(self, pointer: Vec, vec: Vec) -> None:
+        self.do(f"store({pointer.text}, {vec.text})")
 
-    def store_words(self, pointer: Lane, lanes: Sequence[Lane]) -> None:
-        if lanes:
-            self.do(f"store({pointer.text}, {tupled([lane.text for lane in lanes])})")
+    def store_words(self, pointer: Vec, vecs: Sequence[Vec]) -> None:
+        if vecs:
+            self.do(f"store({pointer.text}, {tupled([lane.text for lane in vecs])})")
 
-    def strided(self, dtype: DType, data: Lane, strides: Sequence[Lane], stem: str = "a") -> str:
+    def strided(self, dtype: DType, data: Vec, strides: Sequence[Vec], stem: str = "a") -> str:
         """The name of an array."""
         return self.define(f"strided({type_name(dtype)}, {listed([data, *strides])})", stem)
 
-    def array(self, array: Value, data: Lane, strides: Sequence[Lane]) -> str:
+    def array(self, array: Value, data: Vec, strides: Sequence[Vec]) -> str:
         layout, strides = array.array.layout, list(strides)
         if layout.unit and layout.order:
             strides[layout.order[-1]] = self.constant(array.dtype.itemsize)
         return self.strided(array.dtype, data, strides or [self.constant(0)])
 
-    def vector(self, dtype: DType, data: Lane, stem: str) -> str:
+    def vector(self, dtype: DType, data: Vec, stem: str) -> str:
         return self.strided(dtype, data, [self.constant(dtype.itemsize)], stem)
 
 
-def element(name: str, indices: Sequence[Lane]) -> str:
+def element(name: str, indices: Sequence[Vec]) -> str:
     """An array without axes is given one."""
     return f"{name}[{listed(indices) or 0}]"

@@ -13,29 +13,31 @@ from ...exits import Cause
 from ...ir.types import INT64
 from ...nest.ir import Term, noted_for
 from ...nest.replay import FpErrorSite, Replay
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from .code import Function
-from .elements import Elements, Surroundings
+from .elements import ElementContext, Elements
 
 NOTE_SIZE = "NOTE_SIZE"  # a constant of the module, set once every error site is known
 _SYMPTOMS_PER_WORD = 63
 
 
-class Place(Surroundings, Protocol):
+class NestContext(ElementContext, Protocol):
     """Where a nest is written."""
 
     function: Function
 
     @property
-    def run(self) -> Lane: ...
+    def run(self) -> Vec: ...
 
 
-def _suspicion(pending: PendingFpChecks) -> Lane:
+def _suspicion(pending: PendingFpChecks) -> Vec:
     return any_of([~total.is_finite() for total in pending.totals()])
 
 
 class FpChecker:
-    def __init__(self, place: Place, replay: Replay, nonfinite_expected: bool, fails: bool) -> None:
+    def __init__(
+        self, place: NestContext, replay: Replay, nonfinite_expected: bool, fails: bool
+    ) -> None:
         self.place, self.function, self.replay = place, place.function, replay
         self.nonfinite_expected = (
             nonfinite_expected  # infinity and NaN are common, so tell errors from them
@@ -43,7 +45,7 @@ class FpChecker:
         self.fails = fails
         self._start = self.function.mark()
 
-    def signs(self, pending: PendingFpChecks) -> list[Lane]:
+    def signs(self, pending: PendingFpChecks) -> list[Vec]:
         """What calls for `act` unless it is zero. The signs of elements combine by `|`."""
         if not pending:
             return []
@@ -55,7 +57,7 @@ class FpChecker:
             words.append(functools.reduce(operator.or_, (s.astype(INT64) << n for n, s in some)))
         return words
 
-    def _is_news(self, signs: Sequence[Lane]) -> Lane:
+    def _is_news(self, signs: Sequence[Vec]) -> Vec:
         """A kind of error needs only one note, from each place in each task."""
         if self.fails or not self.nonfinite_expected:
             return any_of(signs)
@@ -78,7 +80,7 @@ class FpChecker:
             with self.function.when(_suspicion(pending)):
                 self.act(self.signs(pending) if self.nonfinite_expected else [], note)
 
-    def act(self, signs: Sequence[Lane], note: Callable[[], None]) -> None:
+    def act(self, signs: Sequence[Vec], note: Callable[[], None]) -> None:
         """Fail or note, if there are no signs to go by or they show something new."""
         with self.function.when(self._is_news(signs)) if signs else contextlib.nullcontext():
             self._fail() if self.fails else note()
@@ -88,19 +90,19 @@ class FpChecker:
         watched = [term for term in terms if term.is_watched]
         leaves = noted_for(watched, given)
         elements.compute(leaves, PendingFpChecks())
-        self._write(FpErrorSite(leaves, watched, 1), [elements.lanes[leaf] for leaf in leaves])
+        self._write(FpErrorSite(leaves, watched, 1), [elements.vecs[leaf] for leaf in leaves])
 
     def needs_special(self, term: Term) -> bool:
         return term.is_watched and self.nonfinite_expected
 
-    def test_sum(self, total: Lane, special: Lane) -> None:
+    def test_sum(self, total: Vec, special: Vec) -> None:
         """`special` is the sum of the terms' `special_part`s."""
         with self.function.when(is_suspect_sum(total, special, self.nonfinite_expected)):
             self._fail()
 
-    def _write(self, site: FpErrorSite, lanes: Sequence[Lane]) -> None:
+    def _write(self, site: FpErrorSite, vecs: Sequence[Vec]) -> None:
         function = self.function
-        note, size = function.reserve_bytes(NOTE_SIZE), function.lane(INT64, 1, NOTE_SIZE)
-        function.store_words(note, [function.constant(len(self.replay.error_sites)), *lanes])
+        note, size = function.reserve_bytes(NOTE_SIZE), function.vec(INT64, 1, NOTE_SIZE)
+        function.store_words(note, [function.constant(len(self.replay.error_sites)), *vecs])
         function.call("pijit_note", self.place.run, note, size)
         self.replay.error_sites.append(site)

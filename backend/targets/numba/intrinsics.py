@@ -54,10 +54,10 @@ def _inlined(op: Op) -> Any:
     def implementation(*operands: Any) -> Any:
         assert op.approximation
         source, dtype = Source(), np.dtype(operands[0].name)
-        lanes = [source.lane(dtype, 1, f"operands[{i}]") for i in range(len(operands))]
-        lanes = [source.emit(dtype, lane.text) for lane in lanes]
+        vecs = [source.vec(dtype, 1, f"operands[{i}]") for i in range(len(operands))]
+        vecs = [source.emit(dtype, vec.text) for vec in vecs]
         with source.wrapping():
-            source.do(f"return {listed([op.approximation(*lanes)])}")
+            source.do(f"return {listed([op.approximation(*vecs)])}")
         exec(source.text(f"def {op.name}(*operands):"), namespace := dict(NAMES))
         return namespace[op.name]
 

@@ -14,46 +14,46 @@ from ...ir.graph import Node, Value
 from ...ir.types import INT64
 from ...nest.lower import lower
 from ...nest.schedule import Run, parse_schedule
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ..native import POINTER
-from ..native import driver as native
+from ..native import emitter as native
 from ..native.closure import Closure
 from .code import Function, Module, element
-from .fp_checks import FpChecker, Place
+from .fp_checks import FpChecker, NestContext
 from .nests import NestWriter
 from .phases import ordered_tree_of
 
 
-class Caller(native.Driver):
+class Caller(native.FunctionEmitter):
     """What a kernel needs of the function around it."""
 
     function: Function
     module: Module
 
-    def element(self, array: Value, indices: Sequence[Lane]) -> str:
+    def element(self, array: Value, indices: Sequence[Vec]) -> str:
         raise NotImplementedError
 
 
 class _Outlined:
-    """A function of its own. What it takes of the driver's arrives as words."""
+    """A function of its own. What it takes of its caller's arrives as words."""
 
-    def __init__(self, driver: Caller) -> None:
+    def __init__(self, emitter: Caller) -> None:
         parameters = {"arguments": POINTER, "task": INT64, "tasks": INT64}
-        self.driver = driver
-        self.function = Function(driver.module, driver.settings.exact, **parameters)
+        self.emitter = emitter
+        self.function = Function(emitter.module, emitter.settings.exact, **parameters)
         self.closure = Closure(self.function)
         self.causes: dict[Cause, None] = {}
         self._arrays: dict[Value, str] = {}
 
-    def take(self, lane: Lane, stem: str = "v") -> Lane:
-        return self.closure.take(lane, stem=stem)
+    def take(self, vec: Vec, stem: str = "v") -> Vec:
+        return self.closure.take(vec, stem=stem)
 
-    def scalar(self, value: Value) -> Lane:
-        return self.take(self.driver.scalar(value), "n" if value.dtype == INT64 else "v")
+    def scalar(self, value: Value) -> Vec:
+        return self.take(self.emitter.scalar(value), "n" if value.dtype == INT64 else "v")
 
-    def element(self, array: Value, indices: Sequence[Lane]) -> str:
+    def element(self, array: Value, indices: Sequence[Vec]) -> str:
         if array not in self._arrays:
-            descriptor = self.driver.array(array)
+            descriptor = self.emitter.array(array)
             data = self.take(descriptor.data, "data")
             strides = [self.take(stride, "stride") for stride in descriptor.strides]
             with self.function.at_entry():
@@ -65,29 +65,29 @@ class _Outlined:
         return f"return {cause:d}"
 
     @property
-    def run(self) -> Lane:
-        return self.take(self.driver.run, "run")
+    def run(self) -> Vec:
+        return self.take(self.emitter.run, "run")
 
 
-def write_kernel(driver: Caller, kernel: Node) -> Lane:
+def write_kernel(emitter: Caller, kernel: Node) -> Vec:
     """Write a kernel and its launch. Gives the number of elements that it visits."""
-    nest, function = lower(kernel), driver.function
-    schedule, elements = parse_schedule(kernel.attrs["schedule"]), driver.product(nest.sizes)
+    nest, function = lower(kernel), emitter.function
+    schedule, elements = parse_schedule(kernel.attrs["schedule"]), emitter.product(nest.sizes)
 
-    def writer(place: Place) -> NestWriter:
+    def writer(place: NestContext) -> NestWriter:
         checker = FpChecker(
             place,
-            driver.replay,
-            driver.nonfinite_expected,
-            not notes_errors(kernel, driver.nonfinite_expected),
+            emitter.replay,
+            emitter.nonfinite_expected,
+            not notes_errors(kernel, emitter.nonfinite_expected),
         )
-        return NestWriter(nest, checker, driver.aliases)
+        return NestWriter(nest, checker, emitter.aliases)
 
     if schedule.run is not Run.LAUNCH:
-        writer(driver).write()
+        writer(emitter).write()
         return elements
 
-    outlined = _Outlined(driver)
+    outlined = _Outlined(emitter)
     inside, (_, task, tasks_inside) = writer(outlined), outlined.function.parameters
     loop, tree, partials = schedule.parallel, ordered_tree_of(nest.phases[0]), None
     time, tasks = cost.time_of(elements, nest.weight), function.constant(1)
@@ -103,11 +103,11 @@ def write_kernel(driver: Caller, kernel: Node) -> Lane:
             inside.write({loop: (task, tasks_inside)})
     outlined.function.do("return 0")
 
-    address = function.lane(POINTER, 1, driver.module.define(outlined.function).upper())
-    driver.calls.write(outlined.closure.arguments)
-    result = function.call("pijit_launch", address, driver.calls.words, tasks, time, result=INT64)
+    address = function.vec(POINTER, 1, emitter.module.define(outlined.function).upper())
+    emitter.calls.write(outlined.closure.arguments)
+    result = function.call("pijit_launch", address, emitter.calls.words, tasks, time, result=INT64)
     for cause in outlined.causes:
-        function.jump_if(result.eq(int(cause)), driver.failure(cause))
+        function.jump_if(result.eq(int(cause)), emitter.failure(cause))
     if partials is not None:
-        writer(driver).join_subtrees(tasks, partials)
+        writer(emitter).join_subtrees(tasks, partials)
     return elements

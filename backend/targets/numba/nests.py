@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from ...analysis.fp_errors import PendingFpChecks
 from ...ir.types import INT64
 from ...nest.ir import Phase, Term
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from .code import element
 from .elements import Elements
 from .phases import NestState, PhaseWriter, ordered_tree_of
@@ -21,7 +21,7 @@ def _totals_of(phase: Phase) -> list[Term]:
 
 
 class NestWriter(NestState):
-    def write(self, shares: Mapping[int, tuple[Lane, Lane]] = {}) -> None:
+    def write(self, shares: Mapping[int, tuple[Vec, Vec]] = {}) -> None:
         """For some loops, only one task's share, given its number and the number of tasks."""
         function = self.function
         ranges = [(function.constant(0), count) for count in self.counts]
@@ -39,17 +39,17 @@ class NestWriter(NestState):
 
     def _compute_row_terms(self, row: Elements, phase: int) -> None:
         """Compute what is the same along the row and is known by this phase."""
-        pending, given = PendingFpChecks(), set(row.lanes)
+        pending, given = PendingFpChecks(), set(row.vecs)
         terms = [t for t in self.nest.terms if t.per_row and t.phase <= phase and t not in given]
         row.compute(terms, pending)
         self.checker.test(pending, lambda: self.checker.note(terms, given, row))
 
-    def _accept(self, row: Elements, phase: Phase, totals: Sequence[Lane]) -> None:
+    def _accept(self, row: Elements, phase: Phase, totals: Sequence[Vec]) -> None:
         count = len(phase.reductions)
-        row.lanes.update(zip(phase.reductions, totals, strict=False))
+        row.vecs.update(zip(phase.reductions, totals, strict=False))
         for term, special in zip(_totals_of(phase)[count:], totals[count:], strict=True):
             if term.is_watched:
-                self.checker.test_sum(row.lanes[term], special)
+                self.checker.test_sum(row.vecs[term], special)
 
     def _finish(self, row: Elements) -> None:
         self._compute_row_terms(row, len(self.nest.phases))
@@ -63,7 +63,7 @@ class NestWriter(NestState):
         """The room that one task needs for its totals."""
         return 8 * len(_totals_of(self.nest.phases[0]))
 
-    def _partials(self, memory: Lane) -> list[str]:
+    def _partials(self, memory: Vec) -> list[str]:
         """For each total, an array of what the tasks found."""
         function, stride = self.function, [self.function.constant(self.partial_bytes())]
         return [
@@ -71,10 +71,10 @@ class NestWriter(NestState):
             for number, term in enumerate(_totals_of(self.nest.phases[0]))
         ]
 
-    def write_subtree(self, task: Lane, tasks: Lane, memory: Lane) -> None:
+    def write_subtree(self, task: Vec, tasks: Vec, memory: Vec) -> None:
         function, (phase,) = self.function, self.nest.phases
         row = Elements(function, self.place, [])
-        start, stop = (function.lane(INT64, 1, function.name(stem)) for stem in ("start", "stop"))
+        start, stop = (function.vec(INT64, 1, function.name(stem)) for stem in ("start", "stop"))
         operands = *self.counts, task, tasks, function.constant(ordered_tree_of(phase).lanes)
         function.do(f"{listed([start, stop])} = subtree({listed(operands)})")
         self._compute_row_terms(row, 0)
@@ -82,15 +82,15 @@ class NestWriter(NestState):
         for partial, total in zip(self._partials(memory), totals, strict=True):
             function.do(f"{element(partial, [task])} = {total.text}")
 
-    def join_subtrees(self, tasks: Lane, memory: Lane) -> None:
+    def join_subtrees(self, tasks: Vec, memory: Vec) -> None:
         """Combine neighbours up the tree, in place, and finish the row."""
         function, (phase,) = self.function, self.nest.phases
         partials = list(zip(_totals_of(phase), self._partials(memory), strict=True))
 
-        def read(term: Term, partial: str, index: Lane) -> Lane:
+        def read(term: Term, partial: str, index: Vec) -> Vec:
             return function.emit(term.dtype, element(partial, [index]))
 
-        def halve(count: Lane) -> list[Lane]:
+        def halve(count: Vec) -> list[Vec]:
             with function.loop(zero, half := count >> 1) as pair:
                 for term, partial in partials:
                     left, right = (read(term, partial, pair * 2 + side) for side in range(2))

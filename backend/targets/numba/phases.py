@@ -17,7 +17,7 @@ from ...ir.aliases import Aliases
 from ...ir.sizes import most_elements
 from ...ir.types import INT64, DType
 from ...nest.ir import Access, Append, Nest, Phase, Store, Term, needed_by
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from .code import element
 from .elements import Elements
 from .fp_checks import FpChecker
@@ -48,7 +48,7 @@ class NestState:
             if isinstance(store, Append)
         }
 
-    def combine(self, reduction: Term, earlier: Lane, later: Lane) -> Lane:
+    def combine(self, reduction: Term, earlier: Vec, later: Vec) -> Vec:
         assert reduction.node and reduction.node.op.combine
         with self.function.wrapping():
             return reduction.node.op.combine.formula(earlier, later)
@@ -88,7 +88,7 @@ class PhaseWriter:
         memory = self.function.reserve_bytes(length * dtype.itemsize)
         return self.function.vector(dtype, memory, stem)
 
-    def write(self, start: Lane, stop: Lane) -> list[Lane]:
+    def write(self, start: Vec, stop: Vec) -> list[Vec]:
         """Gives the totals of the phase's reductions, then the specials of its sums."""
         function, totals = self.function, {}
         if self.summands:
@@ -103,7 +103,7 @@ class PhaseWriter:
         specials = [special.get() for special in self.specials.values()]
         return [totals[term] for term in self.phase.reductions] + specials
 
-    def _by_leaves(self, start: Lane, stop: Lane) -> dict[Term, Lane]:
+    def _by_leaves(self, start: Vec, stop: Vec) -> dict[Term, Vec]:
         """See `pairwise.py`."""
         function, tree = self.function, self.tree
         stacks = {term: self._buffer(term.dtype, "totals", _DEPTH) for term in self.summands}
@@ -125,9 +125,9 @@ class PhaseWriter:
             position.set(end)
         return {term: function.emit(term.dtype, f"{stack}[0]") for term, stack in stacks.items()}
 
-    def _stretch(self, start: Lane, stop: Lane) -> None:
+    def _stretch(self, start: Vec, stop: Vec) -> None:
         function, checker = self.function, self.checker
-        given = {*self.row.lanes, *self.restored}
+        given = {*self.row.vecs, *self.restored}
         waiting = {
             store: [self._buffer(term.dtype, "waiting") for term in store.operands]
             for store in self._destructive()
@@ -173,31 +173,31 @@ class PhaseWriter:
         ]
 
     @contextlib.contextmanager
-    def _each(self, start: Lane, stop: Lane) -> Iterator[Elements]:
+    def _each(self, start: Vec, stop: Vec) -> Iterator[Elements]:
         with self.function.loop(start, stop) as index:
             elements = self.row.inside(index)
             for term in self.restored:
                 place = elements.place(self.writer.buffers[term])
-                elements.lanes[term] = self.function.emit(term.dtype, place)
+                elements.vecs[term] = self.function.emit(term.dtype, place)
             yield elements
 
     def _compute(self, elements: Elements) -> PendingFpChecks:
-        pending, lanes = PendingFpChecks(), elements.lanes
+        pending, vecs = PendingFpChecks(), elements.vecs
         for term in self.terms:
             own = pending if term in self.fresh else PendingFpChecks()
             if term.is_scan:
                 assert term.node
-                operands = self.totals[term].get(), lanes[term.operands[0]]
-                lanes[term] = self.writer.combine(term, *operands)
-                own.record(term.node, operands, lanes[term])
-                self.totals[term].set(lanes[term])
+                operands = self.totals[term].get(), vecs[term.operands[0]]
+                vecs[term] = self.writer.combine(term, *operands)
+                own.record(term.node, operands, vecs[term])
+                self.totals[term].set(vecs[term])
             else:
                 elements.compute([term], own)
         return pending
 
-    def _reduce(self, elements: Elements, offset: list[Lane]) -> None:
+    def _reduce(self, elements: Elements, offset: list[Vec]) -> None:
         for term in self.phase.reductions:
-            operand = elements.lanes[term.operands[0]]
+            operand = elements.vecs[term.operands[0]]
             if term in self.summands:
                 self.function.do(f"{element(self.summands[term], offset)} = {operand.text}")
                 continue
@@ -210,20 +210,20 @@ class PhaseWriter:
                 special.set(special.get() + special_part(operand))
 
     def _store(
-        self, elements: Elements, waiting: dict[Store, list[str]], offset: list[Lane]
+        self, elements: Elements, waiting: dict[Store, list[str]], offset: list[Vec]
     ) -> None:
         function, phase, around = self.function, self.phase, self.writer.place
         for term in filter(self.writer.buffers.__contains__, phase.saves):
             elements.store(self.writer.buffers[term], term)
         for store in phase.stores:
-            operands = [elements.lanes[term].text for term in store.operands]
+            operands = [elements.vecs[term].text for term in store.operands]
             if store in waiting:
                 for buffer, operand in zip(waiting[store], operands, strict=True):
                     self._put(element(buffer, offset), operand)
             else:
                 self._put(elements.place(store.access), *operands)
         for serial in phase.serial_stores:
-            value, *others = (elements.lanes[term] for term in serial.operands)
+            value, *others = (elements.vecs[term] for term in serial.operands)
             if not isinstance(serial, Append):
                 function.do(f"{around.element(serial.array, others)} = {value.text}")
                 continue

@@ -17,7 +17,7 @@ import numpy as np
 from ...ir.graph import Node, integer_range
 from ...ir.types import BOOL, DTYPE_NAMES, FLOAT64, INT64, DType, real_dtype
 from ...ops import Op
-from ...ops.lanes import Lane, Table
+from ...ops.vec import Table, Vec
 from .lines import Lines
 
 _RING = {"+": operator.add, "-": operator.sub, "*": operator.mul}
@@ -32,8 +32,8 @@ def type_name(dtype: DType) -> str:
     return "boolean" if dtype == BOOL else DTYPE_NAMES.get(dtype, "i64")
 
 
-def listed(lanes: Sequence[Lane]) -> str:
-    return ", ".join(lane.text for lane in lanes)
+def listed(vecs: Sequence[Vec]) -> str:
+    return ", ".join(vec.text for vec in vecs)
 
 
 def _wrapped(number: Any, dtype: DType) -> int:
@@ -54,11 +54,11 @@ class Variable:
     def __init__(self, source: Source, dtype: DType, stem: str) -> None:
         self.source, self.dtype, self.name = source, dtype, source.name(stem)
 
-    def get(self) -> Lane:
+    def get(self) -> Vec:
         return self.source.emit(self.dtype, self.name)
 
-    def set(self, lane: Lane) -> None:
-        self.source.do(f"{self.name} = {lane.text}")
+    def set(self, vec: Vec) -> None:
+        self.source.do(f"{self.name} = {vec.text}")
 
 
 class Source(Lines):
@@ -70,18 +70,18 @@ class Source(Lines):
         super().__init__()
         self.is_exact = exact
         self._may_wrap = False
-        self._parts: dict[str, tuple[Lane, Lane]] = {}
+        self._parts: dict[str, tuple[Vec, Vec]] = {}
 
-    def lane(self, dtype: DType, width: int, text: str, known: Any = None) -> Lane:
-        return Lane(self, dtype, width, text, known)
+    def vec(self, dtype: DType, width: int, text: str, known: Any = None) -> Vec:
+        return Vec(self, dtype, width, text, known)
 
-    def emit(self, dtype: DType, expression: str, stem: str = "v") -> Lane:
-        return self.lane(dtype, 1, self.define(expression, stem))
+    def emit(self, dtype: DType, expression: str, stem: str = "v") -> Vec:
+        return self.vec(dtype, 1, self.define(expression, stem))
 
-    def function_of(self, name: str, operands: Sequence[Lane], dtype: DType) -> Lane:
+    def function_of(self, name: str, operands: Sequence[Vec], dtype: DType) -> Vec:
         return self.emit(dtype, f"{name}({listed(operands)})")
 
-    def constant(self, number: Any, dtype: DType = INT64, width: int = 1) -> Lane:
+    def constant(self, number: Any, dtype: DType = INT64, width: int = 1) -> Vec:
         if dtype.kind == "c":
             parts = (complex(number).real, complex(number).imag)
             text = f"complex({listed([self.constant(x, real_dtype(dtype)) for x in parts])})"
@@ -89,16 +89,16 @@ class Source(Lines):
             text = _digits(number, dtype)
         else:
             text = f"{type_name(dtype)}({_digits(number, dtype)})"
-        return self.lane(dtype, 1, text, number)
+        return self.vec(dtype, 1, text, number)
 
     # Control flow
 
-    def variable(self, initial: Lane, stem: str = "state") -> Variable:
+    def variable(self, initial: Vec, stem: str = "state") -> Variable:
         variable = Variable(self, initial.dtype, stem)
         variable.set(initial)
         return variable
 
-    def assign(self, variables: Sequence[Lane], values: Sequence[Lane]) -> None:
+    def assign(self, variables: Sequence[Vec], values: Sequence[Vec]) -> None:
         """As if all at once. Numba is slow to take a tuple apart, so they go one by one."""
         changes = {v.text: x for v, x in zip(variables, values, strict=True) if v.text != x.text}
         order = {name: number for number, name in enumerate(changes)}
@@ -108,36 +108,32 @@ class Source(Lines):
         for name, value in changes.items():
             self.do(f"{name} = {value.text}")
 
-    def when(
-        self, condition: Lane, rarely: bool = False
-    ) -> contextlib.AbstractContextManager[None]:
+    def when(self, condition: Vec, rarely: bool = False) -> contextlib.AbstractContextManager[None]:
         return self.under(f"if {condition.text}")
 
-    def jump_if(self, condition: Lane, statement: str, rarely: bool = False) -> None:
+    def jump_if(self, condition: Vec, statement: str, rarely: bool = False) -> None:
         if condition.known != 0:
             with self.when(condition):
                 self.do(statement)
 
-    def jump_unless(self, condition: Lane, statement: str, rarely: bool = False) -> None:
+    def jump_unless(self, condition: Vec, statement: str, rarely: bool = False) -> None:
         self.jump_if(~condition, statement)
 
     @contextlib.contextmanager
-    def loop(self, start: Lane, stop: Lane, step: int = 1) -> Iterator[Lane]:
+    def loop(self, start: Vec, stop: Vec, step: int = 1) -> Iterator[Vec]:
         bounds = [start, stop, self.constant(step)] if step > 1 else [start, stop]
-        index = self.lane(INT64, 1, self.name("j"))
+        index = self.vec(INT64, 1, self.name("j"))
         with self.under(
             f"for {index.text} in range({listed(bounds).removeprefix('0, ' * (step == 1))})"
         ):
             yield index
 
-    def any(self, mask: Lane) -> Lane:
+    def any(self, mask: Vec) -> Vec:
         return mask
 
     # Operations
 
-    def apply(
-        self, node: Node, operands: Sequence[Lane | Table], failure: Callable[[], str]
-    ) -> Lane:
+    def apply(self, node: Node, operands: Sequence[Vec | Table], failure: Callable[[], str]) -> Vec:
         """An elementwise node, or one step of a reduction, after the test of its operands."""
         op, result = node.op.combine or node.op, node.result
         if node.rejects_operands:
@@ -155,7 +151,7 @@ class Source(Lines):
         yield
         self._may_wrap = outer
 
-    def arithmetic(self, operator: str, left: Lane, right: Lane) -> Lane:
+    def arithmetic(self, operator: str, left: Vec, right: Vec) -> Vec:
         dtype = left.dtype
         if (folded := self._folded(operator, left, right, dtype)) is not None:
             return folded
@@ -180,21 +176,21 @@ class Source(Lines):
         is_widened = left.kind in "iu" and dtype.itemsize < 8
         return self.emit(dtype, f"{type_name(dtype)}({expression})" if is_widened else expression)
 
-    def compare(self, operator: str, left: Lane, right: Lane) -> Lane:
+    def compare(self, operator: str, left: Vec, right: Vec) -> Vec:
         if (folded := self._folded(operator, left, right, BOOL)) is not None:
             return folded
         return self.emit(BOOL, f"{left.text} {operator} {right.text}")
 
-    def _folded(self, operator: str, left: Lane, right: Lane, dtype: DType) -> Lane | None:
+    def _folded(self, operator: str, left: Vec, right: Vec, dtype: DType) -> Vec | None:
         if left.known is None or right.known is None or left.dtype not in (INT64, BOOL):
             return None
         fold = _FOLDS.get(operator)
         return fold and self.constant(_wrapped(fold(left.known, right.known), dtype), dtype)
 
-    def overflows(self, operator: str, left: Lane, right: Lane) -> Lane:
+    def overflows(self, operator: str, left: Vec, right: Vec) -> Vec:
         return self.function_of(f"{_RING[operator].__name__}_overflows", (left, right), BOOL)
 
-    def select(self, condition: Lane, chosen: Lane, other: Lane) -> Lane:
+    def select(self, condition: Vec, chosen: Vec, other: Vec) -> Vec:
         if condition.known is not None:
             return chosen if condition.known else other
         if chosen.kind == "c":
@@ -202,55 +198,55 @@ class Source(Lines):
             return real.with_imag(self.select(condition, chosen.imag, other.imag))
         return self.function_of("where", (condition, chosen, other), chosen.dtype)
 
-    def convert(self, lane: Lane, dtype: DType) -> Lane:
+    def convert(self, vec: Vec, dtype: DType) -> Vec:
         if dtype == BOOL:
-            return lane.real.ne(0) | lane.imag.ne(0) if lane.kind == "c" else lane.ne(0)
-        return self.function_of(type_name(dtype), [lane], dtype)
+            return vec.real.ne(0) | vec.imag.ne(0) if vec.kind == "c" else vec.ne(0)
+        return self.function_of(type_name(dtype), [vec], dtype)
 
-    def reinterpret(self, lane: Lane, dtype: DType) -> Lane:
-        return self.emit(dtype, f"reinterpret({lane.text}, {type_name(dtype)})")
+    def reinterpret(self, vec: Vec, dtype: DType) -> Vec:
+        return self.emit(dtype, f"reinterpret({vec.text}, {type_name(dtype)})")
 
-    def part(self, lane: Lane, index: int) -> Lane:
-        dtype, which = real_dtype(lane.dtype), ("real", "imag")[index]
-        if lane.known is not None:
-            return self.constant(getattr(lane.known, which), dtype)
-        if lane.text in self._parts:
-            return self._parts[lane.text][index]
-        return self.emit(dtype, f"{lane.text}.{which}")
+    def part(self, vec: Vec, index: int) -> Vec:
+        dtype, which = real_dtype(vec.dtype), ("real", "imag")[index]
+        if vec.known is not None:
+            return self.constant(getattr(vec.known, which), dtype)
+        if vec.text in self._parts:
+            return self._parts[vec.text][index]
+        return self.emit(dtype, f"{vec.text}.{which}")
 
-    def complex(self, real: Lane, imag: Lane) -> Lane:
-        lane = self.function_of("complex", (real, imag), np.result_type(real.dtype, 1j))
-        self._parts[lane.text] = real, imag
-        return lane
+    def complex(self, real: Vec, imag: Vec) -> Vec:
+        vec = self.function_of("complex", (real, imag), np.result_type(real.dtype, 1j))
+        self._parts[vec.text] = real, imag
+        return vec
 
     def repeat(
-        self, condition: Callable[..., Lane], step: Callable[..., Sequence[Lane]], *state: Lane
-    ) -> Sequence[Lane]:
-        current = [self.lane(x.dtype, 1, self.variable(x).name) for x in state]
+        self, condition: Callable[..., Vec], step: Callable[..., Sequence[Vec]], *state: Vec
+    ) -> Sequence[Vec]:
+        current = [self.vec(x.dtype, 1, self.variable(x).name) for x in state]
         with self.under("while True"):
             self.jump_unless(condition(*current), "break")
             self.assign(current, step(*current))
         return current
 
-    def patched(self, usual: Lane, is_unusual: Lane, unusual: Callable[[], Lane]) -> Lane:
+    def patched(self, usual: Vec, is_unusual: Vec, unusual: Callable[[], Vec]) -> Vec:
         result = self.variable(usual)
         with self.when(is_unusual):
             result.set(unusual())
         return result.get()
 
-    def exact(self, function: str, *operands: Lane) -> Lane:
+    def exact(self, function: str, *operands: Vec) -> Vec:
         first = operands[0]
         if function == "negate":
             return self.emit(first.dtype, f"-{first.text}")
         return self.function_of(function, operands, first.dtype)
 
-    def library(self, function: str, *operands: Lane) -> Lane:
+    def library(self, function: str, *operands: Vec) -> Vec:
         return self.function_of(function, operands, operands[0].dtype)
 
-    def inner_loop(self, function: np.ufunc, *operands: Lane) -> Lane:
+    def inner_loop(self, function: np.ufunc, *operands: Vec) -> Vec:
         return self.function_of(f"numpy_{function.__name__}", operands, operands[0].dtype)
 
-    def transcendental(self, op: Op, *operands: Lane) -> Lane:
+    def transcendental(self, op: Op, *operands: Vec) -> Vec:
         way = "inlined" if op.approximation and not self.is_exact else "numpy"
         return self.function_of(f"{way}_{op.name}", operands, operands[0].dtype)
 

@@ -12,7 +12,7 @@ from ....ir.types import DType
 from ....machine import LINE
 from ....nest.ir import Access
 from ....nest.schedule import Prefetch, Tail
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ....records import field, record
 from ..instructions.code import POINTER, Code, Variable, typed
 from .context import NestContext
@@ -31,10 +31,10 @@ class Lanes(enum.Enum):
 class Span:
     """The elements that one run of a loop's body takes."""
 
-    index: Lane  # of the first, in the row
+    index: Vec  # of the first, in the row
     width: int
     tail: Tail | None = None  # masked or padded, if only some lanes are `present`
-    present: Lane | None = None  # as a mask if it is masked, and as a count if it is padded
+    present: Vec | None = None  # as a mask if it is masked, and as a count if it is padded
     registers: Mapping[Access, Variable] = field(default_factory=dict)  # that stand for memory
 
 
@@ -47,8 +47,8 @@ class Memory:
     rows: int = 1  # that are taken at once
     streamed: Collection[Access] = ()
     offsets: Mapping[Access, list[int]] = field(default_factory=dict)  # of each lane, in elements
-    indices: list[Lane] = field(default_factory=list)  # of the outer loops
-    starts: dict[Access, Lane] = field(default_factory=dict)  # of the row
+    indices: list[Vec] = field(default_factory=list)  # of the outer loops
+    starts: dict[Access, Vec] = field(default_factory=dict)  # of the row
 
     def __post_init__(self) -> None:
         self.function = self.context.function
@@ -64,7 +64,7 @@ class Memory:
 
     # Each of these gives one address if the elements are consecutive, and otherwise one for each.
 
-    def addresses(self, access: Access, index: Lane, width: int) -> list[Lane]:
+    def addresses(self, access: Access, index: Vec, width: int) -> list[Vec]:
         function, start, axis = self.function, self.starts[access], access.axes[-1]
         if access.is_contiguous or axis is None or self.lanes is Lanes.PACKED:
             return self._in_each_row(
@@ -76,11 +76,11 @@ class Memory:
             return self._in_each_row(access, first)
         return [function.offset(first, stride * lane) for lane in range(width)]
 
-    def row_addresses(self, access: Access) -> list[Lane]:
+    def row_addresses(self, access: Access) -> list[Vec]:
         """Of an access that does not move along the row."""
         return self._in_each_row(access, self.starts[access])
 
-    def _in_each_row(self, access: Access, first: Lane) -> list[Lane]:
+    def _in_each_row(self, access: Access, first: Vec) -> list[Vec]:
         if self.lanes is not Lanes.ACROSS:
             return [first]
         axis, function = access.axes[-2], self.function
@@ -91,7 +91,7 @@ class Memory:
 
     # Loads
 
-    def load(self, access: Access, span: Span) -> Lane:
+    def load(self, access: Access, span: Span) -> Vec:
         function, dtype, index, width = self.function, access.array.dtype, span.index, span.width
         if access in span.registers:
             return span.registers[access].get()
@@ -111,14 +111,14 @@ class Memory:
             return function.load_every(self.addresses(access, index, 1)[0], step, dtype, width)
         return function.load_from(self.addresses(access, index, width), dtype, width)
 
-    def padding_mask(self, span: Span, dtype: DType) -> Lane:
+    def padding_mask(self, span: Span, dtype: DType) -> Vec:
         """The lanes that are present. It is computed in integers as wide as the elements."""
         assert span.present is not None
         function, integer = self.function, np.dtype(f"i{dtype.itemsize}")
         places = function.counting_from(function.constant(0), span.width).astype(integer)
         return places < function.splat(span.present.astype(integer), span.width)
 
-    def _load_shuffled(self, access: Access, span: Span) -> Lane:
+    def _load_shuffled(self, access: Access, span: Span) -> Vec:
         """Read the stretch of memory that holds the elements, and shuffle them into place."""
         function, dtype, width = self.function, access.array.dtype, span.width
         offsets = self.offsets[access][span.index.known : span.index.known + width]
@@ -154,7 +154,7 @@ class Memory:
         return access in self.streamed and width * access.array.dtype.itemsize % LINE == 0
 
     def store(
-        self, access: Access, span: Span, vec: Lane, mask: Lane | None, puts_back: bool
+        self, access: Access, span: Span, vec: Vec, mask: Vec | None, puts_back: bool
     ) -> None:
         """`puts_back` if some lanes may hold what is there."""
         if access in span.registers:
@@ -174,7 +174,7 @@ class Memory:
                 function.store_at(addresses, vec)
 
 
-def store_masked(code: Code, addresses: list[Lane], mask: Lane, vec: Lane) -> None:
+def store_masked(code: Code, addresses: list[Vec], mask: Vec, vec: Vec) -> None:
     """Leave the elements outside the mask untouched, whatever their dtype and strides."""
     width, itemsize = vec.width, vec.dtype.itemsize
     has_instruction = machine.has_masks() or (machine.vector_bytes() >= 32 and itemsize >= 4)
@@ -193,12 +193,12 @@ def store_masked(code: Code, addresses: list[Lane], mask: Lane, vec: Lane) -> No
             code.store(is_wanted.select(address, spare), element)
 
 
-def past_a_line(code: Code, address: Lane) -> Lane:
+def past_a_line(code: Code, address: Vec) -> Vec:
     """In bytes."""
     return code.distance(code.constant(None, POINTER), address) & LINE - 1
 
 
-def _stream(code: Code, address: Lane, vec: Lane) -> None:
+def _stream(code: Code, address: Vec, vec: Vec) -> None:
     """Store past the cache, which saves reading the line first. The store for an address that is
     not aligned is volatile, or LLVM would merge the two."""
     past = past_a_line(code, address)

@@ -13,7 +13,7 @@ from ....nest.ir import Access, Counter, Phase, Scatter, Store, Term
 from ....nest.legality import LONGEST_ACROSS
 from ....nest.schedule import Prefetch, Tail
 from ....ops import OPS
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ..instructions.code import Variable
 from . import sums
 from .accesses import Span
@@ -87,7 +87,7 @@ class Body:
         self.changes |= changes
         summands = [(special, vecs[term.operands[0]]) for term, special in specials.items()]
 
-        def operand(term: Term) -> Lane:
+        def operand(term: Term) -> Vec:
             """Nothing is stored yet, so a note can read it again, and it holds no register."""
             if isinstance(term.source, Access) and not (term.per_row or self.is_inline):
                 return self.memory.load(term.source, span)
@@ -104,7 +104,7 @@ class Body:
         row.checker.test(pending, fresh, operand, given, summands, mend)
         vecs.update((term, variable.get()) for term, variable in doubtful.items())
 
-    def _value(self, term: Term, vecs: Vecs, span: Span, pending: PendingFpChecks) -> Lane:
+    def _value(self, term: Term, vecs: Vecs, span: Span, pending: PendingFpChecks) -> Vec:
         function = self.function
         if isinstance(term.source, Access):
             return self.memory.load(term.source, span)
@@ -120,7 +120,7 @@ class Body:
             return self.memory.padding_mask(span, term.dtype).select(result, 0)
         return result
 
-    def _load_wrapped(self, term: Term, axis: int, span: Span) -> Lane:
+    def _load_wrapped(self, term: Term, axis: int, span: Span) -> Vec:
         """Only the vector at the seam is not a plain load. A row is as long as the table's, so no
         vector is wider than that."""
         function, context, known, table = self.function, self.row.context, self.row.vecs, term.table
@@ -150,7 +150,7 @@ class Body:
                 address.set(function.offset(ends, first - last, itemsize))
         return function.load(address.get(), term.dtype, width)
 
-    def _scan(self, term: Term, elements: Lane, pending: PendingFpChecks) -> Lane:
+    def _scan(self, term: Term, elements: Vec, pending: PendingFpChecks) -> Vec:
         function, node, total, width = self.function, term.node, self.scans[term], elements.width
         assert node and node.op.combine
         combine, totals = node.op.combine.formula, [total.get()]
@@ -202,7 +202,7 @@ class Body:
             mask = vecs[store.mask] if store.mask else None
             memory.store(access, span, vecs[store.term], mask, access in self.updated)
 
-    def _reduce(self, term: Term, total: Variable, vecs: Vecs, index: Lane) -> None:
+    def _reduce(self, term: Term, total: Variable, vecs: Vecs, index: Vec) -> None:
         function, mask = self.function, not self.is_across and self.phase.counted_by(term)
         operand, step = function.count(vecs[mask]) if mask else vecs[term.operands[0]], total.width
         if (
@@ -219,7 +219,7 @@ class Body:
         if term.is_ordered_sum and self.longest >= (lanes := self.phase.tree.lanes):
             self._add_first_in_pairs(total, operand, index, lanes)
 
-    def _add_first_in_pairs(self, total: Variable, summand: Lane, index: Lane, count: int) -> None:
+    def _add_first_in_pairs(self, total: Variable, summand: Vec, index: Vec, count: int) -> None:
         """A row that has this many elements starts with their pairwise sum."""
         function, size = self.function, summand.width * summand.dtype.itemsize
         kept = function.reserve_bytes(LONGEST_ACROSS * size)

@@ -17,9 +17,9 @@ from ....ir.graph import Node, Value, new_size
 from ....ir.layouts import dense_type
 from ....ir.sizes import most_elements
 from ....machine import LINE
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ...native.abi import position_of
-from ..driver import Driver
+from ..emitter import FunctionEmitter
 from ..instructions.function import Function
 from ..outline import Outlined
 from .fp_checks import FpChecker
@@ -32,82 +32,82 @@ class NestContext(abc.ABC):
 
     is_inline = False  # its arrays stay in registers, if nothing about their accesses is special
 
-    def __init__(self, driver: Driver, kernel: Node, function: Function) -> None:
+    def __init__(self, emitter: FunctionEmitter, kernel: Node, function: Function) -> None:
         assert kernel.body
-        self.driver, self.kernel, self.function = driver, kernel, function
+        self.emitter, self.kernel, self.function = emitter, kernel, function
         self.checker = FpChecker(
             function,
-            driver.replay,
-            driver.nonfinite_expected,
+            emitter.replay,
+            emitter.nonfinite_expected,
             most_elements(iterated_shape(kernel.body.nodes[0])) <= cost.SMALL,
-            not notes_errors(kernel, driver.nonfinite_expected),
+            not notes_errors(kernel, emitter.nonfinite_expected),
             self.failure,
-            lambda: self.take(driver.run),
+            lambda: self.take(emitter.run),
             self.site_number,
         )
 
     @abc.abstractmethod
-    def take(self, vec: Lane) -> Lane: ...
+    def take(self, vec: Vec) -> Vec: ...
 
     @abc.abstractmethod
     def failure(self, cause: Cause) -> str: ...
 
     @abc.abstractmethod
-    def site_number(self, number: int) -> Lane: ...
+    def site_number(self, number: int) -> Vec: ...
 
     @abc.abstractmethod
-    def scratch(self, shape: Sequence[Value], itemsize: int) -> Lane: ...
+    def scratch(self, shape: Sequence[Value], itemsize: int) -> Vec: ...
 
-    def scalar(self, value: Value) -> Lane:
-        return self.take(self.driver.scalar(value))
+    def scalar(self, value: Value) -> Vec:
+        return self.take(self.emitter.scalar(value))
 
-    def product(self, sizes: Sequence[Value]) -> Lane:
+    def product(self, sizes: Sequence[Value]) -> Vec:
         return math.prod(map(self.scalar, sizes), start=self.function.constant(1))
 
-    def data(self, array: Value) -> Lane:
-        return self.take(self.driver.array(array).data)
+    def data(self, array: Value) -> Vec:
+        return self.take(self.emitter.array(array).data)
 
-    def stride(self, array: Value, axis: int) -> Lane:
-        return self.take(self.driver.array(array).strides[axis])
+    def stride(self, array: Value, axis: int) -> Vec:
+        return self.take(self.emitter.array(array).strides[axis])
 
 
 class InlineContext(NestContext):
     is_inline = True
 
-    def __init__(self, driver: Driver, kernel: Node) -> None:
-        super().__init__(driver, kernel, driver.function)
+    def __init__(self, emitter: FunctionEmitter, kernel: Node) -> None:
+        super().__init__(emitter, kernel, emitter.function)
 
-    def take(self, vec: Lane) -> Lane:
+    def take(self, vec: Vec) -> Vec:
         return vec
 
     def failure(self, cause: Cause) -> str:
-        return self.driver.failure(cause)
+        return self.emitter.failure(cause)
 
-    def site_number(self, number: int) -> Lane:
+    def site_number(self, number: int) -> Vec:
         return self.function.constant(number)
 
-    def scratch(self, shape: Sequence[Value], itemsize: int) -> Lane:
+    def scratch(self, shape: Sequence[Value], itemsize: int) -> Vec:
         return self.function.reserve_bytes(itemsize * min(most_elements(shape), cost.TINY))
 
 
 class OutlinedContext(NestContext):
-    def __init__(self, driver: Driver, kernel: Node) -> None:
-        self.outlined = Outlined(driver)
-        super().__init__(driver, kernel, self.outlined.function)
-        self.tasks = driver.function.constant(1)  # in the caller
-        self.private: dict[Value, Lane] = {}  # the arrays of which each task has its own
-        self._first_site = len(driver.replay.error_sites)
+    def __init__(self, emitter: FunctionEmitter, kernel: Node) -> None:
+        self.outlined = Outlined(emitter)
+        super().__init__(emitter, kernel, self.outlined.function)
+        self.tasks = emitter.function.constant(1)  # in the caller
+        self.private: dict[Value, Vec] = {}  # the arrays of which each task has its own
+        self._first_site = len(emitter.replay.error_sites)
         self._buffers: list[Value] = []
         self._anchors: list[Value] = []
 
-    def take(self, vec: Lane) -> Lane:
+    def take(self, vec: Vec) -> Vec:
         return self.outlined.take(vec)
 
     def failure(self, cause: Cause) -> str:
         return self.outlined.leave_with(cause)
 
-    def site_number(self, number: int) -> Lane:
-        first = self.outlined.argument(self.driver.function.constant(self._first_site), "site")
+    def site_number(self, number: int) -> Vec:
+        first = self.outlined.argument(self.emitter.function.constant(self._first_site), "site")
         return first + (number - self._first_site)
 
     def _anchor(self, array: Value) -> tuple[Value, list[int]]:
@@ -118,7 +118,7 @@ class OutlinedContext(NestContext):
         self._anchors.append(array)
         return array, []
 
-    def data(self, array: Value) -> Lane:
+    def data(self, array: Value) -> Vec:
         if array in self.private:
             return self.private[array]
         anchor, offsets = self._anchor(array)
@@ -131,26 +131,26 @@ class OutlinedContext(NestContext):
 
     def word_of(self, array: Value) -> int:
         """The position of the argument from which an array's addresses are found."""
-        return position_of(self.driver.array(self._anchor(array)[0]).data, self.outlined.arguments)
+        return position_of(self.emitter.array(self._anchor(array)[0]).data, self.outlined.arguments)
 
-    def scratch(self, shape: Sequence[Value], itemsize: int) -> Lane:
+    def scratch(self, shape: Sequence[Value], itemsize: int) -> Vec:
         """That of all tasks is allocated before the launch, since one that found no memory could
         not undo what the others had written."""
-        driver, function = self.driver, self.function
+        emitter, function = self.emitter, self.function
         if (most := itemsize * most_elements(shape)) <= _STACK_SCRATCH:
             return function.reserve_bytes(most)
-        pitch, length = driver.product(shape, itemsize) + 2 * LINE & -LINE, new_size()
-        driver.values[length] = pitch * self.tasks
+        pitch, length = emitter.product(shape, itemsize) + 2 * LINE & -LINE, new_size()
+        emitter.values[length] = pitch * self.tasks
         buffer = Value(dense_type(np.dtype(np.uint8), [length]))
         buffer.node = self.kernel
         self._buffers.append(buffer)
-        memory = self.take(driver.allocate(buffer, on_stack=False).data)
+        memory = self.take(emitter.allocate(buffer, on_stack=False).data)
         return function.offset(memory, function.parameters[1] * self.take(pitch))
 
-    def conclude(self, outcome: Lane) -> None:
+    def conclude(self, outcome: Vec) -> None:
         """In the caller, once the function has run."""
-        driver = self.driver
+        emitter = self.emitter
         for buffer in self._buffers:
-            driver.release(buffer)
+            emitter.release(buffer)
         for cause in self.outlined.outcomes:
-            driver.function.jump_if(outcome.eq(cause), driver.failure(Cause(cause)), rarely=True)
+            emitter.function.jump_if(outcome.eq(cause), emitter.failure(Cause(cause)), rarely=True)

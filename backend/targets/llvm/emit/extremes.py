@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from ....nest.ir import Store, Term
 from ....ops import logic
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 
 
 def _name(term: Term) -> str:
@@ -34,22 +34,22 @@ class Extremes:
         if not all(map(_may_be_repeated, self.doubtful)):
             self.hasty, self.doubtful = [], []
 
-    def compute(self, term: Term, first: Lane, second: Lane) -> Lane:
+    def compute(self, term: Term, first: Vec, second: Vec) -> Vec:
         return self.first_wins(term, first, second).select(first, second)
 
-    def first_wins(self, term: Term, first: Lane, second: Lane) -> Lane:
+    def first_wins(self, term: Term, first: Vec, second: Vec) -> Vec:
         """Whichever of them may still be NaN wins if it is. Of two zeros the second does."""
         small, large = (first, second) if _name(term) == "minimum" else (second, first)
         return small < large if term.operands[0] in self.tested else ~(small >= large)
 
-    def change(self, store: Store, lanes: Mapping[Term, Lane]) -> tuple[Lane, Lane] | None:
+    def change(self, store: Store, vecs: Mapping[Term, Vec]) -> tuple[Vec, Vec] | None:
         """Where and what to store, if the rest of the elements keep what they have. A total is
         read again too soon for that."""
         term = store.term
         while term.node and term.node.name == "copy":
             term = term.operands[0]
         if term in self.hasty and term.node and not term.node.op.combine:
-            first, second = (lanes[operand] for operand in term.operands)
+            first, second = (vecs[operand] for operand in term.operands)
             sources = [operand.source for operand in term.operands]
             if store.access in sources:
                 wins = self.first_wins(term, first, second)

@@ -14,7 +14,7 @@ from ....nest.fission import Stage, fission_of
 from ....nest.ir import Phase, Term
 from ....nest.legality import LONGEST_UNROLLED
 from ....nest.schedule import Tail, Vector
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ....records import replace
 from ..instructions.code import Variable
 from ..instructions.inner_loops import call_on_buffers
@@ -36,8 +36,8 @@ def pieces(width: int, phase: Phase) -> Iterator[tuple[int, int]]:
 
 
 def write_phase(
-    row: Row, phase: Phase, vector: Vector, prefetches: Prefetches, start: Lane, count: Lane
-) -> list[Lane]:
+    row: Row, phase: Phase, vector: Vector, prefetches: Prefetches, start: Vec, count: Vec
+) -> list[Vec]:
     """Gives the totals of the phase's reductions, then the specials of its checked sums."""
     function, tree, longest = (
         row.function,
@@ -64,9 +64,7 @@ def write_phase(
     ]
 
 
-def write_phase_across(
-    row: Row, phase: Phase, longest: int, start: Lane, count: Lane
-) -> list[Lane]:
+def write_phase_across(row: Row, phase: Phase, longest: int, start: Vec, count: Vec) -> list[Vec]:
     """Likewise, with a row in each lane."""
     function, width = row.function, row.width
     specials = {
@@ -89,7 +87,7 @@ class _Loop:
             body.row.nest.trip_count(-1),
         )
 
-    def write(self, start: Lane, count: Lane) -> list[Lane]:
+    def write(self, start: Vec, count: Vec) -> list[Vec]:
         phase, tree = self.phase, self.phase.tree
         if self.longest <= tree.leaf or not phase.has_float_sums:
             return self.leaf(start, count)
@@ -97,11 +95,11 @@ class _Loop:
             self.function, tree, start, count, self.leaf, functools.partial(combined, phase)
         )
 
-    def loop(self, start: Lane, stop: Lane, width: int, totals: Sequence[Variable] = ()) -> None:
+    def loop(self, start: Vec, stop: Vec, width: int, totals: Sequence[Variable] = ()) -> None:
         with self.function.loop(start, stop, width) as index:
             self.body.write(Span(index, width), totals)
 
-    def leaf(self, start: Lane, count: Lane) -> list[Lane]:
+    def leaf(self, start: Vec, count: Vec) -> list[Vec]:
         function, vector, width = self.function, self.vector, self.vector.width
         if vector.overlap or vector.down:
             (self.overlapping if vector.overlap else self.descending)(start, count)
@@ -121,7 +119,7 @@ class _Loop:
             self.tail(middle, start + count, scalars)
         return [scalar.get() for scalar in scalars]
 
-    def whole_vectors(self, start: Lane, stop: Lane, count: Lane) -> list[Lane]:
+    def whole_vectors(self, start: Vec, stop: Vec, count: Vec) -> list[Vec]:
         function, phase, width, wide = (
             self.function,
             self.phase,
@@ -144,7 +142,7 @@ class _Loop:
             for term, total in zip(phase.reductions, totals, strict=True)
         ]
 
-    def tail(self, start: Lane, stop: Lane, totals: Sequence[Variable] = ()) -> None:
+    def tail(self, start: Vec, stop: Vec, totals: Sequence[Variable] = ()) -> None:
         function, tail, width = self.function, self.vector.tail, self.vector.width
         if tail is Tail.EXACT:
             assert self.length
@@ -160,7 +158,7 @@ class _Loop:
                 self.loop(start, start := middle, LONGEST_UNROLLED, totals)
             self.loop(start, stop, 1, totals)
 
-    def overlapping(self, start: Lane, count: Lane) -> None:
+    def overlapping(self, start: Vec, count: Vec) -> None:
         """Whole vectors, and the same loop once more for one that ends where the range does."""
         function, width, memory = self.function, self.vector.width, self.body.memory
         may_be_short = count.known is None
@@ -182,7 +180,7 @@ class _Loop:
         if may_be_short:
             self.tail(start, (count < width).select(stop, start))
 
-    def descending(self, start: Lane, count: Lane) -> None:
+    def descending(self, start: Vec, count: Vec) -> None:
         middle = count & -self.vector.width
         for first, stop, width in (count.like(0), middle, self.vector.width), (middle, count, 1):
             with self.function.loop(first, stop, width) as done:
@@ -207,7 +205,7 @@ class _Blocks:
         self.bodies = [Body(row, stage.phase) for stage in self.fission.stages]
         self.rest = _Loop(Body(row, self.fission.rest, specials, prefetches), vector, longest)
 
-    def write(self, start: Lane, count: Lane) -> list[Lane]:
+    def write(self, start: Vec, count: Vec) -> list[Vec]:
         """The blocks of a sum are subtrees of its tree."""
         function, phase, size = self.function, self.fission.rest, self.vector.block
         tree, combine = phase.tree, functools.partial(combined, phase)
@@ -218,12 +216,12 @@ class _Blocks:
                 function, replace(tree, leaf=size), start, count, self.block, combine
             )
 
-        def block(first: Lane, length: Lane) -> list[Lane]:
+        def block(first: Vec, length: Vec) -> list[Vec]:
             return self.block(start + first, length)
 
         return sums.in_pieces(function, phase, replace(tree, piece=size), count, block, combine)
 
-    def block(self, start: Lane, count: Lane) -> list[Lane]:
+    def block(self, start: Vec, count: Vec) -> list[Vec]:
         row, outer = self.row, self.row.buffers
         row.buffers = outer | {term: self.room(term, start) for term in self.fission.operands}
         stages = zip(self.fission.stages, self.bodies, self.vector.stages, strict=True)
@@ -239,7 +237,7 @@ class _Blocks:
         row.buffers, row.results = outer, {}
         return totals
 
-    def fill(self, stage: Stage, body: Body, width: int, start: Lane, count: Lane) -> None:
+    def fill(self, stage: Stage, body: Body, width: int, start: Vec, count: Vec) -> None:
         row, function, loop = self.row, self.function, _Loop(body, self.vector, self.longest).loop
         needed: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
         if stage.source:  # NumPy's loops are never given an operand that is not aligned
@@ -254,13 +252,13 @@ class _Blocks:
                 loop(middle, start + count, 1)
         row.checked.update(stage.phase.terms)
 
-    def room(self, term: Term, start: Lane) -> Lane:
+    def room(self, term: Term, start: Vec) -> Vec:
         """The gap keeps NumPy from taking neighbouring buffers for overlapping ones."""
         size = self.vector.block * term.dtype.itemsize + LINE
         memory = self.function.reserve(f"[{size} x i8], align {LINE}")
         return self.function.offset(memory, -start, term.dtype.itemsize)
 
-    def room_for_results(self, call: Term, start: Lane) -> Lane:
+    def room_for_results(self, call: Term, start: Vec) -> Vec:
         if call in self.fission.outputs:
             return self.row.memory.starts[self.fission.outputs[call]]
         if call in self.fission.rest.saves:

@@ -11,7 +11,7 @@ from ....nest import transforms
 from ....nest.ir import Nest
 from ....nest.legality import collapsed_offsets
 from ....nest.schedule import TASK_ALIGNMENT, Across, Collapse, Jam, Registers, Schedule, Vector
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ....records import replace
 from . import sums
 from .accesses import Lanes, Memory, Span
@@ -21,9 +21,9 @@ from .fp_checks import FpChecker
 from .inner_loops import pieces, write_phase, write_phase_across
 from .row import Row
 
-Range = tuple[Lane, Lane]
-Share = tuple[Lane, Lane]  # of a loop: which part to take, and of how many
-PhaseWriter = Callable[[int, Lane, Lane], list[Lane]]  # of its number, a start and a count
+Range = tuple[Vec, Vec]
+Share = tuple[Vec, Vec]  # of a loop: which part to take, and of how many
+PhaseWriter = Callable[[int, Vec, Vec], list[Vec]]  # of its number, a start and a count
 
 
 class NestEmitter:
@@ -37,7 +37,7 @@ class NestEmitter:
     def write(self, shares: Mapping[int, Share] = {}, chosen: Mapping[int, Range] = {}) -> None:
         """All of the nest, but for these shares of some loops and these ranges of others."""
 
-        def ranges(grouped: int | None = None, step: Lane | int = 1) -> list[Range]:
+        def ranges(grouped: int | None = None, step: Vec | int = 1) -> list[Range]:
             """Groups are not cut, so the rows left over are the same for any number of tasks."""
             return [
                 self._share(loop, *shares[loop], step if loop == grouped else 1)
@@ -58,17 +58,17 @@ class NestEmitter:
         if self.schedule.streamed:  # nothing else orders them before the end of the task
             self.function.call("llvm.x86.sse.sfence")
 
-    def _share(self, loop: int, task: Lane, tasks: Lane, multiple: Lane | int) -> Range:
+    def _share(self, loop: int, task: Vec, tasks: Vec, multiple: Vec | int) -> Range:
         """Each task but the last takes a multiple of this, which if it varies is a power of two."""
         count, last = self.row.counts[loop], (task + 1).eq(tasks)
         step = TASK_ALIGNMENT if loop == len(self.nest.loops) - 1 else multiple
-        is_power_of_two = isinstance(step, Lane) or step.bit_count() == 1
+        is_power_of_two = isinstance(step, Vec) or step.bit_count() == 1
         cuts = (count * number / tasks for number in (task, task + 1))
         start, stop = (cut & -step if is_power_of_two else cut / step * step for cut in cuts)
         return start, last.select(count, stop)
 
     @contextlib.contextmanager
-    def _loops(self, ranges: Sequence[Range | tuple[Lane, Lane, int]]) -> Iterator[list[Lane]]:
+    def _loops(self, ranges: Sequence[Range | tuple[Vec, Vec, int]]) -> Iterator[list[Vec]]:
         with contextlib.ExitStack() as loops:
             yield [loops.enter_context(self.function.loop(*bounds)) for bounds in ranges]
 
@@ -84,7 +84,7 @@ class NestEmitter:
         )
 
     def _write_rows(
-        self, row: Row, phases: PhaseWriter, outer: Sequence[Lane], ranges: Sequence[Range]
+        self, row: Row, phases: PhaseWriter, outer: Sequence[Vec], ranges: Sequence[Range]
     ) -> None:
         start, stop = ranges[-1]
         with self._loops(ranges[:-1]) as indices:
@@ -159,7 +159,7 @@ class NestEmitter:
                 self._write_rows(self.row, self.write_phase, outer, [(middle, stop), *inner])
 
     @contextlib.contextmanager
-    def _stripes(self, length: int, start: Lane, stop: Lane) -> Iterator[Range]:
+    def _stripes(self, length: int, start: Vec, stop: Vec) -> Iterator[Range]:
         if length:
             with self.function.loop(start, stop, length) as first:
                 yield first, (stop - first > length).select(first + length, stop)
@@ -196,7 +196,7 @@ class NestEmitter:
             function.go_on_at(done)
 
     def _write_tile(
-        self, row: Row, ranges: Sequence[Range], corner: dict[int, Lane], width: int, fallback: str
+        self, row: Row, ranges: Sequence[Range], corner: dict[int, Vec], width: int, fallback: str
     ) -> None:
         function, memory, (phase,), outer = (
             self.function,

@@ -9,13 +9,13 @@ from ....exits import Cause
 from ....ir.graph import Value
 from ....nest.ir import Access, Append, Counter, Nest, Phase, Term
 from ....nest.legality import LONGEST_ACROSS
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from . import sums
 from .accesses import Lanes, Memory
 from .fp_checks import FpChecker
 from .tables import Bins, Table
 
-Vecs = dict[Term, Lane]
+Vecs = dict[Term, Vec]
 
 
 def checked_sums(phase: Phase) -> list[Term]:
@@ -23,7 +23,7 @@ def checked_sums(phase: Phase) -> list[Term]:
     return [term for term in phase.reductions if term.is_watched and term.is_float_sum]
 
 
-def combined(phase: Phase, left: Sequence[Lane], right: Sequence[Lane]) -> list[Lane]:
+def combined(phase: Phase, left: Sequence[Vec], right: Sequence[Vec]) -> list[Vec]:
     """Totals, and their specials if those follow."""
     terms = phase.reductions + checked_sums(phase)
     return [sums.combiner(term)(a, b) for term, a, b in zip(terms, left, right, strict=False)]
@@ -53,9 +53,9 @@ class Row:
             if isinstance(store, Append)
         }
 
-    def _buffers(self) -> dict[Term, Lane | Access]:
+    def _buffers(self) -> dict[Term, Vec | Access]:
         """A saved term waits in the row of an output that nothing reads, if there is one."""
-        buffers: dict[Term, Lane | Access] = {}
+        buffers: dict[Term, Vec | Access] = {}
         outputs = self.nest.row_buffers()
         for term in (term for phase in self.nest.phases for term in phase.saves):
             size = term.dtype.itemsize
@@ -65,12 +65,12 @@ class Row:
                 buffers[term] = outputs.get(term) or self.context.scratch(self.nest.loops[-1], size)
         return buffers
 
-    def buffer(self, term: Term, index: Lane) -> Lane:
+    def buffer(self, term: Term, index: Vec) -> Vec:
         buffer = self.buffers[term]
         start = self.memory.starts[buffer] if isinstance(buffer, Access) else buffer
         return self.function.offset(start, index * self.width, term.dtype.itemsize)
 
-    def write(self, indices: Sequence[Lane], write_phase: Callable[[int], list[Lane]]) -> None:
+    def write(self, indices: Sequence[Vec], write_phase: Callable[[int], list[Vec]]) -> None:
         """Given its number, the writer of a phase gives its totals and then their specials."""
         self.memory.indices = list(indices)
         for number, phase in enumerate(self.nest.phases):
@@ -92,7 +92,7 @@ class Row:
                     self.vecs[term] = self._read(term)
         self.checker.test(pending, computed, self.vecs.__getitem__, given)
 
-    def _read(self, term: Term) -> Lane:
+    def _read(self, term: Term) -> Vec:
         function, source, indices = self.function, term.source, self.memory.indices
         if isinstance(source, Access):
             return function.load_from(self.memory.row_addresses(source), term.dtype, self.width)
@@ -103,7 +103,7 @@ class Row:
         spread = function.counting_from if source.loop == len(indices) - 1 else function.splat
         return spread(index, self.width)
 
-    def accept_totals(self, phase: Phase, totals: Sequence[Lane]) -> None:
+    def accept_totals(self, phase: Phase, totals: Sequence[Vec]) -> None:
         self.vecs.update(zip(phase.reductions, totals, strict=False))
         specials = totals[len(phase.reductions) :]
         for term, special in zip(checked_sums(phase), specials, strict=True):
@@ -114,7 +114,7 @@ class Row:
         for store in filter(self.nest.is_row_store, self.nest.stores):
             self.function.store_at(self.memory.row_addresses(store.access), self.vecs[store.term])
 
-    def table(self, array: Value, vecs: Vecs, index: Lane | None) -> Table:
+    def table(self, array: Value, vecs: Vecs, index: Vec | None) -> Table:
         """`index` is that of the first lane's element in the row."""
         context, width = self.context, max(vec.width for vec in vecs.values())
         return Table(
@@ -132,8 +132,8 @@ class Row:
         )
 
     def apply(
-        self, term: Term, vecs: Vecs, pending: PendingFpChecks, index: Lane | None = None
-    ) -> Lane:
+        self, term: Term, vecs: Vecs, pending: PendingFpChecks, index: Vec | None = None
+    ) -> Vec:
         node, function = term.node, self.function
         assert node
         operands = [vecs[operand] for operand in term.operands]

@@ -7,46 +7,44 @@ from collections.abc import Callable, Mapping, Sequence
 from ....analysis.sum_order import Tree
 from ....ir.types import INT64
 from ....nest.ir import Phase, Term
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ..instructions.code import Code, Variable
 
 _DEPTH = 48
 
-Combine = Callable[[Sequence[Lane], Sequence[Lane]], list[Lane]]
+Combine = Callable[[Sequence[Vec], Sequence[Vec]], list[Vec]]
 
 
-def identity(code: Code, reduction: Term, width: int = 1) -> Lane:
+def identity(code: Code, reduction: Term, width: int = 1) -> Vec:
     assert reduction.node
     return code.constant(reduction.node.op.identity(reduction.dtype), reduction.dtype, width)
 
 
-def combiner(reduction: Term) -> Callable[[Lane, Lane], Lane]:
+def combiner(reduction: Term) -> Callable[[Vec, Vec], Vec]:
     assert reduction.node and reduction.node.op.combine
     if reduction.node.is_in_order:  # its operand is a scan
         return lambda earlier, later: later
     return reduction.node.op.combine.formula
 
 
-def multiply_add(
-    total: Term, summand: Term, lanes: Mapping[Term, Lane], so_far: Lane
-) -> Lane | None:
+def multiply_add(total: Term, summand: Term, vecs: Mapping[Term, Vec], so_far: Vec) -> Vec | None:
     """The next total, if the summand is a product that need not be rounded first."""
-    while summand in lanes and summand.node and summand.node.name == "copy":
+    while summand in vecs and summand.node and summand.node.name == "copy":
         summand = summand.operands[0]
     if not (total.is_in_any_order and summand.node and summand.node.name == "multiply"):
         return None
-    factors = [lanes[x] for x in summand.operands if x in lanes and lanes[x].width == so_far.width]
+    factors = [vecs[x] for x in summand.operands if x in vecs and vecs[x].width == so_far.width]
     return so_far.machine.exact("fmuladd", *factors, so_far) if factors[1:] else None
 
 
 def pairwise(
     code: Code,
     tree: Tree,
-    start: Lane,
-    count: Lane,
-    leaf: Callable[[Lane, Lane], list[Lane]],
+    start: Vec,
+    count: Vec,
+    leaf: Callable[[Vec, Vec], list[Vec]],
     combine: Combine,
-) -> list[Lane]:
+) -> list[Vec]:
     """Reduce a range by halves, without recursion. Each level of the stack holds the length of a
     right half still to do, or zero and the totals of the finished left half."""
     position, length, depth = map(code.variable, (start, count, code.constant(0)))
@@ -95,10 +93,10 @@ def in_pieces(
     code: Code,
     phase: Phase,
     tree: Tree,
-    count: Lane,
-    piece: Callable[[Lane, Lane], list[Lane]],
+    count: Vec,
+    piece: Callable[[Vec, Vec], list[Vec]],
     combine: Combine,
-) -> list[Lane]:
+) -> list[Vec]:
     """Reduce each piece, given its start and its length, and combine them in turn."""
     pieces = tree.piece_count(count)
     return join_pieces(
@@ -109,22 +107,22 @@ def in_pieces(
 def join_pieces(
     code: Code,
     reductions: Sequence[Term],
-    pieces: Lane,
-    totals_of: Callable[[Lane], list[Lane]],
+    pieces: Vec,
+    totals_of: Callable[[Vec], list[Vec]],
     combine: Combine,
-) -> list[Lane]:
+) -> list[Vec]:
     totals = [code.variable(identity(code, term)) for term in reductions]
     with code.loop(code.constant(0), pieces) as number:
         _set_all(totals, combine([total.get() for total in totals], totals_of(number)))
     return [total.get() for total in totals]
 
 
-def _set_all(variables: Sequence[Variable], lanes: Sequence[Lane]) -> None:
-    for variable, lane in zip(variables, lanes, strict=True):
-        variable.set(lane)
+def _set_all(variables: Sequence[Variable], vecs: Sequence[Vec]) -> None:
+    for variable, vec in zip(variables, vecs, strict=True):
+        variable.set(vec)
 
 
-def subtree(code: Code, tree: Tree, count: Lane, task: Lane, tasks: Lane) -> tuple[Lane, Lane]:
+def subtree(code: Code, tree: Tree, count: Vec, task: Vec, tasks: Vec) -> tuple[Vec, Vec]:
     """The start and length of one task's part of the tree. The task count is a power of two."""
     start, length, bit = map(code.variable, (code.constant(0), count, tasks >> 1))
     again, done = code.label(), code.label()
@@ -141,11 +139,11 @@ def subtree(code: Code, tree: Tree, count: Lane, task: Lane, tasks: Lane) -> tup
 
 def join_subtrees(
     code: Code,
-    tasks: Lane,
-    read: Callable[[Lane], list[Lane]],
-    write: Callable[[Lane, Sequence[Lane]], None],
+    tasks: Vec,
+    read: Callable[[Vec], list[Vec]],
+    write: Callable[[Vec, Sequence[Vec]], None],
     combine: Combine,
-) -> list[Lane]:
+) -> list[Vec]:
     """Combine the tasks' totals up the same tree, in place."""
     remaining = code.variable(tasks >> 1)
     again, done = code.label(), code.label()
@@ -159,9 +157,7 @@ def join_subtrees(
     return read(code.constant(0))
 
 
-def across_lanes(
-    code: Code, vector: Lane, combine: Callable[[Lane, Lane], Lane], ordered: bool
-) -> Lane:
+def across_lanes(code: Code, vector: Vec, combine: Callable[[Vec, Vec], Vec], ordered: bool) -> Vec:
     """Reduce a vector. `ordered` pairs neighbours, as NumPy does; halves are faster."""
     while (width := vector.width) > 1:
         halves = (

@@ -11,7 +11,7 @@ import numpy as np
 from .... import machine
 from ....ir.sizes import most_elements
 from ....ir.types import BOOL, INT64, ArrayType, DType
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ....records import record
 from ..instructions.code import POINTER, Code, Variable, llvm_type, suffix, type_of, typed
 
@@ -20,18 +20,18 @@ _GROUP, _BACKLOG, _WIDEST = 8, 128, 64  # additions to bins
 _FAR_BYTES = 2**17  # so large an array is not in the nearest cache
 
 
-def taken_apart(code: Code, vector: Lane) -> list[Lane]:
+def taken_apart(code: Code, vector: Vec) -> list[Vec]:
     """By way of memory, which is faster than moving each lane out of its register."""
     if vector.width % _PIECE:
         return [code.extract(vector, lane) for lane in range(vector.width)]
-    lanes, scalar = [], llvm_type(vector.dtype)
+    vecs, scalar = [], llvm_type(vector.dtype)
     for first in range(0, vector.width, _PIECE):
         piece = code.shuffle(vector, vector, range(first, first + _PIECE))
         memory = code.reserve(type_of(piece))
         code.do(f"store volatile {typed(piece)}, {typed(memory)}")
         places = [code.offset(memory, lane, vector.dtype.itemsize) for lane in range(_PIECE)]
-        lanes += [code.emit(vector.dtype, 1, f"load volatile {scalar}, {typed(p)}") for p in places]
-    return lanes
+        vecs += [code.emit(vector.dtype, 1, f"load volatile {scalar}, {typed(p)}") for p in places]
+    return vecs
 
 
 def _has_instruction(dtype: DType, width: int) -> bool:
@@ -46,13 +46,13 @@ class Table:
 
     code: Code
     type: ArrayType
-    data: Lane
-    shape: Sequence[Lane]
-    strides: Sequence[Lane]
-    uniform: Mapping[Lane, Lane]  # a vector of equal elements, and that element
-    consecutive: Mapping[Lane, Lane]  # a vector that counts up, and its first element
+    data: Vec
+    shape: Sequence[Vec]
+    strides: Sequence[Vec]
+    uniform: Mapping[Vec, Vec]  # a vector of equal elements, and that element
+    consecutive: Mapping[Vec, Vec]  # a vector that counts up, and its first element
 
-    def locate(self, indices: Sequence[Lane]) -> tuple[Lane, dict[int, Lane]]:
+    def locate(self, indices: Sequence[Vec]) -> tuple[Vec, dict[int, Vec]]:
         """An address, and the indices that differ from lane to lane, which count from there. There
         are none if the elements are consecutive."""
         code, layout, start, varying = self.code, self.type.layout, self.data, {}
@@ -66,17 +66,17 @@ class Table:
                 return code.offset(start, self.consecutive[index], self.type.dtype.itemsize), {}
         return start, varying or {0: indices[0].like(0)}
 
-    def distance(self, indices: Mapping[int, Lane]) -> Lane:
+    def distance(self, indices: Mapping[int, Vec]) -> Vec:
         steps = [x * self.code.splat(self.strides[axis], x.width) for axis, x in indices.items()]
         return functools.reduce(operator.add, steps)
 
-    def addresses(self, start: Lane, varying: Mapping[int, Lane]) -> list[Lane]:
+    def addresses(self, start: Vec, varying: Mapping[int, Vec]) -> list[Vec]:
         """One address if the elements are consecutive, and otherwise one for each."""
         each = zip(*(taken_apart(self.code, index) for index in varying.values()), strict=True)
-        places = [dict(zip(varying, lanes, strict=True)) for lanes in each]
+        places = [dict(zip(varying, vecs, strict=True)) for vecs in each]
         return [self.code.offset(start, self.distance(place)) for place in places] or [start]
 
-    def at(self, *indices: Lane) -> Lane:
+    def at(self, *indices: Vec) -> Vec:
         code, dtype, width = self.code, self.type.dtype, indices[0].width
         start, varying = self.locate(indices)
         if not (varying and _has_instruction(dtype, width)):
@@ -92,7 +92,7 @@ class Table:
             width=width,
         )
 
-    def put(self, indices: Sequence[Lane], values: Lane) -> None:
+    def put(self, indices: Sequence[Vec], values: Vec) -> None:
         """Stores fetch their lines one after another, whereas prefetches overlap."""
         addresses = self.addresses(*self.locate(indices))
         if addresses[1:] and most_elements(self.type.shape) * values.dtype.itemsize >= _FAR_BYTES:
@@ -100,7 +100,7 @@ class Table:
                 self.code.prefetch(address)
         self.code.store_at(addresses, values)
 
-    def append(self, count: Variable, values: Lane, mask: Lane) -> None:
+    def append(self, count: Variable, values: Vec, mask: Vec) -> None:
         """Store the selected values after the `count` that are there. Every value is stored, and
         the next overwrites one that was not selected. So the last few go by way of a buffer."""
         code, itemsize, width = self.code, self.type.dtype.itemsize, values.width
@@ -124,16 +124,16 @@ class Bins:
     """A task's own bins of a histogram. A processor may hold back every load until it knows the
     address of each store before it, so additions wait in a backlog, well after their indices."""
 
-    def __init__(self, code: Code, data: Lane, dtype: DType) -> None:
+    def __init__(self, code: Code, data: Vec, dtype: DType) -> None:
         self.code, self.data, self.dtype = code, data, dtype
         self.places, self.values = (
             code.reserve_bytes((_BACKLOG + _WIDEST) * size) for size in (8, dtype.itemsize)
         )
-        self.constant: Lane | None = None  # of all the values
+        self.constant: Vec | None = None  # of all the values
         with code.at_entry():
             self.count = code.variable(code.constant(0))
 
-    def add(self, table: Table, indices: Sequence[Lane], values: Lane) -> None:
+    def add(self, table: Table, indices: Sequence[Vec], values: Vec) -> None:
         """One after another, since an index may be repeated."""
         code, varying = self.code, dict(enumerate(indices))
         if values.width % _GROUP:
@@ -162,5 +162,5 @@ class Bins:
                 self._add_at(code.offset(self.data, place), value)
         self.count.set(code.constant(0))
 
-    def _add_at(self, address: Lane, value: Lane) -> None:
+    def _add_at(self, address: Vec, value: Vec) -> None:
         self.code.store(address, self.code.load(address, value.dtype) + value)

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from ....ir.types import BOOL, INT64, DType, real_dtype
-from ....ops.lanes import Lane, Machine
+from ....ops.vec import Machine, Vec
 from ....records import field, record
 from ...native import POINTER as POINTER
 from ..functions import Effort
@@ -39,18 +39,18 @@ def llvm_type(dtype: DType, width: int = 1) -> str:
     return element if width == 1 else f"<{width} x {element}>"
 
 
-def type_of(lane: Lane) -> str:
-    return llvm_type(lane.dtype, lane.width)
+def type_of(vec: Vec) -> str:
+    return llvm_type(vec.dtype, vec.width)
 
 
-def typed(lane: Lane) -> str:
-    return f"{llvm_type(lane.dtype, lane.width)} {lane.text}"
+def typed(vec: Vec) -> str:
+    return f"{llvm_type(vec.dtype, vec.width)} {vec.text}"
 
 
-def suffix(lane: Lane) -> str:
+def suffix(vec: Vec) -> str:
     """Its type, as the names of intrinsics spell it."""
-    vector = f"v{lane.width}" if lane.width > 1 else ""
-    return f"{vector}{'f' if lane.kind == 'f' else 'i'}{8 * lane.dtype.itemsize}"
+    vector = f"v{vec.width}" if vec.width > 1 else ""
+    return f"{vector}{'f' if vec.kind == 'f' else 'i'}{8 * vec.dtype.itemsize}"
 
 
 def literal(number: Any, dtype: DType, width: int) -> str:
@@ -106,12 +106,12 @@ class Variable:
         self._manner = "volatile " * cold
         self.slot = code.reserve(llvm_type(dtype, width))
 
-    def get(self) -> Lane:
+    def get(self) -> Vec:
         type = self._manner + llvm_type(self.dtype, self.width)
         return self.code.emit(self.dtype, self.width, f"load {type}, ptr {self.slot.text}")
 
-    def set(self, lane: Lane) -> None:
-        self.code.do(f"store {self._manner}{typed(lane)}, ptr {self.slot.text}")
+    def set(self, vec: Vec) -> None:
+        self.code.do(f"store {self._manner}{typed(vec)}, ptr {self.slot.text}")
 
 
 class Code:
@@ -119,14 +119,14 @@ class Code:
 
     def __init__(self, module: Module, **parameters: DType) -> None:
         self.module, self._machine = module, cast(Machine, self)
-        self.parameters = [self.lane(dtype, 1, f"%{name}") for name, dtype in parameters.items()]
+        self.parameters = [self.vec(dtype, 1, f"%{name}") for name, dtype in parameters.items()]
         self._prologue: list[str] = []
         self._body: list[str] = []
         self._lines = self._body  # where to write
         self._count = 0
         self._line_of: dict[str, int] = {}  # of the values that `after` may follow
         self.is_hot = False  # what is being written is in a loop that would feel one more store
-        self.made_by: dict[tuple[str, DType], tuple[str, Sequence[Lane]]] = {}  # op and operands
+        self.made_by: dict[tuple[str, DType], tuple[str, Sequence[Vec]]] = {}  # op and operands
         self._access_tag, self._store = "", "store"
 
     def text(self, effort: Effort) -> str:
@@ -134,20 +134,20 @@ class Code:
         header = f'({parameters}) {_TRAITS} "effort"="{effort.name.lower()}" {{'
         return "\n".join([header, *self._prologue, *self._body, "}"])
 
-    def lane(self, dtype: DType, width: int, text: str, known: Any = None) -> Lane:
-        return Lane(self._machine, dtype, width, text, known)
+    def vec(self, dtype: DType, width: int, text: str, known: Any = None) -> Vec:
+        return Vec(self._machine, dtype, width, text, known)
 
-    def constant(self, number: Any, dtype: DType = INT64, width: int = 1) -> Lane:
+    def constant(self, number: Any, dtype: DType = INT64, width: int = 1) -> Vec:
         text = str(number) if type(number) is int and dtype is INT64 and width == 1 else None
-        return Lane(self._machine, dtype, width, text or literal(number, dtype, width), number)
+        return Vec(self._machine, dtype, width, text or literal(number, dtype, width), number)
 
-    def emit(self, dtype: DType, width: int, instruction: str) -> Lane:
+    def emit(self, dtype: DType, width: int, instruction: str) -> Vec:
         self._count += 1
         name = f"%v{self._count}"
         if not self.is_hot and self._lines is self._body:
             self._line_of[name] = len(self._lines)
         self._lines.append(f"  {name} = {instruction}")
-        return Lane(self._machine, dtype, width, name)
+        return Vec(self._machine, dtype, width, name)
 
     def do(self, instruction: str) -> None:
         self._lines.append(f"  {instruction}")
@@ -155,11 +155,11 @@ class Code:
     def call(
         self,
         name: str,
-        *operands: Lane,
+        *operands: Vec,
         result: DType | None = None,
         width: int = 1,
         traits: str = "",
-    ) -> Lane:
+    ) -> Vec:
         returned = "void" if result is None else llvm_type(result, width)
         self.declare(name, returned, *operands, traits=traits)
         instruction = f'call {returned} @"{name}"({", ".join(map(typed, operands))})'
@@ -168,18 +168,18 @@ class Code:
             return self.constant(0)
         return self.emit(result, width, instruction)
 
-    def exact(self, function: str, *operands: Lane) -> Lane:
+    def exact(self, function: str, *operands: Vec) -> Vec:
         first = operands[0]
         if function == "negate":
             return self.emit(first.dtype, first.width, f"fneg {typed(first)}")
         name = f"llvm.{function}.{suffix(first)}"
         return self.call(name, *operands, result=first.dtype, width=first.width)
 
-    def call_own(self, name: str, *operands: Lane) -> Lane:
+    def call_own(self, name: str, *operands: Vec) -> Vec:
         """Call another function of this module."""
         return self.emit(INT64, 1, f"call i64 @{name}({', '.join(map(typed, operands))})")
 
-    def declare(self, name: str, returned: str, *operands: Lane, traits: str = "") -> None:
+    def declare(self, name: str, returned: str, *operands: Vec, traits: str = "") -> None:
         if name not in self.module.declarations:
             signature = f'@"{name}"({", ".join(map(type_of, operands))})'
             self.module.declarations[name] = f"declare {returned} {signature} nounwind {traits}"
@@ -190,13 +190,13 @@ class Code:
         yield
         self._lines = lines
 
-    def can_add_after(self, lane: Lane) -> bool:
-        return lane.text in self._line_of
+    def can_add_after(self, vec: Vec) -> bool:
+        return vec.text in self._line_of
 
     @contextlib.contextmanager
-    def after(self, lane: Lane) -> Iterator[None]:
+    def after(self, vec: Vec) -> Iterator[None]:
         """Write just after the instruction that computed a value."""
-        lines, number = self._lines, self._line_of[lane.text]
+        lines, number = self._lines, self._line_of[vec.text]
         self._lines = [self._body[number]]
         yield
         self._body[number], self._lines = "\n".join(self._lines), lines
@@ -217,18 +217,18 @@ class Code:
         self.jump(label)
         self.start(label)
 
-    def jump_if(self, condition: Lane, label: str, rarely: bool = False) -> None:
+    def jump_if(self, condition: Vec, label: str, rarely: bool = False) -> None:
         otherwise = self.label()
         self.do(f"br i1 {condition.text}, label %{label}, label %{otherwise}{_RARELY * rarely}")
         self.start(otherwise)
 
-    def jump_unless(self, condition: Lane, label: str, rarely: bool = False) -> None:
+    def jump_unless(self, condition: Vec, label: str, rarely: bool = False) -> None:
         then = self.label()
         self.do(f"br i1 {condition.text}, label %{then}, label %{label}{_USUALLY * rarely}")
         self.start(then)
 
     @contextlib.contextmanager
-    def when(self, condition: Lane, rarely: bool = False) -> Iterator[None]:
+    def when(self, condition: Vec, rarely: bool = False) -> Iterator[None]:
         then, after = self.label(), self.label()
         self.do(f"br i1 {condition.text}, label %{then}, label %{after}{_RARELY * rarely}")
         self.start(then)
@@ -236,7 +236,7 @@ class Code:
         self.go_on_at(after)
 
     @contextlib.contextmanager
-    def loop(self, start: Lane, stop: Lane, step: int = 1) -> Iterator[Lane]:
+    def loop(self, start: Vec, stop: Vec, step: int = 1) -> Iterator[Vec]:
         """Run the body for each index of a range."""
         if start.known is not None and stop.known == start.known + step:
             yield start
@@ -254,19 +254,19 @@ class Code:
 
     # Memory
 
-    def reserve(self, type: str) -> Lane:
+    def reserve(self, type: str) -> Vec:
         with self.at_entry():
             return self.emit(POINTER, 1, f"alloca {type}")
 
-    def reserve_bytes(self, count: int) -> Lane:
+    def reserve_bytes(self, count: int) -> Vec:
         return self.reserve(f"[{-(-count // 8)} x i64]")
 
-    def variable(self, initial: Lane) -> Variable:
+    def variable(self, initial: Vec) -> Variable:
         variable = Variable(self, initial.dtype, initial.width)
         variable.set(initial)
         return variable
 
-    def offset(self, pointer: Lane, distance: Lane | int, size: int = 1) -> Lane:
+    def offset(self, pointer: Vec, distance: Vec | int, size: int = 1) -> Vec:
         """The address `distance` items of `size` bytes further on."""
         distance = self.constant(distance) if isinstance(distance, int) else distance
         if distance.known == 0:
@@ -275,7 +275,7 @@ class Code:
             POINTER, 1, f"getelementptr [{size} x i8], {typed(pointer)}, {typed(distance)}"
         )
 
-    def distance(self, start: Lane, end: Lane) -> Lane:
+    def distance(self, start: Vec, end: Vec) -> Vec:
         """In bytes, between two addresses."""
         low, high = (self.emit(INT64, 1, f"ptrtoint {typed(p)} to i64") for p in (start, end))
         return high - low
@@ -294,11 +294,11 @@ class Code:
         yield
         self._store = "store"
 
-    def _place(self, pointer: Lane, alignment: int = 1) -> str:
+    def _place(self, pointer: Vec, alignment: int = 1) -> str:
         """An input that is only read may lie at any address."""
         return f"{typed(pointer)}, align {alignment}{self._access_tag}"
 
-    def load(self, pointer: Lane, dtype: DType, width: int = 1) -> Lane:
+    def load(self, pointer: Vec, dtype: DType, width: int = 1) -> Vec:
         """Read consecutive elements, as NumPy lays them out."""
         if dtype == BOOL:
             return self.load(pointer, _BYTE, width).ne(0)
@@ -314,23 +314,23 @@ class Code:
         real, imag = (self.shuffle(both, both, range(first, 2 * width, 2)) for first in (0, 1))
         return real.with_imag(imag)
 
-    def store(self, pointer: Lane, lane: Lane) -> None:
-        if lane.kind == "b":
-            self.store(pointer, lane.astype(_BYTE))
-        elif lane.kind != "c":
-            self.do(f"{self._store} {typed(lane)}, {self._place(pointer, lane.dtype.alignment)}")
-        elif lane.width == 1:
-            self.store(pointer, lane.real)
-            self.store(self.offset(pointer, lane.dtype.itemsize // 2), lane.imag)
+    def store(self, pointer: Vec, vec: Vec) -> None:
+        if vec.kind == "b":
+            self.store(pointer, vec.astype(_BYTE))
+        elif vec.kind != "c":
+            self.do(f"{self._store} {typed(vec)}, {self._place(pointer, vec.dtype.alignment)}")
+        elif vec.width == 1:
+            self.store(pointer, vec.real)
+            self.store(self.offset(pointer, vec.dtype.itemsize // 2), vec.imag)
         else:
-            order = [i // 2 + i % 2 * lane.width for i in range(2 * lane.width)]
-            self.store(pointer, self.shuffle(lane.real, lane.imag, order))
+            order = [i // 2 + i % 2 * vec.width for i in range(2 * vec.width)]
+            self.store(pointer, self.shuffle(vec.real, vec.imag, order))
 
-    def load_from(self, addresses: list[Lane], dtype: DType, width: int) -> Lane:
+    def load_from(self, addresses: list[Vec], dtype: DType, width: int) -> Vec:
         """Read elements that are consecutive from one address, or each at its own."""
         return self.gather([self.load(a, dtype, width // len(addresses)) for a in addresses])
 
-    def load_every(self, pointer: Lane, step: int, dtype: DType, width: int) -> Lane:
+    def load_every(self, pointer: Vec, step: int, dtype: DType, width: int) -> Vec:
         """Read elements at most four apart, from two vectors that cover just their span; or
         neighbours, backwards."""
         if step == -1:
@@ -344,27 +344,27 @@ class Code:
         places = [i if i < half else i + 2 * half - span for i in range(0, span, step)]
         return self.shuffle(first, last, places)
 
-    def load_where(self, pointer: Lane, exists: Lane, others: Lane) -> Lane:
+    def load_where(self, pointer: Vec, exists: Vec, others: Vec) -> Vec:
         """Read consecutive numbers. Those that do not exist are not touched."""
         operands = pointer, self.constant(1, _ALIGNMENT), exists, others
         name = f"llvm.masked.load.{suffix(others)}.p0"
         return self.call(name, *operands, result=others.dtype, width=others.width)
 
-    def store_where(self, pointer: Lane, exists: Lane, lane: Lane) -> None:
+    def store_where(self, pointer: Vec, exists: Vec, vec: Vec) -> None:
         alignment = self.constant(1, _ALIGNMENT)
-        self.call(f"llvm.masked.store.{suffix(lane)}.p0", lane, pointer, alignment, exists)
+        self.call(f"llvm.masked.store.{suffix(vec)}.p0", vec, pointer, alignment, exists)
 
-    def store_at(self, addresses: list[Lane], lane: Lane) -> None:
+    def store_at(self, addresses: list[Vec], vec: Vec) -> None:
         for i, address in enumerate(addresses):
-            self.store(address, self.extract(lane, i) if addresses[1:] else lane)
+            self.store(address, self.extract(vec, i) if addresses[1:] else vec)
 
-    def prefetch(self, pointer: Lane) -> None:
+    def prefetch(self, pointer: Vec) -> None:
         for_reading_data = (self.constant(n, np.dtype(np.int32)) for n in (0, 3, 1))
         self.call("llvm.prefetch.p0", pointer, *for_reading_data)
 
     # Vectors
 
-    def shuffle(self, first: Lane, second: Lane, indices: range | list[int]) -> Lane:
+    def shuffle(self, first: Vec, second: Vec, indices: range | list[int]) -> Vec:
         """Choose elements from two vectors laid end to end."""
         if len(indices) == 1:
             return self.extract(
@@ -374,14 +374,14 @@ class Code:
         instruction = f"shufflevector {typed(first)}, {typed(second)}, {mask}"
         return self.emit(first.dtype, len(indices), instruction)
 
-    def extract(self, lane: Lane, index: int) -> Lane:
-        if lane.width == 1:
-            return lane
-        if lane.kind == "c":
-            return self.extract(lane.real, index).with_imag(self.extract(lane.imag, index))
-        return self.emit(lane.dtype, 1, f"extractelement {typed(lane)}, i32 {index}")
+    def extract(self, vec: Vec, index: int) -> Vec:
+        if vec.width == 1:
+            return vec
+        if vec.kind == "c":
+            return self.extract(vec.real, index).with_imag(self.extract(vec.imag, index))
+        return self.emit(vec.dtype, 1, f"extractelement {typed(vec)}, i32 {index}")
 
-    def gather(self, elements: list[Lane]) -> Lane:
+    def gather(self, elements: list[Vec]) -> Vec:
         first, width = elements[0], len(elements)
         if width == 1:
             return first
@@ -389,44 +389,44 @@ class Code:
             return self.gather([e.real for e in elements]).with_imag(
                 self.gather([e.imag for e in elements])
             )
-        vector = self.lane(first.dtype, width, "poison")
+        vector = self.vec(first.dtype, width, "poison")
         for index, element in enumerate(elements):
             instruction = f"insertelement {typed(vector)}, {typed(element)}, i32 {index}"
             vector = self.emit(first.dtype, width, instruction)
         return vector
 
-    def splat(self, lane: Lane, width: int) -> Lane:
-        if lane.width == width:
-            return lane
-        if lane.known is not None:
-            return self.constant(lane.known, lane.dtype, width)
-        if lane.kind == "c":
-            return self.splat(lane.real, width).with_imag(self.splat(lane.imag, width))
-        pair = self.gather([lane, lane])
+    def splat(self, vec: Vec, width: int) -> Vec:
+        if vec.width == width:
+            return vec
+        if vec.known is not None:
+            return self.constant(vec.known, vec.dtype, width)
+        if vec.kind == "c":
+            return self.splat(vec.real, width).with_imag(self.splat(vec.imag, width))
+        pair = self.gather([vec, vec])
         return self.shuffle(pair, pair, [0] * width)
 
-    def counting_from(self, first: Lane, width: int) -> Lane:
+    def counting_from(self, first: Vec, width: int) -> Vec:
         if width == 1:
             return first
         steps = ", ".join(f"i64 {step}" for step in range(width))
-        return self.splat(first, width) + self.lane(INT64, width, f"<{steps}>")
+        return self.splat(first, width) + self.vec(INT64, width, f"<{steps}>")
 
-    def first_lanes(self, count: Lane, width: int) -> Lane:
+    def first_lanes(self, count: Vec, width: int) -> Vec:
         """The mask of so many lanes, which are fewer than 64."""
         bits = self.emit(INT64, 1, f"trunc {typed((count.like(1) << count) - 1)} to i{width}")
         return self.emit(BOOL, width, f"bitcast i{width} {bits.text} to <{width} x i1>")
 
-    def bits(self, mask: Lane) -> Lane:
+    def bits(self, mask: Vec) -> Vec:
         """A word with a bit for each lane."""
         if mask.width == 1:
             return mask.astype(INT64)
         packed = self.emit(INT64, 1, f"bitcast {typed(mask)} to i{mask.width}")
         return self.emit(INT64, 1, f"zext i{mask.width} {packed.text} to i64")
 
-    def count(self, mask: Lane) -> Lane:
+    def count(self, mask: Vec) -> Vec:
         return self.call("llvm.ctpop.i64", self.bits(mask), result=INT64)
 
-    def any(self, mask: Lane) -> Lane:
+    def any(self, mask: Vec) -> Vec:
         if mask.width == 1:
             return mask
         return self.call(f"llvm.vector.reduce.or.v{mask.width}i1", mask, result=BOOL)

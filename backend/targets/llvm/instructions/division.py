@@ -11,14 +11,14 @@ import numpy as np
 
 from .... import machine
 from ....ir.types import FLOAT64
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from .code import Code
 
 _SHIFT = 2.0**52  # added to a smaller integer, it leaves that as the low bits
 _SHIFT_BITS = int(np.float64(_SHIFT).view(np.uint64))
 
 
-def divide(function: Code, operator: str, a: Lane, b: Lane, plain: Callable[[], Lane]) -> Lane:
+def divide(function: Code, operator: str, a: Vec, b: Vec, plain: Callable[[], Vec]) -> Vec:
     """`/` or `%`, with C's meaning. `plain` writes LLVM's instruction for it."""
     if a.kind == "f":
         if operator == "/" or not machine.fuses_multiply_add():
@@ -32,14 +32,14 @@ def divide(function: Code, operator: str, a: Lane, b: Lane, plain: Callable[[], 
     return _unless(function, *_divide_words(function, operator, a, b), plain)
 
 
-def _unless(function: Code, quick: Lane, is_wrong: Lane, plain: Callable[[], Lane]) -> Lane:
+def _unless(function: Code, quick: Vec, is_wrong: Vec, plain: Callable[[], Vec]) -> Vec:
     result = function.variable(quick)
     with function.when(function.any(is_wrong)):
         result.set(plain())
     return result.get()
 
 
-def _truncated(function: Code, operator: str, a: Lane, b: Lane) -> Lane:
+def _truncated(function: Code, operator: str, a: Vec, b: Vec) -> Vec:
     """Of integers below 2**50. Half more than a dividend is too far from any multiple for two
     roundings to reach one. A divisor that is the same for all elements is thus inverted once."""
     half = function.exact("copysign", a.like(0.5), a)
@@ -47,7 +47,7 @@ def _truncated(function: Code, operator: str, a: Lane, b: Lane) -> Lane:
     return quotient if operator == "/" else function.exact("fmuladd", -quotient, b, a)
 
 
-def _divide_words(function: Code, operator: str, a: Lane, b: Lane) -> tuple[Lane, Lane]:
+def _divide_words(function: Code, operator: str, a: Vec, b: Vec) -> tuple[Vec, Vec]:
     """The result, and the lanes whose operands are too large for it."""
     sizes = [abs(x).astype(np.uint64) for x in (a, b)]
     floats = [(size | _SHIFT_BITS).view(FLOAT64) - _SHIFT for size in sizes]
@@ -57,7 +57,7 @@ def _divide_words(function: Code, operator: str, a: Lane, b: Lane) -> tuple[Lane
     return result, ((sizes[0] | sizes[1]) >> 50).ne(0)
 
 
-def _float_remainder(function: Code, a: Lane, b: Lane) -> tuple[Lane, Lane]:
+def _float_remainder(function: Code, a: Vec, b: Vec) -> tuple[Vec, Vec]:
     """The result, and the lanes with a huge quotient or a special value. Any other quotient
     truncates to the true one or to one more, and what either leaves is exact."""
     size, divisor = abs(a), abs(b)

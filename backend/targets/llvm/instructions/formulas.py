@@ -9,11 +9,11 @@ import numpy as np
 from .... import machine
 from ....ir.types import FLOAT64, INT64, DType
 from ....ops import OPS, Op
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from .code import Code
 
-Plain = Callable[[], Lane]  # writes the op's own test and formula
-Formula = Callable[..., Lane]  # of the function, the op, the result's dtype, that, and the operands
+Plain = Callable[[], Vec]  # writes the op's own test and formula
+Formula = Callable[..., Vec]  # of the function, the op, the result's dtype, that, and the operands
 FORMULAS: dict[str, Formula] = {}
 _DOUBTFUL_BITS = 6  # the last of a square's
 
@@ -26,8 +26,8 @@ def _formula(*names: str) -> Callable[[Formula], Formula]:
     return register
 
 
-def _operand_of(function: Code, name: str, lane: Lane) -> Lane | None:
-    maker, operands = function.made_by.get((lane.text, lane.dtype), ("", ()))
+def _operand_of(function: Code, name: str, vec: Vec) -> Vec | None:
+    maker, operands = function.made_by.get((vec.text, vec.dtype), ("", ()))
     return operands[0] if maker == name else None
 
 
@@ -36,7 +36,7 @@ def _bits(number: float) -> int:
 
 
 @_formula("less", "less_equal", "greater", "greater_equal")
-def _compare(function: Code, op: Op, _: DType, plain: Plain, size: Lane, limit: Lane) -> Lane:
+def _compare(function: Code, op: Op, _: DType, plain: Plain, size: Vec, limit: Vec) -> Vec:
     """A complex number's magnitude is compared by its square, with no division and no root. Near
     the limit, rounding might tell the two ways apart, so there the magnitude is computed."""
     maker, operands = function.made_by.get((size.text, size.dtype), ("", ()))
@@ -56,13 +56,13 @@ def _compare(function: Code, op: Op, _: DType, plain: Plain, size: Lane, limit: 
     return op.formula(outcome.get(), excess.like(0))
 
 
-def _lacks_conversion(number: Lane) -> bool:
+def _lacks_conversion(number: Vec) -> bool:
     """Before AVX-512 no instruction converts vectors between float64 and int64."""
     return number.width > 1 and machine.vector_bytes() == 32
 
 
 @_formula("truncate")
-def _truncate(function: Code, op: Op, dtype: DType, plain: Plain, number: Lane) -> Lane:
+def _truncate(function: Code, op: Op, dtype: DType, plain: Plain, number: Vec) -> Vec:
     if (number.dtype, dtype) != (FLOAT64, INT64) or not _lacks_conversion(number):
         return plain()
     shift = 1.5 * 2.0**52  # added to a small integer, it leaves that as the low bits
@@ -74,7 +74,7 @@ def _truncate(function: Code, op: Op, dtype: DType, plain: Plain, number: Lane) 
 
 
 @_formula("cast")
-def _cast(function: Code, op: Op, dtype: DType, plain: Plain, number: Lane) -> Lane:
+def _cast(function: Code, op: Op, dtype: DType, plain: Plain, number: Vec) -> Vec:
     """Each half of an integer becomes the low bits of a float, and only their sum is rounded."""
     if (number.dtype, dtype) != (INT64, FLOAT64) or not _lacks_conversion(number):
         return plain()

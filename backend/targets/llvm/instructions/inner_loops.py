@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ....ir.types import DType
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ...native.symbols import address_of
 from .code import POINTER, Code
 
 
-def call_inner_loop(function: Code, ufunc: np.ufunc, operands: Sequence[Lane]) -> Lane:
+def call_inner_loop(function: Code, ufunc: np.ufunc, operands: Sequence[Vec]) -> Vec:
     dtype, width = operands[0].dtype, operands[0].width
     # The gaps keep NumPy from taking neighbouring buffers for overlapping ones.
     buffers = [function.reserve_bytes(width * dtype.itemsize + 64) for _ in range(ufunc.nargs)]
@@ -24,7 +24,7 @@ def call_inner_loop(function: Code, ufunc: np.ufunc, operands: Sequence[Lane]) -
 
 
 def call_on_buffers(
-    function: Code, ufunc: Any, dtype: DType, buffers: Sequence[Lane], length: Lane
+    function: Code, ufunc: Any, dtype: DType, buffers: Sequence[Vec], length: Vec
 ) -> None:
     """The last buffer is for the result."""
     name, count = f"numpy.{ufunc.__name__}.{dtype.char}", len(buffers)
@@ -35,5 +35,5 @@ def call_on_buffers(
     extra = function.constant(None, POINTER)
     if address_of(f"{name}.data"):
         function.declare(f"{name}.data", "void")
-        extra = function.lane(POINTER, 1, f'@"{name}.data"')
+        extra = function.vec(POINTER, 1, f'@"{name}.data"')
     function.call(name, words, *(function.offset(words, count + i, 8) for i in (0, 1)), extra)

@@ -7,38 +7,40 @@ from collections.abc import Iterator, Sequence
 
 from ....ir.graph import Node, Value
 from ....nest.ir import Term
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ..instructions.code import Code
 from .counted import CountedLoop
 
 ENTRY_BYTES = 16
 
 
-def clamped(number: Lane, least: int, most: Lane | int) -> Lane:
+def clamped(number: Vec, least: int, most: Vec | int) -> Vec:
     return (number < least).select(least, (number > most).select(number.like(most), number))
 
 
-def entry(code: Code, inputs: Sequence[Term], table: Lane, number: Lane, term: Term) -> Lane:
+def entry(code: Code, inputs: Sequence[Term], table: Vec, number: Vec, term: Term) -> Vec:
     """The address of a kernel's input for one iteration of the chunk."""
     return code.offset(table, number * len(inputs) + inputs.index(term), ENTRY_BYTES)
 
 
 @contextlib.contextmanager
 def tabulating(
-    loop: CountedLoop, scalars: Sequence[Node], inputs: Sequence[Term], table: Lane, most: Lane
-) -> Iterator[Lane]:
+    loop: CountedLoop, scalars: Sequence[Node], inputs: Sequence[Term], table: Vec, most: Vec
+) -> Iterator[Vec]:
     """Run the scalars of at most so many iterations, and stop before one that fails. What is
     written inside follows each iteration, whose number in the chunk it is given."""
-    driver, function = loop.driver, loop.driver.function
-    with driver.attempt(), function.loop(function.constant(0), most) as number:
+    emitter, function = loop.emitter, loop.emitter.function
+    with emitter.attempt(), function.loop(function.constant(0), most) as number:
         loop.take(loop.counter.get())
-        driver.write_nodes(scalars)
-        driver.test_for_errors()
+        emitter.write_nodes(scalars)
+        emitter.test_for_errors()
         for term in inputs:
             assert isinstance(term.source, Value)
-            function.store(entry(function, inputs, table, number, term), driver.scalar(term.source))
+            function.store(
+                entry(function, inputs, table, number, term), emitter.scalar(term.source)
+            )
         yield number
         for variables, value in zip(loop.carried.variables, loop.passed_on, strict=True):
             if value.is_scalar:
-                variables[0].set(driver.scalar(value))
+                variables[0].set(emitter.scalar(value))
         loop.counter.set(loop.counter.get() + 1)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 from ....ir.graph import Node, Value
 from ....ir.types import FLOAT64, INT64
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ....passes.loops import heading_length
-from ..driver import Driver
+from ..emitter import FunctionEmitter
 from .vectorized import VectorLoop
 
 FastPath = Callable[["CountedLoop"], None]
@@ -30,25 +30,32 @@ def _accumulators(loop: Node) -> dict[Value, Value]:
 
 
 class CountedLoop:
-    def __init__(self, driver: Driver, loop: Node, fast_path: FastPath | None = None) -> None:
+    def __init__(
+        self, emitter: FunctionEmitter, loop: Node, fast_path: FastPath | None = None
+    ) -> None:
         assert loop.body
         self.fast_path = fast_path
-        self.driver, self.function, self.loop, self.body = driver, driver.function, loop, loop.body
-        self.header, self.count = self.function.label(), driver.scalar(loop.args[0])
+        self.emitter, self.function, self.loop, self.body = (
+            emitter,
+            emitter.function,
+            loop,
+            loop.body,
+        )
+        self.header, self.count = self.function.label(), emitter.scalar(loop.args[0])
         self.counter = self.function.variable(self.function.constant(0))
-        self.carried = driver.carried(self.body.params[1:])
+        self.carried = emitter.carried(self.body.params[1:])
         self.passed_on = self.body.nodes[-1].args
 
-    def write(self, first: Lane, stop: Lane, initial: Sequence[Value]) -> None:
-        driver, function, loop = self.driver, self.function, self.loop
+    def write(self, first: Vec, stop: Vec, initial: Sequence[Value]) -> None:
+        emitter, function, loop = self.emitter, self.function, self.loop
         latch, done = function.label(), function.label()
-        driver.targets[self.body] = latch, self.carried
+        emitter.targets[self.body] = latch, self.carried
         self.counter.set(first)
         self.carried.give(initial)
         if loop.attrs.get("defers_errors") and any("errors" in n.attrs for n in self.body.walk()):
-            driver.deferred_sinks = function.variable(function.constant(0, FLOAT64))
-            driver.accumulators = _accumulators(loop)
-        vectors = VectorLoop(driver, loop) if "vectorize" in loop.attrs else None
+            emitter.deferred_sinks = function.variable(function.constant(0, FLOAT64))
+            emitter.accumulators = _accumulators(loop)
+        vectors = VectorLoop(emitter, loop) if "vectorize" in loop.attrs else None
         function.go_on_at(self.header)
         if vectors:
             vectors.write(self.counter, self.carried)
@@ -56,29 +63,29 @@ class CountedLoop:
         function.jump_unless(current < stop, done)
         self.take(current)
         self.write_body()
-        del driver.targets[self.body]
+        del emitter.targets[self.body]
         function.start(latch)
         self.counter.set(function.emit(INT64, 1, f"add nuw nsw i64 {current.text}, 1"))
         function.jump(self.header)
         function.start(done)
         self.carried.take(loop.results)
-        if driver.deferred_sinks:
-            driver.pending.include(driver.deferred_sinks.get())
-            for result in driver.accumulators.values():
-                driver.pending.include(driver.scalar(result))
-            driver.deferred_sinks = None
+        if emitter.deferred_sinks:
+            emitter.pending.include(emitter.deferred_sinks.get())
+            for result in emitter.accumulators.values():
+                emitter.pending.include(emitter.scalar(result))
+            emitter.deferred_sinks = None
 
-    def take(self, index: Lane) -> None:
-        self.driver.values[self.body.params[0]] = index
+    def take(self, index: Vec) -> None:
+        self.emitter.values[self.body.params[0]] = index
         self.carried.take(self.body.params[1:])
 
     def write_body(self) -> None:
-        driver, nodes, heading = self.driver, self.body.nodes, heading_length(self.loop)
-        with driver.scope():
-            driver.write_nodes(nodes[:heading])
+        emitter, nodes, heading = self.emitter, self.body.nodes, heading_length(self.loop)
+        with emitter.scope():
+            emitter.write_nodes(nodes[:heading])
             if self.fast_path:
                 self.fast_path(self)
-            driver.write_nodes(nodes[heading:])
+            emitter.write_nodes(nodes[heading:])
 
     def start_again(self) -> None:
         """Go back to the header, once a fast path has moved the counter on."""

@@ -19,7 +19,7 @@ from ....ir.types import BOOL, FLOAT64, INT64
 from ....nest.ir import Access, Term
 from ....nest.replay import FpErrorSite
 from ....ops import OPS
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ....passes.loops.interchange import InterchangePlan, interchange_plan, is_guard
 from ..emit.accesses import store_masked
 from ..emit.context import OutlinedContext
@@ -35,15 +35,15 @@ _SELDOM_ERR = ("add", "subtract", "multiply", "square")
 
 
 def write_chunk(loop: CountedLoop) -> None:
-    driver, function, first = loop.driver, loop.function, loop.counter.get()
-    plan = interchange_plan(loop.loop, driver.aliases)
+    emitter, function, first = loop.emitter, loop.function, loop.counter.get()
+    plan = interchange_plan(loop.loop, emitter.aliases)
     assert plan
-    elements = driver.product(plan.nest.sizes)
+    elements = emitter.product(plan.nest.sizes)
     time = cost.time_of(elements, plan.nest.weight) + 1
     most = clamped(time.like(_CHUNK_NANOSECONDS) / time, cost.FEWEST_ITERATIONS, _MOST_ITERATIONS)
     table = function.reserve_bytes(_MOST_ITERATIONS * ENTRY_BYTES * len(plan.inputs) + 8)
     with function.when(first >= plan.first_iteration):
-        driver.wait()
+        emitter.wait()
         left = clamped(loop.count - first, 0, most)
         carried = [variables[0] for variables in loop.carried.variables] if plan.goes_on else []
         before = [variable.get() for variable in carried]
@@ -57,18 +57,18 @@ def write_chunk(loop: CountedLoop) -> None:
                     variable.set(vec)
                 with tabulating(loop, plan.scalars, plan.inputs, table, count):
                     pass
-            driver.fuel.count_kernel(plan.kernel, elements * count)
-            driver.settle()
+            emitter.fuel.count_kernel(plan.kernel, elements * count)
+            emitter.settle()
             with function.when(count > 0) if plan.goes_on else contextlib.nullcontext():
                 loop.start_again()
 
 
-def _launch(loop: CountedLoop, plan: InterchangePlan, table: Lane, count: Lane, time: Lane) -> Lane:
+def _launch(loop: CountedLoop, plan: InterchangePlan, table: Vec, count: Vec, time: Vec) -> Vec:
     """Gives the number of iterations before the loop ends, which is at most `count`."""
-    driver, function = loop.driver, loop.driver.function
+    emitter, function = loop.emitter, loop.emitter.function
     answers = function.reserve_bytes(16)  # whether anything was noted, and that number
     function.store(answers, function.constant(0, INT64, 2))
-    context = OutlinedContext(driver, plan.kernel)
+    context = OutlinedContext(emitter, plan.kernel)
     shared = map(context.take, (table, count, answers))
     writer = _Writer(plan, context, loop.loop.attrs["interchange"], *shared)
     writer.write()
@@ -77,17 +77,17 @@ def _launch(loop: CountedLoop, plan: InterchangePlan, table: Lane, count: Lane, 
     if plan.goes_on:
         count = function.load(function.offset(answers, 8), INT64)
     if writer.watched:
-        driver.has_notes = True
+        emitter.has_notes = True
         with (
             function.when(function.load(answers, INT64).ne(0), rarely=True),
             function.loop(function.constant(0), count) as number,
         ):
             entries = [entry(function, plan.inputs, table, number, term) for term in plan.inputs]
-            lanes = [function.load(e, t.dtype) for e, t in zip(entries, plan.inputs, strict=True)]
+            vecs = [function.load(e, t.dtype) for e, t in zip(entries, plan.inputs, strict=True)]
             site, note = FpErrorSite(plan.inputs, [], 1), reserve_note(function)
-            function.store(note, function.constant(len(driver.replay.error_sites)))
-            write_note(function, driver.run, note, site, lanes)
-            driver.replay.error_sites.append(site)
+            function.store(note, function.constant(len(emitter.replay.error_sites)))
+            write_note(function, emitter.run, note, site, vecs)
+            emitter.replay.error_sites.append(site)
     return count
 
 
@@ -99,9 +99,9 @@ class _Writer:
         plan: InterchangePlan,
         context: OutlinedContext,
         width: int,
-        table: Lane,
-        count: Lane,
-        answers: Lane,
+        table: Vec,
+        count: Vec,
+        answers: Vec,
     ) -> None:
         self.plan, self.context, self.function = plan, context, context.function
         self.table, self.count, self.answers = table, count, answers
@@ -116,7 +116,7 @@ class _Writer:
         counts = [*outer, (length + (width - 1)) / width]
         vectors = functools.reduce(operator.mul, counts)
         with function.loop(vectors * task / tasks, vectors * (task + 1) / tasks) as rest:
-            indices: list[Lane] = []
+            indices: list[Vec] = []
             for count in reversed(counts[1:]):
                 indices, rest = [rest % count, *indices], rest / count
             *indices, vector = rest, *indices
@@ -128,26 +128,26 @@ class _Writer:
                 if not term.node and term not in plan.inputs
             }
             masks = {a: function.variable(function.constant(0, BOOL, width)) for a in plan.masks}
-            for access, lane in self.write_iterations(given, masks).items():
+            for access, vec in self.write_iterations(given, masks).items():
                 if access in masks:
-                    self.store_where(access, indices, present, masks[access].get(), lane)
+                    self.store_where(access, indices, present, masks[access].get(), vec)
                 else:
-                    self.store(access, indices, present, lane)
+                    self.store(access, indices, present, vec)
         if self.needed:
             operands = f"{typed(function.offset(self.answers, 8))}, {typed(self.needed.get())}"
             function.emit(INT64, 1, f"atomicrmw max {operands} monotonic")
 
     def write_iterations(
-        self, given: dict[Term, Lane], masks: dict[Access, Variable]
-    ) -> dict[Access, Lane]:
+        self, given: dict[Term, Vec], masks: dict[Access, Variable]
+    ) -> dict[Access, Vec]:
         """Gives what to store. Each of the masks gathers where any iteration has written."""
         function, plan, width = self.function, self.plan, self.width
         changing = {*plan.successors, *plan.inputs}
         for term in plan.nest.terms:
             changing.update([] if changing.isdisjoint(term.operands) else [term])
-        lanes, done = dict(given), function.label()
+        vecs, done = dict(given), function.label()
         sinks = function.variable(function.constant(0, FLOAT64, width))
-        self.compute([t for t in plan.nest.terms if t.node and t not in changing], lanes, sinks)
+        self.compute([t for t in plan.nest.terms if t.node and t not in changing], vecs, sinks)
         state = {load: function.variable(given[load]) for load in plan.successors}
         results = {
             a: function.variable(function.constant(0, t.dtype, width))
@@ -155,24 +155,24 @@ class _Writer:
         }
         needed = function.variable(self.count) if plan.goes_on else None
         with function.loop(function.constant(0), self.count) as number:
-            lanes.update((load, variable.get()) for load, variable in state.items())
+            vecs.update((load, variable.get()) for load, variable in state.items())
             for term in plan.inputs:
                 place = entry(function, plan.inputs, self.table, number, term)
-                lanes[term] = function.splat(function.load(place, term.dtype), width)
-            self.compute([t for t in plan.nest.terms if t.node and t in changing], lanes, sinks)
+                vecs[term] = function.splat(function.load(place, term.dtype), width)
+            self.compute([t for t in plan.nest.terms if t.node and t in changing], vecs, sinks)
             for load, successor in plan.successors.items():
-                state[load].set(lanes[successor])
+                state[load].set(vecs[successor])
             for access, term in plan.stores.items():
-                results[access].set(lanes[term])
+                results[access].set(vecs[term])
             for access, mask in masks.items():
-                mask.set(mask.get() | lanes[plan.masks[access]])
+                mask.set(mask.get() | vecs[plan.masks[access]])
             if rule := plan.stopping_rule():
-                changes = [lanes[mask] if holds else ~lanes[mask] for mask, holds in rule[0]]
-                changes += [_differs(lanes[x], lanes[plan.successors[x]]) for x in rule[1]]
+                changes = [vecs[mask] if holds else ~vecs[mask] for mask, holds in rule[0]]
+                changes += [_differs(vecs[x], vecs[plan.successors[x]]) for x in rule[1]]
                 with function.when(~function.any(any_of(changes))):
                     if needed and plan.goes_on:
                         test, holds = plan.goes_on
-                        goes_on = function.any(lanes[test] if holds else ~lanes[test])
+                        goes_on = function.any(vecs[test] if holds else ~vecs[test])
                         needed.set(goes_on.select(self.count, number))
                     function.jump(done)
                     function.start(function.label())
@@ -184,22 +184,22 @@ class _Writer:
                 self.note(given)
         return {access: variable.get() for access, variable in results.items()}
 
-    def compute(self, terms: Iterable[Term], lanes: dict[Term, Lane], sinks: Variable) -> None:
+    def compute(self, terms: Iterable[Term], vecs: dict[Term, Vec], sinks: Variable) -> None:
         """Arithmetic needs no harmless operands outside its mask, since a false alarm only costs
         time, and it seldom raises one."""
         pending = PendingFpChecks()
         for term in terms:
             assert term.node
             operands = [
-                lanes[x.operands[1] if is_guard(x) and term.node.name in _SELDOM_ERR else x]
+                vecs[x.operands[1] if is_guard(x) and term.node.name in _SELDOM_ERR else x]
                 for x in term.operands
             ]
-            lanes[term] = self.function.apply(term.node, operands, lambda: "")
-            pending.record(term.node, operands, lanes[term])
+            vecs[term] = self.function.apply(term.node, operands, lambda: "")
+            pending.record(term.node, operands, vecs[term])
         for total in pending.totals():
             sinks.set(sinks.get() + total.astype(FLOAT64))
 
-    def note(self, given: dict[Term, Lane]) -> None:
+    def note(self, given: dict[Term, Vec]) -> None:
         function, leaves = self.function, list(filter(_is_variable, given))
         site = FpErrorSite(leaves, self.watched, self.width, list(self.plan.successors.items()))
         self.context.checker.write(site, [given[leaf] for leaf in leaves])
@@ -207,7 +207,7 @@ class _Writer:
 
     # A vector that is not whole, or not contiguous, goes by way of a buffer.
 
-    def read(self, term: Term, indices: Sequence[Lane], present: Lane) -> Lane:
+    def read(self, term: Term, indices: Sequence[Vec], present: Vec) -> Vec:
         function, width, source = self.function, self.width, term.source
         if isinstance(source, Value):
             return function.splat(self.context.scalar(source), width)
@@ -223,7 +223,7 @@ class _Writer:
             )
         return function.load(is_buffered.select(buffer, first), term.dtype, width)
 
-    def store(self, access: Access, indices: Sequence[Lane], present: Lane, values: Lane) -> None:
+    def store(self, access: Access, indices: Sequence[Vec], present: Vec, values: Vec) -> None:
         function, dtype = self.function, values.dtype
         first, stride, buffer, is_buffered = self.locate(access, indices, present)
         function.store(is_buffered.select(buffer, first), values)
@@ -232,7 +232,7 @@ class _Writer:
             function.store(function.offset(first, lane * stride), element)
 
     def store_where(
-        self, access: Access, indices: Sequence[Lane], present: Lane, mask: Lane, values: Lane
+        self, access: Access, indices: Sequence[Vec], present: Vec, mask: Vec, values: Vec
     ) -> None:
         function, dtype, bits = self.function, values.dtype, self.function.bits(mask)
         first, stride, buffer, _ = self.locate(access, indices, present)
@@ -243,8 +243,8 @@ class _Writer:
             store_masked(function, [function.offset(first, lane * stride)], is_written, element)
 
     def locate(
-        self, access: Access, indices: Sequence[Lane], present: Lane
-    ) -> tuple[Lane, Lane, Lane, Lane]:
+        self, access: Access, indices: Sequence[Vec], present: Vec
+    ) -> tuple[Vec, Vec, Vec, Vec]:
         """The first element's address, the stride, a buffer, and whether to use that."""
         function, array = self.function, access.array
         first, stride = self.context.data(array), function.constant(0)
@@ -256,7 +256,7 @@ class _Writer:
         return first, stride, buffer, present < self.width if access.is_contiguous else always
 
     @contextlib.contextmanager
-    def each_lane(self, is_buffered: Lane, count: Lane) -> Iterator[Lane]:
+    def each_lane(self, is_buffered: Vec, count: Vec) -> Iterator[Vec]:
         function = self.function
         with function.when(is_buffered), function.loop(function.constant(0), count) as lane:
             yield lane
@@ -266,7 +266,7 @@ def _is_variable(term: Term) -> bool:
     return not isinstance(term.source, Value) or term.source.known is None
 
 
-def _differs(old: Lane, new: Lane) -> Lane:
+def _differs(old: Vec, new: Vec) -> Vec:
     if old.kind not in "fc":
         return old.ne(new)
     bits = f"i{old.real.dtype.itemsize}"

@@ -1,4 +1,5 @@
-"""Has threads run some iterations of a loop, as a fast path past its body. See `passes.c` too.
+"""Has threads run some iterations of a loop, as a fast path past its body. See `parallel_for.c`
+too.
 
 The loop is written a second time, as a function of a range of iterations. That has no checkpoints:
 whatever goes wrong in it, the runtime undoes the range and the ordinary loop does it again.
@@ -10,11 +11,11 @@ import numpy as np
 
 from ....ir.graph import ABSENT, MAX_SIZE, Node, Value
 from ....ir.types import BOOL, INT64
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ....passes.loops.parallelize import ParallelPlan, Slab, parallel_plan
 from ....runtime import thread_count
-from ...native.driver import Writers
-from ..driver import Driver
+from ...native.emitter import Writers
+from ..emitter import FunctionEmitter
 from ..functions import Effort
 from ..instructions.code import POINTER, Code
 from .counted import CountedLoop
@@ -25,10 +26,10 @@ _LARGEST_TEMPORARY = 2**18  # bytes; each thread has its own, so larger ones wou
 
 
 def write_chunk(loop: CountedLoop) -> None:
-    driver, function, first = loop.driver, loop.function, loop.counter.get()
-    plan = parallel_plan(loop.loop, driver.aliases, driver.graph)
+    emitter, function, first = loop.emitter, loop.function, loop.counter.get()
+    plan = parallel_plan(loop.loop, emitter.aliases, emitter.graph)
     assert plan
-    worker = _LoopWorker(driver, plan)
+    worker = _LoopWorker(emitter, plan)
     name = worker.write_loop(loop.loop)
     pace = function.reserve_bytes(8 * _PACE_WORDS)
     with function.at_entry():
@@ -36,26 +37,26 @@ def write_chunk(loop: CountedLoop) -> None:
         rest = function.variable(function.constant(0))
     rest.set(rest.get() - 1)
     with function.when(rest.get() < 0, rarely=True):
-        driver.wait()
+        emitter.wait()
         is_safe = function.constant(True, BOOL)
         for pair in plan.apart:
-            is_safe &= driver.are_disjoint(*pair)
-        slabs = [_describe(driver, slab) for slab in plan.slabs]
+            is_safe &= emitter.are_disjoint(*pair)
+        slabs = [_describe(emitter, slab) for slab in plan.slabs]
         for _, is_within in slabs:
             is_safe &= is_within
         carried = [variable for (variable,) in loop.carried.variables]
         record = function.reserve_bytes(8 + 24 * len(carried))
-        driver.calls.write(
+        emitter.calls.write(
             [word for words, _ in slabs for word in words] + worker.outlined.arguments
         )
         left = is_safe.select(loop.count - first, 0)
         numbers = map(function.constant, (thread_count(), len(slabs), len(carried)))
-        operands = driver.run, pace, name, first, left, *numbers, record
+        operands = emitter.run, pace, name, first, left, *numbers, record
         function.store(pace, function.constant(0))
-        done = function.call("pijit_share_passes", *operands, result=INT64)
+        done = function.call("pijit_parallel_for", *operands, result=INT64)
         rest.set(function.load(pace, INT64))
         with function.when(done > 0):
-            driver.fuel.spend(function.load(record, INT64))
+            emitter.fuel.spend(function.load(record, INT64))
             for number, variable in enumerate(carried):
                 is_set, value = _entry(function, record, number)
                 latest = function.load(value, variable.dtype)
@@ -64,18 +65,22 @@ def write_chunk(loop: CountedLoop) -> None:
             loop.start_again()
 
 
-def _entry(code: Code, record: Lane, number: int) -> tuple[Lane, Lane]:
+def _entry(code: Code, record: Vec, number: int) -> tuple[Vec, Vec]:
     """The addresses of whether a carried value has been set, and of the value."""
     return code.offset(record, 1 + 3 * number, 8), code.offset(record, 2 + 3 * number, 8)
 
 
-def _describe(driver: Driver, slab: Slab) -> tuple[list[Lane], Lane]:
+def _describe(emitter: FunctionEmitter, slab: Slab) -> tuple[list[Vec], Vec]:
     """The runtime's words for a slab, and whether it may trust them."""
-    function, array, start = driver.function, driver.array(slab.array), driver.evaluate(slab.start)
+    function, array, start = (
+        emitter.function,
+        emitter.array(slab.array),
+        emitter.evaluate(slab.start),
+    )
     data, runs, gap = array.data, function.constant(1), function.constant(0)
     is_within = (start + MAX_SIZE).astype(np.uint64) < 2 * MAX_SIZE
     for axis, form in slab.fixed.items():
-        index = driver.evaluate(form)
+        index = emitter.evaluate(form)
         is_within &= index.astype(np.uint64) < array.shape[axis].astype(np.uint64)
         data = function.offset(data, index * array.strides[axis])
     for axis in slab.spanned:
@@ -86,12 +91,12 @@ def _describe(driver: Driver, slab: Slab) -> tuple[list[Lane], Lane]:
 
 
 class _LoopWorker(Worker):
-    def __init__(self, caller: Driver, plan: ParallelPlan) -> None:
+    def __init__(self, caller: FunctionEmitter, plan: ParallelPlan) -> None:
         writers = Writers(caller.writers, poll=_LoopWorker.poll)
         super().__init__(caller, writers, first=INT64, stop=INT64, record=POINTER, deadline=INT64)
         self.marks.unread, self.way_out = plan.unread, self.abandon(0)
 
-    def write_loop(self, loop: Node) -> Lane:
+    def write_loop(self, loop: Node) -> Vec:
         function, (_, first, stop, record, _) = self.function, self.function.parameters
         function.is_hot = True
         CountedLoop(self, loop).write(first, stop, [ABSENT] * len(loop.results))
@@ -112,7 +117,7 @@ class _LoopWorker(Worker):
             marks = (self.marks.is_set(self.function, arm) for arm in arms)
             self.marks[node.result] = self.scalar(condition).select(*marks)
 
-    def size_of(self, array: Value) -> Lane:
+    def size_of(self, array: Value) -> Vec:
         size = self.function.constant(array.dtype.itemsize)
         for length in self.shape(array):
             size *= length
@@ -129,5 +134,5 @@ class _LoopWorker(Worker):
             is_late = function.call("pijit_is_late", function.parameters[-1], result=INT64)
             function.jump_if(is_late.ne(0), self.abandon(0))
 
-    def leave(self, node: Node, cause: Lane) -> None:
+    def leave(self, node: Node, cause: Vec) -> None:
         self.function.jump(self.abandon(0))

@@ -15,13 +15,13 @@ from ....exits import SCALAR_WORK
 from ....ir.graph import Node, Region, Value
 from ....ir.types import BOOL, DType
 from ....ops import OPS
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ....passes.if_convert import is_in_range
 from ....passes.loops.vectorize import Element, vector_plan
 from ..carried import Carried
-from ..driver import Driver
 from ..emit.fp_checks import fail_on_error
 from ..emit.sums import across_lanes
+from ..emitter import FunctionEmitter
 from ..instructions.code import Variable, typed
 from ..instructions.function import Function
 
@@ -30,19 +30,19 @@ _LARGEST_STEP = (
     2**54 // _STRETCH
 )  # no partial sum of a stretch overflows, with 128 steps an iteration
 
-Dated = tuple[Lane, Lane]  # values, and the iteration that made each
+Dated = tuple[Vec, Vec]  # values, and the iteration that made each
 
 
-def _is_within(lane: Lane, limit: int) -> Lane:
-    return (lane + limit & -2 * limit).eq(0)
+def _is_within(vec: Vec, limit: int) -> Vec:
+    return (vec + limit & -2 * limit).eq(0)
 
 
 class VectorLoop:
-    def __init__(self, driver: Driver, loop: Node) -> None:
-        plan = vector_plan(loop, driver.aliases)
+    def __init__(self, emitter: FunctionEmitter, loop: Node) -> None:
+        plan = vector_plan(loop, emitter.aliases)
         assert loop.body and plan
-        self.driver, self.function, self.plan = driver, driver.function, plan
-        self.index, self.count = loop.body.params[0], driver.scalar(loop.args[0])
+        self.emitter, self.function, self.plan = emitter, emitter.function, plan
+        self.index, self.count = loop.body.params[0], emitter.scalar(loop.args[0])
         self.body = loop.body
         self.width: int = loop.attrs["vectorize"]
         self.is_safe = self.function.constant(True, BOOL)
@@ -53,13 +53,13 @@ class VectorLoop:
             else:
                 self.passing.append(pair)
 
-    def address(self, place: Element, first: Lane) -> Lane:
+    def address(self, place: Element, first: Vec) -> Vec:
         """The lowest in the chunk that starts with this iteration."""
         index = first + (self.width - 1 if self.plan.moving.get(place) == -1 else 0)
-        indices = [self.driver.evaluate(form, {self.index: index}) for form in place.indices]
-        return self.driver.array(place.array).address(self.function, indices)
+        indices = [self.emitter.evaluate(form, {self.index: index}) for form in place.indices]
+        return self.emitter.array(place.array).address(self.function, indices)
 
-    def are_apart(self, pair: tuple[Element, Element], first: Lane) -> Lane:
+    def are_apart(self, pair: tuple[Element, Element], first: Vec) -> Vec:
         """Whether the two share no byte in the chunk that starts with this iteration."""
         one, other = (
             place.array.dtype.itemsize * (self.width if place in self.plan.moving else 1)
@@ -82,18 +82,18 @@ class VectorLoop:
         function.jump_unless(is_safe, done)
         last = (self.count - start > _STRETCH).select(start + _STRETCH, self.count) - width
         latest = [
-            [function.variable(function.splat(lane, width)) for lane in (first, start.like(-1))]
+            [function.variable(function.splat(vec, width)) for vec in (first, start.like(-1))]
             for first in firsts
         ]
         function.go_on_at(again)
         for pair in self.passing:
             function.jump_unless(self.are_apart(pair, counter.get()), stop, rarely=True)
         before = [(value.get(), when.get()) for value, when in latest]
-        for variables, lanes in zip(
+        for variables, vecs in zip(
             latest, _Chunk(self, counter.get(), stop).write(before), strict=True
         ):
-            for variable, lane in zip(variables, lanes, strict=True):
-                variable.set(lane)
+            for variable, vec in zip(variables, vecs, strict=True):
+                variable.set(vec)
         counter.set(counter.get() + width)
         function.jump_if(counter.get() <= last, again)
         function.go_on_at(stop)
@@ -109,7 +109,7 @@ class VectorLoop:
             variable.set(_element(function, vector.get(), newest - start & width - 1))
             if mark := values.marks.get(position):
                 mark.set(mark.get() | (newest >= start))
-        self.driver.fuel.spend((counter.get() - start) * (SCALAR_WORK * len(self.plan.nodes)))
+        self.emitter.fuel.spend((counter.get() - start) * (SCALAR_WORK * len(self.plan.nodes)))
         function.go_on_at(done)
 
     def may_keep(self, position: int) -> bool:
@@ -118,7 +118,7 @@ class VectorLoop:
         return any(jump.args[position] in self.plan.recurrences[position].values for jump in jumps)
 
 
-def _element(function: Function, vector: Lane, index: Lane) -> Lane:
+def _element(function: Function, vector: Vec, index: Vec) -> Vec:
     if vector.kind == "c":
         real, imag = (_element(function, part, index) for part in vector.parts)
         return real.with_imag(imag)
@@ -128,15 +128,15 @@ def _element(function: Function, vector: Lane, index: Lane) -> Lane:
 class _Chunk:
     """Writes one iteration in each lane. All arms of branches run, each under a mask."""
 
-    def __init__(self, loop: VectorLoop, first: Lane, stop: str) -> None:
+    def __init__(self, loop: VectorLoop, first: Vec, stop: str) -> None:
         self.loop, self.first, self.stop = loop, first, stop
         self.function, self.plan, self.width = loop.function, loop.plan, loop.width
         self.everywhere = self.function.constant(True, BOOL, self.width)
-        self.lanes = {loop.index: self.function.counting_from(first, self.width)}
-        self.dates: dict[Value, Lane] = {}  # the iteration that made a value, if not this one
-        self.known: dict[Element, Lane] = {}  # what is there, in every lane
-        self.stored: dict[Element, tuple[Lane, Lane]] = {}  # where, and what
-        self.arrivals: dict[Region, list[tuple[Lane, Sequence[Value]]]] = {}
+        self.vecs = {loop.index: self.function.counting_from(first, self.width)}
+        self.dates: dict[Value, Vec] = {}  # the iteration that made a value, if not this one
+        self.known: dict[Element, Vec] = {}  # what is there, in every lane
+        self.stored: dict[Element, tuple[Vec, Vec]] = {}  # where, and what
+        self.arrivals: dict[Region, list[tuple[Vec, Sequence[Value]]]] = {}
         self.sums = {v for t in self.plan.recurrences if t.total == "checked_add" for v in t.values}
         self.pending = PendingFpChecks()
 
@@ -145,42 +145,42 @@ class _Chunk:
         self.define(body.params[1:], before)
         self.write_region(body, self.everywhere)
         fail_on_error(
-            function, self.pending, self.loop.driver.nonfinite_expected, lambda cause: self.stop
+            function, self.pending, self.loop.emitter.nonfinite_expected, lambda cause: self.stop
         )
-        for place, (mask, lane) in self.stored.items():
-            address, lane = self.loop.address(place, self.first), self.reordered(place, lane)
+        for place, (mask, vec) in self.stored.items():
+            address, vec = self.loop.address(place, self.first), self.reordered(place, vec)
             if mask is self.everywhere:
-                function.store(address, lane)
+                function.store(address, vec)
             else:
                 mask = self.reordered(place, mask)
-                function.store_where(address, mask, lane.astype(_in_memory(lane.dtype)))
+                function.store_where(address, mask, vec.astype(_in_memory(vec.dtype)))
         return self.merge(self.arrivals[body])
 
-    def lane(self, value: Value) -> Lane:
-        if value in self.lanes:
-            return self.lanes[value]
-        return self.function.splat(self.loop.driver.scalar(value), self.width)
+    def vec(self, value: Value) -> Vec:
+        if value in self.vecs:
+            return self.vecs[value]
+        return self.function.splat(self.loop.emitter.scalar(value), self.width)
 
-    def define(self, values: Sequence[Value], lanes: Sequence[Dated]) -> None:
-        for value, (lane, date) in zip(values, lanes, strict=True):
-            self.lanes[value], self.dates[value] = lane, date
+    def define(self, values: Sequence[Value], vecs: Sequence[Dated]) -> None:
+        for value, (vec, date) in zip(values, vecs, strict=True):
+            self.vecs[value], self.dates[value] = vec, date
 
-    def merge(self, ways: Sequence[tuple[Lane, Sequence[Value]]]) -> list[Dated]:
+    def merge(self, ways: Sequence[tuple[Vec, Sequence[Value]]]) -> list[Dated]:
         """What each lane has brought by its own way. The last way needs no mask."""
-        now, merged = self.lanes[self.loop.index], []
+        now, merged = self.vecs[self.loop.index], []
         for values in zip(*(values for _, values in ways), strict=True):
-            *others, (lane, date) = ((self.lane(v), self.dates.get(v, now)) for v in values)
+            *others, (vec, date) = ((self.vec(v), self.dates.get(v, now)) for v in values)
             for (mask, _), (other, its_date) in zip(ways, others, strict=False):
-                lane, date = mask.select(other, lane), mask.select(its_date, date)
-            merged.append((lane, date))
+                vec, date = mask.select(other, vec), mask.select(its_date, date)
+            merged.append((vec, date))
         return merged
 
-    def write_region(self, region: Region, mask: Lane) -> None:
+    def write_region(self, region: Region, mask: Vec) -> None:
         for node in region.nodes:
             if node.target:
                 self.arrivals.setdefault(node.target, []).append((mask, node.args))
             elif node.body and node.name == "if":
-                condition = self.lane(node.args[0])
+                condition = self.vec(node.args[0])
                 self.write_region(node.body, mask & condition)
                 mask &= ~condition
             elif node.body:
@@ -190,42 +190,42 @@ class _Chunk:
                 if any(member.target not in inner for member in node.body.walk()):
                     mask = any_of([way for way, _ in ways])
             elif node.name == "check":
-                self.require(self.lane(node.args[0]), mask)
+                self.require(self.vec(node.args[0]), mask)
             elif node.name == "load":
-                self.lanes[node.result] = self.load(node, mask)
+                self.vecs[node.result] = self.load(node, mask)
             elif node.name == "store":
-                self.store(self.plan.elements[node], self.lane(node.args[1]), mask)
+                self.store(self.plan.elements[node], self.vec(node.args[1]), mask)
             elif not node.op.is_bookkeeping:
                 self.compute(node, mask)
 
-    def require(self, condition: Lane, mask: Lane) -> None:
+    def require(self, condition: Vec, mask: Vec) -> None:
         self.function.jump_if(self.function.any(mask & ~condition), self.stop, rarely=True)
 
-    def compute(self, node: Node, mask: Lane) -> None:
-        operands = [self.lane(arg) for arg in node.args]
+    def compute(self, node: Node, mask: Vec) -> None:
+        operands = [self.vec(arg) for arg in node.args]
         if node.name == "checked_add" and node.result in self.sums:
             (step,) = (arg for arg in node.args if arg not in self.sums)
             if max(-step.low, step.high) >= _LARGEST_STEP:
-                self.require(_is_within(self.lane(step), _LARGEST_STEP), mask)
-            self.lanes[node.result] = operands[0] + operands[1]
+                self.require(_is_within(self.vec(step), _LARGEST_STEP), mask)
+            self.vecs[node.result] = operands[0] + operands[1]
             return
         if mask is not self.everywhere and (node.can_fail or "errors" in node.attrs):
             harmless = node.op.harmless
             operands = [x if x.known is not None else mask.select(x, harmless) for x in operands]
-        result = self.lanes[node.result] = self.function.apply(node, operands, lambda: self.stop)
+        result = self.vecs[node.result] = self.function.apply(node, operands, lambda: self.stop)
         self.pending.record(node, operands, result)
         if node.name == "where" and not self.dates.keys().isdisjoint(node.args[1:]):
-            now = self.lanes[self.loop.index]
+            now = self.vecs[self.loop.index]
             dates = (self.dates.get(arm, now) for arm in node.args[1:])
             self.dates[node.result] = operands[0].select(*dates)
 
-    def reordered(self, place: Element, lane: Lane) -> Lane:
+    def reordered(self, place: Element, vec: Vec) -> Vec:
         """From the order of the iterations to that of memory, or back."""
         if self.plan.moving.get(place) != -1:
-            return lane
-        return self.function.shuffle(lane, lane, range(self.width - 1, -1, -1))
+            return vec
+        return self.function.shuffle(vec, vec, range(self.width - 1, -1, -1))
 
-    def load(self, node: Node, mask: Lane) -> Lane:
+    def load(self, node: Node, mask: Vec) -> Vec:
         """Outside its mask, an index has not been checked."""
         function, place, dtype = self.function, self.plan.elements[node], node.result.dtype
         if place in self.known:
@@ -233,36 +233,36 @@ class _Chunk:
         address, moves = self.loop.address(place, self.first), place in self.plan.moving
         is_whole = mask is self.everywhere or is_in_range(node)
         if is_whole:
-            lane = function.load(address, dtype, self.width if moves else 1)
+            vec = function.load(address, dtype, self.width if moves else 1)
         elif moves:
             zeros = function.constant(0, _in_memory(dtype), self.width)
-            lane = function.load_where(address, self.reordered(place, mask), zeros).astype(dtype)
+            vec = function.load_where(address, self.reordered(place, mask), zeros).astype(dtype)
         else:
             element = function.variable(function.constant(0, dtype))
             with function.when(function.any(mask)):
                 element.set(function.load(address, dtype))
-            lane = element.get()
-        lane = self.reordered(place, function.splat(lane, self.width))
+            vec = element.get()
+        vec = self.reordered(place, function.splat(vec, self.width))
         if place in self.stored:
             where, what = self.stored[place]
-            lane = where.select(what, lane)
+            vec = where.select(what, vec)
         if is_whole:
-            self.known[place] = lane
-        return lane
+            self.known[place] = vec
+        return vec
 
-    def store(self, place: Element, lane: Lane, mask: Lane) -> None:
+    def store(self, place: Element, vec: Vec, mask: Vec) -> None:
         if mask is self.everywhere:
-            self.known[place], self.stored[place] = lane, (mask, lane)
+            self.known[place], self.stored[place] = vec, (mask, vec)
             return
         if place in self.known:
-            self.known[place] = mask.select(lane, self.known[place])
+            self.known[place] = mask.select(vec, self.known[place])
         if place in self.stored:
             where, what = self.stored[place]
-            lane, mask = (
-                mask.select(lane, what),
+            vec, mask = (
+                mask.select(vec, what),
                 where if where is self.everywhere else where | mask,
             )
-        self.stored[place] = mask, lane
+        self.stored[place] = mask, vec
 
 
 def _in_memory(dtype: DType) -> DType:

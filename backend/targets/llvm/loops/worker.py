@@ -7,49 +7,49 @@ from collections.abc import Callable
 from ....ir.graph import Value
 from ....ir.types import DType
 from ....machine import LINE
-from ....ops.lanes import Lane
+from ....ops.vec import Vec
 from ...native.abi import OUT_OF_MEMORY
 from ...native.arrays import Descriptor, dense_strides
-from ...native.driver import Writers
-from ..driver import Driver
+from ...native.emitter import Writers
+from ..emitter import FunctionEmitter
 from ..functions import Effort
 from ..instructions.code import POINTER, Variable
 from ..outline import Outlined
 
 
-class _Values(dict[Value, Lane | Descriptor]):
-    def __init__(self, fetch: Callable[[Value], Lane | Descriptor]) -> None:
+class _Values(dict[Value, Vec | Descriptor]):
+    def __init__(self, fetch: Callable[[Value], Vec | Descriptor]) -> None:
         self.fetch = fetch
 
-    def __missing__(self, value: Value) -> Lane | Descriptor:
+    def __missing__(self, value: Value) -> Vec | Descriptor:
         return self.setdefault(value, self.fetch(value))
 
 
-class Worker(Driver):
+class Worker(FunctionEmitter):
     """What it needs from outside arrives as words, in its first parameter."""
 
     may_launch = False
 
-    def __init__(self, caller: Driver, writers: Writers, **parameters: DType) -> None:
+    def __init__(self, caller: FunctionEmitter, writers: Writers, **parameters: DType) -> None:
         self.caller, self.outlined = caller, Outlined(caller, **parameters)
         self.take, function = self.outlined.take, self.outlined.function
-        words, null = function.lane(POINTER, 1, "%words"), function.constant(None, POINTER)
+        words, null = function.vec(POINTER, 1, "%words"), function.constant(None, POINTER)
         pointers = self.take(caller.run), words, null, null
         super().__init__(caller.graph, caller.settings, function, writers, *pointers, caller)
         self.values = _Values(self.fetch)
         self.buffers: list[Variable] = []
 
-    def fetch(self, value: Value) -> Lane | Descriptor:
+    def fetch(self, value: Value) -> Vec | Descriptor:
         if not value.is_array:
             return self.take(self.caller.scalar(value))
         array = self.caller.array(value)
         return self.borrowed(value, self.take(array.data), list(map(self.take, array.strides)))
 
-    def borrowed(self, array: Value, data: Lane, strides: list[Lane]) -> Descriptor:
+    def borrowed(self, array: Value, data: Vec, strides: list[Vec]) -> Descriptor:
         owner, whole = self.function.constant(None, POINTER), self.function.constant(1)
         return Descriptor(owner, whole, data, self.shape(array), strides)
 
-    def size_of(self, array: Value) -> Lane:
+    def size_of(self, array: Value) -> Vec:
         return self.product(array.shape, array.dtype.itemsize)
 
     def allocate(self, array: Value, on_stack: bool, zeroed: bool = False) -> Descriptor:
@@ -82,7 +82,7 @@ class Worker(Driver):
     def abandon(self, outcome: int) -> str:
         return self.outlined.leave_with(outcome)
 
-    def define(self, effort: Effort) -> Lane:
+    def define(self, effort: Effort) -> Vec:
         """End the function, and give its address."""
 
         def free_buffers() -> None:

@@ -15,12 +15,12 @@ from ...ir.sizes import Affine
 from ...ir.types import BOOL, FLOAT64, INT64
 from ...nest.schedule import Run
 from ...ops import Kind
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ...passes.memory import most_bytes
-from ..native import driver as native
+from ..native import emitter as native
 from ..native.abi import Calls, formats
 from ..native.arrays import Descriptor
-from ..native.driver import Writers, handed_back
+from ..native.emitter import Writers, handed_back
 from ..native.fuel import Fuel
 from .carried import Carried, Marks
 from .emit.fp_checks import fail_on_error
@@ -55,7 +55,7 @@ def _is_tight(loop: Node) -> bool:
     return not any(node.name == "empty" and "stack" not in node.attrs for node in loop.body.walk())
 
 
-class Driver(native.Driver):
+class FunctionEmitter(native.FunctionEmitter):
     function: Function
 
     def __init__(
@@ -64,11 +64,11 @@ class Driver(native.Driver):
         settings: Settings,
         function: Function,
         writers: Writers,
-        run: Lane,
-        words: Lane,
-        slots: Lane,
-        objects: Lane,
-        caller: Driver | None = None,
+        run: Vec,
+        words: Vec,
+        slots: Vec,
+        objects: Vec,
+        caller: FunctionEmitter | None = None,
     ) -> None:
         super().__init__(graph, settings, caller)
         self.function, self.module, self.writers = function, function.module, writers
@@ -78,9 +78,7 @@ class Driver(native.Driver):
         self.calls = Calls(function, words, objects, graph.inputs)
         self.fuel = Fuel(function, Variable(function, INT64), Variable(function, INT64, cold=True))
         self.saved = Saved(function, self.calls)
-        self.values: dict[Value, Lane | Descriptor] = {
-            ABSENT: self.function.constant(None, POINTER)
-        }
+        self.values: dict[Value, Vec | Descriptor] = {ABSENT: self.function.constant(None, POINTER)}
         self.slots: dict[Value, int] = {}
         self.targets: dict[Region, tuple[str, Carried]] = {}
         self.pending, self.has_notes = PendingFpChecks(), False
@@ -144,20 +142,20 @@ class Driver(native.Driver):
     def carried(self, receivers: Sequence[Value]) -> Carried:
         return Carried(self, self.function, self.marks, receivers)
 
-    def evaluate(self, form: Affine, given: Mapping[Value, Lane] | None = None) -> Lane:
+    def evaluate(self, form: Affine, given: Mapping[Value, Vec] | None = None) -> Vec:
         total = self.function.constant(form.offset)
         for value, factor in sorted(form.terms, key=lambda term: term[0].serial):
             total += (given[value] if given and value in given else self.scalar(value)) * factor
         return total
 
-    def reserve(self, array: Value, zeroed: bool) -> Lane:
+    def reserve(self, array: Value, zeroed: bool) -> Vec:
         size = most_bytes(array)
         data = self.function.reserve_bytes(size or 1)
         if zeroed:
             self.clear(data, self.function.constant(size))
         return data
 
-    def clear(self, data: Lane, size: Lane) -> None:
+    def clear(self, data: Vec, size: Vec) -> None:
         byte, is_volatile = self.function.constant(0, _BYTE), self.function.constant(0, BOOL)
         self.function.call("llvm.memset.p0.i64", data, byte, size, is_volatile)
 
@@ -165,7 +163,7 @@ class Driver(native.Driver):
         operands = [self.scalar(arg) for arg in node.args]
         is_division = node.name in ("floor_divide", "remainder") and node.result.dtype == INT64
         if is_division and all(arg.low >= 0 for arg in node.args):  # no rounding to correct
-            operands = [self.function.lane(_UNSIGNED, 1, x.text, x.known) for x in operands]
+            operands = [self.function.vec(_UNSIGNED, 1, x.text, x.known) for x in operands]
         result = self.function.apply(node, operands, lambda: self.failure(Cause.FAILED))
         self.values[node.result] = result
         self.pending.record(node, operands, result)
@@ -182,7 +180,7 @@ class Driver(native.Driver):
     def abandon(self, outcome: int) -> str:
         return self.abandonments.setdefault(outcome, f"abandon{-outcome}")
 
-    def leave(self, node: Node, cause: Lane) -> None:
+    def leave(self, node: Node, cause: Vec) -> None:
         number, args = node.attrs["number"], handed_back(node)
         self.calls.exits[number] = formats(args)
         words = [self.fuel.used(), *self.words(args)]
@@ -203,90 +201,90 @@ class Driver(native.Driver):
 
 
 @writes("load")
-def _load(driver: Driver, node: Node) -> None:
+def _load(emitter: FunctionEmitter, node: Node) -> None:
     array, *indices = node.args
-    address = driver.array(array).address(driver.function, [driver.scalar(i) for i in indices])
-    with driver.function.accessing(driver.aliases.storage(array)):
-        driver.values[node.result] = driver.function.load(address, array.dtype)
+    address = emitter.array(array).address(emitter.function, [emitter.scalar(i) for i in indices])
+    with emitter.function.accessing(emitter.aliases.storage(array)):
+        emitter.values[node.result] = emitter.function.load(address, array.dtype)
 
 
 @writes("store")
-def _store(driver: Driver, node: Node) -> None:
+def _store(emitter: FunctionEmitter, node: Node) -> None:
     array, value, *indices = node.args
-    address = driver.array(array).address(driver.function, [driver.scalar(i) for i in indices])
-    with driver.function.accessing(driver.aliases.storage(array)):
-        driver.function.store(address, driver.scalar(value))
+    address = emitter.array(array).address(emitter.function, [emitter.scalar(i) for i in indices])
+    with emitter.function.accessing(emitter.aliases.storage(array)):
+        emitter.function.store(address, emitter.scalar(value))
 
 
 @writes("wait")
-def _wait(driver: Driver, node: Node) -> None:
-    driver.wait()
+def _wait(emitter: FunctionEmitter, node: Node) -> None:
+    emitter.wait()
 
 
 @writes("checkpoint")
-def _checkpoint(driver: Driver, node: Node) -> None:
-    driver.warn()
-    driver.fuel.pay(at_least=ARRAY_WORK)
-    driver.checkpoint = node
+def _checkpoint(emitter: FunctionEmitter, node: Node) -> None:
+    emitter.warn()
+    emitter.fuel.pay(at_least=ARRAY_WORK)
+    emitter.checkpoint = node
 
 
 @writes("exit")
-def _exit(driver: Driver, node: Node) -> None:
-    driver.settle()
-    driver.leave(node, driver.function.constant(int(Cause.REACHED)))
+def _exit(emitter: FunctionEmitter, node: Node) -> None:
+    emitter.settle()
+    emitter.leave(node, emitter.function.constant(int(Cause.REACHED)))
 
 
 @writes("jump")
-def _jump(driver: Driver, node: Node) -> None:
+def _jump(emitter: FunctionEmitter, node: Node) -> None:
     assert node.target
-    label, carried = driver.targets[node.target]
-    if node.target in driver.blocks:
-        driver.fuel.bring_to(node.target)
+    label, carried = emitter.targets[node.target]
+    if node.target in emitter.blocks:
+        emitter.fuel.bring_to(node.target)
     else:
-        driver.settle()
+        emitter.settle()
     carried.give(node.args)
-    driver.function.jump(label)
+    emitter.function.jump(label)
 
 
 @writes("if")
-def _if(driver: Driver, node: Node) -> None:
+def _if(emitter: FunctionEmitter, node: Node) -> None:
     assert node.body
-    after = driver.function.label()
-    leaves_loop = node.body.nodes[-1].name == "exit" and bool(driver.targets)
-    then = driver.function.label()
-    driver.function.jump_if(driver.scalar(node.args[0]), then, rarely=leaves_loop)
-    driver.function.jump(after)
-    driver.function.start(then)
-    driver.region(node.body)
-    driver.function.start(after)
+    after = emitter.function.label()
+    leaves_loop = node.body.nodes[-1].name == "exit" and bool(emitter.targets)
+    then = emitter.function.label()
+    emitter.function.jump_if(emitter.scalar(node.args[0]), then, rarely=leaves_loop)
+    emitter.function.jump(after)
+    emitter.function.start(then)
+    emitter.region(node.body)
+    emitter.function.start(after)
 
 
 @writes("block")
-def _block(driver: Driver, node: Node) -> None:
+def _block(emitter: FunctionEmitter, node: Node) -> None:
     assert node.body
-    after, results = driver.targets[node.body] = (
-        driver.function.label(),
-        driver.carried(node.results),
+    after, results = emitter.targets[node.body] = (
+        emitter.function.label(),
+        emitter.carried(node.results),
     )
-    with driver.noting():
-        driver.region(node.body)
-    del driver.targets[node.body]
-    driver.function.start(after)
-    driver.pending = PendingFpChecks()  # every way here has tested for the pending errors
-    driver.fuel.join(node.body)
+    with emitter.noting():
+        emitter.region(node.body)
+    del emitter.targets[node.body]
+    emitter.function.start(after)
+    emitter.pending = PendingFpChecks()  # every way here has tested for the pending errors
+    emitter.fuel.join(node.body)
     results.take(node.results)
 
 
 @writes("while")
-def _while(driver: Driver, node: Node) -> None:
+def _while(emitter: FunctionEmitter, node: Node) -> None:
     assert node.body
-    header, carried = driver.targets[node.body] = (
-        driver.function.label(),
-        driver.carried(node.body.params),
+    header, carried = emitter.targets[node.body] = (
+        emitter.function.label(),
+        emitter.carried(node.body.params),
     )
-    driver.settle()
+    emitter.settle()
     carried.give(node.args)
-    driver.function.go_on_at(header)
+    emitter.function.go_on_at(header)
     carried.take(node.body.params)
-    driver.region(node.body)
-    del driver.targets[node.body]
+    emitter.region(node.body)
+    del emitter.targets[node.body]

@@ -1,6 +1,6 @@
 """The arithmetic that ops are written in, so that each has one formula for every target.
 
-A lane is one element, or one SIMD vector of them. Its operators have C's meaning: integers wrap,
+A `Vec` is a SIMD vector, or with one lane a scalar. Its operators have C's meaning: integers wrap,
 `/` and `%` truncate, and a comparison with NaN is false except for `!=`.
 """
 
@@ -17,34 +17,34 @@ from ..ir.types import DType
 class Machine(Protocol):
     """What a target provides. Operands have one dtype and width."""
 
-    def constant(self, number: Any, dtype: DType, width: int) -> Lane: ...
-    def arithmetic(self, operator: str, left: Lane, right: Lane) -> Lane: ...
-    def compare(self, operator: str, left: Lane, right: Lane) -> Lane: ...
-    def overflows(self, operator: str, left: Lane, right: Lane) -> Lane: ...
-    def select(self, condition: Lane, chosen: Lane, other: Lane) -> Lane: ...
-    def convert(self, lane: Lane, dtype: DType) -> Lane: ...
-    def reinterpret(self, lane: Lane, dtype: DType) -> Lane: ...
-    def part(self, lane: Lane, index: int) -> Lane: ...
-    def complex(self, real: Lane, imag: Lane) -> Lane: ...
+    def constant(self, number: Any, dtype: DType, width: int) -> Vec: ...
+    def arithmetic(self, operator: str, left: Vec, right: Vec) -> Vec: ...
+    def compare(self, operator: str, left: Vec, right: Vec) -> Vec: ...
+    def overflows(self, operator: str, left: Vec, right: Vec) -> Vec: ...
+    def select(self, condition: Vec, chosen: Vec, other: Vec) -> Vec: ...
+    def convert(self, vec: Vec, dtype: DType) -> Vec: ...
+    def reinterpret(self, vec: Vec, dtype: DType) -> Vec: ...
+    def part(self, vec: Vec, index: int) -> Vec: ...
+    def complex(self, real: Vec, imag: Vec) -> Vec: ...
 
     def repeat(
-        self, condition: Callable[..., Lane], step: Callable[..., Sequence[Lane]], *state: Lane
-    ) -> Sequence[Lane]:
+        self, condition: Callable[..., Vec], step: Callable[..., Sequence[Vec]], *state: Vec
+    ) -> Sequence[Vec]:
         """Step the state while a condition of it holds, which it does in all lanes or none."""
 
-    def patched(self, usual: Lane, is_unusual: Lane, unusual: Callable[[], Lane]) -> Lane:
+    def patched(self, usual: Vec, is_unusual: Vec, unusual: Callable[[], Vec]) -> Vec:
         """A selection whose rare choice is computed only if some lane makes it."""
 
-    def exact(self, function: str, *operands: Lane) -> Lane:
+    def exact(self, function: str, *operands: Vec) -> Vec:
         """A correctly rounded function, such as sqrt, fma or floor; or negate, or fmuladd."""
 
-    def library(self, function: str, *operands: Lane) -> Lane:
+    def library(self, function: str, *operands: Vec) -> Vec:
         """The C library's scalar function, which is also Python's."""
 
-    def inner_loop(self, function: np.ufunc, *operands: Lane) -> Lane:
+    def inner_loop(self, function: np.ufunc, *operands: Vec) -> Vec:
         """What NumPy gives for these elements of contiguous arrays."""
 
-    def transcendental(self, op: Any, *operands: Lane) -> Lane:
+    def transcendental(self, op: Any, *operands: Vec) -> Vec:
         """An `Op` of the table, by its approximation or by NumPy's loop."""
 
 
@@ -52,20 +52,20 @@ class Table(Protocol):
     """An array that a formula reads at indices of its own choosing."""
 
     @property
-    def shape(self) -> Sequence[Lane]: ...
-    def at(self, *indices: Lane) -> Lane: ...
+    def shape(self) -> Sequence[Vec]: ...
+    def at(self, *indices: Vec) -> Vec: ...
 
 
-def _operator(method: str, symbol: str, reflected: bool = False) -> Callable[[Lane, Any], Lane]:
-    def apply(self: Lane, other: Any) -> Lane:
-        other = other if type(other) is Lane else self.like(other)
-        work: Callable[..., Lane] = getattr(self.machine, method)
+def _operator(method: str, symbol: str, reflected: bool = False) -> Callable[[Vec, Any], Vec]:
+    def apply(self: Vec, other: Any) -> Vec:
+        other = other if type(other) is Vec else self.like(other)
+        work: Callable[..., Vec] = getattr(self.machine, method)
         return work(symbol, other, self) if reflected else work(symbol, self, other)
 
     return apply
 
 
-class Lane:
+class Vec:
     __slots__ = ("dtype", "kind", "known", "machine", "text", "width")
 
     def __init__(
@@ -90,61 +90,61 @@ class Lane:
     eq, ne = _operator("compare", "=="), _operator("compare", "!=")
 
     def __bool__(self) -> bool:
-        raise TypeError("a lane has no truth value until it runs")
+        raise TypeError("a Vec has no truth value until it runs")
 
-    def __neg__(self) -> Lane:
+    def __neg__(self) -> Vec:
         return self.machine.exact("negate", self) if self.kind == "f" else 0 - self
 
-    def __invert__(self) -> Lane:
+    def __invert__(self) -> Vec:
         return self ^ (True if self.kind == "b" else -1)
 
-    def __abs__(self) -> Lane:
+    def __abs__(self) -> Vec:
         if self.kind == "f":
             return self.machine.exact("fabs", self)
         return (self < 0).select(-self, self) if self.kind == "i" else self
 
     @property
-    def real(self) -> Lane:
+    def real(self) -> Vec:
         return self.machine.part(self, 0) if self.kind == "c" else self
 
     @property
-    def imag(self) -> Lane:
+    def imag(self) -> Vec:
         return self.machine.part(self, 1) if self.kind == "c" else self.like(0)
 
     @property
-    def parts(self) -> tuple[Lane, ...]:
+    def parts(self) -> tuple[Vec, ...]:
         return (self.real, self.imag) if self.kind == "c" else (self,)
 
-    def like(self, other: Any) -> Lane:
-        if isinstance(other, Lane):
+    def like(self, other: Any) -> Vec:
+        if isinstance(other, Vec):
             return other
         return self.machine.constant(other, self.dtype, self.width)
 
-    def select(self, chosen: Any, other: Any) -> Lane:
-        model: Lane = chosen if isinstance(chosen, Lane) else other
+    def select(self, chosen: Any, other: Any) -> Vec:
+        model: Vec = chosen if isinstance(chosen, Vec) else other
         return self.machine.select(self, model.like(chosen), model.like(other))
 
-    def astype(self, dtype: Any) -> Lane:
+    def astype(self, dtype: Any) -> Vec:
         return self if self.dtype == dtype else self.machine.convert(self, np.dtype(dtype))
 
-    def view(self, dtype: Any) -> Lane:
+    def view(self, dtype: Any) -> Vec:
         return self.machine.reinterpret(self, np.dtype(dtype))
 
-    def with_imag(self, imag: Lane) -> Lane:
+    def with_imag(self, imag: Vec) -> Vec:
         return self.machine.complex(self, imag)
 
-    def is_nan(self) -> Lane:
+    def is_nan(self) -> Vec:
         return self.in_any_part(lambda part: part.ne(part))
 
-    def is_infinite(self) -> Lane:
+    def is_infinite(self) -> Vec:
         return self.in_any_part(lambda part: abs(part).eq(np.inf))
 
-    def is_finite(self) -> Lane:
+    def is_finite(self) -> Vec:
         if self.kind == "c":
             return self.real.is_finite() & self.imag.is_finite()
         return abs(self) < np.inf if self.kind == "f" else ~self.is_nan()
 
-    def in_any_part(self, test: Callable[[Lane], Lane]) -> Lane:
+    def in_any_part(self, test: Callable[[Vec], Vec]) -> Vec:
         """Apply a test that no integer passes."""
         if self.kind not in "fc":
             return self.machine.constant(False, np.dtype(bool), self.width)

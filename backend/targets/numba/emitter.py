@@ -13,12 +13,12 @@ from ...exits import ARRAY_WORK, CAUSES, Cause, Settings
 from ...ir.graph import ABSENT, Graph, Node, Region, Value
 from ...ir.types import INT64
 from ...ops import Kind
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from ...passes.memory import most_bytes
 from ..native import POINTER, abi, draws, hosts, inner_loops
-from ..native import driver as native
+from ..native import emitter as native
 from ..native.arrays import Descriptor
-from ..native.driver import Writer, Writers, handed_back, words_of
+from ..native.emitter import Writer, Writers, handed_back, words_of
 from ..native.fuel import Fuel
 from .code import Function, Module, element, tupled
 from .control import Control
@@ -41,16 +41,16 @@ _STACK = "STACK"  # a constant of the module: where small arrays start, after th
 class _Calls(abi.Calls):
     code: Function
 
-    def write(self, lanes: Sequence[Lane], skipping: Sequence[bool] = ()) -> None:
+    def write(self, vecs: Sequence[Vec], skipping: Sequence[bool] = ()) -> None:
         """In one statement."""
-        self.make_room(lanes)
-        self.code.store_words(self.words, lanes)
+        self.make_room(vecs)
+        self.code.store_words(self.words, vecs)
 
-    def make_room(self, lanes: Sequence[Lane]) -> None:
-        self.word_count = max(self.word_count, abi.word_total(lanes))
+    def make_room(self, vecs: Sequence[Vec]) -> None:
+        self.word_count = max(self.word_count, abi.word_total(vecs))
 
 
-class Driver(Caller):
+class FunctionEmitter(Caller):
     calls: _Calls
 
     def __init__(self, graph: Graph, settings: Settings) -> None:
@@ -63,7 +63,7 @@ class Driver(Caller):
         self.control = Control(function, graph)
         left, given = (Variable(function, INT64, stem) for stem in ("fuel", "given"))
         self.fuel, self.spent = Fuel(function, left, given), f"{given.name} - {left.name}"
-        self.values: dict[Value, Lane | Descriptor] = {ABSENT: function.constant(None, POINTER)}
+        self.values: dict[Value, Vec | Descriptor] = {ABSENT: function.constant(None, POINTER)}
         self.names: dict[Value, str] = {}  # of the arrays
         self.slots: dict[Value, int] = {}
         self.carried: dict[Region, _Carried] = {}
@@ -105,14 +105,14 @@ class Driver(Caller):
 
     # Values
 
-    def element(self, array: Value, indices: Sequence[Lane]) -> str:
+    def element(self, array: Value, indices: Sequence[Vec]) -> str:
         return element(self.names[array], indices)
 
     def bind(self, array: Value, descriptor: Descriptor) -> None:
         super().bind(array, descriptor)
         self.names[array] = self.function.array(array, descriptor.data, descriptor.strides)
 
-    def reserve(self, array: Value, zeroed: bool) -> Lane:
+    def reserve(self, array: Value, zeroed: bool) -> Vec:
         """It follows the words, which are still there when an exit's are boxed."""
         function, size = self.function, most_bytes(array)
         place = f"{self.calls.words.text} + {_STACK} + {self.stack_bytes}"
@@ -149,120 +149,120 @@ class Driver(Caller):
 class _Carried:
     """The variables by which jumps pass values on. An array or an object also has a slot."""
 
-    def __init__(self, driver: Driver, receivers: Sequence[Value]) -> None:
-        self.driver, self.receivers, function = driver, receivers, driver.function
+    def __init__(self, emitter: FunctionEmitter, receivers: Sequence[Value]) -> None:
+        self.emitter, self.receivers, function = emitter, receivers, emitter.function
         self.words = [
-            [function.lane(dtype, 1, function.name(stem)) for dtype, stem in words_of(receiver)]
+            [function.vec(dtype, 1, function.name(stem)) for dtype, stem in words_of(receiver)]
             for receiver in receivers
         ]
-        self.first_slot = driver.calls.new_slots(sum(map(abi.is_reference, receivers)))
+        self.first_slot = emitter.calls.new_slots(sum(map(abi.is_reference, receivers)))
 
     def give(self, values: Sequence[Value]) -> None:
-        driver, function = self.driver, self.driver.function
+        emitter, function = self.emitter, self.emitter.function
         given = [
             [function.constant(0, word.dtype) for word in words]
             if value is ABSENT
-            else driver.words([value])
+            else emitter.words([value])
             for value, words in zip(values, self.words, strict=True)
         ]
         kept = [i for i, receiver in enumerate(self.receivers) if abi.is_reference(receiver)]
         if any(values[i] is not self.receivers[i] for i in kept):
-            driver.calls.write([given[i][0] for i in kept])
+            emitter.calls.write([given[i][0] for i in kept])
             numbers = map(function.constant, (self.first_slot, len(kept)))
-            function.call("pijit_keep", driver.run, *numbers, driver.calls.words)
+            function.call("pijit_keep", emitter.run, *numbers, emitter.calls.words)
         function.assign([w for ws in self.words for w in ws], [w for ws in given for w in ws])
 
     def take(self, receivers: Sequence[Value]) -> None:
         owning = filter(abi.is_reference, receivers)
-        self.driver.slots.update((value, self.first_slot + i) for i, value in enumerate(owning))
+        self.emitter.slots.update((value, self.first_slot + i) for i, value in enumerate(owning))
         for value, words in zip(receivers, self.words, strict=True):
-            self.driver.adopt(value, words)
+            self.emitter.adopt(value, words)
 
 
 @writes("load")
-def _load(driver: Driver, node: Node) -> None:
+def _load(emitter: FunctionEmitter, node: Node) -> None:
     array, *indices = node.args
-    place = driver.element(array, [driver.scalar(index) for index in indices])
-    driver.values[node.result] = driver.function.emit(array.dtype, place)
+    place = emitter.element(array, [emitter.scalar(index) for index in indices])
+    emitter.values[node.result] = emitter.function.emit(array.dtype, place)
 
 
 @writes("store")
-def _store(driver: Driver, node: Node) -> None:
+def _store(emitter: FunctionEmitter, node: Node) -> None:
     array, value, *indices = node.args
-    place = driver.element(array, [driver.scalar(index) for index in indices])
-    driver.function.do(f"{place} = {driver.scalar(value).text}")
+    place = emitter.element(array, [emitter.scalar(index) for index in indices])
+    emitter.function.do(f"{place} = {emitter.scalar(value).text}")
 
 
 @writes("kernel")
-def _kernel(driver: Driver, node: Node) -> None:
-    with driver.noting():
-        driver.fuel.count_kernel(node, write_kernel(driver, node))
+def _kernel(emitter: FunctionEmitter, node: Node) -> None:
+    with emitter.noting():
+        emitter.fuel.count_kernel(node, write_kernel(emitter, node))
 
 
 @writes("host")
-def _host(driver: Driver, node: Node) -> None:
+def _host(emitter: FunctionEmitter, node: Node) -> None:
     if not node.is_replayable:
-        driver.warn()
+        emitter.warn()
     native = node.attrs.get("native")
-    with driver.function.wrapping(native == "draw"):  # it computes with the user's integers
-        _HOST_WRITERS[native](driver, node)
+    with emitter.function.wrapping(native == "draw"):  # it computes with the user's integers
+        _HOST_WRITERS[native](emitter, node)
 
 
 @writes("checkpoint")
-def _checkpoint(driver: Driver, node: Node) -> None:
-    driver.warn()
-    driver.fuel.pay(at_least=ARRAY_WORK)
-    driver.prepare_exit(node)
+def _checkpoint(emitter: FunctionEmitter, node: Node) -> None:
+    emitter.warn()
+    emitter.fuel.pay(at_least=ARRAY_WORK)
+    emitter.prepare_exit(node)
 
 
 @writes("exit")
-def _exit(driver: Driver, node: Node) -> None:
-    driver.settle()
-    driver.prepare_exit(node)
-    driver.function.do(driver.failure(Cause.REACHED))
+def _exit(emitter: FunctionEmitter, node: Node) -> None:
+    emitter.settle()
+    emitter.prepare_exit(node)
+    emitter.function.do(emitter.failure(Cause.REACHED))
 
 
 @writes("jump")
-def _jump(driver: Driver, node: Node) -> None:
+def _jump(emitter: FunctionEmitter, node: Node) -> None:
     assert node.target
-    if node.target in driver.control.blocks:
-        driver.fuel.bring_to(node.target)
+    if node.target in emitter.control.blocks:
+        emitter.fuel.bring_to(node.target)
     else:
-        driver.settle()
-    driver.carried[node.target].give(node.args)
-    driver.control.jump(node.target, ends_iteration=node is node.target.nodes[-1])
+        emitter.settle()
+    emitter.carried[node.target].give(node.args)
+    emitter.control.jump(node.target, ends_iteration=node is node.target.nodes[-1])
 
 
 @writes("if")
-def _if(driver: Driver, node: Node) -> None:
+def _if(emitter: FunctionEmitter, node: Node) -> None:
     assert node.body
-    with driver.function.when(driver.scalar(node.args[0])):
-        driver.region(node.body)
+    with emitter.function.when(emitter.scalar(node.args[0])):
+        emitter.region(node.body)
 
 
 @writes("block")
-def _block(driver: Driver, node: Node) -> None:
+def _block(emitter: FunctionEmitter, node: Node) -> None:
     assert node.body
-    results = driver.carried[node.body] = _Carried(driver, node.results)
-    with driver.noting(), driver.control.block(node.body):
-        driver.region(node.body)
-    driver.fuel.join(node.body)
+    results = emitter.carried[node.body] = _Carried(emitter, node.results)
+    with emitter.noting(), emitter.control.block(node.body):
+        emitter.region(node.body)
+    emitter.fuel.join(node.body)
     results.take(node.results)
 
 
 @writes("for", "while")
-def _loop(driver: Driver, node: Node) -> None:
+def _loop(emitter: FunctionEmitter, node: Node) -> None:
     assert node.body
-    function, params, initial, header = driver.function, node.body.params, node.args, "while True"
+    function, params, initial, header = emitter.function, node.body.params, node.args, "while True"
     if node.name == "for":
         (index, *params), (count, *initial) = params, initial
-        driver.values[index] = function.lane(INT64, 1, function.name("j"))
-        header = f"for {driver.scalar(index).text} in range({driver.scalar(count).text})"
-    carried = driver.carried[node.body] = _Carried(driver, params)
-    with driver.running(node):
+        emitter.values[index] = function.vec(INT64, 1, function.name("j"))
+        header = f"for {emitter.scalar(index).text} in range({emitter.scalar(count).text})"
+    carried = emitter.carried[node.body] = _Carried(emitter, params)
+    with emitter.running(node):
         carried.give(initial)
-        with driver.control.loop(node.body, header):
+        with emitter.control.loop(node.body, header):
             carried.take(params)
-            driver.region(node.body)
+            emitter.region(node.body)
     if node.name == "for":
         carried.take(node.results)

@@ -12,13 +12,13 @@ from ...ir.aliases import Aliases, base_of, is_on_stack
 from ...ir.graph import ABSENT, Graph, Node, Value
 from ...ir.types import INT64, DType, ScalarType
 from ...nest.replay import Replay
-from ...ops.lanes import Lane
+from ...ops.vec import Vec
 from . import POINTER, Code
 from .abi import OUT_OF_MEMORY, Calls
 from .arrays import Descriptor, dense_strides, implied_strides
 from .fuel import Fuel
 
-Writer = Callable[[Any, Node], None]  # takes the target's own driver
+Writer = Callable[[Any, Node], None]  # takes the target's own emitter
 
 
 class Writers(dict[str, Writer]):
@@ -48,20 +48,22 @@ def words_of(value: Value) -> list[tuple[DType, str]]:
     return [(POINTER, "owner"), (INT64, "whole"), (POINTER, "data"), *layout]
 
 
-class Driver:
+class FunctionEmitter:
     """A target adds control flow, kernels and exits."""
 
     may_launch = True  # its code holds the GIL, and no other thread of the pool is at work for it
     function: Code
     calls: Calls
     fuel: Fuel
-    run: Lane
-    slot_memory: Lane
-    values: dict[Value, Lane | Descriptor]
+    run: Vec
+    slot_memory: Vec
+    values: dict[Value, Vec | Descriptor]
     slots: dict[Value, int]
     has_notes: bool
 
-    def __init__(self, graph: Graph, settings: Settings, caller: Driver | None = None) -> None:
+    def __init__(
+        self, graph: Graph, settings: Settings, caller: FunctionEmitter | None = None
+    ) -> None:
         self.graph, self.settings = graph, settings
         self.aliases: Aliases = caller.aliases if caller else Aliases(graph)
         self.replay: Replay = caller.replay if caller else Replay(settings)
@@ -81,34 +83,34 @@ class Driver:
             return self.failure(Cause.FAILED)
         return self.abandon(OUT_OF_MEMORY)
 
-    def reserve(self, array: Value, zeroed: bool) -> Lane:
+    def reserve(self, array: Value, zeroed: bool) -> Vec:
         """The address of room for a small array."""
         raise NotImplementedError
 
-    def scalar(self, value: Value) -> Lane:
+    def scalar(self, value: Value) -> Vec:
         if value.known is not None:
             return self.function.constant(value.known, value.dtype)
-        lane = self.values[value]
-        assert isinstance(lane, Lane)
-        return lane
+        vec = self.values[value]
+        assert isinstance(vec, Vec)
+        return vec
 
     def array(self, value: Value) -> Descriptor:
         descriptor = self.values[value]
         assert isinstance(descriptor, Descriptor)
         return descriptor
 
-    def shape(self, value: Value) -> list[Lane]:
+    def shape(self, value: Value) -> list[Vec]:
         return [self.scalar(size) for size in value.shape]
 
-    def product(self, sizes: Sequence[Value], factor: int = 1) -> Lane:
+    def product(self, sizes: Sequence[Value], factor: int = 1) -> Vec:
         return math.prod(map(self.scalar, sizes), start=self.function.constant(factor))
 
-    def words(self, values: Sequence[Value]) -> list[Lane]:
+    def words(self, values: Sequence[Value]) -> list[Vec]:
         return [
             w for v in values for w in (self.array(v).words() if v.is_array else [self.scalar(v)])
         ]
 
-    def are_disjoint(self, *arrays: Value) -> Lane:
+    def are_disjoint(self, *arrays: Value) -> Vec:
         (low, high), (other_low, other_high) = (
             self.array(array).extent(self.function, array.dtype.itemsize) for array in arrays
         )
@@ -117,7 +119,7 @@ class Driver:
     def bind(self, array: Value, descriptor: Descriptor) -> None:
         self.values[array] = descriptor
 
-    def adopt(self, value: Value, words: Sequence[Lane]) -> list[Lane]:
+    def adopt(self, value: Value, words: Sequence[Vec]) -> list[Vec]:
         """Give a value these words. Gives the conditions for an array to be of its type."""
         if not value.is_array:
             (self.values[value],) = words
@@ -135,7 +137,7 @@ class Driver:
         self.bind(value, Descriptor(owner, whole, data, shape, strides))
         return conditions
 
-    def receive(self, value: Value) -> list[Lane]:
+    def receive(self, value: Value) -> list[Vec]:
         """Adopt the words that the runtime has written."""
         words = [self.calls.read(dtype) for dtype, _ in words_of(value)]
         if value.is_array:
@@ -190,48 +192,48 @@ class Driver:
 
 
 @writes("view")
-def _view(driver: Driver, node: Node) -> None:
-    base, starts = driver.array(node.args[0]), [driver.scalar(s) for s in node.args[1:]]
-    shape = driver.shape(node.result)
-    driver.bind(node.result, base.view(driver.function, starts, node.attrs["axes"], shape))
+def _view(emitter: FunctionEmitter, node: Node) -> None:
+    base, starts = emitter.array(node.args[0]), [emitter.scalar(s) for s in node.args[1:]]
+    shape = emitter.shape(node.result)
+    emitter.bind(node.result, base.view(emitter.function, starts, node.attrs["axes"], shape))
 
 
 @writes("reshape")
-def _reshape(driver: Driver, node: Node) -> None:
-    base, shape = driver.array(node.args[0]), driver.shape(node.result)
-    strides = dense_strides(driver.function, node.result.array, shape)
-    driver.bind(node.result, Descriptor(base.owner, base.whole_of_view, base.data, shape, strides))
+def _reshape(emitter: FunctionEmitter, node: Node) -> None:
+    base, shape = emitter.array(node.args[0]), emitter.shape(node.result)
+    strides = dense_strides(emitter.function, node.result.array, shape)
+    emitter.bind(node.result, Descriptor(base.owner, base.whole_of_view, base.data, shape, strides))
 
 
 @writes("restride")
-def _restride(driver: Driver, node: Node) -> None:
-    base, steps = driver.array(node.args[0]), [driver.scalar(s) for s in node.args[1:]]
-    layout = steps, node.attrs["axes"], driver.shape(node.result)
-    driver.bind(node.result, base.restrided(driver.function, *layout, "read_only" in node.attrs))
+def _restride(emitter: FunctionEmitter, node: Node) -> None:
+    base, steps = emitter.array(node.args[0]), [emitter.scalar(s) for s in node.args[1:]]
+    layout = steps, node.attrs["axes"], emitter.shape(node.result)
+    emitter.bind(node.result, base.restrided(emitter.function, *layout, "read_only" in node.attrs))
 
 
 @writes("part")
-def _part(driver: Driver, node: Node) -> None:
+def _part(emitter: FunctionEmitter, node: Node) -> None:
     offset = node.result.dtype.itemsize * (node.attrs["which"] == "imag")
-    driver.bind(node.result, driver.array(node.args[0]).part(driver.function, offset))
+    emitter.bind(node.result, emitter.array(node.args[0]).part(emitter.function, offset))
 
 
 @writes("empty")
-def _empty(driver: Driver, node: Node) -> None:
-    driver.allocate(node.result, "stack" in node.attrs, node.attrs.get("zeroed", False))
+def _empty(emitter: FunctionEmitter, node: Node) -> None:
+    emitter.allocate(node.result, "stack" in node.attrs, node.attrs.get("zeroed", False))
 
 
 @writes("release")
-def _release(driver: Driver, node: Node) -> None:
-    driver.release(node.args[0])
+def _release(emitter: FunctionEmitter, node: Node) -> None:
+    emitter.release(node.args[0])
 
 
 @writes("disjoint")
-def _disjoint(driver: Driver, node: Node) -> None:
-    driver.values[node.result] = driver.are_disjoint(*node.args)
+def _disjoint(emitter: FunctionEmitter, node: Node) -> None:
+    emitter.values[node.result] = emitter.are_disjoint(*node.args)
 
 
 @writes("check")
-def _check(driver: Driver, node: Node) -> None:
-    target = driver.failure(Cause[node.attrs.get("speculation", "FAILED")])
-    driver.function.jump_unless(driver.scalar(node.args[0]), target, rarely=True)
+def _check(emitter: FunctionEmitter, node: Node) -> None:
+    target = emitter.failure(Cause[node.attrs.get("speculation", "FAILED")])
+    emitter.function.jump_unless(emitter.scalar(node.args[0]), target, rarely=True)
