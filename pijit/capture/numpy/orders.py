@@ -9,12 +9,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+from ...backend.analysis.sum_order import SEQUENTIAL, TREES
 from ...backend.ir.aliases import base_of
 from ...backend.ir.graph import Value
 from ...backend.ir.layouts import is_broadcast
 from ...backend.ir.sizes import most_elements
 from ...backend.ir.types import DType
-from ...backend.analysis.sum_order import SEQUENTIAL, TREES
 from ...backend.records import frozen
 from ...guards.float_policy import USUAL_BUFFER
 from ..context import Context

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...backend.analysis.domain import loop_order
+from ...backend.analysis.sum_order import SEQUENTIAL
 from ...backend.ir.graph import MAX_SIZE, ONE, ZERO, Constant, Value
 from ...backend.ir.layouts import dense_type, moving_axes, result_order
 from ...backend.ir.types import BOOL, INT64, DType, ScalarType, real_dtype
-from ...backend.analysis.sum_order import SEQUENTIAL
 from ...backend.ops import OPS, Op
 from ..breaks import Reason, Unsupported
 from ..context import Context

@@ -6,8 +6,8 @@ import functools
 
 import numpy as np
 
-from ....backend.ir.types import DType
 from ....backend.analysis.sum_order import TREES, Tree
+from ....backend.ir.types import DType
 from ....guards.float_policy import USUAL_BUFFER
 from . import Numbers, are_same, proof, samples
 
