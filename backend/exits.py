@@ -34,7 +34,7 @@ class Cause(enum.IntEnum):
     NONZERO = 8  # the least or the greatest of some floats is not zero
     ONE_ZERO = 9  # no extreme has to choose between 0.0 and -0.0
     SILENT = 10  # host operations have nothing to warn of, so they may be moved and run twice
-    BATCHED = 11  # no check fails in iterations that have become array operations
+    BATCHED = 11  # nothing fails or leaves among iterations that share one checkpoint
 
 
 @frozen

@@ -45,7 +45,7 @@ define("host", Kind.OTHER, takes=_OF_HOSTS)
 define("checkpoint", Kind.OTHER, needs="number", takes="optional", is_bookkeeping=True)
 define("check", Kind.OTHER, 1, takes="speculation")  # condition
 # activation: now and then, lets signals and threads have a turn
-define("poll", Kind.OTHER, 1, is_bookkeeping=True)
+define("poll", Kind.OTHER, 1, is_bookkeeping=True, takes="speculation")
 define("observe", Kind.OTHER, needs="function")  # *values: calls it, and never fails
 define("exit", Kind.OTHER, needs="number", ends_region=True)  # *values
 define("jump", Kind.OTHER, ends_region=True)  # *values

@@ -75,8 +75,8 @@ class _Collection:
 
 
 def preallocate_lists(graph: Graph, settings: Settings) -> None:
-    """What would warn fails instead, so errors must be rare."""
-    if Cause.FINITE in settings.refuted:
+    """What would warn fails instead, so errors must be rare. So must polls that leave."""
+    if settings.refuted & {Cause.FINITE, Cause.BATCHED}:
         return
     changed = False
     for region in reversed(list(graph.body.regions())):
@@ -225,6 +225,7 @@ def _rewrite(graph: Graph, region: Region, group: list[_Collection], span: list[
     dropped = {node for node in span if node.name == "checkpoint"} | _own_calls(group)
     for node in span:
         node.attrs |= {"errors": "check"} if "errors" in node.attrs else {}
+        node.attrs |= {"speculation": Cause.BATCHED.name} if node.name == "poll" else {}
     replaced: dict[Value, Value] = {}
     for each in group:
         result, nodes = each.conversion.result, region.nodes

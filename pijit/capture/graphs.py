@@ -10,7 +10,7 @@ from typing import Any
 
 from ..backend.exits import Cause
 from ..backend.ir.aliases import Aliases, Roots, reads
-from ..backend.ir.graph import Graph
+from ..backend.ir.graph import Graph, Region
 from ..backend.passes.worth import callouts_pay
 from ..backend.records import record
 from ..guards import checks
@@ -165,6 +165,7 @@ def _captured(tracer: Tracer) -> Capture:
         raise Retrace
     for node in callouts:
         expose(node, list(inputs.examples))
+    _watch_list_builders(body, tracer.snapshots)
     has_entry = bool(callouts) or any(node.name == "poll" for node in nodes)
     body.params = [tracer.entry] * has_entry + list(inputs.values)
     groups = inputs.overlapping_groups()
@@ -203,6 +204,18 @@ def _guard_presence(inputs: Inputs, symbols: list[Symbol], position: int, is_use
         symbols[position] = MISSING
     elif is_used:
         inputs.guard(checks.is_other(symbol.source, _hook.MISSING, "unbound"))
+
+
+def _watch_list_builders(body: Region, snapshots: Sequence[Snapshot]) -> None:
+    """A loop that fills a list may come to fail to the checkpoint before the list (see
+    `passes/preallocate.py`). If that loop is in a callee, the hook must then catch the call."""
+    checkpoint = None
+    for node in body.walk():
+        if node.name == "checkpoint":
+            checkpoint = node
+        elif checkpoint and node.attrs.get("call") == "runtime.list_of()":
+            is_inlined = any(origin.callers for origin in node.origins)
+            snapshots[checkpoint.attrs["number"]].watches_callees |= is_inlined
 
 
 def _guard_alignment(inputs: Inputs, graph: Graph, aliases: Aliases, written: Roots) -> None:

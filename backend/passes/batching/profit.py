@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ... import cost
 from ...analysis.domain import is_along_rows, iterated_shape, loop_order
 from ...analysis.sum_order import SEQUENTIAL
 from ...ir.graph import Node, Value
@@ -12,7 +13,7 @@ from ...ir.sizes import linear_form, most_elements
 from .iteration import Iteration
 from .rules import require
 
-_SHORT_ROW, _PART_OF_A_VECTOR, _COSTLY = 32, 7, 20
+_SHORT_ROW, _PART_OF_A_VECTOR = 32, 7
 _WORK_PER_WRITE = 4  # additions; what is written is stored once before, and then copied
 _MOST_STRIDED = 512  # elements of an iteration; with more, rows that are read side by side collide
 
@@ -45,7 +46,7 @@ def _wastes_vectors(node: Node) -> bool:
     if node.op.combine:
         (array,), most = node.args, _SHORT_ROW if is_along_rows(node) else _PART_OF_A_VECTOR
         return all(array.shape[axis].high <= most for axis in loop_order(array)[-1:])
-    is_costly = node.is_array_operation and node.op.cost >= _COSTLY
+    is_costly = node.is_array_operation and node.op.cost >= cost.HEAVY
     return is_costly and most_elements(iterated_shape(node)) <= _SHORT_ROW
 
 

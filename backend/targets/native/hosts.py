@@ -67,7 +67,8 @@ def _observe(emitter: FunctionEmitter, node: Node) -> None:
 def _poll(emitter: FunctionEmitter, node: Node) -> None:
     with emitter.fuel.when_due(emitter.run):
         call(emitter, Poll(), node.args, [Value(ScalarType(BOOL, python=True))], replayable=False)
-        emitter.function.jump_unless(emitter.calls.read(BOOL), emitter.failure(Cause.FAILED))
+        cause = Cause[node.attrs.get("speculation", "FAILED")]
+        emitter.function.jump_unless(emitter.calls.read(BOOL), emitter.failure(cause))
 
 
 def write_python_call(emitter: FunctionEmitter, node: Node) -> None:

@@ -1,9 +1,11 @@
 """Loops that become array operations with one more axis, and lists that become arrays."""
 
+import signal
+
 import numpy as np
 import pytest
 
-from pijit import stats
+from pijit import pijit, stats
 from pijit.backend.exits import Cause, Settings
 from pijit.backend.passes.batching import loops
 from tests.generator import row_loops
@@ -264,10 +266,8 @@ def test_a_late_iteration_warns_or_raises_in_its_turn(
         k[40] = 50
     else:
         a[[40, 45]] = 0 if fault == "zero" else -1
-    before = stats().captures
     check_calls(function, [(a, k, np.ones((50, 3)))] * 2, action=action)
-    assert batched
-    assert stats().captures - before <= 6
+    assert len(batched) in (1, 2)  # an index first refutes the speculation that it needs no wrap
 
 
 def distances(p, q):
@@ -288,6 +288,29 @@ def test_sizes_may_vary_and_be_zero(batched):
     calls = [(rng.random((m, 3)), rng.random((n, 3))) for m, n in sizes]
     check_calls(distances, calls, native=False)
     assert len(batched) > 1
+
+
+def test_a_comprehension_goes_on_compiled_after_a_failure():
+    before = stats().native_calls
+    check_calls(lambda a: np.array([np.sqrt(row - 1) for row in a]), [[TALL]])
+    assert stats().native_calls > before + 1
+
+
+def test_a_poll_may_leave_from_among_the_items_of_a_list():
+    def counted(state, p, q):
+        state["calls"] += 1
+        return np.array([np.exp(-((x - q) ** 2).sum(axis=1)).sum() for x in p])
+
+    p, q = np.random.default_rng(0).random((2, 4000, 3))
+    state, jitted = {"calls": 0}, pijit(counted)
+    previous = signal.signal(signal.SIGUSR1, lambda *frame: None)  # so a loop with writes leaves
+    try:
+        results = [jitted(state, p, q) for _ in range(2)]
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert state == {"calls": 2}
+    assert np.allclose(results[0], results[1])
+    assert np.allclose(results[1][-50:], counted(state, p[-50:], q))
 
 
 def products(a, b):
