@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from ... import cost, machine
 from ...analysis.dependence import Dependences, Meeting
 from ...exits import Settings
-from ...ir.aliases import Aliases
+from ...ir.aliases import Aliases, flows
 from ...ir.graph import Graph, Node, Region, Value
 from ...ir.sizes import Affine, linear_form
 from ...ir.types import INT64, DType, real_dtype
@@ -45,7 +45,7 @@ class Recurrence:
 @record
 class VectorPlan:
     """A loop body that reads no value from an earlier iteration, but for totals of integers. It may
-    branch, but it neither loops nor leaves.
+    branch, and have inner loops that store nothing, but it does not leave.
 
     It stores only along an array's fastest axis, one element on or back in each iteration. `apart`
     lists the accesses that may still meet, which iterations that run side by side must not let them
@@ -80,18 +80,22 @@ def vector_plan(loop: Node, aliases: Aliases) -> VectorPlan | None:
     regions, targets = set(loop.body.regions()), {node.target for node in nodes}
     for node in found.nodes:
         if node.name in ("load", "store"):
-            is_unmaskable = len(regions) > 1 and node.args[0].dtype.kind == "c"
+            needs_mask = len(regions) > 1 and node.name == "store"
+            is_unmaskable = needs_mask and node.args[0].dtype.kind == "c"
             fits = not is_unmaskable and _locate(node, index, varying, found)
         elif node.name == "jump":
             fits = node.target in regions and all(arg.is_scalar for arg in node.args)
         elif node.name == "block":
             fits = node.body in targets
+        elif node.body and node.op.is_loop:
+            stores = any(inner.name == "store" for inner in node.body.walk())
+            fits = node.body in targets and not stores and all(x.is_scalar for x in node.args)
         else:
             fits = node.name in ("check", "if") or _is_simple(node)
         if not fits or any(arg in varying and arg.made_by("item") for arg in node.args):
             return None
     for value in carried:
-        recurrence = value.is_scalar and _recurrence(value, loop.body, found.nodes)
+        recurrence = value.is_scalar and _recurrence(value, loop, found.nodes)
         if not recurrence or any(recurrence.values & other.values for other in found.recurrences):
             return None
         found.recurrences.append(recurrence)
@@ -111,25 +115,30 @@ def vector_plan(loop: Node, aliases: Aliases) -> VectorPlan | None:
     return found if found.moving and has_effect and stored.keys() <= found.moving.keys() else None
 
 
-def _recurrence(carried: Value, body: Region, nodes: Sequence[Node]) -> Recurrence | None:
+def _recurrence(carried: Value, loop: Node, nodes: Sequence[Node]) -> Recurrence | None:
     """None if anything else is computed from the value, or a total is replaced."""
-    receivers = {node.body: node.results for node in nodes if node.body} | {body: body.params[1:]}
-    values, steps = {carried}, set()
-    flows: list[tuple[Value, Value]] = []  # without arithmetic
+    assert loop.body
+    params = loop.body.params
+    passed = list(flows(Graph(Region(nodes=[loop]))))[2 * len(loop.results) :]  # inside it
+    passed += [
+        (arm, node.result) for node in nodes if node.name == "where" for arm in node.args[1:]
+    ]
+    additions = [n for n in nodes if n.name in _TOTALS and _TOTALS[n.name](carried.dtype)]
+    edges = passed + [(arg, node.result) for node in additions for arg in node.args]
+    values = {carried}
+    while more := {receiver for value, receiver in edges if value in values} - values:
+        values |= more
+    repeated = {inner for n in nodes if n.body and n.op.is_loop for inner in n.body.walk()}
+    steps = set()
     for node in nodes:
-        own = [arg for arg in node.args if arg in values]
-        if node.target:
-            flows += zip(node.args, receivers[node.target], strict=True)
-        elif node.name == "where" and node.args[0] not in values:
-            flows += [(arm, node.result) for arm in node.args[1:]]
-        elif len(own) == 1 and node.name in _TOTALS and _TOTALS[node.name](carried.dtype):
-            values.add(node.result)
+        is_decided = node.name in ("where", "for")  # by its first operand
+        used = node.args[:1] if is_decided else () if node.name in ("jump", "while") else node.args
+        if own := [arg for arg in used if arg in values]:
+            if own[1:] or node not in additions or node in repeated:
+                return None
             steps.add(node.name)
-        elif own:
-            return None
-        values.update([receiver for value, receiver in flows if value in values])
-    is_replaced = any(value not in values and receiver in values for value, receiver in flows)
-    if len(values.intersection(body.params)) > 1 or len(steps) + is_replaced > 1:
+    is_replaced = any(value not in values and receiver in values for value, receiver in passed)
+    if len(values.intersection(params)) > 1 or len(steps) + is_replaced > 1:
         return None
     return Recurrence(values, next(iter(steps), None))
 

@@ -32,9 +32,9 @@ def verify_schedules(graph: Graph) -> None:
     for node in graph.walk():
         if "schedule" in node.attrs and (rule := _of_kernel(node)):
             reject(graph, node, rule)
-        for name in (names := [name for name in FAST_PATHS if name in node.attrs]):
+        for name in filter(node.attrs.__contains__, FAST_PATHS):
             has_place = name == "vectorize" or polls_first(node)
-            if names[1:] or not (has_place and _PLANS[name](node, aliases())):
+            if not (has_place and _PLANS[name](node, aliases())):
                 reject(graph, node, f"its iterations do not allow {name}")
             if not legality.is_width(node.attrs[name]):
                 reject(graph, node, f"{name} needs the width of a vector")

@@ -87,6 +87,7 @@ class FunctionEmitter(native.FunctionEmitter):
         self.checkpoint: Node | None = None
         self.way_out: str | None = None  # if set, failures go there and not to the checkpoint
         self.marks = Marks()
+        self.is_spare = False  # this is the body of a parallel loop, for what threads leave of it
         self.failures: dict[Node, dict[Cause, str]] = {}
         self.abandonments: dict[int, str] = {}
 

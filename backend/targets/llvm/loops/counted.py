@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ....ir.graph import Node, Value
 from ....ir.types import FLOAT64, INT64
 from ....ops.vec import Vec
-from ....passes.loops import heading_length
+from ....passes.loops import has_inner_loop, heading_length
 from ..emitter import FunctionEmitter
 from .vectorized import VectorLoop
 
@@ -55,7 +55,13 @@ class CountedLoop:
         if loop.attrs.get("defers_errors") and any("errors" in n.attrs for n in self.body.walk()):
             emitter.deferred_sinks = function.variable(function.constant(0, FLOAT64))
             emitter.accumulators = _accumulators(loop)
-        vectors = VectorLoop(emitter, loop) if "vectorize" in loop.attrs else None
+        # Around inner loops vectors double the code, which a copy that seldom runs would not repay.
+        was_spare = emitter.is_spare
+        emitter.is_spare |= bool(self.fast_path) and "parallel" in loop.attrs
+        is_vectorized = "vectorize" in loop.attrs and not (
+            emitter.is_spare and has_inner_loop(loop)
+        )
+        vectors = VectorLoop(emitter, loop, stop) if is_vectorized else None
         function.go_on_at(self.header)
         if vectors:
             vectors.write(self.counter, self.carried)
@@ -63,6 +69,7 @@ class CountedLoop:
         function.jump_unless(current < stop, done)
         self.take(current)
         self.write_body()
+        emitter.is_spare = was_spare
         del emitter.targets[self.body]
         function.start(latch)
         self.counter.set(function.emit(INT64, 1, f"add nuw nsw i64 {current.text}, 1"))

@@ -6,6 +6,7 @@ happened, and the scalar loop takes the next iteration with its own checkpoints.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,10 +14,11 @@ import numpy as np
 from ....analysis.fp_errors import PendingFpChecks, any_of
 from ....exits import SCALAR_WORK
 from ....ir.graph import Node, Region, Value
-from ....ir.types import BOOL, DType
+from ....ir.types import BOOL, INT64, DType, real_dtype
 from ....ops import OPS
 from ....ops.vec import Vec
 from ....passes.if_convert import is_in_range
+from ....passes.loops import has_inner_loop
 from ....passes.loops.vectorize import Element, vector_plan
 from ..carried import Carried
 from ..emit.fp_checks import fail_on_error
@@ -29,8 +31,10 @@ _STRETCH = 2**16  # iterations; a scalar one then polls
 _LARGEST_STEP = (
     2**54 // _STRETCH
 )  # no partial sum of a stretch overflows, with 128 steps an iteration
+_INNER_BUDGET = 2**22  # iterations of inner loops between polls; a chunk has at least half
 
 Dated = tuple[Vec, Vec]  # values, and the iteration that made each
+Way = tuple[Vec, list[Dated]]  # the lanes that take a jump, and what they bring
 
 
 def _is_within(vec: Vec, limit: int) -> Vec:
@@ -38,13 +42,14 @@ def _is_within(vec: Vec, limit: int) -> Vec:
 
 
 class VectorLoop:
-    def __init__(self, emitter: FunctionEmitter, loop: Node) -> None:
+    def __init__(self, emitter: FunctionEmitter, loop: Node, stop: Vec) -> None:
         plan = vector_plan(loop, emitter.aliases)
         assert loop.body and plan
         self.emitter, self.function, self.plan = emitter, emitter.function, plan
-        self.index, self.count = loop.body.params[0], emitter.scalar(loop.args[0])
+        self.index, self.count = loop.body.params[0], stop
         self.body = loop.body
         self.width: int = loop.attrs["vectorize"]
+        self.budget = Variable(self.function, INT64) if has_inner_loop(loop) else None
         self.is_safe = self.function.constant(True, BOOL)
         self.passing: list[tuple[Element, Element]] = []  # they may meet in some chunks only
         for pair in plan.apart:
@@ -72,7 +77,7 @@ class VectorLoop:
         carried = [variable for (variable,) in values.variables]
         function, width, start = self.function, self.width, counter.get()
         again, stop, done = function.label(), function.label(), function.label()
-        totals = [strand.total for strand in self.plan.recurrences]
+        totals = [recurrence.total for recurrence in self.plan.recurrences]
         is_safe = self.is_safe & (self.count - start >= width)
         firsts = [variable.get() for variable in carried]
         for position, first in enumerate(firsts):
@@ -85,6 +90,8 @@ class VectorLoop:
             [function.variable(function.splat(vec, width)) for vec in (first, start.like(-1))]
             for first in firsts
         ]
+        if self.budget:
+            self.budget.set(function.constant(_INNER_BUDGET))
         function.go_on_at(again)
         for pair in self.passing:
             function.jump_unless(self.are_apart(pair, counter.get()), stop, rarely=True)
@@ -95,7 +102,10 @@ class VectorLoop:
             for variable, vec in zip(variables, vecs, strict=True):
                 variable.set(vec)
         counter.set(counter.get() + width)
-        function.jump_if(counter.get() <= last, again)
+        goes_on = counter.get() <= last
+        function.jump_if(
+            goes_on & (self.budget.get() > _INNER_BUDGET // 2) if self.budget else goes_on, again
+        )
         function.go_on_at(stop)
         for position, (variable, (vector, when)) in enumerate(zip(carried, latest, strict=True)):
             if total := totals[position]:
@@ -109,7 +119,10 @@ class VectorLoop:
             variable.set(_element(function, vector.get(), newest - start & width - 1))
             if mark := values.marks.get(position):
                 mark.set(mark.get() | (newest >= start))
-        self.emitter.fuel.spend((counter.get() - start) * (SCALAR_WORK * len(self.plan.nodes)))
+        iterations = (
+            counter.get() - start + (_INNER_BUDGET - self.budget.get() if self.budget else 0)
+        )
+        self.emitter.fuel.spend(iterations * (SCALAR_WORK * len(self.plan.nodes)))
         function.go_on_at(done)
 
     def may_keep(self, position: int) -> bool:
@@ -125,6 +138,18 @@ def _element(function: Function, vector: Vec, index: Vec) -> Vec:
     return function.emit(vector.dtype, 1, f"extractelement {typed(vector)}, {typed(index)}")
 
 
+def _read(variables: Sequence[Variable]) -> list[Dated]:
+    """They hold values and their dates by turns."""
+    return [
+        (vec.get(), date.get()) for vec, date in zip(variables[::2], variables[1::2], strict=True)
+    ]
+
+
+def _update(variables: Sequence[Variable], mask: Vec, values: Sequence[Dated]) -> None:
+    for variable, vec in zip(variables, itertools.chain(*values), strict=True):
+        variable.set(mask.select(vec, variable.get()))
+
+
 class _Chunk:
     """Writes one iteration in each lane. All arms of branches run, each under a mask."""
 
@@ -136,7 +161,7 @@ class _Chunk:
         self.dates: dict[Value, Vec] = {}  # the iteration that made a value, if not this one
         self.known: dict[Element, Vec] = {}  # what is there, in every lane
         self.stored: dict[Element, tuple[Vec, Vec]] = {}  # where, and what
-        self.arrivals: dict[Region, list[tuple[Vec, Sequence[Value]]]] = {}
+        self.arrivals: dict[Region, list[Way]] = {}
         self.sums = {v for t in self.plan.recurrences if t.total == "checked_add" for v in t.values}
         self.pending = PendingFpChecks()
 
@@ -144,9 +169,7 @@ class _Chunk:
         function, body = self.function, self.loop.body
         self.define(body.params[1:], before)
         self.write_region(body, self.everywhere)
-        fail_on_error(
-            function, self.pending, self.loop.emitter.nonfinite_expected, lambda cause: self.stop
-        )
+        self.test_for_errors()
         for place, (mask, vec) in self.stored.items():
             address, vec = self.loop.address(place, self.first), self.reordered(place, vec)
             if mask is self.everywhere:
@@ -161,15 +184,22 @@ class _Chunk:
             return self.vecs[value]
         return self.function.splat(self.loop.emitter.scalar(value), self.width)
 
+    def dated(self, values: Sequence[Value]) -> list[Dated]:
+        now = self.vecs[self.loop.index]
+        return [(self.vec(value), self.dates.get(value, now)) for value in values]
+
     def define(self, values: Sequence[Value], vecs: Sequence[Dated]) -> None:
         for value, (vec, date) in zip(values, vecs, strict=True):
             self.vecs[value], self.dates[value] = vec, date
 
-    def merge(self, ways: Sequence[tuple[Vec, Sequence[Value]]]) -> list[Dated]:
+    def test_for_errors(self) -> None:
+        nonfinite_expected = self.loop.emitter.nonfinite_expected
+        fail_on_error(self.function, self.pending, nonfinite_expected, lambda cause: self.stop)
+
+    def merge(self, ways: Sequence[Way]) -> list[Dated]:
         """What each lane has brought by its own way. The last way needs no mask."""
-        now, merged = self.vecs[self.loop.index], []
-        for values in zip(*(values for _, values in ways), strict=True):
-            *others, (vec, date) = ((self.vec(v), self.dates.get(v, now)) for v in values)
+        merged = []
+        for *others, (vec, date) in zip(*(values for _, values in ways), strict=True):
             for (mask, _), (other, its_date) in zip(ways, others, strict=False):
                 vec, date = mask.select(other, vec), mask.select(its_date, date)
             merged.append((vec, date))
@@ -178,7 +208,9 @@ class _Chunk:
     def write_region(self, region: Region, mask: Vec) -> None:
         for node in region.nodes:
             if node.target:
-                self.arrivals.setdefault(node.target, []).append((mask, node.args))
+                self.arrivals.setdefault(node.target, []).append((mask, self.dated(node.args)))
+            elif node.op.is_loop:
+                mask = self.write_inner_loop(node, mask)
             elif node.body and node.name == "if":
                 condition = self.vec(node.args[0])
                 self.write_region(node.body, mask & condition)
@@ -197,6 +229,58 @@ class _Chunk:
                 self.store(self.plan.elements[node], self.vec(node.args[1]), mask)
             elif not node.op.is_bookkeeping:
                 self.compute(node, mask)
+
+    def write_inner_loop(self, node: Node, mask: Vec) -> Vec:
+        """It runs until no lane is left in it. A lane that has left keeps its values. Gives the
+        lanes that reach the end of a `for`."""
+        function, body, budget, is_counted = (
+            self.function,
+            node.body,
+            self.loop.budget,
+            node.name == "for",
+        )
+        assert body and budget
+        params, inner = body.params[is_counted:], set(body.regions())
+        carried = list(map(function.variable, itertools.chain(*self.dated(node.args[is_counted:]))))
+        staying, index = function.variable(mask), function.variable(function.constant(0))
+        jumps = {n.target: n for n in body.walk() if n.target and n.target not in inner}
+        left = {  # for each target outside: the lanes that have jumped there, and what they bring
+            target: [
+                function.variable(function.constant(0, dtype, self.width))
+                for dtype in (BOOL, *(each for arg in jump.args for each in (arg.dtype, INT64)))
+            ]
+            for target, jump in jumps.items()
+        }
+        arrivals, pending, again = self.arrivals, self.pending, function.label()
+        self.arrivals, self.pending = {}, PendingFpChecks()
+        function.go_on_at(again)
+        active = staying.get()
+        if is_counted:
+            self.vecs[body.params[0]] = function.splat(index.get(), self.width)
+            active &= self.vecs[body.params[0]] < self.vec(node.args[0])
+        self.define(params, _read(carried))
+        budget.set(budget.get() - function.count(active))
+        function.jump_if(budget.get() < 0, self.stop, rarely=True)
+        self.write_region(body, active)
+        self.test_for_errors()
+        goes_on = any_of([way for way, _ in self.arrivals[body]])
+        _update(carried, goes_on, self.merge(self.arrivals[body]))
+        for target, (taken, *variables) in left.items():
+            for way, values in self.arrivals[target]:
+                taken.set(taken.get() | way)
+                _update(variables, way, values)
+        staying.set(goes_on)
+        index.set(index.get() + 1)
+        if is_counted:
+            goes_on &= function.splat(index.get(), self.width) < self.vec(node.args[0])
+        function.jump_if(function.any(goes_on), again)
+
+        self.arrivals, self.pending = arrivals, pending
+        self.define(node.results, _read(carried) if is_counted else [])
+        for target, (taken, *variables) in left.items():
+            arrivals.setdefault(target, []).append((way := taken.get(), _read(variables)))
+            mask &= ~way
+        return mask
 
     def require(self, condition: Vec, mask: Vec) -> None:
         self.function.jump_if(self.function.any(mask & ~condition), self.stop, rarely=True)
@@ -234,6 +318,13 @@ class _Chunk:
         is_whole = mask is self.everywhere or is_in_range(node)
         if is_whole:
             vec = function.load(address, dtype, self.width if moves else 1)
+        elif moves and dtype.kind == "c":
+            twice = function.shuffle(mask, mask, [lane // 2 for lane in range(2 * self.width)])
+            both = function.load_where(
+                address, twice, function.constant(0, real_dtype(dtype), twice.width)
+            )
+            real, imag = (function.shuffle(both, both, range(n, twice.width, 2)) for n in (0, 1))
+            vec = real.with_imag(imag)
         elif moves:
             zeros = function.constant(0, _in_memory(dtype), self.width)
             vec = function.load_where(address, self.reordered(place, mask), zeros).astype(dtype)
