@@ -17,7 +17,7 @@ def test_every_workload_and_idiom_has_a_name_of_its_own_and_runs_plainly():
 
 
 def test_a_sweep_has_a_row_for_each_size(capsys):
-    assert idioms.main(["-k", "np.clip"]) == 0
+    assert idioms.main(["-k", "np.clip(y"]) == 0
     assert "3 of 3 right" in capsys.readouterr().out
 
 

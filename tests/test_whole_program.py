@@ -18,6 +18,8 @@ from pijit.autojit import choice, hindsight
 from pijit.autojit.choice import Probe, hottest
 from pijit.autojit.iterators import iterations_left
 from pijit.autojit.places import Atlas
+from pijit.autojit.planner import Planner
+from pijit.options import Environment
 from tests.hot import places_of
 from tests.processes import ROOT, run_python
 
@@ -362,6 +364,18 @@ def test_a_probe_picks_the_level_at_which_to_enter(heat, hits, soon, in_the_end,
     for seconds, chosen in ((0.0, None), (0.03, soon), (1.0, in_the_end)):
         monkeypatch.setattr(Probe, "seconds", seconds)
         assert probe.choice() is (None if chosen is None else path[chosen])
+
+
+@pytest.mark.parametrize(
+    ("array_seconds", "period", "is_chosen"), [(0, 1e-6, False), (1, 1e-6, True), (0, 1e-3, True)]
+)
+def test_brief_calls_are_caught_only_for_their_arrays(array_seconds, period, is_chosen):
+    entry, planner = places()[0], Planner(Environment.read())
+    entry.seconds, entry.array_seconds, entry.period = 1.0, array_seconds, period
+    probe = Probe({entry: 1.0}, lambda: None)
+    probe.choice = lambda: entry
+    planner._review(probe)
+    assert (bool(entry.scout), entry.is_spent) == (is_chosen, not is_chosen)
 
 
 def test_a_probe_ends_with_its_loops():

@@ -40,7 +40,7 @@ _ALLOWANCE, _ALLOWANCE_PER_SECOND = 20_000, 2000
 _BACK_OFF = 3  # times the seconds that would have paid for a failed try, before the next
 _LONG_RUN = 3.0  # seconds, which pay for trying code that has breaks and no arrays
 _TRIES = 3  # at which a stored version may yet fit, before one is compiled
-# Of the time that is known to lie ahead, if it all goes to NumPy's small steps in code with no break.
+# Of the time that is known to lie ahead, if it all goes to small NumPy calls with no break.
 _RISK = 0.15
 _HOOK_TOLL = 100  # nanoseconds that the frame hook adds to a call
 

@@ -41,8 +41,9 @@ _HALF_LIFE = 1.0  # of heat, so that code which takes under 2% of the time never
 _UNDOUBTED = 2.0  # after which trying costs so small a part that code need not look numeric
 _GRANT, _SHARE = 0.012, 0.03  # what it may spend with no gain in sight: at first, and of its time
 _SAMPLE_COST = 100e-6
-_PROBE_BACK_OFF = 3
-_LONGEST_LOOK = 1.0
+_BRIEF_CALL = 20e-6  # with no arrays, it cannot pay for the frame hook
+_PROBE_BACK_OFF = 3  # times a place's seconds at a vain probe, before the next
+_LONGEST_LOOK = 1.0  # at the loops around a place that waits for a core
 _LONGEST_AMBUSH = 0.05  # of plain running around a scout's trap, if that cannot be paid for
 
 _TOO_BRIEF = "its calls are too brief to pay for catching them"

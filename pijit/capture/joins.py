@@ -186,6 +186,7 @@ class Join:
     def __init__(self, outside: Outsiders, state: State, mark: int, is_loop: bool = False) -> None:
         self.is_loop = is_loop
         self.has_skipped = False  # a form that has arrived, so that its jump cannot be finished
+        self._may_skip = False
         self.outside, self.inputs, self.mark = outside, outside.inputs, mark
         self.names = Names(mark)
         self._named: dict[State, State] = {}
@@ -329,6 +330,7 @@ class Join:
         """Cover one more state. Gives whether anything changed."""
         before = self.patterns[:], dict(self.heap)
         self._covered.append(state)
+        self._may_skip = self.is_loop and not self.has_skipped  # the next trace must be covered
         self._cover(state)
         self._settle_identities()
         return before != (self.patterns, self.heap)
@@ -450,7 +452,7 @@ class Join:
             return pattern
         forms = dict(self._forms(pattern))
         for alternative in self._alternatives(symbol).values():
-            if self.is_loop and isinstance(alternative, Array):
+            if self._may_skip and isinstance(alternative, Array):
                 expected = _expected_to_grow(forms.values(), alternative)
                 self.has_skipped |= expected is not alternative
                 alternative = expected

@@ -69,6 +69,11 @@ class Session:
         flow.results[index] = merged(old or seen, seen)
         self.results_seen += flow.results[index] != old
 
+    @property
+    def is_insistent(self) -> bool:
+        """Whether the user has asked for compiled code, whatever it costs or gains."""
+        return self.is_explained or self.options.fullgraph or self.options.target != "llvm"
+
     def flow_of(self, code: CodeType) -> Flow:
         return self.flows.get(id(code)) or self.flows.setdefault(id(code), Flow(code))
 

@@ -235,7 +235,7 @@ class Site(_hook.Site):
         """Its plain runs may give other last bits, so there has to be a doubt."""
         session = self.record.session
         is_doubtful = compilation.may_lose or (compilation.linkage and session.options.exact)
-        is_asked_for = session.options.fullgraph or Environment.read().compares
+        is_asked_for = session.is_insistent or Environment.read().compares
         if self.index is None and is_doubtful and not is_asked_for:
             self.trial = CallTrial(self, 0)
 
@@ -257,7 +257,7 @@ class Site(_hook.Site):
 
     def _is_affordable(self) -> bool:
         session = self.record.session
-        if session.is_explained or session.options.fullgraph:
+        if session.is_insistent:
             return True
         may_run_long = bool(self.record.flow.loops) and not self._compilations
         return session.account.balance + _OVERDRAFT * may_run_long > 0
