@@ -12,8 +12,8 @@ import pytest
 
 from pijit import pijit, stats
 from pijit.backend import machine
+from tests.backend.test_fast_paths import found_by, parallel
 from tests.support import check_compiled, report_of
-from tests.test_many_passes import found_by, parallel
 
 
 def paint(a, m):

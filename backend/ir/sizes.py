@@ -1,4 +1,4 @@
-"""Symbolic integers: linear forms over opaque values, and the intervals that follow from them."""
+"""Symbolic integers: affine forms over opaque values, and the intervals that follow from them."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def forget_forms(graph: Graph) -> None:
 
 
 def node_form(node: Node) -> Affine | None:
-    """The linear form of a node's result, if it has one."""
+    """The affine form of a node's result, if it has one."""
     operator = _LINEAR.get(node.op.name)
     if not operator or node.result.is_array or node.result.dtype != INT64:
         return None

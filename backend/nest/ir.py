@@ -88,7 +88,7 @@ class Term:
         return self.per_row and self.node is not None and self.node.op.kind is Kind.REDUCTION
 
     @property
-    def is_watched(self) -> bool:
+    def is_checked(self) -> bool:
         return self.node is not None and "errors" in self.node.attrs
 
     @property

@@ -12,7 +12,7 @@ from ..ops import Kind
 from .simplify import is_only_read
 
 
-def share_common_subexpressions(graph: Graph) -> None:
+def eliminate_common_subexpressions(graph: Graph) -> None:
     """Merge equal nodes. Arrays merge only while their operands are unchanged, and only if nobody
     could tell: the first is never written, and the second is only read."""
     users, aliases = graph.users(), Aliases(graph)

@@ -22,7 +22,7 @@ _SELDOM_FAILS = (
 )
 
 
-def select_instead_of_branching(graph: Graph, settings: Settings) -> None:
+def convert_ifs(graph: Graph, settings: Settings) -> None:
     """Both arms then run. A failure in the one not taken costs an exit, and no wrong answer."""
     trusts_floats = Cause.FINITE not in settings.refuted
     results: dict[Value, Value] = {}

@@ -77,7 +77,7 @@ class _Hoister:
         self.varying.difference_update(node.results)
 
     def hoist_check(self, check: Node) -> bool:
-        """An ordering of linear forms holds in every iteration if it does in the first and the
+        """An ordering of affine forms holds in every iteration if it does in the first and the
         last. So does an unsigned one against a size, which says that the index is in range."""
         (condition,) = check.args
         before, ordering = self.before, condition.made_by(*_ORDERINGS)

@@ -12,13 +12,13 @@ from ..ir.verifier import verify
 from .bounds import drop_needless_tests
 from .carried import merge_carried_values
 from .components import split_components
-from .cse import share_common_subexpressions
+from .cse import eliminate_common_subexpressions
 from .dead_code import remove_dead_code, remove_unused_checkpoints
 from .defer_errors import defer_errors
 from .delay_stores import delay_stores
 from .effects import order_effects
 from .fuse import fuse
-from .if_convert import select_instead_of_branching
+from .if_convert import convert_ifs
 from .licm import hoist, remove_needless_polls
 from .loops.in_place import update_in_place
 from .loops.queue import queue_kernels
@@ -31,7 +31,7 @@ from .recycle import recycle_carried_arrays
 from .rolls import expand_rolls
 from .short_axes import unroll_short_reductions
 from .simplify import fold_constants, rewrite_algebra
-from .tile_chains import run_in_blocks
+from .tile_chains import tile_chains
 from .unroll import unroll_accumulations
 from .updates import rename_updated_temporaries
 from .views import sink_views
@@ -74,12 +74,12 @@ PASSES: dict[str, Pass] = {
     "fold": _plain(fold_constants),
     "dead-code": _plain(remove_dead_code),
     "algebra": _plain(rewrite_algebra),
-    "cse": _plain(share_common_subexpressions),
+    "cse": _plain(eliminate_common_subexpressions),
     "updates": _plain(rename_updated_temporaries),
     "masks": _plain(avoid_compaction),
     "unmask": _plain(unmask_private_writes),
     "carried": _plain(merge_carried_values),
-    "if-convert": select_instead_of_branching,
+    "if-convert": convert_ifs,
     "licm": hoist,
     "polls": _plain(remove_needless_polls),
     "preallocate": _if_any(_appends, "preallocate.preallocate_lists"),
@@ -98,7 +98,7 @@ PASSES: dict[str, Pass] = {
     "fuse": fuse,
     "compare": _compare,
     "checkpoints": _plain(remove_unused_checkpoints),
-    "tile-chains": run_in_blocks,
+    "tile-chains": tile_chains,
     "recycle": _plain(recycle_carried_arrays),
     "memory": _plain(plan_memory),
     "in-place": _plain(update_in_place),

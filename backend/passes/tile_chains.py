@@ -33,7 +33,7 @@ _FEWEST_PRODUCT_ROWS, _LARGEST_SHARED_FACTOR = 192, 2**19
 _NARROWEST_PRODUCT = 16  # columns
 
 
-def run_in_blocks(graph: Graph, settings: Settings) -> None:
+def tile_chains(graph: Graph, settings: Settings) -> None:
     takes_products = not (settings.exact or Cause.FINITE in settings.refuted)
     takes_products = takes_products and _runtime.multiplies_matrices()
     for region in [] if settings.on_difference else list(graph.body.regions()):

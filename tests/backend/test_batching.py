@@ -8,9 +8,9 @@ import pytest
 from pijit import pijit, stats
 from pijit.backend.exits import Cause, Settings
 from pijit.backend.passes.batching import loops
+from tests.backend.test_ir import check as check_text
 from tests.generator import row_loops
 from tests.support import check, check_calls, report_of
-from tests.test_ir import check as check_text
 
 NUMBERS = np.arange(2500.0).reshape(50, 50) % 11
 TALL = np.tile(NUMBERS, (6, 1))  # too long for capture to unroll a loop over it

@@ -77,6 +77,16 @@ def asks_afterwards(x, steps):
     return n
 
 
+def shifts_under_the_mask(x, steps):
+    ahead, behind = x[1:], x[:-1]
+    for n in range(steps):
+        small = ahead < 100
+        if not small.any():
+            break
+        ahead[:] = np.where(small, behind + 5, ahead)
+    return n
+
+
 def is_interchanged(function, *arguments):
     (graph,) = report_of(function, *arguments, dynamic=True).graphs
     return any("interchange" in node.attrs for node in graph.walk())
@@ -96,6 +106,7 @@ def test_parts_of_a_complex_array_are_read_from_the_whole():
         (kept_going_by_idle_elements, True),
         (changes_outside_the_mask, False),
         (asks_afterwards, False),
+        (shifts_under_the_mask, False),
     ],
 )
 def test_a_loop_ends_in_its_own_iteration(function, expected):

@@ -61,7 +61,7 @@ class InterchangePlan:
         loaded = {load.source for load in self.successors}
         decisive = [mask for mask, _ in conditions] + [self.successors[x] for x in compared]
         decisive += [term for access, term in self.stores.items() if access not in loaded]
-        decisive += [term for term in self.nest.terms if term.is_watched]
+        decisive += [term for term in self.nest.terms if term.is_checked]
         decisive += self.goes_on[:1] if self.goes_on else ()
         if not conditions or not varying.isdisjoint(decisive):
             return None
@@ -74,7 +74,7 @@ def is_guard(term: Term) -> bool:
 
 def _conditions_for_change(load: Term, term: Term) -> list[Condition] | None:
     """A term equals what was loaded wherever none of these holds."""
-    name, operands = term.node and term.node.name, term.operands
+    name, operands = term.name, term.operands
     ways: list[tuple[Term, list[Condition]]] = []
     if term is load:
         return []
@@ -86,7 +86,7 @@ def _conditions_for_change(load: Term, term: Term) -> list[Condition] | None:
         ways = [(operand, [(operand, True)]) for operand in operands]
     elif name == "add" and term.dtype.kind in "iu":
         step = operands[1]
-        if step.node and step.node.name == "cast" and step.operands[0].dtype.kind == "b":
+        if step.name == "cast" and step.operands[0].dtype.kind == "b":
             ways = [(operands[0], [(step.operands[0], True)])]
     for operand, conditions in ways:
         if (earlier := _conditions_for_change(load, operand)) is not None:
@@ -164,6 +164,8 @@ def _without_early_exit(
     of it that lets the loop go on."""
     branches, kernels = ([n for n in nodes if n.name == name] for name in ("if", "kernel"))
     if len(branches) != 1 or len(kernels) not in (1, 2):
+        return nodes, None
+    if any("in_place" in kernel.attrs for kernel in kernels):
         return nodes, None
     (branch,), bodies = branches, [kernel.body.nodes for kernel in kernels if kernel.body]
     negation = branch.args[0].made_by(*_NOT)

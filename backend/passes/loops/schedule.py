@@ -203,7 +203,7 @@ class _Planner:
         self.approximates = machine.fuses_multiply_add() and not settings.exact
 
     def blocking(self, nest: Nest, is_repeated: bool) -> Blocking | None:
-        may_err = any(term.is_watched for term in nest.terms)
+        may_err = any(term.is_checked for term in nest.terms)
         are_errors_rare = not (may_err and self.nonfinite_expected)
         if tile := (are_errors_rare and _registers(nest)) or _collapse(nest, is_repeated):
             return tile
@@ -274,7 +274,7 @@ class _Planner:
         registers = 4 if phase.reductions and work < 8 else 2 if work <= cost.LIGHT else 1
         if machine.vector_registers() == 32 and any(map(self.is_approximated, phase.terms)):
             registers = 2  # two long chains of steps overlap
-        if self.nonfinite_expected and any(term.is_watched for term in phase.terms):
+        if self.nonfinite_expected and any(term.is_checked for term in phase.terms):
             registers = 1  # its masks are slow to combine across registers
         if any(term.is_scan or term.dtype.kind == "c" for term in terms):
             registers = 1  # lanes move slowly between registers, and each part needs its own

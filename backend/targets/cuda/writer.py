@@ -46,7 +46,7 @@ def _is_plain_gather(term: Term, known: Mapping[Term, Vec]) -> bool:
         return False
     return not any(
         isinstance(each.source, Access)
-        or each.is_watched
+        or each.is_checked
         or (each.node and (each.node.can_fail or each.node.op.combine))
         for each in needed_by([term], known, rows_too=True)
         if each not in known

@@ -87,13 +87,13 @@ class FpChecker:
 
     def note(self, terms: Sequence[Term], given: Collection[Term], elements: Elements) -> None:
         """Note what these terms of an element are computed from: memory, and what was given."""
-        watched = [term for term in terms if term.is_watched]
+        watched = [term for term in terms if term.is_checked]
         leaves = noted_for(watched, given)
         elements.compute(leaves, PendingFpChecks())
         self._write(FpErrorSite(leaves, watched, 1), [elements.vecs[leaf] for leaf in leaves])
 
     def needs_special(self, term: Term) -> bool:
-        return term.is_watched and self.nonfinite_expected
+        return term.is_checked and self.nonfinite_expected
 
     def test_sum(self, total: Vec, special: Vec) -> None:
         """`special` is the sum of the terms' `special_part`s."""

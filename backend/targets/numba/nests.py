@@ -48,7 +48,7 @@ class NestWriter(NestState):
         count = len(phase.reductions)
         row.vecs.update(zip(phase.reductions, totals, strict=False))
         for term, special in zip(_totals_of(phase)[count:], totals[count:], strict=True):
-            if term.is_watched:
+            if term.is_checked:
                 self.checker.test_sum(row.vecs[term], special)
 
     def _finish(self, row: Elements) -> None:

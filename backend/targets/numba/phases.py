@@ -63,7 +63,7 @@ class PhaseWriter:
         wanted = dict.fromkeys([*again, *phase.terms])
         self.terms = [term for term in wanted if not term.per_row and term not in self.restored]
         self.fresh = [term for term in self.terms if term not in writer.watched]
-        self.warns = not self.checker.fails and any(term.is_watched for term in self.fresh)
+        self.warns = not self.checker.fails and any(term.is_checked for term in self.fresh)
         # What these would note cannot be read again later.
         self.acts_at_once = self.warns and (
             bool(phase.serial_stores)

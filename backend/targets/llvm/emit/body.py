@@ -71,7 +71,7 @@ class Body:
         row, function, given, pending = self.row, self.function, list(vecs), PendingFpChecks()
         fresh = [term for term in terms if term not in row.checked]
         is_tested = span.width > 1 and not (row.checker.nonfinite_expected or specials)
-        tested = {term for term in fresh if term.is_watched} - row.checked_later
+        tested = {term for term in fresh if term.is_checked} - row.checked_later
         extremes = Extremes(terms if is_tested else [], tested)
         for term in terms:
             if term in extremes.hasty:

@@ -59,4 +59,4 @@ class Extremes:
 
 def _may_be_repeated(term: Term) -> bool:
     assert term.node
-    return not (term.is_watched or term.is_scan or term.node.can_fail or term.node.table)
+    return not (term.is_checked or term.is_scan or term.node.can_fail or term.node.table)

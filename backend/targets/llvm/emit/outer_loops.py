@@ -210,7 +210,7 @@ class NestEmitter:
                 store.access: function.variable(sums.identity(function, store.term, span.width))
                 for store in phase.stores
             }
-        checked = [store for store in phase.stores if store.term.is_watched]
+        checked = [store for store in phase.stores if store.term.is_checked]
         row.checked_later.update(store.term for store in checked)
         reduced = [loop for loop in outer if loop not in corner]
         with self._loops([ranges[loop] for loop in reduced]) as iterations:

@@ -132,7 +132,7 @@ def write_bands(context: OutlinedContext, nest: Nest, schedule: Schedule, time: 
     outcome = context.outlined.launch(context.outlined.define(), context.tasks, time)
     has_overflowed = for_each_total(_join)
     caller.call("free", memory)
-    if any(store.term.is_watched for store in totals):
+    if any(store.term.is_checked for store in totals):
         caller.jump_if(has_overflowed.ne(0), emitter.failure(Cause.FINITE), rarely=True)
     context.conclude(outcome)
 
@@ -145,7 +145,7 @@ def _join(context: OutlinedContext, total: Term, result: Vec, own: Vec, width: i
     function = context.function
     both = sums.combiner(total)(*(function.load(x, total.dtype, width) for x in (result, own)))
     function.store(result, both)
-    if total.is_watched:
+    if total.is_checked:
         function.jump_if(
             function.any(~both.is_finite()), context.failure(Cause.FINITE), rarely=True
         )

@@ -20,7 +20,7 @@ Vecs = dict[Term, Vec]
 
 def checked_sums(phase: Phase) -> list[Term]:
     """Each has a second total, which adds up its terms' `special_part`s."""
-    return [term for term in phase.reductions if term.is_watched and term.is_float_sum]
+    return [term for term in phase.reductions if term.is_checked and term.is_float_sum]
 
 
 def combined(phase: Phase, left: Sequence[Vec], right: Sequence[Vec]) -> list[Vec]:

@@ -45,28 +45,6 @@ class MachineCode:
 
 
 @functools.cache
-def vector_bytes() -> int:
-    """The first processors with AVX-512, which lack VBMI2, slow their clock to use all of it."""
-    return 64 if processor.has("avx512vbmi2") else 32 if processor.has("avx2") else 16
-
-
-def has_masks() -> bool:
-    """Whether storing some lanes of a vector is as fast as storing all."""
-    return vector_bytes() == 64
-
-
-@functools.cache
-def fuses_multiply_add() -> bool:
-    return processor.has("fma") or processor.has("neon")
-
-
-@functools.cache
-def gathers_quickly() -> bool:
-    """On AMD's processors, and on older ones of Intel's, a load for each lane is faster."""
-    return processor.has("avx512fp16")
-
-
-@functools.cache
 def toolchain() -> str:
     """Besides the text, all that the code depends on. Each build of pijit counts as a version."""
     build = os.stat(_runtime.__file__)

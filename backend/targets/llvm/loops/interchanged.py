@@ -105,7 +105,7 @@ class _Writer:
     ) -> None:
         self.plan, self.context, self.function = plan, context, context.function
         self.table, self.count, self.answers = table, count, answers
-        self.width, self.watched = width, [term for term in plan.nest.terms if term.is_watched]
+        self.width, self.watched = width, [term for term in plan.nest.terms if term.is_checked]
         # The most iterations for which a vector of this task has kept the loop going.
         self.needed = self.function.variable(count.like(0)) if plan.goes_on else None
 

@@ -1,10 +1,10 @@
-"""Loops that branch take a pass in each lane, and leave what plain Python would."""
+"""Loops that branch take an iteration in each lane, and leave what plain Python would."""
 
 import numpy as np
 import pytest
 
+from tests.backend.test_vectorize import is_vectorised
 from tests.support import check, check_calls
-from tests.test_loop_tuning import is_vectorised
 
 N = 203
 
@@ -93,7 +93,7 @@ def stops(x, out):
         (stops, False),
     ],
 )
-def test_branches_become_masks_unless_a_pass_needs_an_earlier_one(function, takes_lanes):
+def test_branches_become_masks_unless_an_iteration_needs_an_earlier_one(function, takes_lanes):
     assert is_vectorised(function, data(), data(1)) == takes_lanes
     sparse = np.where(np.isin(np.arange(N), (14, 17)), 0.95, -1.0)
     tiny = np.where(np.arange(N) == 77, 1e-320, data())
@@ -101,7 +101,7 @@ def test_branches_become_masks_unless_a_pass_needs_an_earlier_one(function, take
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int32, np.float32])
-def test_an_arm_touches_only_the_elements_of_its_own_passes(dtype):
+def test_an_arm_touches_only_the_elements_of_its_own_iterations(dtype):
     def copy(wanted, source, out, k):
         for i in range(len(wanted)):
             if wanted[i]:
@@ -151,7 +151,7 @@ def test_threads_keep_the_last_value_that_a_lane_has_set():
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.uint8])
-def test_passes_may_read_what_an_earlier_round_has_written(dtype):
+def test_iterations_may_read_what_an_earlier_chunk_has_written(dtype):
     def echo(out, source, pivot):
         for i in range(len(source)):
             if source[i] > pivot[0]:
@@ -194,7 +194,7 @@ def writes_ahead_too(x, out):
     ("function", "takes_lanes"),
     [(ahead, True), (downwards, True), (down_a_recurrence, False), (writes_ahead_too, False)],
 )
-def test_a_pass_may_read_what_a_later_one_replaces_in_either_direction(function, takes_lanes):
+def test_an_iteration_may_read_what_a_later_one_replaces_in_either_direction(function, takes_lanes):
     assert is_vectorised(function, data(), data(1)) == takes_lanes
     both = data()
     check_calls(function, [(data(), data(1)), (both, both), (data(), data(1, 120))])

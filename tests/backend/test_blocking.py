@@ -129,7 +129,7 @@ def test_float_remainders_are_exact(dtype):
     check(quotients, divisors * np.arange(4000, dtype=dtype), divisors)
 
 
-def test_a_wide_exit_hands_back_the_values_of_its_own_pass():
+def test_a_wide_exit_hands_back_the_values_of_its_own_iteration():
     def drift(a, b, picks):
         z, is_odd, small, count = 1j, False, np.float32(1), 0
         for pick in picks:
@@ -159,7 +159,7 @@ def test_small_products_tell_errors_from_nan_that_passes_through(size):
 
 
 @pytest.mark.parametrize("bad", [{}, {0: 1e308, 1: 1e308}, {3: 1e308, 19: 1e308}, {4: np.inf}])
-def test_an_accumulator_that_overflows_in_any_pass_warns(bad):
+def test_an_accumulator_that_overflows_in_any_iteration_warns(bad):
     def totals(x):
         total, ratio = x[0], x[0]
         for element in x[1:]:

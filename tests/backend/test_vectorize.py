@@ -1,4 +1,4 @@
-"""Vectorised passes, hoisted work and delayed stores keep a loop's meaning."""
+"""Vectorised iterations, hoisted work and delayed stores keep a loop's meaning."""
 
 import numpy as np
 import pytest
@@ -43,7 +43,7 @@ def eliminate(m):
                 m[i, j] = min(m[i, j], m[i, k] + m[k, j] - 0.01)
 
 
-def test_independent_passes_are_vectorised_and_recurrences_are_not():
+def test_independent_iterations_are_vectorised_and_recurrences_are_not():
     assert is_vectorised(axpy, data(), data(1), 2.0)
     assert is_vectorised(eliminate, data(0, (20, 20)))
     assert not is_vectorised(running, data())
@@ -56,7 +56,7 @@ def test_overlapping_arguments_keep_their_order(shift):
     check(axpy, both[5 : 5 + N], both[5 + shift : 5 + shift + N], 0.5)
 
 
-def test_rows_that_meet_in_some_passes_only():
+def test_rows_that_meet_in_some_iterations_only():
     check(eliminate, data(0, (20, 20)))
 
 
@@ -69,7 +69,7 @@ def test_an_error_in_one_lane_warns_as_a_scalar_does(position, special):
 
 
 @pytest.mark.parametrize("size", [0, 696, 700, N - 1])
-def test_an_index_error_leaves_earlier_passes_and_their_locals(size):
+def test_an_index_error_leaves_earlier_iterations_and_their_locals(size):
     seen = []
     for function in (axpy, pijit(axpy, dynamic=True)):
         out = data()
@@ -212,7 +212,7 @@ def test_rows_that_share_memory_are_written_in_order(seen_apart_first):
     assert np.array_equal(want, got)
 
 
-def test_a_short_slice_of_varying_length_warns_in_every_pass():
+def test_a_short_slice_of_varying_length_warns_in_every_iteration():
     def run(x):
         for i in range(1, 20):
             x[:i] += np.log(x[:i] * 0)
@@ -254,7 +254,7 @@ def test_an_array_is_updated_in_place_from_its_own_row_and_column():
     check(shortest_paths, distances)
 
 
-def test_a_masked_mean_counts_and_adds_in_one_pass():
+def test_a_masked_mean_counts_and_adds_in_one_iteration():
     def mean_above(x, y, least):
         return y[x > least].mean()
 

@@ -1,4 +1,4 @@
-"""Passes that run in registers, or on several threads, leave what plain Python would."""
+"""Iterations that run in registers, or on several threads, leave what plain Python would."""
 
 import signal
 
@@ -104,13 +104,13 @@ def horner(y, x, coefficients):
         (revived, data(0, 3001), False),
     ],
 )
-def test_elements_stop_early_only_if_no_later_pass_could_change_them(function, array, stops):
+def test_elements_stop_early_only_if_no_later_iteration_could_change_them(function, array, stops):
     (found,) = found_by(interchanged, function, array, 300)
     assert bool(found.stopping_rule()) == stops
     check(function, array, 300)
 
 
-def test_each_pass_of_a_repeated_kernel_gives_its_own_warnings():
+def test_each_iteration_of_a_repeated_kernel_gives_its_own_warnings():
     def grow(x, rate):
         for n in range(40):
             x *= rate + n
@@ -123,7 +123,7 @@ def test_each_pass_of_a_repeated_kernel_gives_its_own_warnings():
     check(grow, x, 2.0, action="error")
 
 
-def test_a_scalar_that_fails_ends_the_round_at_its_own_pass():
+def test_a_scalar_that_fails_ends_the_chunk_at_its_own_iteration():
     x, jitted = data(0, 5000), pijit(horner, dynamic=True)
     assert all(found_by(interchanged, horner, x, x + 1, x + 2, dynamic=True))
     want, got = (
@@ -203,7 +203,7 @@ def from_any_row(a, out):
         (from_any_row, [(200, 40), (200, 40)], False),
     ],
 )
-def test_threads_share_just_the_loops_whose_passes_are_independent(function, shapes, is_shared):
+def test_threads_share_just_the_loops_whose_iterations_are_independent(function, shapes, is_shared):
     arrays = [data(seed, *shape) for seed, shape in enumerate(shapes)]
     assert bool(found_by(parallel, function, *arrays)[0]) == is_shared
     check(function, *arrays, bits=function is not by_columns)
@@ -217,7 +217,7 @@ def lookups(table, rows, out):
 
 
 @pytest.mark.parametrize("row", [70, 601, 998])
-def test_an_error_undoes_later_passes_and_keeps_the_locals_of_earlier_ones(row):
+def test_an_error_undoes_later_iterations_and_keeps_the_locals_of_earlier_ones(row):
     table, rows = data(0, 500), np.zeros(1000, int)
     assert found_by(parallel, lookups, table, rows, np.ones(1000))[0]
     rows[row] = 500
@@ -230,7 +230,7 @@ def test_an_error_undoes_later_passes_and_keeps_the_locals_of_earlier_ones(row):
     check(lookups, table, rows, np.ones(1000))
 
 
-def test_kernels_in_shared_passes_warn_once_for_each_pass():
+def test_kernels_in_shared_iterations_warn_once_for_each_iteration():
     def logarithms(a, out):
         for i in range(len(a)):
             out[i] += np.log(a + a[i]).max(axis=0)
@@ -252,7 +252,7 @@ def test_arrays_that_overlap_are_left_to_one_thread():
     check(smooth, both[:-1], both[1:])
 
 
-def test_a_pass_that_never_ends_can_be_interrupted():
+def test_an_iteration_that_never_ends_can_be_interrupted():
     def settle(x, out):
         for i in range(len(x)):
             value = x[i]
@@ -325,7 +325,7 @@ def rows_into_filled(a, divisors):
 
 
 @pytest.mark.parametrize("function, copies", [(rows_into_blank, 0), (rows_into_filled, 1)])
-def test_only_a_blank_array_needs_no_copy_to_undo_a_pass(function, copies):
+def test_only_a_blank_array_needs_no_copy_to_undo_an_iteration(function, copies):
     a, divisors = data(0, 600, 900), data(1, 600)
     graph = report_of(function, a, divisors).graphs[0]
     (loop,) = (node for node in graph.walk() if node.name == "for")

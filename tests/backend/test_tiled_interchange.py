@@ -1,4 +1,4 @@
-"""Rows that go through many passes of a sweep at once end as they would have pass by pass."""
+"""Rows that go through many iterations of a sweep at once end as they would have one by one."""
 
 import numpy as np
 import pytest
@@ -44,7 +44,7 @@ def test_sweeps_over_planes(staged, shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float64])
-def test_a_pass_may_read_ahead_behind_across_and_beside(staged, dtype):
+def test_an_iteration_may_read_ahead_behind_across_and_beside(staged, dtype):
     def mixed(y, x, across, gains, total, marks):
         for j in range(2, x.shape[1] - 1):
             new = y[1:, j - 2] + y[1:, j + 1] * gains[j] - x[:-1, j] + x[1:, -j] + across[j, 1:]
@@ -73,7 +73,7 @@ def accumulate(out, x, count):
         out[:, j] = out[:, j - 1] + 1 / x[:, j]
 
 
-def test_arguments_that_overlap_take_their_passes_in_turn(staged):
+def test_arguments_that_overlap_take_their_iterations_in_turn(staged):
     a = data(200, 401)
     pairs = [(a[1:], data(199, 401)), (a[1:], a[:-1]), (a[1:], a[1:]), (a[:-1], a[1:])]
     check_calls(accumulate, [(*pair, 401) for pair in pairs])
@@ -89,14 +89,14 @@ def test_rows_that_need_each_other_are_not_staged(staged):
     assert not staged
 
 
-def test_a_bad_index_leaves_the_passes_before_it_done(staged):
+def test_a_bad_index_leaves_the_iterations_before_it_done(staged):
     calls = [(data(100, 700), data(100, length), 700) for length in (700, 650, 3)]
     check_calls(accumulate, calls, dynamic=True)
     assert staged
 
 
 @pytest.mark.parametrize("action", ["always", "error"])
-def test_each_pass_gives_its_own_warnings_in_order(staged, action):
+def test_each_iteration_gives_its_own_warnings_in_order(staged, action):
     x = data(150, 600)
     x[140, 5] = x[3, 5] = x[3, 200] = x[149, 599] = 0
     x[70, 100], x[3, 550] = 1e-320, -0.0
