@@ -14,7 +14,7 @@ from .capture.breaks import Reason
 from .logs import log
 
 if TYPE_CHECKING:
-    from .autojit.places import Atlas, Place
+    from .autojit.regions import Atlas, CodeRegion
     from .diagnostics import Entry
     from .hook.sessions import Session
     from .hook.sites import Site
@@ -42,7 +42,7 @@ def include_atlas(atlas: Atlas) -> None:
 class _Row:
     code: CodeType
     loop_line: int | None
-    place: Place | None = None
+    region: CodeRegion | None = None
     sites: list[Site] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
 
@@ -52,7 +52,7 @@ class _Row:
 
     @property
     def seconds(self) -> float:
-        return self.compiled_seconds + (self.place.seconds if self.place else 0)
+        return self.compiled_seconds + (self.region.seconds if self.region else 0)
 
     def cells(self) -> tuple[str, ...]:
         name = self.code.co_qualname
@@ -60,7 +60,7 @@ class _Row:
             _position(self.code.co_filename, self.loop_line or self.code.co_firstlineno),
             f"loop in {name}" if self.loop_line else name,
             self._state(),
-            _seconds(self.place.seconds) if self.place else "-",
+            _seconds(self.region.seconds) if self.region else "-",
             _seconds(self.compiled_seconds) if self.compiled_seconds else "-",
             _seconds(sum(entry.seconds for entry in self.entries)) if self.entries else "-",
         )
@@ -86,14 +86,14 @@ class _Row:
             yield self._why_not()
 
     def _why_not(self) -> str:
-        place = self.place
-        if self.entries or not place:
+        region = self.region
+        if self.entries or not region:
             return Reason.NO_GAIN.value[0]
-        if place.refusal:
-            return place.refusal
-        if place.trap:
+        if region.refusal:
+            return region.refusal
+        if region.trap:
             return "it ended before its code was ready"
-        if place.numeric_seconds < place.seconds / 2:
+        if region.numeric_seconds < region.seconds / 2:
             return "it seems to work on text or containers (put @pijit on it to try all the same)"
         return "it did not run for long or often enough (put @pijit on it to compile it at once)"
 
@@ -114,13 +114,13 @@ def _few(notes: Iterable[str]) -> list[str]:
 
 def _rows(seconds: float) -> list[_Row]:
     """A site belongs to the borrowed loop that it is in, or else to its function."""
-    rows: dict[int, _Row] = {}  # by the address of the site that heads each, or of the place
-    for place in (place for atlas in _atlases for place in atlas.places()):
-        left_plain = place.seconds if place.refusal else place.own_seconds
-        if place.trap or left_plain >= _NOTABLE * seconds:
-            line = place.span.line if place.is_loop else None
-            rows[id(place.site or place)] = _Row(
-                place.code, line, place, [place.site] if place.site else []
+    rows: dict[int, _Row] = {}  # by the address of the site that heads each, or of the region
+    for region in (region for atlas in _atlases for region in atlas.regions()):
+        left_plain = region.seconds if region.refusal else region.own_seconds
+        if region.trap or left_plain >= _NOTABLE * seconds:
+            line = region.span.line if region.is_loop else None
+            rows[id(region.site or region)] = _Row(
+                region.code, line, region, [region.site] if region.site else []
             )
     for session in _sessions:
         for site, entry in session.journal or ():

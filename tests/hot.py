@@ -5,8 +5,8 @@ import math
 import time
 
 from pijit.autojit.helper import Helper
-from pijit.autojit.places import Place
 from pijit.autojit.planner import Planner
+from pijit.autojit.regions import CodeRegion
 from pijit.hook.account import Account
 from pijit.hook.offsets import spans_of
 from pijit.options import Environment
@@ -23,26 +23,26 @@ class _AwaitedHelper(Helper):
         return job
 
 
-def places_of(code):
+def regions_of(code):
     """Its entry, and then its loops."""
     whole, loops = spans_of(code)
-    return [Place(code, span) for span in (whole, *loops)]
+    return [CodeRegion(code, span) for span in (whole, *loops)]
 
 
 @contextlib.contextmanager
-def trapping(places, period=0.001, seconds=1.0, in_helper=False):
-    """These places have just been found to be hot."""
+def trapping(regions, period=0.001, seconds=1.0, in_helper=False):
+    """These regions have just been found to be hot."""
     environment = Environment.read()
     planner = Planner(environment)
     planner.account = Account(math.inf, 0.0, float)
     planner.helper = _AwaitedHelper(planner.account, environment)
     planner.helper.is_usable &= in_helper
     planner._is_on = True
-    for place in places:
-        place.seconds, place.array_seconds, place.period = seconds, seconds, period
-        planner._choose(place, needs_no_trial=False)
+    for region in regions:
+        region.seconds, region.array_seconds, region.period = seconds, seconds, period
+        planner._choose(region, needs_no_trial=False)
         if not in_helper:
-            planner.adopt(place)
+            planner.adopt(region)
     planner.set_traps()
     try:
         yield planner

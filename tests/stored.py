@@ -17,7 +17,7 @@ def load_every_version():
             with contextlib.suppress(Outdated):
                 candidate = Candidate(site, activation, data)
                 if not candidate.table.failure(activation):
-                    quiet = diagnostics.Entry(site.record.flow.code, *site.place, None)
+                    quiet = diagnostics.Entry(site.record.flow.code, *site.location, None)
                     quiet.environment, quiet.compiled = quiet.environment._replace(topics=()), id
                     reloaded[id(compilation)] = load(site, candidate.compilation(activation), quiet)
         return data

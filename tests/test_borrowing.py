@@ -13,7 +13,7 @@ import pytest
 from pijit import pijit, stats
 from pijit.autojit import hot_sites
 from pijit.hook import _hook, trials
-from tests.hot import places_of, trapping
+from tests.hot import regions_of, trapping
 from tests.support import mismatches, outcome
 
 X = np.linspace(0, 1, 50)
@@ -22,9 +22,9 @@ X = np.linspace(0, 1, 50)
 @contextlib.contextmanager
 def hot(code, loop, in_helper=False):
     """One of the code's loops, or for None its entry, is trapped, and has to run natively."""
-    place, before = places_of(code)[0 if loop is None else 1 + loop], stats().native_calls
-    with trapping([place], in_helper=in_helper):
-        yield place.site
+    region, before = regions_of(code)[0 if loop is None else 1 + loop], stats().native_calls
+    with trapping([region], in_helper=in_helper):
+        yield region.site
     assert stats().native_calls > before
 
 
@@ -218,10 +218,10 @@ def test_a_trapped_function_is_compiled_whoever_calls_it():
 
 
 def test_a_loop_that_cannot_pay_is_given_up_before_it_is_compiled():
-    place, before = places_of(always_breaking.__code__)[1], stats()
-    with trapping([place], period=1e-6):
+    region, before = regions_of(always_breaking.__code__)[1], stats()
+    with trapping([region], period=1e-6):
         always_breaking(X)
-    assert place.is_spent and "too brief" in place.site.limits[-1].reason
+    assert region.is_spent and "too brief" in region.site.limits[-1].reason
     assert stats().captures == before.captures + 1 and stats().native_calls == before.native_calls
 
 
@@ -331,7 +331,7 @@ def test_a_comprehension_is_borrowed_with_its_iterator():
     assert not any(site.record[i].plain_runs > 2 for i in site.record)
 
     running = iter(items)
-    with trapping([places_of(code)[1]]):
+    with trapping([regions_of(code)[1]]):
         assert np.array_equal(scaled(X, running), got) and not list(running)
 
 
@@ -340,7 +340,7 @@ def test_a_large_loop_is_put_off_until_its_time_pays_for_compiling_it(monkeypatc
     names = {}
     body = "        a = a * 0.5 + 1\n" * 700
     exec(f"def run(a):\n    for _ in range(6):\n{body}    return a", names)
-    loop, before = places_of(names["run"].__code__)[1], stats().native_calls
+    loop, before = regions_of(names["run"].__code__)[1], stats().native_calls
     with trapping([loop]):
         site = loop.site
         assert (names["run"](0.0), stats().native_calls) == (2, before)

@@ -8,7 +8,7 @@ import pytest
 
 from pijit import pijit, stats
 from pijit.capture.tracer import Tracer
-from tests.hot import places_of, trapping
+from tests.hot import regions_of, trapping
 from tests.support import check, check_compiled, report_of
 
 X = np.linspace(0.0, 1.0, 200)
@@ -122,7 +122,7 @@ def test_a_borrowed_nest_that_makes_objects_is_traced_twice(steps):
 
     expected, image, before = np.zeros((9, 9)), np.zeros((9, 9)), stats().native_calls
     paint(expected)
-    with trapping(places_of(paint.__code__)[1:2], period=math.inf):
+    with trapping(regions_of(paint.__code__)[1:2], period=math.inf):
         assert paint(image) == 4.0
     assert np.array_equal(image, expected) and stats().native_calls > before
     assert steps and max(steps) < 150

@@ -18,7 +18,7 @@ from pijit.backend.targets.llvm.loading import codegen
 from pijit.hook import compiling
 from pijit.hook.account import Account
 from pijit.options import Environment
-from tests.hot import places_of, trapping
+from tests.hot import regions_of, trapping
 from tests.processes import run_python
 
 pytestmark = pytest.mark.skipif(
@@ -132,7 +132,7 @@ def test_the_program_itself_traces_nothing(monkeypatch):
     capture, program = compiling.capture, os.getpid()
     monkeypatch.setattr(compiling, "capture", lambda *a: os.getpid() != program and capture(*a))
     before = stats()
-    with trapping([places_of(relax.__code__)[1]], in_helper=True):
+    with trapping([regions_of(relax.__code__)[1]], in_helper=True):
         got = relax(np.ones(9))
     assert np.array_equal(got, relax(np.ones(9)))
     assert stats().native_calls > before.native_calls and stats().captures == before.captures + 1
@@ -146,7 +146,7 @@ def test_one_that_dies_costs_only_speed(monkeypatch):
 
     monkeypatch.setattr(compiling, "build", dying)
     before = stats().native_calls
-    with trapping([places_of(relax.__code__)[1]], in_helper=True) as planner:
+    with trapping([regions_of(relax.__code__)[1]], in_helper=True) as planner:
         got = relax(np.ones(9))
     assert np.array_equal(got, relax(np.ones(9)))
     assert not planner.helper.is_usable and stats().native_calls > before
@@ -162,7 +162,7 @@ def test_what_it_cannot_hand_over_is_compiled_by_the_program():
         return x
 
     before = stats().native_calls
-    with trapping([places_of(run.__code__)[1]], in_helper=True):
+    with trapping([regions_of(run.__code__)[1]], in_helper=True):
         got = run(np.arange(9.0))
     assert np.array_equal(got, run(np.arange(9.0))) and stats().native_calls > before
 
@@ -176,10 +176,10 @@ def test_rough_code_is_polished_once_it_has_run(monkeypatch):
             x[i] = 0.25 * x[i - 1] + 0.375 * x[i]
         return x
 
-    want, place = run(np.ones(99)), places_of(run.__code__)[1]
-    with trapping([place], in_helper=True) as planner:
+    want, region = run(np.ones(99)), regions_of(run.__code__)[1]
+    with trapping([region], in_helper=True) as planner:
         rough = run(np.ones(99))
-        program = place.site.versions[0].program
+        program = region.site.versions[0].program
         address, was_rough = program.address, bool(program.code.unpolished)
         planner._session.polisher.advance(), planner._session.polisher.advance()
         polished = run(np.ones(99))
@@ -206,7 +206,7 @@ def test_a_loop_is_taken_over_in_any_thread():
     )
     thread.start()
     before = stats().native_calls
-    with trapping([places_of(relax.__code__)[1]]):
+    with trapping([regions_of(relax.__code__)[1]]):
         is_trapped.set()
         thread.join()
     assert np.array_equal(results[0], relax(np.ones(9))) and stats().native_calls > before

@@ -8,7 +8,7 @@ import pytest
 
 from pijit import stats
 from pijit.hook import locks
-from tests.hot import places_of, trapping
+from tests.hot import regions_of, trapping
 from tests.processes import run_python
 
 PRELUDE = """
@@ -77,15 +77,15 @@ def relax(x):
     return x
 
 
-@pytest.mark.parametrize("place", [0, 1])
-def test_a_trap_does_not_wait_for_a_thread_that_is_compiling(place):
+@pytest.mark.parametrize("region", [0, 1])
+def test_a_trap_does_not_wait_for_a_thread_that_is_compiling(region):
     """That one may be in a signal handler, which joins the others."""
     results, is_trapped, before = [], threading.Event(), stats().native_calls
     worker = threading.Thread(
         target=lambda: is_trapped.wait() and results.append(relax(np.ones(9)))
     )
     worker.start()
-    with trapping([places_of(relax.__code__)[place]]) as planner:
+    with trapping([regions_of(relax.__code__)[region]]) as planner:
         with locks.SITES:
             is_trapped.set()
             worker.join(20)
@@ -97,8 +97,8 @@ def test_a_trap_does_not_wait_for_a_thread_that_is_compiling(place):
 
 def test_exits_may_be_counted_by_two_threads_at_once(monkeypatch):
     """The second comes by while the first is adding up the work."""
-    with trapping([place := places_of(relax.__code__)[1]]):
-        record, others = place.site.record, [1]
+    with trapping([region := regions_of(relax.__code__)[1]]):
+        record, others = region.site.record, [1]
     sites_in = record.sites_in
 
     def interrupted(header):

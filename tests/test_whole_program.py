@@ -14,13 +14,13 @@ import types
 import numpy as np
 import pytest
 
-from pijit.autojit import choice, hindsight
+from pijit.autojit import choice, profile_cache
 from pijit.autojit.choice import Probe, hottest
 from pijit.autojit.iterators import iterations_left
-from pijit.autojit.places import Atlas
 from pijit.autojit.planner import Planner
+from pijit.autojit.regions import Atlas
 from pijit.options import Environment
-from tests.hot import places_of
+from tests.hot import regions_of
 from tests.processes import ROOT, run_python
 
 PRELUDE = """\
@@ -101,16 +101,18 @@ def test_a_second_run_goes_straight_to_the_final_version(write, tmp_path):
 
 def test_a_failure_is_remembered_until_a_file_is_edited(write, tmp_path, monkeypatch):
     monkeypatch.setenv("PIJIT_CACHE_DIR", str(tmp_path))
-    (entry, loop, _), source = places_of(nested.__code__), write("helper.py", "one")
+    (entry, loop, _), source = regions_of(nested.__code__), write("helper.py", "one")
     entry.period = loop.seconds = 3.0
-    hindsight.note_success(entry)
-    hindsight.note_failure(loop, "a reason", [str(source)])
-    moved = places_of(nested.__code__.replace(co_firstlineno=1))
-    assert hindsight.lesson_of(moved[0]) == hindsight.Lesson(3.0)
-    assert hindsight.lesson_of(moved[1])[1:3] == ("a reason", 30.0)
-    assert not hindsight.lesson_of(places_of(nested.__code__.replace(co_filename="\udc80.py"))[0])
+    profile_cache.note_success(entry)
+    profile_cache.note_failure(loop, "a reason", [str(source)])
+    moved = regions_of(nested.__code__.replace(co_firstlineno=1))
+    assert profile_cache.entry_of(moved[0]) == profile_cache.ProfileEntry(3.0)
+    assert profile_cache.entry_of(moved[1])[1:3] == ("a reason", 30.0)
+    assert not profile_cache.entry_of(
+        regions_of(nested.__code__.replace(co_filename="\udc80.py"))[0]
+    )
     source.write_text("another")
-    assert not hindsight.lesson_of(loop) and hindsight.lesson_of(entry)
+    assert not profile_cache.entry_of(loop) and profile_cache.entry_of(entry)
 
 
 def test_functions_of_the_users_modules_are_found_in_any_thread(write):
@@ -331,12 +333,12 @@ def nested(x):
             pass
 
 
-def places():
-    return places_of(nested.__code__)[:3] + places_of(nested.__code__)[:1]
+def regions():
+    return regions_of(nested.__code__)[:3] + regions_of(nested.__code__)[:1]
 
 
 def test_the_hottest_path_is_followed_inwards():
-    entry, outer, inner, callee = places()
+    entry, outer, inner, callee = regions()
     heat = {(entry, outer, inner, callee): 3.0, (entry, outer, inner): 4.0, (entry, outer): 1.0}
     assert hottest(heat | {(callee,): 5.0}) == {entry: 8.0, outer: 8.0, inner: 7.0, callee: 3.0}
 
@@ -356,7 +358,7 @@ def test_the_hottest_path_is_followed_inwards():
     ],
 )
 def test_a_probe_picks_the_level_at_which_to_enter(heat, hits, soon, in_the_end, monkeypatch):
-    path = places()
+    path = regions()
     probe = Probe(dict(zip(path, heat, strict=True)), lambda: None)
     for counter, count in zip(probe.traps().values(), hits, strict=True):
         for _ in range(count):
@@ -370,7 +372,7 @@ def test_a_probe_picks_the_level_at_which_to_enter(heat, hits, soon, in_the_end,
     ("array_seconds", "period", "is_chosen"), [(0, 1e-6, False), (1, 1e-6, True), (0, 1e-3, True)]
 )
 def test_brief_calls_are_caught_only_for_their_arrays(array_seconds, period, is_chosen):
-    entry, planner = places()[0], Planner(Environment.read())
+    entry, planner = regions()[0], Planner(Environment.read())
     entry.seconds, entry.array_seconds, entry.period = 1.0, array_seconds, period
     probe = Probe({entry: 1.0}, lambda: None)
     probe.choice = lambda: entry
@@ -379,7 +381,7 @@ def test_brief_calls_are_caught_only_for_their_arrays(array_seconds, period, is_
 
 
 def test_a_probe_ends_with_its_loops():
-    entry, outer, inner = places()[:3]
+    entry, outer, inner = regions()[:3]
     probe = Probe({entry: 1.0, outer: 1.0, inner: 1.0}, lambda: None)
     for path in ((entry,), (entry, outer), (entry,)):
         probe.see(path, 0.6 * choice._SHORTEST)
@@ -390,7 +392,7 @@ def test_a_probe_ends_with_its_loops():
 
 @pytest.mark.parametrize(("inner_period", "is_bound"), [(0.01, True), (1e-5, False)])
 def test_only_slow_calls_of_routines_are_left_alone(monkeypatch, inner_period, is_bound):
-    outer, inner = places()[:2]
+    outer, inner = regions()[:2]
     outer.seconds = outer.routine_seconds = 1.0
     probe, times = Probe({outer: 1.0, inner: 1.0}, lambda: None), [0, 0.1, 0, inner_period]
     monkeypatch.setattr(choice, "clock", types.SimpleNamespace(monotonic=iter(times).__next__))
@@ -415,7 +417,7 @@ def test_an_iterator_may_tell_how_many_passes_are_left(iterable, left):
 
 
 def test_the_constructors_of_pijits_records_are_not_taken_for_the_users_code():
-    from pijit.autojit.places import Atlas
+    from pijit.autojit.regions import Atlas
     from pijit.capture.breaks import Break
 
     assert Atlas(())._path([(Break.__init__.__code__, 0, {})]) == ()

@@ -1,8 +1,8 @@
 """Whole-program mode: find what is hot in an unedited program, and compile it as it runs.
 
-The program's code is never changed. A thread samples its stacks (`places`), chooses where compiling
-would pay (`planner`), and sets traps there for calls and for running loops. A copy of the process
-compiles (`helper`), and the program only loads the result (`hot_sites`).
+The program's code is never changed. A thread samples its stacks (`regions`), chooses where
+compiling would pay (`planner`), and sets traps there for calls and for running loops. A copy of the
+process compiles (`helper`), and the program only loads the result (`hot_sites`).
 """
 
 from __future__ import annotations

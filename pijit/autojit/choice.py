@@ -11,36 +11,36 @@ from typing import Any
 from ..backend import clock
 from ..hook import _hook
 from .iterators import iterations_left
-from .places import Place
+from .regions import CodeRegion
 
-Path = tuple[Place, ...]
+Path = tuple[CodeRegion, ...]
 
 _NEARLY_ALL = 0.9  # what is left outside would soon be hot, and compile the inside again
 _MOST = 0.6
 _CONVINCING = 0.08  # seconds of samples, from which such shares can be told
-_SLOW, _ROUTINE_SHARE = 0.002, 0.75  # seconds for a call or a pass, and a part of the time
+_SLOW, _ROUTINE_SHARE = 0.002, 0.75  # seconds for a call or an iteration, and a part of the time
 _SHORTEST, _LONGEST = 0.012, 0.15  # seconds that a probe lasts
 _OFTEN = 20  # calls in a probe; then the caller's own time between them matters too
 
 
-def hottest(heat: Mapping[Path, float]) -> dict[Place, float]:
-    """Follows the most heat from an outermost place inwards, and gives that of each on the way."""
-    found: dict[Place, float] = {}
+def hottest(heat: Mapping[Path, float]) -> dict[CodeRegion, float]:
+    """Follows the most heat from an outermost region inwards, and gives that of each on the way."""
+    found: dict[CodeRegion, float] = {}
     while True:
-        inner: dict[Place, float] = collections.defaultdict(float)
+        inner: dict[CodeRegion, float] = collections.defaultdict(float)
         for path, seconds in heat.items():
             if len(path) > len(found) and path[: len(found)] == tuple(found):
                 inner[path[len(found)]] += seconds
         if not inner:
             return found
-        place = max(inner, key=inner.__getitem__)
-        found[place] = inner[place]
+        region = max(inner, key=inner.__getitem__)
+        found[region] = inner[region]
 
 
-class Counter(_hook.Site):
+class CallCounter(_hook.Site):
     """A trap that compiles nothing. It counts how often control comes by."""
 
-    def __init__(self, on_hit: Callable[[Counter], None]) -> None:
+    def __init__(self, on_hit: Callable[[CallCounter], None]) -> None:
         self._on_hit = on_hit
         self._times: list[float] = []
         self._iterations_left: list[int | None] = []  # at each hit of a loop
@@ -77,35 +77,35 @@ class Counter(_hook.Site):
 
 
 class Probe:
-    """Counts the calls and passes along a hot path for a short while. Entering compiled code has
-    a price, so it should happen seldom, and yet soon."""
+    """Counts the calls and iterations along a hot path for a short while. Entering compiled code
+    has a price, so it should happen seldom, and yet soon."""
 
     def __init__(
-        self, heat: dict[Place, float], on_change: Callable[[], None], enough: int = _OFTEN
+        self, heat: dict[CodeRegion, float], on_change: Callable[[], None], enough: int = _OFTEN
     ) -> None:
         self._heat, self._enough = heat, enough
-        self._counters = {place: Counter(self._count) for place in heat}
+        self._counters = {region: CallCounter(self._count) for region in heat}
         self._start = clock.monotonic()
         self._seconds_away = 0.0  # since a sample was last in one of its loops
         self._on_change = on_change
-        self.places, self.outermost = list(heat), next(iter(heat))
+        self.regions, self.outermost = list(heat), next(iter(heat))
 
     @property
     def seconds(self) -> float:
         return clock.monotonic() - self._start
 
-    def _count(self, counter: Counter) -> None:
+    def _count(self, counter: CallCounter) -> None:
         if counter.hits == self._enough:
             self._on_change()
 
     def see(self, path: Path, seconds: float) -> None:
-        for place in self._heat.keys() & path:
-            self._heat[place] += seconds
-        loops = {place for place in self._heat if place.is_loop}
+        for region in self._heat.keys() & path:
+            self._heat[region] += seconds
+        loops = {region for region in self._heat if region.is_loop}
         self._seconds_away = self._seconds_away + seconds if loops and not loops & {*path} else 0.0
 
-    def traps(self) -> dict[Place, _hook.Site]:
-        return {place: each for place, each in self._counters.items() if each.hits < self._enough}
+    def traps(self) -> dict[CodeRegion, _hook.Site]:
+        return {region: each for region, each in self._counters.items() if each.hits < self._enough}
 
     @property
     def has_had_its_least(self) -> bool:
@@ -122,31 +122,31 @@ class Probe:
         """Loops that samples no longer find have ended."""
         return self.seconds >= _LONGEST or self._seconds_away >= _SHORTEST
 
-    def is_routine_bound(self, place: Place) -> bool:
+    def is_routine_bound(self, region: CodeRegion) -> bool:
         """Where anything comes round quickly, most of a routine's time is that of calling it."""
         is_slow = all(each.shortest_period > _SLOW for each in self._counters.values())
-        return is_slow and place.routine_seconds > _ROUTINE_SHARE * place.seconds
+        return is_slow and region.routine_seconds > _ROUTINE_SHARE * region.seconds
 
-    def choice(self) -> Place | None:
+    def choice(self) -> CodeRegion | None:
         """None if there is no telling yet."""
         path, hits = list(self._counters), [each.hits for each in self._counters.values()]
         whole = max(self._heat.values())
-        shares = {place: part / whole for place, part in self._heat.items()}
-        depth = max(i for i, place in enumerate(path) if shares[place] >= _NEARLY_ALL)
+        shares = {region: part / whole for region, part in self._heat.items()}
+        depth = max(i for i, region in enumerate(path) if shares[region] >= _NEARLY_ALL)
         is_sure = whole >= _CONVINCING
         while depth and hits[depth - 1] >= 2:
             if is_sure and not path[depth].is_loop and hits[depth] < _OFTEN:
                 break
             depth -= 1
         inner = {p: count for p, count in zip(path[depth:], hits[depth:], strict=True) if count}
-        # Best is a place that comes round soon, then a slow loop, and in the end anything at all.
+        # Best is a region that comes round soon, then a slow loop, and in the end anything at all.
         choices = [p for p, count in inner.items() if count >= 2 and shares[p] >= _MOST]
-        choices += [place for place in inner if place.is_loop and place is path[depth]]
+        choices += [region for region in inner if region.is_loop and region is path[depth]]
         choices += inner if self.seconds >= _LONGEST else []
         if not (self.has_had_its_least and choices):
             return None
-        place, counter = choices[0], self._counters[choices[0]]
-        place.period, place.callers = counter.period, tuple(path[: path.index(place)])
-        may_start_again = any(outer.is_loop for outer in place.callers)
-        place.seconds_left = math.inf if may_start_again else counter.seconds_left
-        return place
+        region, counter = choices[0], self._counters[choices[0]]
+        region.period, region.callers = counter.period, tuple(path[: path.index(region)])
+        may_start_again = any(outer.is_loop for outer in region.callers)
+        region.seconds_left = math.inf if may_start_again else counter.seconds_left
+        return region

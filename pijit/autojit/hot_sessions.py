@@ -1,4 +1,4 @@
-"""The session of whole-program mode: it gives hot places their sites."""
+"""The session of whole-program mode: it gives hot regions their sites."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from ..hook.sessions import Record, Session, Stops
 from ..hook.sites import Site
 from ..options import Options
 from .hot_sites import HotSite
-from .places import Place
 from .polishing import Polisher
+from .regions import CodeRegion
 
 if TYPE_CHECKING:
     from ..capture.flow import Flow
@@ -51,11 +51,11 @@ class HotSession(Session):
                 site.withdraw()
         self.planner.set_traps()
 
-    def site_of(self, place: Place) -> HotSite | None:
+    def site_of(self, region: CodeRegion) -> HotSite | None:
         """None if its control flow is too tangled."""
-        record = self.record_of(self.flow_of(place.code))
-        header = offsets_of(record.flow).index(place.span.start) if place.is_loop else None
-        if not record.flow.is_reducible or (place.is_loop and header not in record.flow.loops):
+        record = self.record_of(self.flow_of(region.code))
+        header = offsets_of(record.flow).index(region.span.start) if region.is_loop else None
+        if not record.flow.is_reducible or (region.is_loop and header not in record.flow.loops):
             return None
         return cast(HotSite, record.head_of(header))
 

@@ -21,10 +21,10 @@ from ..hook.versions import ALWAYS_PLAIN, Compilation, Version
 from ..options import Environment
 from ..stored.names import Outdated
 from ..stored.shelves import Candidate, Stage, encode
-from . import hindsight
+from . import profile_cache
 from .helper import Job, Move, Send, report_fault
-from .loans import Lender
-from .places import Place
+from .regions import CodeRegion
+from .replacement import Lender
 
 if TYPE_CHECKING:
     from ..capture.graphs import Capture
@@ -56,7 +56,7 @@ class Refusal(NamedTuple):
 
 
 class HotSite(Site):
-    """Code is entered long after its capture. So a chosen place's capture is only a *draft* until
+    """Code is entered long after its capture. So a chosen region's capture is only a *draft* until
     its guards have held again. A function may have several versions, and gets one more try. A loop
     is no use unless one version fits its iterations."""
 
@@ -69,7 +69,7 @@ class HotSite(Site):
         self.is_urgent = False  # whether compiled code keeps leaving for it
         self.has_newer_code = False  # than a running loop is in
         self.compile_seconds = 0.0  # of its latest version
-        self._place: Place | None = None  # if it was chosen, and not just reached by an exit
+        self._region: CodeRegion | None = None  # if it was chosen, and not just reached by an exit
         self._price: float | None = None  # of its next version, in seconds of plain running
         self._paid_time = 0  # the plain time that has earned versions already
         self._tries_left = _TRIES
@@ -81,20 +81,20 @@ class HotSite(Site):
         self._helpers_work: tuple[Any, ...] | None = None  # for the entry of the next version
         self._must_compile = False  # the helper has made a version that it could not hand over
 
-    def take_on(self, place: Place, job: Job | None) -> None:
-        self.heat, self._place, self.job = place.seconds, place, job
+    def take_on(self, region: CodeRegion, job: Job | None) -> None:
+        self.heat, self._region, self.job = region.seconds, region, job
         self._price = 0.0  # being chosen has paid for the first version
         if self.index is not None:
-            self.lender = self.lender or Lender(self, self.index, place)
+            self.lender = self.lender or Lender(self, self.index, region)
 
     @property
     def is_chosen(self) -> bool:
-        return self._place is not None
+        return self._region is not None
 
     @property
     def _is_brief(self) -> bool:
         """Whether a call or an iteration is too short to pay for a break."""
-        return self._place is not None and self._place.period < _LEAST_PERIOD_WITH_BREAK
+        return self._region is not None and self._region.period < _LEAST_PERIOD_WITH_BREAK
 
     @property
     def is_spent(self) -> bool:
@@ -111,7 +111,7 @@ class HotSite(Site):
 
     @property
     def _move(self) -> Move:
-        return self.helper.move(self.job, not self._place or bool(self._place.array_seconds))
+        return self.helper.move(self.job, not self._region or bool(self._region.array_seconds))
 
     @property
     def wants_trap(self) -> bool:
@@ -140,7 +140,7 @@ class HotSite(Site):
         return is_called_in
 
     def put_on_trial(self, compilation: Compilation) -> None:
-        is_call = self._place and not self.lender
+        is_call = self._region and not self.lender
         if is_call and compilation.linkage and not Environment.read().compares:
             self.trial = CallTrial(self, _HOOK_TOLL, is_hasty=True)
 
@@ -172,8 +172,8 @@ class HotSite(Site):
 
     def note_limit(self, limit: Break) -> None:
         super().note_limit(limit)
-        if self._place:
-            self.session.planner.note_failure(self._place, limit.reason)
+        if self._region:
+            self.session.planner.note_failure(self._region, limit.reason)
 
     # Coming by versions
 
@@ -188,7 +188,7 @@ class HotSite(Site):
                 self._read_news(activation)
                 self._check_draft(activation)
             versions = super().miss(activation) if self.is_due or self.versions else ()
-            if self._place:
+            if self._region:
                 self.session.planner.set_traps()
             return versions
 
@@ -255,7 +255,7 @@ class HotSite(Site):
         from ..hook import compiling
 
         entry, stage = (
-            diagnostics.Entry(self.record.flow.code, *self.place, failed_guard),
+            diagnostics.Entry(self.record.flow.code, *self.location, failed_guard),
             self.stage,
         )
         if isinstance(captured := self._capture(activation, entry), Refusal):
@@ -265,8 +265,8 @@ class HotSite(Site):
             send(("draft", draft, not entry.breaks))
         compilation, _ = compiling.build(self, captured, entry)
         data = self.store(stage, compilation, activation, entry)
-        if self._place and compilation.linkage:
-            hindsight.note_success(self._place)
+        if self._region and compilation.linkage:
+            profile_cache.note_success(self._region)
         return send(("done", cache.outgoing, data, entry.summary()))
 
     def _capture(self, activation: tuple[Any, ...], entry: diagnostics.Entry) -> Capture | Refusal:
@@ -281,25 +281,25 @@ class HotSite(Site):
             return Refusal.of(Unsupported(Reason.COSTLY), respite)
         if self._is_brief and entry.breaks and not captured.repeats:
             return Refusal.of(Unsupported(Reason.BRIEF, entry.breaks[0]))
-        if self._place and not (self.versions or entry.breaks or compiling.pays(self, captured)):
+        if self._region and not (self.versions or entry.breaks or compiling.pays(self, captured)):
             return Refusal.of(Unsupported(Reason.NO_GAIN))
-        is_doubtful = self._place and not self._place.array_seconds and seconds < _LONG_RUN
+        is_doubtful = self._region and not self._region.array_seconds and seconds < _LONG_RUN
         if is_doubtful and entry.breaks:
             return Refusal.of(Unsupported(Reason.UNPROMISING), _LONG_RUN)
         return captured
 
     @property
     def _needs_draft(self) -> bool:
-        if not self._place or self.is_urgent or self._must_compile:
+        if not self._region or self.is_urgent or self._must_compile:
             return False
-        return math.isfinite(self._place.period) if self.lender else not self._failed_drafts
+        return math.isfinite(self._region.period) if self.lender else not self._failed_drafts
 
     def _read_news(self, activation: tuple[Any, ...]) -> None:
         while self.job and self.job.news:
             match self.job.news.pop(0):
                 case "draft", data, is_whole:
-                    if is_whole and self._place:
-                        self.session.account.raise_risk(_RISK * self._place.promise)
+                    if is_whole and self._region:
+                        self.session.account.raise_risk(_RISK * self._region.promise)
                     self._examine(activation, data, 1 if self.lender else _CALLS_PER_DRAFT)
                 case "done", entries, data, work:
                     cache.incoming.update(entries)
@@ -349,17 +349,17 @@ class HotSite(Site):
         self.job = None
 
     def _refuse(self, refusal: Refusal) -> None:
-        """A place that has no version yet gives up its site for a respite, so that those inside it
+        """A region that has no version yet gives up its site for a respite, so that those inside it
         have their turn."""
         self._end_job()
         self._is_waiting = self.is_urgent = self._must_compile = False
         if refusal.respite is None:
-            self.note_limit(Break(*self.place, refusal.reason, refusal.hint))
+            self.note_limit(Break(*self.location, refusal.reason, refusal.hint))
             self.add(ALWAYS_PLAIN)
             return
         self._price = self._cost + refusal.respite
-        if self._place and not self.versions:
-            self.session.planner.refuse(self._place, refusal.reason, refusal.respite)
+        if self._region and not self.versions:
+            self.session.planner.refuse(self._region, refusal.reason, refusal.respite)
 
     def accept(
         self, compilation: Compilation, version: Version, entry: diagnostics.Entry | None
@@ -374,7 +374,7 @@ class HotSite(Site):
         self._failed_drafts = self._fruitless_drafts = 0
         self._tries_left = _TRIES
         self._price, self.compile_seconds = _PRICE, entry.seconds if entry else 0.0
-        if self._place and compilation.linkage:
-            hindsight.note_success(self._place)
+        if self._region and compilation.linkage:
+            profile_cache.note_success(self._region)
         self.session.polisher.watch(self, version.program)
         return super().accept(compilation, version, entry)

@@ -20,10 +20,10 @@ from ..hook import _hook, locks
 from ..hook.account import Account
 from ..hook.collector import rare_collections
 from ..options import Environment, Options
-from . import hindsight
-from .choice import Counter, Path, Probe, hottest
+from . import profile_cache
+from .choice import CallCounter, Path, Probe, hottest
 from .helper import Helper, Job
-from .places import Atlas, Place, Sample
+from .regions import Atlas, CodeRegion, Sample
 from .scouts import Scout
 
 if TYPE_CHECKING:
@@ -36,14 +36,14 @@ _HOT = 0.02  # of plain running before a probe
 _WARM = 0.002  # of plain running before earlier runs are consulted
 _WORTHWHILE = 0.25  # spent and yet to be spent, in a loop whose end is in sight
 _MOST_PER_SAMPLE = 0.04
-_OUTER_COST = 1  # of compiling a place, over that of one inside it
+_OUTER_COST = 1  # of compiling a region, over that of one inside it
 _HALF_LIFE = 1.0  # of heat, so that code which takes under 2% of the time never gets hot
 _UNDOUBTED = 2.0  # after which trying costs so small a part that code need not look numeric
 _GRANT, _SHARE = 0.012, 0.03  # what it may spend with no gain in sight: at first, and of its time
 _SAMPLE_COST = 100e-6
 _BRIEF_CALL = 20e-6  # with no arrays, it cannot pay for the frame hook
-_PROBE_BACK_OFF = 3  # times a place's seconds at a vain probe, before the next
-_LONGEST_LOOK = 1.0  # at the loops around a place that waits for a core
+_PROBE_BACK_OFF = 3  # times a region's seconds at a vain probe, before the next
+_LONGEST_LOOK = 1.0  # at the loops around a region that waits for a core
 _LONGEST_AMBUSH = 0.05  # of plain running around a scout's trap, if that cannot be paid for
 
 _TOO_BRIEF = "its calls are too brief to pay for catching them"
@@ -59,10 +59,10 @@ class Planner:
         self._session: HotSession | None = None
         self._heat: dict[Path, float] = collections.defaultdict(float)
         self._probe: Probe | None = None
-        self._lookout: Probe | None = None  # on the loops around a place that waits for a core
+        self._lookout: Probe | None = None  # on the loops around a region that waits for a core
         self._pause = _BUSY_TICK
-        self._chosen: list[Place] = []
-        self._errands: dict[Place, _hook.Site] = {}
+        self._chosen: list[CodeRegion] = []
+        self._errands: dict[CodeRegion, _hook.Site] = {}
         self._is_on = False
         self._clocks = self._read_clocks()
         # Python warns of a fork in a process with threads, and may count them after these hooks.
@@ -115,9 +115,9 @@ class Planner:
         self.account.spent += _hook.collect_tolls() + _SAMPLE_COST
         if self._session:
             self._session.polisher.advance()
-        for place in self._chosen:
-            if place.site and place.site.lender:
-                place.site.lender.review()
+        for region in self._chosen:
+            if region.site and region.site.lender:
+                region.site.lender.review()
         before, self._clocks = self._clocks, self._read_clocks()
         wall, used, compiled = (now - then for then, now in zip(before, self._clocks, strict=True))
         samples = list(self.atlas.sample(max(0.0, min(wall - compiled, _MOST_PER_SAMPLE))))
@@ -127,12 +127,12 @@ class Planner:
         is_near_trap = is_busy = False
         for sample in samples:
             path = self._account(sample)
-            traps = [place.trap for place in path if place.trap]
+            traps = [region.trap for region in path if region.trap]
             is_near_trap |= bool(traps)
             is_busy |= any(trap.wants_trap for trap in traps) if traps else bool(path)
             if self._probe:
                 self._probe.see(path, sample.seconds)
-            self._ask_for_hindsight(path)
+            self._ask_for_profile(path)
         if self._probe:
             self._review(self._probe)
         else:
@@ -158,17 +158,17 @@ class Planner:
                 del self._heat[path]
 
     def _account(self, sample: Sample) -> Path:
-        """Gives the places at which compiling could save the sample's time."""
-        for place in sample.path:
-            place.seconds += sample.seconds
-            place.numeric_seconds += sample.seconds * sample.is_numeric
-            place.array_seconds += sample.seconds * sample.has_arrays
-            place.routine_seconds += sample.seconds * sample.is_in_routine
-        spent = [depth for depth, place in enumerate(sample.path) if place.is_spent]
+        """Gives the regions at which compiling could save the sample's time."""
+        for region in sample.path:
+            region.seconds += sample.seconds
+            region.numeric_seconds += sample.seconds * sample.is_numeric
+            region.array_seconds += sample.seconds * sample.has_arrays
+            region.routine_seconds += sample.seconds * sample.is_in_routine
+        spent = [depth for depth, region in enumerate(sample.path) if region.is_spent]
         path = sample.path[max(spent, default=-1) + 1 :]
-        if not path and not any(place.is_spent and place.is_hopeless for place in sample.path):
+        if not path and not any(region.is_spent and region.is_hopeless for region in sample.path):
             path = sample.path[: min(spent)]  # which may make what it could not take as given
-        if chosen := next((place for place in path if place.trap), None):
+        if chosen := next((region for region in path if region.trap), None):
             if self._lookout or self.helper.is_stuck:
                 self._look_ahead(chosen)
             if chosen.site:
@@ -183,16 +183,16 @@ class Planner:
         self._heat[path] += sample.seconds
         return path
 
-    def _call_off_scout(self, place: Place) -> None:
+    def _call_off_scout(self, region: CodeRegion) -> None:
         """A trap slows all the code that runs while it waits."""
-        if place.scout and self.account.balance < 0:
-            place.scout.give_up()
-            place.scout, place.refusal = None, "it comes round too seldom to be caught"
-            place.refused_until = 2 * place.seconds
+        if region.scout and self.account.balance < 0:
+            region.scout.give_up()
+            region.scout, region.refusal = None, "it comes round too seldom to be caught"
+            region.refused_until = 2 * region.seconds
 
-    def _ask_for_hindsight(self, path: Path) -> None:
-        if any(place.seconds >= _WARM and not place.was_looked_up for place in path):
-            self._errands = dict.fromkeys(path, Counter(lambda _: self._consult(path)))
+    def _ask_for_profile(self, path: Path) -> None:
+        if any(region.seconds >= _WARM and not region.was_looked_up for region in path):
+            self._errands = dict.fromkeys(path, CallCounter(lambda _: self._consult(path)))
 
     def _look_for_heat(self) -> None:
         if sum(self._heat.values()) < _HOT or self.account.balance < 0:
@@ -201,80 +201,90 @@ class Planner:
         if max(heat.values()) >= _HOT and any(each.seconds > each.probed_until for each in heat):
             self._probe = Probe(heat, self.set_traps)
 
-    def _is_worthwhile(self, place: Place) -> bool:
-        """A place around compiled ones compiles them again, which its own time has to pay for."""
-        inside = [(p, p.site) for p in self._chosen if p.site and place in p.callers]
+    def _is_worthwhile(self, region: CodeRegion) -> bool:
+        """A region around compiled ones compiles them again, which its own time has to pay for."""
+        inside = [(p, p.site) for p in self._chosen if p.site and region in p.callers]
         price = sum(each.seconds + _OUTER_COST * site.compile_seconds for each, site in inside)
-        if math.isinf(place.seconds_left):
-            return place.seconds >= price
-        return place.seconds + place.seconds_left >= max(price, _WORTHWHILE)
+        if math.isinf(region.seconds_left):
+            return region.seconds >= price
+        return region.seconds + region.seconds_left >= max(price, _WORTHWHILE)
 
-    def _look_ahead(self, place: Place) -> None:
-        """No core is idle. The loops around a place may show that it would pay to wait for it."""
+    def _look_ahead(self, region: CodeRegion) -> None:
+        """No core is idle. The loops around a region may show that it would pay to wait for it."""
         if self._lookout and (self._lookout.seconds > _LONGEST_LOOK or self.account.balance < 0):
             self._lookout = None
         elif self._lookout:
             self.account.foresee(self._lookout.seconds_left)
-        elif not place.was_looked_past and (loops := [p for p in place.callers if p.is_loop]):
-            place.was_looked_past = True
+        elif not region.was_looked_past and (loops := [p for p in region.callers if p.is_loop]):
+            region.was_looked_past = True
             self._lookout = Probe(dict.fromkeys(loops, 0.0), self.set_traps, 2)
 
     def _is_overdrawn(self, probe: Probe) -> bool:
         return probe.has_had_its_least and self.account.balance < 0
 
     def _review(self, probe: Probe) -> None:
-        """A place that is not chosen has to get hot again, so that others have their turn."""
-        if not ((place := probe.choice()) or probe.is_over or self._is_overdrawn(probe)):
+        """A region that is not chosen has to get hot again, so that others have their turn."""
+        if not ((region := probe.choice()) or probe.is_over or self._is_overdrawn(probe)):
             return
         self.account.foresee(probe.seconds_left)
-        for each in () if place else probe.places:  # probes slow the program, so they get rarer
+        for each in () if region else probe.regions:  # probes slow the program, so they get rarer
             each.probed_until = _PROBE_BACK_OFF * each.seconds
-        paths = [path for path in self._heat if (place or probe.outermost) in path]
+        paths = [path for path in self._heat if (region or probe.outermost) in path]
         for path in paths:
             del self._heat[path]
-        if place and probe.is_routine_bound(place):
-            place.refusal, place.refused_until, place.is_hopeless = _ROUTINE_BOUND, math.inf, True
-        elif place and not (place.is_loop or place.array_seconds) and place.period < _BRIEF_CALL:
-            place.refusal, place.refused_until = _TOO_BRIEF, math.inf
-        elif place and self._is_worthwhile(place):
+        if region and probe.is_routine_bound(region):
+            region.refusal, region.refused_until, region.is_hopeless = (
+                _ROUTINE_BOUND,
+                math.inf,
+                True,
+            )
+        elif (
+            region and not (region.is_loop or region.array_seconds) and region.period < _BRIEF_CALL
+        ):
+            region.refusal, region.refused_until = _TOO_BRIEF, math.inf
+        elif region and self._is_worthwhile(region):
             for path in paths:
                 path[-1].own_seconds = 0.0
-            self._choose(place, needs_no_trial=self._session is not None)
+            self._choose(region, needs_no_trial=self._session is not None)
         self._probe = None
         self.set_traps()
 
-    def _choose(self, place: Place, needs_no_trial: bool) -> None:
-        place.scout, place.refusal = Scout(place, self, needs_no_trial), None
-        self._chosen += [place] * (place not in self._chosen)
+    def _choose(self, region: CodeRegion, needs_no_trial: bool) -> None:
+        region.scout, region.refusal = Scout(region, self, needs_no_trial), None
+        self._chosen += [region] * (region not in self._chosen)
 
     # On the program's threads
 
     def _consult(self, path: Path) -> None:
-        """A place that was compiled in an earlier run needs no probe."""
+        """A region that was compiled in an earlier run needs no probe."""
         if locks.is_busy():
             return
         with locks.SITES, containing_faults():
             self._errands = {}
-            unknown = [place for place in path if not place.was_looked_up]
-            for place in unknown:
-                place.was_looked_up = True
-            for place in unknown:
-                if place.trap or not (lesson := hindsight.lesson_of(place)):
+            unknown = [region for region in path if not region.was_looked_up]
+            for region in unknown:
+                region.was_looked_up = True
+            for region in unknown:
+                if region.trap or not (entry := profile_cache.entry_of(region)):
                     continue
-                place.period = lesson.period
-                if not lesson.refusal:
-                    self._choose(place, needs_no_trial=True)
+                region.period = entry.period
+                if not entry.refusal:
+                    self._choose(region, needs_no_trial=True)
                     continue
-                place.refusal, place.refused_until = lesson.refusal, lesson.until
-                place.is_hopeless = lesson.is_hopeless
-            if any(place.is_spent or place.trap for place in unknown):
+                region.refusal, region.refused_until = entry.refusal, entry.until
+                region.is_hopeless = entry.is_hopeless
+            if any(region.is_spent or region.trap for region in unknown):
                 self._heat.clear()
                 self._probe = None
             self.set_traps()
 
-    def adopt(self, place: Place, job: Job | None = None) -> HotSite | None:
-        """Give a chosen place its site."""
-        place.scout, place.refusal, place.refused_until = None, "pijit failed to read it", math.inf
+    def adopt(self, region: CodeRegion, job: Job | None = None) -> HotSite | None:
+        """Give a chosen region its site."""
+        region.scout, region.refusal, region.refused_until = (
+            None,
+            "pijit failed to read it",
+            math.inf,
+        )
         with containing_faults(), rare_collections(), self.account.spending(float):
             if not requirements.are_met(self._options):
                 self._is_on = False
@@ -283,18 +293,18 @@ class Planner:
                 from .hot_sessions import HotSession
 
                 self._session = HotSession(self._options, self)
-            if site := self._session.site_of(place):
-                site.take_on(place, job)
-            place.site, place.refusal = site, None if site else "its control flow is too tangled"
-        return place.site
+            if site := self._session.site_of(region):
+                site.take_on(region, job)
+            region.site, region.refusal = site, None if site else "its control flow is too tangled"
+        return region.site
 
-    def refuse(self, place: Place, reason: str, respite: float | None) -> None:
+    def refuse(self, region: CodeRegion, reason: str, respite: float | None) -> None:
         """For good, or for so many seconds of its own."""
-        place.scout, place.site, place.refusal = None, None, reason
-        place.refused_until = math.inf if respite is None else place.seconds + respite
-        place.is_hopeless = respite is not None
-        self.note_failure(place, reason)
+        region.scout, region.site, region.refusal = None, None, reason
+        region.refused_until = math.inf if respite is None else region.seconds + respite
+        region.is_hopeless = respite is not None
+        self.note_failure(region, reason)
 
-    def note_failure(self, place: Place, reason: str) -> None:
-        place.is_hopeless |= place.site is not None
-        hindsight.note_failure(place, reason, self.atlas.files())
+    def note_failure(self, region: CodeRegion, reason: str) -> None:
+        region.is_hopeless |= region.site is not None
+        profile_cache.note_failure(region, reason, self.atlas.files())

@@ -1,4 +1,4 @@
-"""A place's first try is made wholly in the helper, so that a program in which nothing pays never
+"""A region's first try is made wholly in the helper, so that a program in which nothing pays never
 imports more of pijit."""
 
 from __future__ import annotations
@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 from ..hook import _hook, locks
 from .helper import Job, Move, Send, report_fault
-from .places import Place
+from .regions import CodeRegion
 
 if TYPE_CHECKING:
     from .hot_sites import HotSite
-    from .loans import Loan
     from .planner import Planner
+    from .replacement import Loan
 
 
 class Scout(_hook.Site):
-    """The trap of a chosen place, until that has a site."""
+    """The trap of a chosen region, until that has a site."""
 
-    def __init__(self, place: Place, planner: Planner, needs_no_trial: bool) -> None:
-        self._place, self._planner, self._needs_no_trial = place, planner, needs_no_trial
+    def __init__(self, region: CodeRegion, planner: Planner, needs_no_trial: bool) -> None:
+        self._region, self._planner, self._needs_no_trial = region, planner, needs_no_trial
         self._job: Job | None = None
         self._waited = 0.0
 
@@ -31,7 +31,7 @@ class Scout(_hook.Site):
 
     @property
     def _move(self) -> Move:
-        return self._planner.helper.move(self._job, bool(self._place.array_seconds))
+        return self._planner.helper.move(self._job, bool(self._region.array_seconds))
 
     def has_waited(self, seconds: float) -> float:
         """Adds to the seconds for which its trap has been set in vain, and gives those."""
@@ -50,12 +50,12 @@ class Scout(_hook.Site):
         return site.lender.arrive(function, state) if site and site.lender else None
 
     def _advance(self, activation: tuple[Any, ...]) -> HotSite | None:
-        """Gives the place's site, once it is to have one."""
-        place, planner = self._place, self._planner
+        """Gives the region's site, once it is to have one."""
+        region, planner = self._region, self._planner
         if locks.is_busy():
             return None
         with locks.SITES:
-            if place.scout is not self:
+            if region.scout is not self:
                 return None
             self._waited = 0.0
             move = Move.COMPILE if self._needs_no_trial else self._move
@@ -63,13 +63,13 @@ class Scout(_hook.Site):
                 work = functools.partial(self._try, activation)
                 self._job = planner.helper.start(work)
             elif move is Move.COMPILE or (move is Move.READ and self._is_promising()):
-                planner.adopt(place, self._job)
+                planner.adopt(region, self._job)
             planner.set_traps()
-            return place.site
+            return region.site
 
     def _try(self, activation: tuple[Any, ...], send: Send) -> None:
         """In the helper."""
-        if site := self._planner.adopt(self._place):
+        if site := self._planner.adopt(self._region):
             site.work_for_program(activation, None, send)
         else:
             send(("unread",))  # the program meets the same obstacle, and can warn of it
@@ -78,9 +78,9 @@ class Scout(_hook.Site):
         assert self._job
         match self._job.news[-1]:
             case "refused", reason, _, respite:
-                self._planner.refuse(self._place, reason, respite)
+                self._planner.refuse(self._region, reason, respite)
             case "fault", text:
-                self._planner.refuse(self._place, "pijit failed to compile it", None)
+                self._planner.refuse(self._region, "pijit failed to compile it", None)
                 report_fault(text)
             case ("died",):
                 self._job = None

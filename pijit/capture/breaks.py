@@ -25,7 +25,7 @@ MAX_INLINE_DEPTH = 12
 MAX_NESTING = 60
 MAX_UNROLLED = 64
 MAX_UNROLLED_OBJECTS = 6  # that are alike, and hold only data
-SHORT_LOOP = 16  # passes that are unrolled sooner than give up knowing a type or a key
+SHORT_LOOP = 16  # iterations that are unrolled sooner than give up knowing a type or a key
 MAX_ALTERNATIVES = 4
 MAX_OBJECT_ALTERNATIVES = 6  # besides those: objects from outside, which cost only a tag
 MAX_VERSIONS = 8
@@ -69,7 +69,7 @@ class Reason(enum.Enum):
         f"compiled {MAX_VERSIONS} times, and last because it no longer held that {{}}",
         "call it with fewer kinds of argument",
     )
-    RESTLESS = "at each pass it no longer held that {}", "loop over a range or an array"
+    RESTLESS = "in each iteration it no longer held that {}", "loop over a range or an array"
     DECLINED = "{}", "the code runs plainly"
     OVERDRAWN = "compiling has taken more than the run so far pays for", "it is tried again later"
     COSTLY = "it is too large to pay in so short a run", "put @pijit on it to compile it at once"
@@ -119,7 +119,7 @@ def _resizes_what_it_borrows(code: CodeType) -> bool:
 
 
 class Unroll(Exception):
-    """The innermost open loop that has no more passes than this is to be unrolled."""
+    """The innermost open loop that has no more iterations than this is to be unrolled."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit

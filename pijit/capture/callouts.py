@@ -195,7 +195,7 @@ def _emit(tracer: Tracer, call: Call, problem: Unsupported) -> tuple[Unknown, Va
     node = tracer.builder.region.nodes[-1]
     reached = tracer.state.reachable(tracer.frame.slots + tracer.frame.stack)
     expose(node, [symbol.value for symbol in reached if isinstance(symbol, Array)])
-    tracer.breaks.append((node, Break.of(problem, *frames[-1].place[:2])))
+    tracer.breaks.append((node, Break.of(problem, *frames[-1].location[:2])))
     tracer.publisher.after_instruction([node])
     return Unknown(result), as_scalar(tracer, status).value
 

@@ -65,7 +65,7 @@ class OpenLoop:
     """A native loop that is being traced."""
 
     mark: int  # objects with a lower serial are older than it
-    count: float  # of its passes; infinite if unknown
+    count: float  # of its iterations; infinite if unknown
     first_node: int
     generator: Symbol | None = None  # that it runs over, which is taken to be short for now
 

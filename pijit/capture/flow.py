@@ -258,9 +258,9 @@ class Flow(Decoded):
 
 
 class Point(NamedTuple):
-    """An instruction, and how many of the loops around the entry are still in their first pass.
+    """An instruction, and how many of the loops around the entry are in their first iteration.
 
-    Entering in the middle of a loop copies the rest of that pass, which keeps the graph reducible.
+    Entering in the middle of a loop copies the rest of that one, which keeps the graph reducible.
     """
 
     at: int
@@ -294,7 +294,7 @@ class Structure:
                 self.after_branch.setdefault(dominator, []).append(point)
 
     def _successors(self, point: Point) -> list[Point]:
-        """A yield leaves the frame, so a loop that yields in every pass is no loop here."""
+        """A yield leaves the frame, so a loop that yields in every iteration is no loop here."""
         if self.flow.instructions[point.at].starts_with("YIELD"):
             return []
         return [self.step(point, index) for index in self.flow.successors(point.at)]

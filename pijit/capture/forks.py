@@ -35,7 +35,9 @@ def _stands_for(symbol: Symbol, undecided: Symbol) -> bool:
 def alternatives(builder: Builder, symbol: Symbol) -> list[tuple[Value, Symbol]]:
     """Each form, after the condition for it. The last condition is never tested."""
     if isinstance(symbol, Variant):
-        forms = reversed(symbol.alternatives.items())  # a loop's later passes have the later forms
+        forms = reversed(
+            symbol.alternatives.items()
+        )  # a loop's later iterations have the later forms
         return [(builder.test("equal", symbol.tag, tag), form) for tag, form in forms]
     assert isinstance(symbol, Scalar) and isinstance(symbol.numpy, Value)
     return [(symbol.numpy, Scalar(symbol.value, numpy)) for numpy in (True, False)]

@@ -256,7 +256,7 @@ class Join:
                 self.patterns[slot] = self._loose(symbol)
 
     def expect_integer(self, slot: int) -> None:
-        """Expect a pass to leave one in this slot, which saves a trace if nothing else changes."""
+        """Expect each iteration to leave one in this slot, which may save a trace."""
         state = self.model.copy()
         state.frame.slots[slot] = Scalar(Value(INDEX))
         self.widen(state)

@@ -1,4 +1,4 @@
-"""Loops. Each is traced until the state at its header covers that of every pass."""
+"""Loops. Each is traced until the state at its header covers that of every iteration."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _MOST_TRACES = 12  # of one loop's body
 _MOST_UNROLLED_STEPS = 2000  # of a whole trace, with a loop over objects unrolled
 _MOST_REPEATED_STEPS = 500  # for the items after the first, in a loop over data
-# For each problem that unrolling may cure, the most passes that it is tried on.
+# For each problem that unrolling may cure, the most iterations that it is tried on.
 _UNROLLED_FOR = {Reason.NOT_CONSTANT: MAX_UNROLLED, Reason.UNSTABLE: SHORT_LOOP}
 
 
@@ -128,7 +128,7 @@ class LoopTracer:
         tracer, top = self.tracer, state.frame.stack[-1]
         is_bounded = isinstance(top, Iterator) and top.is_static(tracer)
 
-        def one_pass(state: State, label: Label) -> None:
+        def one_iteration(state: State, label: Label) -> None:
             with tracer.naming(header, label):
                 tracer.follow(header, state, in_loop=True)
 
@@ -145,7 +145,7 @@ class LoopTracer:
                 self.limit_unrolling(top, each * left, tracer.traced_loops > natives)
             if top in self.uncounted and not is_bounded:
                 break
-            following = tracer.block(functools.partial(one_pass, following))
+            following = tracer.block(functools.partial(one_iteration, following))
         raise _Endless(Reason.ITERATION, "a list that keeps growing")
 
     def limit_unrolling(self, iterator: Iterator, rest: int, has_loops: bool) -> None:
@@ -297,8 +297,8 @@ class LoopTracer:
             join.widen(tracer.state)
 
     def settled(self, join: Join, trace_body: Callable[[], Label], counts: list[Value]) -> Label:
-        """Trace a body until its pattern covers every pass. The first trace of a nest is hardly
-        ever kept, so it is a *survey*, in which the counted loops inside are traced only once."""
+        """Trace a body until its pattern covers every iteration. The first trace of a nest is
+        hardly ever kept, so it is a *survey*, which traces the counted loops inside only once."""
         is_outermost, undo = not self.tracer.open_loops, self.tracer.attempt()
         kinds = self.tracer.inputs.history.kinds
         for number in range(_MOST_TRACES):

@@ -44,7 +44,7 @@ class Names:
         return isinstance(symbol, Mutable) and symbol.serial > self.mark
 
     def ambiguity(self, state: State) -> Variant | None:
-        """A variant of several new objects. If a loop took it whole, each pass would add a name."""
+        """A variant of several new objects. A loop that took it whole would keep adding names."""
         has_new = any(map(self.is_new, state.heap))
         for symbol in state.reachable(state.frame.live_symbols()) if has_new else ():
             if isinstance(symbol, Variant):

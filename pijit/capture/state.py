@@ -25,7 +25,7 @@ from .symbols import (
 
 Contents = Mapping[Hashable, Symbol]
 Heap = Mapping[Holder, Contents]
-Place = tuple[str, int, str]  # a file, a line and a function
+Location = tuple[str, int, str]  # a file, a line and a function
 
 
 @record
@@ -47,7 +47,7 @@ class Frame:
         return not isinstance(self.function, Polyfill)
 
     @property
-    def place(self) -> Place:
+    def location(self) -> Location:
         return self.flow.code.co_filename, self.instruction.line, self.flow.code.co_name
 
     @property

@@ -28,7 +28,7 @@ from .python import live
 from .regions import Activation, Label
 from .renaming import without_dead_objects
 from .snapshots import SnapshotWriter
-from .state import Frame, Place, State, site_of
+from .state import Frame, Location, State, site_of
 from .symbols import (
     MISSING,
     Dict,
@@ -88,7 +88,7 @@ class Tracer(Context):
         self.forked: set[Hashable] = set()  # the sites that are traced for several forms
         self.within: Container[int] | None = None  # the outermost frame's instructions to trace
         self.shared_headers: Container[int] = ()  # of that frame, where the graph ends
-        self._calls: tuple[object, tuple[Place, ...]] = None, ()  # the last callers, and where
+        self._calls: tuple[object, tuple[Location, ...]] = None, ()  # the last callers, and where
 
     @property
     def activation(self) -> Activation:
@@ -158,7 +158,7 @@ class Tracer(Context):
         self.keep_locals(state)
         state.frame.rest = (ARRIVE,)
         snapshot, problem = self.exit(state, self.builder), Unsupported(Reason.LOOP)
-        snapshot.reported, snapshot.is_unlisted = Break.of(problem, *state.frame.place[:2]), True
+        snapshot.reported, snapshot.is_unlisted = Break.of(problem, *state.frame.location[:2]), True
         return True
 
     def run_from(self, point: Point, state: State) -> None:
@@ -380,12 +380,12 @@ class Tracer(Context):
         state = self.state
         if state.callers is not self._calls[0]:
             users = (frame for frame in state.callers if frame.is_users)
-            self._calls = state.callers, tuple(frame.place for frame in users)
+            self._calls = state.callers, tuple(frame.location for frame in users)
         frame, calls = state.frame, self._calls[1]
         if not frame.is_users:
             frame, calls = state.users_frame, calls[:-1]
         names, actions = globals_of(frame.function), tuple(self.errstate.items())
-        return Origin(*frame.place, names, self.instruction_count, calls, actions)
+        return Origin(*frame.location, names, self.instruction_count, calls, actions)
 
     def execute(self, state: State) -> opcodes.Outcome:
         """Run what remains of the instruction's steps, as far as an inlined call."""
@@ -424,7 +424,7 @@ class Tracer(Context):
 
     def give_up(self, state: State, problem: Unsupported) -> None:
         """A loop that is too large is left whole, so that its parts start at the same places in
-        every pass."""
+        every iteration."""
         if problem.reason is Reason.TOO_LARGE and self.open_loops:
             libraries.refuse_calls(self, state.frames)
             raise Unsupported(problem.reason, *problem.details)
@@ -536,7 +536,7 @@ class Tracer(Context):
         if problem.reason is Reason.DEATH and sum(f.keep(f.forgotten) for f in self.flows.values()):
             raise Retrace  # a dead local may have been its holder
         self.refuse_polyfills(state, problem)
-        snapshot.reported = Break.of(problem, *state.users_frame.place[:2])
+        snapshot.reported = Break.of(problem, *state.users_frame.location[:2])
         snapshot.is_unlisted = problem.reason in (Reason.AFTERMATH, Reason.DEATH)
         snapshot.stops = frame.flow.successors(frame.index)
         if problem.reason is Reason.FORMATTING:

@@ -5,7 +5,7 @@
 #include "frames.h"
 
 enum { TRAP_CODE, TRAP_OFFSET, TRAP_SITE };
-enum { INDEX, SITES, HAND_BACKS, OFFSETS, ENDING }; /* the fields of loans.Loan, a named tuple */
+enum { INDEX, SITES, HAND_BACKS, OFFSETS, ENDING }; /* the fields of replacement.Loan, a named tuple */
 enum { RETURNS = 2, RAISES = 4 };          /* offsets in its ending */
 
 

@@ -79,7 +79,7 @@ def build(site: Site, captured: Capture, entry: diagnostics.Entry) -> tuple[Comp
         try:
             program = _compile(captured, compilation, exits, entry)
         except Declined as refusal:
-            compilation.limit = Break.of(Unsupported(Reason.DECLINED, str(refusal)), *site.place)
+            compilation.limit = Break.of(Unsupported(Reason.DECLINED, str(refusal)), *site.location)
     elif any(exit.reported for exit in captured.exits()):
         _stop_at_breaks(captured)
         compilation.linkage, compilation.may_lose = _linkage(captured, {0}), True

@@ -21,7 +21,7 @@ class Span(NamedTuple):
     line: int
     names: tuple[str, ...]  # the globals that it reads
     has_arithmetic: bool  # that cannot be on text
-    # Of a loop: where a pass starts. A loop on one line shows itself only at its backward jump.
+    # Of a loop: where an iteration starts. One on one line shows only at its backward jump.
     turns: tuple[int, ...] = ()
 
 

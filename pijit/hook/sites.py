@@ -84,7 +84,7 @@ class Site(_hook.Site):
             self.record.session.note_result(flow, index - 1, activation[-2])
 
     @property
-    def place(self) -> tuple[str, int]:
+    def location(self) -> tuple[str, int]:
         flow = self.record.flow
         line = (
             flow.code.co_firstlineno if self.index is None else flow.instructions[self.index].line
@@ -119,7 +119,7 @@ class Site(_hook.Site):
                 return self.versions
             try:
                 with rare_collections():
-                    entry = diagnostics.Entry(self.record.flow.code, *self.place, failed_guard)
+                    entry = diagnostics.Entry(self.record.flow.code, *self.location, failed_guard)
                     return self.recall(activation, entry) or self.compile(activation, entry)
             except RecursionError:
                 return ()  # the user's stack is too deep for now
@@ -188,7 +188,9 @@ class Site(_hook.Site):
             try:
                 captured = compiling.capture(self, activation, entry, MAX_TRACED + own)
             except Exhausted as end:
-                limit = Break.of(Unsupported(Reason.TOO_INTRICATE, MAX_TRACED + own), *self.place)
+                limit = Break.of(
+                    Unsupported(Reason.TOO_INTRICATE, MAX_TRACED + own), *self.location
+                )
                 if self.record.session.options.fullgraph:
                     raise GraphBreakError(str(limit)) from None
                 compilation = Compilation(compiling.premises_of(self, end.guards), limit=limit)
@@ -286,7 +288,7 @@ class Site(_hook.Site):
             self.versions = (*others, version) if version is ALWAYS_PLAIN else (version, *others)
 
     def give_up(self, problem: Unsupported) -> None:
-        self.note_limit(Break.of(problem, *self.place))
+        self.note_limit(Break.of(problem, *self.location))
 
     def note_limit(self, limit: Break) -> None:
         self.limits.append(limit)
@@ -302,7 +304,7 @@ class Site(_hook.Site):
             )
             self.versions = kept
             self.record.refuted.add(speculation)
-            log("recompiles", "%s:%d: the speculation %s failed", *self.place, speculation.name)
+            log("recompiles", "%s:%d: the speculation %s failed", *self.location, speculation.name)
 
     def interpret(
         self, function: FunctionType, state: tuple[Any, ...], is_observed: bool

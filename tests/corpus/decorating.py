@@ -145,7 +145,7 @@ def watch_for_garbage(report):
         alive.clear()
         versions = miss(site, activation)
         if alive:
-            report("the capture at {}:{} is left in a cycle".format(*site.place))
+            report("the capture at {}:{} is left in a cycle".format(*site.location))
         return versions
 
     Inputs.__init__, Site.miss = watched_start, watched_miss

@@ -58,7 +58,7 @@ def stride_of(context: Context, array: Value, axis: int) -> Value | None:
 
 
 def continues(context: Context, array: Value, outer: int, inner: int | None) -> bool | None:
-    """Whether one step along `outer` is a whole pass along `inner`, or without that, one element.
+    """Whether one step along `outer` is a whole row along `inner`, or without that, one element.
     None if that is not known. Only True holds where a size is zero or one."""
     layout, builder = array.array.layout, context.builder
     order = (*layout.order, None)
@@ -70,8 +70,8 @@ def continues(context: Context, array: Value, outer: int, inner: int | None) -> 
     faster = ONE if inner is None else stride_of(context, array, inner)
     if stride is None or faster is None:
         return None
-    whole_pass = faster if inner is None else builder.multiply(faster, array.shape[inner])
-    known: bool | None = builder.test("equal", stride, whole_pass).known
+    whole_row = faster if inner is None else builder.multiply(faster, array.shape[inner])
+    known: bool | None = builder.test("equal", stride, whole_row).known
     return known
 
 

@@ -305,15 +305,15 @@ def before_growing(context: Context, holder: Holder, items: Sequence[Symbol]) ->
         return
     loops = context.loops_since(holder)
     if isinstance(holder, Mutable) and loops:
-        passes = math.prod(loop.count for loop in loops)
-        nodes = passes * (context.builder.node_count - loops[0].first_node)
+        iterations = math.prod(loop.count for loop in loops)
+        nodes = iterations * (context.builder.node_count - loops[0].first_node)
         if all(_is_data_or_row(context, item) for item in items):
             most = SHORT_LOOP if nodes <= _SMALL_GRAPH else 0
         else:
             most = (
                 MAX_UNROLLED_OBJECTS if all(_is_record(context, x) for x in items) else MAX_UNROLLED
             )
-        if passes <= most:
+        if iterations <= most:
             raise Unroll(MAX_UNROLLED)
     if loops or isinstance(holder, Outside):
         become(context, holder)

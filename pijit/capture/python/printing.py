@@ -45,6 +45,6 @@ def _print(context: Context, /, *values: Symbol, **options: Symbol) -> Symbol:
     context.inputs.guard(checks.has_type(sources.Attribute(sources.Literal(sys), "stdout"), stream))
     named = {name: constants.value_of(context, option, name) for name, option in options.items()}
     live.perform(context, functools.partial(print, **named), *values)
-    reported = Break.of(_in_python(), *context.state.users_frame.place[:2])
+    reported = Break.of(_in_python(), *context.state.users_frame.location[:2])
     context.breaks.append((context.builder.region.nodes[-1], reported))
     return NONE

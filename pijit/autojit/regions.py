@@ -1,4 +1,4 @@
-"""Places: the user's functions and loops, and which of them a sampled stack is in."""
+"""Regions: the user's functions and loops, and which of them a sampled stack is in."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from ..packages import is_standard, package_of
 
 if TYPE_CHECKING:
     from .hot_sites import HotSite
-    from .loans import Lender
+    from .replacement import Lender
     from .scouts import Scout
 
 _ROUTINE_MODULES, _ROUTINES = ("numpy.linalg.", "numpy.fft."), ("sort", "partition", "tensordot")
 _MOST_CODES = 2000
 
 
-class Place:
+class CodeRegion:
     """A function's entry, or a loop."""
 
     def __init__(self, code: CodeType, span: Span) -> None:
@@ -33,13 +33,13 @@ class Place:
         self.numeric_seconds = 0.0  # the part of that which worked on arrays or numbers
         self.array_seconds = 0.0  # the part with arrays at hand
         self.routine_seconds = 0.0  # the part in NumPy's large routines
-        self.own_seconds = 0.0  # the part spent in no place inside it, with no site around it
-        # As last probed: the seconds from one call or pass to the next, and to the loop's end.
+        self.own_seconds = 0.0  # the part spent in no region inside it, with no site around it
+        # As last probed: the seconds from one call or iteration to the next, and to the loop's end.
         self.period = self.seconds_left = 0.0
         self.probed_until = 0.0  # in its own seconds, after a probe that has found nothing
-        self.was_looked_up = False  # in the lessons of earlier runs
+        self.was_looked_up = False  # in the entries of earlier runs
         self.was_looked_past = False  # at how long the loops around it will run
-        self.callers: tuple[Place, ...] = ()  # the places around it when it was chosen
+        self.callers: tuple[CodeRegion, ...] = ()  # the regions around it when it was chosen
         self.scout: Scout | None = None  # once it has been chosen, until it has a site
         self.site: HotSite | None = None
         self.refusal: str | None = None  # why it could have no site
@@ -68,7 +68,7 @@ class Place:
 
 
 class Sample(NamedTuple):
-    path: tuple[Place, ...]  # from the outermost that could inline the rest
+    path: tuple[CodeRegion, ...]  # from the outermost that could inline the rest
     seconds: float
     is_numeric: bool
     has_arrays: bool
@@ -77,7 +77,7 @@ class Sample(NamedTuple):
 
 class _Survey(NamedTuple):
     code: CodeType  # keeps its address its own
-    places: list[Place]  # outer ones first
+    regions: list[CodeRegion]  # outer ones first
     products: set[int]
 
 
@@ -91,8 +91,8 @@ class Atlas:
             float
         )  # seconds in the code of each that is installed
 
-    def places(self) -> Iterator[Place]:
-        return (place for survey in list(self._surveys.values()) for place in survey.places)
+    def regions(self) -> Iterator[CodeRegion]:
+        return (region for survey in list(self._surveys.values()) for region in survey.regions)
 
     def files(self) -> set[str]:
         return {survey.code.co_filename for survey in list(self._surveys.values())}
@@ -117,7 +117,7 @@ class Atlas:
                 continue
             read = path[-1].span.names
             has_arrays = bool(in_numpy or has_arrays) or _hook.names_arrays(names, read)
-            has_arithmetic = any(place.span.has_arithmetic for place in path[-2:])
+            has_arithmetic = any(region.span.has_arithmetic for region in path[-2:])
             is_numeric = has_arrays or (has_arithmetic and not has_text)
             is_in_routine = offset in self._surveys[id(code)].products or any(
                 _module_of(names).startswith(_ROUTINE_MODULES) or code.co_name.endswith(_ROUTINES)
@@ -129,12 +129,14 @@ class Atlas:
         module = _module_of(frame[2])
         return module.startswith("numpy.") and not module.startswith(self._included)
 
-    def _path(self, frames: Sequence[_hook.Frame]) -> tuple[Place, ...]:
-        path: list[Place] = []
+    def _path(self, frames: Sequence[_hook.Frame]) -> tuple[CodeRegion, ...]:
+        path: list[CodeRegion] = []
         for code, offset, names in frames:
             survey = self._surveys.get(id(code)) or self._survey(code, names)
-            places = survey.places if survey else []
-            around = [place for place in places if place.span.start <= offset <= place.span.end]
+            regions = survey.regions if survey else []
+            around = [
+                region for region in regions if region.span.start <= offset <= region.span.end
+            ]
             path[:0] = around
             if not (around and code.co_flags & OPTIMIZED):
                 break
@@ -148,20 +150,20 @@ class Atlas:
         survey = _Survey(code, [], set())
         is_resumed = any(constant is _hook.restore for constant in code.co_consts)
         if problem := refusal_of(code):
-            survey.places.append(
-                Place(code, Span(0, len(code.co_code), code.co_firstlineno, (), False))
+            survey.regions.append(
+                CodeRegion(code, Span(0, len(code.co_code), code.co_firstlineno, (), False))
             )
-            survey.places[0].refusal = str(problem)
+            survey.regions[0].refusal = str(problem)
         elif not (code.co_flags & SUSPENDS or is_resumed or id(code) in DISABLED):
             whole, loops = spans_of(code)
             spans = [whole, *loops] if code.co_flags & OPTIMIZED else loops
-            survey = _Survey(code, [Place(code, span) for span in spans], products_in(code))
+            survey = _Survey(code, [CodeRegion(code, span) for span in spans], products_in(code))
         return self._surveys.setdefault(id(code), survey)
 
     def _forget_cold_code(self) -> None:
         """A program may make code without end."""
         if len(self._surveys) >= _MOST_CODES:
-            hot = sorted(self._surveys.values(), key=lambda s: -sum(p.seconds for p in s.places))
+            hot = sorted(self._surveys.values(), key=lambda s: -sum(p.seconds for p in s.regions))
             self._surveys = {id(survey.code): survey for survey in hot[: _MOST_CODES // 2]}
 
 

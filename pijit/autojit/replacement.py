@@ -1,4 +1,7 @@
-"""Lends a running loop to compiled code, and takes it back. See `hook/borrow.c`."""
+"""On-stack replacement: lends a running loop to compiled code, and takes it back.
+
+`hook/borrow.c` moves the frame.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from ..hook.offsets import ending_of, offsets_of
 from ..hook.trials import LoopTrial
 from ..options import Environment
 from .iterators import iterations_left
-from .places import Place
+from .regions import CodeRegion
 
 if TYPE_CHECKING:
     from ..hook.sessions import Record
@@ -36,15 +39,15 @@ class Loan(NamedTuple):
 class Lender(_hook.Site):
     """The trap of a loop that has a site."""
 
-    def __init__(self, site: HotSite, header: int, place: Place) -> None:
-        self._site, self._place, flow = site, place, site.record.flow
+    def __init__(self, site: HotSite, header: int, region: CodeRegion) -> None:
+        self._site, self._region, flow = site, region, site.record.flow
         offsets = tuple(offsets_of(flow))
         ends = {i for i in range(len(offsets)) if i not in flow.loops[header]}
         self._loan = Loan(header, site.record, ends, offsets, ending_of(flow.code))
         is_for = flow.instructions[header].starts_with("FOR_ITER")
         # The comparison with NumPy is slow on purpose.
-        is_timed = is_for and math.isfinite(place.period) and not Environment.read().compares
-        self.trial = LoopTrial(place.period) if is_timed else None
+        is_timed = is_for and math.isfinite(region.period) and not Environment.read().compares
+        self.trial = LoopTrial(region.period) if is_timed else None
         self._arrivals = self._reviewed_work = self._poor_reviews = 0
         site.record.lend(header)
         flow.brief_loops.add(header)
@@ -96,7 +99,7 @@ class Lender(_hook.Site):
 
     def review(self) -> bool:
         """Gives whether the loop has been called in."""
-        is_outdated = self._site.has_newer_code and self._place.period < _LONGEST_PLAIN_STRETCH
+        is_outdated = self._site.has_newer_code and self._region.period < _LONGEST_PLAIN_STRETCH
         if is_outdated or (self.trial and self.trial.is_due()):
             self.call_in()
         return self._loan.header in self._loan.hand_backs
