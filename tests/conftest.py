@@ -35,6 +35,6 @@ def emitted(monkeypatch):
 
 def pytest_configure():
     if os.environ.get("TEST_STORED"):
-        from tests.stored import load_every_version
+        from tests.reloading import load_every_version
 
         load_every_version()

@@ -9,9 +9,9 @@ from pijit import pijit
 from pijit.backend.ir.types import DTYPES
 from pijit.backend.ops import REDUCTIONS, UFUNCS
 from pijit.backend.targets.cuda import devices
+from tests.backend.test_ops import has_numpys_bits, native_dtypes, special_values
 from tests.cuda.support import check_on_gpu, each, grid, reasons_for_staying
 from tests.support import LAYOUTS, check_calls, laid_out, report_of
-from tests.test_ops import has_numpys_bits, native_dtypes, special_values
 
 IS_SIMULATED = os.environ["TEST_GPU"] == "simulator"
 LONG = 300 if IS_SIMULATED else 70_001  # enough for several blocks to share one reduction

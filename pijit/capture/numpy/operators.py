@@ -39,6 +39,19 @@ def _power_ufunc(dtype: DType, exponent: Any) -> Any:
     return np.empty(1, dtype).view(_Recorder) ** exponent
 
 
+def _has_shortcuts(base: Array, exponent: Array) -> bool:
+    """Older releases take an exponent with no axes for a number."""
+    if exponent.shape:
+        return False
+    return np.empty(1, base.dtype).view(_Recorder) ** np.array(2, exponent.dtype) is not np.power
+
+
+def _power_in_numpy(context: Context, base: Array, exponent: Symbol, out: Array | None) -> Symbol:
+    if out:
+        host.run(context, "({}.__ipow__({}), None)[1]", base, exponent, effect="write")
+    return out or host.run(context, "{} ** {}", base, exponent)
+
+
 def array_operator(
     context: Context, symbol: str, left: Symbol, right: Symbol, out: Array | None
 ) -> Symbol:
@@ -61,9 +74,7 @@ def _applied(
             fixed = context.inputs.constant(right, "an exponent")
             right = Scalar(graph.Constant(fixed, right.dtype), right.numpy)
         if right.value.known is None and not _calls_power(context, left, right):
-            if out:
-                host.run(context, "({}.__ipow__({}), None)[1]", left, right, effect="write")
-            return out or host.run(context, "{} ** {}", left, right)
+            return _power_in_numpy(context, left, right, out)
         if right.value.known is not None:
             number = right.dtype.type(right.value.known) if right.numpy else right.value.known
             function = _power_ufunc(left.dtype, number)
@@ -74,6 +85,9 @@ def _applied(
                 if is_public:
                     return call(context, function, [left], out)
                 function = np.power
+    elif symbol == "**" and isinstance(left, Array) and isinstance(right, Array):
+        if _has_shortcuts(left, right):
+            return _power_in_numpy(context, left, right, out)
     elif not all(isinstance(x, Array | Scalar | Tuple) or is_sequence(x) for x in (left, right)):
         raise refuse(symbol, left, right)
     return call(context, function, [left, right], out)

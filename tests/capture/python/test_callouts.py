@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from pijit import GraphBreakError, disable, explain, pijit
+from tests.capture.python.harness import snippets
 from tests.compare import differences
-from tests.python.harness import snippets
 
 PRELUDE = """
 import collections, decimal, io, logging, sys, traceback, types, warnings, weakref

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from tests.python.harness import compare, snippets
+from tests.capture.python.harness import compare, snippets
 
 CORNERS = """
 other = m.layers[0] if n == 40 else m.layers[1]; noisy(0)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.python.harness import check_resumed, check_whole, snippets
+from tests.capture.python.harness import check_resumed, check_whole, snippets
 
 WHOLE = """
 for i in range(n):

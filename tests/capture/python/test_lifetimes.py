@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from pijit import explain, pijit, stats
-from tests.python.harness import snippets
+from tests.capture.python.harness import snippets
 
 PRELUDE = """
 import types, weakref

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit
-from tests.python.harness import check_resumed, check_whole, snippets
+from tests.capture.python.harness import check_resumed, check_whole, snippets
 from tests.support import check_calls
 
 WHOLE = """

@@ -9,8 +9,8 @@ from pijit import pijit
 from pijit.backend.ops.fused import multiply_add
 from pijit.capture.numpy import ufuncs
 from pijit.capture.numpy.proofs import loops as proofs
+from tests.capture.numpy.test_exact_sums import drawn
 from tests.support import check, check_calls, check_compiled, report_of
-from tests.test_exact_sums import drawn
 
 
 def in_kernels(function, *arguments):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pijit import graph_break
-from tests.python.harness import check_resumed, check_whole, compare, snippets
+from tests.capture.python.harness import check_resumed, check_whole, compare, snippets
 from tests.support import report_of
 
 WHOLE = """

@@ -8,8 +8,8 @@ import pytest
 from pijit import pijit
 from pijit.backend import machine
 from pijit.backend.ops import UFUNCS
+from tests.backend.test_ops import FLOATS, calling, each, every_combination, special_values
 from tests.support import check, check_compiled
-from tests.test_ops import FLOATS, calling, each, every_combination, special_values
 
 TRANSCENDENTALS = [function for function, op in UFUNCS.items() if op.c_name]
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)

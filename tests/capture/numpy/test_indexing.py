@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pijit import pijit
 from pijit.backend.ir.types import DTYPES
 from tests.array_programs import operands, program, programs
+from tests.backend.test_ops import examples, sample
 from tests.support import (
     BACKENDS,
     LAYOUTS,
@@ -20,7 +21,6 @@ from tests.support import (
     outcome,
     report_of,
 )
-from tests.test_ops import examples, sample
 
 NATIVE = """
     r = i[:, 0] % 4; a[r], a[r - 4] + 1, a[:, r], a[r, r], a[r[:, None], r], a[r, 1], a[1, r],

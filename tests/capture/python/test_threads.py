@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from pijit import explain, pijit, stats
-from tests.python.harness import check_whole, snippets
+from tests.capture.python.harness import check_whole, snippets
 
 
 @pytest.fixture(autouse=True)

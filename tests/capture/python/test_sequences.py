@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pijit import pijit, stats
-from tests.python.harness import check_whole, compare, snippets
+from tests.capture.python.harness import check_whole, compare, snippets
 from tests.support import check_calls, check_compiled
 
 X = np.linspace(1, 2, 4)

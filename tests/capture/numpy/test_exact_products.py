@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pijit.capture.numpy.proofs.short_sums import Add, Product, Stand, steps_of
+from tests.capture.numpy.test_exact_sums import drawn
 from tests.processes import run_python
 from tests.support import BACKENDS, check, check_calls, check_compiled, report_of
-from tests.test_exact_sums import drawn
 
 
 def without_python(function, *arguments, **options):

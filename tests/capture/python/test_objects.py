@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.python.harness import check_resumed, check_whole, snippets
+from tests.capture.python.harness import check_resumed, check_whole, snippets
 
 WHOLE = """
 for _ in range(n): m.step(0.1)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from tests.capture.numpy.test_inner_loops import check_natively, looped
 from tests.support import BACKENDS, LAYOUTS, check_calls, laid_out, report_of
-from tests.test_inner_loops import check_natively, looped
 
 fft = np.fft
 
