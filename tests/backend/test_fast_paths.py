@@ -333,3 +333,20 @@ def test_only_a_blank_array_needs_no_copy_to_undo_an_iteration(function, copies)
     check(function, a, divisors)
     divisors[400] = 0
     check(function, a, divisors)
+
+
+@pytest.mark.parametrize("columns", [7, 40, 300])
+def test_a_product_adds_in_one_order_whichever_thread_takes_its_iteration(columns):
+    def project(a, b, out):
+        for i in range(len(a)):
+            for _ in range(1 + i % 2):
+                out[i] += np.sqrt(b @ a[i])
+
+    a, b = np.tile(data(0, 2, columns), (400, 1)), data(1, 50, columns)
+    out = np.zeros((800, 50))
+    assert any(found_by(parallel, project, a, b, out))
+    jitted = pijit(project)
+    for _ in range(5):
+        jitted(a, b, out := np.zeros_like(out))
+        assert (out == np.tile(out[:2], (400, 1))).all()
+    np.testing.assert_allclose(out[:2], np.sqrt(a[:2] @ b.T) * [[1], [2]], rtol=1e-13)
