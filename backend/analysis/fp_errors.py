@@ -55,9 +55,7 @@ class PendingFpChecks:
             if op.name == "divide" and result.kind == "c":
                 for operand in operands:  # a sum of its parts may overflow, and leave no trace
                     self.include(_span(operand))
-        if "errors" in node.attrs and op.name == "magnitude":
-            self.include(_span(operands[0]))  # which bounds it, and needs no call
-        elif "errors" in node.attrs or any(sink is not None for sink in absorbed):
+        if "errors" in node.attrs or any(sink is not None for sink in absorbed):
             self._sinks[result.text] = result
 
     def include(self, vec: Vec) -> None:
