@@ -1,6 +1,7 @@
 """Ctrl-C, and whatever else a signal handler raises, reaches the program whenever it comes."""
 
 import gc
+import inspect
 import itertools
 import signal
 import sys
@@ -54,7 +55,9 @@ def interrupted_at(call_number, function, *arguments):
     calls = itertools.count()
 
     def count(frame, event, argument):
-        if event == "call" and next(calls) == call_number:
+        # Python handles no signal in a generator that it is closing, and would drop the exception.
+        is_function = not frame.f_code.co_flags & inspect.CO_GENERATOR
+        if event == "call" and is_function and next(calls) == call_number:
             signal.raise_signal(signal.SIGINT)
 
     sys.setprofile(count)
@@ -77,7 +80,7 @@ def test_at_any_point_of_a_compilation(monkeypatch):
     filters = list(warnings.filters)
     _, calls = (interrupted_at(-1, pijit(work), x) for _ in range(2))
     for call_number in range(1, calls - calls // 20, calls // 40):
-        gc.collect()  # or a generator from before may be closed, and drop the exception
+        gc.collect()  # or a finaliser from before may run, and drop the exception
         with pytest.raises(KeyboardInterrupt):
             interrupted_at(call_number, compiled := pijit(work), x)
         native_calls = stats().native_calls
