@@ -80,6 +80,7 @@ class HotSite(Site):
         self._captured: tuple[Capture, diagnostics.Entry, Stage] | None = None  # a draft made here
         self._helpers_work: tuple[Any, ...] | None = None  # for the entry of the next version
         self._must_compile = False  # the helper has made a version that it could not hand over
+        self._was_too_dear = False  # its capture had breaks, and the account could not pay for it
 
     def take_on(self, region: CodeRegion, job: Job | None) -> None:
         self.heat, self._region, self.job = region.seconds, region, job
@@ -111,7 +112,9 @@ class HotSite(Site):
 
     @property
     def _move(self) -> Move:
-        return self.helper.move(self.job, not self._region or bool(self._region.array_seconds))
+        move = self.helper.move(self.job, not self._region or bool(self._region.array_seconds))
+        is_early = move is Move.COMPILE and self._was_too_dear and not self.helper.is_rich
+        return Move.WAIT if is_early else move
 
     @property
     def wants_trap(self) -> bool:
@@ -236,7 +239,10 @@ class HotSite(Site):
             if isinstance(captured := self._capture(activation, entry), Refusal):
                 self._refuse(captured)
                 return self.versions
-            if entry.breaks and not (self._must_compile or self.helper.is_rich):
+            if entry.breaks and not (
+                self._must_compile or self._was_too_dear or self.helper.is_rich
+            ):
+                self._was_too_dear = True  # another such capture would use up the funds again
                 self._refuse(Refusal.of(Unsupported(Reason.COSTLY), _LONG_RUN))
                 return self.versions
             self._captured = captured, entry, stage

@@ -240,3 +240,25 @@ def test_the_programs_recursion_limit_is_not_for_it():
         print(*news_of(helper.start(lambda send: send(("done", descend(200))))))
     """
     assert output_of(program) == ["done", "0"]
+
+
+def test_a_capture_that_was_too_dear_waits_for_the_funds_to_compile_it():
+    def noisy(x):
+        for _ in range(9):
+            x = np.sort(x * 2 + 1)
+        print(end="")
+        return x + 1
+
+    def captures_with(balance):
+        if not region.site:
+            planner._choose(region, needs_no_trial=False), planner.adopt(region)
+        planner.account._grant, before = balance + planner.account.spent, stats().captures
+        planner.set_traps()
+        for _ in range(40):
+            noisy(np.ones(900))
+        return stats().captures - before
+
+    with trapping([region := regions_of(noisy.__code__)[0]]) as planner:
+        native_calls = stats().native_calls
+        assert [captures_with(0.28), captures_with(0.28)] == [1, 0]
+        assert captures_with(0.4) and stats().native_calls > native_calls
