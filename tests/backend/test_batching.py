@@ -16,10 +16,7 @@ NUMBERS = np.arange(2500.0).reshape(50, 50) % 11
 TALL = np.tile(NUMBERS, (6, 1))  # too long for capture to unroll a loop over it
 
 
-def test_a_loop_over_rows_gains_an_axis():
-    check_text(
-        "batch",
-        """
+ROW_SUMS = """
         graph (%a: f64[20, 3], %q: f64[3]):
           checkpoint {number=0}
           %out: f64[20] = empty
@@ -31,7 +28,13 @@ def test_a_loop_over_rows_gains_an_axis():
             store %out, %s, %i
             jump @0
           exit %out {number=2}
-        """,
+        """
+
+
+def test_a_loop_over_rows_gains_an_axis():
+    check_text(
+        "batch",
+        ROW_SUMS,
         """
         graph (%0: f64[20, 3], %1: f64[3]):
           checkpoint {number=0}
@@ -182,20 +185,7 @@ def test_a_list_that_is_only_stacked_is_never_made():
 
 @pytest.mark.parametrize("cause", [Cause.FINITE, Cause.BATCHED])
 def test_a_refuted_speculation_leaves_the_loop(cause):
-    text = """
-        graph (%a: f64[20, 3], %q: f64[3]):
-          checkpoint {number=0}
-          %out: f64[20] = empty
-          for @0 20 (%i: i64):
-            checkpoint %out, %i {number=1}
-            %row: f64[3] = view %a, %i, 0 {axes=((None, 1), (0, 1))}
-            %d: f64[3] = subtract %row, %q {errors='warn'}
-            %s: f64 = sum %d {axes=(0,), errors='warn'}
-            store %out, %s, %i
-            jump @0
-          exit %out {number=2}
-        """
-    check_text("batch", text, settings=Settings(verify=True, refuted=frozenset({cause})))
+    check_text("batch", ROW_SUMS, settings=Settings(verify=True, refuted=frozenset({cause})))
 
 
 @pytest.fixture
