@@ -77,7 +77,7 @@ class Helper:
         # Only the `llvm` target's programs can be handed over, and without their stages.
         is_watched = environment.dump_folder or environment.compares or "code" in environment.topics
         self.is_usable = environment.backend == "llvm" and not is_watched and core_count() > 1
-        locks.around_forks(after_in_child=self._lose_job)
+        locks.around_forks(after_in_child=self.stop)
 
     @property
     def is_working(self) -> bool:
@@ -97,7 +97,7 @@ class Helper:
     def is_rich(self) -> bool:
         return self._account.balance > _USUAL_COMPILATION
 
-    def move(self, job: Job | None, may_borrow: bool = True) -> Move:
+    def move(self, job: Job | None, may_borrow: bool = True, is_dear: bool = False) -> Move:
         """For a site that wants a version, and may have a job under way."""
         if job and job.news:
             return Move.READ
@@ -105,7 +105,8 @@ class Helper:
             return Move.WAIT
         if self.is_free and (may_borrow or self._account.balance > -_SMALL_DEBT):
             return Move.START
-        return Move.COMPILE if self._account.balance > _USUAL_CAPTURE else Move.WAIT
+        price = _USUAL_COMPILATION if is_dear else _USUAL_CAPTURE
+        return Move.COMPILE if self._account.balance > price else Move.WAIT
 
     def start(self, work: Callable[[Send], None], is_promising: bool = False) -> Job | None:
         """Idle threads of BLAS spin, and would starve a helper of low priority. So it has the
@@ -142,7 +143,7 @@ class Helper:
         elif seconds is None or job.has_hung(seconds):
             self._deaths += _MOST_DEATHS if (seconds or 0.0) > _LONGEST else 1
             self.is_usable = self._deaths < _MOST_DEATHS
-            self._lose_job()
+            self.stop()
         else:
             job.is_stuck = age > _GRACE and seconds < _LEAST_SHARE * age
 
@@ -152,9 +153,6 @@ class Helper:
             self._job = None
 
     def stop(self) -> None:
-        self._lose_job()
-
-    def _lose_job(self) -> None:
         if self._job:
             self._job.news.append(("died",))
         self.end(self._job)

@@ -112,9 +112,8 @@ class HotSite(Site):
 
     @property
     def _move(self) -> Move:
-        move = self.helper.move(self.job, not self._region or bool(self._region.array_seconds))
-        is_early = move is Move.COMPILE and self._was_too_dear and not self.helper.is_rich
-        return Move.WAIT if is_early else move
+        may_borrow = not self._region or bool(self._region.array_seconds)
+        return self.helper.move(self.job, may_borrow, self._was_too_dear)
 
     @property
     def wants_trap(self) -> bool:
